@@ -1,0 +1,25 @@
+---
+namespace: evenkeel
+name: kube
+version: 0.1.0
+readme: README.md
+authors:
+  - The evenkeel.kube maintainers
+description: Build local Kubernetes clusters and keep them alive through restarts, node changes and crashes.
+license:
+  - GPL-3.0-or-later
+tags:
+  - infrastructure
+  - kubernetes
+  - kind
+  - etcd
+  - coredns
+# Galaxy's tools demand a URL. This reserved name stands in until there is a public one.
+repository: https://evenkeel.example/kube
+build_ignore:
+  - .*
+  - "*.tar.gz"
+  - Makefile
+  - molecule
+  - pyproject.toml
+  - tests
