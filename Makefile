@@ -1,0 +1,50 @@
+SHELL := bash
+# A parallel run would interleave output and starve the clusters of processor time.
+.NOTPARALLEL:
+.PHONY: help test lint lint-python lint-shell lint-ansible format sanity unit integration demo lock
+
+RUN := tests/tools/run
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile
+
+test: lint unit sanity integration ## Run every check, installing what they need
+
+lint: lint-python lint-shell lint-ansible ## Run the three linter groups below
+
+lint-python: ## Style, types and import direction
+	$(RUN) tests/tools/scripts python ruff check .
+	$(RUN) tests/tools/scripts python ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports --no-cache --no-logo
+
+lint-shell: ## ShellCheck
+	$(RUN) tests/tools/scripts shell shellcheck --external-sources
+
+lint-ansible: ## ansible-lint's production profile
+	$(RUN) ansible-lint --offline
+
+format: ## Sort imports and format Python code
+	$(RUN) tests/tools/scripts python ruff check --select I --fix .
+	$(RUN) tests/tools/scripts python ruff format .
+
+sanity: ## ansible-test sanity on the built collection
+	$(RUN) tests/tools/sanity
+
+unit: ## Tests that need no cluster
+	$(RUN) pytest tests/unit
+
+integration: ## Tests on real clusters in the lab; EVENKEEL_SKIP_LAB=1 skips them
+ifeq ($(EVENKEEL_SKIP_LAB),1)
+	@echo 'SKIPPED: the real-cluster tests, because EVENKEEL_SKIP_LAB=1' >&2
+else
+	@tests/lab/run --check || { echo 'Set EVENKEEL_SKIP_LAB=1 to go without the real-cluster tests.' >&2; exit 1; }
+	tests/lab/run pytest tests/integration
+endif
+
+demo: ## Build a real cluster and show how to use it
+	@examples/demo
+
+lock: ## Lock tests/requirements.in; LOCK_FLAGS=--upgrade moves to newer versions
+	$(RUN) uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command 'make lock' \
+		$(LOCK_FLAGS) --output-file tests/requirements.lock tests/requirements.in

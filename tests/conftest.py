@@ -1,0 +1,11 @@
+"""Make this checkout importable as ansible_collections.evenkeel.kube."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.insert(
+    0, subprocess.check_output([sys.executable, Path(__file__).parent / "lab/collection"], text=True).strip()
+)
