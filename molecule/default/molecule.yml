@@ -1,0 +1,9 @@
+---
+scenario:
+  test_sequence:
+    - destroy
+    - syntax
+    - converge
+    - idempotence
+    - verify
+    - destroy

@@ -1,0 +1,10 @@
+---
+scenario:
+  test_sequence:
+    - destroy
+    - syntax
+    - converge
+    - idempotence
+    - side_effect
+    - verify
+    - destroy

@@ -1,0 +1,3 @@
+---
+- name: Remove the scenario's cluster
+  ansible.builtin.import_playbook: evenkeel.kube.destroy

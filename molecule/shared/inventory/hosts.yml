@@ -1,0 +1,16 @@
+---
+all:
+  hosts:
+    localhost:
+      ansible_connection: local
+      ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  vars:
+    evenkeel_cluster: molecule-{{ lookup('ansible.builtin.env', 'MOLECULE_SCENARIO_NAME') | replace('_', '-') }}
+    kind_kubeconfig: "{{ scenario_scratch }}/kubeconfig.yaml"
+    scenario_scratch: "{{ lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}"
+    scenario_kubectl: kubectl --kubeconfig {{ kind_kubeconfig | quote }} --cache-dir {{ scenario_scratch | quote }}/cache --request-timeout 30s
+    scenario_pod_image: "{{ lookup('ansible.builtin.env', 'EVENKEEL_TEST_POD_IMAGE') or 'docker.io/library/busybox:1.37' }}"
+    scenario_record:
+      name: registry.molecule.test
+      address: 192.0.2.10
+    scenario_data: written before the change
