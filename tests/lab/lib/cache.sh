@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# Cache entries. build/NAME fills the folder of entry NAME, whose key covers all that went into it.
+
+# The files that an entry is made from, besides its script.
+declare -A ENTRY_FILES=(
+    [tools]='build/debian.sh'
+    [podman]='build/debian.sh'
+    [node-base]='build/debian.sh'
+    [helpers]='build/conda.py'
+    [kubernetes]='build/conda.py'
+    [busybox-image]='build/image.sh'
+    [balancer-image]='build/image.sh pods/haproxy.cfg'
+    [node-image]='build/image.sh build/pod-images.sh pods/kindnetd node'
+)
+# The entries that it is made from.
+declare -A ENTRY_NEEDS=(
+    [busybox-image]='tools'
+    [balancer-image]='tools'
+    [node-image]='tools node-base helpers kubernetes busybox-image'
+)
+
+# entry NAME: print the entry's folder, built or not.
+entry() {
+    local name=$1 files needs need key
+    read -ra files <<<"${ENTRY_FILES[$name]}"
+    read -ra needs <<<"${ENTRY_NEEDS[$name]:-}"
+    key=$({
+        cd "$LAB" || exit
+        find "build/$name" "${files[@]}" -type f -exec sha256sum {} + | LC_ALL=C sort
+        for need in "${needs[@]}"; do entry "$need"; done
+        case $name in
+            kubernetes | node-image) echo "$NODE_REPOSITORY $KUBERNETES" ;;
+            balancer-image) echo "$BALANCER_IMAGE" ;;
+        esac
+    } | digest)
+    echo "$EVENKEEL_CACHE/lab/$name-$key"
+}
+
+# provide NAME...: build the missing entries, side by side.
+provide() {
+    local name folder builds=()
+    for name; do
+        folder=$(entry "$name")
+        if [[ ! -d $folder ]]; then
+            build_entry "$name" "$folder" &
+            builds+=($!)
+        fi
+    done
+    wait_all "${builds[@]}"
+}
+
+build_entry() {
+    local name=$1 folder=$2 needs started
+    # A shell ignores Ctrl-C in background jobs unless told otherwise.
+    trap 'exit 130' INT
+    umask 022
+    mkdir -p "${folder%/*}"
+    install_host_packages
+    read -ra needs <<<"${ENTRY_NEEDS[$name]:-}"
+    provide "${needs[@]}"
+
+    # The builder inherits the lock: if we are killed, the next caller waits for it to end.
+    exec 8>"$folder.lock"
+    flock 8
+    [[ ! -d $folder ]] || return 0
+    say "building $name"
+    started=$SECONDS
+    rm -rf --one-file-system "$folder.partial"
+    mkdir "$folder.partial"
+    # Its mounts end with it.
+    if ! unshare --mount env --default-signal "$LAB/build/$name" "$folder.partial" "$KUBERNETES" \
+        >"$folder.log" 2>&1 </dev/null; then
+        tail -n 15 "$folder.log" >&2
+        die 1 "could not build $name: see $folder.log"
+    fi
+    mv -T "$folder.partial" "$folder"
+    say "built $name in $((SECONDS - started)) s"
+}
