@@ -1,8 +1,6 @@
 # shellcheck shell=bash
 # The images that a node holds from the start. The caller sets TOOLS, BASE, HELPERS, PROGRAMS and WORK.
 
-KINDNET_IMAGE=lab/kindnetd:latest
-
 # pod_image NAME: write the image to a folder under $WORK/images.
 pod_image() {
     local name=$1 program=${1##*/} settings alias

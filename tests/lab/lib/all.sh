@@ -16,7 +16,7 @@ KIND_BALANCER_IMAGE=kindest/haproxy:v20251211-v0.29.0-alpha-100-g82a92c5d
 # A documentation address, so that no network made by a test overlaps it.
 RESOLVER=192.0.2.53
 
-for part in util machine cache processes engine lifecycle; do
+for part in util machine cache processes hierarchies engine lifecycle; do
     # shellcheck source=/dev/null
     source "$LAB/lib/$part.sh"
 done

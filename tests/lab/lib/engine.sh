@@ -8,9 +8,6 @@ engine_answers() { DEADLINE=5 client version &>/dev/null; }
 engine_settled() { engine_answers || { [[ -s $RUN/engine.pid ]] && is_stopped engine; }; }
 
 engine_start() {
-    # Docker's containerd makes these empty folders on the machine, and never needs them.
-    local litter=(/opt/containerd{/bin,/lib,})
-    [[ ! -e /opt/containerd ]] || litter=()
     rm -f "$RUN/engine.sock"
     spawn engine unshare --mount --propagation slave "$DATA/scripts/start" \
         "$ENGINE" "$(readlink "$DATA/tree")" "$RUN" "$DATA" "$RESOLVER"
@@ -18,7 +15,6 @@ engine_start() {
         tail -n 15 "$DATA/engine.log" >&2
         die 1 "$ENGINE did not start: see $DATA/engine.log"
     fi
-    rmdir "${litter[@]}" 2>/dev/null || true
 }
 
 # Its mounts go with its last process.
@@ -30,6 +26,7 @@ engine_kill() {
         cgroups+=("libpod_parent/libpod-$(basename "$container")")
     done
     end_cgroups "${cgroups[@]}"
+    [[ $ENGINE != podman ]] || rmdir "${HIERARCHIES[@]/%//libpod_parent}" 2>/dev/null || true
 }
 
 engine_restart() {
@@ -55,12 +52,12 @@ engine_restart() {
 
 # load_images ENTRY...: load those that the engine lacks, or holds in another build.
 load_images() {
-    local name folder held
+    local image folder held
     held=$(client images --no-trunc --format '{{.Repository}}:{{.Tag}} {{.ID}}')
-    for name; do
-        folder=$(entry "$name")
+    for image; do
+        folder=$(entry "$image")
         [[ $held != *"$(<"$folder/identity")"* ]] || continue
         tar -C "$folder" -c . | DEADLINE=600 client load --quiet >/dev/null
-        [[ $name != balancer-image ]] || client tag "$BALANCER_IMAGE" "$KIND_BALANCER_IMAGE"
+        [[ $image != balancer-image ]] || client tag "$BALANCER_IMAGE" "$KIND_BALANCER_IMAGE"
     done
 }

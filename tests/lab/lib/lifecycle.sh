@@ -19,6 +19,7 @@ lab_up() {
         # Copied, so that the lab outlives the checkout that started it.
         cp -r "$LAB/engine" "$DATA/scripts"
         ln -s "$(entry "$ENGINE_TREE")" "$DATA/tree"
+        note_hierarchies
         network_start
         engine_start
         touch "$DATA/ready"
@@ -33,6 +34,7 @@ lab_down() {
     if mountpoint -q "$RUN/net"; then
         umount --lazy "$RUN/net"
     fi
+    [[ ! -e $DATA/mount-points ]] || xargs rmdir <"$DATA/mount-points" 2>/dev/null || true
     rm -rf --one-file-system "$RUN" "$DATA"
 }
 
