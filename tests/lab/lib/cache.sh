@@ -18,10 +18,16 @@ declare -A ENTRY_NEEDS=(
     [balancer-image]='tools'
     [node-image]='tools node-base helpers kubernetes busybox-image'
 )
+# Folders already worked out, since hashing is most of what a warm `run` does.
+declare -A KNOWN_ENTRIES=()
 
 # entry NAME: print the entry's folder, built or not.
 entry() {
     local name=$1 files needs need key
+    if [[ -n ${KNOWN_ENTRIES[$name-$KUBERNETES]:-} ]]; then
+        echo "${KNOWN_ENTRIES[$name-$KUBERNETES]}"
+        return
+    fi
     read -ra files <<<"${ENTRY_FILES[$name]}"
     read -ra needs <<<"${ENTRY_NEEDS[$name]:-}"
     key=$({
@@ -41,6 +47,7 @@ provide() {
     local name folder builds=()
     for name; do
         folder=$(entry "$name")
+        KNOWN_ENTRIES[$name-$KUBERNETES]=$folder
         if [[ ! -d $folder ]]; then
             build_entry "$name" "$folder" &
             builds+=($!)
