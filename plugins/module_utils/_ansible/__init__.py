@@ -1,0 +1,1 @@
+"""The only code that knows Ansible: argument specs in, results out."""

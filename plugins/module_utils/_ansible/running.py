@@ -1,0 +1,76 @@
+"""The options that all modules share, and the one place that turns results and errors into Ansible's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .._machines.connection import Connection
+from .._machines.deadline import Deadline
+from .._plan.errors import KubeError
+from .._runs.job import Job
+
+Spec = dict[str, dict[str, Any]]
+
+_CONNECTION: Spec = {
+    "docker_host": {"type": "str", "aliases": ["docker_url"]},
+    "tls": {"type": "bool", "default": False},
+    "validate_certs": {"type": "bool", "default": False, "aliases": ["tls_verify"]},
+    "ca_path": {"type": "path", "aliases": ["ca_cert", "tls_ca_cert", "cacert_path"]},
+    "client_cert": {"type": "path", "aliases": ["tls_client_cert", "cert_path"]},
+    "client_key": {"type": "path", "aliases": ["tls_client_key", "key_path"]},
+}
+STATE = {"type": "str", "default": "started", "choices": ["started", "present", "stopped", "restarted", "absent"]}
+RUNTIME = {"type": "str", "default": "container", "choices": ["container"]}
+NODE_CHANGES: Spec = {
+    "wait": {"type": "bool", "default": True},
+    "preflight": {"type": "bool", "default": True},
+    "delete_local_data": {"type": "bool", "default": False},
+    "ignore_disruption_budgets": {"type": "bool", "default": False},
+}
+_LONGEST_TIMEOUT = 7 * 24 * 3600
+_HIDDEN = "********"
+_SHORTEST_SECRET = 6
+
+
+def run_module(run: Callable[[Job, Mapping[str, Any]], None], options: Spec, **rules: Any) -> None:
+    spec = {**options, **_CONNECTION, "timeout": {"type": "int", "default": 600}}
+    module = AnsibleModule(argument_spec=spec, supports_check_mode=True, **rules)
+    params = dict(module.params)
+    # Ansible would blank every "1" in the results for a variable that is set to 1. So we hide these ourselves.
+    module.no_log_values.clear()
+    module.params.update({name: _HIDDEN for name, option in spec.items() if option.get("no_log") and params[name]})
+    connection = Connection(**{name: params[name] for name in _CONNECTION})
+    job = Job(Deadline(params["timeout"]), connection, module.check_mode)
+    failure = None
+    try:
+        if not 0 < params["timeout"] <= _LONGEST_TIMEOUT:
+            raise KubeError(f"timeout must be from 1 to {_LONGEST_TIMEOUT} seconds, not {params['timeout']}.")
+        run(job, params)
+    except KubeError as error:
+        failure, job.problems = str(error), list(error.problems)
+    # What is also a name of the cluster or of a node is no secret, and a failure must name those.
+    names = " ".join(str(step["node"]) for step in job.steps)
+    secrets = [secret for secret in job.secrets if len(secret) >= _SHORTEST_SECRET and secret not in names]
+    problems = [
+        {**asdict(problem), "message": _scrubbed(problem.message, secrets)}
+        for problem in dict.fromkeys((*job.problems, *job.warnings))
+    ]
+    for problem in dict.fromkeys(job.warnings):
+        module.warn(_scrubbed(str(problem), secrets))
+    result = {"changed": job.changed, **job.result, "steps": job.steps, "problems": problems}
+    if job.diff:
+        result["diff"] = job.diff
+    if failure is not None:
+        module.fail_json(msg=_scrubbed(failure, secrets), **result)
+    module.exit_json(**result)
+
+
+def _scrubbed(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, _HIDDEN)
+    return re.sub(r"(://[^/\s:@]+:)[^/\s]+@", rf"\1{_HIDDEN}@", text)

@@ -1,0 +1,1 @@
+"""What each step means on one machine, for each distribution."""

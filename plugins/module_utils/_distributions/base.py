@@ -1,0 +1,221 @@
+"""What a distribution must provide, and what it is given to work with."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._machines.deadline import Deadline, NotYetError, attempt, in_parallel
+from .._machines.engine import Engine
+from .._machines.machine import Machine
+from .._plan.errors import KubeError, Problem
+from .._plan.observed import Container, Service
+from .._plan.record import Node, Phase, Record
+from .._plan.traits import Role, Traits
+from .._services.dns import Lookup
+from .._services.etcd import Etcd
+from .._services.gateways import Gateway
+from .._services.kube import Kube, NodeKube
+from .._services.readiness import Expectations
+
+_PROBE_SECONDS = 5
+# Restarts in a row after which a service is taken to be broken, not unlucky.
+_CRASH_LOOP = 5
+
+
+@dataclass
+class Cluster:
+    """A cluster's machines and services, under one deadline."""
+
+    engine: Engine
+    distribution: Distribution
+    record: Record
+    deadline: Deadline
+
+    def machine(self, name: str) -> Machine:
+        return Machine(self.engine, name)
+
+    def etcd(self, avoid: str | None = None) -> Etcd:
+        names = [node.name for node in self.record.control_planes if node.name != avoid]
+        gateways = [self.distribution.gateway(self.machine(name)) for name in names]
+        return Etcd(gateways, self.distribution.node_of_member)
+
+    def find_api(self, avoid: str | None = None) -> NodeKube:
+        """One look for a control plane whose API server is ready."""
+        phases = (Phase.MEMBER, Phase.FOUNDING)
+        names = [node.name for node in self.record.in_phase(*phases) if node.is_control_plane and node.name != avoid]
+        reasons = []
+        for name in names:
+            kube = self.distribution.kube(self.machine(name))
+            try:
+                kube.check_ready(self.deadline.within(_PROBE_SECONDS))
+            except KubeError as error:
+                reasons.append(f"{name}: {str(error).rstrip('.')}")
+            else:
+                return kube
+        raise NotYetError("; ".join(reasons) or "there is no other control plane")
+
+    def api(self, avoid: str | None = None) -> NodeKube:
+        return self.deadline.poll(lambda: self.find_api(avoid), "the API")
+
+    def services(self, names: Sequence[str]) -> dict[str, Service]:
+        """Of the nodes that answer."""
+
+        def ask(name: str) -> Service | None:
+            return attempt(
+                lambda: self.distribution.service(self.machine(name), self.deadline.within(2 * _PROBE_SECONDS))
+            )
+
+        return {name: service for name, service in zip(names, in_parallel(ask, names)) if service}
+
+
+class CrashWatch:
+    """Ends a wait early when a node that it depends on is down or keeps crashing."""
+
+    def __init__(self, cluster: Cluster, names: Sequence[str]) -> None:
+        self._cluster = cluster
+        self._names = names
+        self._restarts: dict[str, int] = {}
+        self._pause = Deadline(0)
+        self.services: dict[str, Service] = {}
+
+    def check(self, every: float = 3) -> None:
+        if self._pause.remaining:
+            return
+        cluster = self._cluster
+        self.services = cluster.services(self._names)
+        self._pause = Deadline(every)
+        for name in self._names:
+            machine, service = cluster.machine(name), self.services.get(name)
+            if service is None:
+                state = machine.status(cluster.deadline)
+                if state not in ("running", "paused"):
+                    raise NodeError(name, f"The container {name} is {state}.")
+            elif service.restarts - self._restarts.setdefault(name, service.restarts) >= _CRASH_LOOP:
+                raise NodeError(name, f"Kubernetes keeps crashing on {name}.")
+
+
+class NodeError(KubeError):
+    """A failure that a particular node's log will explain."""
+
+    def __init__(self, node: str, message: str) -> None:
+        super().__init__(message)
+        self.node = node
+
+
+class Distribution(ABC):
+    traits: Traits
+    image_variable: str
+    cluster_label: str
+    # Where a node keeps the record: the mount point of a volume, and a path below it.
+    record_location: tuple[str, str]
+    admin_kubeconfig: str
+
+    # Recognising and describing containers
+
+    @abstractmethod
+    def role_of(self, labels: Mapping[str, str]) -> Role | None:
+        """None for a container of the cluster that is not a node."""
+
+    @abstractmethod
+    def balancer_labels(self, record: Record) -> dict[str, str]: ...
+
+    @abstractmethod
+    def kubeconfig_names(self, cluster: str) -> tuple[str, str]:
+        """Of the context and of the user."""
+
+    @abstractmethod
+    def adopt(self, name: str, containers: Sequence[Container], engine: Engine, deadline: Deadline) -> Record:
+        """The record of a cluster that this distribution's own tool made."""
+
+    def adopted_volume(self, labels: Mapping[str, str], nodes: Sequence[str]) -> bool:  # noqa: ARG002
+        """Whether a named volume was made for these nodes by the distribution's own tool."""
+        return False
+
+    # Images
+
+    @abstractmethod
+    def image_for(self, version: str | None) -> str:
+        """The official image of a version, or of the default one."""
+
+    @abstractmethod
+    def image_problems(self, name: str, image: Mapping[str, Any]) -> list[Problem]:
+        """What the image's metadata shows."""
+
+    @abstractmethod
+    def content_problems(self, name: str, probe: Machine, deadline: Deadline) -> list[Problem]:
+        """What the files of an unstarted container show."""
+
+    # One node
+
+    @abstractmethod
+    def create_node(self, cluster: Cluster, node: Node, body: dict[str, Any]) -> None:
+        """Completes the container's settings, and creates it."""
+
+    @abstractmethod
+    def await_boot(self, machine: Machine, deadline: Deadline) -> None: ...
+
+    @abstractmethod
+    def service(self, machine: Machine, deadline: Deadline) -> Service: ...
+
+    @abstractmethod
+    def restart_service(self, machine: Machine, deadline: Deadline) -> None: ...
+
+    @abstractmethod
+    def log(self, machine: Machine, deadline: Deadline) -> str:
+        """The last lines that are likely to explain a failure."""
+
+    @abstractmethod
+    def kube(self, machine: Machine) -> NodeKube: ...
+
+    @abstractmethod
+    def gateway(self, machine: Machine) -> Gateway: ...
+
+    @abstractmethod
+    def lookup(self, machine: Machine) -> Lookup: ...
+
+    def node_of_member(self, member: str) -> str:
+        return member
+
+    @abstractmethod
+    def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations: ...
+
+    # Steps
+
+    @abstractmethod
+    def make_authority(self, cluster: Cluster, node: Node) -> None: ...
+
+    @abstractmethod
+    def found(self, cluster: Cluster, node: Node) -> None: ...
+
+    @abstractmethod
+    def configure(self, cluster: Cluster, node: Node, add_host_records: Callable[[Kube], None]) -> None: ...
+
+    @abstractmethod
+    def finish(self, cluster: Cluster, node: Node) -> None: ...
+
+    @abstractmethod
+    def join(self, cluster: Cluster, node: Node) -> None: ...
+
+    @abstractmethod
+    def abandon_join(self, machine: Machine, deadline: Deadline) -> None:
+        """Keeps a node whose join failed from trying on."""
+
+    @abstractmethod
+    def renew_certificates(self, cluster: Cluster) -> None: ...
+
+    @abstractmethod
+    def move_endpoint(self, cluster: Cluster) -> None: ...
+
+    @abstractmethod
+    def repair_addresses(self, cluster: Cluster) -> None: ...
+
+    @abstractmethod
+    def progress(self, machine: Machine, deadline: Deadline) -> int | None:
+        """How far the node's datastore member has got, also without quorum. None if it is not running."""
+
+    @abstractmethod
+    def rebuild_datastore(self, cluster: Cluster, node: Node) -> None:
+        """Makes the node's member the only one, after stopping the others and copying its data aside."""

@@ -1,0 +1,1 @@
+"""kind: official kindest/node images, with kubeadm driven by us."""

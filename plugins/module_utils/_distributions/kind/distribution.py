@@ -1,0 +1,108 @@
+"""kind's names and labels, and its steps gathered into one Distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..._machines.deadline import Deadline
+from ..._machines.engine import Engine
+from ..._machines.machine import Machine
+from ..._plan.errors import refusal
+from ..._plan.observed import Container
+from ..._plan.record import Node, Record
+from ..._plan.traits import Role, Traits
+from ..._services.kube import Kube
+from ..._services.readiness import Expectations
+from ..adopting import describe
+from ..base import Cluster, Distribution
+from . import endpoint, founding, images, joining, kubeadm, repair
+from . import node as kind_node
+
+_ROLE_LABEL = "io.x-k8s.kind.role"
+_ROLE_NAMES = {Role.CONTROL_PLANE: "control-plane", Role.WORKER: "worker"}
+_BALANCER_ROLE = "external-load-balancer"
+
+
+class Kind(Distribution):
+    traits = Traits(
+        name="kind",
+        # Leaves room for the balancer's suffix in a host name.
+        longest_cluster_name=40,
+        node_names={role: f"{{cluster}}-{name}{{ordinal}}" for role, name in _ROLE_NAMES.items()},
+        balancer_name=f"{{cluster}}-{_BALANCER_ROLE}",
+        network_name="evenkeel-{cluster}",
+        volumes={"var": "/var", "kubernetes": kind_node.KUBERNETES},
+        identity_volumes=("kubernetes",),
+        founds_together=True,
+        inner_ranges=(kubeadm.POD_SUBNET, kubeadm.SERVICE_SUBNET),
+        host_names=("host.evenkeel.internal",),
+        health_path="/readyz",
+    )
+    image_variable = "EVENKEEL_KIND_IMAGE"
+    cluster_label = "io.x-k8s.kind.cluster"
+    record_location = ("/var", "lib/evenkeel/record.json")
+    admin_kubeconfig = kind_node.ADMIN_KUBECONFIG
+
+    image_for = staticmethod(images.image_for)
+    image_problems = staticmethod(images.image_problems)
+    content_problems = staticmethod(images.content_problems)
+    await_boot = staticmethod(kind_node.await_boot)
+    service = staticmethod(kind_node.service)
+    restart_service = staticmethod(kind_node.restart_service)
+    log = staticmethod(kind_node.log)
+    kube = staticmethod(kind_node.kube)
+    lookup = staticmethod(kind_node.lookup)
+    make_authority = staticmethod(founding.make_authority)
+    found = staticmethod(founding.found)
+    configure = staticmethod(founding.configure)
+    finish = staticmethod(founding.finish)
+    join = staticmethod(joining.join)
+    abandon_join = staticmethod(joining.abandon)
+    renew_certificates = staticmethod(endpoint.renew_certificates)
+    move_endpoint = staticmethod(endpoint.move_endpoint)
+    repair_addresses = staticmethod(repair.repair_addresses)
+    progress = staticmethod(repair.progress)
+    rebuild_datastore = staticmethod(repair.rebuild)
+
+    def gateway(self, machine: Machine) -> kind_node.CurlGateway:
+        return kind_node.CurlGateway(machine)
+
+    def role_of(self, labels: Mapping[str, str]) -> Role | None:
+        return next((role for role, name in _ROLE_NAMES.items() if labels.get(_ROLE_LABEL) == name), None)
+
+    def balancer_labels(self, record: Record) -> dict[str, str]:
+        return {self.cluster_label: record.name, _ROLE_LABEL: _BALANCER_ROLE}
+
+    def kubeconfig_names(self, cluster: str) -> tuple[str, str]:
+        return f"kind-{cluster}", f"kind-{cluster}"
+
+    def adopt(self, name: str, containers: Sequence[Container], engine: Engine, deadline: Deadline) -> Record:
+        balancer = next((c for c in containers if c.labels.get(_ROLE_LABEL) == _BALANCER_ROLE), None)
+        record = describe(name, self.traits, containers, balancer, engine, deadline)
+        documents = kind_node.read_config(Machine(engine, record.control_planes[0].name), deadline)
+        if ":" in documents.get("ClusterConfiguration", {}).get("networking", {}).get("podSubnet", ""):
+            message = f"{name} is an IPv6 or dual-stack cluster, whose addresses we cannot pin."
+            raise refusal("not_adoptable", message, "Manage it with kind; state: absent works.")
+        if balancer and "envoy" in balancer.image:
+            # That of kind 0.32 forgets its backends at every start, so ours takes its place when we first restart it.
+            return replace(record, balancer_forgets=True)
+        return record
+
+    def adopted_volume(self, labels: Mapping[str, str], nodes: Sequence[str]) -> bool:
+        return any(labels.get(node) == "true" for node in nodes)
+
+    def create_node(self, cluster: Cluster, node: Node, body: dict[str, Any]) -> None:
+        machine, facts = cluster.machine(node.name), cluster.engine.facts
+        body["Labels"].update({self.cluster_label: cluster.record.name, _ROLE_LABEL: _ROLE_NAMES[node.role]})
+        kind_node.complete_body(body, facts, control_plane=node.is_control_plane)
+        machine.create(body, cluster.deadline)
+
+    def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
+        if record.adopted:
+            daemon_sets = {item["metadata"]["name"] for item in kube.items("/apis/apps/v1/daemonsets", deadline)}
+            # Every network plugin runs as a DaemonSet, so with none the user has chosen to have no network yet.
+            if not daemon_sets - {"kube-proxy"}:
+                return Expectations(network=False)
+        return Expectations(agents=("kube-proxy", "kindnet"))

@@ -1,0 +1,208 @@
+"""One kind node: its container, its systemd, its kubeadm and its etcd."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ..._machines.deadline import Deadline, NotYetError, attempt
+from ..._machines.engine import EngineError, parse_time
+from ..._machines.machine import CommandError, Machine, last_lines
+from ..._plan.observed import EngineFacts, Service
+from ..._services import dns
+from ..._services.gateways import Gateway, PassingEtcdError, Reply
+from ..._services.kube import NodeKube
+from ..base import NodeError
+from . import kubeadm
+from .images import ENTRYPOINT
+
+KUBERNETES = "/etc/kubernetes"
+PKI = f"{KUBERNETES}/pki"
+ADMIN_KUBECONFIG = f"{KUBERNETES}/admin.conf"
+STATE = "/var/lib/evenkeel"
+# The image's entrypoint reads this file when the node's address has changed. We keep a copy on the volume.
+CONFIG = "/kind/kubeadm.conf"
+_CONFIG_COPY = f"{STATE}/kubeadm.conf"
+
+_BOOT_LINE = re.compile(r"Reached target .*Multi-User System")
+_BOOT_LINE_SECONDS = 30
+_ETCD_CLIENT = f"{PKI}/etcd/healthcheck-client"
+_ETCD_CURL = ("curl", "-sS", "--noproxy", "*", "--cert", f"{_ETCD_CLIENT}.crt", "--key", f"{_ETCD_CLIENT}.key")
+
+_BOOTED = f"""
+systemctl is-active --quiet containerd
+test -S /run/containerd/containerd.sock
+[ -e {CONFIG} ] || [ ! -e {_CONFIG_COPY} ] || cp {_CONFIG_COPY} {CONFIG}
+"""
+_SERVICE = """
+systemctl is-system-running || true
+systemctl is-active containerd kubelet || true
+TZ=UTC systemctl show kubelet -p NRestarts -p ExecMainStartTimestamp
+"""
+_LOG = """
+journalctl -q -b -u kubelet -u containerd -o cat -n 300 --no-pager
+for log in /var/log/containers/etcd-*.log /var/log/containers/kube-apiserver-*.log; do
+  [ ! -e "$log" ] || tail -n 3 "$log" | grep -iE 'fatal|panic|Error: ' || true
+done
+"""
+_FATAL = re.compile(
+    r"command failed|Failed to start|^F[0-9]{4} |^Error: |fatal|panic|too many open files|Failed at step"
+)
+_TROUBLE = re.compile(r"^E[0-9]{4} |level=error|Failed|error")
+# Bash is the one program in the image that can open a bare TCP connection.
+_DNS_EXCHANGE = """
+exec 3<>"/dev/tcp/$1/53"
+cat >&3
+for ((left = $2; left > 0; left--)); do
+  read -r high low < <(dd bs=2 count=1 iflag=fullblock status=none <&3 | od -An -tu1) || exit 0
+  printf "$(printf '\\\\%03o\\\\%03o' "$high" "$low")"
+  dd bs=$((high * 256 + low)) count=1 iflag=fullblock status=none <&3
+done
+"""
+
+
+def complete_body(body: dict[str, Any], engine: EngineFacts, *, control_plane: bool) -> None:
+    host = body["HostConfig"]
+    body["Tty"] = True
+    host.update(Privileged=True, CgroupnsMode="private", Tmpfs={"/tmp": "", "/run": ""})  # noqa: S108
+    host["Binds"].append("/lib/modules:/lib/modules:ro")
+    if control_plane:
+        body["Env"].append(f"KUBECONFIG={ADMIN_KUBECONFIG}")
+    if engine.podman:
+        body["Env"].append("container=podman")
+        # Its default of 2048 processes is for one program, not for a node. Rootless, the user's own limit holds.
+        host["PidsLimit"] = 65536
+        if engine.cgroup_version == 1:
+            # Its API ignores CgroupnsMode. In the host's namespace systemd mounts more controllers after the
+            # entrypoint has made the kubelet's cgroups, and the kubelet needs them in all.
+            body["Entrypoint"] = ["unshare", "--cgroup", ENTRYPOINT, "/sbin/init"]
+    else:
+        host["SecurityOpt"] = ["seccomp=unconfined", "apparmor=unconfined"]
+    if engine.needs_device_mapper and (engine.podman or not engine.rootless):
+        host["Binds"].append("/dev/mapper:/dev/mapper")
+    if engine.rootless:
+        host["Devices"] = [{"PathOnHost": "/dev/fuse", "PathInContainer": "/dev/fuse", "CgroupPermissions": "rwm"}]
+    if engine.remaps_users:
+        host["UsernsMode"] = "host"
+
+
+def await_boot(machine: Machine, deadline: Deadline) -> None:
+    # On cgroup v2, a command that enters before systemd has left the root cgroup breaks the kubelet's cgroup.
+    # The console is the only way to look without entering; it decides when to look, not whether all is well.
+    console = deadline.within(_BOOT_LINE_SECONDS if machine.engine.facts.cgroup_version > 1 else 0)
+
+    def booted() -> None:
+        state = (machine.inspect(deadline) or {}).get("State") or {}
+        if state.get("Status") != "running":
+            raise NodeError(machine.name, f"The container {machine.name} is {state.get('Status', 'gone')}.")
+        if console.remaining and not _may_enter(machine, parse_time(state["StartedAt"]), deadline):
+            raise NotYetError("systemd has not started its services")
+        try:
+            machine.shell(_BOOTED, deadline)
+        except (CommandError, EngineError) as error:
+            raise NotYetError("containerd is not running") from error
+
+    deadline.poll(booted, f"{machine.name} to boot", 0.2)
+
+
+def _may_enter(machine: Machine, started: float, deadline: Deadline) -> bool:
+    if machine.engine.facts.now - started > _BOOT_LINE_SECONDS:
+        return True
+    return bool(_BOOT_LINE.search(attempt(lambda: machine.console(deadline, since=int(started))) or ""))
+
+
+def service(machine: Machine, deadline: Deadline) -> Service:
+    lines = machine.shell(_SERVICE, deadline).text.splitlines()
+    values = dict(line.partition("=")[::2] for line in lines[3:])
+    started = re.search(r"([0-9-]{10}) ([0-9:]{8})", values.get("ExecMainStartTimestamp", ""))
+    return Service(
+        running=lines[1:3] == ["active", "active"] or lines[0] in ("initializing", "starting"),
+        started_at=parse_time(f"{started[1]}T{started[2]}Z") if started else 0,
+        restarts=int(values.get("NRestarts") or 0),
+    )
+
+
+def restart_service(machine: Machine, deadline: Deadline) -> None:
+    machine.shell("systemctl reset-failed; systemctl start containerd; systemctl restart kubelet", deadline)
+
+
+def log(machine: Machine, deadline: Deadline) -> str:
+    lines = machine.run(["sh", "-c", _LOG], deadline, check=False).text.splitlines()
+    for pattern in (_FATAL, _TROUBLE):
+        # A crash loop says the same thing again and again, with a new time in front.
+        telling = {re.sub(r"[0-9]+", "", line): line for line in lines if pattern.search(line)}
+        if telling:
+            return last_lines("\n".join(telling.values()), 5)
+    return last_lines("\n".join(lines), 5)
+
+
+def kube(machine: Machine) -> NodeKube:
+    """Talks to the node's own API server, so that it works without the balancer."""
+    server = ("--server", "https://127.0.0.1:6443", "--tls-server-name", "kubernetes")
+    return NodeKube(machine, ["kubectl", "--kubeconfig", ADMIN_KUBECONFIG, *server])
+
+
+def check_endpoint(machine: Machine, endpoint: str, deadline: Deadline) -> None:
+    """Goes through the balancer, as kubeadm does, and without credentials, which may have no rights yet."""
+    argv = ["curl", "-fsS", "--noproxy", "*", "-m", "3", "--cacert", f"{PKI}/ca.crt", f"https://{endpoint}/readyz"]
+    if machine.run(argv, deadline, check=False).status:
+        raise NotYetError("no API server is ready behind the balancer")
+
+
+def lookup(machine: Machine) -> dns.Lookup:
+    def ask(server: dns.Server, names: Sequence[str], deadline: Deadline) -> dict[str, set[str]]:
+        def exchange(queries: bytes, count: int) -> bytes:
+            argv = ["bash", "-c", _DNS_EXCHANGE, "bash", server.address, str(count)]
+            return machine.run(argv, deadline, queries, check=False).stdout
+
+        return dns.lookup_over(exchange, names)
+
+    return ask
+
+
+def version(machine: Machine, deadline: Deadline) -> str:
+    return machine.run(["cat", "/kind/version"], deadline).text.strip()
+
+
+def read_config(machine: Machine, deadline: Deadline) -> dict[str, kubeadm.Document]:
+    return kubeadm.load(machine.read(CONFIG, deadline) or b"")
+
+
+def write_config(machine: Machine, documents: Sequence[kubeadm.Document], deadline: Deadline) -> None:
+    script = f"umask 077; mkdir -p {STATE}; tee {_CONFIG_COPY} > {CONFIG}.new; mv {CONFIG}.new {CONFIG}"
+    machine.shell(script, deadline, stdin=kubeadm.dump(documents))
+
+
+def run_kubeadm(machine: Machine, arguments: Sequence[str], deadline: Deadline) -> None:
+    # The lock keeps out a kubeadm that a killed run left behind.
+    done = machine.run(["flock", "/run/evenkeel-kubeadm.lock", "kubeadm", *arguments], deadline, check=False)
+    if done.status:
+        command = " ".join(word for word in arguments if not word.startswith(("-", "/")))
+        said = last_lines(re.sub(r"(?m)^(W[0-9]{4} |To see the stack trace).*", "", done.stderr), 5)
+        raise CommandError(f"kubeadm {command} ended with status {done.status} on {machine.name}:\n{said}")
+
+
+def run_phases(machine: Machine, phases: Sequence[str], deadline: Deadline, config: str = CONFIG) -> None:
+    for phase in phases:
+        run_kubeadm(machine, ["init", "phase", *phase.split(), "--config", config], deadline)
+
+
+class CurlGateway(Gateway):
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(machine.name)
+        self._machine = machine
+
+    def send(self, path: str, body: bytes, deadline: Deadline) -> str:
+        argv = [*_ETCD_CURL, "--cacert", f"{PKI}/etcd/ca.crt", "--data-binary", "@-", f"https://127.0.0.1:2379{path}"]
+        try:
+            return self._machine.run(argv, deadline, body).text
+        except (CommandError, EngineError) as error:
+            raise PassingEtcdError(f"etcd on {self.name} does not answer") from error
+
+    def members_without_quorum(self, deadline: Deadline) -> list[Reply] | None:
+        # The certificate is not checked, since it may be for an old address; the connection stays on this node.
+        url = f"https://{self.name}:{kubeadm.PEER_PORT}/members"
+        text = self._machine.run([*_ETCD_CURL, "--ipv4", "--fail", "--insecure", url], deadline).text
+        return list(json.loads(text))

@@ -1,0 +1,138 @@
+"""Bringing etcd back after its members' addresses changed, or after it lost its majority."""
+
+from __future__ import annotations
+
+import re
+from urllib.parse import urlsplit
+
+from ..._machines.deadline import Deadline, NotYetError, attempt, in_parallel
+from ..._machines.machine import Machine
+from ..._plan.errors import KubeError
+from ..._plan.record import Node, Phase
+from ..._services.etcd import Etcd
+from ..base import Cluster, CrashWatch
+from . import kubeadm
+from . import node as kind_node
+from .endpoint import reissue
+from .joining import STOP_KUBERNETES
+from .node import KUBERNETES, STATE
+
+_MANIFEST = f"{KUBERNETES}/manifests/etcd.yaml"
+_FORCE = "--force-new-cluster"
+_DETOUR = """
+old=$1 new=$2 verb=$3
+set -- OUTPUT -t nat -p tcp -d "$old" --dport 2380 -j DNAT --to-destination "$new"
+while iptables -w -D "$@" 2>/dev/null; do :; done
+[ "$verb" = remove ] || iptables -w -I "$@"
+"""
+# Images before kind 0.30 leave a control plane's old address here, from Kubernetes 1.33 on.
+_REPOINT_KUBELET = f"""
+file={KUBERNETES}/kubelet.conf
+if grep -Eq 'server: https://[0-9.]+:' $file && ! grep -Fq -e "//$1:" -e "//$2:" $file; then
+  sed -i "s|server: https://.*|server: https://$1:6443|" $file
+  systemctl restart kubelet
+fi
+"""
+# The entrypoint writes NO_PROXY from the container's environment, which still names the old network.
+_EXEMPT_FROM_PROXY = f"""
+[ -n "$HTTP_PROXY$HTTPS_PROXY" ] || exit 0
+case ",$NO_PROXY," in *",$1,"*) exit 0 ;; esac
+drop_in=/etc/systemd/system.conf.d/zz-evenkeel.conf
+printf '[Manager]\\nDefaultEnvironment="NO_PROXY=%s,%s"\\n' "$1" "$NO_PROXY" > $drop_in
+for file in {KUBERNETES}/manifests/kube-*.yaml; do
+  [ ! -e "$file" ] || grep -Fq "$1," "$file" || sed -i "/name: no_proxy/I{{n;s|value: |value: $1,|}}" "$file"
+done
+systemctl daemon-reexec
+systemctl restart containerd kubelet
+"""
+_COPY_ASIDE = f"""
+mkdir -p {STATE}
+cp -a /var/lib/etcd/member "$(mktemp -d "{STATE}/etcd-$(date -u +%Y%m%dT%H%M%SZ)-XXXX")"
+sync
+"""
+
+
+def repair_addresses(cluster: Cluster) -> None:
+    """etcd can only change a peer URL with a quorum, which members that moved cannot form. So each one's traffic for
+    an old address is sent to the new one until the URLs are changed. No data is rebuilt, and none can be lost."""
+    record, deadline = cluster.record, cluster.deadline
+    members = [node for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
+    running = list(cluster.services([node.name for node in record.nodes]))
+    in_parallel(lambda name: cluster.machine(name).shell(_EXEMPT_FROM_PROXY, deadline, record.subnet), running)
+    detours = in_parallel(lambda node: _open_detours(cluster, node), members)
+    etcd = cluster.etcd()
+
+    def has_quorum() -> None:
+        store = etcd.observe(deadline)
+        if not store.quorum:
+            raise NotYetError(store.arithmetic())
+
+    deadline.poll(has_quorum, "etcd's quorum")
+    for node in members:
+        member = etcd.settled(deadline).member_of(node)
+        if member and member.peer_urls != (kubeadm.peer_url(node.address),):
+            etcd.update(member.id, [kubeadm.peer_url(node.address)], deadline)
+    for node, moves in zip(members, detours):
+        for old, new in moves.items():
+            cluster.machine(node.name).shell(_DETOUR, deadline, old, new, "remove")
+
+
+def _open_detours(cluster: Cluster, node: Node) -> dict[str, str]:
+    machine, record, deadline = cluster.machine(node.name), cluster.record, cluster.deadline
+    machine.shell(_REPOINT_KUBELET, deadline, node.address, record.balancer_address)
+    watch = CrashWatch(cluster, [node.name])
+
+    def known_addresses() -> dict[str, str]:
+        watch.check()
+        listed = attempt(lambda: kind_node.CurlGateway(machine).members_without_quorum(deadline.within(5)))
+        if not listed or not any(entry.get("name") == node.name for entry in listed):
+            raise NotYetError("it is not running")
+        return {entry.get("name", ""): urlsplit(entry["peerURLs"][0]).hostname or "" for entry in listed}
+
+    known = deadline.poll(known_addresses, f"etcd on {node.name}")
+    configuration = kind_node.read_config(machine, deadline)["ClusterConfiguration"]
+    if known[node.name] != node.address:
+        # Peers that still dial the old address check the certificate against it.
+        local = {"peerCertSANs": [known[node.name]]}
+        reissue(machine, ["etcd/server", "etcd/peer"], {**configuration, "etcd": {"local": local}}, deadline)
+    others = [other for other in record.control_planes if other.name in known and other.name != node.name]
+    moves = {known[other.name]: other.address for other in others if known[other.name] != other.address}
+    for old, new in moves.items():
+        machine.shell(_DETOUR, deadline, old, new, "add")
+    return moves
+
+
+def progress(machine: Machine, deadline: Deadline) -> int | None:
+    done = machine.run(
+        ["curl", "-fsS", "--noproxy", "*", "-m", "5", "http://127.0.0.1:2381/metrics"], deadline, check=False
+    )
+    committed = re.search(r"(?m)^etcd_server_proposals_committed_total (\S+)", done.text)
+    return int(float(committed[1])) if committed else None
+
+
+def rebuild(cluster: Cluster, node: Node) -> None:
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    for other in cluster.record.control_planes:
+        if other.name != node.name and cluster.machine(other.name).inspect(deadline):
+            # Without its manifest it cannot form a second cluster with a member that turns up later.
+            cluster.machine(other.name).shell(f"{STOP_KUBERNETES}\nrm -f {_MANIFEST}", deadline)
+    manifest = machine.read(_MANIFEST, deadline)
+    if manifest is None:
+        raise KubeError(f"{node.name} has no {_MANIFEST}.")
+    pod = kubeadm.load(manifest)["Pod"]
+    container = pod["spec"]["containers"][0]
+    command = [word for word in container["command"] if word != _FORCE]
+    etcd = Etcd([kind_node.CurlGateway(machine)])
+
+    def alone() -> None:
+        store = etcd.observe(deadline)
+        if not store.quorum or len(store.members) != 1:
+            raise NotYetError(etcd.silence or "it still lists other members")
+
+    # The API server is restarted too: its caches may hold writes that the surviving member never got.
+    for flags, preparation in (([_FORCE], _COPY_ASIDE), ([], "")):
+        machine.shell(f"{STOP_KUBERNETES}\nwhile pgrep -x etcd; do sleep 0.1; done\n{preparation}", deadline)
+        container["command"] = [*command, *flags]
+        machine.write(_MANIFEST, kubeadm.dump([pod]), deadline)
+        machine.shell("systemctl start kubelet", deadline)
+        deadline.poll(alone, f"etcd on {node.name}")

@@ -1,0 +1,1 @@
+"""Running commands and moving files on machines, always under a deadline."""

@@ -1,0 +1,93 @@
+"""Between the engine's descriptions of containers and ours."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .._plan import addresses
+from .._plan.mounts import Mount
+from .._plan.observed import Container, EngineFacts, Power
+from .._plan.ports import Port
+from .._plan.record import FORMAT, Record
+from .._plan.traits import Role
+from .engine import parse_time, without_tag_if_digest
+
+FORMAT_LABEL = "evenkeel.format"
+CLUSTER_LABEL = "evenkeel.cluster"
+DISTRIBUTION_LABEL = "evenkeel.distribution"
+IMAGE_LABEL = "evenkeel.image"
+PROBE_LABEL = "evenkeel.probe"
+_POWER = {"running": Power.STARTED, "paused": Power.PAUSED}
+
+
+def our_labels(record: Record) -> dict[str, str]:
+    return {FORMAT_LABEL: str(FORMAT), CLUSTER_LABEL: record.name, DISTRIBUTION_LABEL: record.distribution}
+
+
+def parse_container(data: Mapping[str, Any], role: Role | None) -> Container:
+    config, state, host = data["Config"], data["State"], data["HostConfig"]
+    labels = config.get("Labels") or {}
+    power = _POWER.get(state["Status"], Power.STOPPED)
+    networks = data["NetworkSettings"].get("Networks") or {}
+    binds = [bind.split(":") for bind in host.get("Binds") or ()]
+    return Container(
+        name=data["Name"].lstrip("/"),
+        power=power,
+        role=role,
+        ours=FORMAT_LABEL in labels,
+        image=config["Image"],
+        addresses={name: net.get("IPAddress", "") for name, net in networks.items()},
+        network=host["NetworkMode"] if host["NetworkMode"] in networks else next(iter(networks), ""),
+        volumes=tuple(mount["Name"] for mount in data.get("Mounts") or () if mount.get("Name")),
+        published=published_ports(data),
+        mounts=tuple(Mount(*bind[:3]) for bind in binds if len(bind) > 1),
+        env=dict(entry.partition("=")[::2] for entry in config.get("Env") or ()),
+        labels=labels,
+        command=tuple(config.get("Cmd") or ()),
+        started_at=0 if power is Power.STOPPED else parse_time(state["StartedAt"]),
+    )
+
+
+def published_ports(data: Mapping[str, Any]) -> tuple[Port, ...]:
+    live = data["NetworkSettings"].get("Ports") or {}
+    ports = []
+    for inner, bindings in (data["HostConfig"].get("PortBindings") or {}).items():
+        number, _slash, protocol = inner.partition("/")
+        # A port that the engine chooses at each start is only known while the container runs.
+        chosen = all(binding.get("HostPort") not in ("", "0", None) for binding in bindings or ())
+        ports += [
+            Port(int(binding["HostPort"]), int(number), protocol or "tcp", binding.get("HostIp") or "0.0.0.0")  # noqa: S104
+            for binding in (bindings if chosen else live.get(inner)) or ()
+        ]
+    return tuple(sorted(ports))
+
+
+def image_reference(image: str, engine: EngineFacts) -> str:
+    return without_tag_if_digest(image) if engine.podman else image
+
+
+def host_address(record: Record, engine: EngineFacts) -> str:
+    """Where containers find the user's machine. In a VM or a user namespace that is not the network's gateway."""
+    behind_a_vm = not engine.local and engine.host is None
+    return "host-gateway" if behind_a_vm or (engine.rootless and engine.podman) else addresses.gateway(record.subnet)
+
+
+def container_body(record: Record, name: str, address: str, ports: Iterable[Port]) -> dict[str, Any]:
+    """What a cluster's containers have in common: a pinned address, fixed ports, and coming back with the engine."""
+    bindings: dict[str, list[dict[str, str]]] = {}
+    for port in ports:
+        binding = {"HostIp": port.address, "HostPort": str(port.host_port)}
+        bindings.setdefault(f"{port.container_port}/{port.protocol}", []).append(binding)
+    return {
+        "Hostname": name,
+        "Labels": our_labels(record),
+        "ExposedPorts": {inner: {} for inner in bindings},
+        "HostConfig": {
+            "NetworkMode": record.network,
+            "PortBindings": bindings,
+            "RestartPolicy": {"Name": "unless-stopped"},
+            "Init": False,
+        },
+        "NetworkingConfig": {"EndpointsConfig": {record.network: {"IPAMConfig": {"IPv4Address": address}}}},
+    }

@@ -1,0 +1,168 @@
+"""A container as a machine: its power, its commands and its files."""
+
+from __future__ import annotations
+
+import io
+import math
+import tarfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+from .._plan.errors import DeadlineError, KubeError
+from .deadline import Deadline, NotYetError
+from .engine import Engine
+
+# The command waits for a first line, because the SDK loses output that arrives with the reply's headers.
+# `head` ends its input, because not every transport can half-close. `timeout` ends it if we no longer can.
+_WRAPPER = 'read -r go && size=$1 limit=$2 && shift 2 && head -c "$size" | timeout -s KILL "$limit" "$@"'
+_WRITE = 'umask 077 && mkdir -p "${1%/*}" && cat > "$1.new" && chmod "$2" "$1.new" && mv -f "$1.new" "$1"'
+_STOP_SECONDS = 10
+_STDOUT = 1
+
+
+@dataclass(frozen=True)
+class Completed:
+    status: int
+    stdout: bytes
+    stderr: str
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace")
+
+
+class CommandError(KubeError):
+    """A command ran and failed."""
+
+
+def last_lines(text: str, count: int = 8) -> str:
+    return "\n".join([line.strip()[:400] for line in text.splitlines() if line.strip()][-count:])
+
+
+class Machine:
+    def __init__(self, engine: Engine, name: str) -> None:
+        self.engine = engine
+        self.name = name
+
+    def inspect(self, deadline: Deadline) -> dict[str, Any] | None:
+        return self.engine.find(f"inspect {self.name}", lambda api: dict(api.inspect_container(self.name)), deadline)
+
+    def status(self, deadline: Deadline) -> str:
+        """The engine's word for it, such as running, paused or exited; or gone."""
+        data = self.inspect(deadline)
+        return str(data["State"]["Status"]) if data else "gone"
+
+    def create(self, body: Mapping[str, Any], deadline: Deadline) -> None:
+        self.engine.call(f"create {self.name}", lambda api: api.create_container_from_config(body, self.name), deadline)
+
+    def start(self, deadline: Deadline) -> None:
+        self.engine.call(f"start {self.name}", lambda api: api.start(self.name), deadline)
+
+    def unpause(self, deadline: Deadline) -> None:
+        if self.status(deadline) == "paused":
+            self.engine.call(f"unpause {self.name}", lambda api: api.unpause(self.name), deadline)
+
+    def stop(self, deadline: Deadline, grace: int = _STOP_SECONDS) -> None:
+        self.unpause(deadline)
+        self.engine.find(f"stop {self.name}", lambda api: api.stop(self.name, timeout=grace), deadline)
+
+    def remove(self, deadline: Deadline) -> None:
+        if self.engine.facts.podman:
+            # Its forced removal would first wait ten seconds for a clean shutdown.
+            self.stop(deadline, grace=0)
+        self.engine.find(
+            f"remove {self.name}", lambda api: api.remove_container(self.name, v=True, force=True), deadline
+        )
+
+    def pin(self, network: str, address: str, leave: Sequence[str], deadline: Deadline) -> None:
+        """Gives a stopped container a fixed address, and has it come back with the engine."""
+
+        def pin(api: Any) -> None:
+            for name in leave:
+                api.disconnect_container_from_network(self.name, name, force=True)
+            api.connect_container_to_network(self.name, network, ipv4_address=address)
+            # Podman before 5.1 cannot update a container, and no Podman restarts one without a unit.
+            if not self.engine.facts.podman:
+                api.update_container(self.name, restart_policy={"Name": "unless-stopped"})
+
+        self.engine.call(f"attach {self.name} to {network}", pin, deadline)
+
+    def console(self, deadline: Deadline, **options: Any) -> str:
+        content = self.engine.call(f"read the log of {self.name}", lambda api: api.logs(self.name, **options), deadline)
+        return str(content.decode(errors="replace"))
+
+    def run(self, argv: Sequence[str], deadline: Deadline, stdin: bytes = b"", *, check: bool = True) -> Completed:
+        limit = math.ceil(deadline.remaining) + 1
+        wrapped = ["sh", "-c", _WRAPPER, "sh", str(len(stdin)), str(limit), *argv]
+        done = self.execute(wrapped, deadline, b"\n" + stdin, label=argv[0])
+        if check and done.status:
+            said = last_lines(done.stderr or done.text)
+            raise CommandError(
+                f"{argv[0]} ended with status {done.status} on {self.name}{':' if said else '.'}\n{said}"
+            )
+        return done
+
+    def shell(self, script: str, deadline: Deadline, *arguments: str, stdin: bytes = b"") -> Completed:
+        """Runs a script of ours. Anything variable goes in as an argument."""
+        return self.run(["sh", "-ec", script, "sh", *arguments], deadline, stdin)
+
+    def execute(self, argv: Sequence[str], deadline: Deadline, stdin: bytes = b"", label: str = "") -> Completed:
+        """Runs a program as it is, which also works in an image without a shell."""
+        from docker.utils.socket import frames_iter
+
+        what = f"run {label or argv[0]} on {self.name}"
+
+        def stream(api: Any) -> tuple[str, bytes, bytes]:
+            handle = api.exec_create(self.name, list(argv), stdin=bool(stdin))["Id"]
+            output, errors = bytearray(), bytearray()
+            channel = api.exec_start(handle, socket=True)
+            try:
+                if stdin:
+                    getattr(channel, "_sock", channel).sendall(stdin)
+                for source, data in frames_iter(channel, tty=False):
+                    (output if source == _STDOUT else errors).extend(data)
+            finally:
+                channel.close()
+            return handle, bytes(output), bytes(errors)
+
+        def status() -> int:
+            state = self.engine.call(what, lambda api: api.exec_inspect(handle), deadline)
+            if state["Running"] or state["ExitCode"] is None:
+                raise NotYetError("its output has ended, but it has not")
+            return int(state["ExitCode"])
+
+        try:
+            handle, output, errors = self.engine.call(what, stream, deadline)
+        except DeadlineError as error:
+            raise DeadlineError(f"Timed out waiting for {label or argv[0]} on {self.name}.") from error
+        return Completed(deadline.poll(status, f"the engine to {what}", 0.02), output, errors.decode(errors="replace"))
+
+    def read(self, path: str, deadline: Deadline) -> bytes | None:
+        """Works on a stopped container too. None if there is no such file."""
+
+        def read(api: Any) -> bytes:
+            chunks, _stat = api.get_archive(self.name, path)
+            with tarfile.open(fileobj=io.BytesIO(b"".join(chunks))) as archive:
+                file = archive.extractfile(archive.getmembers()[0])
+                return file.read() if file else b""
+
+        return self.engine.find(f"read {path} from {self.name}", read, deadline)
+
+    def put(self, folder: str, files: Mapping[str, bytes], deadline: Deadline, mode: int = 0o600) -> None:
+        """Places files below a folder that exists. Works on a stopped container too, but not below a tmpfs."""
+        buffer = io.BytesIO()
+        with tarfile.open(fileobj=buffer, mode="w") as archive:
+            for name, content in files.items():
+                entry = tarfile.TarInfo(str(PurePosixPath(name)))
+                entry.size, entry.mode, entry.mtime = len(content), mode, int(time.time())
+                archive.addfile(entry, io.BytesIO(content))
+        self.engine.call(
+            f"copy files to {self.name}", lambda api: api.put_archive(self.name, folder, buffer.getvalue()), deadline
+        )
+
+    def write(self, path: str, content: bytes, deadline: Deadline, mode: str = "600") -> None:
+        """Replaces a file of a running machine in one step."""
+        self.shell(_WRITE, deadline, path, mode, stdin=content)

@@ -1,0 +1,198 @@
+"""The planner for a whole cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from . import adoption, healing, intent
+from .datastore import FEWEST_VOTERS_FOR_ROLLING
+from .errors import refusal
+from .observed import Observed, Power
+from .record import Node, Phase, Record, Task
+from .sequences import Sequences
+from .steps import WAITS, Action, Plan, Step
+from .traits import Traits
+from .wanted import State, WantedCluster
+
+# What may be done to an adopted cluster without first pinning its addresses.
+_LEAVES_ADDRESSES_ALONE = WAITS | {
+    Action.WRITE_KUBECONFIG,
+    Action.RESTART_SERVICE,
+    Action.UNPAUSE,
+    Action.CLEAR_ALARM,
+    Action.UNCORDON,
+    Action.MARK,
+}
+
+
+def plan_cluster(wanted: WantedCluster, observed: Observed, traits: Traits) -> Plan:
+    if wanted.state is State.ABSENT:
+        return _destroy(observed)
+    record = observed.record
+    if record is None:
+        _check_nothing_is_left(wanted, observed)
+        return _converge(wanted, intent.new_record(wanted, observed, traits), observed, traits)
+    plan = _converge(wanted, intent.revised_record(wanted, record, observed, traits), observed, traits)
+    if needs_pinning(record, plan, observed):
+        pinned = adoption.pinned_record(record, observed, traits)
+        plan = _converge(wanted, intent.revised_record(wanted, pinned, observed, traits), observed, traits)
+    return plan
+
+
+def needs_pinning(record: Record, plan: Plan, observed: Observed) -> bool:
+    broken = not observed.datastore.quorum and bool(adoption.shifted(record, observed))
+    return not record.pinned and (broken or any(step.action not in _LEAVES_ADDRESSES_ALONE for step in plan.steps))
+
+
+def _destroy(observed: Observed) -> Plan:
+    plan = Plan(None)
+    plan.together(Step(Action.REMOVE_KUBECONFIG, subject=path) for path in observed.held_kubeconfigs)
+    plan.each(Action.REMOVE_CONTAINER, sorted(observed.containers))
+    plan.together(Step(Action.REMOVE_VOLUME, subject=name) for name in sorted(observed.volumes))
+    plan.together(Step(Action.REMOVE_NETWORK, subject=name) for name in sorted(observed.our_networks))
+    return plan
+
+
+def _check_nothing_is_left(wanted: WantedCluster, observed: Observed) -> None:
+    if observed.volumes or any(container.role for container in observed.containers.values()):
+        left = ", ".join(sorted(observed.volumes or observed.containers))
+        raise refusal(
+            "orphaned_data",
+            f"An earlier cluster named {wanted.name} left its data behind ({left}).",
+            "Set recover: true to rebuild the cluster around its volumes, or use state: absent to delete them.",
+        )
+    if wanted.state in (State.STOPPED, State.RESTARTED):
+        raise refusal("no_cluster", f"There is no cluster named {wanted.name}.", "Create it with state: started.")
+
+
+def _converge(wanted: WantedCluster, record: Record, observed: Observed, traits: Traits) -> Plan:
+    record = healing.with_network(adoption.with_balancer(record, observed, traits), observed)
+    going = [*record.in_phase(Phase.LEAVING), *intent.surplus(record, wanted.counts)]
+    half_made = bool(record.in_phase(Phase.FOUNDING))
+    if wanted.state is State.STOPPED or (wanted.state is State.PRESENT and observed.stopped and not half_made):
+        steps = _keep_stopped(wanted, record, going, observed)
+    else:
+        if record.pinned and observed.kubeconfig and observed.stale_kubeconfigs:
+            known = dict.fromkeys((observed.kubeconfig, *observed.stale_kubeconfigs, *record.kubeconfigs))
+            record = replace(record, kubeconfigs=tuple(known))
+        steps = _keep_started(wanted, record, going, observed, traits)
+    steps.plan.warnings += intent.idle_selectors(steps.record)
+    return steps.plan
+
+
+def _keep_stopped(wanted: WantedCluster, record: Record, going: Sequence[Node], observed: Observed) -> Sequences:
+    before = observed.record or record
+    if len(record.nodes) != len(before.nodes) or any(node.phase is not Phase.LEAVING for node in going):
+        raise refusal(
+            "cluster_stopped",
+            f"The number of nodes of {wanted.name} cannot change while it is stopped.",
+            "Change it with state: started.",
+        )
+    steps = Sequences(record, observed)
+    steps.save_record()
+    if Task.REPAIR_ADDRESSES in record.unfinished and not observed.stopped:
+        # Repaired now, so that it also comes back when started by hand.
+        steps.network()
+        steps.start(list(steps.power))
+        steps.plan.then(Action.REPAIR_ADDRESSES)
+    steps.stop(list(steps.power))
+    if record.ports != before.ports or record.balancer_image != before.balancer_image:
+        steps.balancer()
+    return steps
+
+
+def _keep_started(
+    wanted: WantedCluster, record: Record, going: Sequence[Node], observed: Observed, traits: Traits
+) -> Sequences:
+    diagnosis = healing.diagnose(record, observed, traits, recover=wanted.recover)
+    record = diagnosis.record
+    going = [record.node(node.name) for node in going]
+    joining = [node for node in record.in_phase(Phase.JOINING) if node not in going]
+    founders = record.in_phase(Phase.FOUNDING)
+    rolling = len(observed.datastore.healthy_voters) >= FEWEST_VOTERS_FOR_ROLLING and not record.unfinished
+
+    steps = Sequences(record, observed)
+    steps.save_record()
+    if wanted.state is State.RESTARTED and not rolling:
+        steps.stop(list(steps.power))
+    steps.network()
+    steps.balancer(shrinking=any(node.is_control_plane for node in going))
+    if observed.record is None:
+        # Claims the ports before anything holds data, so that losing a race for one costs nothing.
+        steps.start([record.balancer])
+    # Nodes that wait for a new cluster boot meanwhile.
+    early = [*founders, *(node for node in joining if founders), *diagnosis.reattached]
+    steps.create(early)
+    # A half-joined or half-removed control plane may still be a voter that the quorum needs.
+    booted = [n for n in record.nodes if n.name in steps.power and (n.is_control_plane or n.phase is not Phase.LEAVING)]
+    steps.start([record.balancer, *(node.name for node in booted)])
+    if founders:
+        steps.found()
+        steps.join(joining, alongside=[Step(Action.FINISH, node.name) for node in founders])
+    else:
+        _mend_datastore(steps, recover=wanted.recover, majority_lost=diagnosis.majority_lost)
+        steps.remove([node for node in going if node.phase is not Phase.MEMBER], wanted.removal)
+        steps.forget(joining)
+        mend_endpoint(steps)
+        steps.join(joining)
+    if wanted.state is State.RESTARTED and rolling:
+        _restart_in_turn(steps, [node for node in record.in_phase(Phase.MEMBER) if node not in going])
+    steps.remove([node for node in going if node.name not in steps.removed], wanted.removal)
+    steps.uncordon(steps.record.nodes)
+    _finish(steps, wait=wanted.wait)
+    return steps
+
+
+def _mend_datastore(steps: Sequences, *, recover: bool, majority_lost: bool) -> None:
+    record, observed = steps.record, steps.observed
+    repair = [Step(Action.REPAIR_ADDRESSES)] if Task.REPAIR_ADDRESSES in record.unfinished else []
+    # Repairing addresses takes a majority, and may be all that a cluster with one needs.
+    rebuild_first = bool(record.recovering_on) or majority_lost
+    steps.plan.together([] if rebuild_first else repair)
+    members = [node for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
+    if rebuild_first or (recover and not observed.datastore.quorum):
+        steps.plan.then(Action.RECOVER)
+        steps.plan.together(repair if rebuild_first else [])
+        steps.datastore = None
+    elif any(node.name in steps.acted_on for node in members) or not (observed.datastore.quorum and observed.api):
+        steps.await_datastore(node for node in members if node.name in steps.acted_on)
+    if "NOSPACE" in observed.datastore.alarms:
+        steps.plan.then(Action.CLEAR_ALARM)
+
+
+def mend_endpoint(steps: Sequences) -> None:
+    unfinished = steps.record.unfinished
+    if Task.RENEW_CERTIFICATES in unfinished:
+        steps.plan.then(Action.RENEW_CERTIFICATES)
+    if Task.MOVE_ENDPOINT in unfinished:
+        steps.plan.then(Action.MOVE_ENDPOINT)
+        steps.acted_on.update(node.name for node in steps.record.in_phase(Phase.MEMBER))
+
+
+def _restart_in_turn(steps: Sequences, nodes: Sequence[Node]) -> None:
+    for node in nodes:
+        if node.is_control_plane:
+            steps.take_down(node, restarting=True)
+            steps.start([node.name])
+            steps.await_datastore([node])
+    workers = [node.name for node in nodes if not node.is_control_plane]
+    steps.stop(workers)
+    steps.start(workers)
+
+
+def _finish(steps: Sequences, *, wait: bool) -> None:
+    observed, record = steps.observed, steps.record
+    starting = healing.still_starting(observed)
+    unsettled = {name for name in starting if not observed.is_ready(name)}
+    if starting and observed.api and observed.api.not_usable:
+        unsettled = starting
+    moved = observed.record is None or observed.record.api_port != record.api_port
+    paths = observed.stale_kubeconfigs
+    if moved:
+        paths = tuple(dict.fromkeys((*paths, *observed.held_kubeconfigs)))
+    # Written before the last wait, so that a cluster that fails it can be looked into.
+    steps.plan.together(Step(Action.WRITE_KUBECONFIG, subject=path) for path in paths)
+    running = {name for name in unsettled if steps.power.get(name) is Power.STARTED}
+    if wait and (steps.acted_on or steps.removed or running or observed.api is None):
+        steps.await_ready(steps.acted_on | running)

@@ -1,0 +1,94 @@
+"""Deciding how each lost node comes back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .datastore import majority
+from .errors import refusal
+from .observed import Observed
+from .record import Node, Phase, Record, Task
+from .traits import Traits
+
+# A node that started this recently is still expected to become ready by itself.
+STARTING_SECONDS = 180
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    # With the nodes that must join again marked so.
+    record: Record
+    # Nodes whose container is built again around their volumes, as the members they were.
+    reattached: tuple[Node, ...] = ()
+    majority_lost: bool = False
+
+
+def diagnose(record: Record, observed: Observed, traits: Traits, *, recover: bool) -> Diagnosis:
+    members = record.in_phase(Phase.MEMBER)
+    missing = [node for node in members if node.name not in observed.containers]
+    voters = [node for node in members if node.is_control_plane]
+    alive = len([node for node in voters if node not in missing])
+    # An adopted cluster may have lost containers before we kept a record of them.
+    unrecorded = [str(m) for m in observed.datastore.voters if record.adopted and not record.has_node(m.node)]
+    needed = majority(len(voters) + len(unrecorded))
+    reattached: tuple[Node, ...] = ()
+    majority_lost = False
+    # Replacing a member takes a quorum. Without one, only the old members' own data can bring it back.
+    if voters and alive < needed and not observed.datastore.quorum:
+        reattached = tuple(node for node in missing if observed.volumes.issuperset(traits.volume_names(node.name)))
+        alive += len([node for node in reattached if node.is_control_plane])
+        majority_lost = alive < needed
+        if majority_lost:
+            lost = [node.name for node in voters if node in missing and node not in reattached]
+            _check_recoverable(lost + unrecorded, alive, recover=recover)
+    for node in members:
+        if (node in missing and node not in reattached) or is_outcast(node, record, observed):
+            record = rejoining(record, node, observed)
+    return Diagnosis(record, reattached, majority_lost)
+
+
+def is_outcast(node: Node, record: Record, observed: Observed) -> bool:
+    """A control plane whose member was removed, or which lost its data and started a datastore of its own."""
+    store = observed.datastore
+    # Only a majority of the recorded control planes can outvote one: a lone member may itself be the stranger.
+    voters = [other for other in record.control_planes if other.phase is Phase.MEMBER]
+    trusted = store.quorum and len(store.healthy_voters) >= majority(len(voters))
+    return node.is_control_plane and trusted and (store.member_of(node) is None or node.name in store.estranged)
+
+
+def rejoining(record: Record, node: Node, observed: Observed) -> Record:
+    known = observed.kube_node(node.name)
+    return record.with_node(node.name, phase=Phase.JOINING, marks=known.marks.lasting() if known else node.marks)
+
+
+def with_network(record: Record, observed: Observed) -> Record:
+    """Containers must be attached again if their network was pruned while they were stopped, or they left it."""
+    gone = record.network not in observed.surroundings.networks
+    if record.generation and any(gone or record.network not in c.addresses for c in observed.containers.values()):
+        return record.beginning(Task.ATTACH)
+    return record
+
+
+def still_starting(observed: Observed) -> set[str]:
+    return {
+        name
+        for name, service in observed.services.items()
+        if observed.engine.now - service.started_at < STARTING_SECONDS
+    }
+
+
+def _check_recoverable(lost: list[str], alive: int, *, recover: bool) -> None:
+    voters = alive + len(lost)
+    if not alive:
+        raise refusal(
+            "data_lost",
+            f"Every control plane ({', '.join(lost)}) is gone with its volumes, and the cluster's data with them.",
+            "Remove what is left with state: absent, then create the cluster again.",
+        )
+    if not recover:
+        raise refusal(
+            "majority_lost",
+            f"{', '.join(lost)} are gone with their data: {alive} of {voters} voters are left, "
+            f"and quorum needs {majority(voters)}. etcd must be rebuilt from its most advanced member.",
+            "Set recover: true. The data is copied aside first; writes that only the lost members had are gone.",
+        )

@@ -1,0 +1,131 @@
+"""What is wrong with an observed cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from . import adoption
+from .datastore import Datastore
+from .errors import Problem, warning
+from .observed import Api, Observed, Power
+from .record import Node, Phase, Record
+
+_START = "Run cluster with state: started."
+
+
+def state(observed: Observed) -> str:
+    record = observed.record
+    if record is None:
+        return "partial" if observed.containers or observed.volumes else "absent"
+    powers = {observed.power(name) for name in (record.balancer, *(node.name for node in record.nodes)) if name}
+    if powers == {Power.STOPPED}:
+        return "stopped"
+    return "started" if powers == {Power.STARTED} and record.in_phase(Phase.MEMBER) == record.nodes else "partial"
+
+
+def problems(observed: Observed) -> list[Problem]:
+    record = observed.record
+    if record is None:
+        if not observed.volumes:
+            return []
+        message = f"The cluster's containers are gone, but its volumes remain ({', '.join(sorted(observed.volumes))})."
+        return [Problem("orphaned_data", message, "Run cluster with recover: true, or with state: absent.")]
+    found = list(_standing(record, observed))
+    if state(observed) == "stopped":
+        return found
+    if record.balancer and observed.power(record.balancer) is not Power.STARTED:
+        found.append(Problem("balancer_down", f"The balancer {record.balancer} is not running.", _START))
+    found += filter(None, (_node_problem(node, observed) for node in record.nodes))
+    found += datastore_problems(observed.datastore)
+    if observed.datastore.quorum:
+        found += _strays(record, observed)
+    found += api_problems(observed.api)
+    return found
+
+
+def is_healthy(found: list[Problem]) -> bool:
+    return not any(problem.severity == "error" for problem in found)
+
+
+def api_problems(api: Api | None) -> Iterator[Problem]:
+    if api is None:
+        yield Problem("api_down", "The Kubernetes API does not answer.", _START)
+    elif api.not_usable:
+        yield Problem("not_usable", f"Pods cannot work yet: {api.not_usable}.", "Look at the pods in kube-system.")
+
+
+def not_ready(name: str, reason: str) -> Problem:
+    return Problem("node_not_ready", f"{name} is not ready: {reason}.", "Read its logs, or restart it.", name)
+
+
+def datastore_problems(store: Datastore) -> Iterator[Problem]:
+    if not store.quorum:
+        state_of_voters = store.arithmetic() if store.members else "no member answers"
+        yield Problem("no_quorum", f"{store.type} has no quorum: {state_of_voters}.", _START)
+        return
+    for member in store.members:
+        if member.learner:
+            message = (
+                f"The member {member} is a learner that {'is not promoted' if member.started else 'never started'}."
+            )
+            yield Problem("learner_present", message, "Promote or remove it with etcd_member.", member.node or None)
+        elif not member.healthy:
+            remedy = "Start its node. If its data is damaged, remove the node and add it again."
+            yield Problem("member_unhealthy", f"The member {member} is down.", remedy, member.node or None)
+    for alarm in store.alarms:
+        if alarm == "NOSPACE":
+            yield Problem("etcd_nospace", "etcd is over its space quota and takes no writes.", _START)
+        else:
+            yield Problem("etcd_alarm", f"etcd has raised the alarm {alarm}.", "Replace the damaged member.")
+
+
+def _standing(record: Record, observed: Observed) -> Iterator[Problem]:
+    if not record.pinned:
+        yield warning(
+            "unpinned_addresses",
+            f"The addresses of {record.name} are not pinned, so a restart can change them and break it.",
+            "The first stop, start, restart or node change through this collection pins them, with one restart.",
+        )
+    for name in adoption.shifted(record, observed):
+        message = f"etcd knows {name} at an address that it no longer has."
+        remedy = "Run cluster with state: restarted, which repairs certificates and peer URLs."
+        yield Problem("address_shifted", message, remedy, name, "warning" if observed.datastore.quorum else "error")
+    if record.unfinished or record.recovering_on:
+        tasks = ", ".join(task.value for task in record.unfinished) or "recover"
+        yield Problem("unfinished", f"An operation was cut short ({tasks}).", _START)
+    if observed.engine.podman:
+        scope, linger = (" --user", " and `loginctl enable-linger`") if observed.engine.rootless else ("", "")
+        yield warning(
+            "podman_boot",
+            "Podman has no daemon, so the cluster only comes back after a reboot if a unit starts it.",
+            f"Run `systemctl{scope} enable podman-restart.service`{linger}, "
+            "and check that the unit covers the restart policy unless-stopped; older ones cover only always.",
+        )
+
+
+def _node_problem(node: Node, observed: Observed) -> Problem | None:
+    power, service = observed.power(node.name), observed.services.get(node.name)
+    known = observed.kube_node(node.name)
+    faults = (
+        (node.phase is not Phase.MEMBER, "unfinished", f"is still {node.phase.value}", _START),
+        (power is None, "node_missing", "has no container", _START),
+        (power is Power.STOPPED, "node_stopped", "is stopped", _START),
+        (power is Power.PAUSED, "node_paused", "is paused", _START),
+        (service is None, "node_unresponsive", "does not run commands in time", "Restart it with node."),
+        (service is not None and not service.running, "service_down", "is not running Kubernetes", _START),
+        (observed.api is not None and known is None, "node_not_ready", "has no Node", "Restart it with node."),
+    )
+    for applies, code, text, remedy in faults:
+        if applies:
+            return Problem(code, f"{node.name} {text}.", remedy, node.name)
+    return not_ready(node.name, known.not_ready) if known and known.not_ready else None
+
+
+def _strays(record: Record, observed: Observed) -> Iterator[Problem]:
+    store = observed.datastore
+    for node in record.in_phase(Phase.MEMBER):
+        if node.is_control_plane and (store.member_of(node) is None or node.name in store.estranged):
+            yield Problem("member_missing", f"{node.name} is not part of the cluster's etcd.", _START, node.name)
+    for name in observed.api.nodes if observed.api else ():
+        if not record.has_node(name):
+            yield warning("unknown_node", f"The Node {name} has no container here.", "Delete it if it is gone.", name)

@@ -1,0 +1,204 @@
+"""From what a task asks for to the record that the cluster should have."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from . import addresses
+from .errors import Problem, RefusalError, refusal, warning
+from .names import checked_name
+from .observed import Observed
+from .ports import LOOPBACK, Port
+from .record import Node, Phase, Record, Task
+from .selectors import names_one_node, selects
+from .traits import Role, Traits
+from .wanted import WantedCluster
+
+_REBUILD = "Leave the option as it is, or destroy the cluster (state: absent) and create it again."
+
+
+def new_record(wanted: WantedCluster, observed: Observed, traits: Traits) -> Record:
+    checked_name(wanted.name, "cluster name", traits.longest_cluster_name)
+    counts = {Role.CONTROL_PLANE: 1, **wanted.counts}
+    subnet = wanted.subnet or addresses.choose_subnet(wanted.name, observed.surroundings, sum(counts.values()))
+    api_address = wanted.api_address or LOOPBACK
+    busy = [*(port for port, _holder in observed.surroundings.ports), *(wanted.ports or ())]
+    empty = Record(
+        name=wanted.name,
+        distribution=traits.name,
+        network=traits.network_name.format(cluster=wanted.name),
+        subnet=subnet,
+        api_address=api_address,
+        api_port=wanted.api_port or addresses.choose_api_port(wanted.name, api_address, busy),
+        image=wanted.image or wanted.defaults.image,
+        nodes=(),
+        balancer=traits.balancer_name.format(cluster=wanted.name),
+        balancer_address=addresses.balancer_address(subnet),
+        balancer_image=wanted.balancer_image or wanted.defaults.balancer_image,
+        tls_sans=wanted.tls_sans or (),
+        mounts=wanted.mounts or (),
+        env={**wanted.defaults.env, **(wanted.env or {})},
+        settings=wanted.defaults.settings,
+    )
+    record = _grown(empty, counts, observed, traits)
+    for founder in record.control_planes[: None if traits.founds_together else 1]:
+        record = record.with_node(founder.name, phase=Phase.FOUNDING)
+    return _checked(replace(record, ports=_placed(wanted.ports or (), record)), traits)
+
+
+def revised_record(wanted: WantedCluster, record: Record, observed: Observed, traits: Traits) -> Record:
+    """The record with the wanted settings and the nodes to add. Nodes to remove are still in it."""
+    revised = _grown(record, wanted.counts, observed, traits)
+    if wanted.ports is not None:
+        revised = replace(revised, ports=_placed(wanted.ports, revised))
+    if wanted.mounts is not None:
+        revised = replace(revised, mounts=wanted.mounts)
+    if wanted.balancer_image:
+        revised = replace(revised, balancer_image=wanted.balancer_image)
+    if wanted.tls_sans is not None and wanted.tls_sans != record.tls_sans:
+        revised = replace(revised, tls_sans=wanted.tls_sans).beginning(Task.RENEW_CERTIFICATES)
+    problems = [*_fixed_options(wanted, record), *_fixed_on_nodes(record, revised, observed)]
+    if problems:
+        raise RefusalError(*problems)
+    return _checked(revised, traits)
+
+
+def surplus(record: Record, counts: Mapping[Role, int]) -> list[Node]:
+    """The counted nodes beyond the counts, in the order they should go: workers first, the newest first."""
+    found: list[Node] = []
+    for role in (Role.WORKER, Role.CONTROL_PLANE):
+        if role in counts:
+            found += reversed(_counted(record, role)[counts[role] :])
+    return found
+
+
+def with_new_nodes(record: Record, nodes: Sequence[Node], observed: Observed, traits: Traits) -> Record:
+    """Adds the nodes, giving each an address."""
+    free = unused_addresses(record, len(nodes), observed, traits)
+    return replace(record, nodes=(*record.nodes, *(replace(n, address=a) for n, a in zip(nodes, free))))
+
+
+def unused_addresses(record: Record, count: int, observed: Observed, traits: Traits) -> list[str]:
+    taken = {record.balancer_address, *(node.address for node in record.nodes), *observed.surroundings.addresses}
+    return addresses.free_addresses(record.subnet, taken, count, shared=shares_network(record, traits))
+
+
+def shares_network(record: Record, traits: Traits) -> bool:
+    return record.adopted and record.network != traits.network_name.format(cluster=record.name)
+
+
+def idle_selectors(record: Record) -> Iterator[Problem]:
+    for selector in sorted({entry.node for entry in record.ports} | {entry.node for entry in record.mounts}):
+        if names_one_node(selector) and not record.has_node(selector):
+            yield warning(
+                "unknown_node",
+                f"A port or mount is meant for the node {selector}, which the cluster does not have.",
+                "Correct the name, or add that node.",
+            )
+
+
+def _counted(record: Record, role: Role) -> list[Node]:
+    nodes = [n for n in record.nodes if n.role is role and n.counted and n.phase is not Phase.LEAVING]
+    return sorted(nodes, key=lambda node: (len(node.name), node.name))
+
+
+def _grown(record: Record, counts: Mapping[Role, int], observed: Observed, traits: Traits) -> Record:
+    new = []
+    for role in Role:
+        unused = (name for name in traits.numbered_names(record.name, role) if not record.has_node(name))
+        missing = max(0, counts.get(role, 0) - len(_counted(record, role)))
+        new += [Node(name, role, "") for name in islice(unused, missing)]
+    return with_new_nodes(record, new, observed, traits)
+
+
+def _placed(ports: Sequence[Port], record: Record) -> tuple[Port, ...]:
+    """Only TCP can be balanced, so any other port goes to the first node that its selector matches."""
+    inherited = {replace(port, node="") for node in record.nodes for port in node.own_ports}
+    earlier = {replace(port, node=""): port.node for port in record.ports}
+    placed = []
+    for port in ports:
+        unplaced = replace(port, node="")
+        if unplaced in inherited:
+            continue
+        if port.balanced or names_one_node(port.node):
+            placed.append(port)
+            continue
+        matching = [node.name for node in record.nodes if selects(port.node, node.name, node.role)]
+        if not matching:
+            raise refusal("unknown_node", f"No node can take the port {port}.", f"Add a {port.node} node.")
+        placed.append(replace(port, node=earlier[unplaced] if earlier.get(unplaced) in matching else matching[0]))
+    return tuple(sorted(placed))
+
+
+def _fixed_options(wanted: WantedCluster, record: Record) -> Iterator[Problem]:
+    first_ports = {port.host_port for node in record.control_planes for port in node.own_ports}
+    differences = {
+        "subnet": (record.subnet, wanted.subnet),
+        "api_address": (record.api_address, wanted.api_address),
+        # An adopted cluster that grew a balancer still answers on its first port.
+        "api_port": (record.api_port, None if wanted.api_port in first_ports else wanted.api_port),
+        "image": (record.image, None if _same_image(wanted.image or "", record.image) else wanted.image),
+        "version": (record.image, None if image_has_version(record.image, wanted.version) else wanted.version),
+    }
+    for option, (current, asked) in differences.items():
+        if asked is not None and asked != current:
+            yield Problem("fixed_option", f"{option} cannot change from {current} to {asked}.", _REBUILD)
+    if wanted.env is not None:
+        # Proxy variables may have come from the environment, so leaving one out is no change.
+        dropped = {key for key in record.env if key not in wanted.env and not key.lower().endswith("_proxy")}
+        changed = dropped | {key for key, value in wanted.env.items() if record.env.get(key) != value}
+        if changed:
+            yield Problem(
+                "fixed_option", f"env cannot change on existing nodes ({', '.join(sorted(changed))}).", _REBUILD
+            )
+
+
+def _fixed_on_nodes(record: Record, revised: Record, observed: Observed) -> Iterator[Problem]:
+    for node in record.nodes:
+        if node.name not in observed.containers:
+            continue
+        for option, before, after in (
+            ("ports", record.ports_of(node), revised.ports_of(node)),
+            ("mounts", record.mounts_of(node), revised.mounts_of(node)),
+        ):
+            changed = sorted({str(entry) for entry in before} ^ {str(entry) for entry in after})
+            if changed:
+                message = f"{option} cannot change on the existing node {node.name} ({', '.join(changed)})."
+                yield Problem("fixed_option", message, _REBUILD, node.name)
+
+
+def _checked(record: Record, traits: Traits) -> Record:
+    problems = [
+        Problem("subnet_clash", f"The subnet {record.subnet} overlaps {inner}, used inside the cluster.", "Change it.")
+        for inner in traits.inner_ranges
+        if not record.generation and not record.adopted and addresses.overlaps(record.subnet, inner)
+    ]
+    problems += [
+        Problem("bad_mount", f"{mount.target} holds the node's own data.", "Mount a path below it instead.")
+        for mount in record.mounts
+        if mount.target in traits.volumes.values()
+    ]
+    targets: dict[int, str] = {}
+    for port in record.ports:
+        if port.clashes_with(record.api_binding):
+            problems.append(Problem("port_clash", f"The port {port} takes the API's port.", "Change one of them."))
+        if port.balanced and targets.setdefault(port.container_port, port.node) != port.node:
+            message = f"Two ports entries lead to port {port.container_port} on different sets of nodes."
+            problems.append(Problem("port_clash", message, "Give them the same node selector."))
+    if problems:
+        raise RefusalError(*problems)
+    return record
+
+
+def image_has_version(image: str, version: str | None) -> bool:
+    """Whether the tag is that version; 1.31 matches any 1.31.x."""
+    tag = image.partition("@")[0].rpartition("/")[2].partition(":")[2]
+    return version is not None and re.match(rf"v?{re.escape(version.replace('+', '-'))}(?![0-9])", tag) is not None
+
+
+def _same_image(one: str, other: str) -> bool:
+    """Engines spell one image with or without its default registry, and its tag beside a digest."""
+    return len({re.sub(r"^(docker\.io/(library/)?|localhost/)|:[^:/@]+(?=@)", "", name) for name in (one, other)}) == 1

@@ -1,0 +1,157 @@
+"""The planner for one node. It leaves every other node as it is."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from . import adoption, healing, intent
+from .cluster import mend_endpoint, needs_pinning
+from .datastore import check_quorum
+from .errors import refusal
+from .marks import Marks
+from .observed import Observed, Power
+from .record import Node, Phase, Record, Task
+from .sequences import Sequences
+from .steps import Action, Plan, Step
+from .traits import Role, Traits
+from .wanted import State, WantedNode
+
+
+def plan_node(wanted: WantedNode, observed: Observed, traits: Traits) -> Plan:
+    record = observed.record
+    if record is None or not record.has_node(wanted.name):
+        if wanted.state is State.ABSENT and not (record and _left_behind(wanted.name, observed)):
+            return Plan(record)
+        if record is None:
+            raise refusal("no_cluster", f"There is no cluster named {wanted.cluster}.", "Create it with cluster first.")
+    if record.in_phase(Phase.FOUNDING) or record.recovering_on:
+        raise refusal(
+            "unfinished", f"{record.name} is only half made or recovered.", "Run cluster with state: started."
+        )
+    plan = _plan(wanted, record, observed, traits)
+    if needs_pinning(record, plan, observed):
+        plan = _plan(wanted, adoption.pinned_record(record, observed, traits), observed, traits)
+    return plan
+
+
+def _left_behind(name: str, observed: Observed) -> bool:
+    """An adopted cluster may hold the Node of a container that was deleted before we kept a record."""
+    known = observed.kube_node(name)
+    return observed.record is not None and observed.record.adopted and known is not None and bool(known.not_ready)
+
+
+def _plan(wanted: WantedNode, record: Record, observed: Observed, traits: Traits) -> Plan:
+    record = adoption.with_balancer(_with_wanted_node(wanted, record, observed, traits), observed, traits)
+    node = record.node(wanted.name)
+    steps = Sequences(record, observed)
+    stays_down = wanted.state is State.STOPPED or (
+        wanted.state is State.PRESENT and observed.power(node.name) is Power.STOPPED and node.phase is Phase.MEMBER
+    )
+    if wanted.state is State.ABSENT or (node.phase is Phase.JOINING and not stays_down):
+        _check_cluster_answers(observed, f"{'remove' if wanted.state is State.ABSENT else 'add'} {node.name}")
+    steps.save_record()
+    _finish_pinning(steps)
+    if wanted.state is State.ABSENT:
+        steps.balancer(shrinking=node.is_control_plane)
+        steps.start([record.balancer])
+        steps.remove([node], wanted.removal)
+    elif stays_down:
+        _mark(steps, wanted)
+        if node.name in steps.power:
+            steps.take_down(node, restarting=False)
+    elif node.phase is Phase.JOINING:
+        steps.balancer()
+        steps.start([record.balancer])
+        steps.forget([node])
+        mend_endpoint(steps)
+        steps.join([node])
+    else:
+        _run(steps, node, wanted)
+    _wait(steps, wanted)
+    return steps.plan
+
+
+def _with_wanted_node(wanted: WantedNode, record: Record, observed: Observed, traits: Traits) -> Record:
+    if not record.has_node(wanted.name):
+        known = observed.kube_node(wanted.name)
+        if wanted.state in (State.STOPPED, State.RESTARTED):
+            raise refusal("no_node", f"{record.name} has no node named {wanted.name}.", "Add it with state: started.")
+        if wanted.name == record.balancer or (known and not known.not_ready):
+            raise refusal("name_clash", f"The name {wanted.name} is taken in {record.name}.", "Choose another.")
+        new = Node(wanted.name, wanted.role or (known.role if known else Role.WORKER), "", counted=False)
+        record = intent.with_new_nodes(record, [new], observed, traits)
+    node = record.node(wanted.name)
+    if wanted.state is State.ABSENT:
+        return record
+    if wanted.role not in (None, node.role):
+        message = f"{node.name} is a {node.role.value}, and a node's role cannot change."
+        raise refusal("fixed_option", message, "Remove the node and add it again.", node.name)
+    if node.phase is Phase.LEAVING:
+        raise refusal("unfinished", f"{node.name} is half removed.", "Finish that with state: absent.", node.name)
+    lost = node.name not in observed.containers or healing.is_outcast(node, record, observed)
+    if node.phase is Phase.MEMBER and lost and wanted.state is not State.STOPPED:
+        record = healing.rejoining(record, node, observed)
+        node = record.node(node.name)
+    if node.phase is Phase.JOINING:
+        marks = replace(
+            node.marks,
+            labels=node.marks.labels if wanted.labels is None else wanted.labels,
+            taints=node.marks.taints if wanted.taints is None else wanted.taints,
+        )
+        record = record.with_node(node.name, marks=marks)
+    return record
+
+
+def _check_cluster_answers(observed: Observed, change: str) -> None:
+    if observed.stopped:
+        raise refusal("cluster_stopped", f"Cannot {change}: the cluster is stopped.", "Start it first.")
+    check_quorum(observed.datastore, change)
+    if observed.api is None:
+        raise refusal("api_down", f"Cannot {change}: the API does not answer.", "Run cluster with state: started.")
+
+
+def _finish_pinning(steps: Sequences) -> None:
+    if Task.REPAIR_ADDRESSES in steps.record.unfinished:
+        # A worker that was stopped on purpose stays so; every member is needed for the repair.
+        down = {
+            n.name for n in steps.record.nodes if not n.is_control_plane and steps.power.get(n.name) is Power.STOPPED
+        }
+        steps.network()
+        steps.start([name for name in steps.power if name not in down])
+        steps.plan.then(Action.REPAIR_ADDRESSES)
+        steps.await_datastore(steps.record.in_phase(Phase.MEMBER))
+
+
+def _run(steps: Sequences, node: Node, wanted: WantedNode) -> None:
+    if wanted.state is State.RESTARTED:
+        steps.take_down(node, restarting=True)
+    others = [n for n in steps.record.control_planes if n != node and steps.power.get(n.name) is Power.STARTED]
+    if steps.power[node.name] is not Power.STARTED and steps.observed.stopped and not others:
+        message = f"{node.name} cannot run alone: the cluster is stopped."
+        raise refusal("cluster_stopped", message, "Start it with cluster and state: started.", node.name)
+    steps.start([node.name])
+    if node.is_control_plane and node.name in steps.acted_on and wanted.wait:
+        steps.await_datastore([node])
+    _mark(steps, wanted)
+    steps.uncordon([node])
+
+
+def _mark(steps: Sequences, wanted: WantedNode) -> None:
+    if wanted.labels is None and wanted.taints is None:
+        return
+    known = steps.observed.kube_node(wanted.name)
+    if known is None and wanted.name not in steps.acted_on:
+        _check_cluster_answers(steps.observed, f"set labels and taints on {wanted.name}")
+    current = known.marks if known else Marks()
+    if current.wanting(wanted.labels, wanted.taints) != current:
+        steps.plan.together([Step(Action.MARK, wanted.name, labels=wanted.labels, taints=wanted.taints)])
+
+
+def _wait(steps: Sequences, wanted: WantedNode) -> None:
+    observed = steps.observed
+    if observed.record and observed.record.api_port != steps.record.api_port:
+        steps.plan.together(Step(Action.WRITE_KUBECONFIG, subject=path) for path in observed.held_kubeconfigs)
+    starting = wanted.name in healing.still_starting(observed) and not observed.is_ready(wanted.name)
+    awaited = steps.acted_on | ({wanted.name} if starting and steps.power.get(wanted.name) is Power.STARTED else set())
+    if wanted.wait and (awaited or steps.removed):
+        steps.await_ready(awaited)

@@ -1,0 +1,144 @@
+"""The live state, as values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+from .datastore import Datastore
+from .marks import Marks
+from .mounts import Mount
+from .ports import Port
+from .record import Record
+from .traits import Role
+
+
+class Power(str, Enum):
+    STARTED = "started"
+    PAUSED = "paused"
+    STOPPED = "stopped"
+
+
+@dataclass(frozen=True)
+class Container:
+    name: str
+    power: Power
+    # None for the balancer.
+    role: Role | None = None
+    ours: bool = True
+    image: str = ""
+    # The address on each network it is attached to; empty while stopped.
+    addresses: Mapping[str, str] = field(default_factory=dict)
+    # The one that it was created on.
+    network: str = ""
+    volumes: tuple[str, ...] = ()
+    published: tuple[Port, ...] = ()
+    mounts: tuple[Mount, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    labels: Mapping[str, str] = field(default_factory=dict, repr=False)
+    command: tuple[str, ...] = field(default=(), repr=False)
+    # In seconds since the epoch, by the engine's clock, which is also its containers' clock.
+    started_at: float = 0
+
+
+@dataclass(frozen=True)
+class Service:
+    """What runs Kubernetes on a node."""
+
+    running: bool
+    started_at: float = 0
+    restarts: int = 0
+
+
+@dataclass(frozen=True)
+class KubeNode:
+    name: str
+    role: Role
+    address: str = ""
+    version: str = ""
+    # Why it is not usable; empty if it is.
+    not_ready: str = ""
+    marks: Marks = field(default_factory=Marks)
+    # Names of the persistent volumes whose data is on it.
+    local_volumes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Api:
+    nodes: Mapping[str, KubeNode] = field(default_factory=dict)
+    # Why pods cannot be run and resolve names; empty if they can.
+    not_usable: str = ""
+
+
+@dataclass(frozen=True)
+class EngineFacts:
+    url: str = ""
+    # The host name of a remote engine.
+    host: str | None = None
+    podman: bool = False
+    # Whether it shares this machine's kernel and network, unlike a remote engine or a desktop VM.
+    local: bool = True
+    rootless: bool = False
+    version: str = ""
+    api_version: tuple[int, ...] = (1, 41)
+    operating_system: str = "linux"
+    architecture: str = "amd64"
+    cgroup_version: int = 2
+    limits_resources: bool = True
+    remaps_users: bool = False
+    needs_device_mapper: bool = False
+    now: float = 0
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What else is on the engine and its host."""
+
+    networks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    engine_ranges: frozenset[str] = frozenset()
+    # Those that no network of the engine explains.
+    routes: Mapping[str, str] = field(default_factory=dict)
+    # Each taken port, with the name of the container that claims it, or "" for another program.
+    ports: tuple[tuple[Port, str], ...] = ()
+    container_names: frozenset[str] = frozenset()
+    volume_names: frozenset[str] = frozenset()
+    # Taken on the cluster's network.
+    addresses: frozenset[str] = frozenset()
+    # Whether that network takes fixed addresses.
+    pinnable: bool = False
+
+
+@dataclass(frozen=True)
+class Observed:
+    engine: EngineFacts = field(default_factory=EngineFacts)
+    record: Record | None = None
+    containers: Mapping[str, Container] = field(default_factory=dict)
+    volumes: frozenset[str] = frozenset()
+    our_networks: frozenset[str] = frozenset()
+    surroundings: Surroundings = field(default_factory=Surroundings)
+    # The fingerprint of the layout that our balancer last loaded.
+    balancer_layout: str = ""
+    # Of the running nodes that answered.
+    services: Mapping[str, Service] = field(default_factory=dict)
+    datastore: Datastore = field(default_factory=Datastore)
+    api: Api | None = None
+    # Kubeconfig files: the one to use, those that need writing, and those that hold this cluster.
+    kubeconfig: str | None = None
+    stale_kubeconfigs: tuple[str, ...] = ()
+    held_kubeconfigs: tuple[str, ...] = ()
+
+    def power(self, name: str) -> Power | None:
+        return self.containers[name].power if name in self.containers else None
+
+    def kube_node(self, name: str) -> KubeNode | None:
+        return self.api.nodes.get(name) if self.api else None
+
+    def is_ready(self, name: str) -> bool:
+        node = self.kube_node(name)
+        return node is not None and not node.not_ready
+
+    @property
+    def stopped(self) -> bool:
+        nodes = [container for container in self.containers.values() if container.role]
+        return bool(nodes) and all(node.power is Power.STOPPED for node in nodes)

@@ -1,0 +1,177 @@
+"""The record that every node holds: what the cluster is meant to be, and what is unfinished."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from enum import Enum
+from typing import Any, TypeVar
+
+from .errors import refusal
+from .marks import Marks
+from .mounts import Mount
+from .names import host_and_port
+from .ports import API_PORT, LOOPBACK, WILDCARDS, Port
+from .selectors import selects
+from .traits import Role
+
+T = TypeVar("T")
+FORMAT = 1
+
+
+class Phase(str, Enum):
+    FOUNDING = "founding"
+    JOINING = "joining"
+    MEMBER = "member"
+    LEAVING = "leaving"
+
+
+class Task(str, Enum):
+    """Work on the whole cluster that has been decided on and not yet finished."""
+
+    ATTACH = "attach"
+    REPAIR_ADDRESSES = "repair_addresses"
+    RENEW_CERTIFICATES = "renew_certificates"
+    MOVE_ENDPOINT = "move_endpoint"
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    role: Role
+    address: str
+    phase: Phase = Phase.JOINING
+    # Whether the cluster's counts govern it, as opposed to having been added by name.
+    counted: bool = True
+    # Given to the Node when it joins.
+    marks: Marks = field(default_factory=Marks)
+    # What another tool gave an adopted node.
+    own_ports: tuple[Port, ...] = ()
+    own_mounts: tuple[Mount, ...] = ()
+
+    @property
+    def is_control_plane(self) -> bool:
+        return self.role is Role.CONTROL_PLANE
+
+
+@dataclass(frozen=True)
+class Record:
+    name: str
+    distribution: str
+    network: str
+    subnet: str
+    api_address: str
+    api_port: int
+    image: str
+    nodes: tuple[Node, ...]
+    # Only an adopted cluster can lack a balancer.
+    balancer: str | None = None
+    balancer_address: str = ""
+    balancer_image: str = ""
+    # An adopted balancer that loses its configuration when it is restarted.
+    balancer_forgets: bool = False
+    tls_sans: tuple[str, ...] = ()
+    ports: tuple[Port, ...] = ()
+    mounts: tuple[Mount, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    # The distribution's own settings, which only it interprets.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    kubeconfigs: tuple[str, ...] = ()
+    adopted: bool = False
+    unfinished: tuple[Task, ...] = ()
+    recovering_on: str | None = None
+    # 0 until it has been written.
+    generation: int = 0
+
+    @property
+    def control_planes(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.is_control_plane)
+
+    @property
+    def pinned(self) -> bool:
+        """An adopted cluster has no stored record, and no pinned addresses, until we first change it."""
+        return not self.adopted or self.generation > 0
+
+    @property
+    def api_binding(self) -> Port:
+        return Port(self.api_port, API_PORT, address=self.api_address)
+
+    def api_host(self, engine_host: str | None) -> str:
+        return (engine_host or LOOPBACK) if self.api_address in WILDCARDS else self.api_address
+
+    def api_url(self, engine_host: str | None) -> str:
+        return f"https://{host_and_port(self.api_host(engine_host), self.api_port)}"
+
+    def node(self, name: str) -> Node:
+        return next(node for node in self.nodes if node.name == name)
+
+    def has_node(self, name: str) -> bool:
+        return any(node.name == name for node in self.nodes)
+
+    def in_phase(self, *phases: Phase) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.phase in phases)
+
+    def with_node(self, name: str, **changes: Any) -> Record:
+        return replace(self, nodes=tuple(replace(n, **changes) if n.name == name else n for n in self.nodes))
+
+    def without_node(self, name: str) -> Record:
+        return replace(self, nodes=tuple(node for node in self.nodes if node.name != name))
+
+    def beginning(self, *tasks: Task) -> Record:
+        return replace(self, unfinished=tuple(sorted({*self.unfinished, *tasks})))
+
+    def finishing(self, task: Task) -> Record:
+        return replace(self, unfinished=tuple(other for other in self.unfinished if other is not task))
+
+    def ports_of(self, node: Node) -> tuple[Port, ...]:
+        return node.own_ports + tuple(port for port in self.ports if port.node == node.name)
+
+    def mounts_of(self, node: Node) -> tuple[Mount, ...]:
+        return node.own_mounts + tuple(mount for mount in self.mounts if selects(mount.node, node.name, node.role))
+
+    def to_json(self) -> bytes:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode()
+
+
+def parse_record(content: bytes) -> Record | None:
+    """None for a damaged copy, since other nodes hold theirs."""
+    try:
+        data = json.loads(content)
+        found = data.pop("format")
+        if found > FORMAT:
+            raise refusal(
+                "record_format",
+                f"The cluster's record has format {found}, and this release reads up to format {FORMAT}.",
+                "Upgrade evenkeel.kube.",
+            )
+        return _build(
+            Record,
+            data,
+            nodes=_node,
+            ports=_port,
+            mounts=_mount,
+            unfinished=Task,
+            tls_sans=str,
+            kubeconfigs=str,
+        )
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None
+
+
+def _build(kind: Callable[..., T], data: Mapping[str, Any], **lists: Any) -> T:
+    return kind(**{**data, **{key: tuple(map(item, data[key])) for key, item in lists.items()}})
+
+
+def _port(data: Mapping[str, Any]) -> Port:
+    return Port(**data)
+
+
+def _mount(data: Mapping[str, Any]) -> Mount:
+    return Mount(**data)
+
+
+def _node(data: Mapping[str, Any]) -> Node:
+    marks = _build(Marks, data["marks"], our_labels=str, our_taints=str)
+    typed = {**data, "role": Role(data["role"]), "phase": Phase(data["phase"]), "marks": marks}
+    return _build(Node, typed, own_ports=_port, own_mounts=_mount)

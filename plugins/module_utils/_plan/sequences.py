@@ -1,0 +1,212 @@
+"""The order of steps for each operation, shared by the cluster's and the node's planner."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from . import layout
+from .datastore import FEWEST_VOTERS_FOR_ROLLING, Datastore, check_addition, check_downtime, check_removal
+from .errors import refusal
+from .marks import CONTROL_PLANE_TAINT
+from .observed import Observed, Power
+from .record import Node, Phase, Record, Task
+from .steps import Action, Plan, Step
+from .wanted import Removal
+
+
+class Sequences:
+    """Builds a plan while keeping track of what its steps so far will have done."""
+
+    def __init__(self, record: Record, observed: Observed) -> None:
+        self.record = record
+        self.observed = observed
+        self.plan = Plan(record)
+        self.power = {name: container.power for name, container in observed.containers.items()}
+        # None once a step makes its state unknowable; steps check quorum again when they run.
+        self.datastore: Datastore | None = observed.datastore
+        self.acted_on: set[str] = set()
+        self.removed: set[str] = set()
+        self._balancer_is_ours = any(c.ours for c in observed.containers.values() if c.name == record.balancer)
+
+    def save_record(self) -> None:
+        if self.observed.record and self.record != self.observed.record:
+            self.plan.then(Action.RECORD)
+
+    def network(self) -> None:
+        record = self.record
+        if Task.ATTACH in record.unfinished:
+            self.stop(list(self.power))
+            self.plan.then(Action.ATTACH, subject=record.network)
+            self.datastore = None
+        elif record.network not in self.observed.surroundings.networks:
+            self.plan.then(Action.CREATE_NETWORK, subject=record.network)
+
+    def balancer(self, *, shrinking: bool = False) -> None:
+        name, before = self.record.balancer, self.observed.record
+        if name is None:
+            return
+        current = self.observed.containers.get(name)
+        if current and before and before.balancer == name:
+            fits = set(current.published) == set(layout.published(self.record))
+            if current.ours and fits and before.balancer_image == self.record.balancer_image:
+                if self.observed.balancer_layout != layout.fingerprint(self.record):
+                    self.plan.then(Action.CONFIGURE_BALANCER, name)
+                return
+            forgets = self.record.balancer_forgets and self.power[name] is Power.STOPPED
+            if not current.ours and not shrinking and not forgets and _adopted_balancer_serves(before, self.record):
+                return
+            for port in current.published:
+                if port.protocol != "tcp":
+                    message = f"The balancer {name} must be replaced, but it carries {port}, and ours is TCP only."
+                    raise refusal("adopted_balancer", message, "Create the cluster again, without that port.", name)
+        self.plan.then(Action.CREATE_BALANCER, name)
+        self.power[name] = Power.STOPPED
+        self._balancer_is_ours = True
+
+    def create(self, nodes: Iterable[Node]) -> None:
+        missing = [node.name for node in nodes if node.name not in self.power]
+        self.plan.each(Action.CREATE, missing)
+        self.power.update(dict.fromkeys(missing, Power.STOPPED))
+
+    def start(self, names: Iterable[str | None]) -> None:
+        """Starts all at once: a control plane that is awaited alone waits for a quorum that needs the next."""
+        steps, members = [], {node.name for node in self.record.in_phase(Phase.MEMBER)}
+        for name in filter(None, names):
+            service = self.observed.services.get(name)
+            if self.power[name] is not Power.STARTED:
+                steps.append(Step(Action.UNPAUSE if self.power[name] is Power.PAUSED else Action.START, name))
+            elif service and not service.running and name in members - self.acted_on:
+                steps.append(Step(Action.RESTART_SERVICE, name))
+            self.power[name] = Power.STARTED
+        self.plan.together(steps)
+        self.acted_on.update(step.node for step in steps if step.node)
+
+    def stop(self, names: Iterable[str]) -> None:
+        running = [name for name in names if self.power.get(name, Power.STOPPED) is not Power.STOPPED]
+        self.plan.each(Action.STOP, running)
+        self.power.update(dict.fromkeys(running, Power.STOPPED))
+
+    def take_down(self, node: Node, *, restarting: bool) -> None:
+        """Stops one node of a cluster that must go on."""
+        store = self.observed.datastore
+        member = store.member_of(node)
+        outage_by_nature = restarting and len(store.voters) < FEWEST_VOTERS_FOR_ROLLING
+        if member and store.quorum and self.power[node.name] is Power.STARTED and not outage_by_nature:
+            if self.datastore:
+                check_downtime(self.datastore, member, "Restarting" if restarting else "Stopping")
+            self.plan.then(Action.HAND_OVER, node.name)
+        self.stop([node.name])
+
+    def found(self) -> None:
+        founders = [node.name for node in self.record.in_phase(Phase.FOUNDING)]
+        self.plan.then(Action.MAKE_AUTHORITY, founders[0])
+        self.plan.each(Action.FOUND, founders)
+        self.plan.then(Action.CONFIGURE, founders[0])
+        self.acted_on.update(founders)
+        self.datastore = None
+
+    def await_datastore(self, nodes: Iterable[Node]) -> None:
+        awaited = tuple(node.name for node in nodes if node.is_control_plane)
+        self.plan.together([Step(Action.AWAIT_DATASTORE, awaited=awaited)])
+        self.datastore = None
+
+    def forget(self, nodes: Sequence[Node]) -> None:
+        """Clears what is left of nodes that are about to join again: a dead member goes before any new one comes."""
+        known = [node for node in nodes if self._may_be_known(node)]
+        for node in known:
+            self._remove_member(node)
+        self.plan.each(Action.REMOVE_NODE, [node.name for node in known])
+
+    def join(self, nodes: Sequence[Node], alongside: Iterable[Step] = ()) -> None:
+        self.create(nodes)
+        self.start(node.name for node in nodes)
+        self.plan.together([*alongside, *(Step(Action.JOIN, n.name) for n in nodes if not n.is_control_plane)])
+        for node in nodes:
+            if node.is_control_plane:
+                if self.datastore:
+                    check_addition(self.datastore, node.name)
+                self.plan.then(Action.JOIN, node.name)
+                self.datastore = None
+        self.acted_on.update(node.name for node in nodes)
+
+    def remove(self, nodes: Sequence[Node], removal: Removal) -> None:
+        for node in nodes:
+            self._check_removable(node, nodes, removal)
+        staying = [node for node in self.record.nodes if node not in nodes]
+        if any(not n.is_control_plane for n in nodes) and all(n.is_control_plane for n in staying):
+            known = [self.observed.kube_node(node.name) for node in staying]
+            if any(node is None or CONTROL_PLANE_TAINT in node.marks.taints for node in known):
+                self.plan.then(Action.OPEN_CONTROL_PLANES)
+        for node in nodes:
+            if removal.drain and node.phase is Phase.MEMBER:
+                self.plan.then(Action.DRAIN, node.name)
+            if node.phase is not Phase.LEAVING:
+                self.plan.then(Action.RELEASE, node.name)
+            before = layout.fingerprint(self.record)
+            self.record = self.record.without_node(node.name)
+            if self._balancer_is_ours and layout.fingerprint(self.record) != before:
+                self.plan.then(Action.CONFIGURE_BALANCER, self.record.balancer)
+            self._remove_member(node)
+            self.plan.then(Action.REMOVE_NODE, node.name)
+            self.plan.then(Action.REMOVE, node.name)
+            self.power.pop(node.name, None)
+            self.removed.add(node.name)
+
+    def uncordon(self, nodes: Iterable[Node]) -> None:
+        """Lifts a cordon left by a drain that was cut short."""
+        known = [self.observed.kube_node(node.name) for node in nodes if node.phase is Phase.MEMBER]
+        self.plan.each(Action.UNCORDON, [node.name for node in known if node and node.marks.our_cordon])
+
+    def await_ready(self, names: Iterable[str]) -> None:
+        wanted = set(names)
+        awaited = tuple(n.name for n in self.record.nodes if n.name in wanted and self.power[n.name] is Power.STARTED)
+        self.plan.together([Step(Action.AWAIT_READY, awaited=awaited)])
+
+    def _may_be_known(self, node: Node) -> bool:
+        recorded = self.observed.record is not None and self.observed.record.has_node(node.name)
+        return recorded or bool(self.observed.kube_node(node.name) or self.observed.datastore.member_of(node))
+
+    def _remove_member(self, node: Node) -> None:
+        if not node.is_control_plane:
+            return
+        if self.datastore:
+            member = self.datastore.member_of(node)
+            if member is None:
+                return
+            check_removal(self.datastore, member)
+            self.datastore = replace(self.datastore, members=tuple(m for m in self.datastore.members if m != member))
+        self.plan.then(Action.REMOVE_MEMBER, node.name)
+
+    def _check_removable(self, node: Node, going: Sequence[Node], removal: Removal) -> None:
+        staying = [n for n in self.record.control_planes if n not in going and n.phase is not Phase.LEAVING]
+        if not staying:
+            raise refusal(
+                "last_control_plane",
+                f"{node.name} is the last control plane, and the cluster's data would go with it.",
+                "Add another first, or remove the whole cluster with state: absent.",
+                node.name,
+            )
+        known = self.observed.kube_node(node.name)
+        if known and node.phase is not Phase.LEAVING:
+            check_local_data(node.name, known.local_volumes, removal)
+
+
+def check_local_data(node: str, volumes: Sequence[str], removal: Removal) -> None:
+    if volumes and not removal.delete_local_data:
+        raise refusal(
+            "local_data",
+            f"{node} holds the data of the persistent volumes {', '.join(volumes)}.",
+            "Move or delete them, or set delete_local_data: true to lose that data.",
+            node,
+        )
+
+
+def _adopted_balancer_serves(before: Record, after: Record) -> bool:
+    """Another tool's balancer finds nodes by name, so it serves for as long as the same names are behind it."""
+
+    def shape(record: Record) -> object:
+        balanced = [node.name for node in record.nodes] if len(layout.backends(record)) > 1 else []
+        return [n.name for n in record.control_planes], layout.published(record), balanced
+
+    return shape(before) == shape(after) and before.balancer_image == after.balancer_image

@@ -1,0 +1,70 @@
+"""What a task asks for. None always means "as it is"."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from .mounts import Mount
+from .ports import Port
+from .traits import Role
+
+
+class State(str, Enum):
+    STARTED = "started"
+    PRESENT = "present"
+    STOPPED = "stopped"
+    RESTARTED = "restarted"
+    ABSENT = "absent"
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """Taken from the environment, so they shape a new cluster and never contradict an existing one."""
+
+    image: str = ""
+    balancer_image: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Removal:
+    drain: bool = True
+    delete_local_data: bool = False
+    ignore_disruption_budgets: bool = False
+
+
+@dataclass(frozen=True)
+class WantedCluster:
+    name: str
+    state: State = State.STARTED
+    counts: Mapping[Role, int] = field(default_factory=dict)
+    version: str | None = None
+    image: str | None = None
+    balancer_image: str | None = None
+    subnet: str | None = None
+    api_address: str | None = None
+    api_port: int | None = None
+    tls_sans: tuple[str, ...] | None = None
+    ports: tuple[Port, ...] | None = None
+    mounts: tuple[Mount, ...] | None = None
+    env: Mapping[str, str] | None = None
+    wait: bool = True
+    recover: bool = False
+    removal: Removal = Removal()
+    defaults: Defaults = field(default_factory=Defaults)
+
+
+@dataclass(frozen=True)
+class WantedNode:
+    cluster: str
+    name: str
+    role: Role | None = None
+    state: State = State.STARTED
+    labels: Mapping[str, str] | None = None
+    taints: Mapping[str, str] | None = None
+    wait: bool = True
+    removal: Removal = Removal()

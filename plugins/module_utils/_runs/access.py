@@ -1,0 +1,68 @@
+"""Which kubeconfig files belong to a cluster, and keeping them current."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from .._distributions.base import Cluster, Distribution
+from .._machines.deadline import attempt
+from .._plan.errors import KubeError
+from .._plan.observed import EngineFacts, Observed
+from .._plan.record import Phase, Record
+from .._services import kubeconfig
+from .._services.kubeconfig import Credentials, Identity
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a task asks of kubeconfig files. Only one that maintains them writes a missing file."""
+
+    path: str | None = None
+    merge: bool = False
+    maintained: bool = False
+
+    def observe(self, name: str, distribution: Distribution, observed: Observed, cluster: Cluster | None) -> Observed:
+        record = observed.record
+        identity = identity_of(name, distribution, observed.engine, record)
+        private, shared = kubeconfig.private_path(name), kubeconfig.kubectl_paths()
+        given = [str(Path(self.path).absolute())] if self.path else []
+        candidates = dict.fromkeys((*given, *(record.kubeconfigs if record else ()), private, *shared))
+        # A file that cannot be read is only our concern if we are to write it.
+        held = tuple(path for path in candidates if attempt(partial(kubeconfig.holds, path, identity)))
+        if not self.maintained:
+            return replace(observed, kubeconfig=next(iter(held), None), held_kubeconfigs=held)
+        # kubectl's own file only serves as the cluster's when another tool put it there.
+        usable = [
+            path for path in held if path not in shared or (record and (record.adopted or path in record.kubeconfigs))
+        ]
+        primary = next(iter((*given, *usable)), private)
+        merged = [next((path for path in shared if path in held), shared[0])] if self.merge and not given else []
+        credentials = attempt(lambda: credentials_of(cluster)) if cluster else None
+        stale = tuple(
+            path
+            for path in dict.fromkeys((primary, *merged))
+            if not (credentials and kubeconfig.is_current(path, identity, credentials))
+        )
+        for path in stale:
+            kubeconfig.check_writable(path, identity, credentials, merge=self.merge)
+        return replace(observed, kubeconfig=primary, held_kubeconfigs=held, stale_kubeconfigs=stale)
+
+
+def identity_of(name: str, distribution: Distribution, engine: EngineFacts, record: Record | None) -> Identity:
+    return Identity(*distribution.kubeconfig_names(name), engine.url, record.api_url(engine.host) if record else "")
+
+
+def credentials_of(cluster: Cluster) -> Credentials:
+    path = cluster.distribution.admin_kubeconfig
+    for node in cluster.record.in_phase(Phase.MEMBER):
+        content = cluster.machine(node.name).read(path, cluster.deadline) if node.is_control_plane else None
+        if content:
+            return kubeconfig.parse_credentials(content)
+    raise KubeError(f"No control plane of {cluster.record.name} has {path}.")
+
+
+def write_kubeconfig(cluster: Cluster, path: str) -> None:
+    identity = identity_of(cluster.record.name, cluster.distribution, cluster.engine.facts, cluster.record)
+    kubeconfig.write(path, identity, credentials_of(cluster), cluster.deadline)

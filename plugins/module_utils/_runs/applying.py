@@ -1,0 +1,149 @@
+"""Taking a plan's steps, wave by wave, and explaining the ones that fail."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from .._distributions.base import Cluster, Distribution, NodeError
+from .._machines.deadline import attempt, in_parallel
+from .._machines.machine import Machine, last_lines
+from .._plan.errors import DeadlineError, KubeError, Problem, RefusalError
+from .._plan.observed import Observed
+from .._plan.record import Task
+from .._plan.steps import WAITS, Action, Plan, Step
+from .._plan.wanted import Removal
+from .._services import kubeconfig
+from . import access, recovery, waits
+from .container_steps import ContainerSteps
+from .job import Job, ReplanError
+from .node_steps import NodeSteps
+from .records import Recorder
+
+Handlers = Mapping[Action, Callable[[Step], object]]
+
+_EXPLAIN_SECONDS = 8
+_MOST_LOGS = 3
+
+
+def apply(job: Job, name: str, distribution: Distribution, plan: Plan, observed: Observed, removal: Removal) -> None:
+    if plan.record is None:
+        handlers = _destroying(job, access.identity_of(name, distribution, observed.engine, observed.record))
+    else:
+        handlers = _converging(job, Cluster(job.engine, distribution, plan.record, job.deadline), observed, removal)
+
+    def take(step: Step) -> KubeError | None:
+        try:
+            with job.step(step.action.value, step.node, step.subject, changes=step.action not in WAITS):
+                handlers[step.action](step)
+        except KubeError as error:
+            return error
+        return None
+
+    for wave in plan.waves:
+        failures = [(step, error) for step, error in zip(wave, in_parallel(take, wave)) if error]
+        for _step, error in failures:
+            if isinstance(error, (ReplanError, RefusalError)):
+                raise error
+        if failures:
+            raise _explained(
+                job, distribution, [node.name for node in plan.record.nodes] if plan.record else [], failures
+            )
+
+
+def _destroying(job: Job, identity: kubeconfig.Identity) -> Handlers:
+    engine, deadline = job.engine, job.deadline
+    return {
+        Action.REMOVE_KUBECONFIG: lambda step: kubeconfig.remove(str(step.subject), identity, deadline),
+        Action.REMOVE_CONTAINER: lambda step: Machine(engine, str(step.node)).remove(deadline),
+        Action.REMOVE_VOLUME: lambda step: engine.remove_volume(str(step.subject), deadline),
+        Action.REMOVE_NETWORK: lambda step: engine.remove_network(str(step.subject), deadline),
+    }
+
+
+def _converging(job: Job, cluster: Cluster, observed: Observed, removal: Removal) -> Handlers:
+    holders = [name for name, container in observed.containers.items() if container.role or container.ours]
+    recorder, distribution = Recorder(cluster, holders), cluster.distribution
+    containers, nodes = ContainerSteps(cluster, recorder, observed), NodeSteps(cluster, recorder, removal)
+
+    def on_node(handler: Callable[[str], None]) -> Callable[[Step], None]:
+        return lambda step: handler(str(step.node))
+
+    def finishing(task: Task, work: Callable[[Cluster], None], _step: Step) -> None:
+        work(cluster)
+        recorder.save(lambda record: record.finishing(task))
+
+    def recover(_step: Step) -> None:
+        if not recovery.recover(cluster, recorder):
+            waits.await_datastore(cluster, (), observed)
+
+    return {
+        Action.RECORD: lambda _step: recorder.save(),
+        Action.CREATE_NETWORK: lambda _step: containers.create_network(),
+        Action.ATTACH: lambda _step: containers.attach(),
+        Action.CREATE_BALANCER: on_node(containers.create_balancer),
+        Action.CONFIGURE_BALANCER: on_node(containers.configure_balancer),
+        Action.CREATE: on_node(containers.create),
+        Action.START: on_node(containers.start),
+        Action.UNPAUSE: on_node(containers.unpause),
+        Action.STOP: on_node(containers.stop),
+        Action.REMOVE: on_node(containers.remove),
+        Action.RESTART_SERVICE: on_node(nodes.restart_service),
+        Action.HAND_OVER: on_node(nodes.hand_over),
+        Action.MAKE_AUTHORITY: on_node(nodes.make_authority),
+        Action.FOUND: on_node(nodes.found),
+        Action.CONFIGURE: on_node(nodes.configure),
+        Action.FINISH: on_node(nodes.finish),
+        Action.JOIN: on_node(nodes.join),
+        Action.MARK: nodes.mark,
+        Action.OPEN_CONTROL_PLANES: lambda _step: nodes.open_control_planes(),
+        Action.DRAIN: on_node(nodes.drain),
+        Action.UNCORDON: on_node(nodes.uncordon),
+        Action.RELEASE: on_node(nodes.release),
+        Action.REMOVE_MEMBER: on_node(nodes.remove_member),
+        Action.REMOVE_NODE: on_node(nodes.remove_node),
+        Action.REPAIR_ADDRESSES: partial(finishing, Task.REPAIR_ADDRESSES, distribution.repair_addresses),
+        Action.RENEW_CERTIFICATES: partial(finishing, Task.RENEW_CERTIFICATES, distribution.renew_certificates),
+        Action.MOVE_ENDPOINT: partial(finishing, Task.MOVE_ENDPOINT, distribution.move_endpoint),
+        Action.RECOVER: recover,
+        Action.CLEAR_ALARM: lambda _step: cluster.etcd().clear_space_alarm(cluster.deadline),
+        Action.WRITE_KUBECONFIG: lambda step: access.write_kubeconfig(cluster, str(step.subject)),
+        Action.AWAIT_DATASTORE: lambda step: waits.await_datastore(cluster, step.awaited, observed),
+        Action.AWAIT_READY: lambda step: job.warnings.extend(waits.await_ready(cluster, step.awaited)),
+    }
+
+
+def _explained(
+    job: Job, distribution: Distribution, nodes: Sequence[str], failures: Sequence[tuple[Step, KubeError]]
+) -> KubeError:
+    """Says which step failed on which node, then which nodes are not running, then what the suspects last logged."""
+    remedy = "Remove the cause and run the task again; it goes on from here."
+    problems = [
+        Problem(
+            "timeout" if isinstance(error, DeadlineError) else "step_failed",
+            f"The step {step.action.value}{f' on {step.node}' if step.node else ''} failed: {error}",
+            remedy,
+            error.node if isinstance(error, NodeError) else step.node,
+        )
+        for step, error in failures
+    ]
+    text = "\n".join(problem.message for problem in problems)
+    named = [name for name in nodes if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)]
+    suspects = (named or [name for step, _error in failures for name in step.awaited])[:_MOST_LOGS]
+    deadline = job.deadline.overtime(_EXPLAIN_SECONDS)
+
+    def evidence(name: str) -> str:
+        machine = Machine(job.engine, name)
+        status = machine.status(deadline)
+        said = ""
+        if name in suspects and status == "running":
+            said = distribution.log(machine, deadline)
+        elif name in suspects and status == "exited":
+            said = last_lines(machine.console(deadline, tail=20), 5)
+        if said:
+            return f"{name} is {status}, and last logged:\n{said}"
+        return f"{name} is {status}." if status in ("paused", "exited", "restarting", "dead") else ""
+
+    found = in_parallel(lambda name: attempt(partial(evidence, name)), nodes)
+    return KubeError("\n".join((text, *filter(None, found))), problems)

@@ -1,0 +1,134 @@
+"""The cluster module."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .._distributions.base import Distribution
+from .._distributions.table import DEFAULT, DISTRIBUTIONS
+from .._machines.packages import require
+from .._plan import intent
+from .._plan.addresses import parse_subnet
+from .._plan.cluster import plan_cluster
+from .._plan.errors import KubeError, refusal
+from .._plan.marks import as_text
+from .._plan.mounts import parse_mounts
+from .._plan.names import checked_address, is_address, is_dns_name
+from .._plan.observed import Observed
+from .._plan.ports import checked_port, parse_ports
+from .._plan.steps import Plan
+from .._plan.traits import Role
+from .._plan.wanted import Defaults, Removal, State, WantedCluster
+from .access import Access
+from .converging import Target, converge
+from .discovery import Holdings, choose_distribution, default_balancer_image
+from .job import Job
+
+_COUNTS = {"control_planes": (Role.CONTROL_PLANE, 1, 9), "workers": (Role.WORKER, 0, 400)}
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+_IMAGE = re.compile(r"([\w.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?", re.ASCII)
+
+
+def run(job: Job, params: Mapping[str, Any]) -> None:
+    wanted = parse(params)
+    job.secrets.update((wanted.env or {}).values())
+    require("yaml", "PyYAML")
+    with job.alone_with(wanted.name):
+        distribution = _distribution(job, wanted, params["distribution"])
+        running = wanted.state not in (State.ABSENT, State.STOPPED)
+        access = Access(params["kubeconfig"], params["merge_kubeconfig"], maintained=running)
+        target = Target(job, wanted.name, distribution, access, wanted.state is State.ABSENT, wanted.recover)
+
+        def observe() -> Observed:
+            return target.observe(leaving=lambda record: [node.name for node in intent.surplus(record, wanted.counts)])
+
+        def planner(observed: Observed, first: bool) -> Plan:
+            now = wanted if first or wanted.state is not State.RESTARTED else replace(wanted, state=State.STARTED)
+            if observed.record is None and running:
+                now = replace(now, defaults=_defaults(now, distribution))
+            return plan_cluster(now, observed, distribution.traits)
+
+        converge(target, observe, planner, wanted.removal, preflight=params["preflight"], wait=wanted.wait)
+
+
+def parse(params: Mapping[str, Any]) -> WantedCluster:
+    def given(option: str, parser: Any) -> Any:
+        return None if params[option] is None else parser(params[option])
+
+    # Other tools allow names that we would not give, so a new cluster's name is checked when it is planned.
+    if not re.fullmatch(r"[\w.-]+", params["name"], re.ASCII):
+        raise KubeError(f"The cluster name {params['name']!r} is not valid: use lower-case letters, digits and '-'.")
+    wanted = WantedCluster(
+        name=params["name"],
+        state=State(params["state"]),
+        counts=dict(_count(option, params[option]) for option in _COUNTS if params[option] is not None),
+        version=given("version", lambda text: text.strip().removeprefix("v")),
+        image=given("image", _image),
+        balancer_image=given("balancer_image", _image),
+        subnet=given("subnet", parse_subnet),
+        api_address=given("api_address", lambda text: checked_address(text.strip(), "api_address")),
+        api_port=given("api_port", lambda port: checked_port(port, "The api_port")),
+        tls_sans=given("tls_sans", lambda names: tuple(sorted({_certificate_name(name) for name in names}))),
+        ports=given("ports", parse_ports),
+        mounts=given("mounts", lambda entries: parse_mounts(entries, cwd=str(Path.cwd()), home=str(Path.home()))),
+        env=given("env", _environment),
+        wait=params["wait"],
+        recover=params["recover"],
+        removal=Removal(True, params["delete_local_data"], params["ignore_disruption_budgets"]),
+    )
+    if wanted.image and wanted.version and not intent.image_has_version(wanted.image, wanted.version):
+        raise KubeError(f"The tag of the image {wanted.image} is not the version {wanted.version}. Give only one.")
+    return wanted
+
+
+def _distribution(job: Job, wanted: WantedCluster, asked: str | None) -> Distribution:
+    holdings = Holdings(job.engine, job.deadline)
+    existing, others = choose_distribution(holdings, wanted.name, asked), holdings.distributions_of(wanted.name)
+    if existing is None and others and wanted.state is not State.ABSENT:
+        message = f"{wanted.name} is a {others[0].traits.name} cluster, and cannot become a {asked} one."
+        raise refusal("fixed_option", message, "Choose another name, or destroy it first.")
+    return existing or DISTRIBUTIONS.get(asked or "", DEFAULT)
+
+
+def _defaults(wanted: WantedCluster, distribution: Distribution) -> Defaults:
+    image = wanted.image or os.environ.get(distribution.image_variable, "")
+    if not image or (wanted.version and not intent.image_has_version(image, wanted.version)):
+        image = distribution.image_for(wanted.version)
+    own = {name.upper() for name in wanted.env or ()}
+    proxies = {
+        name: os.environ.get(name) or os.environ.get(name.lower()) for name in _PROXY_VARIABLES if name not in own
+    }
+    return Defaults(image, default_balancer_image(), {name: value for name, value in proxies.items() if value})
+
+
+def _count(option: str, value: int) -> tuple[Role, int]:
+    role, least, most = _COUNTS[option]
+    if not least <= value <= most:
+        raise KubeError(f"{option} must be from {least} to {most}, not {value}.")
+    return role, value
+
+
+def _image(text: str) -> str:
+    if not _IMAGE.fullmatch(text.strip()):
+        raise KubeError(f"The image {text!r} is not valid: write [REGISTRY/]NAME[:TAG][@DIGEST], in lower case.")
+    return text.strip()
+
+
+def _certificate_name(text: str) -> str:
+    name = text.strip().lower().removesuffix(".")
+    if not (is_address(name) or is_dns_name(name.removeprefix("*."))):
+        raise KubeError(f"The tls_sans entry {text!r} is neither a host name nor an IP address.")
+    return name
+
+
+def _environment(env: Mapping[Any, Any]) -> dict[str, str]:
+    parsed = {str(name): "" if value is None else as_text(value, f"env.{name}") for name, value in env.items()}
+    for name, value in parsed.items():
+        if not re.fullmatch(r"[^\s=\x00]+", name) or "\x00" in value:
+            raise KubeError(f"The env entry {name.partition('=')[0]!r} is not valid: a name has no '=' or space.")
+    return parsed

@@ -1,0 +1,86 @@
+"""The cluster_info module."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from .._distributions.base import Distribution
+from .._machines.deadline import in_parallel
+from .._machines.packages import require
+from .._plan import health
+from .._plan.errors import KubeError, Problem, RefusalError
+from .._plan.observed import Observed
+from .._services.kube import ApiError, RemoteKube
+from .._services.readiness import Expectations, Readiness
+from . import report
+from .converging import Target
+from .discovery import Holdings
+from .job import Job
+
+_LOOK_SECONDS = 30
+
+
+def run(job: Job, params: Mapping[str, Any]) -> None:
+    query = _compiled(params["query"]) if params["query"] is not None else None
+    if params["kubeconfig"]:
+        describe_remote(job, RemoteKube(params["kubeconfig"], params["context"], job.deadline), params["kubeconfig"])
+    elif params["cluster"] is not None:
+        target = Target.named(job, params["cluster"])
+        target.describe(target.observe())
+    else:
+        clusters = Holdings(job.engine, job.deadline).clusters()
+        job.result["clusters"] = in_parallel(lambda found: _listed(job, *found), clusters)
+    if query:
+        from jmespath.exceptions import JMESPathError
+
+        try:
+            job.result["result"] = query.search({**job.result, "problems": [asdict(entry) for entry in job.problems]})
+        except JMESPathError as error:
+            raise KubeError(f"The query cannot be answered: {error}") from error
+
+
+def describe_remote(job: Job, kube: RemoteKube, path: str) -> None:
+    """Of a cluster whose machines we cannot see, only what its API says is known."""
+    try:
+        api = Readiness(kube, Expectations(), None, job.deadline.within(_LOOK_SECONDS)).summary()
+    except KubeError as error:
+        if isinstance(error, ApiError) and error.reason in ("Unauthorized", "Forbidden", "Untrusted"):
+            raise KubeError(f"The kubeconfig {path} does not give access to {kube.url}: {error}") from error
+        job.problems, nodes = [Problem("api_down", str(error), "Start the cluster, or check the kubeconfig.")], []
+    else:
+        nodes = list(api.nodes.values())
+        job.problems = [health.not_ready(node.name, node.not_ready) for node in nodes if node.not_ready]
+        job.problems += health.api_problems(api)
+    job.result["cluster"] = {
+        **report.cluster(kube.context, None, Observed(), job.problems),
+        "state": "started" if nodes else "partial",
+        "healthy": not job.problems,
+        "api_url": kube.url,
+        "kubeconfig": path,
+        "nodes": [report.kube_node(node) for node in nodes],
+        "datastore": {"type": None, "quorum": None, "members": []},
+    }
+
+
+def _listed(job: Job, name: str, distribution: Distribution) -> report.Data:
+    """One cluster that cannot be understood must not hide the others."""
+    try:
+        observed = Target(job, name, distribution).observe()
+        problems = health.problems(observed)
+    except RefusalError as error:
+        observed, problems = Target(job, name, distribution, destroying=True).observe(), list(error.problems)
+    described = report.cluster(name, distribution.traits.name, observed, problems)
+    return {**described, "problems": [asdict(problem) for problem in problems]}
+
+
+def _compiled(query: str) -> Any:
+    require("jmespath")
+    import jmespath
+    from jmespath.exceptions import JMESPathError
+
+    try:
+        return jmespath.compile(query)
+    except JMESPathError as error:
+        raise KubeError(f"The query is not valid JMESPath: {error}") from error

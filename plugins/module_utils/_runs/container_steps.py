@@ -1,0 +1,141 @@
+"""The steps that act on a cluster's network, containers and volumes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from .._distributions.base import Cluster
+from .._machines.containers import IMAGE_LABEL, container_body, host_address, image_reference, our_labels
+from .._machines.engine import EngineError
+from .._plan import addresses
+from .._plan.observed import Observed
+from .._plan.record import Phase, Record, Task
+from .._plan.traits import Traits
+from .._services import balancer
+from .job import ReplanError
+from .records import Recorder
+
+_SUBNET_TAKEN = re.compile(r"overlap|already used|already being used", re.IGNORECASE)
+_PORT_TAKEN = re.compile(r"already allocated|already in use", re.IGNORECASE)
+_NEVER_PROXIED = ("localhost", "127.0.0.1", ".svc", ".svc.cluster", ".svc.cluster.local")
+
+
+class ContainerSteps:
+    def __init__(self, cluster: Cluster, recorder: Recorder, observed: Observed) -> None:
+        self._cluster = cluster
+        self._recorder = recorder
+        self._observed = observed
+        self._engine, self._deadline = cluster.engine, cluster.deadline
+        self._traits = cluster.distribution.traits
+
+    def create_network(self) -> None:
+        record = self._cluster.record
+        if self._observed.record is None:
+            self._clear_first_steps(self._observed.containers)
+        pool = {"Subnet": record.subnet, "Gateway": addresses.gateway(record.subnet)}
+        pool["IPRange"] = addresses.dynamic_range(record.subnet)
+        try:
+            self._engine.create_network(record.network, pool, our_labels(record), self._deadline)
+        except EngineError as error:
+            if self._observed.record is None and _SUBNET_TAKEN.search(str(error)):
+                raise ReplanError(str(error)) from error
+            raise
+
+    def attach(self) -> None:
+        record = self._cluster.record
+        if self._engine.network(record.network, self._deadline) is None:
+            self.create_network()
+        wanted = {record.balancer or "": record.balancer_address, **{node.name: node.address for node in record.nodes}}
+        for name, container in self._observed.containers.items():
+            if name in wanted:
+                # A node must have one address on the cluster's network. Networks that the user added stay.
+                leave = [network for network in container.addresses if network in (record.network, container.network)]
+                self._cluster.machine(name).pin(record.network, wanted[name], leave, self._deadline)
+        self._recorder.save(lambda record: record.finishing(Task.ATTACH))
+
+    def create_balancer(self, name: str) -> None:
+        cluster, machine = self._cluster, self._cluster.machine(name)
+        if name in self._observed.containers:
+            self._recorder.drop_holder(name)
+            machine.remove(self._deadline)
+        labels = cluster.distribution.balancer_labels(cluster.record)
+        balancer.create(machine, cluster.record, labels, self._traits.health_path, self._deadline)
+        self._recorder.add_holder(name)
+
+    def configure_balancer(self, name: str) -> None:
+        balancer.configure(self._cluster.machine(name), self._cluster.record, self._traits.health_path, self._deadline)
+
+    def create(self, name: str) -> None:
+        record, facts = self._cluster.record, self._engine.facts
+        node, volumes = record.node(name), self._traits.volume_names(name)
+        if node.phase is Phase.JOINING:
+            self._remove_volumes(f"{name}-{suffix}" for suffix in self._traits.identity_volumes)
+        for volume in volumes:
+            self._engine.create_volume(volume, {**our_labels(record), IMAGE_LABEL: record.image}, self._deadline)
+        body = container_body(record, name, node.address, record.ports_of(node))
+        body["Image"] = image_reference(record.image, facts)
+        body["Env"] = [f"{key}={value}" for key, value in node_environment(record, self._traits).items()]
+        # Podman mounts volumes so that nothing on them can run, unless told otherwise.
+        options = ":suid,exec,dev" if facts.podman else ""
+        binds = [f"{volume}:{path}{options}" for volume, path in volumes.items()]
+        body["HostConfig"]["Binds"] = [*binds, *map(str, record.mounts_of(node))]
+        body["HostConfig"]["ExtraHosts"] = [f"{host}:{host_address(record, facts)}" for host in self._traits.host_names]
+        self._cluster.distribution.create_node(self._cluster, node, body)
+        self._recorder.add_holder(name)
+
+    def start(self, name: str) -> None:
+        machine = self._cluster.machine(name)
+        try:
+            machine.start(self._deadline)
+        except EngineError as error:
+            if (
+                self._observed.record is None
+                and name == self._cluster.record.balancer
+                and _PORT_TAKEN.search(str(error))
+            ):
+                self._clear_first_steps([name])
+                raise ReplanError(str(error)) from error
+            raise
+        if self._cluster.record.has_node(name):
+            self._cluster.distribution.await_boot(machine, self._deadline)
+
+    def unpause(self, name: str) -> None:
+        self._cluster.machine(name).unpause(self._deadline)
+        self.start(name)
+
+    def stop(self, name: str) -> None:
+        self._cluster.machine(name).stop(self._deadline)
+
+    def remove(self, name: str) -> None:
+        self._recorder.drop_holder(name)
+        container = self._observed.containers.get(name)
+        self._cluster.machine(name).remove(self._deadline)
+        self._remove_volumes({*self._traits.volume_names(name), *(container.volumes if container else ())})
+        self._recorder.save(lambda record: record.without_node(name))
+
+    def _remove_volumes(self, names: Iterable[str]) -> None:
+        for name in self._observed.volumes.intersection(names):
+            self._engine.remove_volume(name, self._deadline)
+
+    def _clear_first_steps(self, containers: Iterable[str]) -> None:
+        """Removes the balancer and the network of a cluster that has no node yet."""
+        record = self._cluster.record
+        for name in containers:
+            self._recorder.drop_holder(name)
+            self._cluster.machine(name).remove(self._deadline)
+        network = self._engine.network(record.network, self._deadline)
+        if network and our_labels(record).items() <= (network.get("Labels") or {}).items():
+            self._engine.remove_network(record.network, self._deadline)
+
+
+def node_environment(record: Record, traits: Traits) -> dict[str, str]:
+    """Exempts the whole subnet from the proxy, which covers nodes that are added later."""
+    env = dict(record.env)
+    proxies = {name: env.get(name) or env.get(name.lower()) for name in ("HTTP_PROXY", "HTTPS_PROXY")}
+    if not any(proxies.values()):
+        return env
+    given = f"{env.get('NO_PROXY', '')},{env.get('no_proxy', '')}".replace(" ", ",").split(",")
+    ours = (record.subnet, *traits.inner_ranges, *_NEVER_PROXIED, record.balancer, *traits.host_names)
+    proxies["NO_PROXY"] = ",".join(dict.fromkeys(filter(None, (*ours, *given))))
+    return {**env, **{spelling: value for name, value in proxies.items() if value for spelling in (name, name.lower())}}

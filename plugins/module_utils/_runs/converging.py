@@ -1,0 +1,114 @@
+"""Observe, plan, apply: the loop behind the cluster and node modules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from .._distributions.base import Cluster, Distribution
+from .._distributions.table import DEFAULT
+from .._plan import health
+from .._plan.errors import refusal
+from .._plan.observed import Observed
+from .._plan.record import Record
+from .._plan.steps import WAITS, Plan
+from .._plan.wanted import Removal
+from . import report
+from .access import Access
+from .applying import apply
+from .discovery import Holdings, choose_distribution
+from .job import Job, ReplanError
+from .observing import observe_inside
+from .preflight import Preflight, builds
+
+_MOST_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Target:
+    """A cluster on the job's engine, and how to look at it."""
+
+    job: Job
+    name: str
+    distribution: Distribution
+    access: Access = field(default_factory=Access)
+    destroying: bool = False
+    reattach: bool = False
+
+    @classmethod
+    def named(cls, job: Job, name: str) -> Target:
+        return cls(job, name, choose_distribution(Holdings(job.engine, job.deadline), name) or DEFAULT)
+
+    def observe(
+        self, *, patient: bool = False, leaving: Callable[[Record], Collection[str]] = lambda _record: ()
+    ) -> Observed:
+        holdings = Holdings(self.job.engine, self.job.deadline)
+        if self.destroying:
+            observed = holdings.remains(self.name, self.distribution)
+        else:
+            observed = holdings.cluster(self.name, self.distribution, reattach=self.reattach)
+        cluster = self._cluster(observed.record) if observed.record else None
+        if cluster and not self.destroying:
+            self.job.secrets.update(cluster.record.env.values())
+            observed = observe_inside(cluster, observed, patient=patient, leaving=leaving(cluster.record))
+        return self.access.observe(self.name, self.distribution, observed, cluster)
+
+    def running(self) -> Cluster:
+        """For tasks that only use the cluster's services."""
+        observed = Holdings(self.job.engine, self.job.deadline).cluster(self.name, self.distribution)
+        if observed.record is None:
+            raise refusal("no_cluster", f"There is no cluster named {self.name}.", "Create it with cluster first.")
+        if observed.stopped:
+            raise refusal("cluster_stopped", f"The cluster {self.name} is stopped.", "Start it first.")
+        return self._cluster(observed.record)
+
+    def describe(self, observed: Observed) -> None:
+        self.job.problems = [] if self.destroying else health.problems(observed)
+        self.job.result["cluster"] = report.cluster(
+            self.name, self.distribution.traits.name, observed, self.job.problems
+        )
+
+    def _cluster(self, record: Record) -> Cluster:
+        return Cluster(self.job.engine, self.distribution, record, self.job.deadline)
+
+
+def converge(
+    target: Target,
+    observe: Callable[[], Observed],
+    planner: Callable[[Observed, bool], Plan],
+    removal: Removal,
+    *,
+    preflight: bool = True,
+    wait: bool = True,
+) -> Observed:
+    """Returns the cluster as it is afterwards. The planner is told whether the plan is the task's first."""
+    job, observed, rounds = target.job, observe(), 0
+    while True:
+        rounds += 1
+        plan = planner(observed, rounds == 1)
+        if plan.record and builds(plan):
+            checks = Preflight(job, target.distribution, judging=preflight)
+            observed = checks.gather(plan, plan.record, observed)
+            plan = planner(observed, rounds == 1)
+            checks.judge(plan, observed)
+        job.warnings += plan.warnings
+        if plan.changes and not job.diff:
+            job.diff = report.diff(plan, observed)
+        if job.check_mode or not plan.steps:
+            for step in plan.steps:
+                job.note(step.action.value, step.node, step.subject, changes=step.action not in WAITS)
+            break
+        # A plan made while the API was down may have missed something that only shows now that it is up.
+        blind = wait and observed.record is not None and observed.api is None
+        try:
+            apply(job, target.name, target.distribution, plan, observed, removal)
+        except ReplanError:
+            if rounds >= _MOST_ROUNDS:
+                raise
+            observed = observe()
+            continue
+        observed = observe()
+        if not (blind and observed.api and rounds < _MOST_ROUNDS and planner(observed, False).changes):
+            break
+    target.describe(observed)
+    return observed

@@ -1,0 +1,151 @@
+"""What an engine holds of a cluster. Nothing here enters a container."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from .._distributions.base import Distribution
+from .._distributions.table import DISTRIBUTIONS
+from .._machines.containers import CLUSTER_LABEL, DISTRIBUTION_LABEL, PROBE_LABEL, parse_container
+from .._machines.deadline import Deadline, attempt, in_parallel
+from .._machines.engine import Engine
+from .._machines.machine import Machine
+from .._plan.errors import refusal
+from .._plan.observed import Container, Observed, Surroundings
+from .._plan.ports import Port
+from .._plan.record import Record
+from .._services import balancer
+from . import records
+
+Listed = Mapping[str, Any]
+
+
+def default_balancer_image() -> str:
+    return os.environ.get("EVENKEEL_BALANCER_IMAGE") or balancer.IMAGE
+
+
+def labels_of(listed: Listed) -> Mapping[str, str]:
+    return listed.get("Labels") or {}
+
+
+def name_of(container: Listed) -> str:
+    # A container that others link to has more names, each with a second slash.
+    return str(min(container["Names"], key=len, default="").lstrip("/"))
+
+
+class Holdings:
+    """One listing of everything on an engine."""
+
+    def __init__(self, engine: Engine, deadline: Deadline) -> None:
+        self._engine = engine
+        self._deadline = deadline
+        listings = (engine.containers, engine.volumes, engine.networks)
+        self.containers, self._volumes, self._networks = in_parallel(lambda listing: listing(deadline), listings)
+
+    def clusters(self) -> list[tuple[str, Distribution]]:
+        found = {
+            (labels_of(container)[distribution.cluster_label], key)
+            for container in self.containers
+            for key, distribution in DISTRIBUTIONS.items()
+            if distribution.cluster_label in labels_of(container)
+        }
+        found |= {
+            (labels[CLUSTER_LABEL], labels[DISTRIBUTION_LABEL])
+            for labels in map(labels_of, (*self._volumes, *self._networks))
+            if labels.get(DISTRIBUTION_LABEL) in DISTRIBUTIONS
+        }
+        return [(name, DISTRIBUTIONS[key]) for name, key in sorted(found)]
+
+    def distributions_of(self, name: str) -> list[Distribution]:
+        return [distribution for cluster, distribution in self.clusters() if cluster == name]
+
+    def cluster(self, name: str, distribution: Distribution, *, reattach: bool = False) -> Observed:
+        containers = self._inspect(name, distribution)
+        record = records.read_record(self._engine, distribution, containers, self._deadline)
+        if record is None and any(container.role and not container.ours for container in containers):
+            adopted = distribution.adopt(name, containers, self._engine, self._deadline)
+            record = replace(adopted, balancer_image=default_balancer_image())
+        elif record is None and reattach:
+            volumes = _ours(self._volumes, name, distribution)
+            record = records.read_orphaned_record(self._engine, distribution, name, volumes, self._deadline)
+        if record and record.name != name:
+            message = f"The containers labelled {name} hold the record of the cluster {record.name}."
+            raise refusal("name_clash", message, "Remove them with state: absent.")
+        return self._observed(name, distribution, containers, record)
+
+    def remains(self, name: str, distribution: Distribution) -> Observed:
+        """Everything to remove, however damaged the cluster is."""
+        observed = attempt(lambda: self.cluster(name, distribution))
+        observed = observed or self._observed(name, distribution, self._inspect(name, distribution), None)
+        probes = [container for container in self.containers if labels_of(container).get(PROBE_LABEL) == name]
+        left = {container.name: container for container in self._parsed(probes, distribution)}
+        return replace(observed, containers={**observed.containers, **left})
+
+    def _inspect(self, name: str, distribution: Distribution) -> list[Container]:
+        listed = [entry for entry in self.containers if labels_of(entry).get(distribution.cluster_label) == name]
+        return self._parsed(listed, distribution)
+
+    def _parsed(self, listed: Iterable[Listed], distribution: Distribution) -> list[Container]:
+        inspected = in_parallel(lambda entry: Machine(self._engine, entry["Id"]).inspect(self._deadline), listed)
+        return [parse_container(data, distribution.role_of(labels_of(data["Config"]))) for data in inspected if data]
+
+    def _observed(
+        self, name: str, distribution: Distribution, containers: list[Container], record: Record | None
+    ) -> Observed:
+        by_name = {container.name: container for container in containers}
+        adopted = [v for v in self._volumes if distribution.adopted_volume(labels_of(v), list(by_name))]
+        our_networks = frozenset(network["Name"] for network in _ours(self._networks, name, distribution))
+        ours = by_name.get(record.balancer or "") if record else None
+        return Observed(
+            engine=replace(self._engine.facts, now=self._engine.now(self._deadline)),
+            record=record,
+            containers=by_name,
+            volumes=frozenset(volume["Name"] for volume in (*_ours(self._volumes, name, distribution), *adopted)),
+            our_networks=our_networks,
+            # A network that a run left before it wrote any record is made again, so it is in nobody's way.
+            surroundings=self._surroundings(record, ignored=frozenset() if record else our_networks),
+            balancer_layout=balancer.loaded_layout(Machine(self._engine, ours.name), self._deadline)
+            if ours and ours.ours
+            else "",
+        )
+
+    def _surroundings(self, record: Record | None, ignored: frozenset[str]) -> Surroundings:
+        pools = {network["Name"]: (network.get("IPAM") or {}).get("Config") or () for network in self._networks}
+        subnets = {name: tuple(pool["Subnet"] for pool in pools[name] if pool.get("Subnet")) for name in pools}
+        network = record.network if record else ""
+        endpoints = [((c.get("NetworkSettings") or {}).get("Networks") or {}).get(network) for c in self.containers]
+        addresses = {pool.get("Gateway") for pool in pools.get(network, ())}
+        for endpoint in filter(None, endpoints):
+            addresses |= {endpoint.get("IPAddress"), (endpoint.get("IPAMConfig") or {}).get("IPv4Address")}
+        return Surroundings(
+            networks={name: ranges for name, ranges in subnets.items() if name not in ignored},
+            engine_ranges=frozenset(subnet for ranges in subnets.values() for subnet in ranges),
+            ports=tuple(
+                (Port(port["PublicPort"], port["PrivatePort"], port["Type"], port.get("IP", "")), name_of(container))
+                for container in self.containers
+                for port in container.get("Ports") or ()
+                if port.get("PublicPort")
+            ),
+            container_names=frozenset(map(name_of, self.containers)),
+            volume_names=frozenset(volume["Name"] for volume in self._volumes),
+            addresses=frozenset(filter(None, addresses)),
+        )
+
+
+def choose_distribution(holdings: Holdings, name: str, asked: str | None = None) -> Distribution | None:
+    """That of the cluster with this name, or None if there is none."""
+    found = holdings.distributions_of(name)
+    if asked:
+        return next((distribution for distribution in found if distribution.traits.name == asked), None)
+    if len(found) > 1:
+        names = " and ".join(distribution.traits.name for distribution in found)
+        raise refusal("ambiguous_cluster", f"Both {names} have a cluster named {name}.", "Remove one of them.")
+    return found[0] if found else None
+
+
+def _ours(listed: Iterable[Listed], name: str, distribution: Distribution) -> list[Listed]:
+    wanted = {CLUSTER_LABEL: name, DISTRIBUTION_LABEL: distribution.traits.name}
+    return [entry for entry in listed if wanted.items() <= labels_of(entry).items()]

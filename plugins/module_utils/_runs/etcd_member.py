@@ -1,0 +1,126 @@
+"""The etcd_member module."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from .._plan import health
+from .._plan.datastore import Datastore, Member
+from .._plan.errors import KubeError, refusal
+from .._plan.membership import (
+    Change,
+    MemberState,
+    WantedMember,
+    find_member,
+    initial_cluster,
+    parse_id,
+    parse_url,
+    plan_member,
+)
+from .._services.etcd import Etcd
+from .._services.gateways import HttpGateway, tls_context
+from . import report
+from .converging import Target
+from .job import Job
+
+
+def run(job: Job, params: Mapping[str, Any]) -> None:
+    wanted = WantedMember(
+        state=MemberState(params["state"]),
+        name=None if params["name"] is None else _member_name(params["name"]),
+        id=None if params["id"] is None else parse_id(params["id"]),
+        peer_urls=tuple(dict.fromkeys(parse_url(url, "peer URL") for url in params["peer_urls"] or ())),
+    )
+    if params["cluster"] is None:
+        store = _change(job, _reached_by_endpoints(params), wanted)
+        job.problems = list(health.datastore_problems(store))
+        return
+    with job.alone_with(params["cluster"]):
+        target = Target.named(job, params["cluster"])
+        _change(job, target.running().etcd(), wanted)
+        target.describe(target.observe())
+
+
+def _reached_by_endpoints(params: Mapping[str, Any]) -> Etcd:
+    urls = [parse_url(url, "endpoint") for url in params["endpoints"]]
+    if not urls:
+        raise KubeError("endpoints is empty: give the client URL of at least one member.")
+    context = tls_context(params["ca_path"], params["client_cert"], params["client_key"])
+    return Etcd([HttpGateway(url, context) for url in urls], reach=lambda url: HttpGateway(url, context))
+
+
+def _change(job: Job, etcd: Etcd, wanted: WantedMember) -> Datastore:
+    deadline = job.deadline
+    store = etcd.observe(deadline)
+    if store.members and not store.quorum:
+        store = etcd.settled(deadline)
+    if not store.members:
+        raise refusal("etcd_down", f"No member of etcd answers: {etcd.silence}.", "Check that it runs and has quorum.")
+    changes = plan_member(wanted, store)
+    foreseen = _foresee(wanted, store, changes)
+    if changes:
+        job.diff = {"before": _outline(store), "after": _outline(foreseen)}
+    _describe(job, wanted, foreseen if job.check_mode else store)
+    for change in changes:
+        member = find_member(wanted, store)
+        node = (member.node or None) if member else None
+        if job.check_mode:
+            job.note(change.value, node, str(wanted))
+            continue
+        # A promotion that is still waiting when time runs out has changed nothing.
+        with job.step(change.value, node, str(wanted), changes=False):
+            if change is Change.ADD:
+                etcd.add_learner(wanted.peer_urls, deadline)
+            elif change is Change.REMOVE:
+                etcd.remove(lambda now: find_member(wanted, now), deadline)
+            elif member is None:
+                raise KubeError(f"The member {wanted} was removed meanwhile.")
+            elif change is Change.UPDATE:
+                etcd.update(member.id, wanted.peer_urls, deadline)
+            else:
+                etcd.promote(member.id, deadline)
+        job.changed = True
+        store = etcd.showing(partial(_is_done, change, wanted), deadline)
+        _describe(job, wanted, store)
+    return store
+
+
+def _is_done(change: Change, wanted: WantedMember, store: Datastore) -> bool:
+    member = find_member(wanted, store)
+    if member is None or change is Change.REMOVE:
+        return member is None and change is Change.REMOVE
+    return not member.learner if change is Change.PROMOTE else set(wanted.peer_urls) == set(member.peer_urls)
+
+
+def _foresee(wanted: WantedMember, store: Datastore, changes: list[Change]) -> Datastore:
+    current = find_member(wanted, store)
+    others = tuple(member for member in store.members if member != current)
+    if wanted.state is MemberState.ABSENT:
+        return replace(store, members=others)
+    member = current or Member(0, "", (), learner=True)
+    learner = member.learner and Change.PROMOTE not in changes
+    return replace(
+        store, members=(*others, replace(member, peer_urls=wanted.peer_urls or member.peer_urls, learner=learner))
+    )
+
+
+def _describe(job: Job, wanted: WantedMember, store: Datastore) -> None:
+    member = find_member(wanted, store)
+    job.result.update(
+        datastore=report.datastore(store),
+        member=report.member(member) if member else None,
+        initial_cluster=initial_cluster(store, member, member.name or str(wanted)) if member else None,
+    )
+
+
+def _outline(store: Datastore) -> report.Data:
+    return {str(m): {"learner": m.learner, "peer_urls": list(m.peer_urls)} for m in sorted(store.members, key=str)}
+
+
+def _member_name(text: str) -> str:
+    if not text.strip() or any(character in text.strip() for character in ",= \t\n"):
+        raise KubeError(f"The member name {text!r} is not valid: it cannot be empty or hold a space, ',' or '='.")
+    return text.strip()

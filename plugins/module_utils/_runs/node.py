@@ -1,0 +1,46 @@
+"""The node module."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from .._plan.marks import parse_labels, parse_taints
+from .._plan.names import checked_name
+from .._plan.node import plan_node
+from .._plan.observed import Observed
+from .._plan.selectors import ROLES
+from .._plan.steps import Plan
+from .._plan.wanted import Removal, State, WantedNode
+from . import report
+from .converging import Target, converge
+from .job import Job
+
+
+def run(job: Job, params: Mapping[str, Any]) -> None:
+    wanted = WantedNode(
+        cluster=params["cluster"],
+        name=checked_name(params["name"], "node name"),
+        role=ROLES.get(params["role"]),
+        state=State(params["state"]),
+        labels=None if params["labels"] is None else parse_labels(params["labels"]),
+        taints=None if params["taints"] is None else parse_taints(params["taints"]),
+        wait=params["wait"],
+        removal=Removal(params["drain"], params["delete_local_data"], params["ignore_disruption_budgets"]),
+    )
+    with job.alone_with(wanted.cluster):
+        target = Target.named(job, wanted.cluster)
+        leaving = [wanted.name] if wanted.state is State.ABSENT else []
+
+        def observe() -> Observed:
+            return target.observe(patient=wanted.wait or not job.changed, leaving=lambda _record: leaving)
+
+        def planner(observed: Observed, first: bool) -> Plan:
+            now = wanted if first or wanted.state is not State.RESTARTED else replace(wanted, state=State.STARTED)
+            return plan_node(now, observed, target.distribution.traits)
+
+        observed = converge(target, observe, planner, wanted.removal, preflight=params["preflight"], wait=wanted.wait)
+    record = observed.record
+    known = record and record.has_node(wanted.name)
+    job.result["node"] = report.node(record.node(wanted.name), observed) if record and known else None

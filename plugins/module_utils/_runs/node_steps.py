@@ -1,0 +1,166 @@
+"""The steps by which nodes found, join and leave a cluster. Each checks again what its plan relied on."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import replace
+
+from .._distributions.base import Cluster
+from .._machines.deadline import attempt
+from .._plan.datastore import FEWEST_VOTERS_FOR_ROLLING, check_addition, check_downtime, check_removal
+from .._plan.errors import KubeError
+from .._plan.marks import CONTROL_PLANE_TAINT, Marks
+from .._plan.record import Node, Phase, Record
+from .._plan.sequences import check_local_data
+from .._plan.steps import Step
+from .._plan.wanted import Removal
+from .._services import nodes
+from .._services.coredns import CoreDns
+from .._services.kube import Kube
+from .records import Recorder
+
+_CLEAN_UP_SECONDS = 30
+_GLANCE_SECONDS = 3
+
+
+class NodeSteps:
+    def __init__(self, cluster: Cluster, recorder: Recorder, removal: Removal) -> None:
+        self._cluster = cluster
+        self._recorder = recorder
+        self._removal = removal
+        self._distribution, self._deadline = cluster.distribution, cluster.deadline
+        self._finished: set[str] = set()
+        self._cleared_to_leave: set[str] = set()
+        self._lock = threading.Lock()
+
+    def make_authority(self, name: str) -> None:
+        self._distribution.make_authority(self._cluster, self._node(name))
+
+    def found(self, name: str) -> None:
+        self._distribution.found(self._cluster, self._node(name))
+
+    def configure(self, name: str) -> None:
+        def add_host_records(kube: Kube) -> None:
+            # Only the engine knows what host-gateway stands for, and it has told the node.
+            table = self._cluster.machine(name).run(["cat", "/etc/hosts"], self._deadline).text
+            lines = [line.split() for line in table.splitlines()]
+            hosts = self._distribution.traits.host_names
+            ours = {host: tuple(sorted({words[0] for words in lines if host in words[1:]})) for host in hosts}
+            CoreDns(kube).edit(lambda config: config.with_records({**config.records, **ours}), self._deadline)
+
+        self._distribution.configure(self._cluster, self._node(name), add_host_records)
+
+    def finish(self, name: str) -> None:
+        self._distribution.finish(self._cluster, self._node(name))
+        with self._lock:
+            self._finished.add(name)
+            # All at once: a founder left over on its own would take itself for the first, and make a new authority.
+            if all(founder.name in self._finished for founder in self._cluster.record.in_phase(Phase.FOUNDING)):
+                self._recorder.save(_founded)
+
+    def join(self, name: str) -> None:
+        cluster, node = self._cluster, self._node(name)
+        if node.is_control_plane:
+            check_addition(cluster.etcd(avoid=name).settled(self._deadline, whole=True), name)
+        kube = cluster.api(avoid=name)
+        if kube.get(f"{nodes.NODES}/{name}", self._deadline):
+            self.remove_node(name)
+        try:
+            self._distribution.join(cluster, node)
+        except KubeError:
+            self._abandon(node)
+            raise
+
+        def restore(marks: Marks) -> Marks:
+            # Its taints came with it when it registered, so that no pod got there first.
+            claimed = replace(marks, our_taints=tuple(node.marks.taints), cordoned=node.marks.cordoned)
+            return claimed.wanting(node.marks.labels, node.marks.taints)
+
+        if node.marks != Marks():
+            nodes.mark_once_registered(kube, name, restore, self._deadline)
+        self._recorder.save(lambda record: record.with_node(name, phase=Phase.MEMBER))
+
+    def restart_service(self, name: str) -> None:
+        self._distribution.restart_service(self._cluster.machine(name), self._deadline)
+
+    def mark(self, step: Step) -> None:
+        kube, name = self._cluster.api(), str(step.node)
+        nodes.mark_once_registered(kube, name, lambda marks: marks.wanting(step.labels, step.taints), self._deadline)
+
+    def uncordon(self, name: str) -> None:
+        nodes.uncordon(self._cluster.api(), name, self._deadline)
+
+    def open_control_planes(self) -> None:
+        def untaint(marks: Marks) -> Marks:
+            if CONTROL_PLANE_TAINT in marks.our_taints:
+                return marks
+            return replace(marks, taints={key: v for key, v in marks.taints.items() if key != CONTROL_PLANE_TAINT})
+
+        kube = self._cluster.api()
+        for node in self._cluster.record.control_planes:
+            nodes.mark(kube, node.name, untaint, self._deadline)
+
+    def hand_over(self, name: str) -> None:
+        etcd = self._cluster.etcd()
+        store = etcd.observe(self._deadline)
+        member = store.member_of(self._node(name))
+        if member and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
+            check_downtime(store, member, "Stopping")
+        if member:
+            # Without it the others hold an election, which only takes longer.
+            attempt(lambda: etcd.hand_over(store, member, self._deadline))
+
+    def drain(self, name: str) -> None:
+        self._check_may_leave(name)
+        kube, service = self._cluster.api(), self._cluster.services([name]).get(name)
+        alive = service is not None and service.running
+        try:
+            nodes.drain(kube, name, self._deadline, ignore_budgets=self._removal.ignore_disruption_budgets, alive=alive)
+        except KubeError:
+            attempt(lambda: nodes.uncordon(kube, name, self._deadline.overtime(_CLEAN_UP_SECONDS)))
+            raise
+
+    def release(self, name: str) -> None:
+        self._check_may_leave(name)
+        self._recorder.save(lambda record: record.with_node(name, phase=Phase.LEAVING))
+
+    def remove_member(self, name: str) -> None:
+        node = self._node(name)
+        self._cluster.etcd().remove(lambda store: store.member_of(node), self._deadline)
+
+    def remove_node(self, name: str) -> None:
+        # A kubelet that is still running would register the Node again.
+        machine = self._cluster.machine(name)
+        if self._node(name).phase is Phase.LEAVING:
+            machine.stop(self._deadline, grace=0)
+        elif machine.status(self._deadline) == "running":
+            self._distribution.abandon_join(machine, self._deadline)
+        nodes.delete_node(self._cluster.api(avoid=name), name, self._deadline)
+
+    def _node(self, name: str) -> Node:
+        return self._cluster.record.node(name)
+
+    def _check_may_leave(self, name: str) -> None:
+        if name in self._cleared_to_leave:
+            return
+        check_local_data(name, nodes.local_volumes(self._cluster.api(), name, self._deadline), self._removal)
+        if self._node(name).is_control_plane:
+            store = self._cluster.etcd().settled(self._deadline)
+            member = store.member_of(self._node(name))
+            if member:
+                check_removal(store, member)
+        self._cleared_to_leave.add(name)
+
+    def _abandon(self, node: Node) -> None:
+        """A learner left behind would keep every later member out."""
+        machine, deadline = self._cluster.machine(node.name), self._deadline.overtime(_CLEAN_UP_SECONDS)
+        attempt(lambda: self._distribution.abandon_join(machine, deadline.within(_GLANCE_SECONDS)))
+        if node.is_control_plane:
+            etcd = self._cluster.etcd(avoid=node.name)
+            attempt(lambda: etcd.remove(lambda store: store.learner_of(node), deadline))
+
+
+def _founded(record: Record) -> Record:
+    for founder in record.in_phase(Phase.FOUNDING):
+        record = record.with_node(founder.name, phase=Phase.MEMBER)
+    return record

@@ -1,0 +1,141 @@
+"""Gathering what the preflight judges: images, limits, routes and ports where the engine runs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from .._distributions.base import Distribution
+from .._machines import survey
+from .._machines.containers import FORMAT_LABEL, image_reference, published_ports
+from .._machines.deadline import attempt, in_parallel
+from .._machines.engine import EngineError
+from .._machines.machine import Machine
+from .._plan import intent, preflight
+from .._plan.errors import Problem, RefusalError, warning
+from .._plan.observed import Observed
+from .._plan.ports import Port
+from .._plan.record import Record
+from .._plan.steps import Action, Plan
+from .discovery import labels_of, name_of
+from .job import Job
+
+_BUILDING = (Action.CREATE_NETWORK, Action.ATTACH, Action.CREATE_BALANCER, Action.CREATE)
+_SURVEY_SECONDS = 60
+
+
+def builds(plan: Plan) -> bool:
+    return any(step.action in _BUILDING for step in plan.steps)
+
+
+class Preflight:
+    """Without `judging` it only fetches images and finds what is free. Check mode starts no probe container."""
+
+    def __init__(self, job: Job, distribution: Distribution, *, judging: bool) -> None:
+        self._job = job
+        self._distribution = distribution
+        self._judging = judging
+        self._problems: list[Problem] = []
+        self._survey = survey.Survey()
+
+    def gather(self, plan: Plan, record: Record, observed: Observed) -> Observed:
+        """Returns the observation with what a better plan needs to know."""
+        job, engine = self._job, self._job.engine
+        if self._judging:
+            self._problems += preflight.engine_problems(engine.facts)
+        if plan.nodes_of(Action.CREATE_BALANCER):
+            self._fetch(record.balancer_image)
+        found = None
+        if plan.nodes_of(Action.CREATE) and self._fetch(record.image, node=True) and self._judging:
+            found = None if job.check_mode else self._probe(record)
+        if found is None and engine.facts.local:
+            found = attempt(lambda: survey.survey_here(job.deadline.within(_SURVEY_SECONDS)))
+        self._survey = found or self._survey
+        around = observed.surroundings
+        claims = (*around.ports, *self._sleeping_claims(), *((port, "") for port in self._survey.ports))
+        routes = {
+            subnet: device for subnet, device in self._survey.routes.items() if subnet not in around.engine_ranges
+        }
+        pinnable = observed.record is not None and not observed.record.pinned and self._takes_fixed_addresses(observed)
+        return replace(observed, surroundings=replace(around, ports=claims, routes=routes, pinnable=pinnable))
+
+    def judge(self, plan: Plan, observed: Observed) -> None:
+        record = plan.record
+        if self._judging and record:
+            host = self._survey.host
+            self._problems += preflight.clash_problems(plan, record, observed, host, self._distribution.traits)
+            created = [record.node(name) for name in plan.nodes_of(Action.CREATE)]
+            if created:
+                self._problems += preflight.host_problems(host, created)
+                self._problems += preflight.setting_problems(record, observed.engine)
+        if any(problem.severity == "error" for problem in self._problems):
+            raise RefusalError(*self._problems)
+        self._job.warnings += self._problems
+
+    def _fetch(self, name: str, *, node: bool = False) -> bool:
+        """Whether the image is there and fit."""
+        job, engine = self._job, self._job.engine
+        find = partial(engine.image, image_reference(name, engine.facts), job.deadline)
+        try:
+            image = find()
+            if image is None and job.check_mode:
+                job.note(Action.PULL_IMAGE.value, subject=name)
+            elif image is None:
+                with job.step(Action.PULL_IMAGE.value, subject=name, changes=False):
+                    engine.pull(name, job.deadline)
+                job.changed, image = True, find()
+        except EngineError as error:
+            remedy = "Check its name and the engine's access to the registry, or load it into the engine."
+            self._problems.append(Problem("image_missing", str(error), remedy, found="no image", needed=name))
+            return False
+        if image is None or not self._judging:
+            return image is not None
+        problems = self._distribution.image_problems(name, image) if node else []
+        found, needed = image.get("Architecture"), engine.facts.architecture
+        if found and found != needed:
+            message = f"{name} is built for {found}, and the engine runs on {needed}."
+            remedy = "Use an image for that processor."
+            # Emulation carries a balancer, but not a node.
+            severity = "error" if node else "warning"
+            problems.append(Problem("image_platform", message, remedy, None, severity, found, needed))
+        self._problems += problems
+        return not problems
+
+    def _probe(self, record: Record) -> survey.Survey | None:
+        deadline = self._job.deadline
+        settings = survey.host_probe_settings()
+        try:
+            with survey.probe(self._job.engine, record.name, record.image, deadline, HostConfig=settings) as machine:
+                problems = self._distribution.content_problems(record.image, machine, deadline)
+                self._problems += problems
+                if problems:
+                    return None
+                machine.start(deadline)
+                return survey.survey_through(machine, deadline)
+        except EngineError as error:
+            message = f"Limits could not be read where the engine runs. {error}"
+            self._problems.append(warning("not_surveyed", message, "Set preflight: false to go without."))
+            return None
+
+    def _sleeping_claims(self) -> list[tuple[Port, str]]:
+        """The ports that our stopped clusters need in order to come back."""
+        engine, deadline = self._job.engine, self._job.deadline
+        listed = engine.containers(deadline)
+        names = [name_of(entry) for entry in listed if FORMAT_LABEL in labels_of(entry) and entry["State"] != "running"]
+        inspected = in_parallel(lambda name: Machine(engine, name).inspect(deadline), names)
+        return [(port, name) for name, data in zip(names, inspected) if data for port in published_ports(data)]
+
+    def _takes_fixed_addresses(self, observed: Observed) -> bool:
+        """Some engines refuse them on a network whose subnet they chose, and nothing but trying shows that."""
+        job, record = self._job, observed.record
+        if job.check_mode or record is None:
+            return False
+        (address,) = intent.unused_addresses(record, 1, observed, self._distribution.traits)
+        endpoints = {"EndpointsConfig": {record.network: {"IPAMConfig": {"IPv4Address": address}}}}
+        settings = {"HostConfig": {"NetworkMode": record.network}, "NetworkingConfig": endpoints}
+        try:
+            with survey.probe(job.engine, record.name, record.image, job.deadline, **settings) as machine:
+                machine.start(job.deadline)
+        except EngineError:
+            return False
+        return True

@@ -1,0 +1,128 @@
+"""Waiting for a cluster's datastore and nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .._distributions.base import Cluster, CrashWatch
+from .._machines.containers import parse_container
+from .._machines.deadline import NotYetError, in_parallel
+from .._plan import adoption, healing
+from .._plan.datastore import Datastore
+from .._plan.errors import DeadlineError, KubeError, Problem, warning
+from .._plan.observed import Observed, Power
+from .._plan.record import Phase
+from .._services import kubeconfig
+from .._services.dns import Server
+from .._services.readiness import Readiness, Start
+from .access import credentials_of
+from .job import ReplanError
+from .observing import starts_of
+
+_LOOK_SECONDS = 20
+_DNS_SECONDS = 3
+_REACH_SECONDS = 30
+_FAR_REACH_SECONDS = 5
+
+
+def await_datastore(cluster: Cluster, names: Sequence[str], planned_on: Observed) -> None:
+    """Waits for quorum and the API, and for the members and API servers of these control planes."""
+    etcd, watch, deadline = cluster.etcd(), CrashWatch(cluster, names), cluster.deadline
+
+    def answers() -> None:
+        watch.check()
+        store = etcd.observe(deadline)
+        _check_for_surprises(cluster, store, planned_on)
+        if not store.quorum:
+            raise NotYetError(f"no quorum; {store.arithmetic() if store.members else etcd.silence}")
+        for name in names:
+            member = store.member_of(cluster.record.node(name))
+            if member is None or not member.healthy:
+                raise NotYetError(f"its member on {name} is down")
+        if store.alarms:
+            # An API server cannot finish starting while etcd takes no writes.
+            return
+        for name in names:
+            try:
+                cluster.distribution.kube(cluster.machine(name)).check_ready(deadline)
+            except KubeError as error:
+                raise NotYetError(f"on {name}, {error}") from error
+        cluster.find_api()
+
+    deadline.poll(answers, "etcd and the API", 1)
+
+
+def await_ready(cluster: Cluster, names: Sequence[str]) -> list[Problem]:
+    deadline, distribution, watch = cluster.deadline, cluster.distribution, CrashWatch(cluster, names)
+    expect = distribution.expectations(cluster.record, cluster.api(), deadline)
+    starts: dict[str, Start] = {}
+
+    def ready() -> None:
+        watch.check()
+        if not starts.keys() >= set(names) or not starts:
+            starts.update(_starts(cluster))
+        look = Readiness(cluster.find_api(), expect, starts, deadline.within(_LOOK_SECONDS))
+        for name in names:
+            reason = look.why_not_ready(name)
+            if reason:
+                raise NotYetError(f"{name} is not ready: {reason}")
+        reason = look.why_not_usable()
+        if reason:
+            raise NotYetError(reason)
+        servers = look.dns_addresses()
+        in_parallel(lambda name: _check_dns_from(cluster, name, servers), names)
+        if _starts(cluster) != starts:
+            starts.clear()
+            raise NotYetError("a node restarted meanwhile")
+        store = cluster.etcd().observe(deadline)
+        if not store.quorum or store.alarms:
+            raise NotYetError(f"etcd has the alarm {store.alarms[0]}" if store.alarms else "etcd has no quorum")
+
+    deadline.poll(ready, "the cluster to be usable", 1)
+    return _check_reachable(cluster)
+
+
+def _check_for_surprises(cluster: Cluster, store: Datastore, planned_on: Observed) -> None:
+    """A plan made while etcd was down could not know of these, and no wait would cure them."""
+    record, now = cluster.record, replace(planned_on, datastore=store)
+    if not record.pinned and not store.quorum and adoption.shifted(record, now) != adoption.shifted(record, planned_on):
+        raise ReplanError("etcd knows its members at addresses that they no longer have.")
+    if "NOSPACE" in store.alarms and "NOSPACE" not in planned_on.datastore.alarms:
+        raise ReplanError("etcd is over its space quota.")
+    for node in record.in_phase(Phase.MEMBER):
+        if healing.is_outcast(node, record, now) and not healing.is_outcast(node, record, planned_on):
+            raise ReplanError(f"{node.name} is no longer a member of etcd.")
+
+
+def _starts(cluster: Cluster) -> dict[str, Start]:
+    inspected = in_parallel(lambda node: cluster.machine(node.name).inspect(cluster.deadline), cluster.record.nodes)
+    containers = [parse_container(data, None) for data in inspected if data]
+    running = {container.name: container for container in containers if container.power is Power.STARTED}
+    return starts_of(running, cluster.services(list(running)))
+
+
+def _check_dns_from(cluster: Cluster, name: str, addresses: Sequence[str]) -> None:
+    """Running agents may not have set up the node's routes and Service rules yet. An answer shows that they have."""
+    lookup = cluster.distribution.lookup(cluster.machine(name))
+    for address in addresses:
+        try:
+            lookup(Server(address), ["kubernetes.default.svc.cluster.local"], cluster.deadline.within(_DNS_SECONDS))
+        except KubeError as error:
+            raise NotYetError(f"DNS at {address} does not answer {name}") from error
+
+
+def _check_reachable(cluster: Cluster) -> list[Problem]:
+    facts, credentials = cluster.engine.facts, credentials_of(cluster)
+    url = cluster.record.api_url(facts.host)
+    deadline = cluster.deadline.within(_REACH_SECONDS if facts.local else _FAR_REACH_SECONDS)
+    try:
+        deadline.poll(lambda: kubeconfig.check_reachable(url, credentials, deadline), f"the API at {url}", 0.25)
+    except DeadlineError as error:
+        if facts.local:
+            raise
+        message = f"The cluster works, but not from this machine. {error}"
+        return [
+            warning("api_unreachable", message, "Create it with an api_address that you can reach, or use a tunnel.")
+        ]
+    return []

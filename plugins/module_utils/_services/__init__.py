@@ -1,0 +1,1 @@
+"""Clients for what runs in and around a cluster: etcd, the Kubernetes API, CoreDNS, the balancer."""

@@ -1,0 +1,75 @@
+"""The HAProxy container in front of a cluster. It needs nothing of its image but `haproxy` on the PATH."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from .._machines.containers import container_body, image_reference
+from .._machines.deadline import Deadline, attempt
+from .._machines.machine import Machine
+from .._plan import layout
+from .._plan.ports import API_PORT
+from .._plan.record import Record
+
+IMAGE = "docker.io/library/haproxy:3.0-alpine"
+FOLDER = "/usr/local/etc/haproxy"
+_LAYOUT_FILE = "evenkeel-layout"
+
+# Watches and `kubectl exec` stay silent for long; a dead backend must cost a retry, not a failed request.
+_PREAMBLE = """\
+global
+  maxconn 4000
+  hard-stop-after 1h
+defaults
+  mode tcp
+  retries 3
+  option redispatch 1
+  timeout connect 2s
+  timeout check 5s
+  timeout client 1h
+  timeout server 1h
+  default-server inter 1s fastinter 500ms downinter 250ms rise 1 fall 3
+"""
+
+
+def render(record: Record, health_path: str) -> str:
+    lines = []
+    for port, addresses in sorted(layout.backends(record).items()):
+        lines += [f"listen port-{port}", f"  bind :{port}"]
+        check = "check"
+        if port == API_PORT:
+            lines.append(f"  option httpchk GET {health_path}")
+            check = "check check-ssl verify none"
+        lines += [f"  server {address} {address}:{port} {check}" for address in addresses]
+    return _PREAMBLE + "".join(f"{line}\n" for line in lines)
+
+
+def create(machine: Machine, record: Record, labels: Mapping[str, str], health_path: str, deadline: Deadline) -> None:
+    body = container_body(record, machine.name, record.balancer_address, layout.published(record))
+    body["Labels"].update(labels)
+    body.update(
+        Image=image_reference(record.balancer_image, machine.engine.facts),
+        Entrypoint=["haproxy"],
+        Cmd=["-W", "-db", "-f", f"{FOLDER}/haproxy.cfg"],
+        # Root, to bind ports below 1024; and a stop that does not wait for clients to leave.
+        User="0",
+        StopSignal="SIGTERM",
+    )
+    machine.create(body, deadline)
+    files = {"haproxy.cfg": render(record, health_path).encode(), _LAYOUT_FILE: layout.fingerprint(record).encode()}
+    machine.put(FOLDER, files, deadline)
+
+
+def configure(machine: Machine, record: Record, health_path: str, deadline: Deadline) -> None:
+    machine.put(FOLDER, {"haproxy.cfg": render(record, health_path).encode()}, deadline)
+    if machine.status(deadline) == "running":
+        # Not the engine's own kill, after which Docker would count the container as stopped by hand.
+        signalled = attempt(lambda: machine.execute(["kill", "-USR2", "1"], deadline))
+        if signalled is None or signalled.status:
+            machine.stop(deadline)
+            machine.start(deadline)
+    machine.put(FOLDER, {_LAYOUT_FILE: layout.fingerprint(record).encode()}, deadline)
+
+
+def loaded_layout(machine: Machine, deadline: Deadline) -> str:
+    return (machine.read(f"{FOLDER}/{_LAYOUT_FILE}", deadline) or b"").decode()

@@ -1,0 +1,153 @@
+"""Whether nodes and a cluster are usable.
+
+After a restart the API still says what was true before it. So each piece of evidence must be newer than the
+start of the node it is about, going by that node's own clock.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .._machines.deadline import Deadline, in_parallel
+from .._machines.engine import parse_time
+from .._plan.observed import Api, KubeNode
+from .._plan.traits import Role
+from .kube import SYSTEM, SYSTEM_APPS, Kube, Object
+from .nodes import NODES, marks_of
+
+_PATHS = {
+    "nodes": NODES,
+    "leases": "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases",
+    "pods": f"{SYSTEM}/pods?labelSelector=k8s-app",
+    "endpoints": "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices"
+    "?labelSelector=kubernetes.io/service-name%3Dkube-dns",
+    "account": "/api/v1/namespaces/default/serviceaccounts/default",
+}
+_STARTUP_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", "node.cloudprovider.")
+_CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """What the user's choices leave for us to wait for."""
+
+    network: bool = True
+    dns: bool = True
+    # The k8s-app labels of the pods that a node needs before its other pods can reach anything.
+    agents: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Start:
+    machine: float
+    service: float
+
+
+class Readiness:
+    """One look at the API. It reads only what the questions asked of it need, to keep polling cheap."""
+
+    def __init__(
+        self, kube: Kube, expect: Expectations, starts: Mapping[str, Start] | None, deadline: Deadline
+    ) -> None:
+        self._kube = kube
+        self._expect = expect
+        # Of the running nodes; None for a cluster whose machines we cannot see.
+        self._starts = starts
+        self._deadline = deadline
+        self._read: dict[str, Object] = {}
+
+    def summary(self) -> Api:
+        in_parallel(self._get, _PATHS)
+        nodes = {name: self._describe(node) for name, node in self._named("nodes").items()}
+        return Api(nodes, self.why_not_usable())
+
+    def why_not_ready(self, name: str) -> str:
+        node = self._named("nodes").get(name)
+        if node is None:
+            return "its Node has not registered"
+        ready: Object = next((c for c in node["status"].get("conditions", ()) if c["type"] == "Ready"), {})
+        lacks_network = "NetworkPluginNotReady" in ready.get("message", "")
+        if ready.get("status") != "True" and (self._expect.network or not lacks_network):
+            return f"its Node is not Ready ({ready.get('message', 'no status yet').rstrip('.')})"
+        if self._starts is None:
+            return ""
+        if name not in self._starts:
+            return "it is not running"
+        renewed = self._named("leases").get(name, {}).get("spec", {}).get("renewTime")
+        if not renewed or parse_time(renewed) < self._starts[name].service:
+            return "its kubelet has not renewed its Lease since it started"
+        return self._why_no_pods(node) if self._expect.network else ""
+
+    def why_not_usable(self) -> str:
+        if self._expect.network and self._expect.dns:
+            endpoints = self._dns_endpoints()
+            if not endpoints and not self._dns_is_switched_off():
+                return "DNS has no ready endpoint"
+            if self._starts is not None and not all(map(self._is_current, endpoints)):
+                return "DNS still has an endpoint from before a restart"
+        return "" if self._get("account") else "the default ServiceAccount does not exist"
+
+    def dns_addresses(self) -> list[str]:
+        """Where every node must get an answer: the Service, and each pod behind it."""
+        if not self._dns_endpoints():
+            return []
+        service = self._kube.once("GET", f"{SYSTEM}/services/kube-dns", self._deadline)
+        pods = [endpoint["addresses"][0] for endpoint in self._dns_endpoints()]
+        return [*([service["spec"]["clusterIP"]] if service else []), *pods]
+
+    def _dns_endpoints(self) -> list[Object]:
+        listed = [
+            endpoint for part in self._get("endpoints").get("items") or () for endpoint in part.get("endpoints") or ()
+        ]
+        ready = [endpoint for endpoint in listed if endpoint["conditions"].get("ready")]
+        return [endpoint for endpoint in ready if self._starts is None or endpoint.get("nodeName") in self._starts]
+
+    def _dns_is_switched_off(self) -> bool:
+        deployment = self._kube.once("GET", f"{SYSTEM_APPS}/deployments/coredns", self._deadline)
+        return deployment is not None and deployment["spec"]["replicas"] == 0
+
+    def _why_no_pods(self, node: Object) -> str:
+        name = node["metadata"]["name"]
+        for taint in node["spec"].get("taints", ()):
+            if taint["key"].startswith(_STARTUP_TAINTS):
+                return f"it still has the taint {taint['key']}"
+        for agent in self._expect.agents:
+            pods = [pod for pod in self._named("pods").values() if pod["metadata"]["labels"]["k8s-app"] == agent]
+            # No such pod anywhere means that the user took it out.
+            if pods and not any(pod["spec"].get("nodeName") == name and self._runs_now(pod) for pod in pods):
+                return f"its {agent} pod is not running"
+        return ""
+
+    def _is_current(self, endpoint: Object) -> bool:
+        pod = self._named("pods").get(endpoint.get("targetRef", {}).get("name"))
+        addresses = {entry["ip"] for entry in pod["status"].get("podIPs", ())} if pod else set()
+        return pod is not None and self._runs_now(pod) and not addresses.isdisjoint(endpoint["addresses"])
+
+    def _runs_now(self, pod: Object) -> bool:
+        start = (self._starts or {}).get(pod["spec"].get("nodeName"))
+        statuses = pod["status"].get("containerStatuses", ())
+        times = [
+            status["state"].get("running", {}).get("startedAt") if status["ready"] else None for status in statuses
+        ]
+        return start is not None and bool(times) and all(time and parse_time(time) >= start.machine for time in times)
+
+    def _describe(self, node: Object) -> KubeNode:
+        name, status, marks = node["metadata"]["name"], node["status"], marks_of(node)
+        return KubeNode(
+            name=name,
+            role=Role.CONTROL_PLANE if any(label in marks.labels for label in _CONTROL_PLANE_LABELS) else Role.WORKER,
+            address=next((a["address"] for a in status.get("addresses", ()) if a["type"] == "InternalIP"), ""),
+            version=status.get("nodeInfo", {}).get("kubeletVersion", ""),
+            not_ready=self.why_not_ready(name),
+            marks=marks,
+        )
+
+    def _get(self, what: str) -> Object:
+        if what not in self._read:
+            self._read[what] = self._kube.once("GET", _PATHS[what], self._deadline) or {}
+        return self._read[what]
+
+    def _named(self, what: str) -> dict[Any, Object]:
+        return {item["metadata"]["name"]: item for item in self._get(what).get("items") or ()}

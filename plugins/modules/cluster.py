@@ -1,0 +1,200 @@
+#!/usr/bin/python
+# Copyright: The evenkeel.kube maintainers
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: cluster
+short_description: Create, start, stop, heal, scale and remove a Kubernetes cluster in containers
+description:
+  - Manages a kind cluster through the API of Docker or Podman. It needs no C(kind) program, and also manages
+    clusters which that program made.
+  - An option that is left out leaves an existing cluster as it is. A change that would need a rebuild is refused.
+requirements: [docker, PyYAML]
+options:
+  name:
+    description: Name of the cluster, of lower-case letters, digits and C(-).
+    type: str
+    required: true
+  distribution:
+    description: Defaults to that of the existing cluster, else V(kind).
+    type: str
+    choices: [kind]
+  state:
+    description:
+      - V(started) creates the cluster if need be, and brings back whatever is down.
+      - V(present) does the same, but leaves a stopped cluster stopped.
+      - V(restarted) always changes. With three or more healthy voters it restarts control planes one at a time.
+      - V(absent) removes the cluster with all its data.
+    type: str
+    choices: [started, present, stopped, restarted, absent]
+    default: started
+  control_planes:
+    description: Number of control planes, from 1 to 9. A new cluster gets 1. Nodes added by name do not count.
+    type: int
+    aliases: [servers]
+  workers:
+    description: Number of workers. A new cluster gets none, and then runs pods on its control planes.
+    type: int
+    aliases: [agents]
+  version:
+    description: Kubernetes version in quotes, such as V("1.34") or V("1.34.0"). Selects an official image by digest.
+    type: str
+  image:
+    description: Node image. Defaults to E(EVENKEEL_KIND_IMAGE), else the official image of O(version).
+    type: str
+  balancer_image:
+    description: HAProxy image. Defaults to E(EVENKEEL_BALANCER_IMAGE), else the official one.
+    type: str
+  subnet:
+    description: IPv4 range of the cluster's network. Defaults to a free one. Fixed at creation.
+    type: str
+  api_address:
+    description: Address of the engine's host on which the API listens. Defaults to loopback. Fixed at creation.
+    type: str
+  api_port:
+    description: Port on which the API listens. Defaults to a free one. Fixed at creation.
+    type: int
+  tls_sans:
+    description: More names and addresses for the API's certificate.
+    type: list
+    elements: str
+  ports:
+    description:
+      - Ports to publish, on loopback unless an address is given. Each is C("[ADDRESS:]HOST_PORT:PORT[/PROTOCOL]"), or
+        a mapping with C(host_port), C(container_port), C(protocol), C(address) and C(node).
+      - C(node) is V(all), V(control_plane), V(worker) or a node's name.
+      - TCP ports go through the balancer and can change. UDP, SCTP and ports for one node are fixed with that node.
+    type: list
+    elements: raw
+  mounts:
+    description:
+      - Paths of the engine's host, or volumes, to mount. Each is C("SOURCE:TARGET[:OPTIONS]"), or a mapping with
+        C(source), C(target), C(read_only), C(options) and C(node). Fixed on existing nodes.
+    type: list
+    elements: raw
+  env:
+    description:
+      - Environment of the nodes. Fixed at creation, and kept out of results.
+      - E(HTTP_PROXY), E(HTTPS_PROXY) and E(NO_PROXY) default to the task's own.
+    type: dict
+  kubeconfig:
+    description:
+      - Where to write the kubeconfig. Defaults to where it already is, else C(~/.kube/evenkeel/NAME.yaml).
+    type: path
+  merge_kubeconfig:
+    description:
+      - Allow O(kubeconfig) to hold other clusters. Without O(kubeconfig), also put the cluster into the file that
+        kubectl reads. Every other entry is kept.
+    type: bool
+    default: false
+  recover:
+    description:
+      - If etcd has lost its majority for good, rebuild it from its most advanced member, after copying the data aside.
+      - Also rebuilds containers around volumes that outlived them. It does nothing to a cluster that can start.
+    type: bool
+    default: false
+version_added: 0.1.0
+author: The evenkeel.kube maintainers (!UNKNOWN)
+extends_documentation_fragment:
+  - evenkeel.kube.shared
+  - evenkeel.kube.shared.node_changes
+"""
+
+EXAMPLES = r"""
+- name: Keep a cluster running
+  evenkeel.kube.cluster:
+    name: demo
+    control_planes: 3
+    workers: 2
+    ports: ["8080:30080"]
+  register: demo
+
+- name: Stop it and keep its data
+  evenkeel.kube.cluster:
+    name: demo
+    state: stopped
+"""
+
+RETURN = r"""
+cluster:
+  description: The cluster afterwards. In check mode, as it is now.
+  returned: success
+  type: dict
+  sample:
+    name: demo
+    distribution: kind
+    state: started
+    healthy: true
+    engine: unix:///var/run/docker.sock
+    api_url: https://127.0.0.1:21233
+    kubeconfig: /home/me/.kube/evenkeel/demo.yaml
+    image: kindest/node:v1.34.0
+    network: evenkeel-demo
+    subnet: 172.30.0.0/24
+    ports: ["127.0.0.1:8080:30080/tcp"]
+    nodes:
+      - name: demo-control-plane
+        role: control_plane
+        address: 172.30.0.10
+        state: started
+        ready: true
+        version: v1.34.0
+    datastore:
+      type: etcd
+      quorum: true
+      members:
+        - id: 8e9e05c52164694d
+          name: demo-control-plane
+          learner: false
+          leader: true
+          healthy: true
+          started: true
+          peer_urls: ["https://172.30.0.10:2380"]
+steps:
+  description: The steps taken, also on failure, or those planned in check mode.
+  returned: always
+  type: list
+  elements: dict
+  sample: [{action: join, node: demo-worker, seconds: 4.1}]
+problems:
+  description: What is wrong, each with C(code), C(severity), C(node), C(message), C(remedy), C(found) and C(needed).
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from ..module_utils._ansible.running import NODE_CHANGES, STATE, run_module
+from ..module_utils._runs.cluster import run
+
+
+def main() -> None:
+    run_module(
+        run,
+        {
+            "name": {"type": "str", "required": True},
+            "distribution": {"type": "str", "choices": ["kind"]},
+            "state": STATE,
+            "control_planes": {"type": "int", "aliases": ["servers"]},
+            "workers": {"type": "int", "aliases": ["agents"]},
+            "version": {"type": "str"},
+            "image": {"type": "str"},
+            "balancer_image": {"type": "str"},
+            "subnet": {"type": "str"},
+            "api_address": {"type": "str"},
+            "api_port": {"type": "int"},
+            "tls_sans": {"type": "list", "elements": "str"},
+            "ports": {"type": "list", "elements": "raw"},
+            "mounts": {"type": "list", "elements": "raw"},
+            "env": {"type": "dict", "no_log": True},
+            "kubeconfig": {"type": "path"},
+            "merge_kubeconfig": {"type": "bool", "default": False},
+            "recover": {"type": "bool", "default": False},
+            **NODE_CHANGES,
+        },
+    )
+
+
+if __name__ == "__main__":
+    main()
