@@ -43,9 +43,9 @@ class _Appetite:
     usual: tuple[int, int]
 
 
-# The least inotify figures are counted on nodes that run only the system's pods; the usual ones fit public reports.
-_INOTIFY = _Appetite((22, 14), (36, 24))
-_MEMORY_MIB = _Appetite((400, 100), (1024, 300))
+# The least figures lie just below what nodes that run only the system's pods take; the usual ones fit public reports.
+_INOTIFY = _Appetite((18, 11), (36, 24))
+_MEMORY_MIB = _Appetite((300, 70), (1024, 300))
 _DISK_MIB = _Appetite((500, 200), (2500, 1500))
 
 
