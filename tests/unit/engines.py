@@ -1,0 +1,66 @@
+"""A stand-in for a container engine: canned replies on a socket of its own."""
+
+from __future__ import annotations
+
+import json
+import re
+import tempfile
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingUnixStreamServer
+
+# Replies that never end: before the headers, and after them.
+SILENCE, STALL = object(), object()
+DOCKER = {"Version": "27.3.1", "ApiVersion": "1.47", "Components": [{"Name": "Engine"}]}
+PODMAN = {"Version": "5.2.2", "ApiVersion": "1.41", "Components": [{"Name": "Podman Engine"}]}
+INFO = {
+    "Architecture": "x86_64",
+    "CgroupDriver": "systemd",
+    "CgroupVersion": "2",
+    "CPUShares": True,
+    "Driver": "overlay2",
+    "MemoryLimit": True,
+    "PidsLimit": True,
+    "SystemTime": "2026-01-02T03:04:05.123456789Z",
+}
+EMPTY = {"GET /containers/json": [], "GET /networks": [], "GET /volumes": {"Volumes": None}}
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def answer(self):
+        call = f"{self.command} {re.sub(r'^/v[0-9.]+/', '/', self.path.partition('?')[0])}"
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.calls.append((call, body))
+        reply = self.server.replies.get(call, (404, {"message": "no such thing"}))
+        if reply is STALL:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        if reply in (SILENCE, STALL):
+            self.server.hanging.set()
+            self.server.closing.wait()
+            self.close_connection = True
+            return
+        status, content = reply if isinstance(reply, tuple) else (200, reply)
+        data = json.dumps(content).encode()
+        self.wfile.write(f"HTTP/1.1 {status} -\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data)
+
+    do_GET = do_POST = do_PUT = do_DELETE = answer  # noqa: N815 - the names that the base class looks for
+
+
+@contextmanager
+def serving(replies=(), version=DOCKER, **info):
+    """`replies` maps "METHOD /path" to JSON, (status, JSON), SILENCE or STALL. Anything else is not found."""
+    # Not tmp_path, which can be longer than a socket's path may be.
+    with tempfile.TemporaryDirectory() as folder, ThreadingUnixStreamServer(f"{folder}/s", Handler) as server:
+        server.daemon_threads = True
+        server.url, server.calls = f"unix://{folder}/s", []
+        server.hanging, server.closing = threading.Event(), threading.Event()
+        server.replies = {"GET /version": version, "GET /info": {**INFO, **info}, **EMPTY, **dict(replies)}
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.closing.set()
+            server.shutdown()

@@ -1,0 +1,222 @@
+"""Host records in Corefiles as people save them."""
+
+from __future__ import annotations
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.corefile import parse_corefile
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import KubeError, RefusalError
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.hosts import DnsConfig, parse_hosts, wanted_records
+
+KUBEADM = """\
+.:53 {
+    errors
+    health {
+       lameduck 5s
+    }
+    kubernetes cluster.local in-addr.arpa ip6.arpa {
+       pods insecure
+       fallthrough in-addr.arpa ip6.arpa
+    }
+    forward . /etc/resolv.conf {
+       max_concurrent 1000
+    }
+    reload
+}
+"""
+OLD_K3S = """\
+.:53 {
+    kubernetes cluster.local in-addr.arpa ip6.arpa {
+      pods insecure
+    }
+    hosts /etc/coredns/NodeHosts {
+      ttl 60
+      reload 15s
+      fallthrough
+    }
+    forward . /etc/resolv.conf
+}
+import /etc/coredns/custom/*.server
+"""
+K3S = OLD_K3S.replace("    forward", "    import /etc/coredns/custom/*.override\n    forward")
+SAVED = {
+    "plain": KUBEADM,
+    "crlf": KUBEADM.replace("\n", "\r\n"),
+    "bom and comment": "\ufeff# ours {\n" + KUBEADM,
+    "comments": '# old.test {\n# say "hi\n' + KUBEADM.replace(".:53 {", ".:53 { # all }"),
+    "tabs, no last newline": KUBEADM.replace("    ", "\t").rstrip(),
+    "quoted domain": KUBEADM.replace("cluster.local", '"cluster.local"'),
+    "no port": KUBEADM.replace(".:53", "."),
+    "scheme, two keys": KUBEADM.replace(".:53", "other.test, dns://.:53"),
+    "another port first": ".:5353 {\n  whoami\n}\ntls://.:853 {\n  whoami\n}\n" + KUBEADM,
+    "hosts block": KUBEADM.replace("    errors", "    hosts {\n      192.0.2.9 theirs.test\n      fallthrough\n    }"),
+    "braces in text": KUBEADM.replace("errors", 'log . "{remote} } {name}"\n    cache {$TTL}'),
+}
+DB = {"db.corp.test": ("192.0.2.1",)}
+RULES = """\
+# BEGIN evenkeel.kube hosts
+template IN A db.corp.test {
+  match ^db[.]corp[.]test[.]$
+  answer "db.corp.test. 30 IN A 192.0.2.1"
+  fallthrough
+}
+template IN AAAA db.corp.test {
+  match ^db[.]corp[.]test[.]$
+  fallthrough
+}
+# END evenkeel.kube hosts
+"""
+
+
+def refusal_code(call, *arguments):
+    with pytest.raises(RefusalError) as caught:
+        call(*arguments)
+    return caught.value.problems[0].code
+
+
+def test_a_record_is_an_exact_match_at_the_top_of_the_block():
+    indented = "".join(f"    {line}\n" for line in RULES.splitlines())
+    assert DnsConfig(KUBEADM).with_records(DB) == DnsConfig(KUBEADM.replace(".:53 {\n", f".:53 {{\n{indented}"))
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_a_record_lands_beside_the_cluster_and_leaves_without_a_trace(text):
+    added = DnsConfig(text).with_records(DB)
+    parsed = parse_corefile(added.corefile)
+    block = parsed.serving("db.corp.test")
+    assert [block.has(word) for word in ("template", "kubernetes", "reload")] == [True] * 3
+    assert parsed.cluster_domains == {"cluster.local"}
+    assert added.records == DB
+    assert added.with_records(DB) == added
+    assert added.with_records({}) == DnsConfig(text)
+
+
+def test_records_survive_an_editor_that_changes_line_ends():
+    edited = DnsConfig(DnsConfig(KUBEADM).with_records(DB).corefile.replace("\n", "\r\n"))
+    assert edited.records == DB
+    assert edited.with_records({}).corefile == SAVED["crlf"]
+
+
+def test_a_record_goes_to_the_block_that_gets_its_queries():
+    text = KUBEADM + "Corp.Test.:53 {\n  forward . 192.0.2.53\n}\n"
+    added = DnsConfig(text).with_records({**DB, "xcorp.test": ("2001:db8::1",)})
+    root, corp = parse_corefile(added.corefile).blocks
+    assert root.arguments("template") == ["IN", "A", "xcorp.test", "IN", "AAAA", "xcorp.test"]
+    assert corp.arguments("template") == ["IN", "A", "db.corp.test", "IN", "AAAA", "db.corp.test"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [K3S, K3S.replace("\n", "\r\n")],
+    ids=["k3s", "crlf"],
+)
+def test_a_corefile_that_imports_overrides_is_never_written(text):
+    before = DnsConfig(text, {"theirs.override": "log\n"})
+    added = before.with_records(DB)
+    assert added == DnsConfig(text, {"theirs.override": "log\n", "evenkeel.override": RULES})
+    assert added.with_records({}) == before
+
+
+@pytest.mark.parametrize(
+    ("forwards", "upstream"),
+    [
+        ("forward . 192.0.2.53 192.0.2.54", "192.0.2.53 192.0.2.54"),
+        ("errors", "/etc/resolv.conf"),
+    ],
+)
+def test_a_block_of_our_own_sends_the_names_children_where_they_went_before(forwards, upstream):
+    text = OLD_K3S.replace("forward . /etc/resolv.conf", forwards)
+    added = DnsConfig(text).with_records(DB)
+    (block,) = parse_corefile(added.custom["evenkeel.server"]).blocks
+    assert (added.corefile, added.records) == (text, DB)
+    assert (block.keys, " ".join(block.arguments("forward"))) == (("db.corp.test:53",), f". {upstream}")
+
+
+@pytest.mark.parametrize("zone", ["corp.test:53", "db.corp.test"])
+def test_a_name_that_somebody_elses_custom_block_serves_is_refused(zone):
+    config = DnsConfig(K3S, {"theirs.server": f"{zone} {{\n  forward . 192.0.2.53\n}}\n"})
+    config.check_names(["db.other.test"])
+    assert refusal_code(config.check_names, DB) == "zone_taken"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        KUBEADM.replace("cluster.local", "K8s.Corp.Test."),
+        "k8s.corp.test {\n  kubernetes\n}\n",
+    ],
+    ids=["argument", "zone"],
+)
+def test_the_live_cluster_domain_is_protected(text):
+    config = DnsConfig(text)
+    config.check_names(["db.corp.test", "web.default.svc.cluster.local", "registry.k8s.corp.test"])
+    for name in ("web.default.svc.k8s.corp.test", "1-2-3-4.default.pod.k8s.corp.test", "k8s.corp.test"):
+        assert refusal_code(config.check_names, [name]) == "shadows_cluster"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        KUBEADM[:-2],
+        KUBEADM + "}\n",
+        ".:53 { errors }\n",
+        "other.test {\n}\n",
+        KUBEADM.replace("errors", "# BEGIN evenkeel.kube hosts"),
+        KUBEADM.replace("errors", "# END evenkeel.kube hosts"),
+    ],
+)
+def test_a_corefile_that_cannot_be_edited_safely_is_refused(text):
+    assert refusal_code(DnsConfig(text).with_records, DB) == "bad_corefile"
+
+
+@given(
+    st.dictionaries(
+        st.from_regex(r"[a-z_][a-z0-9]{0,5}(\.[a-z]{1,4}){0,2}", fullmatch=True),
+        st.lists(st.ip_addresses().map(str), min_size=1, max_size=3),
+        max_size=4,
+    ),
+    st.sampled_from([KUBEADM, OLD_K3S, K3S]),
+)
+def test_what_is_written_is_read_back(hosts, text):
+    records = parse_hosts(hosts, need_addresses=True)
+    assert DnsConfig(text).with_records(records).records == records
+
+
+def test_names_in_any_case_and_with_a_trailing_dot():
+    typed = {" DB.Corp.Test. ": ["2001:DB8:0::1", "192.0.2.1 ", "192.0.2.1"], "_x.test": "192.0.2.2"}
+    expected = {"db.corp.test": ("192.0.2.1", "2001:db8::1"), "_x.test": ("192.0.2.2",)}
+    assert parse_hosts(typed, need_addresses=True) == expected
+    assert parse_hosts({"DB.test": None}, need_addresses=False) == {"db.test": ()}
+
+
+@pytest.mark.parametrize(
+    ("hosts", "reason"),
+    [
+        ({"192.0.2.1": "db.test"}, "not a host name"),
+        ({"*.test": "192.0.2.1"}, "not a host name"),
+        ({"a.test {\n}": "192.0.2.1"}, "not a host name"),
+        ({"a.test": []}, "has no address"),
+        ({"a.test": None}, "has no address"),
+        ({"a.test": '192.0.2.1"'}, "not an IP address"),
+        ({"a.test": "192.0.2.1", "A.test.": "192.0.2.2"}, "given twice"),
+    ],
+)
+def test_bad_hosts(hosts, reason):
+    with pytest.raises(KubeError, match=reason):
+        parse_hosts(hosts, need_addresses=True)
+
+
+@pytest.mark.parametrize(
+    ("present", "exclusive", "expected"),
+    [
+        (True, False, {"host": "1", "other": "2", "db": "4"}),
+        (True, True, {"host": "1", "db": "4"}),
+        (False, True, {"host": "1", "other": "2"}),
+    ],
+)
+def test_exclusive_spares_the_hosts_own_name(present, exclusive, expected):
+    current = {"host": "1", "other": "2", "db": "3"}
+    assert wanted_records(current, {"db": "4"}, present=present, exclusive=exclusive, keep=["host"]) == expected

@@ -1,0 +1,170 @@
+"""Kubeconfig files as people save them."""
+
+from __future__ import annotations
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+
+from ansible_collections.evenkeel.kube.plugins.module_utils._machines.deadline import Deadline
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import DeadlineError, RefusalError
+from ansible_collections.evenkeel.kube.plugins.module_utils._services import kubeconfig
+
+WORK = (Path(__file__).parent / "data/kubeconfig.yaml").read_text(encoding="utf-8")
+DEMO = kubeconfig.Identity("kind-demo", "kind-demo", "unix:///engine.sock", "https://127.0.0.1:20001")
+KEYS = kubeconfig.Credentials("Q0E=", {"client-certificate-data": "Q0VSVA==", "client-key-data": "S0VZ"})
+SAVED = {
+    "plain": WORK.encode(),
+    "crlf": WORK.replace("\n", "\r\n").encode(),
+    "bom": WORK.encode("utf-8-sig"),
+    "powershell": WORK.replace("\n", "\r\n").encode("utf-16"),
+    "comments and markers": f"# mine\n---\n{WORK}---\n".encode(),
+    "anchors": WORK.replace("  name: work", "  name: &w work", 1).replace("context: work", "context: *w").encode(),
+    "merge key": WORK.replace("    cluster: work", "    <<: {cluster: work, namespace: other}").encode(),
+    "json": json.dumps(yaml.safe_load(WORK), indent=2).encode(),
+}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "config"
+
+
+def write(path, identity=DEMO, *, merge=True, seconds=10):
+    kubeconfig.check_writable(str(path), identity, None, merge=merge)
+    kubeconfig.write(str(path), identity, KEYS, Deadline(seconds))
+
+
+def remove(path):
+    kubeconfig.remove(str(path), DEMO, Deadline(10))
+
+
+def load(path):
+    return yaml.safe_load(path.read_bytes())
+
+
+def test_a_private_file_comes_and_goes(tmp_path):
+    path = Path(kubeconfig.private_path("demo"))
+    write(path, merge=False)
+    assert path == tmp_path / ".kube/evenkeel/demo.yaml"
+    assert (path.stat().st_mode & 0o777, path.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+    cluster = {
+        "server": "https://127.0.0.1:20001",
+        "certificate-authority-data": "Q0E=",
+        "extensions": [{"name": "evenkeel.kube", "extension": {"engine": "unix:///engine.sock"}}],
+    }
+    assert load(path) == {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "kind-demo", "cluster": cluster}],
+        "users": [{"name": "kind-demo", "user": KEYS.user}],
+        "contexts": [{"name": "kind-demo", "context": {"cluster": "kind-demo", "user": "kind-demo"}}],
+        "current-context": "kind-demo",
+    }
+    remove(path)
+    assert list(path.parent.iterdir()) == []
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_merging_and_removing_keep_everything_else(path, content):
+    path.write_bytes(content)
+    assert not kubeconfig.holds(str(path), DEMO)
+    write(path)
+    assert kubeconfig.holds(str(path), DEMO)
+    assert kubeconfig.is_current(str(path), DEMO, KEYS)
+    remove(path)
+    assert load(path) == {**yaml.safe_load(WORK), "current-context": ""}
+
+
+@pytest.mark.parametrize(
+    "content", ["", "\n# nothing yet\n", "apiVersion: v1\nkind: Config\nclusters: null\nusers:\ncontexts: []\n"]
+)
+def test_an_empty_file_is_free(path, content):
+    path.write_text(content)
+    write(path, merge=False)
+    assert [entry["name"] for entry in load(path)["clusters"]] == ["kind-demo"]
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (WORK.replace("not-a-real-token", "not-a-real-token: ["), "not valid YAML at line 19"),
+        (f"{WORK}---\n{WORK}", "holds 2 YAML documents"),
+        ("kind: Pod\n", "not a kubeconfig"),
+        ("clusters: {a: b}\n", "not a kubeconfig"),
+    ],
+    ids=lambda text: text[-24:],
+)
+def test_a_file_that_is_not_understood_is_neither_touched_nor_quoted(path, content, reason):
+    path.write_text(content, encoding="utf-8")
+    with pytest.raises(RefusalError, match=reason) as caught:
+        write(path)
+    assert "not-a-real-token" not in str(caught.value)
+    assert path.read_text(encoding="utf-8") == content
+
+
+def test_another_clusters_file_needs_merge(path):
+    path.write_bytes(SAVED["plain"])
+    with pytest.raises(RefusalError, match=r"belongs to another cluster \(work\)"):
+        write(path, merge=False)
+
+
+def test_a_namesake_on_another_engine_is_not_ours(path):
+    write(path, replace(DEMO, engine="tcp://builder:2376"))
+    assert not kubeconfig.holds(str(path), DEMO)
+    with pytest.raises(RefusalError, match="another cluster named kind-demo, on tcp://builder:2376"):
+        write(path)
+
+
+def test_rewriting_keeps_the_users_namespace_and_current_context(path):
+    path.write_bytes(SAVED["plain"])
+    write(path)
+    config = load(path)
+    config["current-context"], config["contexts"][1]["context"]["namespace"] = "work", "mine"
+    path.write_text(yaml.safe_dump(config))
+    moved = replace(DEMO, server="https://127.0.0.1:20002")
+    assert not kubeconfig.is_current(str(path), moved, KEYS)
+    write(path, moved)
+    assert kubeconfig.is_current(str(path), moved, KEYS)
+    assert (load(path)["current-context"], load(path)["contexts"]) == ("work", config["contexts"])
+
+
+def test_a_link_stays_a_link(path, tmp_path):
+    (tmp_path / "real").write_bytes(SAVED["plain"])
+    path.symlink_to("real")
+    write(path)
+    assert path.is_symlink()
+    assert len(load(tmp_path / "real")["clusters"]) == 2
+
+
+def test_writers_at_the_same_moment_lose_nothing(path):
+    names = [f"kind-{number}" for number in range(6)]
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda name: write(path, replace(DEMO, context=name, user=name)), names))
+    assert sorted(entry["name"] for entry in load(path)["users"]) == names
+
+
+def test_kubectls_lock_is_respected(path, tmp_path):
+    (tmp_path / "config.lock").touch()
+    with pytest.raises(DeadlineError, match=r"config\.lock exists"):
+        write(path, seconds=0.2)
+    assert not path.exists()
+
+
+@pytest.mark.parametrize(("place", "reason"), [(".", "Is a directory"), ("file/config", "Not a directory")])
+def test_a_path_that_cannot_be_a_file(tmp_path, place, reason):
+    (tmp_path / "file").touch()
+    with pytest.raises(RefusalError, match=reason):
+        write(tmp_path / place)
+
+
+def test_the_file_to_merge_into_is_the_one_kubectl_would_write(tmp_path, monkeypatch):
+    assert kubeconfig.kubectl_paths() == [f"{tmp_path}/.kube/config"]
+    monkeypatch.setenv("KUBECONFIG", f":{tmp_path}/a:{tmp_path}/b:{tmp_path}/c:")
+    assert kubeconfig.kubectl_paths() == [f"{tmp_path}/c"]
+    (tmp_path / "b").touch()
+    assert kubeconfig.kubectl_paths() == [f"{tmp_path}/b"]

@@ -1,0 +1,52 @@
+from __future__ import annotations
+
+import re
+
+import pytest
+
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import KubeError
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.mounts import parse_mounts
+
+
+def parsed(*entries):
+    return [str(mount) for mount in parse_mounts(entries, cwd="/project", home="/home/me")]
+
+
+@pytest.mark.parametrize(
+    ("entry", "expected"),
+    [
+        ("/src/:/dst/:rw", "/src:/dst"),
+        ("./my data:/dst:ro, Z", "/project/my data:/dst:Z,ro"),
+        ("../up:/dst", "/up:/dst"),
+        ("~/code:/dst", "/home/me/code:/dst"),
+        ("cache:/dst", "cache:/dst"),
+        ({"source": "/src", "target": "/dst", "read_only": True}, "/src:/dst:ro"),
+        ({"source": "/src", "target": "/dst", "options": "ro,rslave"}, "/src:/dst:ro,rslave"),
+    ],
+)
+def test_forms(entry, expected):
+    assert parsed(entry) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("entry", "reason"),
+    [
+        ("/src", "SOURCE:TARGET"),
+        (":/dst", "cannot be empty"),
+        ("/src:dst", "absolute path"),
+        ("/src:/a/..", "other than /"),
+        ("/src:/dst:readonly", "no option readonly"),
+        ("/src:/dst:ro,rw", "both ro and rw"),
+        ({"source": "/a:b", "target": "/dst"}, "colon"),
+        ({"source": "/a", "target": "/dst", "read_only": "no"}, "true or false"),
+        ({"hostPath": "/a", "target": "/dst"}, "no key hostPath"),
+    ],
+)
+def test_refusals(entry, reason):
+    with pytest.raises(KubeError, match=re.escape(reason)):
+        parsed(entry)
+
+
+def test_different_nodes_can_have_different_sources():
+    entries = [{"source": f"/{node}", "target": "/dst", "node": node} for node in ("server", "worker")]
+    assert parsed(*entries, *entries) == ["/server:/dst", "/worker:/dst"]

@@ -1,0 +1,186 @@
+"""How the cluster planner brings back what is down, and when it will not."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from worlds import (
+    CP1,
+    CP2,
+    CP3,
+    CP4,
+    CP5,
+    LB,
+    NOTHING,
+    W1,
+    cluster,
+    deleted,
+    down,
+    healthy,
+    in_phase,
+    refused,
+    waves,
+    with_kube_node,
+    with_store,
+)
+
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.datastore import Member
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.marks import Marks
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.observed import Power, Service, Surroundings
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.record import Phase
+
+MEMBERSHIP = ("remove_member", "join", "recover")
+
+
+@pytest.mark.parametrize(("power", "action"), [(Power.STOPPED, "start"), (Power.PAUSED, "unpause")])
+def test_only_what_is_down_is_touched(power, action):
+    assert waves(cluster(down(healthy(3, 1), W1, power=power))) == [(action, W1), ("await_ready", W1)]
+
+
+def test_a_failed_kubelet_is_restarted_without_its_container():
+    observed = healthy(1, 1)
+    observed = replace(observed, services={**observed.services, W1: Service(running=False)})
+    assert waves(cluster(observed)) == [("restart_service", W1), ("await_ready", W1)]
+
+
+def test_a_node_is_awaited_only_while_it_may_still_be_starting():
+    observed = with_kube_node(healthy(1, 1), W1, not_ready="no lease")
+    assert cluster(observed).steps == []
+    plan = cluster(replace(observed, services={**observed.services, W1: Service(True, observed.engine.now - 5)}))
+    assert (waves(plan), plan.changes) == ([("await_ready", W1)], False)
+
+
+def test_a_lost_balancer():
+    assert waves(cluster(deleted(healthy(), LB))) == [("create_balancer", LB), ("start", LB), ("await_ready",)]
+
+
+def test_a_pruned_network_is_attached_before_anything_starts():
+    observed = replace(down(healthy()), surroundings=Surroundings())
+    assert waves(cluster(observed))[:3] == [("record",), ("attach", "evenkeel-demo"), ("start", CP1, LB)]
+
+
+def test_a_full_disk_is_not_a_dead_member():
+    assert waves(cluster(with_store(healthy(3), alarms=("NOSPACE",)), recover=True)) == [("clear_alarm",)]
+
+
+@pytest.mark.parametrize(("ours", "expected"), [(True, [("uncordon", W1)]), (False, [])])
+def test_only_our_own_cordon_is_lifted(ours, expected):
+    observed = with_kube_node(healthy(1, 1), W1, marks=Marks(cordoned=True, our_cordon=ours))
+    assert waves(cluster(observed)) == expected
+
+
+@pytest.mark.parametrize("keep_volumes", [False, True])
+def test_a_dead_member_goes_before_its_replacement_comes(keep_volumes):
+    observed = deleted(healthy(3), CP1, keep_volumes=keep_volumes)
+    plan = cluster(observed)
+    actions = ("remove_member", "remove_node", "create", "start", "join", "await_ready")
+    assert waves(plan) == [("record",), *((action, CP1) for action in actions)]
+    assert plan.record.node(CP1).address == observed.record.node(CP1).address
+
+
+def test_both_dead_members_go_before_either_is_replaced():
+    plan = cluster(deleted(healthy(5), CP2, CP4))
+    assert waves(plan, *MEMBERSHIP) == [("remove_member", CP2), ("remove_member", CP4), ("join", CP2), ("join", CP4)]
+
+
+def test_stopped_members_make_the_quorum_for_replacing_a_dead_one():
+    plan = cluster(deleted(down(healthy(3)), CP3))
+    expected = [("await_datastore", CP1, CP2), ("remove_member", CP3), ("join", CP3)]
+    assert waves(plan, "await_datastore", *MEMBERSHIP) == expected
+
+
+def test_shrinking_removes_the_dead_member_first_and_does_not_rebuild_it():
+    plan = cluster(deleted(healthy(3), CP2), control_planes=1)
+    assert waves(plan, "create", *MEMBERSHIP) == [("remove_member", CP2), ("remove_member", CP3)]
+
+
+def test_a_rebuilt_node_gets_our_labels_back():
+    observed = with_kube_node(healthy(1, 1), W1, marks=Marks({"ours": "1", "theirs": "2"}, our_labels=("ours",)))
+    assert cluster(deleted(observed, W1)).record.node(W1).marks.labels == {"ours": "1"}
+
+
+def test_a_control_plane_whose_member_was_removed_joins_again():
+    observed = healthy(3)
+    assert waves(cluster(with_store(observed, members=observed.datastore.members[:2])), *MEMBERSHIP) == [("join", CP3)]
+
+
+def test_a_lone_member_cannot_outvote_the_others():
+    observed = healthy(3)
+    assert waves(cluster(with_store(observed, members=observed.datastore.members[:1])), *MEMBERSHIP) == []
+
+
+def test_the_learner_of_a_failed_join_goes_before_the_next_try():
+    observed = in_phase(healthy(2), Phase.JOINING, CP2)
+    first, second = observed.datastore.members
+    observed = with_store(observed, members=(first, Member(9, "", second.peer_urls, learner=True)))
+    assert waves(cluster(observed), *MEMBERSHIP) == [("remove_member", CP2), ("join", CP2)]
+
+
+def test_a_removal_that_was_cut_short_is_finished():
+    plan = cluster(in_phase(healthy(1, 1), Phase.LEAVING, W1))
+    assert waves(plan) == [("remove_node", W1), ("remove", W1), ("await_ready",)]
+
+
+def test_growing_waits_for_a_member_that_runs_but_is_unhealthy():
+    observed = healthy(3)
+    *others, last = observed.datastore.members
+    observed = with_store(observed, members=(*others, replace(last, healthy=False)))
+    assert f"2 of 3 voters are healthy (down: {CP3})" in refused(
+        "member_unhealthy", cluster, observed, control_planes=5
+    )
+
+
+def test_a_lost_majority_comes_back_around_its_volumes_without_recover():
+    plan = cluster(deleted(healthy(3), CP2, CP3, keep_volumes=True))
+    assert waves(plan, "create", "start", *MEMBERSHIP) == [("create", CP2, CP3), ("start", CP2, CP3)]
+
+
+def test_a_majority_lost_with_its_data_needs_recover():
+    observed = deleted(healthy(3), CP2, CP3)
+    assert "1 of 3 voters are left, and quorum needs 2" in refused("majority_lost", cluster, observed)
+    plan = cluster(observed, recover=True)
+    assert waves(plan, "recover", "create", "join") == [
+        ("recover",),
+        ("create", CP2, CP3),
+        ("join", CP2),
+        ("join", CP3),
+    ]
+
+
+def test_recover_first_starts_every_member():
+    plan = cluster(down(healthy(3), CP2, CP3), recover=True)
+    assert waves(plan, "start", *MEMBERSHIP) == [("start", CP2, CP3), ("recover",)]
+
+
+def test_recover_changes_nothing_about_a_cluster_that_has_quorum():
+    observed = deleted(healthy(3), CP3)
+    assert waves(cluster(observed, recover=True)) == waves(cluster(observed))
+
+
+def test_a_recovery_that_was_cut_short_is_finished_without_being_asked_again():
+    observed = healthy(3)
+    assert ("recover",) in waves(cluster(replace(observed, record=replace(observed.record, recovering_on=CP1))))
+
+
+@pytest.mark.parametrize("recover", [False, True])
+def test_an_empty_cluster_never_takes_the_place_of_a_lost_one(recover):
+    refused("data_lost", cluster, deleted(healthy(1, 1), CP1), recover=recover)
+    orphaned = replace(NOTHING, volumes=healthy().volumes)
+    assert f"{CP1}-var" in refused("orphaned_data", cluster, orphaned, recover=recover)
+
+
+@given(st.lists(st.sampled_from(["up", "stopped", "deleted"]), min_size=1, max_size=5))
+def test_healing_never_removes_a_member_that_still_has_its_container(fates):
+    observed = healthy(len(fates))
+    names = dict(zip((CP1, CP2, CP3, CP4, CP5), fates))
+    for name, fate in names.items():
+        observed = {"up": observed, "stopped": down(observed, name), "deleted": deleted(observed, name)}[fate]
+    gone = [name for name, fate in names.items() if fate == "deleted"]
+    if 2 * len(gone) >= len(fates):
+        refused("data_lost" if len(gone) == len(fates) else "majority_lost", cluster, observed)
+    else:
+        expected = [(action, name) for action in ("remove_member", "join") for name in gone]
+        assert waves(cluster(observed), "stop", "remove", *MEMBERSHIP) == expected

@@ -1,0 +1,94 @@
+"""The record on the nodes. Clusters in use hold format 1, so data/record-format-1.json must never be edited."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import pytest
+from worlds import refused
+
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.marks import Marks
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.mounts import Mount
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.ports import Port
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.record import (
+    FORMAT,
+    Node,
+    Phase,
+    Record,
+    Task,
+    parse_record,
+)
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.traits import Role
+
+FROZEN = (Path(__file__).parent / "data/record-format-1.json").read_bytes()
+RECORD = Record(
+    name="demo",
+    distribution="kind",
+    network="evenkeel-demo",
+    subnet="172.30.0.0/24",
+    api_address="127.0.0.1",
+    api_port=20001,
+    image="docker.io/kindest/node:v1.31.4",
+    nodes=(
+        Node(
+            "demo-control-plane",
+            Role.CONTROL_PLANE,
+            "172.30.0.10",
+            Phase.MEMBER,
+            own_ports=(Port(41233, 6443),),
+            own_mounts=(Mount("/src", "/dst"),),
+        ),
+        Node("demo-control-plane2", Role.CONTROL_PLANE, "172.30.0.11", Phase.FOUNDING),
+        Node("demo-worker", Role.WORKER, "172.30.0.12", Phase.LEAVING),
+        Node(
+            "extra",
+            Role.WORKER,
+            "172.30.0.13",
+            Phase.JOINING,
+            counted=False,
+            marks=Marks({"disk": "ssd"}, {"gpu:NoSchedule": "yes"}, ("disk",), ("gpu:NoSchedule",), True, True),
+        ),
+    ),
+    balancer="demo-external-load-balancer",
+    balancer_address="172.30.0.2",
+    balancer_image="docker.io/library/haproxy:3.0",
+    balancer_forgets=True,
+    tls_sans=("api.test",),
+    ports=(Port(5353, 53, "udp", "0.0.0.0", "extra"),),
+    mounts=(Mount("/home/zoë", "/data", "ro", "worker"),),
+    env={"HTTP_PROXY": "http://proxy.test:3128"},
+    settings={"nested": {"list": [1, "two"]}},
+    kubeconfigs=("/home/zoë/.kube/config",),
+    adopted=True,
+    unfinished=(Task.ATTACH, Task.MOVE_ENDPOINT, Task.RENEW_CERTIFICATES, Task.REPAIR_ADDRESSES),
+    recovering_on="demo-control-plane",
+    generation=7,
+)
+
+
+def test_format_1_loads_whole():
+    loaded = parse_record(FROZEN)
+    assert loaded == RECORD
+    # A str enum equals its bare text, but the planner compares by identity.
+    assert loaded.nodes[0].role is Role.CONTROL_PLANE
+    assert loaded.nodes[0].phase is Phase.MEMBER
+    assert loaded.unfinished[0] is Task.ATTACH
+
+
+def test_what_is_written_is_read_back():
+    assert parse_record(RECORD.to_json()) == RECORD
+
+
+def test_a_newer_format_is_refused_and_not_taken_for_damage():
+    content = json.dumps({"format": FORMAT + 1, "anything": "else"}).encode()
+    assert "Upgrade evenkeel.kube" in refused("record_format", parse_record, content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"\0" * 64, b"\xff", b"[]", b"null", b'{"format": 1}', FROZEN[:-20], FROZEN.replace(b"leaving", b"leavinh")],
+    ids=range(8),
+)
+def test_a_damaged_copy_is_passed_over(content):
+    assert parse_record(content) is None

@@ -1,0 +1,142 @@
+"""Observations of a cluster named demo, for the planner to work on."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import pytest
+
+from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.kind.distribution import Kind
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan import intent, layout
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.cluster import plan_cluster
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.datastore import Datastore, Member
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import RefusalError
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.node import plan_node
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.observed import (
+    Api,
+    Container,
+    EngineFacts,
+    KubeNode,
+    Observed,
+    Power,
+    Service,
+    Surroundings,
+)
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.record import Phase
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.traits import Role
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.wanted import (
+    Defaults,
+    State,
+    WantedCluster,
+    WantedNode,
+)
+
+TRAITS = Kind.traits
+IMAGE = "docker.io/kindest/node:v1.31.4"
+LB = "demo-external-load-balancer"
+CP1, CP2, CP3, CP4, CP5 = (f"demo-control-plane{suffix}" for suffix in ("", 2, 3, 4, 5))
+W1, W2, W3 = (f"demo-worker{suffix}" for suffix in ("", 2, 3))
+NOTHING = Observed()
+
+
+def wanted(state="started", control_planes=None, workers=None, **options):
+    counts = {Role.CONTROL_PLANE: control_planes, Role.WORKER: workers}
+    counts = {role: count for role, count in counts.items() if count is not None}
+    return WantedCluster("demo", State(state), counts, defaults=Defaults(IMAGE, "haproxy"), **options)
+
+
+def cluster(observed, state="started", **options):
+    return plan_cluster(wanted(state, **options), observed, TRAITS)
+
+
+def node(observed, name, state="started", **options):
+    return plan_node(WantedNode("demo", name, state=State(state), **options), observed, TRAITS)
+
+
+def new_record(control_planes=1, workers=0, **options):
+    options = {"subnet": "172.30.0.0/24", "api_port": 20001, **options}
+    return intent.new_record(wanted("started", control_planes, workers, **options), NOTHING, TRAITS)
+
+
+def healthy(control_planes=1, workers=0, **options):
+    record = new_record(control_planes, workers, **options)
+    nodes = tuple(replace(entry, phase=Phase.MEMBER) for entry in record.nodes)
+    record = replace(record, nodes=nodes, generation=1)
+    containers = {
+        n.name: Container(n.name, Power.STARTED, n.role, addresses={record.network: n.address}) for n in nodes
+    }
+    containers[LB] = Container(
+        LB, Power.STARTED, addresses={record.network: record.balancer_address}, published=layout.published(record)
+    )
+    members = tuple(
+        Member(number, n.name, (f"https://{n.address}:2380",), node=n.name, leader=number == 1, healthy=True)
+        for number, n in enumerate(record.control_planes, 1)
+    )
+    return Observed(
+        engine=EngineFacts(now=10_000),
+        record=record,
+        containers=containers,
+        volumes=frozenset(volume for n in nodes for volume in TRAITS.volume_names(n.name)),
+        our_networks=frozenset({record.network}),
+        surroundings=Surroundings(networks={record.network: (record.subnet,)}),
+        balancer_layout=layout.fingerprint(record),
+        services={n.name: Service(running=True) for n in nodes},
+        datastore=Datastore(members),
+        api=Api({n.name: KubeNode(n.name, n.role, n.address) for n in nodes}),
+    )
+
+
+def down(observed, *names, power=Power.STOPPED):
+    """Without names, every container."""
+    names = names or tuple(observed.containers)
+    members = tuple(replace(m, healthy=m.healthy and m.node not in names) for m in observed.datastore.members)
+    store = Datastore(members if any(member.healthy for member in members) else ())
+    for name in filter(observed.kube_node, names):
+        observed = with_kube_node(observed, name, not_ready="its kubelet is silent")
+    return replace(
+        observed,
+        containers={name: replace(c, power=power) if name in names else c for name, c in observed.containers.items()},
+        services={name: service for name, service in observed.services.items() if name not in names},
+        datastore=store,
+        api=observed.api if store.quorum else None,
+    )
+
+
+def deleted(observed, *names, keep_volumes=False):
+    observed = down(observed, *names)
+    lost = () if keep_volumes else {volume for name in names for volume in TRAITS.volume_names(name)}
+    containers = {name: container for name, container in observed.containers.items() if name not in names}
+    return replace(observed, containers=containers, volumes=observed.volumes.difference(lost))
+
+
+def with_kube_node(observed, name, **changes):
+    return replace(observed, api=Api({**observed.api.nodes, name: replace(observed.api.nodes[name], **changes)}))
+
+
+def with_store(observed, **changes):
+    return replace(observed, datastore=replace(observed.datastore, **changes))
+
+
+def in_phase(observed, phase, *names):
+    for name in names:
+        observed = replace(observed, record=observed.record.with_node(name, phase=phase))
+    return observed
+
+
+def waves(plan, *only):
+    """Each wave as its action followed by its subjects; a wave of several actions gives one entry for each."""
+    found = []
+    for wave in plan.waves:
+        grouped = {}
+        for step in wave:
+            grouped.setdefault(step.action.value, []).extend(filter(None, (step.node, step.subject, *step.awaited)))
+        found += [(action, *sorted(names)) for action, names in grouped.items() if not only or action in only]
+    return found
+
+
+def refused(code, planner, *arguments, **options):
+    """The message of the refusal, which must have that code and no other."""
+    with pytest.raises(RefusalError) as caught:
+        planner(*arguments, **options)
+    assert {problem.code for problem in caught.value.problems} == {code}
+    return str(caught.value)
