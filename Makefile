@@ -39,7 +39,8 @@ ifeq ($(EVENKEEL_SKIP_LAB),1)
 	@echo 'SKIPPED: the real-cluster tests, because EVENKEEL_SKIP_LAB=1' >&2
 else
 	@tests/lab/run --check || { echo 'Set EVENKEEL_SKIP_LAB=1 to go without the real-cluster tests.' >&2; exit 1; }
-	tests/lab/run pytest tests/integration
+	LAB_ENGINE=docker tests/lab/run pytest tests/integration --ignore tests/integration/podman
+	LAB_ENGINE=podman tests/lab/run pytest tests/integration/podman
 endif
 
 demo: ## Build a real cluster and show how to use it

@@ -1,0 +1,14 @@
+from __future__ import annotations
+
+import pytest
+
+pytest.register_assert_rewrite("clusters", "modules")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """Keeps the tests away from the developer's own kubeconfig files."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        patch.delenv("KUBECONFIG", raising=False)
+        yield
