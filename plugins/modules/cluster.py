@@ -25,7 +25,7 @@ options:
     description:
       - V(started) creates the cluster if need be, and brings back whatever is down.
       - V(present) does the same, but leaves a stopped cluster stopped.
-      - V(restarted) always changes. With three or more healthy voters it restarts control planes one at a time.
+      - V(restarted) always changes. With three or more voters and quorum, it restarts control planes one at a time.
       - V(absent) removes the cluster with all its data.
     type: str
     choices: [started, present, stopped, restarted, absent]

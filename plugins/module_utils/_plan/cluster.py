@@ -110,7 +110,8 @@ def _keep_started(
     going = [record.node(node.name) for node in going]
     joining = [node for node in record.in_phase(Phase.JOINING) if node not in going]
     founders = record.in_phase(Phase.FOUNDING)
-    rolling = len(observed.datastore.healthy_voters) >= FEWEST_VOTERS_FOR_ROLLING and not record.unfinished
+    store = observed.datastore
+    rolling = store.quorum and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING and not record.unfinished
 
     steps = Sequences(record, observed)
     steps.save_record()
