@@ -130,5 +130,7 @@ def _environment(env: Mapping[Any, Any]) -> dict[str, str]:
     parsed = {str(name): "" if value is None else as_text(value, f"env.{name}") for name, value in env.items()}
     for name, value in parsed.items():
         if not re.fullmatch(r"[^\s=\x00]+", name) or "\x00" in value:
-            raise KubeError(f"The env entry {name.partition('=')[0]!r} is not valid: a name has no '=' or space.")
+            # What follows may be the value, which may be secret.
+            start = re.split(r"[\s=]", name.strip())[0]
+            raise KubeError(f"The env entry {start!r} is not valid: a name has no '=' or space.")
     return parsed
