@@ -8,8 +8,8 @@ DOCUMENTATION = r"""
 module: cluster
 short_description: Create, start, stop, heal, scale and remove a Kubernetes cluster in containers
 description:
-  - Manages a kind cluster through the API of Docker or Podman. It needs no C(kind) program, and also manages
-    clusters which that program made.
+  - Manages a kind or k3s cluster through the API of Docker or Podman. It needs neither C(kind) nor C(k3d), and also
+    manages clusters which those programs made.
   - An option that is left out leaves an existing cluster as it is. A change that would need a rebuild is refused.
 requirements: [docker, PyYAML]
 options:
@@ -20,7 +20,7 @@ options:
   distribution:
     description: Defaults to that of the existing cluster, else V(kind).
     type: str
-    choices: [kind]
+    choices: [kind, k3s]
   state:
     description:
       - V(started) creates the cluster if need be, and brings back whatever is down.
@@ -39,10 +39,12 @@ options:
     type: int
     aliases: [agents]
   version:
-    description: Kubernetes version in quotes, such as V("1.34") or V("1.34.0"). Selects an official image by digest.
+    description:
+      - Kubernetes version in quotes, which selects an official image.
+      - For kind it is such as V("1.34") or V("1.34.0"); for k3s, V("1.35.5") or V("1.35.5+k3s1").
     type: str
   image:
-    description: Node image. Defaults to E(EVENKEEL_KIND_IMAGE), else the official image of O(version).
+    description: Node image. Defaults to E(EVENKEEL_KIND_IMAGE) or E(EVENKEEL_K3S_IMAGE), else to that of O(version).
     type: str
   balancer_image:
     description: HAProxy image. Defaults to E(EVENKEEL_BALANCER_IMAGE), else the official one.
@@ -79,6 +81,12 @@ options:
       - Environment of the nodes. Fixed at creation, and kept out of results.
       - E(HTTP_PROXY), E(HTTPS_PROXY) and E(NO_PROXY) default to the task's own.
     type: dict
+  k3s_config:
+    description:
+      - Settings of k3s, by the names of its flags. Those under C(servers) or C(agents) are for these nodes only; those
+        under C(all), or at the top, are for every node that has such a setting.
+      - A change restarts the nodes concerned one at a time. A setting that cannot change is refused by name.
+    type: dict
   kubeconfig:
     description:
       - Where to write the kubeconfig. Defaults to where it already is, else C(~/.kube/evenkeel/NAME.yaml).
@@ -111,7 +119,17 @@ EXAMPLES = r"""
     ports: ["8080:30080"]
   register: demo
 
-- name: Stop it and keep its data
+- name: Keep a k3s cluster without its ingress controller
+  evenkeel.kube.cluster:
+    name: edge
+    distribution: k3s
+    servers: 3
+    k3s_config:
+      disable: [traefik]
+      agents:
+        kubelet-arg: [max-pods=50]
+
+- name: Stop a cluster and keep its data
   evenkeel.kube.cluster:
     name: demo
     state: stopped
@@ -174,7 +192,7 @@ def main() -> None:
         run,
         {
             "name": {"type": "str", "required": True},
-            "distribution": {"type": "str", "choices": ["kind"]},
+            "distribution": {"type": "str", "choices": ["kind", "k3s"]},
             "state": STATE,
             "control_planes": {"type": "int", "aliases": ["servers"]},
             "workers": {"type": "int", "aliases": ["agents"]},
@@ -188,6 +206,7 @@ def main() -> None:
             "ports": {"type": "list", "elements": "raw"},
             "mounts": {"type": "list", "elements": "raw"},
             "env": {"type": "dict", "no_log": True},
+            "k3s_config": {"type": "dict", "no_log": True},
             "kubeconfig": {"type": "path"},
             "merge_kubeconfig": {"type": "bool", "default": False},
             "recover": {"type": "bool", "default": False},

@@ -80,7 +80,7 @@ def test_taints():
 
 def test_the_certificate_names_a_remote_engine_and_no_wildcard_address():
     record = new_record(api_address="0.0.0.0", tls_sans=("api.test", "localhost"))
-    names = kubeadm.api_names(record, EngineFacts(host="builder.test"))
+    names = record.api_names("builder.test")
     assert sorted(names) == ["127.0.0.1", "api.test", "builder.test", LB, "localhost"]
 
 

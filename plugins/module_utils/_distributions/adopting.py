@@ -34,7 +34,8 @@ def describe(
         raise refusal("data_lost", f"The cluster {name} has no control plane left.", "Remove it with state: absent.")
     api = next((port for port in (balancer or first).published if port.container_port == API_PORT), None)
     shared = [network for network in first.addresses if all(network in node.addresses for node in nodes)]
-    network = min(shared, key=lambda candidate: (traits.name not in candidate, candidate), default="")
+    own = traits.network_name.format(cluster=name)
+    network = min(shared, key=lambda n: (n != own, traits.name not in n, n == "bridge", n), default="")
     pools = ((engine.network(network, deadline) or {}).get("IPAM") or {}).get("Config") if network else None
     subnet = next((pool["Subnet"] for pool in pools or () if ":" not in pool["Subnet"]), None)
     if api is None or subnet is None:

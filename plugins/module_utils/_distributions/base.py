@@ -11,14 +11,15 @@ from .._machines.deadline import Deadline, NotYetError, attempt, in_parallel
 from .._machines.engine import Engine
 from .._machines.machine import Machine
 from .._plan.errors import KubeError, Problem
-from .._plan.observed import Container, Service
-from .._plan.record import Node, Phase, Record
+from .._plan.observed import Container, Damage, Service
+from .._plan.record import SQLITE, Node, Phase, Record
 from .._plan.traits import Role, Traits
 from .._services.dns import Lookup
 from .._services.etcd import Etcd
 from .._services.gateways import Gateway
 from .._services.kube import Kube, NodeKube
 from .._services.readiness import Expectations
+from .._services.sqlite import Sqlite
 
 _PROBE_SECONDS = 5
 # Restarts in a row after which a service is taken to be broken, not unlucky.
@@ -38,6 +39,8 @@ class Cluster:
         return Machine(self.engine, name)
 
     def etcd(self, avoid: str | None = None) -> Etcd:
+        if self.record.datastore == SQLITE:
+            return Sqlite(self.distribution.kube(self.machine(self.record.control_planes[0].name)))
         names = [node.name for node in self.record.control_planes if node.name != avoid]
         gateways = [self.distribution.gateway(self.machine(name)) for name in names]
         return Etcd(gateways, self.distribution.node_of_member)
@@ -130,9 +133,13 @@ class Distribution(ABC):
     def adopt(self, name: str, containers: Sequence[Container], engine: Engine, deadline: Deadline) -> Record:
         """The record of a cluster that this distribution's own tool made."""
 
-    def adopted_volume(self, labels: Mapping[str, str], nodes: Sequence[str]) -> bool:  # noqa: ARG002
-        """Whether a named volume was made for these nodes by the distribution's own tool."""
-        return False
+    @abstractmethod
+    def adopted_volume(self, labels: Mapping[str, str], containers: Sequence[Container]) -> bool:
+        """Whether a named volume was made for these containers by the distribution's own tool."""
+
+    def adopted_network(self, containers: Sequence[Container]) -> str | None:
+        """The network that this tool made for these containers alone."""
+        return None
 
     # Images
 
@@ -159,6 +166,10 @@ class Distribution(ABC):
 
     @abstractmethod
     def service(self, machine: Machine, deadline: Deadline) -> Service: ...
+
+    def damage(self, machine: Machine, node: Node, deadline: Deadline) -> Damage | None:
+        """Of a member whose service is not running."""
+        return None
 
     @abstractmethod
     def restart_service(self, machine: Machine, deadline: Deadline) -> None: ...
@@ -204,18 +215,32 @@ class Distribution(ABC):
         """Keeps a node whose join failed from trying on."""
 
     @abstractmethod
-    def renew_certificates(self, cluster: Cluster) -> None: ...
-
-    @abstractmethod
-    def move_endpoint(self, cluster: Cluster) -> None: ...
-
-    @abstractmethod
-    def repair_addresses(self, cluster: Cluster) -> None: ...
-
-    @abstractmethod
     def progress(self, machine: Machine, deadline: Deadline) -> int | None:
         """How far the node's datastore member has got, also without quorum. None if it is not running."""
 
     @abstractmethod
     def rebuild_datastore(self, cluster: Cluster, node: Node) -> None:
         """Makes the node's member the only one, after stopping the others and copying its data aside."""
+
+    # Steps that not every distribution has anything to do for
+
+    def forget_node(self, kube: Kube, name: str, deadline: Deadline) -> None:
+        """Deletes what the cluster keeps about a node besides its Node."""
+
+    def reconfigure(self, cluster: Cluster, node: Node) -> None:
+        """Writes the record's settings into a stopped node."""
+
+    def take_over(self, cluster: Cluster, node: Node) -> None:
+        """Stops a node of the distribution's own tool, and has it start our way from now on."""
+
+    def renew_certificates(self, cluster: Cluster) -> None:
+        """Gives the API's certificates the record's names."""
+
+    def move_endpoint(self, cluster: Cluster) -> None:
+        """Points a cluster that was born without a balancer at the one it now has."""
+
+    def repair_addresses(self, cluster: Cluster) -> None:
+        """Teaches the datastore its members' new addresses."""
+
+    def migrate_datastore(self, cluster: Cluster) -> None:
+        """Moves a lone control plane's data into etcd."""

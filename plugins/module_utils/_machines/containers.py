@@ -18,7 +18,9 @@ CLUSTER_LABEL = "evenkeel.cluster"
 DISTRIBUTION_LABEL = "evenkeel.distribution"
 IMAGE_LABEL = "evenkeel.image"
 PROBE_LABEL = "evenkeel.probe"
-_POWER = {"running": Power.STARTED, "paused": Power.PAUSED}
+# Its default of 2048 processes is for one program, not for a node. Rootless, the user's own limit holds.
+PODMAN_PIDS_LIMIT = 65536
+_POWER = {"running": Power.STARTED, "paused": Power.PAUSED, "restarting": Power.RESTARTING}
 
 
 def our_labels(record: Record) -> dict[str, str]:
@@ -44,6 +46,8 @@ def parse_container(data: Mapping[str, Any], role: Role | None) -> Container:
         mounts=tuple(Mount(*bind[:3]) for bind in binds if len(bind) > 1),
         env=dict(entry.partition("=")[::2] for entry in config.get("Env") or ()),
         labels=labels,
+        # Podman 4 gives one text.
+        entrypoint=tuple([entrypoint] if isinstance(entrypoint := config.get("Entrypoint") or (), str) else entrypoint),
         command=tuple(config.get("Cmd") or ()),
         started_at=0 if power is Power.STOPPED else parse_time(state["StartedAt"]),
     )

@@ -115,6 +115,18 @@ class Engine:
             deadline,
         )
 
+    def neighbours(self, network: str, deadline: Deadline) -> dict[str, list[str]]:
+        """The containers on a network, stopped ones too, with their aliases there."""
+
+        def find(api: Any) -> dict[str, list[str]]:
+            attached = [c for c in api.containers(all=True) if network in (c["NetworkSettings"]["Networks"] or ())]
+            inspected = [api.inspect_container(container["Id"]) for container in attached]
+            return {
+                c["Name"].lstrip("/"): c["NetworkSettings"]["Networks"][network].get("Aliases") or [] for c in inspected
+            }
+
+        return self.call(f"list the containers on {network}", find, deadline)
+
     def remove_network(self, name: str, deadline: Deadline) -> None:
         def remove(api: Any) -> None:
             for stranger in api.inspect_network(name).get("Containers") or ():

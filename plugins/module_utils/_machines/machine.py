@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import io
 import math
+import re
 import tarfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -40,6 +42,16 @@ class CommandError(KubeError):
 
 def last_lines(text: str, count: int = 8) -> str:
     return "\n".join([line.strip()[:400] for line in text.splitlines() if line.strip()][-count:])
+
+
+def telling_lines(log: str, *patterns: re.Pattern[str]) -> str:
+    """The last lines that match the first pattern to match any, else the very last."""
+    for pattern in patterns:
+        # A crash loop says the same thing again and again, with a new time in front.
+        telling = {re.sub(r"[0-9]+", "", line): line for line in log.splitlines() if pattern.search(line)}
+        if telling:
+            return last_lines("\n".join(telling.values()), 5)
+    return last_lines(log, 5)
 
 
 class Machine:
@@ -89,6 +101,20 @@ class Machine:
                 api.update_container(self.name, restart_policy={"Name": "unless-stopped"})
 
         self.engine.call(f"attach {self.name} to {network}", pin, deadline)
+
+    def leave(self, network: str, deadline: Deadline) -> None:
+        self.engine.call(
+            f"take {self.name} off {network}",
+            lambda api: api.disconnect_container_from_network(self.name, network, force=True),
+            deadline,
+        )
+
+    def enter(self, network: str, aliases: Sequence[str], deadline: Deadline) -> None:
+        self.engine.call(
+            f"attach {self.name} to {network}",
+            lambda api: api.connect_container_to_network(self.name, network, aliases=list(aliases)),
+            deadline,
+        )
 
     def console(self, deadline: Deadline, **options: Any) -> str:
         content = self.engine.call(f"read the log of {self.name}", lambda api: api.logs(self.name, **options), deadline)
@@ -150,6 +176,17 @@ class Machine:
                 return file.read() if file else b""
 
         return self.engine.find(f"read {path} from {self.name}", read, deadline)
+
+    def has(self, path: str, deadline: Deadline) -> bool:
+        """Works on a stopped container too."""
+
+        def has(api: Any) -> bool:
+            reply = api.head(f"{api.base_url}/v{api.api_version}/containers/{self.name}/archive", params={"path": path})
+            if reply.status_code != HTTPStatus.NOT_FOUND:
+                reply.raise_for_status()
+            return bool(reply.ok)
+
+        return self.engine.call(f"look for {path} on {self.name}", has, deadline)
 
     def put(self, folder: str, files: Mapping[str, bytes], deadline: Deadline, mode: int = 0o600) -> None:
         """Places files below a folder that exists. Works on a stopped container too, but not below a tmpfs."""

@@ -34,6 +34,14 @@ def parse_subnet(text: str) -> str:
     return str(subnet)
 
 
+def is_range(text: str) -> bool:
+    try:
+        IPv4Network(text)
+    except ValueError:
+        return False
+    return "/" in text
+
+
 def overlaps(one: str, other: str) -> bool:
     first, second = ip_network(one, strict=False), ip_network(other, strict=False)
     return first.version == second.version and first.overlaps(second)

@@ -5,23 +5,60 @@ from __future__ import annotations
 from dataclasses import replace
 
 from . import addresses
-from .intent import unused_addresses
+from .errors import refusal
+from .intent import shares_network, unused_addresses
 from .observed import Observed, Power
-from .record import Record, Task
+from .record import SQLITE, Record, Task
 from .traits import Traits
 
 
 def shifted(record: Record, observed: Observed) -> list[str]:
-    """The running control planes that the datastore knows at another address."""
+    """The control planes that the datastore knows at another address."""
+    known = _member_addresses(record, observed)
+    return [name for name, hosts in known.items() if record.node(name).address not in ("", *hosts)]
+
+
+def is_misplaced(record: Record, observed: Observed, traits: Traits) -> bool:
+    """Whether a control plane cannot work until addresses have been pinned anew."""
+    breaks = record.adopted if traits.keeps_addresses else not record.pinned and not observed.datastore.quorum
+    return breaks and bool(shifted(record, observed))
+
+
+def _member_addresses(record: Record, observed: Observed) -> dict[str, tuple[str, ...]]:
     members = {node.name: observed.datastore.member_of(node) for node in record.control_planes}
-    return [
-        name
-        for name, member in members.items()
-        if member and observed.power(name) is Power.STARTED and record.node(name).address not in member.hosts
-    ]
+    return {name: member.hosts for name, member in members.items() if member and member.hosts}
 
 
 def pinned_record(record: Record, observed: Observed, traits: Traits) -> Record:
+    if traits.wraps_nodes and not record.pinned:
+        stopped = any(observed.power(node.name) is Power.STOPPED for node in record.control_planes)
+        record = record.beginning(Task.LIFT_CORDONS) if stopped else record
+    return (_pinned_where_known if traits.keeps_addresses else _pinned_anywhere)(record, observed, traits)
+
+
+def _pinned_where_known(record: Record, observed: Observed, traits: Traits) -> Record:
+    """Gives each control plane the address that the datastore knows. The rest keep theirs where they can."""
+    if shares_network(record, traits) and observed.surroundings.pinnable is False:
+        raise refusal(
+            "not_adoptable",
+            f"The network {record.network} takes no fixed addresses, and {record.name} cannot move to another.",
+            "Manage the cluster with its own tool, or create it again.",
+        )
+    known = {name: hosts[0] for name, hosts in _member_addresses(record, observed).items()}
+    for node in record.nodes:
+        if node.address and node.address not in known.values():
+            known.setdefault(node.name, node.address)
+    nodes = tuple(replace(node, address=known.get(node.name, "")) for node in record.nodes)
+    record = replace(record, nodes=nodes)
+    spare, *free = unused_addresses(record, len(nodes) - len(known) + 1, observed, traits)
+    for name, address in zip((node.name for node in nodes if not node.address), free):
+        record = record.with_node(name, address=address)
+    if record.balancer and record.balancer_address in ("", *known.values()):
+        record = replace(record, balancer_address=spare)
+    return record.beginning(Task.ATTACH)
+
+
+def _pinned_anywhere(record: Record, observed: Observed, traits: Traits) -> Record:
     """Pins every address: on the cluster's network if that takes fixed addresses, else on our own."""
     if not observed.surroundings.pinnable:
         subnet = addresses.choose_subnet(record.name, observed.surroundings, len(record.nodes))
@@ -39,8 +76,10 @@ def pinned_record(record: Record, observed: Observed, traits: Traits) -> Record:
     return record.beginning(Task.ATTACH, Task.REPAIR_ADDRESSES)
 
 
-def with_balancer(record: Record, observed: Observed, traits: Traits) -> Record:
-    """A cluster born with one control plane gets a balancer when it first needs one."""
+def equipped(record: Record, observed: Observed, traits: Traits) -> Record:
+    """A cluster born with one control plane gets etcd and a balancer when it first needs them."""
+    if record.datastore == SQLITE and len(record.control_planes) > 1:
+        record = record.beginning(Task.MIGRATE_DATASTORE)
     if record.balancer or (len(record.control_planes) == 1 and not any(port.balanced for port in record.ports)):
         return record
     # The control plane's container holds the old port for as long as it exists.

@@ -34,15 +34,15 @@ def plan_cluster(wanted: WantedCluster, observed: Observed, traits: Traits) -> P
         _check_nothing_is_left(wanted, observed)
         return _converge(wanted, intent.new_record(wanted, observed, traits), observed, traits)
     plan = _converge(wanted, intent.revised_record(wanted, record, observed, traits), observed, traits)
-    if needs_pinning(record, plan, observed):
+    if needs_pinning(record, plan, observed, traits):
         pinned = adoption.pinned_record(record, observed, traits)
         plan = _converge(wanted, intent.revised_record(wanted, pinned, observed, traits), observed, traits)
     return plan
 
 
-def needs_pinning(record: Record, plan: Plan, observed: Observed) -> bool:
-    broken = not observed.datastore.quorum and bool(adoption.shifted(record, observed))
-    return not record.pinned and (broken or any(step.action not in _LEAVES_ADDRESSES_ALONE for step in plan.steps))
+def needs_pinning(record: Record, plan: Plan, observed: Observed, traits: Traits) -> bool:
+    changing = any(step.action not in _LEAVES_ADDRESSES_ALONE for step in plan.steps)
+    return adoption.is_misplaced(record, observed, traits) or (changing and not record.pinned)
 
 
 def _destroy(observed: Observed) -> Plan:
@@ -67,11 +67,11 @@ def _check_nothing_is_left(wanted: WantedCluster, observed: Observed) -> None:
 
 
 def _converge(wanted: WantedCluster, record: Record, observed: Observed, traits: Traits) -> Plan:
-    record = healing.with_network(adoption.with_balancer(record, observed, traits), observed)
+    record = healing.with_network(adoption.equipped(record, observed, traits), observed)
     going = [*record.in_phase(Phase.LEAVING), *intent.surplus(record, wanted.counts)]
     half_made = bool(record.in_phase(Phase.FOUNDING))
     if wanted.state is State.STOPPED or (wanted.state is State.PRESENT and observed.stopped and not half_made):
-        steps = _keep_stopped(wanted, record, going, observed)
+        steps = _keep_stopped(wanted, record, going, observed, traits)
     else:
         if record.pinned and observed.kubeconfig and observed.stale_kubeconfigs:
             known = dict.fromkeys((observed.kubeconfig, *observed.stale_kubeconfigs, *record.kubeconfigs))
@@ -81,7 +81,9 @@ def _converge(wanted: WantedCluster, record: Record, observed: Observed, traits:
     return steps.plan
 
 
-def _keep_stopped(wanted: WantedCluster, record: Record, going: Sequence[Node], observed: Observed) -> Sequences:
+def _keep_stopped(
+    wanted: WantedCluster, record: Record, going: Sequence[Node], observed: Observed, traits: Traits
+) -> Sequences:
     before = observed.record or record
     if len(record.nodes) != len(before.nodes) or any(node.phase is not Phase.LEAVING for node in going):
         raise refusal(
@@ -89,11 +91,12 @@ def _keep_stopped(wanted: WantedCluster, record: Record, going: Sequence[Node], 
             f"The number of nodes of {wanted.name} cannot change while it is stopped.",
             "Change it with state: started.",
         )
-    steps = Sequences(record, observed)
+    steps = Sequences(record, observed, traits)
     steps.save_record()
-    if Task.REPAIR_ADDRESSES in record.unfinished and not observed.stopped:
-        # Repaired now, so that it also comes back when started by hand.
+    # Pinned and repaired now, so that it also comes back when started by hand.
+    if record.adopted and not observed.stopped:
         steps.network()
+    if Task.REPAIR_ADDRESSES in record.unfinished and not observed.stopped:
         steps.start(list(steps.power))
         steps.plan.then(Action.REPAIR_ADDRESSES)
     steps.stop(list(steps.power))
@@ -110,14 +113,16 @@ def _keep_started(
     going = [record.node(node.name) for node in going]
     joining = [node for node in record.in_phase(Phase.JOINING) if node not in going]
     founders = record.in_phase(Phase.FOUNDING)
+    staying = [node for node in record.in_phase(Phase.MEMBER) if node not in going]
     store = observed.datastore
     rolling = store.quorum and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING and not record.unfinished
 
-    steps = Sequences(record, observed)
+    steps = Sequences(record, observed, traits)
     steps.save_record()
     if wanted.state is State.RESTARTED and not rolling:
         steps.stop(list(steps.power))
     steps.network()
+    steps.stop_failed_stale()
     steps.balancer(shrinking=any(node.is_control_plane for node in going))
     if observed.record is None:
         # Claims the ports before anything holds data, so that losing a race for one costs nothing.
@@ -127,7 +132,9 @@ def _keep_started(
     steps.create(early)
     # A half-joined or half-removed control plane may still be a voter that the quorum needs.
     booted = [n for n in record.nodes if n.name in steps.power and (n.is_control_plane or n.phase is not Phase.LEAVING)]
-    steps.start([record.balancer, *(node.name for node in booted)])
+    companions = [name for name in record.companions if name in steps.power]
+    steps.start([record.balancer, *companions, *(node.name for node in booted)])
+    restarted: set[str] = set()
     if founders:
         steps.found()
         steps.join(joining, alongside=[Step(Action.FINISH, node.name) for node in founders])
@@ -135,10 +142,11 @@ def _keep_started(
         _mend_datastore(steps, recover=wanted.recover, majority_lost=diagnosis.majority_lost)
         steps.remove([node for node in going if node.phase is not Phase.MEMBER], wanted.removal)
         steps.forget(joining)
-        mend_endpoint(steps)
+        finish_tasks(steps)
+        restarted = _apply_settings(steps, staying)
         steps.join(joining)
     if wanted.state is State.RESTARTED and rolling:
-        _restart_in_turn(steps, [node for node in record.in_phase(Phase.MEMBER) if node not in going])
+        _restart_in_turn(steps, [node for node in staying if node.name not in restarted])
     steps.remove([node for node in going if node.name not in steps.removed], wanted.removal)
     steps.uncordon(steps.record.nodes)
     _finish(steps, wait=wanted.wait)
@@ -162,8 +170,14 @@ def _mend_datastore(steps: Sequences, *, recover: bool, majority_lost: bool) -> 
         steps.plan.then(Action.CLEAR_ALARM)
 
 
-def mend_endpoint(steps: Sequences) -> None:
+def finish_tasks(steps: Sequences) -> None:
     unfinished = steps.record.unfinished
+    if Task.LIFT_CORDONS in unfinished:
+        steps.plan.then(Action.LIFT_CORDONS)
+    if Task.MIGRATE_DATASTORE in unfinished:
+        steps.plan.then(Action.MIGRATE_DATASTORE)
+        steps.acted_on.update(node.name for node in steps.record.in_phase(Phase.MEMBER))
+        steps.datastore = None
     if Task.RENEW_CERTIFICATES in unfinished:
         steps.plan.then(Action.RENEW_CERTIFICATES)
     if Task.MOVE_ENDPOINT in unfinished:
@@ -171,12 +185,20 @@ def mend_endpoint(steps: Sequences) -> None:
         steps.acted_on.update(node.name for node in steps.record.in_phase(Phase.MEMBER))
 
 
+def _apply_settings(steps: Sequences, nodes: Sequence[Node]) -> set[str]:
+    """One node at a time, so that a bad setting takes down only the first. Returns the nodes it restarts."""
+    stale = [node for node in nodes if node.name in steps.stale]
+    for node in sorted(stale, key=lambda node: (steps.observed.is_ready(node.name), not node.is_control_plane)):
+        steps.restart(node)
+        if not node.is_control_plane:
+            steps.await_ready([node.name])
+    return {node.name for node in stale}
+
+
 def _restart_in_turn(steps: Sequences, nodes: Sequence[Node]) -> None:
     for node in nodes:
         if node.is_control_plane:
-            steps.take_down(node, restarting=True)
-            steps.start([node.name])
-            steps.await_datastore([node])
+            steps.restart(node)
     workers = [node.name for node in nodes if not node.is_control_plane]
     steps.stop(workers)
     steps.start(workers)

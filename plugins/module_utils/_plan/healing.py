@@ -25,7 +25,7 @@ class Diagnosis:
 
 def diagnose(record: Record, observed: Observed, traits: Traits, *, recover: bool) -> Diagnosis:
     members = record.in_phase(Phase.MEMBER)
-    missing = [node for node in members if node.name not in observed.containers]
+    missing = [node for node in members if observed.is_lost(node.name)]
     voters = [node for node in members if node.is_control_plane]
     alive = len([node for node in voters if node not in missing])
     # An adopted cluster may have lost containers before we kept a record of them.
@@ -35,7 +35,8 @@ def diagnose(record: Record, observed: Observed, traits: Traits, *, recover: boo
     majority_lost = False
     # Replacing a member takes a quorum. Without one, only the old members' own data can bring it back.
     if voters and alive < needed and not observed.datastore.quorum:
-        reattached = tuple(node for node in missing if observed.volumes.issuperset(traits.volume_names(node.name)))
+        deleted = [node for node in missing if node.name not in observed.containers]
+        reattached = tuple(node for node in deleted if observed.volumes.issuperset(traits.volume_names(node.name)))
         alive += len([node for node in reattached if node.is_control_plane])
         majority_lost = alive < needed
         if majority_lost:
@@ -44,6 +45,8 @@ def diagnose(record: Record, observed: Observed, traits: Traits, *, recover: boo
     for node in members:
         if (node in missing and node not in reattached) or is_outcast(node, record, observed):
             record = rejoining(record, node, observed)
+        elif node.name in observed.damage:
+            record = record.with_node(node.name, stale=True)
     return Diagnosis(record, reattached, majority_lost)
 
 
@@ -58,7 +61,8 @@ def is_outcast(node: Node, record: Record, observed: Observed) -> bool:
 
 def rejoining(record: Record, node: Node, observed: Observed) -> Record:
     known = observed.kube_node(node.name)
-    return record.with_node(node.name, phase=Phase.JOINING, marks=known.marks.lasting() if known else node.marks)
+    marks = known.marks.lasting() if known else node.marks
+    return record.with_node(node.name, phase=Phase.JOINING, marks=marks, stale=False)
 
 
 def with_network(record: Record, observed: Observed) -> Record:
@@ -82,7 +86,7 @@ def _check_recoverable(lost: list[str], alive: int, *, recover: bool) -> None:
     if not alive:
         raise refusal(
             "data_lost",
-            f"Every control plane ({', '.join(lost)}) is gone with its volumes, and the cluster's data with them.",
+            f"Every control plane ({', '.join(lost)}) has lost its data, which was the cluster's.",
             "Remove what is left with state: absent, then create the cluster again.",
         )
     if not recover:

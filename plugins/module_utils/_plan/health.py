@@ -88,7 +88,7 @@ def _standing(record: Record, observed: Observed) -> Iterator[Problem]:
         )
     for name in adoption.shifted(record, observed):
         message = f"etcd knows {name} at an address that it no longer has."
-        remedy = "Run cluster with state: restarted, which repairs certificates and peer URLs."
+        remedy = "Run cluster with state: restarted, which repairs that."
         yield Problem("address_shifted", message, remedy, name, "warning" if observed.datastore.quorum else "error")
     if record.unfinished or record.recovering_on:
         tasks = ", ".join(task.value for task in record.unfinished) or "recover"
@@ -109,10 +109,13 @@ def _node_problem(node: Node, observed: Observed) -> Problem | None:
     faults = (
         (node.phase is not Phase.MEMBER, "unfinished", f"is still {node.phase.value}", _START),
         (power is None, "node_missing", "has no container", _START),
+        (node.name in observed.damage, "node_wiped", "has lost its data or its configuration", _START),
+        (power is Power.RESTARTING, "service_down", "keeps crashing", "Read its logs, or run cluster to be told why."),
         (power is Power.STOPPED, "node_stopped", "is stopped", _START),
         (power is Power.PAUSED, "node_paused", "is paused", _START),
         (service is None, "node_unresponsive", "does not run commands in time", "Restart it with node."),
         (service is not None and not service.running, "service_down", "is not running Kubernetes", _START),
+        (node.stale, "unfinished", "has not been restarted with its new settings", _START),
         (observed.api is not None and known is None, "node_not_ready", "has no Node", "Restart it with node."),
     )
     for applies, code, text, remedy in faults:

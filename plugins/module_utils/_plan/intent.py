@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from . import addresses
+from . import addresses, settings
 from .errors import Problem, RefusalError, refusal, warning
 from .names import checked_name
 from .observed import Observed
@@ -41,7 +41,7 @@ def new_record(wanted: WantedCluster, observed: Observed, traits: Traits) -> Rec
         tls_sans=wanted.tls_sans or (),
         mounts=wanted.mounts or (),
         env={**wanted.defaults.env, **(wanted.env or {})},
-        settings=wanted.defaults.settings,
+        settings=wanted.settings or {},
     )
     record = _grown(empty, counts, observed, traits)
     for founder in record.control_planes[: None if traits.founds_together else 1]:
@@ -59,8 +59,18 @@ def revised_record(wanted: WantedCluster, record: Record, observed: Observed, tr
     if wanted.balancer_image:
         revised = replace(revised, balancer_image=wanted.balancer_image)
     if wanted.tls_sans is not None and wanted.tls_sans != record.tls_sans:
-        revised = replace(revised, tls_sans=wanted.tls_sans).beginning(Task.RENEW_CERTIFICATES)
-    problems = [*_fixed_options(wanted, record), *_fixed_on_nodes(record, revised, observed)]
+        revised = replace(revised, tls_sans=wanted.tls_sans)
+        if traits.restarts_for_names:
+            revised = settings.with_stale(revised, Role.CONTROL_PLANE)
+        else:
+            revised = revised.beginning(Task.RENEW_CERTIFICATES)
+    if wanted.settings is not None:
+        revised = settings.revised(revised, wanted.settings)
+    problems = [
+        *_fixed_options(wanted, record),
+        *_fixed_on_nodes(record, revised, observed),
+        *settings.unchangeable(record, revised, traits, _REBUILD),
+    ]
     if problems:
         raise RefusalError(*problems)
     return _checked(revised, traits)
@@ -173,7 +183,7 @@ def _fixed_on_nodes(record: Record, revised: Record, observed: Observed) -> Iter
 def _checked(record: Record, traits: Traits) -> Record:
     problems = [
         Problem("subnet_clash", f"The subnet {record.subnet} overlaps {inner}, used inside the cluster.", "Change it.")
-        for inner in traits.inner_ranges
+        for inner in settings.inner_ranges(record, traits)
         if not record.generation and not record.adopted and addresses.overlaps(record.subnet, inner)
     ]
     problems += [

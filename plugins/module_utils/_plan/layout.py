@@ -18,11 +18,13 @@ def published(record: Record) -> tuple[Port, ...]:
 def backends(record: Record) -> dict[int, list[str]]:
     """The addresses behind each port."""
     nodes = [node for node in record.nodes if node.phase is not Phase.LEAVING]
-    found = {
-        port.container_port: [node.address for node in nodes if selects(port.node, node.name, node.role)]
-        for port in record.ports
-        if port.balanced
-    }
+
+    def behind(port: Port) -> list[str]:
+        selected = [node for node in nodes if selects(port.node, node.name, node.role)]
+        inherited = [node for node in selected if node.name in record.port_targets.get(str(port.container_port), ())]
+        return [node.address for node in (inherited if inherited and port.node == ALL else selected)]
+
+    found = {port.container_port: behind(port) for port in record.ports if port.balanced}
     return {**found, API_PORT: [node.address for node in nodes if node.is_control_plane]}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from . import adoption, healing, intent
-from .cluster import mend_endpoint, needs_pinning
+from .cluster import finish_tasks, needs_pinning
 from .datastore import check_quorum
 from .errors import refusal
 from .marks import Marks
@@ -29,7 +29,7 @@ def plan_node(wanted: WantedNode, observed: Observed, traits: Traits) -> Plan:
             "unfinished", f"{record.name} is only half made or recovered.", "Run cluster with state: started."
         )
     plan = _plan(wanted, record, observed, traits)
-    if needs_pinning(record, plan, observed):
+    if needs_pinning(record, plan, observed, traits):
         plan = _plan(wanted, adoption.pinned_record(record, observed, traits), observed, traits)
     return plan
 
@@ -41,9 +41,9 @@ def _left_behind(name: str, observed: Observed) -> bool:
 
 
 def _plan(wanted: WantedNode, record: Record, observed: Observed, traits: Traits) -> Plan:
-    record = adoption.with_balancer(_with_wanted_node(wanted, record, observed, traits), observed, traits)
+    record = adoption.equipped(_with_wanted_node(wanted, record, observed, traits), observed, traits)
     node = record.node(wanted.name)
-    steps = Sequences(record, observed)
+    steps = Sequences(record, observed, traits)
     stays_down = wanted.state is State.STOPPED or (
         wanted.state is State.PRESENT and observed.power(node.name) is Power.STOPPED and node.phase is Phase.MEMBER
     )
@@ -63,7 +63,7 @@ def _plan(wanted: WantedNode, record: Record, observed: Observed, traits: Traits
         steps.balancer()
         steps.start([record.balancer])
         steps.forget([node])
-        mend_endpoint(steps)
+        finish_tasks(steps)
         steps.join([node])
     else:
         _run(steps, node, wanted)
@@ -88,7 +88,7 @@ def _with_wanted_node(wanted: WantedNode, record: Record, observed: Observed, tr
         raise refusal("fixed_option", message, "Remove the node and add it again.", node.name)
     if node.phase is Phase.LEAVING:
         raise refusal("unfinished", f"{node.name} is half removed.", "Finish that with state: absent.", node.name)
-    lost = node.name not in observed.containers or healing.is_outcast(node, record, observed)
+    lost = observed.is_lost(node.name) or healing.is_outcast(node, record, observed)
     if node.phase is Phase.MEMBER and lost and wanted.state is not State.STOPPED:
         record = healing.rejoining(record, node, observed)
         node = record.node(node.name)
@@ -111,14 +111,17 @@ def _check_cluster_answers(observed: Observed, change: str) -> None:
 
 
 def _finish_pinning(steps: Sequences) -> None:
-    if Task.REPAIR_ADDRESSES in steps.record.unfinished:
+    unfinished = steps.record.unfinished
+    if Task.ATTACH in unfinished or Task.REPAIR_ADDRESSES in unfinished:
         # A worker that was stopped on purpose stays so; every member is needed for the repair.
         down = {
             n.name for n in steps.record.nodes if not n.is_control_plane and steps.power.get(n.name) is Power.STOPPED
         }
         steps.network()
-        steps.start([name for name in steps.power if name not in down])
-        steps.plan.then(Action.REPAIR_ADDRESSES)
+        parts = (steps.record.balancer, *steps.record.companions, *(node.name for node in steps.record.nodes))
+        steps.start([name for name in parts if name in steps.power and name not in down])
+        if Task.REPAIR_ADDRESSES in unfinished:
+            steps.plan.then(Action.REPAIR_ADDRESSES)
         steps.await_datastore(steps.record.in_phase(Phase.MEMBER))
 
 

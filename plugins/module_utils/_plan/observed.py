@@ -18,6 +18,15 @@ class Power(str, Enum):
     STARTED = "started"
     PAUSED = "paused"
     STOPPED = "stopped"
+    # It has crashed, and the engine is about to start it again.
+    RESTARTING = "restarting"
+
+
+class Damage(str, Enum):
+    # It has lost its data or its identity, and must join again.
+    WIPED = "wiped"
+    # It has lost only the files that we wrote.
+    UNCONFIGURED = "unconfigured"
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,7 @@ class Container:
     mounts: tuple[Mount, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     labels: Mapping[str, str] = field(default_factory=dict, repr=False)
+    entrypoint: tuple[str, ...] = field(default=(), repr=False)
     command: tuple[str, ...] = field(default=(), repr=False)
     # In seconds since the epoch, by the engine's clock, which is also its containers' clock.
     started_at: float = 0
@@ -105,8 +115,8 @@ class Surroundings:
     volume_names: frozenset[str] = frozenset()
     # Taken on the cluster's network.
     addresses: frozenset[str] = frozenset()
-    # Whether that network takes fixed addresses.
-    pinnable: bool = False
+    # Whether that network takes fixed addresses; None until that has been tried.
+    pinnable: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -121,6 +131,7 @@ class Observed:
     balancer_layout: str = ""
     # Of the running nodes that answered.
     services: Mapping[str, Service] = field(default_factory=dict)
+    damage: Mapping[str, Damage] = field(default_factory=dict)
     datastore: Datastore = field(default_factory=Datastore)
     api: Api | None = None
     # Kubeconfig files: the one to use, those that need writing, and those that hold this cluster.
@@ -133,6 +144,9 @@ class Observed:
 
     def kube_node(self, name: str) -> KubeNode | None:
         return self.api.nodes.get(name) if self.api else None
+
+    def is_lost(self, name: str) -> bool:
+        return name not in self.containers or self.damage.get(name) is Damage.WIPED
 
     def is_ready(self, name: str) -> bool:
         node = self.kube_node(name)

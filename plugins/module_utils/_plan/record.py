@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
 from typing import Any, TypeVar
@@ -18,6 +18,9 @@ from .traits import Role
 
 T = TypeVar("T")
 FORMAT = 1
+SQLITE = "sqlite"
+# A distribution's own settings for the nodes of each role. A value is a text, or a list of them.
+Settings = Mapping[str, Mapping[str, Any]]
 
 
 class Phase(str, Enum):
@@ -34,6 +37,8 @@ class Task(str, Enum):
     REPAIR_ADDRESSES = "repair_addresses"
     RENEW_CERTIFICATES = "renew_certificates"
     MOVE_ENDPOINT = "move_endpoint"
+    MIGRATE_DATASTORE = "migrate_datastore"
+    LIFT_CORDONS = "lift_cordons"
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class Node:
     # What another tool gave an adopted node.
     own_ports: tuple[Port, ...] = ()
     own_mounts: tuple[Mount, ...] = ()
+    # Whether it has yet to be started with the record's settings.
+    stale: bool = False
 
     @property
     def is_control_plane(self) -> bool:
@@ -75,10 +82,17 @@ class Record:
     ports: tuple[Port, ...] = ()
     mounts: tuple[Mount, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
-    # The distribution's own settings, which only it interprets.
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    settings: Settings = field(default_factory=dict)
+    datastore: str = "etcd"
     kubeconfigs: tuple[str, ...] = ()
     adopted: bool = False
+    # What another tool gave all its nodes, and so every new one gets.
+    inherited_settings: Settings = field(default_factory=dict)
+    inherited_mounts: tuple[Mount, ...] = ()
+    # Its other containers that start with the cluster, such as a registry.
+    companions: tuple[str, ...] = ()
+    # For each port that its balancer sent to some nodes only, their names.
+    port_targets: Mapping[str, Sequence[str]] = field(default_factory=dict)
     unfinished: tuple[Task, ...] = ()
     recovering_on: str | None = None
     # 0 until it has been written.
@@ -102,6 +116,13 @@ class Record:
 
     def api_url(self, engine_host: str | None) -> str:
         return f"https://{host_and_port(self.api_host(engine_host), self.api_port)}"
+
+    def api_names(self, engine_host: str | None) -> list[str]:
+        names = ["localhost", LOOPBACK, self.api_address, engine_host, self.balancer, *self.tls_sans]
+        return list(dict.fromkeys(name for name in names if name and name not in WILDCARDS))
+
+    def settings_of(self, role: Role) -> dict[str, Any]:
+        return merged_settings(self.inherited_settings.get(role.value, {}), self.settings.get(role.value, {}))
 
     def node(self, name: str) -> Node:
         return next(node for node in self.nodes if node.name == name)
@@ -128,10 +149,17 @@ class Record:
         return node.own_ports + tuple(port for port in self.ports if port.node == node.name)
 
     def mounts_of(self, node: Node) -> tuple[Mount, ...]:
-        return node.own_mounts + tuple(mount for mount in self.mounts if selects(mount.node, node.name, node.role))
+        selected = (mount for mount in self.mounts if selects(mount.node, node.name, node.role))
+        return (*self.inherited_mounts, *node.own_mounts, *selected)
 
     def to_json(self) -> bytes:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode()
+
+
+def merged_settings(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    """A list adds to an earlier list; any other value takes the earlier one's place."""
+    both = [key for key, value in second.items() if isinstance(value, list) and isinstance(first.get(key), list)]
+    return {**first, **second, **{key: list(dict.fromkeys([*first[key], *second[key]])) for key in both}}
 
 
 def parse_record(content: bytes) -> Record | None:
@@ -151,6 +179,8 @@ def parse_record(content: bytes) -> Record | None:
             nodes=_node,
             ports=_port,
             mounts=_mount,
+            inherited_mounts=_mount,
+            companions=str,
             unfinished=Task,
             tls_sans=str,
             kubeconfigs=str,
@@ -160,7 +190,7 @@ def parse_record(content: bytes) -> Record | None:
 
 
 def _build(kind: Callable[..., T], data: Mapping[str, Any], **lists: Any) -> T:
-    return kind(**{**data, **{key: tuple(map(item, data[key])) for key, item in lists.items()}})
+    return kind(**{**data, **{key: tuple(map(item, data[key])) for key, item in lists.items() if key in data}})
 
 
 def _port(data: Mapping[str, Any]) -> Port:

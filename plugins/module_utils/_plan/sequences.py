@@ -12,14 +12,16 @@ from .marks import CONTROL_PLANE_TAINT
 from .observed import Observed, Power
 from .record import Node, Phase, Record, Task
 from .steps import Action, Plan, Step
+from .traits import Traits
 from .wanted import Removal
 
 
 class Sequences:
     """Builds a plan while keeping track of what its steps so far will have done."""
 
-    def __init__(self, record: Record, observed: Observed) -> None:
+    def __init__(self, record: Record, observed: Observed, traits: Traits) -> None:
         self.record = record
+        self._traits = traits
         self.observed = observed
         self.plan = Plan(record)
         self.power = {name: container.power for name, container in observed.containers.items()}
@@ -27,6 +29,7 @@ class Sequences:
         self.datastore: Datastore | None = observed.datastore
         self.acted_on: set[str] = set()
         self.removed: set[str] = set()
+        self.stale = {node.name for node in record.nodes if node.stale and node.name in self.power}
         self._balancer_is_ours = any(c.ours for c in observed.containers.values() if c.name == record.balancer)
 
     def save_record(self) -> None:
@@ -36,6 +39,10 @@ class Sequences:
     def network(self) -> None:
         record = self.record
         if Task.ATTACH in record.unfinished:
+            if self._traits.wraps_nodes:
+                foreign = sorted(c.name for c in self.observed.containers.values() if c.role and not c.ours)
+                self.plan.each(Action.TAKE_OVER, foreign)
+                self.power.update(dict.fromkeys(foreign, Power.STOPPED))
             self.stop(list(self.power))
             self.plan.then(Action.ATTACH, subject=record.network)
             self.datastore = None
@@ -72,14 +79,21 @@ class Sequences:
     def start(self, names: Iterable[str | None]) -> None:
         """Starts all at once: a control plane that is awaited alone waits for a quorum that needs the next."""
         steps, members = [], {node.name for node in self.record.in_phase(Phase.MEMBER)}
-        for name in filter(None, names):
+        wanted = [name for name in names if name]
+        stopped = [name for name in wanted if name in self.stale and self.power[name] is Power.STOPPED]
+        self.plan.each(Action.RECONFIGURE, stopped)
+        self.stale.difference_update(stopped)
+        for name in wanted:
             service = self.observed.services.get(name)
             if self.power[name] is not Power.STARTED:
                 steps.append(Step(Action.UNPAUSE if self.power[name] is Power.PAUSED else Action.START, name))
             elif service and not service.running and name in members - self.acted_on:
                 steps.append(Step(Action.RESTART_SERVICE, name))
             self.power[name] = Power.STARTED
-        self.plan.together(steps)
+        # Another tool's balancer may look its nodes up only once, and they have names only while they run.
+        last = [step for step in steps if step.node == self.record.balancer and not self._balancer_is_ours]
+        self.plan.together(step for step in steps if step not in last)
+        self.plan.together(last)
         self.acted_on.update(step.node for step in steps if step.node)
 
     def stop(self, names: Iterable[str]) -> None:
@@ -97,6 +111,18 @@ class Sequences:
                 check_downtime(self.datastore, member, "Restarting" if restarting else "Stopping")
             self.plan.then(Action.HAND_OVER, node.name)
         self.stop([node.name])
+
+    def stop_failed_stale(self) -> None:
+        """The setting that is being changed may be why they fail, so they do not wait their turn."""
+        observed = self.observed
+        working = {name for name, service in observed.services.items() if service.running and observed.api}
+        self.stop(sorted(self.stale - working))
+
+    def restart(self, node: Node) -> None:
+        self.take_down(node, restarting=True)
+        self.start([node.name])
+        if node.is_control_plane:
+            self.await_datastore([node])
 
     def found(self) -> None:
         founders = [node.name for node in self.record.in_phase(Phase.FOUNDING)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from itertools import count
 
@@ -27,11 +27,18 @@ class Traits:
     identity_volumes: tuple[str, ...]
     # Whether all the first control planes can start at once; if not, one starts and the others join it.
     founds_together: bool
-    # Ranges used inside the cluster, which the nodes' subnet must avoid.
-    inner_ranges: tuple[str, ...]
+    # The ranges used inside the cluster, by the name of the setting that would change each.
+    inner_ranges: Mapping[str, str]
     host_names: tuple[str, ...]
-    # The path on which an API server tells the balancer, without credentials, that it can take requests.
-    health_path: str
+    # The settings that cannot change, with their defaults; and (setting, item) for an item of a list that cannot.
+    fixed_settings: Mapping[str, str | None] = field(default_factory=dict)
+    fixed_items: tuple[tuple[str, str], ...] = ()
+    # Whether the API's certificate gains names only when its control plane restarts.
+    restarts_for_names: bool = False
+    # Whether a control plane cannot run at a new address, and must be given its old one back.
+    keeps_addresses: bool = False
+    # Whether the distribution's own tool runs nodes through a script that cordons them, and that we must replace.
+    wraps_nodes: bool = False
 
     def numbered_names(self, cluster: str, role: Role) -> Iterator[str]:
         for index in count():

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
 
 from .mounts import Mount
 from .ports import Port
+from .record import Settings
 from .traits import Role
 
 
@@ -27,7 +27,6 @@ class Defaults:
     image: str = ""
     balancer_image: str = ""
     env: Mapping[str, str] = field(default_factory=dict)
-    settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,7 @@ class WantedCluster:
     ports: tuple[Port, ...] | None = None
     mounts: tuple[Mount, ...] | None = None
     env: Mapping[str, str] | None = None
+    settings: Settings | None = None
     wait: bool = True
     recover: bool = False
     removal: Removal = Removal()

@@ -8,7 +8,7 @@ from functools import partial
 
 from .._distributions.base import Cluster, Distribution, NodeError
 from .._machines.deadline import attempt, in_parallel
-from .._machines.machine import Machine, last_lines
+from .._machines.machine import Machine
 from .._plan.errors import DeadlineError, KubeError, Problem, RefusalError
 from .._plan.observed import Observed
 from .._plan.record import Task
@@ -25,6 +25,7 @@ Handlers = Mapping[Action, Callable[[Step], object]]
 
 _EXPLAIN_SECONDS = 8
 _MOST_LOGS = 3
+_HAS_LOG = ("running", "restarting", "exited")
 
 
 def apply(job: Job, name: str, distribution: Distribution, plan: Plan, observed: Observed, removal: Removal) -> None:
@@ -81,6 +82,7 @@ def _converging(job: Job, cluster: Cluster, observed: Observed, removal: Removal
     return {
         Action.RECORD: lambda _step: recorder.save(),
         Action.CREATE_NETWORK: lambda _step: containers.create_network(),
+        Action.TAKE_OVER: on_node(nodes.take_over),
         Action.ATTACH: lambda _step: containers.attach(),
         Action.CREATE_BALANCER: on_node(containers.create_balancer),
         Action.CONFIGURE_BALANCER: on_node(containers.configure_balancer),
@@ -90,6 +92,7 @@ def _converging(job: Job, cluster: Cluster, observed: Observed, removal: Removal
         Action.STOP: on_node(containers.stop),
         Action.REMOVE: on_node(containers.remove),
         Action.RESTART_SERVICE: on_node(nodes.restart_service),
+        Action.RECONFIGURE: on_node(nodes.reconfigure),
         Action.HAND_OVER: on_node(nodes.hand_over),
         Action.MAKE_AUTHORITY: on_node(nodes.make_authority),
         Action.FOUND: on_node(nodes.found),
@@ -106,6 +109,8 @@ def _converging(job: Job, cluster: Cluster, observed: Observed, removal: Removal
         Action.REPAIR_ADDRESSES: partial(finishing, Task.REPAIR_ADDRESSES, distribution.repair_addresses),
         Action.RENEW_CERTIFICATES: partial(finishing, Task.RENEW_CERTIFICATES, distribution.renew_certificates),
         Action.MOVE_ENDPOINT: partial(finishing, Task.MOVE_ENDPOINT, distribution.move_endpoint),
+        Action.MIGRATE_DATASTORE: lambda _step: nodes.migrate_datastore(),
+        Action.LIFT_CORDONS: lambda _step: nodes.lift_cordons(),
         Action.RECOVER: recover,
         Action.CLEAR_ALARM: lambda _step: cluster.etcd().clear_space_alarm(cluster.deadline),
         Action.WRITE_KUBECONFIG: lambda step: access.write_kubeconfig(cluster, str(step.subject)),
@@ -136,11 +141,7 @@ def _explained(
     def evidence(name: str) -> str:
         machine = Machine(job.engine, name)
         status = machine.status(deadline)
-        said = ""
-        if name in suspects and status == "running":
-            said = distribution.log(machine, deadline)
-        elif name in suspects and status == "exited":
-            said = last_lines(machine.console(deadline, tail=20), 5)
+        said = distribution.log(machine, deadline) if name in suspects and status in _HAS_LOG else ""
         if said:
             return f"{name} is {status}, and last logged:\n{said}"
         return f"{name} is {status}." if status in ("paused", "exited", "restarting", "dead") else ""

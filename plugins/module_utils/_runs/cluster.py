@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._distributions.base import Distribution
+from .._distributions.k3s import settings as k3s_settings
 from .._distributions.table import DEFAULT, DISTRIBUTIONS
 from .._machines.packages import require
 from .._plan import intent
@@ -36,7 +37,7 @@ _IMAGE = re.compile(r"([\w.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@s
 
 def run(job: Job, params: Mapping[str, Any]) -> None:
     wanted = parse(params)
-    job.secrets.update((wanted.env or {}).values())
+    job.secrets.update((wanted.env or {}).values(), k3s_settings.secrets_in(wanted.settings or {}))
     require("yaml", "PyYAML")
     with job.alone_with(wanted.name):
         distribution = _distribution(job, wanted, params["distribution"])
@@ -77,6 +78,7 @@ def parse(params: Mapping[str, Any]) -> WantedCluster:
         ports=given("ports", parse_ports),
         mounts=given("mounts", lambda entries: parse_mounts(entries, cwd=str(Path.cwd()), home=str(Path.home()))),
         env=given("env", _environment),
+        settings=given("k3s_config", k3s_settings.parse),
         wait=params["wait"],
         recover=params["recover"],
         removal=Removal(True, params["delete_local_data"], params["ignore_disruption_budgets"]),
@@ -92,7 +94,12 @@ def _distribution(job: Job, wanted: WantedCluster, asked: str | None) -> Distrib
     if existing is None and others and wanted.state is not State.ABSENT:
         message = f"{wanted.name} is a {others[0].traits.name} cluster, and cannot become a {asked} one."
         raise refusal("fixed_option", message, "Choose another name, or destroy it first.")
-    return existing or DISTRIBUTIONS.get(asked or "", DEFAULT)
+    chosen = existing or DISTRIBUTIONS.get(asked or "", DEFAULT)
+    if wanted.settings and chosen.traits.name != "k3s" and wanted.state is not State.ABSENT:
+        raise KubeError(
+            f"k3s_config is for k3s, and {wanted.name} is a {chosen.traits.name} cluster. Set distribution: k3s."
+        )
+    return chosen
 
 
 def _defaults(wanted: WantedCluster, distribution: Distribution) -> Defaults:

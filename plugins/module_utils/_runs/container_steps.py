@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from .._distributions.base import Cluster
-from .._machines.containers import IMAGE_LABEL, container_body, host_address, image_reference, our_labels
+from .._machines.containers import FORMAT_LABEL, IMAGE_LABEL, container_body, host_address, image_reference, our_labels
 from .._machines.engine import EngineError
-from .._plan import addresses
-from .._plan.observed import Observed
+from .._plan import addresses, settings
+from .._plan.intent import shares_network
+from .._plan.observed import Observed, Power
 from .._plan.record import Phase, Record, Task
 from .._plan.traits import Traits
 from .._services import balancer
@@ -44,15 +45,30 @@ class ContainerSteps:
 
     def attach(self) -> None:
         record = self._cluster.record
-        if self._engine.network(record.network, self._deadline) is None:
-            self.create_network()
         wanted = {record.balancer or "": record.balancer_address, **{node.name: node.address for node in record.nodes}}
+        network = self._engine.network(record.network, self._deadline)
+        if network is None:
+            self.create_network()
+        elif FORMAT_LABEL not in (network.get("Labels") or {}) and not shares_network(record, self._traits):
+            self._replace_network(wanted)
         for name, container in self._observed.containers.items():
             if name in wanted:
                 # A node must have one address on the cluster's network. Networks that the user added stay.
-                leave = [network for network in container.addresses if network in (record.network, container.network)]
+                attached = (self._cluster.machine(name).inspect(self._deadline) or {})["NetworkSettings"]["Networks"]
+                leave = [found for found in attached or () if found in (record.network, container.network)]
                 self._cluster.machine(name).pin(record.network, wanted[name], leave, self._deadline)
         self._recorder.save(lambda record: record.finishing(Task.ATTACH))
+
+    def _replace_network(self, ours: Collection[str]) -> None:
+        """Makes another tool's network for this cluster again, so that it takes fixed addresses and keeps them free."""
+        name, deadline = self._cluster.record.network, self._deadline
+        others = {n: aliases for n, aliases in self._engine.neighbours(name, deadline).items() if n not in ours}
+        for other in others:
+            self._cluster.machine(other).leave(name, deadline)
+        self._engine.remove_network(name, deadline)
+        self.create_network()
+        for other, aliases in others.items():
+            self._cluster.machine(other).enter(name, aliases, deadline)
 
     def create_balancer(self, name: str) -> None:
         cluster, machine = self._cluster, self._cluster.machine(name)
@@ -60,11 +76,11 @@ class ContainerSteps:
             self._recorder.drop_holder(name)
             machine.remove(self._deadline)
         labels = cluster.distribution.balancer_labels(cluster.record)
-        balancer.create(machine, cluster.record, labels, self._traits.health_path, self._deadline)
+        balancer.create(machine, cluster.record, labels, self._deadline)
         self._recorder.add_holder(name)
 
     def configure_balancer(self, name: str) -> None:
-        balancer.configure(self._cluster.machine(name), self._cluster.record, self._traits.health_path, self._deadline)
+        balancer.configure(self._cluster.machine(name), self._cluster.record, self._deadline)
 
     def create(self, name: str) -> None:
         record, facts = self._cluster.record, self._engine.facts
@@ -86,6 +102,9 @@ class ContainerSteps:
 
     def start(self, name: str) -> None:
         machine = self._cluster.machine(name)
+        if self._observed.power(name) is Power.RESTARTING and machine.status(self._deadline) == "restarting":
+            # The engine would otherwise sit out its back-off, which grows to a minute.
+            machine.stop(self._deadline)
         try:
             machine.start(self._deadline)
         except EngineError as error:
@@ -111,7 +130,8 @@ class ContainerSteps:
         self._recorder.drop_holder(name)
         container = self._observed.containers.get(name)
         self._cluster.machine(name).remove(self._deadline)
-        self._remove_volumes({*self._traits.volume_names(name), *(container.volumes if container else ())})
+        shared = {v for other in self._observed.containers.values() if other.name != name for v in other.volumes}
+        self._remove_volumes({*self._traits.volume_names(name), *(container.volumes if container else ())} - shared)
         self._recorder.save(lambda record: record.without_node(name))
 
     def _remove_volumes(self, names: Iterable[str]) -> None:
@@ -136,6 +156,6 @@ def node_environment(record: Record, traits: Traits) -> dict[str, str]:
     if not any(proxies.values()):
         return env
     given = f"{env.get('NO_PROXY', '')},{env.get('no_proxy', '')}".replace(" ", ",").split(",")
-    ours = (record.subnet, *traits.inner_ranges, *_NEVER_PROXIED, record.balancer, *traits.host_names)
+    ours = (record.subnet, *settings.inner_ranges(record, traits), *_NEVER_PROXIED, record.balancer, *traits.host_names)
     proxies["NO_PROXY"] = ",".join(dict.fromkeys(filter(None, (*ours, *given))))
     return {**env, **{spelling: value for name, value in proxies.items() if value for spelling in (name, name.lower())}}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from .._distributions.base import Cluster, Distribution
+from .._distributions.k3s.settings import secrets_in
 from .._distributions.table import DEFAULT
 from .._plan import health
 from .._plan.errors import refusal
@@ -49,7 +50,7 @@ class Target:
             observed = holdings.cluster(self.name, self.distribution, reattach=self.reattach)
         cluster = self._cluster(observed.record) if observed.record else None
         if cluster and not self.destroying:
-            self.job.secrets.update(cluster.record.env.values())
+            self.job.secrets.update(cluster.record.env.values(), secrets_in(cluster.record.settings))
             observed = observe_inside(cluster, observed, patient=patient, leaving=leaving(cluster.record))
         return self.access.observe(self.name, self.distribution, observed, cluster)
 

@@ -96,8 +96,9 @@ class Holdings:
         self, name: str, distribution: Distribution, containers: list[Container], record: Record | None
     ) -> Observed:
         by_name = {container.name: container for container in containers}
-        adopted = [v for v in self._volumes if distribution.adopted_volume(labels_of(v), list(by_name))]
+        adopted = [v for v in self._volumes if distribution.adopted_volume(labels_of(v), containers)]
         our_networks = frozenset(network["Name"] for network in _ours(self._networks, name, distribution))
+        our_networks |= {network["Name"] for network in self._networks} & {distribution.adopted_network(containers)}
         ours = by_name.get(record.balancer or "") if record else None
         return Observed(
             engine=replace(self._engine.facts, now=self._engine.now(self._deadline)),

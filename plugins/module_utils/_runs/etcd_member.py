@@ -20,6 +20,7 @@ from .._plan.membership import (
     parse_url,
     plan_member,
 )
+from .._plan.record import SQLITE
 from .._services.etcd import Etcd
 from .._services.gateways import HttpGateway, tls_context
 from . import report
@@ -40,7 +41,11 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
         return
     with job.alone_with(params["cluster"]):
         target = Target.named(job, params["cluster"])
-        _change(job, target.running().etcd(), wanted)
+        cluster = target.running()
+        if cluster.record.datastore == SQLITE:
+            message = f"{target.name} keeps its data in SQLite, which has no members."
+            raise refusal("no_etcd", message, "Add a control plane with node, which moves the data into etcd.")
+        _change(job, cluster.etcd(), wanted)
         target.describe(target.observe())
 
 

@@ -10,7 +10,7 @@ from .._machines.deadline import attempt
 from .._plan.datastore import FEWEST_VOTERS_FOR_ROLLING, check_addition, check_downtime, check_removal
 from .._plan.errors import KubeError
 from .._plan.marks import CONTROL_PLANE_TAINT, Marks
-from .._plan.record import Node, Phase, Record
+from .._plan.record import Node, Phase, Record, Task
 from .._plan.sequences import check_local_data
 from .._plan.steps import Step
 from .._plan.wanted import Removal
@@ -83,6 +83,24 @@ class NodeSteps:
     def restart_service(self, name: str) -> None:
         self._distribution.restart_service(self._cluster.machine(name), self._deadline)
 
+    def reconfigure(self, name: str) -> None:
+        self._distribution.reconfigure(self._cluster, self._node(name))
+        self._recorder.save(lambda record: record.with_node(name, stale=False))
+
+    def take_over(self, name: str) -> None:
+        self._distribution.take_over(self._cluster, self._node(name))
+
+    def migrate_datastore(self) -> None:
+        self._distribution.migrate_datastore(self._cluster)
+        self._recorder.save(lambda record: replace(record, datastore="etcd").finishing(Task.MIGRATE_DATASTORE))
+
+    def lift_cordons(self) -> None:
+        """Those that another tool set when it stopped the cluster, and would have lifted when it started it."""
+        kube = self._cluster.api()
+        for node in self._cluster.record.control_planes:
+            nodes.mark(kube, node.name, lambda marks: replace(marks, cordoned=False), self._deadline)
+        self._recorder.save(lambda record: record.finishing(Task.LIFT_CORDONS))
+
     def mark(self, step: Step) -> None:
         kube, name = self._cluster.api(), str(step.node)
         nodes.mark_once_registered(kube, name, lambda marks: marks.wanting(step.labels, step.taints), self._deadline)
@@ -130,12 +148,17 @@ class NodeSteps:
 
     def remove_node(self, name: str) -> None:
         # A kubelet that is still running would register the Node again.
-        machine = self._cluster.machine(name)
-        if self._node(name).phase is Phase.LEAVING:
+        machine, node = self._cluster.machine(name), self._node(name)
+        if node.phase is Phase.LEAVING:
             machine.stop(self._deadline, grace=0)
         elif machine.status(self._deadline) == "running":
             self._distribution.abandon_join(machine, self._deadline)
-        nodes.delete_node(self._cluster.api(avoid=name), name, self._deadline)
+        if node.is_control_plane:
+            # While it ran, it may have added itself again.
+            self.remove_member(name)
+        kube = self._cluster.api(avoid=name)
+        nodes.delete_node(kube, name, self._deadline)
+        self._distribution.forget_node(kube, name, self._deadline)
 
     def _node(self, name: str) -> Node:
         return self._cluster.record.node(name)
@@ -154,6 +177,11 @@ class NodeSteps:
     def _abandon(self, node: Node) -> None:
         """A learner left behind would keep every later member out."""
         machine, deadline = self._cluster.machine(node.name), self._deadline.overtime(_CLEAN_UP_SECONDS)
+        if node.is_control_plane:
+            store = self._cluster.etcd(avoid=node.name).observe(deadline.within(_GLANCE_SECONDS))
+            if store.member_of(node) and not store.learner_of(node):
+                # The quorum may need it by now. The next run removes it in good order.
+                return
         attempt(lambda: self._distribution.abandon_join(machine, deadline.within(_GLANCE_SECONDS)))
         if node.is_control_plane:
             etcd = self._cluster.etcd(avoid=node.name)

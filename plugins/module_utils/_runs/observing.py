@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from .._distributions.base import Cluster
 from .._machines.deadline import attempt, in_background, in_parallel
 from .._plan.datastore import majority
-from .._plan.observed import Api, Container, Observed, Power, Service
-from .._plan.record import Phase
+from .._plan.observed import Api, Container, Damage, Observed, Power, Service
+from .._plan.record import Node, Phase, Task
 from .._services import nodes
 from .._services.readiness import Readiness, Start
 
@@ -33,12 +33,12 @@ def observe_inside(
     voters = [node.name for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
     up = len(set(voters).intersection(running))
     if not up:
-        return replace(observed, services=cluster.services(running))
+        return _with_services(cluster, observed, running)
     etcd = cluster.etcd()
     patient = patient and up >= majority(len(voters))
     datastore = in_background(lambda: etcd.settled(deadline) if patient else etcd.observe(deadline))
-    services = cluster.services(running)
-    starts = starts_of(observed.containers, services)
+    observed = _with_services(cluster, observed, running)
+    starts = starts_of(observed.containers, observed.services)
 
     def look() -> Api:
         kube = cluster.find_api()
@@ -57,7 +57,22 @@ def observe_inside(
         api = attempt(look)
     # Otherwise running out of time would be reported as a cluster that does not answer.
     deadline.check(f"the state of {record.name}")
-    return replace(observed, services=services, datastore=datastore.result(), api=api)
+    return replace(observed, datastore=datastore.result(), api=api)
+
+
+def _with_services(cluster: Cluster, observed: Observed, running: Sequence[str]) -> Observed:
+    record, services = cluster.record, cluster.services(running)
+    working = {name for name, service in services.items() if service.running}
+    # Until its addresses are pinned, an adopted cluster lacks our files without being damaged.
+    members = record.in_phase(Phase.MEMBER) if record.pinned and Task.ATTACH not in record.unfinished else ()
+    suspects = [node for node in members if node.name in observed.containers and node.name not in working]
+
+    def examine(node: Node) -> Damage | None:
+        deadline = cluster.deadline.within(_LOOK_SECONDS)
+        return attempt(lambda: cluster.distribution.damage(cluster.machine(node.name), node, deadline))
+
+    damage = {node.name: found for node, found in zip(suspects, in_parallel(examine, suspects)) if found}
+    return replace(observed, services=services, damage=damage)
 
 
 def starts_of(containers: Mapping[str, Container], services: Mapping[str, Service]) -> dict[str, Start]:

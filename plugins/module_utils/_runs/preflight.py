@@ -56,7 +56,7 @@ class Preflight:
         routes = {
             subnet: device for subnet, device in self._survey.routes.items() if subnet not in around.engine_ranges
         }
-        pinnable = observed.record is not None and not observed.record.pinned and self._takes_fixed_addresses(observed)
+        pinnable = self._takes_fixed_addresses(observed)
         return replace(observed, surroundings=replace(around, ports=claims, routes=routes, pinnable=pinnable))
 
     def judge(self, plan: Plan, observed: Observed) -> None:
@@ -125,12 +125,12 @@ class Preflight:
         inspected = in_parallel(lambda name: Machine(engine, name).inspect(deadline), names)
         return [(port, name) for name, data in zip(names, inspected) if data for port in published_ports(data)]
 
-    def _takes_fixed_addresses(self, observed: Observed) -> bool:
+    def _takes_fixed_addresses(self, observed: Observed) -> bool | None:
         """Some engines refuse them on a network whose subnet they chose, and nothing but trying shows that."""
-        job, record = self._job, observed.record
-        if job.check_mode or record is None:
-            return False
-        (address,) = intent.unused_addresses(record, 1, observed, self._distribution.traits)
+        job, record, traits = self._job, observed.record, self._distribution.traits
+        if job.check_mode or record is None or record.pinned or not intent.shares_network(record, traits):
+            return None
+        (address,) = intent.unused_addresses(record, 1, observed, traits)
         endpoints = {"EndpointsConfig": {record.network: {"IPAMConfig": {"IPv4Address": address}}}}
         settings = {"HostConfig": {"NetworkMode": record.network}, "NetworkingConfig": endpoints}
         try:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from .._plan import health
 from .._plan.datastore import Datastore, Member
 from .._plan.errors import Problem
 from .._plan.observed import KubeNode, Observed, Power
-from .._plan.record import Node, Record
+from .._plan.record import SQLITE, Node, Record
 from .._plan.steps import Action, Plan
 
 Data = dict[str, Any]
@@ -19,6 +20,7 @@ _POWER_AFTER = {
     Action.START: Power.STARTED,
     Action.UNPAUSE: Power.STARTED,
     Action.STOP: Power.STOPPED,
+    Action.TAKE_OVER: Power.STOPPED,
 }
 
 
@@ -37,7 +39,7 @@ def cluster(name: str, distribution: str | None, observed: Observed, problems: l
         "subnet": record.subnet if record else None,
         "ports": [str(port) for port in record.ports] if record else [],
         "nodes": [node(entry, observed) for entry in record.nodes] if record else [],
-        "datastore": datastore(observed.datastore),
+        "datastore": datastore(replace(observed.datastore, type=record.datastore) if record else observed.datastore),
     }
 
 
@@ -63,7 +65,8 @@ def kube_node(known: KubeNode) -> Data:
 
 
 def datastore(store: Datastore) -> Data:
-    return {"type": store.type, "quorum": store.quorum, "members": [member(entry) for entry in store.members]}
+    members = () if store.type == SQLITE else store.members
+    return {"type": store.type, "quorum": store.quorum, "members": [member(entry) for entry in members]}
 
 
 def member(entry: Member) -> Data:
@@ -110,8 +113,14 @@ def _outline(record: Record | None, power: dict[str, Power]) -> Data:
         "mounts": [str(mount) for mount in record.mounts],
         # Names only: values may be secret.
         "env": sorted(record.env),
+        "settings": {role: sorted(values) for role, values in record.settings.items()},
         "nodes": {
-            entry.name: {"role": entry.role.value, "address": entry.address, "state": states.get(entry.name, "absent")}
+            entry.name: {
+                "role": entry.role.value,
+                "address": entry.address,
+                "state": states.get(entry.name, "absent"),
+                **({"settings": "to be applied by a restart"} if entry.stale else {}),
+            }
             for entry in record.nodes
         },
     }

@@ -86,7 +86,8 @@ def await_ready(cluster: Cluster, names: Sequence[str]) -> list[Problem]:
 def _check_for_surprises(cluster: Cluster, store: Datastore, planned_on: Observed) -> None:
     """A plan made while etcd was down could not know of these, and no wait would cure them."""
     record, now = cluster.record, replace(planned_on, datastore=store)
-    if not record.pinned and not store.quorum and adoption.shifted(record, now) != adoption.shifted(record, planned_on):
+    misplaced = adoption.is_misplaced(record, now, cluster.distribution.traits)
+    if misplaced and adoption.shifted(record, now) != adoption.shifted(record, planned_on):
         raise ReplanError("etcd knows its members at addresses that they no longer have.")
     if "NOSPACE" in store.alarms and "NOSPACE" not in planned_on.datastore.alarms:
         raise ReplanError("etcd is over its space quota.")

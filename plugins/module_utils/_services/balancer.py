@@ -32,19 +32,20 @@ defaults
 """
 
 
-def render(record: Record, health_path: str) -> str:
+def render(record: Record) -> str:
     lines = []
     for port, addresses in sorted(layout.backends(record).items()):
         lines += [f"listen port-{port}", f"  bind :{port}"]
         check = "check"
         if port == API_PORT:
-            lines.append(f"  option httpchk GET {health_path}")
+            # With anonymous access off, as on k3s, 401 is all that a running API server says.
+            lines += ["  option httpchk GET /readyz", "  http-check expect rstatus ^(200|401)$"]
             check = "check check-ssl verify none"
         lines += [f"  server {address} {address}:{port} {check}" for address in addresses]
     return _PREAMBLE + "".join(f"{line}\n" for line in lines)
 
 
-def create(machine: Machine, record: Record, labels: Mapping[str, str], health_path: str, deadline: Deadline) -> None:
+def create(machine: Machine, record: Record, labels: Mapping[str, str], deadline: Deadline) -> None:
     body = container_body(record, machine.name, record.balancer_address, layout.published(record))
     body["Labels"].update(labels)
     body.update(
@@ -56,12 +57,12 @@ def create(machine: Machine, record: Record, labels: Mapping[str, str], health_p
         StopSignal="SIGTERM",
     )
     machine.create(body, deadline)
-    files = {"haproxy.cfg": render(record, health_path).encode(), _LAYOUT_FILE: layout.fingerprint(record).encode()}
+    files = {"haproxy.cfg": render(record).encode(), _LAYOUT_FILE: layout.fingerprint(record).encode()}
     machine.put(FOLDER, files, deadline)
 
 
-def configure(machine: Machine, record: Record, health_path: str, deadline: Deadline) -> None:
-    machine.put(FOLDER, {"haproxy.cfg": render(record, health_path).encode()}, deadline)
+def configure(machine: Machine, record: Record, deadline: Deadline) -> None:
+    machine.put(FOLDER, {"haproxy.cfg": render(record).encode()}, deadline)
     if machine.status(deadline) == "running":
         # Not the engine's own kill, after which Docker would count the container as stopped by hand.
         signalled = attempt(lambda: machine.execute(["kill", "-USR2", "1"], deadline))

@@ -98,6 +98,11 @@ class CoreDns:
 
         self.edit(hasten, deadline)
 
+    def delete_pods(self, deadline: Deadline) -> None:
+        """All at once, for a cluster that nothing uses yet."""
+        for pod in self._pods(deadline):
+            self._kube.delete(f"{_path(pod)}?gracePeriodSeconds=0", deadline)
+
     def replace_pods(self, deadline: Deadline) -> None:
         """One at a time, for a CoreDNS that does not reload by itself."""
         pods = self._pods(deadline)
@@ -147,7 +152,9 @@ class CoreDns:
 
 
 def _config(main: Object, custom: Object | None) -> DnsConfig:
-    return DnsConfig(main["data"]["Corefile"], (custom or {}).get("data") or {})
+    # k3s marks what it applies from its manifests, and applies them again at each start.
+    rewritten = "objectset.rio.cattle.io/hash" in main["metadata"].get("labels", {}) or "NodeHosts" in main["data"]
+    return DnsConfig(main["data"]["Corefile"], (custom or {}).get("data") or {}, rewritten)
 
 
 def _path(pod: Object) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -94,6 +95,11 @@ class Etcd:
             return store
 
         return deadline.poll(look, "etcd to apply the change", 0.2)
+
+    def check_alone(self, deadline: Deadline) -> None:
+        store = self.observe(deadline)
+        if not store.quorum or len(store.members) != 1:
+            raise NotYetError(self.silence or "it still lists other members")
 
     def add_learner(self, peer_urls: Sequence[str], deadline: Deadline) -> None:
         def add() -> None:
@@ -229,6 +235,12 @@ class Etcd:
         more = in_parallel(lambda url: _ask(reach(url), deadline), sorted(urls))
         # A member may advertise a URL, such as localhost, that leads somewhere else from here.
         return [answer for answer in more if answer.member_id in {member.id for member in members}]
+
+
+def committed_entries(metrics: str) -> int | None:
+    """How far a member has got, which its metrics tell also without quorum."""
+    committed = re.search(r"(?m)^etcd_server_proposals_committed_total (\S+)", metrics)
+    return int(float(committed[1])) if committed else None
 
 
 def _ask(gateway: Gateway, deadline: Deadline) -> _Answer:

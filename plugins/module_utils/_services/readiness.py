@@ -45,6 +45,12 @@ class Start:
     service: float
 
 
+def has_network_plugin(kube: Kube, deadline: Deadline) -> bool:
+    """Every network plugin runs as a DaemonSet, so with none the user has chosen to have no network yet."""
+    names = {item["metadata"]["name"] for item in kube.items("/apis/apps/v1/daemonsets", deadline)}
+    return any(name != "kube-proxy" and not name.startswith("svclb-") for name in names)
+
+
 class Readiness:
     """One look at the API. It reads only what the questions asked of it need, to keep polling cheap."""
 

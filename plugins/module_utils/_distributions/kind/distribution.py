@@ -14,7 +14,7 @@ from ..._plan.observed import Container
 from ..._plan.record import Node, Record
 from ..._plan.traits import Role, Traits
 from ..._services.kube import Kube
-from ..._services.readiness import Expectations
+from ..._services.readiness import Expectations, has_network_plugin
 from ..adopting import describe
 from ..base import Cluster, Distribution
 from . import endpoint, founding, images, joining, kubeadm, repair
@@ -36,9 +36,8 @@ class Kind(Distribution):
         volumes={"var": "/var", "kubernetes": kind_node.KUBERNETES},
         identity_volumes=("kubernetes",),
         founds_together=True,
-        inner_ranges=(kubeadm.POD_SUBNET, kubeadm.SERVICE_SUBNET),
+        inner_ranges={"podSubnet": kubeadm.POD_SUBNET, "serviceSubnet": kubeadm.SERVICE_SUBNET},
         host_names=("host.evenkeel.internal",),
-        health_path="/readyz",
     )
     image_variable = "EVENKEEL_KIND_IMAGE"
     cluster_label = "io.x-k8s.kind.cluster"
@@ -90,8 +89,8 @@ class Kind(Distribution):
             return replace(record, balancer_forgets=True)
         return record
 
-    def adopted_volume(self, labels: Mapping[str, str], nodes: Sequence[str]) -> bool:
-        return any(labels.get(node) == "true" for node in nodes)
+    def adopted_volume(self, labels: Mapping[str, str], containers: Sequence[Container]) -> bool:
+        return any(labels.get(container.name) == "true" for container in containers)
 
     def create_node(self, cluster: Cluster, node: Node, body: dict[str, Any]) -> None:
         machine, facts = cluster.machine(node.name), cluster.engine.facts
@@ -100,9 +99,6 @@ class Kind(Distribution):
         machine.create(body, cluster.deadline)
 
     def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
-        if record.adopted:
-            daemon_sets = {item["metadata"]["name"] for item in kube.items("/apis/apps/v1/daemonsets", deadline)}
-            # Every network plugin runs as a DaemonSet, so with none the user has chosen to have no network yet.
-            if not daemon_sets - {"kube-proxy"}:
-                return Expectations(network=False)
+        if record.adopted and not has_network_plugin(kube, deadline):
+            return Expectations(network=False)
         return Expectations(agents=("kube-proxy", "kindnet"))

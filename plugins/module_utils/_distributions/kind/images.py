@@ -9,6 +9,7 @@ from typing import Any
 from ..._machines.deadline import Deadline
 from ..._machines.machine import Machine
 from ..._plan.errors import KubeError, Problem
+from ..images import age_problems, entrypoint_problems
 
 # Newest first. One tag is published again by several kind releases, so only the digest says what it holds.
 DIGESTS = {
@@ -25,7 +26,6 @@ DIGESTS = {
     "1.30.0": "047357ac0cfea04663786a612ba1eaba9702bef25227a794b52890dd8bcd692e",
 }
 DEFAULT_VERSION = "1.36.4"
-_OLDEST = (1, 24)
 ENTRYPOINT = "/usr/local/bin/entrypoint"
 _REMEDY = "Use a kindest/node image, or one from `kind build node-image`."
 
@@ -41,16 +41,8 @@ def image_for(version: str | None) -> str:
     )
 
 
-def minor_version(version: str) -> tuple[int, ...]:
-    return tuple(int(number) for number in re.findall("[0-9]+", version)[:2])
-
-
 def image_problems(name: str, image: Mapping[str, Any]) -> list[Problem]:
-    entrypoint = ((image.get("Config") or {}).get("Entrypoint") or ["none"])[0]
-    if entrypoint == ENTRYPOINT:
-        return []
-    message = f"{name} is not a kind node image: its entrypoint is {entrypoint}, not {ENTRYPOINT}."
-    return [Problem("not_a_node_image", message, _REMEDY, found=entrypoint, needed=ENTRYPOINT)]
+    return entrypoint_problems(name, image, "kind", ENTRYPOINT, _REMEDY)
 
 
 def content_problems(name: str, probe: Machine, deadline: Deadline) -> list[Problem]:
@@ -58,11 +50,7 @@ def content_problems(name: str, probe: Machine, deadline: Deadline) -> list[Prob
     if not re.match(r"v[0-9]+\.[0-9]+", version):
         message = f"{name} is not a kind node image: it has no version in /kind/version."
         return [Problem("not_a_node_image", message, _REMEDY, found=version or "nothing", needed="/kind/version")]
-    problems = []
-    if minor_version(version) < _OLDEST:
-        needed = "v{}.{}".format(*_OLDEST)
-        message = f"{name} has Kubernetes {version}, and the oldest supported is {needed}."
-        problems.append(Problem("image_too_old", message, "Use a newer image.", found=version, needed=needed))
+    problems = age_problems(name, version)
     # Earlier images do not make the kubelet's cgroups in a private cgroup namespace on cgroup v1.
     if probe.engine.facts.cgroup_version == 1 and probe.read("/kind/bin/create-kubelet-cgroup-v2.sh", deadline) is None:
         message = f"{name} was built by kind 0.19 or earlier, and its kubelet cannot start on this cgroup v1 host."

@@ -8,10 +8,10 @@ from typing import Any
 from ..._machines.packages import require
 from ..._plan.marks import CONTROL_PLANE_TAINT
 from ..._plan.observed import EngineFacts
-from ..._plan.ports import API_PORT, LOOPBACK, WILDCARDS
+from ..._plan.ports import API_PORT
 from ..._plan.record import Node, Record
 from ..._services.nodes import taint_objects
-from .images import minor_version
+from ..images import minor_version, refuses_cgroup_v1
 
 Document = dict[str, Any]
 
@@ -22,7 +22,6 @@ PEER_PORT = 2380
 _V1BETA3 = "kubeadm.k8s.io/v1beta3"
 _V1BETA4 = "kubeadm.k8s.io/v1beta4"
 _FIRST_WITH_V1BETA4 = (1, 31)
-_FIRST_REFUSING_CGROUP_V1 = (1, 35)
 
 
 def dump(documents: Sequence[Document]) -> bytes:
@@ -48,11 +47,6 @@ def peer_url(address: str) -> str:
     return f"https://{address}:{PEER_PORT}"
 
 
-def api_names(record: Record, engine: EngineFacts) -> list[str]:
-    names = ["localhost", LOOPBACK, record.api_address, engine.host, record.balancer, *record.tls_sans]
-    return list(dict.fromkeys(name for name in names if name and name not in WILDCARDS))
-
-
 def cluster_configuration(record: Record, version: str, engine: EngineFacts) -> Document:
     api_version = _V1BETA4 if minor_version(version) >= _FIRST_WITH_V1BETA4 else _V1BETA3
     return {
@@ -62,7 +56,7 @@ def cluster_configuration(record: Record, version: str, engine: EngineFacts) -> 
         "kubernetesVersion": version,
         "controlPlaneEndpoint": endpoint(record),
         "networking": {"podSubnet": POD_SUBNET, "serviceSubnet": SERVICE_SUBNET},
-        "apiServer": {"certSANs": api_names(record, engine)},
+        "apiServer": {"certSANs": record.api_names(engine.host)},
         "controllerManager": {"extraArgs": _arguments(api_version, {"enable-hostpath-provisioner": "true"})},
     }
 
@@ -117,7 +111,7 @@ def component_configurations(version: str, engine: EngineFacts) -> list[Document
     }
     # Sizing the connection table would write a setting of the host's kernel.
     conntrack: Document = {"maxPerCore": 0}
-    if engine.cgroup_version == 1 and minor_version(version) >= _FIRST_REFUSING_CGROUP_V1:
+    if engine.cgroup_version == 1 and refuses_cgroup_v1(version):
         kubelet["failCgroupV1"] = False
     if engine.rootless:
         kubelet["featureGates"] = {"KubeletInUserNamespace": True}

@@ -7,9 +7,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from ..._machines.containers import PODMAN_PIDS_LIMIT
 from ..._machines.deadline import Deadline, NotYetError, attempt
 from ..._machines.engine import EngineError, parse_time
-from ..._machines.machine import CommandError, Machine, last_lines
+from ..._machines.machine import CommandError, Machine, last_lines, telling_lines
 from ..._plan.observed import EngineFacts, Service
 from ..._services import dns
 from ..._services.gateways import Gateway, PassingEtcdError, Reply
@@ -72,8 +73,7 @@ def complete_body(body: dict[str, Any], engine: EngineFacts, *, control_plane: b
         body["Env"].append(f"KUBECONFIG={ADMIN_KUBECONFIG}")
     if engine.podman:
         body["Env"].append("container=podman")
-        # Its default of 2048 processes is for one program, not for a node. Rootless, the user's own limit holds.
-        host["PidsLimit"] = 65536
+        host["PidsLimit"] = PODMAN_PIDS_LIMIT
         if engine.cgroup_version == 1:
             # Its API ignores CgroupnsMode. In the host's namespace systemd mounts more controllers after the
             # entrypoint has made the kubelet's cgroups, and the kubelet needs them in all.
@@ -129,13 +129,9 @@ def restart_service(machine: Machine, deadline: Deadline) -> None:
 
 
 def log(machine: Machine, deadline: Deadline) -> str:
-    lines = machine.run(["sh", "-c", _LOG], deadline, check=False).text.splitlines()
-    for pattern in (_FATAL, _TROUBLE):
-        # A crash loop says the same thing again and again, with a new time in front.
-        telling = {re.sub(r"[0-9]+", "", line): line for line in lines if pattern.search(line)}
-        if telling:
-            return last_lines("\n".join(telling.values()), 5)
-    return last_lines("\n".join(lines), 5)
+    if machine.status(deadline) != "running":
+        return last_lines(machine.console(deadline, tail=20), 5)
+    return telling_lines(machine.run(["sh", "-c", _LOG], deadline, check=False).text, _FATAL, _TROUBLE)
 
 
 def kube(machine: Machine) -> NodeKube:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from urllib.parse import urlsplit
 
 from ..._machines.deadline import Deadline, NotYetError, attempt, in_parallel
 from ..._machines.machine import Machine
 from ..._plan.errors import KubeError
 from ..._plan.record import Node, Phase
-from ..._services.etcd import Etcd
+from ..._services.etcd import Etcd, committed_entries
 from ..base import Cluster, CrashWatch
 from . import kubeadm
 from . import node as kind_node
@@ -106,8 +105,7 @@ def progress(machine: Machine, deadline: Deadline) -> int | None:
     done = machine.run(
         ["curl", "-fsS", "--noproxy", "*", "-m", "5", "http://127.0.0.1:2381/metrics"], deadline, check=False
     )
-    committed = re.search(r"(?m)^etcd_server_proposals_committed_total (\S+)", done.text)
-    return int(float(committed[1])) if committed else None
+    return committed_entries(done.text)
 
 
 def rebuild(cluster: Cluster, node: Node) -> None:
@@ -123,16 +121,10 @@ def rebuild(cluster: Cluster, node: Node) -> None:
     container = pod["spec"]["containers"][0]
     command = [word for word in container["command"] if word != _FORCE]
     etcd = Etcd([kind_node.CurlGateway(machine)])
-
-    def alone() -> None:
-        store = etcd.observe(deadline)
-        if not store.quorum or len(store.members) != 1:
-            raise NotYetError(etcd.silence or "it still lists other members")
-
     # The API server is restarted too: its caches may hold writes that the surviving member never got.
     for flags, preparation in (([_FORCE], _COPY_ASIDE), ([], "")):
         machine.shell(f"{STOP_KUBERNETES}\nwhile pgrep -x etcd; do sleep 0.1; done\n{preparation}", deadline)
         container["command"] = [*command, *flags]
         machine.write(_MANIFEST, kubeadm.dump([pod]), deadline)
         machine.shell("systemctl start kubelet", deadline)
-        deadline.poll(alone, f"etcd on {node.name}")
+        deadline.poll(lambda: etcd.check_alone(deadline), f"etcd on {node.name}")

@@ -1,0 +1,37 @@
+"""Checks on a node image that hold for every distribution."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .._plan.errors import Problem
+
+_OLDEST = (1, 24)
+_FIRST_REFUSING_CGROUP_V1 = (1, 35)
+
+
+def minor_version(version: str) -> tuple[int, ...]:
+    return tuple(int(number) for number in re.findall("[0-9]+", version)[:2])
+
+
+def refuses_cgroup_v1(version: str) -> bool:
+    """Whether its kubelet must be told to run there."""
+    return minor_version(version) >= _FIRST_REFUSING_CGROUP_V1
+
+
+def entrypoint_problems(name: str, image: Mapping[str, Any], kind: str, needed: str, remedy: str) -> list[Problem]:
+    entrypoint = ((image.get("Config") or {}).get("Entrypoint") or ["none"])[0]
+    if entrypoint == needed:
+        return []
+    message = f"{name} is not a {kind} node image: its entrypoint is {entrypoint}, not {needed}."
+    return [Problem("not_a_node_image", message, remedy, found=entrypoint, needed=needed)]
+
+
+def age_problems(name: str, version: str) -> list[Problem]:
+    if minor_version(version) >= _OLDEST:
+        return []
+    needed = "v{}.{}".format(*_OLDEST)
+    message = f"{name} has Kubernetes {version}, and the oldest supported is {needed}."
+    return [Problem("image_too_old", message, "Use a newer image.", found=version, needed=needed)]

@@ -1,0 +1,1 @@
+"""k3s in containers, from the official rancher/k3s images."""

@@ -1,0 +1,66 @@
+"""Replacing a server's datastore: SQLite by etcd, and an etcd without its majority by one of a single member."""
+
+from __future__ import annotations
+
+from ..._machines.deadline import Deadline
+from ..._machines.machine import Machine
+from ..._plan.record import Node, Phase
+from ..._services.etcd import Etcd, committed_entries
+from ..base import Cluster
+from . import joining
+from . import node as k3s_node
+from .entrypoint import DATABASE
+
+_COPY_ASIDE = f'{joining.ASIDE}; cp -a {DATABASE} "$aside"; sync'
+# k3s refuses a reset while it has a server to join, or a flag left by the last one.
+_RESET = f"""
+rm -f {DATABASE}/reset-flag
+status=0
+env -u K3S_URL /bin/k3s "$@" --cluster-reset > /run/evenkeel/reset.log 2>&1 || status=$?
+tail -n 20 /run/evenkeel/reset.log >&2
+exit $status
+"""
+
+
+def migrate(cluster: Cluster) -> None:
+    """k3s copies the keys at a start with cluster-init, and keeps the old file as state.db.migrated."""
+    node = next(node for node in cluster.record.in_phase(Phase.MEMBER) if node.is_control_plane)
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    k3s_node.write_join(machine, {"cluster-init": True}, deadline)
+    k3s_node.restart(machine, deadline)
+    _await_alone(cluster, node)
+    joining.write_membership(cluster, node, node)
+
+
+def progress(machine: Machine, deadline: Deadline) -> int | None:
+    argv = ["env", "-u", "http_proxy", "wget", "-q", "-T", "5", "-O", "-", "http://127.0.0.1:2381/metrics"]
+    return committed_entries(machine.run(argv, deadline, check=False).text)
+
+
+def rebuild(cluster: Cluster, node: Node) -> None:
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    for other in cluster.record.control_planes:
+        if other.name != node.name and cluster.machine(other.name).inspect(deadline):
+            joining.abandon(cluster.machine(other.name), deadline)
+    k3s_node.hold(machine, deadline)
+    machine.shell(_COPY_ASIDE, deadline)
+    k3s_node.write_join(machine, {"token": joining.token_of(cluster, node)}, deadline)
+    command = (machine.inspect(deadline) or {}).get("Config", {}).get("Cmd") or ["server"]
+    machine.shell(_RESET, deadline, *(word for word in command if word != "--cluster-init"))
+    joining.write_membership(cluster, node, node)
+    # A new start, so that nothing of the reset is left running.
+    machine.stop(deadline, grace=0)
+    k3s_node.release(machine, deadline)
+    machine.start(deadline)
+    _await_alone(cluster, node)
+
+
+def _await_alone(cluster: Cluster, node: Node) -> None:
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    etcd = Etcd([k3s_node.KubectlGateway(machine)])
+
+    def serves() -> None:
+        k3s_node.kube(machine).check_ready(deadline)
+        etcd.check_alone(deadline)
+
+    joining.await_node(cluster, node, serves, f"etcd on {node.name}")

@@ -1,0 +1,105 @@
+"""k3s's traits, and its steps gathered into one Distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..._machines.deadline import Deadline
+from ..._machines.engine import Engine
+from ..._machines.machine import Machine
+from ..._plan.observed import Container
+from ..._plan.record import Node, Record
+from ..._plan.traits import Role, Traits
+from ..._services.kube import Kube
+from ..._services.readiness import Expectations, has_network_plugin
+from ..base import Cluster, Distribution
+from . import datastore, entrypoint, images, joining, k3d, settings
+from . import node as k3s_node
+
+
+class K3s(Distribution):
+    traits = Traits(
+        name="k3s",
+        longest_cluster_name=32,
+        node_names={role: f"k3d-{{cluster}}-{name}-{{index}}" for role, name in k3d.ROLE_NAMES.items()},
+        balancer_name="k3d-{cluster}-serverlb",
+        network_name="k3d-{cluster}",
+        # The last three are the image's own, which would otherwise have no name and no label.
+        volumes={
+            "data": entrypoint.DATA,
+            "config": entrypoint.RANCHER,
+            "kubelet": "/var/lib/kubelet",
+            "cni": "/var/lib/cni",
+            "log": "/var/log",
+        },
+        identity_volumes=("config", "kubelet", "cni"),
+        founds_together=False,
+        inner_ranges=settings.RANGES,
+        host_names=("host.evenkeel.internal", "host.k3d.internal"),
+        fixed_settings=settings.FIXED,
+        fixed_items=(("disable", "servicelb"),),
+        restarts_for_names=True,
+        keeps_addresses=True,
+        wraps_nodes=True,
+    )
+    image_variable = "EVENKEEL_K3S_IMAGE"
+    cluster_label = k3d.CLUSTER_LABEL
+    record_location = (entrypoint.RANCHER, "evenkeel/record.json")
+    admin_kubeconfig = entrypoint.ADMIN_KUBECONFIG
+
+    image_for = staticmethod(images.image_for)
+    image_problems = staticmethod(images.image_problems)
+    content_problems = staticmethod(images.content_problems)
+    adopted_network = staticmethod(k3d.own_network)
+    await_boot = staticmethod(k3s_node.await_boot)
+    service = staticmethod(k3s_node.service)
+    damage = staticmethod(k3s_node.damage)
+    restart_service = staticmethod(k3s_node.restart)
+    log = staticmethod(k3s_node.log)
+    kube = staticmethod(k3s_node.kube)
+    lookup = staticmethod(k3s_node.lookup)
+    make_authority = staticmethod(joining.make_authority)
+    found = staticmethod(joining.found)
+    configure = staticmethod(joining.configure)
+    finish = staticmethod(joining.finish)
+    join = staticmethod(joining.join)
+    abandon_join = staticmethod(joining.abandon)
+    forget_node = staticmethod(joining.forget_password)
+    reconfigure = staticmethod(joining.reconfigure)
+    take_over = staticmethod(k3d.take_over)
+    migrate_datastore = staticmethod(datastore.migrate)
+    progress = staticmethod(datastore.progress)
+    rebuild_datastore = staticmethod(datastore.rebuild)
+
+    def gateway(self, machine: Machine) -> k3s_node.KubectlGateway:
+        return k3s_node.KubectlGateway(machine)
+
+    def node_of_member(self, member: str) -> str:
+        return member.rpartition("-")[0] or member
+
+    def role_of(self, labels: Mapping[str, str]) -> Role | None:
+        return next((role for role, name in k3d.ROLE_NAMES.items() if labels.get(k3d.ROLE_LABEL) == name), None)
+
+    def balancer_labels(self, record: Record) -> dict[str, str]:
+        return k3d.labels(record, k3d.BALANCER_ROLE)
+
+    def kubeconfig_names(self, cluster: str) -> tuple[str, str]:
+        return f"k3d-{cluster}", f"admin@k3d-{cluster}"
+
+    def adopt(self, name: str, containers: Sequence[Container], engine: Engine, deadline: Deadline) -> Record:
+        return k3d.adopt(name, self.traits, containers, engine, deadline)
+
+    def adopted_volume(self, labels: Mapping[str, str], containers: Sequence[Container]) -> bool:
+        clusters = {container.labels[k3d.CLUSTER_LABEL] for container in containers}
+        return labels.get("app") == "k3d" and labels.get(k3d.CLUSTER_LABEL) in clusters
+
+    def create_node(self, cluster: Cluster, node: Node, body: dict[str, Any]) -> None:
+        facts = cluster.engine.facts
+        body["Labels"].update(k3d.labels(cluster.record, k3d.ROLE_NAMES[node.role], facts.host))
+        k3s_node.complete_body(body, facts, control_plane=node.is_control_plane)
+        cluster.machine(node.name).create(body, cluster.deadline)
+
+    def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
+        flannel = record.settings_of(Role.CONTROL_PLANE).get("flannel-backend") != "none"
+        return Expectations(network=flannel or has_network_plugin(kube, deadline), dns=joining.runs_coredns(record))

@@ -1,0 +1,41 @@
+"""The official k3s images, and telling one from any other."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ..._machines.deadline import Deadline
+from ..._machines.machine import Machine
+from ..._plan.errors import KubeError, Problem
+from ..images import age_problems, entrypoint_problems
+
+DEFAULT_VERSION = "1.35.5"
+_REMEDY = "Use a rancher/k3s image."
+
+
+def image_for(version: str | None) -> str:
+    asked = DEFAULT_VERSION if version is None or DEFAULT_VERSION.startswith(f"{version}.") else version
+    match = re.fullmatch(r"([0-9]+\.[0-9]+\.[0-9]+(?:-rc[0-9]+)?)(?:[+-](k3s[0-9]+))?", asked)
+    if not match:
+        raise KubeError(f"The version {asked} is not a k3s release: write it in full, as {DEFAULT_VERSION}+k3s1.")
+    return f"docker.io/rancher/k3s:v{match[1]}-{match[2] or 'k3s1'}"
+
+
+def image_problems(name: str, image: Mapping[str, Any]) -> list[Problem]:
+    return entrypoint_problems(name, image, "k3s", "/bin/k3s", _REMEDY)
+
+
+def content_problems(name: str, probe: Machine, deadline: Deadline) -> list[Problem]:
+    if not probe.has("/bin/sh", deadline):
+        message = f"{name} is not a k3s node image: it has no /bin/sh."
+        return [Problem("not_a_node_image", message, _REMEDY, found="nothing", needed="/bin/sh")]
+    found = version(probe, deadline)
+    return age_problems(name, found) if found else []
+
+
+def version(machine: Machine, deadline: Deadline) -> str:
+    """Empty for an image that does not say."""
+    match = re.search(rb"K3s (v[0-9]+\.[0-9]+[^\s\"]*)", machine.read("/etc/os-release", deadline) or b"")
+    return match[1].decode() if match else ""

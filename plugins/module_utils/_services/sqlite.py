@@ -1,0 +1,24 @@
+"""The SQLite store of a lone k3s server, which the quorum rules see as an etcd of one member."""
+
+from __future__ import annotations
+
+from .._machines.deadline import Deadline
+from .._plan.datastore import Datastore, Member
+from .._plan.errors import KubeError
+from .._plan.record import SQLITE
+from .etcd import Etcd
+from .kube import NodeKube
+
+
+class Sqlite(Etcd):
+    def __init__(self, kube: NodeKube) -> None:
+        super().__init__(())
+        self._kube = kube
+
+    def observe(self, deadline: Deadline) -> Datastore:
+        name, self.silence = self._kube.machine.name, ""
+        try:
+            self._kube.check_ready(deadline)
+        except KubeError as error:
+            self.silence = str(error)
+        return Datastore((Member(0, name, (), node=name, healthy=not self.silence),), type=SQLITE)
