@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._machines.deadline import Deadline
-from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import DeadlineError, RefusalError
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import DeadlineError, KubeError, RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._services import kubeconfig
 
 WORK = (Path(__file__).parent / "data/kubeconfig.yaml").read_text(encoding="utf-8")
@@ -26,6 +26,7 @@ SAVED = {
     "anchors": WORK.replace("  name: work", "  name: &w work", 1).replace("context: work", "context: *w").encode(),
     "merge key": WORK.replace("    cluster: work", "    <<: {cluster: work, namespace: other}").encode(),
     "json": json.dumps(yaml.safe_load(WORK), indent=2).encode(),
+    "json with tabs": json.dumps(yaml.safe_load(WORK), indent="\t").encode(),
 }
 
 
@@ -81,6 +82,45 @@ def test_merging_and_removing_keep_everything_else(path, content):
 
 
 @pytest.mark.parametrize(
+    "value",
+    [
+        '"y"',
+        '"1e3"',
+        '"012345678901"',
+        '"0o17"',
+        "2031-01-02T03:04:05Z",
+        "12:30",
+        "1.30",
+        "0755",
+        "2031-13-45",
+        "no",
+        "=",
+    ],
+)
+def test_other_entries_keep_spellings_that_kubectl_and_pyyaml_read_differently(path, value):
+    path.write_text(WORK.replace("team", value), encoding="utf-8")
+    write(path)
+    assert f"    namespace: {value}\n" in path.read_text(encoding="utf-8")
+
+
+def test_text_in_json_stays_the_same_text(path):
+    path.write_text(json.dumps({"kind": "Config", "preferences": {"a": "y", "b": "\U0001f600", "c": True}}))
+    write(path)
+    assert '"a": "y"' in path.read_text(encoding="utf-8")
+    assert load(path)["preferences"] == {"a": "y", "b": "\U0001f600", "c": True}
+
+
+def test_a_clusters_own_credentials_are_copied(path):
+    write(path)
+    credentials = kubeconfig.parse_credentials(path.read_bytes())
+    assert credentials == KEYS
+    kubeconfig.write(str(path), DEMO, credentials, Deadline(10))
+    assert load(path)["users"][0]["user"] == KEYS.user
+    with pytest.raises(KubeError, match="lacks its certificate authority"):
+        kubeconfig.parse_credentials(SAVED["plain"])
+
+
+@pytest.mark.parametrize(
     "content", ["", "\n# nothing yet\n", "apiVersion: v1\nkind: Config\nclusters: null\nusers:\ncontexts: []\n"]
 )
 def test_an_empty_file_is_free(path, content):
@@ -96,6 +136,12 @@ def test_an_empty_file_is_free(path, content):
         (f"{WORK}---\n{WORK}", "holds 2 YAML documents"),
         ("kind: Pod\n", "not a kubeconfig"),
         ("clusters: {a: b}\n", "not a kubeconfig"),
+        (WORK + WORK.replace("work", "home"), "repeats a key at line 20"),
+        ("clusters: [{name: kind-demo, cluster: text}]\n", "not a kubeconfig"),
+        ("clusters: [{name: kind-demo, cluster: {extensions: [text]}}]\n", "not a kubeconfig"),
+        ("clusters: []\ncontexts: [{name: kind-demo, context: [a]}]\n", "not a kubeconfig"),
+        ("clusters: [{name: kind-demo, cluster: {server: 'https://[::1'}}]\n", "holds another cluster"),
+        ("users: [{name: kind-demo, user: 1}]\nkind: Config\n", "not a kubeconfig"),
     ],
     ids=lambda text: text[-24:],
 )
@@ -118,6 +164,15 @@ def test_a_namesake_on_another_engine_is_not_ours(path):
     assert not kubeconfig.holds(str(path), DEMO)
     with pytest.raises(RefusalError, match="another cluster named kind-demo, on tcp://builder:2376"):
         write(path)
+
+
+@pytest.mark.parametrize(("server", "ours"), [("https://0.0.0.0:20001", True), ("https://0.0.0.0:20002", False)])
+def test_the_wildcard_address_that_kind_and_k3d_write_is_loopback(path, server, ours):
+    write(path)
+    config = load(path)
+    config["clusters"][0]["cluster"] = {"server": server, "certificate-authority-data": KEYS.ca}
+    path.write_text(yaml.safe_dump(config))
+    assert (kubeconfig.holds(str(path), DEMO), kubeconfig.is_current(str(path), DEMO, KEYS)) == (ours, ours)
 
 
 def test_rewriting_keeps_the_users_namespace_and_current_context(path):
@@ -148,7 +203,10 @@ def test_writers_at_the_same_moment_lose_nothing(path):
     assert sorted(entry["name"] for entry in load(path)["users"]) == names
 
 
-def test_kubectls_lock_is_respected(path, tmp_path):
+@pytest.mark.parametrize("linked", [False, True])
+def test_kubectls_lock_is_respected(path, tmp_path, linked):
+    if linked:
+        path.symlink_to("real")
     (tmp_path / "config.lock").touch()
     with pytest.raises(DeadlineError, match=r"config\.lock exists"):
         write(path, seconds=0.2)
