@@ -44,6 +44,9 @@ K3S = OLD_K3S.replace("    forward", "    import /etc/coredns/custom/*.override\
 SAVED = {
     "plain": KUBEADM,
     "crlf": KUBEADM.replace("\n", "\r\n"),
+    "bom": "\ufeff" + KUBEADM,
+    "quoted zone": KUBEADM.replace(".:53", '"."'),
+    "snippet": "(cluster) {\n  kubernetes cluster.local\n  reload\n}\n.:53 {\n  import cluster\n}\n",
     "bom and comment": "\ufeff# ours {\n" + KUBEADM,
     "comments": '# old.test {\n# say "hi\n' + KUBEADM.replace(".:53 {", ".:53 { # all }"),
     "tabs, no last newline": KUBEADM.replace("    ", "\t").rstrip(),
@@ -109,8 +112,12 @@ def test_a_record_goes_to_the_block_that_gets_its_queries():
 
 @pytest.mark.parametrize(
     "text",
-    [K3S, K3S.replace("\n", "\r\n")],
-    ids=["k3s", "crlf"],
+    [
+        K3S,
+        K3S.replace("\n", "\r\n"),
+        "(custom) {\n  import /etc/coredns/custom/*.override\n}\n.:53 {\n  import custom\n}\n",
+    ],
+    ids=["k3s", "crlf", "snippet"],
 )
 def test_a_corefile_that_imports_overrides_is_never_written(text):
     before = DnsConfig(text, {"theirs.override": "log\n"})
@@ -123,6 +130,8 @@ def test_a_corefile_that_imports_overrides_is_never_written(text):
     ("forwards", "upstream"),
     [
         ("forward . 192.0.2.53 192.0.2.54", "192.0.2.53 192.0.2.54"),
+        ("forward corp.test 192.0.2.53\n    forward . 192.0.2.54", "192.0.2.53"),
+        ("forward other.test 192.0.2.53\n    forward . 192.0.2.54", "192.0.2.54"),
         ("errors", "/etc/resolv.conf"),
     ],
 )
@@ -134,7 +143,55 @@ def test_a_block_of_our_own_sends_the_names_children_where_they_went_before(forw
     assert (block.keys, " ".join(block.arguments("forward"))) == (("db.corp.test:53",), f". {upstream}")
 
 
-@pytest.mark.parametrize("zone", ["corp.test:53", "db.corp.test"])
+def test_a_block_of_our_own_keeps_a_forward_for_a_zone_below_the_name():
+    text = OLD_K3S.replace("    forward", "    forward eu.db.corp.test 192.0.2.53\n    forward")
+    server = DnsConfig(text).with_records(DB).custom["evenkeel.server"]
+    assert "  forward eu.db.corp.test 192.0.2.53\n  forward . /etc/resolv.conf\n" in server
+
+
+def test_a_zone_that_has_a_block_does_not_get_a_second():
+    added = DnsConfig(K3S + "db.corp.test:53 {\n  forward . 192.0.2.53\n}\n").with_records(DB)
+    assert (added.custom, added.records) == ({}, DB)
+
+
+def test_our_own_key_is_read_without_its_markers():
+    assert DnsConfig(K3S, {"evenkeel.override": RULES.partition("# END")[0]}).records == DB
+
+
+@pytest.mark.parametrize(
+    "text", [K3S, OLD_K3S, K3S.replace(".:53 {\n", f".:53 {{\n{RULES}")], ids=["new", "old", "inline"]
+)
+def test_a_corefile_that_k3s_rewrites_is_neither_changed_nor_relied_on(text):
+    before = DnsConfig(text, rewritten=True)
+    added = before.with_records(DB)
+    assert (before.records, added.records, added.corefile, added.rewritten) == ({}, DB, text, True)
+    assert added.with_records({}) == before
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [(KUBEADM, "k3s_too_old"), (K3S + "db.corp.test {\n  whoami\n}\n", "zone_taken")],
+    ids=["no import", "own block"],
+)
+def test_a_name_that_k3s_would_lose_is_refused(text, code):
+    config = DnsConfig(text, rewritten=True)
+    assert config.with_records({}) == config
+    assert refusal_code(config.with_records, DB) == code
+
+
+def test_a_snippet_that_imports_itself_ends():
+    assert parse_corefile("(a) {\n  import a\n  reload\n}\n. {\n  import a\n}\n").serving("x").has("reload")
+
+
+def test_a_broken_custom_key_is_named_and_only_when_it_matters():
+    custom = {"theirs.server": "corp.test {\n"}
+    DnsConfig(KUBEADM, custom).check_names(DB)
+    DnsConfig(K3S, custom).check_names([])
+    with pytest.raises(RefusalError, match=r"theirs\.server of coredns-custom"):
+        DnsConfig(K3S, custom).check_names(DB)
+
+
+@pytest.mark.parametrize("zone", ["corp.test:53", "db.corp.test", "\ufeffdb.corp.test"])
 def test_a_name_that_somebody_elses_custom_block_serves_is_refused(zone):
     config = DnsConfig(K3S, {"theirs.server": f"{zone} {{\n  forward . 192.0.2.53\n}}\n"})
     config.check_names(["db.other.test"])
@@ -146,8 +203,9 @@ def test_a_name_that_somebody_elses_custom_block_serves_is_refused(zone):
     [
         KUBEADM.replace("cluster.local", "K8s.Corp.Test."),
         "k8s.corp.test {\n  kubernetes\n}\n",
+        "(k8s) {\n  kubernetes\n}\nk8s.corp.test {\n  import k8s\n}\n",
     ],
-    ids=["argument", "zone"],
+    ids=["argument", "zone", "snippet"],
 )
 def test_the_live_cluster_domain_is_protected(text):
     config = DnsConfig(text)
@@ -166,6 +224,8 @@ def test_the_live_cluster_domain_is_protected(text):
         "other.test {\n}\n",
         KUBEADM.replace("errors", "# BEGIN evenkeel.kube hosts"),
         KUBEADM.replace("errors", "# END evenkeel.kube hosts"),
+        f"corp.test {{\n# BEGIN evenkeel.kube hosts\n  log\n}}\n.:53 {{\n{RULES}}}\n",
+        ".:53 {\n" + RULES.replace("# END", "log\n# END") + "}\n",
     ],
 )
 def test_a_corefile_that_cannot_be_edited_safely_is_refused(text):

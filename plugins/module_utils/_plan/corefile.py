@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from .errors import refusal
 
-_TOKEN = re.compile(r'#[^\n]*|"(?:\\.|[^"\\])*"|[^\s#]+')
+_TOKEN = re.compile(r'#[^\n]*|"(?:\\.|[^"\\])*"|[^\s#\ufeff]+')
 _DNS_PORT = "53"
+
+Line = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Block:
     keys: tuple[str, ...]
     # Where its opening brace ends.
     opens_at: int
-    directives: tuple[tuple[str, ...], ...]
+    directives: tuple[Line, ...]
 
     @property
     def zones(self) -> list[str]:
@@ -25,7 +27,7 @@ class Block:
         zones = []
         for key in self.keys:
             zone, _colon, port = key.lower().removeprefix("dns://").partition(":")
-            if port in ("", _DNS_PORT) and not zone.startswith("("):
+            if port in ("", _DNS_PORT):
                 zones.append(zone.rstrip("."))
         return zones
 
@@ -59,9 +61,9 @@ def within(name: str, zone: str) -> bool:
     return not zone or name == zone or name.endswith(f".{zone}")
 
 
-def parse_corefile(text: str) -> Corefile:
+def parse_corefile(text: str, origin: str = "the Corefile") -> Corefile:
     blocks: list[Block] = []
-    imports: list[str] = []
+    imports: list[Line] = []
     keys: list[str] = []
     directives: list[list[str]] = []
     depth = opens_at = 0
@@ -75,7 +77,7 @@ def parse_corefile(text: str) -> Corefile:
                 blocks.append(Block(tuple(keys), opens_at, tuple(map(tuple, directives))))
                 keys, directives = [], []
         elif depth == 0 and keys == ["import"]:
-            imports.append(word)
+            imports.append(("import", word))
             keys = []
         elif depth == 0:
             keys.append(word.rstrip(","))
@@ -84,19 +86,30 @@ def parse_corefile(text: str) -> Corefile:
         elif depth == 1:
             directives.append([word])
     if depth or keys or any("}" in block.keys for block in blocks):
-        raise refusal(
-            "bad_corefile", "The Corefile's braces do not match, so it cannot be edited.", "Correct it first."
-        )
-    return Corefile(tuple(blocks), tuple(imports))
+        raise refusal("bad_corefile", f"The braces in {origin} do not match.", "Correct that first.")
+    snippets = {key[1:-1]: block for block in blocks for key in block.keys if key.startswith("(")}
+    servers = [block for block in blocks if block not in snippets.values()]
+    return Corefile(
+        tuple(replace(block, directives=tuple(_expanded(block.directives, snippets))) for block in servers),
+        tuple(path for line in _expanded(imports, snippets) if line[0] == "import" for path in line[1:]),
+    )
+
+
+def _expanded(lines: Iterable[Line], snippets: Mapping[str, Block]) -> Iterator[Line]:
+    for line in lines:
+        name = line[-1]
+        if line[0] == "import" and name in snippets:
+            # Without itself, so that a cycle ends.
+            yield from _expanded(snippets[name].directives, {key: snippets[key] for key in snippets if key != name})
+        else:
+            yield line
 
 
 def _words(text: str) -> Iterator[tuple[str, bool, int]]:
     previous = 0
     for match in _TOKEN.finditer(text):
         if not match[0].startswith("#"):
-            yield (
-                match[0].strip('"') if len(match[0]) > len('"{"') else match[0],
-                "\n" in text[previous : match.start()],
-                match.end(),
-            )
+            word = match[0].strip('"')
+            # A brace in quotes is text.
+            yield match[0] if word in ("{", "}") else word, "\n" in text[previous : match.start()], match.end()
             previous = match.end()
