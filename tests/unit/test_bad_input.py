@@ -84,7 +84,17 @@ def test_an_engine_that_accepts_a_call_and_never_answers():
     assert 3 <= run.seconds < 3 + 15
 
 
-@pytest.mark.parametrize("body", [b"<html>Welcome</html>", b""])
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"<html>Welcome</html>",
+        b"",
+        b"[]",
+        b'{"ok": true}',
+        b'{"code": 403, "message": null}',
+        b'{"header": {"cluster_id": "1"}}',
+    ],
+)
 def test_an_endpoint_that_is_not_etcd(body):
     class Stranger(BaseHTTPRequestHandler):
         def do_POST(self):

@@ -182,7 +182,7 @@ class Etcd:
         except EtcdError as error:
             if "space exceeded" not in str(error):
                 raise
-            size = int(gateway.post("/v3/maintenance/status", {}, deadline)["dbSize"]) >> 20
+            size = int(gateway.status(deadline)["dbSize"]) >> 20
             message = f"etcd holds {size} MiB after compacting and defragmenting, which is still over its quota."
             raise refusal("etcd_nospace", message, "Delete objects, or raise etcd's --quota-backend-bytes.") from error
 
@@ -233,12 +233,10 @@ class Etcd:
 
 def _ask(gateway: Gateway, deadline: Deadline) -> _Answer:
     try:
-        status = gateway.post("/v3/maintenance/status", {}, deadline.within(_LOOK_SECONDS))
+        status = gateway.status(deadline.within(_LOOK_SECONDS))
         if status.get("isLearner"):
             return _Answer(gateway, status, (), f"{gateway.name} is a learner, which does not list members")
-        return _Answer(
-            gateway, status, gateway.post("/v3/cluster/member/list", {}, deadline.within(_LOOK_SECONDS))["members"]
-        )
+        return _Answer(gateway, status, gateway.members(deadline.within(_LOOK_SECONDS)))
     except KubeError as error:
         members = attempt(lambda: gateway.members_without_quorum(deadline.within(_LOOK_SECONDS)))
         said = f"{gateway.name} does not answer" if isinstance(error, DeadlineError) else str(error)

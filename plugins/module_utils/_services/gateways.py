@@ -14,6 +14,7 @@ from .._plan.errors import KubeError
 
 Reply = dict[str, Any]
 
+_GRPC_CODES = range(1, 17)
 _UNAVAILABLE = 14
 _PASSING = ("in sync with leader", "not leader", "unhealthy cluster", "no leader", "leader changed", "timed out")
 
@@ -38,15 +39,32 @@ class Gateway(ABC):
         """etcd opens its client port only once it has had a quorum. Some gateways have another way in."""
         return None
 
+    def status(self, deadline: Deadline) -> Reply:
+        reply = self.post("/v3/maintenance/status", {}, deadline)
+        if not isinstance(reply.get("header"), dict) or "cluster_id" not in reply["header"]:
+            raise self._not_etcd(json.dumps(reply))
+        return reply
+
+    def members(self, deadline: Deadline) -> list[Reply]:
+        reply = self.post("/v3/cluster/member/list", {}, deadline)
+        if not isinstance(reply.get("members"), list):
+            raise self._not_etcd(json.dumps(reply))
+        return list(reply["members"])
+
     def post(self, path: str, body: Reply, deadline: Deadline) -> Reply:
         text = self.send(path, json.dumps(body).encode(), deadline)
         try:
             reply = dict(json.loads(text))
         except (ValueError, TypeError) as error:
-            raise EtcdError(f"{self.name} is not etcd's JSON gateway, or it is off: {text.strip()[:200]!r}") from error
-        if "code" in reply:
-            raise etcd_error(reply.get("message", ""), passing=reply["code"] == _UNAVAILABLE)
-        return reply
+            raise self._not_etcd(text) from error
+        if "code" not in reply:
+            return reply
+        if reply["code"] not in _GRPC_CODES or not isinstance(reply.get("message", ""), str):
+            raise self._not_etcd(text)
+        raise etcd_error(reply.get("message", ""), passing=reply["code"] == _UNAVAILABLE)
+
+    def _not_etcd(self, text: str) -> EtcdError:
+        return EtcdError(f"{self.name} is not etcd's JSON gateway, or it is off: {text.strip()[:200]!r}")
 
 
 def etcd_error(message: str, *, passing: bool = False) -> EtcdError:
