@@ -41,6 +41,7 @@ def test_taints_in_both_forms():
         (["gpu:NoSchedule-"], "KEY[=VALUE]:EFFECT"),
         ([":NoSchedule"], "taint key ''"),
         ([{"key": "gpu"}], "needs effect"),
+        (["gpu=a:NoSchedule", "gpu=b:NoSchedule"], "gpu:NoSchedule is given twice"),
     ],
 )
 def test_bad_taints(taints, reason):

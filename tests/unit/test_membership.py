@@ -42,7 +42,15 @@ def test_urls_are_normalised():
 
 @pytest.mark.parametrize(
     "text",
-    ["a:2380", "http://a", "http://a:99999", "http://a:1/v3", "http://a:1,http://b:1", "http://[::1:1"],
+    [
+        "a:2380",
+        "http://a",
+        "http://a:99999",
+        "http://a:1/v3",
+        "http://a:1,http://b:1",
+        "http://[::1:1",
+        "http://a..b:1",
+    ],
 )
 def test_bad_urls(text):
     with pytest.raises(KubeError, match="write http://HOST:PORT"):

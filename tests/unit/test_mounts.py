@@ -22,6 +22,8 @@ def parsed(*entries):
         ("cache:/dst", "cache:/dst"),
         ({"source": "/src", "target": "/dst", "read_only": True}, "/src:/dst:ro"),
         ({"source": "/src", "target": "/dst", "options": "ro,rslave"}, "/src:/dst:ro,rslave"),
+        ("//src//a://var", "/src/a:/var"),
+        ({"source": "/src", "target": "/dst", "options": ["ro", "rslave"]}, "/src:/dst:ro,rslave"),
     ],
 )
 def test_forms(entry, expected):
@@ -40,6 +42,10 @@ def test_forms(entry, expected):
         ({"source": "/a:b", "target": "/dst"}, "colon"),
         ({"source": "/a", "target": "/dst", "read_only": "no"}, "true or false"),
         ({"hostPath": "/a", "target": "/dst"}, "no key hostPath"),
+        ("~other/code:/dst", "write another user's home in full"),
+        ("/src:/dst:rshared,rslave", "both rshared and rslave"),
+        ("/src:/dst:z,Z", "both z and Z"),
+        ({"source": ["/a"], "target": "/dst"}, "must be text"),
     ],
 )
 def test_refusals(entry, reason):
@@ -50,3 +56,9 @@ def test_refusals(entry, reason):
 def test_different_nodes_can_have_different_sources():
     entries = [{"source": f"/{node}", "target": "/dst", "node": node} for node in ("server", "worker")]
     assert parsed(*entries, *entries) == ["/server:/dst", "/worker:/dst"]
+
+
+@pytest.mark.parametrize("nodes", [("all", "all"), ("all", "worker"), ("worker", "agent"), ("demo-worker", "all")])
+def test_two_sources_cannot_meet_at_one_target(nodes):
+    with pytest.raises(KubeError, match="both want /dst"):
+        parsed(*({"source": source, "target": "/dst", "node": node} for source, node in zip(("/a", "/b"), nodes)))

@@ -30,6 +30,7 @@ def test_forms(entry, expected):
         (None, "all", True),
         ("agent", "worker", True),
         ("server", "control_plane", True),
+        ("control-plane", "control_plane", True),
         ("demo-worker2", "demo-worker2", False),
     ],
 )

@@ -55,7 +55,7 @@ def parse_labels(labels: Mapping[object, object]) -> dict[str, str]:
 
 
 def parse_taints(entries: Iterable[object]) -> dict[str, str]:
-    taints = {}
+    taints: dict[str, str] = {}
     for entry in entries:
         if isinstance(entry, Mapping):
             try:
@@ -68,7 +68,9 @@ def parse_taints(entries: Iterable[object]) -> dict[str, str]:
             key, _equals, value = pair.partition("=")
         if effect not in _EFFECTS:
             raise KubeError(f"The taint {entry!r} needs the form KEY[=VALUE]:EFFECT, with {' or '.join(_EFFECTS)}.")
-        taints[f"{_key(key, 'taint')}:{effect}"] = _value(value, f"taint {key}")
+        name, text = f"{_key(key, 'taint')}:{effect}", _value(value, f"taint {key}")
+        if taints.setdefault(name, text) != text:
+            raise KubeError(f"The taint {name} is given twice, with different values.")
     return taints
 
 

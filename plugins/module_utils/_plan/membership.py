@@ -48,6 +48,8 @@ def parse_url(text: str, what: str) -> str:
     try:
         parts = urlsplit(text.strip())
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port and parts.path in ("", "/")
+        # As the resolver will, which fails on an empty or overlong label.
+        (parts.hostname or "").encode("idna")
     except ValueError:
         valid = False
     if not valid or re.search(r"[\s,=@?#]", text.strip()):

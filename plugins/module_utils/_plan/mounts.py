@@ -6,12 +6,20 @@ import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 from .errors import KubeError
 from .selectors import ALL, check_keys, parse_selector
 
-_OPTIONS = ("ro", "rw", "z", "Z", "shared", "rshared", "slave", "rslave", "private", "rprivate", "cached", "delegated")
+# A mount takes at most one of each group.
+_CHOICES = (
+    ("ro", "rw"),
+    ("z", "Z"),
+    ("shared", "rshared", "slave", "rslave", "private", "rprivate"),
+    ("cached", "delegated"),
+)
+_OPTIONS = tuple(option for group in _CHOICES for option in group)
 _VOLUME_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]+")
 
 
@@ -33,6 +41,10 @@ def parse_mounts(entries: Iterable[object], *, cwd: str, home: str) -> tuple[Mou
             mounts.add(_from_mapping(entry if isinstance(entry, Mapping) else _as_mapping(entry), cwd, home))
         except KubeError as error:
             raise KubeError(f"The mounts entry {entry!r} is not valid: {error}") from error
+    for one, other in combinations(sorted(mounts), 2):
+        if one.target == other.target and (one.node == other.node or ALL in (one.node, other.node)):
+            pair = " and ".join(f"{mount} (node: {mount.node})" for mount in (one, other))
+            raise KubeError(f"The mounts {pair} both want {one.target}.")
     return tuple(sorted(mounts))
 
 
@@ -45,20 +57,31 @@ def _as_mapping(entry: object) -> dict[str, str]:
 
 def _from_mapping(entry: Mapping[str, Any], cwd: str, home: str) -> Mount:
     check_keys(entry, ("source", "target"), ("read_only", "options", "node"))
-    source, target = str(entry["source"]), str(entry["target"])
+    source, target = entry["source"], entry["target"]
+    if not isinstance(source, str) or not isinstance(target, str):
+        raise KubeError("the source and the target must be text.")
     if not source or re.search(r"[:\x00\n]", source + target):
         raise KubeError("a path cannot be empty or hold a colon or a line break.")
     if not target.startswith("/") or not posixpath.normpath(target).strip("/"):
         raise KubeError("the target must be an absolute path other than /.")
     if source == "~" or source.startswith("~/"):
         source = home + source[1:]
+    elif source.startswith("~"):
+        raise KubeError("write another user's home in full.")
     if not _VOLUME_NAME.fullmatch(source):
-        source = posixpath.normpath(posixpath.join(cwd, source))
-    return Mount(source, posixpath.normpath(target), _options(entry), parse_selector(entry.get("node")))
+        source = _normal(posixpath.join(cwd, source))
+    return Mount(source, _normal(target), _options(entry), parse_selector(entry.get("node")))
+
+
+def _normal(path: str) -> str:
+    # normpath keeps a leading pair of slashes.
+    return posixpath.normpath(path).replace("//", "/")
 
 
 def _options(entry: Mapping[str, Any]) -> str:
-    options = {option.strip() for option in str(entry.get("options") or "").split(",")} - {""}
+    given = entry.get("options") or ""
+    text = ",".join(map(str, given)) if isinstance(given, list) else str(given)
+    options = {option.strip() for option in text.split(",")} - {""}
     unknown = sorted(options.difference(_OPTIONS))
     if unknown:
         raise KubeError(f"there is no option {', '.join(unknown)}; the options are {', '.join(_OPTIONS)}.")
@@ -66,6 +89,8 @@ def _options(entry: Mapping[str, Any]) -> str:
         raise KubeError("read_only must be true or false.")
     if entry.get("read_only"):
         options.add("ro")
-    if {"ro", "rw"} <= options:
-        raise KubeError("it cannot be both ro and rw.")
+    for group in _CHOICES:
+        chosen = [option for option in group if option in options]
+        if len(chosen) > 1:
+            raise KubeError(f"it cannot be both {chosen[0]} and {chosen[1]}.")
     return ",".join(sorted(options - {"rw"}))

@@ -15,7 +15,9 @@ ROLES = {"control_plane": Role.CONTROL_PLANE, "server": Role.CONTROL_PLANE, "wor
 
 def parse_selector(value: object) -> str:
     text = ALL if value is None else str(value)
-    return ROLES[text].value if text in ROLES else checked_name(text, "node selector")
+    # kind and Kubernetes spell it control-plane.
+    role = ROLES.get(text.replace("-", "_"))
+    return role.value if role else checked_name(text, "node selector")
 
 
 def names_one_node(selector: str) -> bool:
