@@ -151,6 +151,11 @@ def test_three_voters_restart_in_turn():
     assert waves(cluster(healthy(3, 2), "restarted")) == [*turns, *workers, ("await_ready", CP1, CP2, CP3, W1, W2)]
 
 
+def test_restarting_three_voters_of_which_one_is_stopped_keeps_the_quorum():
+    stops = waves(cluster(down(healthy(3), CP3), "restarted"), "stop")
+    assert all(len(names) == 1 for _action, *names in stops), stops
+
+
 def test_fewer_voters_restart_at_once():
     plan = cluster(healthy(2), "restarted")
     assert waves(plan, "stop", "start") == [("stop", CP1, CP2, LB), ("start", CP1, CP2, LB)]
