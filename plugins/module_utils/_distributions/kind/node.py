@@ -203,6 +203,7 @@ class CurlGateway(Gateway):
 
     def members_without_quorum(self, deadline: Deadline) -> list[Reply] | None:
         # The certificate is not checked, since it may be for an old address; the connection stays on this node.
+        # The peer port offers HTTP/2 and then does not speak it.
         url = f"https://{self.name}:{kubeadm.PEER_PORT}/members"
-        text = self._machine.run([*_ETCD_CURL, "--ipv4", "--fail", "--insecure", url], deadline).text
+        text = self._machine.run([*_ETCD_CURL, "--ipv4", "--http1.1", "--fail", "--insecure", url], deadline).text
         return list(json.loads(text))
