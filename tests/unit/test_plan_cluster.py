@@ -86,6 +86,7 @@ def test_a_half_made_cluster_is_finished_with_the_containers_it_has():
         ("port_clash", {"api_port": 6443, "ports": (Port(6443, 80),)}),
         ("port_clash", {"ports": (Port(80, 80, node="worker"), Port(81, 80))}),
         ("bad_mount", {"mounts": (Mount("/data", "/var"),)}),
+        ("bad_mount", {"mounts": (Mount("/a", "/data"), Mount("/b", "/data", node="control_plane"))}),
         ("unknown_node", {"ports": (Port(53, 53, "udp", node="worker"),)}),
     ],
 )

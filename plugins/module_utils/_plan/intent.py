@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -181,6 +182,10 @@ def _checked(record: Record, traits: Traits) -> Record:
         for mount in record.mounts
         if mount.target in traits.volumes.values()
     ]
+    crowded = {
+        t for node in record.nodes for t, n in Counter(m.target for m in record.mounts_of(node)).items() if n > 1
+    }
+    problems += [Problem("bad_mount", f"One node has two mounts at {t}.", "Drop one of them.") for t in sorted(crowded)]
     targets: dict[int, str] = {}
     for port in record.ports:
         if port.clashes_with(record.api_binding):
