@@ -41,7 +41,9 @@ def test_wrong_certificates_give_the_reason(etcds):
     ask = {"endpoints": etcds.found("a"), "name": "a", "timeout": LIMIT}
     issue(etcds.folder, "stranger")
 
-    assert "certificate verify failed" in fail(MODULE, **ask, **{**tls, "ca_cert": f"{etcds.folder}/stranger.crt"})["msg"]
+    assert (
+        "certificate verify failed" in fail(MODULE, **ask, **{**tls, "ca_cert": f"{etcds.folder}/stranger.crt"})["msg"]
+    )
     assert codes(fail(MODULE, **ask, ca_cert=tls["ca_cert"])) == {"etcd_down"}
     mismatched = fail(MODULE, **ask, **{**tls, "client_key": f"{etcds.folder}/stranger.key"})
     assert "stranger.key cannot be loaded" in mismatched["msg"]

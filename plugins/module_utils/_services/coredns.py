@@ -6,6 +6,7 @@ import re
 import secrets
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 
 from .._machines.deadline import Deadline, NotYetError, attempt, in_parallel
 from .._machines.machine import last_lines
@@ -94,7 +95,7 @@ class CoreDns:
 
     def reload_every(self, interval: str, deadline: Deadline) -> None:
         def hasten(config: DnsConfig) -> DnsConfig:
-            return DnsConfig(re.sub(r"(?m)^( *reload)$", rf"\1 {interval}", config.corefile), config.custom)
+            return replace(config, corefile=re.sub(r"(?m)^( *reload)$", rf"\1 {interval}", config.corefile))
 
         self.edit(hasten, deadline)
 
