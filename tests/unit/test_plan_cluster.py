@@ -86,6 +86,7 @@ def test_a_half_made_cluster_is_finished_with_the_containers_it_has():
         ("port_clash", {"api_port": 6443, "ports": (Port(6443, 80),)}),
         ("port_clash", {"ports": (Port(80, 80, node="worker"), Port(81, 80))}),
         ("bad_mount", {"mounts": (Mount("/data", "/var"),)}),
+        ("bad_mount", {"mounts": (Mount("/a", "/data"), Mount("/b", "/data", node="control_plane"))}),
         ("unknown_node", {"ports": (Port(53, 53, "udp", node="worker"),)}),
     ],
 )
@@ -149,6 +150,11 @@ def test_three_voters_restart_in_turn():
     turns = [(action, name) for name in (CP1, CP2, CP3) for action in ("hand_over", "stop", "start", "await_datastore")]
     workers = [("stop", W1, W2), ("start", W1, W2)]
     assert waves(cluster(healthy(3, 2), "restarted")) == [*turns, *workers, ("await_ready", CP1, CP2, CP3, W1, W2)]
+
+
+def test_restarting_three_voters_of_which_one_is_stopped_keeps_the_quorum():
+    stops = waves(cluster(down(healthy(3), CP3), "restarted"), "stop")
+    assert all(len(names) == 1 for _action, *names in stops), stops
 
 
 def test_fewer_voters_restart_at_once():
