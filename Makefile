@@ -1,16 +1,22 @@
 SHELL := bash
 # A parallel run would interleave output and starve the clusters of processor time.
 .NOTPARALLEL:
-.PHONY: help test lint lint-python lint-shell lint-ansible format sanity unit integration demo lock
+.PHONY: help test lint lint-python lint-shell lint-ansible lint-workflows format sanity unit integration scenarios demo lock
 
 RUN := tests/tools/run
 
+IMAGES := lab
+DISTRIBUTION := kind
+SCENARIOS := default restart node_add
+RUN_ON_lab := EVENKEEL_TEST_POD_IMAGE=lab/busybox tests/lab/run
+RUN_ON_official := $(RUN)
+
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-15s %s\n", $$1, $$2 }' Makefile
 
 test: lint unit sanity integration ## Run every check, installing what they need
 
-lint: lint-python lint-shell lint-ansible ## Run the three linter groups below
+lint: lint-python lint-shell lint-ansible lint-workflows ## Run the linter groups below
 
 lint-python: ## Style, types and import direction
 	$(RUN) tests/tools/scripts python ruff check .
@@ -23,6 +29,9 @@ lint-shell: ## ShellCheck
 
 lint-ansible: ## ansible-lint's production profile
 	$(RUN) ansible-lint --offline
+
+lint-workflows: ## actionlint
+	$(RUN) tests/tools/actionlint .github/workflows/*.yml
 
 format: ## Sort imports and format Python code
 	$(RUN) tests/tools/scripts python ruff check --select I --fix .
@@ -42,6 +51,10 @@ else
 	LAB_ENGINE=docker tests/lab/run pytest tests/integration --ignore tests/integration/podman
 	LAB_ENGINE=podman tests/lab/run pytest tests/integration/podman
 endif
+
+scenarios: ## Molecule; IMAGES=official uses your engine and the official images, DISTRIBUTION=k3s picks k3s
+	EVENKEEL_DISTRIBUTION=$(DISTRIBUTION) $(or $(RUN_ON_$(IMAGES)),$(error IMAGES is lab or official)) \
+		molecule test $(SCENARIOS:%=--scenario-name=%)
 
 demo: ## Build a real cluster and show how to use it
 	@examples/demo

@@ -2,10 +2,8 @@
 - name: Remove a cluster and its data
   hosts: "{{ evenkeel_hosts | default('localhost') }}"
   gather_facts: false
-  vars:
-    _kind_state: absent
-  pre_tasks:
-    - name: Choose the interpreter
-      ansible.builtin.import_tasks: tasks/interpreter.yml
-  roles:
-    - role: evenkeel.kube.kind
+  tasks:
+    - name: Manage the cluster
+      ansible.builtin.import_tasks: tasks/cluster.yml
+      vars:
+        _evenkeel_state: absent

@@ -2,7 +2,9 @@
 - name: Build a cluster with one control plane and one worker
   hosts: localhost
   gather_facts: false
-  roles:
-    - role: evenkeel.kube.kind
-      kind_control_planes: 1
-      kind_workers: 1
+  tasks:
+    - name: Create the cluster
+      ansible.builtin.import_tasks: ../shared/tasks/create.yml
+      vars:
+        control_planes: 1
+        workers: 1

@@ -4,7 +4,7 @@ argument_specs:
     short_description: Manage a kind cluster on a Docker or Podman engine
     description:
       - Passes each variable that is set to the option of M(evenkeel.kube.cluster) with the same name.
-      - Registers the module's result as C(kind_result).
+      - Keeps the module's result in C(kind_result).
     author: The evenkeel.kube maintainers
     options:
       kind_name:

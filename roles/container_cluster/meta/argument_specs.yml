@@ -1,0 +1,12 @@
+---
+argument_specs:
+  main:
+    short_description: What the roles kind and k3s share
+    description: Internal. Use the role C(evenkeel.kube.kind) or C(evenkeel.kube.k3s).
+    author: The evenkeel.kube maintainers
+    options:
+      container_cluster_of:
+        description: The distribution, which is also the prefix of the variables to read.
+        type: str
+        required: true
+        choices: [kind, k3s]

@@ -1,0 +1,40 @@
+---
+- name: Refuse to create a cluster that is only meant to be started
+  ansible.builtin.include_tasks: require.yml
+  when: _evenkeel_must_exist | default(false)
+
+- name: Manage the cluster
+  evenkeel.kube.cluster:
+    # A playbook that is told no distribution acts on the cluster of that name, whichever it has.
+    distribution: "{{ omit if _evenkeel_any_distribution | default(false) else container_cluster_of }}"
+    name: "{{ lookup('vars', container_cluster_of ~ '_name') }}"
+    # A playbook named after a state sets _evenkeel_state, so that not even an extra variable turns a stop into a delete.
+    state: "{{ _evenkeel_state | default(lookup('vars', container_cluster_of ~ '_state', default=omit)) }}"
+    k3s_config: "{{ k3s_config | default(omit) if container_cluster_of == 'k3s' else omit }}"
+    control_planes: "{{ lookup('vars', container_cluster_of ~ '_control_planes', default=omit) }}"
+    workers: "{{ lookup('vars', container_cluster_of ~ '_workers', default=omit) }}"
+    version: "{{ lookup('vars', container_cluster_of ~ '_version', default=omit) }}"
+    image: "{{ lookup('vars', container_cluster_of ~ '_image', default=omit) }}"
+    balancer_image: "{{ lookup('vars', container_cluster_of ~ '_balancer_image', default=omit) }}"
+    subnet: "{{ lookup('vars', container_cluster_of ~ '_subnet', default=omit) }}"
+    api_address: "{{ lookup('vars', container_cluster_of ~ '_api_address', default=omit) }}"
+    api_port: "{{ lookup('vars', container_cluster_of ~ '_api_port', default=omit) }}"
+    tls_sans: "{{ lookup('vars', container_cluster_of ~ '_tls_sans', default=omit) }}"
+    ports: "{{ lookup('vars', container_cluster_of ~ '_ports', default=omit) }}"
+    mounts: "{{ lookup('vars', container_cluster_of ~ '_mounts', default=omit) }}"
+    env: "{{ lookup('vars', container_cluster_of ~ '_env', default=omit) }}"
+    kubeconfig: "{{ lookup('vars', container_cluster_of ~ '_kubeconfig', default=omit) }}"
+    merge_kubeconfig: "{{ lookup('vars', container_cluster_of ~ '_merge_kubeconfig', default=omit) }}"
+    wait: "{{ lookup('vars', container_cluster_of ~ '_wait', default=omit) }}"
+    preflight: "{{ lookup('vars', container_cluster_of ~ '_preflight', default=omit) }}"
+    recover: "{{ lookup('vars', container_cluster_of ~ '_recover', default=omit) }}"
+    delete_local_data: "{{ lookup('vars', container_cluster_of ~ '_delete_local_data', default=omit) }}"
+    ignore_disruption_budgets: "{{ lookup('vars', container_cluster_of ~ '_ignore_disruption_budgets', default=omit) }}"
+    timeout: "{{ lookup('vars', container_cluster_of ~ '_timeout', default=omit) }}"
+    docker_host: "{{ lookup('vars', container_cluster_of ~ '_docker_host', default=omit) }}"
+    tls: "{{ lookup('vars', container_cluster_of ~ '_tls', default=omit) }}"
+    validate_certs: "{{ lookup('vars', container_cluster_of ~ '_validate_certs', default=omit) }}"
+    ca_path: "{{ lookup('vars', container_cluster_of ~ '_ca_path', default=omit) }}"
+    client_cert: "{{ lookup('vars', container_cluster_of ~ '_client_cert', default=omit) }}"
+    client_key: "{{ lookup('vars', container_cluster_of ~ '_client_key', default=omit) }}"
+  register: container_cluster_result

@@ -1,0 +1,3 @@
+---
+# Nothing else has a default: an omitted option leaves an existing cluster as it is.
+k3s_name: "{{ evenkeel_cluster | default('evenkeel') }}"
