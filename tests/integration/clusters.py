@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+import socket
 import subprocess
 import time
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import modules
 
@@ -43,6 +45,18 @@ def eventually(check, seconds=180):
     return result
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def served(port):
+    try:
+        return urlopen(f"http://127.0.0.1:{port}", timeout=5).read()
+    except OSError:
+        return None
+
+
 def on_engine():
     """Every container, with the time it was last started, every volume and every network."""
     containers = docker("ps", "--all", "--quiet").split()
@@ -56,9 +70,11 @@ def on_engine():
 
 
 class Cluster:
-    def __init__(self, name, distribution="kind"):
+    distribution = "kind"
+    label = "io.x-k8s.kind.cluster"
+
+    def __init__(self, name):
         self.name = name
-        self.distribution = distribution
         self.kubeconfig = Path.home() / f".kube/evenkeel/{name}.yaml"
         self.data = uuid.uuid4().hex
 
@@ -73,9 +89,7 @@ class Cluster:
         return f"{self.name}-external-load-balancer"
 
     def containers(self):
-        return sorted(
-            docker("ps", "--all", "--format={{.Names}}", f"--filter=label=io.x-k8s.kind.cluster={self.name}").split()
-        )
+        return sorted(docker("ps", "--all", "--format={{.Names}}", f"--filter=label={self.label}={self.name}").split())
 
     def ensure(self, **options):
         return modules.succeed("cluster", name=self.name, distribution=self.distribution, **options)
@@ -117,6 +131,17 @@ class Cluster:
             sorted(line.split()[1] for line in text.splitlines() if line.startswith("Address: ")) for text in answers
         ]
 
+    def serve(self, node_port):
+        self.start_pod(
+            "web",
+            "mkdir /w; echo served > /w/index.html; busybox httpd -f -p 80 -h /w",
+            {"app": "web"},
+            restartPolicy="Always",
+        )
+        spec = {"type": "NodePort", "selector": {"app": "web"}, "ports": [{"port": 80, "nodePort": node_port}]}
+        self.apply({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec})
+        self.kubectl("wait", "--for=condition=Ready", "pod/web", "--timeout=100s")
+
     def seed(self):
         self.kubectl("create", "configmap", "survivor", f"--from-literal=text={self.data}")
         modules.succeed("coredns_hosts", cluster=self.name, hosts=RECORD)
@@ -154,9 +179,24 @@ class Cluster:
         return eventually(lambda: (result := self.info())["cluster"]["healthy"] and result, 300)
 
 
+class K3sCluster(Cluster):
+    distribution = "k3s"
+    label = "k3d.cluster"
+
+    def control_plane(self, index=0):
+        return f"k3d-{self.name}-server-{index}"
+
+    def worker(self, index=0):
+        return f"k3d-{self.name}-agent-{index}"
+
+    @property
+    def balancer(self):
+        return f"k3d-{self.name}-serverlb"
+
+
 @contextmanager
-def scratch_cluster(prefix, distribution="kind"):
-    cluster = Cluster(f"{prefix}-{uuid.uuid4().hex[:4]}", distribution)
+def scratch_cluster(prefix, kind=Cluster):
+    cluster = kind(f"{prefix}-{uuid.uuid4().hex[:4]}")
     try:
         yield cluster
     finally:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import json
-import socket
-from urllib.request import urlopen
 
 import modules
 import pytest
-from clusters import LAB, docker, eventually, identities, on_engine, run, scratch_cluster
+from clusters import LAB, docker, eventually, free_port, identities, on_engine, run, scratch_cluster, served
 
 SECRET = "hunter2-of-the-proxy"  # noqa: S105
 PROXY = f"http://me:{SECRET}@192.0.2.99:3128"
@@ -29,11 +27,6 @@ def cluster(tmp_path_factory):
     assert (shared / "greeting").read_text() == "hello"
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 def marks(cluster, name):
     node = cluster.get("node", name)
     labels = {key: value for key, value in node["metadata"]["labels"].items() if "kubernetes.io" not in key}
@@ -50,25 +43,15 @@ def test_creation_options_take_effect_and_secrets_stay_out_of_results(cluster):
 
 
 def test_ports_and_names_change_without_touching_nodes(cluster):
-    cluster.start_pod("web", "mkdir /w; echo served > /w/index.html; busybox httpd -f -p 80 -h /w", {"app": "web"})
-    ports = [{"port": 80, "nodePort": 30080}]
-    spec = {"type": "NodePort", "selector": {"app": "web"}, "ports": ports}
-    cluster.apply({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec})
-    cluster.kubectl("wait", "--for=condition=Ready", "pod/web", "--timeout=100s")
+    cluster.serve(30080)
     port, node = free_port(), [line for line in on_engine() if f"/{cluster.control_plane()} " in line]
 
     cluster.cycle(ports=[f"{port}:30080"], tls_sans=["API.example.test"])
 
-    def served():
-        try:
-            return urlopen(f"http://127.0.0.1:{port}", timeout=5).read()
-        except OSError:
-            return None
-
-    assert eventually(served, 30) == b"served\n"
+    assert eventually(lambda: served(port), 30) == b"served\n"
     assert cluster.kubectl("--tls-server-name=api.example.test", "get", "--raw=/readyz") == "ok"
     cluster.cycle(ports=[])
-    assert served() is None
+    assert served(port) is None
     assert node[0] in on_engine()
     cluster.kubectl("delete", "pod/web", "service/web")
 

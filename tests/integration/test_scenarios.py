@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import pytest
-from clusters import POD_IMAGE, ROOT, Cluster, on_engine, run
+from clusters import ROOT, Cluster, on_engine, run
 
 
-@pytest.mark.parametrize("scenario", ["default", "restart", "node_add"])
-def test_molecule_scenario(scenario, monkeypatch):
-    monkeypatch.chdir(ROOT)
+@pytest.mark.parametrize(
+    ("distribution", "scenario"),
+    [("kind", "default"), ("kind", "restart"), ("kind", "node_add"), ("k3s", "restart"), ("k3s", "node_add")],
+)
+def test_molecule_scenario(distribution, scenario):
     before = on_engine()
-    run("molecule", "test", f"--scenario-name={scenario}", timeout=1200, EVENKEEL_TEST_POD_IMAGE=POD_IMAGE)
+    choice = (f"DISTRIBUTION={distribution}", f"SCENARIOS={scenario}")
+    run("make", f"--directory={ROOT}", "scenarios", *choice, timeout=1200)
     assert on_engine() == before
 
 

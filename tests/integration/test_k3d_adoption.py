@@ -1,0 +1,70 @@
+"""Containers that are labelled and started as k3d does it. Their k3s is the lab's stand-in."""
+
+from __future__ import annotations
+
+from contextlib import contextmanager
+
+import modules
+from clusters import POD_IMAGE, K3sCluster, docker, eventually, free_port, on_engine, scratch_cluster, served
+from k3d_like import K3d
+
+
+@contextmanager
+def made_by_k3d(*counts, **options):
+    before = on_engine()
+    with scratch_cluster("k3d", K3sCluster) as cluster:
+        cluster.k3d = K3d(cluster.name).create(*counts, **options)
+        cluster.await_health()
+        untouched = on_engine()
+        assert modules.actions(cluster.ensure()) == ["write_kubeconfig"]
+        again = cluster.ensure()
+        assert (again["changed"], modules.codes(again)) == (False, {"unpinned_addresses"})
+        assert on_engine() == untouched
+        cluster.seed()
+        yield cluster
+    assert on_engine() == before
+
+
+def addresses(result):
+    return {node["name"]: node["address"] for node in result["cluster"]["nodes"]}
+
+
+def test_sqlite_cluster_is_grown_and_restarted_with_its_ports_and_neighbours():
+    port = free_port()
+    with made_by_k3d(1, 1, ports={port: 30080}, server_args=["--service-cidr", "10.53.0.0/16"]) as cluster:
+        before = cluster.info()
+        assert before["cluster"]["datastore"] == {"type": "sqlite", "quorum": True, "members": []}
+        modules.refuse("etcd_member", "no_etcd", cluster=cluster.name, name=cluster.control_plane(), state="absent")
+        cluster.serve(30080)
+        network = (f"--network={cluster.k3d.network}", "--network-alias=neighbour")
+        neighbour = docker("run", "--detach", *network, POD_IMAGE, "busybox", "sleep", "900").strip()
+        try:
+            grown = cluster.cycle(servers=2)
+
+            cluster.check_whole(grown, 2, 1)
+            assert addresses(before).items() <= addresses(grown).items()
+            address = docker("inspect", "--format={{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", neighbour)
+            assert cluster.resolve("neighbour") == [[address.strip()]]
+        finally:
+            docker("rm", "--force", neighbour)
+
+        restarted = cluster.cycle(state="restarted", repeat=False)
+
+        cluster.check_whole(restarted, 2, 1)
+        assert restarted["cluster"]["api_url"] == before["cluster"]["api_url"]
+        assert eventually(lambda: served(port), 60) == b"served\n"
+
+
+def test_servers_that_swapped_addresses_get_them_back():
+    with made_by_k3d(2) as cluster:
+        before = addresses(cluster.info())
+        cluster.k3d.stop(timeout=0)
+        for name in sorted(before, reverse=True):
+            cluster.k3d.launch(name)
+        assert {name: cluster.k3d.address(name) for name in before} != before
+        eventually(lambda: "address_shifted" in modules.codes(cluster.info()))
+
+        result = cluster.cycle()
+
+        cluster.check_whole(result, 2, 0)
+        assert (addresses(result), result["problems"]) == (before, [])
