@@ -12,6 +12,7 @@ tags:
   - infrastructure
   - kubernetes
   - kind
+  - k3s
   - etcd
   - coredns
 # Galaxy's tools demand a URL. This reserved name stands in until there is a public one.
