@@ -143,4 +143,4 @@ def test_two_clusters_made_at_once_share_only_a_kubeconfig(tmp_path):
         assert one.name not in " ".join(on_engine()) + config.read_text()
         two.kubeconfig = config
         assert two.control_plane() in two.kubectl(f"--context=kind-{two.name}", "get", "nodes")
-    assert yaml.safe_load(config.read_text()) == STRANGER
+    assert yaml.safe_load(config.read_text()) == {**STRANGER, "current-context": ""}

@@ -76,14 +76,18 @@ class Etcd:
 
     def settled(self, deadline: Deadline, *, whole: bool = False) -> Datastore:
         """Observes it, allowing an election, or with `whole` a member that has just started, a little time."""
+        seen = Datastore()
 
-        def look() -> Datastore:
+        def look() -> None:
+            nonlocal seen
             store = self.observe(deadline)
+            # A look that the deadline cut short says nothing about etcd.
+            seen = store if deadline.remaining else seen
             if not store.quorum or (whole and store.healthy_voters != store.voters):
                 raise NotYetError("no quorum")
-            return store
 
-        return attempt(lambda: deadline.within(_SETTLE_SECONDS).poll(look, "etcd")) or self.observe(deadline)
+        attempt(lambda: deadline.within(_SETTLE_SECONDS).poll(look, "etcd"))
+        return seen
 
     def showing(self, shows: Callable[[Datastore], bool], deadline: Deadline) -> Datastore:
         """Observes it after a change, which the member that is asked may not have applied yet."""
@@ -127,9 +131,8 @@ class Etcd:
                 if "can only promote" not in str(error):
                     raise
                 lead = max(other.raft_index for other in store.members)
-                raise NotYetError(
-                    f"{member} has started but is behind, at entry {member.raft_index} of {lead}"
-                ) from error
+                place = f"at entry {member.raft_index} of {lead}" if member.raft_index else "and does not answer"
+                raise NotYetError(f"{member} has started but is behind, {place}") from error
 
         deadline.poll(promote, "the learner to become a voter")
 
@@ -234,7 +237,10 @@ class Etcd:
         urls = {url for member in members if member.id not in heard for url in member.client_urls} - asked
         more = in_parallel(lambda url: _ask(reach(url), deadline), sorted(urls))
         # A member may advertise a URL, such as localhost, that leads somewhere else from here.
-        return [answer for answer in more if answer.member_id in {member.id for member in members}]
+        found = [answer for answer in more if answer.member_id in {member.id for member in members}]
+        # Kept, since the member that we were given may be the one to go.
+        self._gateways = [*self._gateways, *(answer.gateway for answer in found)]
+        return found
 
 
 def committed_entries(metrics: str) -> int | None:
