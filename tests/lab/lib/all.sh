@@ -10,6 +10,7 @@ export EVENKEEL_CACHE
 
 KUBERNETES=1.31.4
 NODE_REPOSITORY=lab/node
+K3S_REPOSITORY=lab/k3s
 BALANCER_IMAGE=lab/haproxy:3.0
 # The name that is compiled into the kind CLI in build/helpers.
 KIND_BALANCER_IMAGE=kindest/haproxy:v20251211-v0.29.0-alpha-100-g82a92c5d

@@ -11,12 +11,17 @@ declare -A ENTRY_FILES=(
     [busybox-image]='build/image.sh'
     [balancer-image]='build/image.sh pods/haproxy.cfg'
     [node-image]='build/image.sh build/pod-images.sh pods/kindnetd node'
+    [k3s-tools]='build/debian.sh'
+    [k3s-base]='build/image.sh build/pod-images.sh'
+    [k3s-image]='build/image.sh k3s'
 )
 # The entries that it is made from.
 declare -A ENTRY_NEEDS=(
     [busybox-image]='tools'
     [balancer-image]='tools'
     [node-image]='tools node-base helpers kubernetes busybox-image'
+    [k3s-base]='tools k3s-tools node-base helpers kubernetes busybox-image'
+    [k3s-image]='k3s-base'
 )
 # Folders already worked out, since hashing is most of what a warm `run` does.
 declare -A KNOWN_ENTRIES=()
@@ -37,6 +42,7 @@ entry() {
         case $name in
             kubernetes | node-image) echo "$NODE_REPOSITORY $KUBERNETES" ;;
             balancer-image) echo "$BALANCER_IMAGE" ;;
+            k3s-image) echo "$K3S_REPOSITORY" ;;
         esac
     } | digest)
     echo "$EVENKEEL_CACHE/lab/$name-$key"

@@ -24,7 +24,7 @@ lab_up() {
         engine_start
         touch "$DATA/ready"
     fi
-    load_images busybox-image balancer-image node-image
+    load_images busybox-image balancer-image node-image k3s-image
 }
 
 lab_down() {

@@ -1,0 +1,139 @@
+"""All of the datastore but a running member: SQLite, the cluster's keys, migration, reset and restore."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import sqlite3
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from . import pki
+from .etcd import Gateway
+from .runtime import HOME, FatalError, RetryError, info, retry, run, spawn, supervise, write
+
+# The ports of k3s's own temporary etcd.
+PRIVATE_URL = "http://127.0.0.1:2399"
+PRIVATE_PEER_URL = "http://127.0.0.1:2400"
+WRONG_TOKEN = "bootstrap data already found and encrypted with different token"  # noqa: S105
+
+
+def private_arguments(folder, name):
+    return [
+        f"--name={name}",
+        f"--data-dir={folder}",
+        f"--listen-client-urls={PRIVATE_URL}",
+        f"--advertise-client-urls={PRIVATE_URL}",
+        f"--listen-peer-urls={PRIVATE_PEER_URL}",
+        f"--initial-advertise-peer-urls={PRIVATE_PEER_URL}",
+        f"--initial-cluster={name}={PRIVATE_PEER_URL}",
+        f"--initial-cluster-token={secrets.token_hex(8)}",
+        "--log-level=fatal",
+    ]
+
+
+def start_sqlite(options):
+    """state.db is an empty database that marks the mode. The data is in a private etcd beside it."""
+    marker, folder = options.db / "state.db", options.db / "state.db-data"
+    if not marker.exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        options.db.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(marker)) as database:
+            database.execute("CREATE TABLE kine (id INTEGER PRIMARY KEY)")
+    info("Configuring sqlite3 database connection pooling: maxIdleConns=2, maxOpenConns=0, connMaxLifetime=0s")
+    supervise(HOME / "etcd", private_arguments(folder, "sqlite"))
+    return Gateway(PRIVATE_URL)
+
+
+@contextmanager
+def sole_member(member):
+    """Open the member's data in private, as a cluster of one under a new name and at the present address."""
+    member.rename()
+    process = spawn(HOME / "etcd", [*private_arguments(member.folder, member.name), "--force-new-cluster"])
+    gateway = Gateway(PRIVATE_URL)
+
+    def move():
+        if process.poll() is not None:
+            raise FatalError("etcd stopped")
+        gateway.ask("cluster/member/update", ID=gateway.members()[0]["ID"], peerURLs=[member.peer_url])
+
+    try:
+        retry("Waiting for etcd", move)
+        yield gateway
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def migrate(options, member):
+    marker = options.db / "state.db"
+    if member.initialized or not marker.exists():
+        return
+    info("Migrating content from sqlite to etcd")
+    member.folder.mkdir(mode=0o700, exist_ok=True)
+    (options.db / "state.db-data/member").rename(member.folder / "member")
+    with sole_member(member):
+        marker.rename(options.db / "state.db.migrated")
+
+
+def export_keys(options):
+    return {name: (options.tls / name).read_text() for name in pki.SHARED}
+
+
+def import_keys(options, files):
+    for name in pki.SHARED:
+        write(options.tls / name, files[name], 0o644 if name.endswith(".crt") else 0o600)
+
+
+def encode(data):
+    return base64.b64encode(data).decode()
+
+
+def reconcile_keys(options, gateway, password):
+    """Return the cluster's keys, which the datastore keeps under the token. A new one is given those on disk."""
+    key = encode(f"/bootstrap/{hashlib.sha256(password.encode()).hexdigest()[:12]}".encode())
+    cipher = AESGCM(hashlib.pbkdf2_hmac("sha1", password.encode(), key.encode(), 4096, 32))
+    entries = gateway.ask("kv/range", key=encode(b"/bootstrap/"), range_end=encode(b"/bootstrap0")).get("kvs")
+    if not entries:
+        pki.ensure_authorities(options.tls)
+        files, nonce = export_keys(options), os.urandom(12)
+        gateway.ask("kv/put", key=key, value=encode(nonce + cipher.encrypt(nonce, json.dumps(files).encode(), None)))
+        return files
+    if entries[0]["key"] != key:
+        raise FatalError(f"starting kubernetes: preparing server: {WRONG_TOKEN}")
+    sealed = base64.b64decode(entries[0]["value"])
+    return json.loads(cipher.decrypt(sealed[:12], sealed[12:], None))
+
+
+def restore(member, snapshot):
+    if not snapshot.exists():
+        raise FatalError(f"etcd: snapshot path does not exist: {snapshot}")
+    if snapshot.is_dir():
+        raise FatalError(f"etcd: snapshot path must be a file, not a directory: {snapshot}")
+    if member.folder.exists():
+        member.set_aside("old-")
+    try:
+        run(HOME / "etcdutl", "snapshot", "restore", snapshot, f"--data-dir={member.folder}")
+    except RetryError as error:
+        raise FatalError(f"failed to restore {snapshot}: {error}") from None
+
+
+def reset(options, member, password):
+    flag = options.db / "reset-flag"
+    if options["cluster-reset-restore-path"]:
+        restore(member, Path(options["cluster-reset-restore-path"]))
+    elif flag.exists():
+        raise FatalError(
+            "cluster-reset was successfully performed, please remove the cluster-reset flag and start k3s normally, "
+            f"if you need to perform another cluster reset, you must first manually delete the {flag} file"
+        )
+    migrate(options, member)
+    write(flag, "")
+    with sole_member(member) as gateway:
+        import_keys(options, retry("Waiting for etcd", reconcile_keys, options, gateway, password))
