@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import ipaddress
+import json
 import os
 import secrets
 import socket
@@ -134,6 +135,20 @@ class K3d:
     def kubectl(self, *arguments: str, node: str | None = None) -> str:
         return self.run(node or self.server(0), "kubectl", *arguments)
 
+    def ready(self, node: str) -> bool:
+        """Whether this server's API, and so its etcd, works."""
+        return self.attempt(node, "kubectl", "get", "--raw=/readyz", "--request-timeout=5s")[0] == 0
+
+    def members(self, node: str) -> list[dict]:
+        """etcd's members as this server has them, from the JSON gateway."""
+        tls = "/var/lib/rancher/k3s/server/tls/etcd"
+        command = (
+            "echo {} | kubectl --kubeconfig /dev/null --server https://127.0.0.1:2382"
+            f" --certificate-authority {tls}/server-ca.crt --client-certificate {tls}/client.crt"
+            f" --client-key {tls}/client.key create --raw /v3/cluster/member/list -f -"
+        )
+        return json.loads(self.run(node, "sh", "-c", command))["members"]
+
     def create(  # noqa: PLR0913
         self,
         servers: int = 1,
@@ -147,8 +162,8 @@ class K3d:
     ) -> K3d:
         """`k3d cluster create`. One server uses SQLite, unless `server_args` holds --cluster-init.
 
-        `subnet` pins the servers' addresses and no others. `ports` maps host ports to the nodes' TCP ports,
-        as `--port HOST:NODE@loadbalancer` does.
+        `subnet`, a range or "auto", pins the servers' addresses and no others. `ports` maps host ports to the
+        nodes' TCP ports, as `--port HOST:NODE@loadbalancer` does.
         """
         hosts = self.create_network(subnet)
         self.client.volumes.create(self.volume, labels={"app": "k3d", "k3d.cluster": self.name})
@@ -175,6 +190,10 @@ class K3d:
 
     def create_network(self, subnet: str | None) -> ipaddress.IPv4Network:
         ipam = None
+        if subnet == "auto":
+            trial = self.client.networks.create(self.network)
+            subnet = trial.attrs["IPAM"]["Config"][0]["Subnet"]
+            trial.remove()
         if subnet:
             pool = docker.types.IPAMPool(subnet, gateway=str(ipaddress.ip_network(subnet)[1]))
             ipam = docker.types.IPAMConfig(pool_configs=[pool])
@@ -267,7 +286,7 @@ class K3d:
     def start(self, timeout: float = 120, *, creating: bool = False) -> None:
         """`k3d cluster start`: servers one by one, each until a log line. k3d itself has no timeout for that."""
         joiners = []
-        for node in self.nodes("server"):
+        for node in sorted(self.nodes("server"), key=lambda node: node != self.server(0)):
             self.launch(node)
             if self.container(node).labels.get("k3d.server.init") == "true":
                 self.await_log(node, "Containerd is now running" if creating else "Running kube-apiserver", timeout)
@@ -286,7 +305,9 @@ class K3d:
         """Put host.k3d.internal and the network's members into NodeHosts in one server's CoreDNS manifest."""
         if "coredns" in " ".join(self.container(node).attrs["Config"]["Cmd"]):
             return
-        self.await_log(node, "Cluster dns configmap")
+        # k3d waits for one server only, and so can lose the records at once to another that is still starting.
+        for server in self.nodes("server"):
+            self.await_log(server, "Cluster dns configmap")
         records = [(self.gateway, "host.k3d.internal"), *((self.address(name), name) for name in self.nodes())]
         documents = list(yaml.safe_load_all(self.run(node, "cat", COREDNS_MANIFEST)))
         for document in documents:

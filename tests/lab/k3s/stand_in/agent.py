@@ -33,7 +33,8 @@ def enrol(options, url, token, api_url):
             raise (RetryError(REJECTED) if error.status == 403 else error) from None
         pki.save(folder / name, (chain, mark + key))
     for name, file in KUBECONFIGS.items():
-        write(folder / f"{file}.kubeconfig", pki.kubeconfig(api_url, folder / "server-ca.crt", folder / f"client-{name}"))
+        content = pki.kubeconfig(api_url, folder / "server-ca.crt", folder / f"client-{name}")
+        write(folder / f"{file}.kubeconfig", content)
     return supervisor, cluster
 
 
