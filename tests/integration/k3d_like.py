@@ -173,7 +173,7 @@ class K3d:
             first = index == 0
             labels = {"k3d.server.init": str(first).lower()} if servers > 1 else {}
             if subnet:
-                labels["k3d.node.staticIP"] = str(hosts[index + 1 + balancer])
+                labels["k3d.node.staticIP"] = str(hosts[index + 2 + balancer])
             arguments = [*server_args, *(["--cluster-init"] if first and servers > 1 else [])]
             published = api if first and not balancer else {}
             self.create_node(self.server(index), "server", arguments, labels, published)

@@ -55,11 +55,13 @@ def reset(k3d: K3d, node: str) -> tuple[int, str]:
 
 class TestOneServer:
     @pytest.fixture(scope="class")
-    def port(self) -> int:
+    @classmethod
+    def port(cls) -> int:
         return free_port()
 
     @pytest.fixture(scope="class")
-    def k3d(self, port: int) -> Iterator[K3d]:
+    @classmethod
+    def k3d(cls, port: int) -> Iterator[K3d]:
         with K3d() as cluster:
             yield cluster.create(1, 1, subnet="auto", ports={port: 30080})
 
@@ -117,12 +119,14 @@ class TestOneServer:
 
 class TestFiveServers:
     @pytest.fixture(scope="class")
-    def k3d(self) -> Iterator[K3d]:
+    @classmethod
+    def k3d(cls) -> Iterator[K3d]:
         with K3d() as cluster:
             yield cluster.create(4, subnet="auto", balancer=False)
 
     @pytest.fixture(scope="class")
-    def hosts_before_the_fifth(self, k3d: K3d) -> set[str]:
+    @classmethod
+    def hosts_before_the_fifth(cls, k3d: K3d) -> set[str]:
         """Adds the fifth server."""
         hosts = wait_until(lambda: "host.k3d.internal" in (names := node_hosts(k3d)) and names, "k3d's record")
         fifth = k3d.add_node(f"{k3d.name}-spare", "server")
