@@ -38,6 +38,7 @@ RECORD = Record(
             Phase.MEMBER,
             own_ports=(Port(41233, 6443),),
             own_mounts=(Mount("/src", "/dst"),),
+            stale=True,
         ),
         Node("demo-control-plane2", Role.CONTROL_PLANE, "172.30.0.11", Phase.FOUNDING),
         Node("demo-worker", Role.WORKER, "172.30.0.12", Phase.LEAVING),
@@ -58,10 +59,22 @@ RECORD = Record(
     ports=(Port(5353, 53, "udp", "0.0.0.0", "extra"),),
     mounts=(Mount("/home/zoë", "/data", "ro", "worker"),),
     env={"HTTP_PROXY": "http://proxy.test:3128"},
-    settings={"nested": {"list": [1, "two"]}},
+    settings={"control_plane": {"disable": ["traefik"], "debug": "true"}},
+    datastore="sqlite",
     kubeconfigs=("/home/zoë/.kube/config",),
     adopted=True,
-    unfinished=(Task.ATTACH, Task.MOVE_ENDPOINT, Task.RENEW_CERTIFICATES, Task.REPAIR_ADDRESSES),
+    inherited_settings={"worker": {"kubelet-arg": ["max-pods=50"]}},
+    inherited_mounts=(Mount("k3d-demo-images", "/k3d/images"),),
+    companions=("k3d-demo-registry",),
+    port_targets={"80": ["demo-worker"]},
+    unfinished=(
+        Task.ATTACH,
+        Task.LIFT_CORDONS,
+        Task.MIGRATE_DATASTORE,
+        Task.MOVE_ENDPOINT,
+        Task.RENEW_CERTIFICATES,
+        Task.REPAIR_ADDRESSES,
+    ),
     recovering_on="demo-control-plane",
     generation=7,
 )
@@ -74,6 +87,10 @@ def test_format_1_loads_whole():
     assert loaded.nodes[0].role is Role.CONTROL_PLANE
     assert loaded.nodes[0].phase is Phase.MEMBER
     assert loaded.unfinished[0] is Task.ATTACH
+
+
+def test_format_1_is_written_with_no_field_that_the_example_lacks():
+    assert json.loads(RECORD.to_json()) == json.loads(FROZEN)
 
 
 def test_what_is_written_is_read_back():

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.k3s.distribution import K3s
 from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.kind.distribution import Kind
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan import intent, layout
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.cluster import plan_cluster
@@ -36,7 +37,15 @@ IMAGE = "docker.io/kindest/node:v1.31.4"
 LB = "demo-external-load-balancer"
 CP1, CP2, CP3, CP4, CP5 = (f"demo-control-plane{suffix}" for suffix in ("", 2, 3, 4, 5))
 W1, W2, W3 = (f"demo-worker{suffix}" for suffix in ("", 2, 3))
+K3S = K3s.traits
+K3S_LB = "k3d-demo-serverlb"
+S0, S1, S2, S3, S4 = (f"k3d-demo-server-{index}" for index in range(5))
+A0, A1 = (f"k3d-demo-agent-{index}" for index in range(2))
 NOTHING = Observed()
+
+
+def traits_of(observed):
+    return K3S if observed.record and observed.record.distribution == K3S.name else TRAITS
 
 
 def wanted(state="started", control_planes=None, workers=None, **options):
@@ -46,27 +55,30 @@ def wanted(state="started", control_planes=None, workers=None, **options):
 
 
 def cluster(observed, state="started", **options):
-    return plan_cluster(wanted(state, **options), observed, TRAITS)
+    return plan_cluster(wanted(state, **options), observed, traits_of(observed))
 
 
 def node(observed, name, state="started", **options):
-    return plan_node(WantedNode("demo", name, state=State(state), **options), observed, TRAITS)
+    return plan_node(WantedNode("demo", name, state=State(state), **options), observed, traits_of(observed))
 
 
-def new_record(control_planes=1, workers=0, **options):
+def new_record(control_planes=1, workers=0, traits=TRAITS, **options):
     options = {"subnet": "172.30.0.0/24", "api_port": 20001, **options}
-    return intent.new_record(wanted("started", control_planes, workers, **options), NOTHING, TRAITS)
+    return intent.new_record(wanted("started", control_planes, workers, **options), NOTHING, traits)
 
 
-def healthy(control_planes=1, workers=0, **options):
-    record = new_record(control_planes, workers, **options)
+def healthy(control_planes=1, workers=0, traits=TRAITS, **options):
+    record = new_record(control_planes, workers, traits, **options)
     nodes = tuple(replace(entry, phase=Phase.MEMBER) for entry in record.nodes)
     record = replace(record, nodes=nodes, generation=1)
     containers = {
         n.name: Container(n.name, Power.STARTED, n.role, addresses={record.network: n.address}) for n in nodes
     }
-    containers[LB] = Container(
-        LB, Power.STARTED, addresses={record.network: record.balancer_address}, published=layout.published(record)
+    containers[record.balancer] = Container(
+        record.balancer,
+        Power.STARTED,
+        addresses={record.network: record.balancer_address},
+        published=layout.published(record),
     )
     members = tuple(
         Member(number, n.name, (f"https://{n.address}:2380",), node=n.name, leader=number == 1, healthy=True)
@@ -76,7 +88,7 @@ def healthy(control_planes=1, workers=0, **options):
         engine=EngineFacts(now=10_000),
         record=record,
         containers=containers,
-        volumes=frozenset(volume for n in nodes for volume in TRAITS.volume_names(n.name)),
+        volumes=frozenset(volume for n in nodes for volume in traits.volume_names(n.name)),
         our_networks=frozenset({record.network}),
         surroundings=Surroundings(networks={record.network: (record.subnet,)}),
         balancer_layout=layout.fingerprint(record),
@@ -84,6 +96,53 @@ def healthy(control_planes=1, workers=0, **options):
         datastore=Datastore(members),
         api=Api({n.name: KubeNode(n.name, n.role, n.address) for n in nodes}),
     )
+
+
+def adopted(observed, *, balancer=True, pinnable=None, **changes):
+    """The same cluster as kind or k3d would have made it, before we have stored anything on it."""
+    record = replace(observed.record, adopted=True, generation=0, **changes)
+    containers = {name: replace(c, ours=False) for name, c in observed.containers.items() if balancer or c.role}
+    if balancer:
+        containers[record.balancer] = replace(
+            containers[record.balancer], published=(record.api_binding, *record.ports)
+        )
+    else:
+        record = replace(record, balancer=None, balancer_address="")
+    surroundings = Surroundings(networks={record.network: (record.subnet,)}, pinnable=pinnable)
+    containers = {
+        name: replace(c, addresses={record.network: c.addresses[observed.record.network]})
+        for name, c in containers.items()
+    }
+    return Observed(
+        observed.engine,
+        record,
+        containers,
+        surroundings=surroundings,
+        services=observed.services,
+        datastore=observed.datastore,
+        api=observed.api,
+    )
+
+
+def moved(observed, addresses):
+    """The engine has given these nodes other addresses, and etcd still holds the old ones."""
+    for name, address in addresses.items():
+        container = replace(observed.containers[name], addresses={observed.record.network: address})
+        record = observed.record.with_node(name, address=address)
+        observed = replace(observed, record=record, containers={**observed.containers, name: container})
+    return observed
+
+
+def addresses_of(record):
+    return {entry.name: entry.address for entry in record.nodes}
+
+
+def killed(observed, plan, *reconfigured):
+    """After a run that stored its plan's record, and got as far as writing the settings of these nodes."""
+    record = replace(plan.record, generation=plan.record.generation + 1)
+    for name in reconfigured:
+        record = record.with_node(name, stale=False)
+    return replace(observed, record=record)
 
 
 def down(observed, *names, power=Power.STOPPED):
@@ -104,7 +163,7 @@ def down(observed, *names, power=Power.STOPPED):
 
 def deleted(observed, *names, keep_volumes=False):
     observed = down(observed, *names)
-    lost = () if keep_volumes else {volume for name in names for volume in TRAITS.volume_names(name)}
+    lost = () if keep_volumes else {volume for name in names for volume in traits_of(observed).volume_names(name)}
     containers = {name: container for name, container in observed.containers.items() if name not in names}
     return replace(observed, containers=containers, volumes=observed.volumes.difference(lost))
 
