@@ -52,6 +52,8 @@ def test_sqlite_cluster_is_grown_and_restarted_with_its_ports_and_neighbours():
 
         cluster.check_whole(restarted, 2, 1)
         assert restarted["cluster"]["api_url"] == before["cluster"]["api_url"]
+        assert cluster.resolve("host.k3d.internal") == [[cluster.k3d.gateway]]
+        assert f"{cluster.k3d.gateway} host.k3d.internal" in docker("exec", cluster.worker(), "cat", "/etc/hosts")
         assert eventually(lambda: served(port), 60) == b"served\n"
 
 

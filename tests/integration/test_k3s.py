@@ -10,7 +10,7 @@ from clusters import RECORD, K3sCluster, docker, eventually, identities, on_engi
 
 DATA = "/var/lib/rancher/k3s"
 # The first is for servers only, and would stop an agent.
-SETTINGS = {"disable": ["traefik"], "kubelet-arg": ["max-pods=77"]}
+SETTINGS = {"disable": ["traefik"], "kubelet-arg": ["max-pods=77"], "agent-token": "for-agents-only"}
 
 
 @pytest.fixture(scope="module")

@@ -221,3 +221,13 @@ def test_k3s_config_is_not_ignored_on_kind():
     with serving() as engine:
         result = fail("cluster", name="demo", docker_host=engine.url, k3s_config={"disable": "traefik"})
     assert "Set distribution: k3s" in result["msg"]
+
+
+def test_an_unquoted_file_mode_is_not_passed_on_in_decimal():
+    with pytest.raises(KubeError, match="quotes"):
+        parse(yaml.safe_load("write-kubeconfig-mode: 0644"))
+
+
+def test_a_missing_space_after_the_colon_does_not_show_the_token():
+    result = fail("cluster", name="demo", distribution="k3s", k3s_config=yaml.safe_load("{token:s3cr3t-value}"))
+    assert "s3cr3t-value" not in json.dumps(result)

@@ -16,6 +16,7 @@ from worlds import (
     S2,
     S3,
     S4,
+    adopted,
     cluster,
     deleted,
     down,
@@ -30,6 +31,7 @@ from worlds import (
 from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.k3s.settings import parse
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.cluster import plan_cluster
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.observed import Damage, Power
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.ports import Port
 
 DEBUG = parse({"debug": True})
 ROLL = ("hand_over", "stop", "reconfigure", "start", "await_datastore")
@@ -201,3 +203,39 @@ def test_servers_leave_etcd_one_at_a_time_while_they_still_run(before, after, go
     order = ("drain", "remove_member", "remove_node", "remove")
     plan = cluster(healthy(before, 0, K3S), control_planes=after)
     assert waves(plan, "stop", *order) == [(action, name) for name in going for action in order]
+
+
+THREE_SERVERS = healthy(3, 0, K3S)
+
+
+@pytest.mark.parametrize(
+    "observed",
+    [replace(THREE_SERVERS, api=None), replace(THREE_SERVERS, services={S0: THREE_SERVERS.services[S0]})],
+    ids=["the API was slow", "two nodes were slow"],
+)
+def test_a_changed_setting_never_stops_two_healthy_voters_at_once(observed):
+    assert waves(cluster(observed, settings=parse({"debug": True})), "stop") == [
+        ("stop", S0),
+        ("stop", S1),
+        ("stop", S2),
+    ]
+
+
+def test_running_a_bad_setting_again_does_not_take_down_the_next_agent():
+    observed, settings = healthy(1, 2, K3S), parse({"agents": {"bad-flag": True}})
+    observed = down(killed(observed, cluster(observed, settings=settings), A0), A0, power=Power.RESTARTING)
+    assert waves(cluster(observed, settings=settings), "await_ready", "stop")[:2] == [("await_ready", A0), ("stop", A1)]
+
+
+def test_node_gives_an_unconfigured_server_its_files_back():
+    observed = replace(down(THREE_SERVERS, S1), damage={S1: Damage.UNCONFIGURED})
+    assert waves(node(observed, S1), "reconfigure", "start") == [("reconfigure", S1), ("start", S1)]
+
+
+def test_node_lifts_the_cordon_of_a_server_that_k3d_stopped():
+    assert waves(node(down(adopted(THREE_SERVERS), S1), S1), "lift_cordons") == [("lift_cordons",)]
+
+
+def test_naming_the_udp_port_that_k3ds_balancer_carries_changes_nothing():
+    ports = (Port(5353, 53, "udp"),)
+    assert cluster(adopted(THREE_SERVERS, ports=ports), ports=ports).steps == []

@@ -65,6 +65,7 @@ RECORD = Record(
     adopted=True,
     inherited_settings={"worker": {"kubelet-arg": ["max-pods=50"]}},
     inherited_mounts=(Mount("k3d-demo-images", "/k3d/images"),),
+    inherited_hosts={"host.k3d.internal": "172.30.0.1"},
     companions=("k3d-demo-registry",),
     port_targets={"80": ["demo-worker"]},
     unfinished=(

@@ -233,6 +233,9 @@ class Distribution(ABC):
     def take_over(self, cluster: Cluster, node: Node) -> None:
         """Stops a node of the distribution's own tool, and has it start our way from now on."""
 
+    def keep_host_names(self, cluster: Cluster) -> None:
+        """Puts the names that this tool gave to pods where they last."""
+
     def renew_certificates(self, cluster: Cluster) -> None:
         """Gives the API's certificates the record's names."""
 

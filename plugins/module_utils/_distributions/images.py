@@ -8,7 +8,6 @@ from typing import Any
 
 from .._plan.errors import Problem
 
-_OLDEST = (1, 24)
 _FIRST_REFUSING_CGROUP_V1 = (1, 35)
 
 
@@ -29,9 +28,9 @@ def entrypoint_problems(name: str, image: Mapping[str, Any], kind: str, needed: 
     return [Problem("not_a_node_image", message, remedy, found=entrypoint, needed=needed)]
 
 
-def age_problems(name: str, version: str) -> list[Problem]:
-    if minor_version(version) >= _OLDEST:
+def age_problems(name: str, version: str, oldest: tuple[int, int]) -> list[Problem]:
+    if minor_version(version) >= oldest:
         return []
-    needed = "v{}.{}".format(*_OLDEST)
+    needed = "v{}.{}".format(*oldest)
     message = f"{name} has Kubernetes {version}, and the oldest supported is {needed}."
     return [Problem("image_too_old", message, "Use a newer image.", found=version, needed=needed)]

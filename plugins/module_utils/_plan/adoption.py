@@ -33,6 +33,8 @@ def pinned_record(record: Record, observed: Observed, traits: Traits) -> Record:
     if traits.wraps_nodes and not record.pinned:
         stopped = any(observed.power(node.name) is Power.STOPPED for node in record.control_planes)
         record = record.beginning(Task.LIFT_CORDONS) if stopped else record
+    if record.inherited_hosts and not record.pinned:
+        record = record.beginning(Task.KEEP_HOST_NAMES)
     return (_pinned_where_known if traits.keeps_addresses else _pinned_anywhere)(record, observed, traits)
 
 

@@ -140,6 +140,7 @@ def _keep_started(
         steps.join(joining, alongside=[Step(Action.FINISH, node.name) for node in founders])
     else:
         _mend_datastore(steps, recover=wanted.recover, majority_lost=diagnosis.majority_lost)
+        steps.finish_take_over()
         steps.remove([node for node in going if node.phase is not Phase.MEMBER], wanted.removal)
         steps.forget(joining)
         finish_tasks(steps)
@@ -172,8 +173,6 @@ def _mend_datastore(steps: Sequences, *, recover: bool, majority_lost: bool) -> 
 
 def finish_tasks(steps: Sequences) -> None:
     unfinished = steps.record.unfinished
-    if Task.LIFT_CORDONS in unfinished:
-        steps.plan.then(Action.LIFT_CORDONS)
     if Task.MIGRATE_DATASTORE in unfinished:
         steps.plan.then(Action.MIGRATE_DATASTORE)
         steps.acted_on.update(node.name for node in steps.record.in_phase(Phase.MEMBER))
@@ -188,6 +187,11 @@ def finish_tasks(steps: Sequences) -> None:
 def _apply_settings(steps: Sequences, nodes: Sequence[Node]) -> set[str]:
     """One node at a time, so that a bad setting takes down only the first. Returns the nodes it restarts."""
     stale = [node for node in nodes if node.name in steps.stale]
+    done = [node.name for node in nodes if not node.is_control_plane and node not in stale]
+    doubtful = [name for name in done if name in steps.acted_on or not steps.observed.is_ready(name)]
+    if stale and doubtful:
+        # An earlier run may have given them the setting, and failed on it.
+        steps.await_ready(doubtful)
     for node in sorted(stale, key=lambda node: (steps.observed.is_ready(node.name), not node.is_control_plane)):
         steps.restart(node)
         if not node.is_control_plane:

@@ -90,7 +90,8 @@ def _standing(record: Record, observed: Observed) -> Iterator[Problem]:
         message = f"etcd knows {name} at an address that it no longer has."
         remedy = "Run cluster with state: restarted, which repairs that."
         yield Problem("address_shifted", message, remedy, name, "warning" if observed.datastore.quorum else "error")
-    if record.unfinished or record.recovering_on:
+    # A stopped cluster may have work that is only waiting for its next start.
+    if record.recovering_on or (record.unfinished and not observed.stopped):
         tasks = ", ".join(task.value for task in record.unfinished) or "recover"
         yield Problem("unfinished", f"An operation was cut short ({tasks}).", _START)
     if observed.engine.podman:

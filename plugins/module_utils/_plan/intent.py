@@ -134,7 +134,8 @@ def _placed(ports: Sequence[Port], record: Record) -> tuple[Port, ...]:
         unplaced = replace(port, node="")
         if unplaced in inherited:
             continue
-        if port.balanced or names_one_node(port.node):
+        # An adopted balancer may carry any protocol.
+        if port.balanced or names_one_node(port.node) or port in record.ports:
             placed.append(port)
             continue
         matching = [node.name for node in record.nodes if selects(port.node, node.name, node.role)]

@@ -92,6 +92,8 @@ def _with_wanted_node(wanted: WantedNode, record: Record, observed: Observed, tr
     if node.phase is Phase.MEMBER and lost and wanted.state is not State.STOPPED:
         record = healing.rejoining(record, node, observed)
         node = record.node(node.name)
+    elif node.name in observed.damage:
+        record = record.with_node(node.name, stale=True)
     if node.phase is Phase.JOINING:
         marks = replace(
             node.marks,
@@ -123,11 +125,14 @@ def _finish_pinning(steps: Sequences) -> None:
         if Task.REPAIR_ADDRESSES in unfinished:
             steps.plan.then(Action.REPAIR_ADDRESSES)
         steps.await_datastore(steps.record.in_phase(Phase.MEMBER))
+        steps.finish_take_over()
 
 
 def _run(steps: Sequences, node: Node, wanted: WantedNode) -> None:
     if wanted.state is State.RESTARTED:
         steps.take_down(node, restarting=True)
+    elif node.name in steps.observed.damage:
+        steps.stop([node.name])
     others = [n for n in steps.record.control_planes if n != node and steps.power.get(n.name) is Power.STARTED]
     if steps.power[node.name] is not Power.STARTED and steps.observed.stopped and not others:
         message = f"{node.name} cannot run alone: the cluster is stopped."

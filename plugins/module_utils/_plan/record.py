@@ -39,6 +39,7 @@ class Task(str, Enum):
     MOVE_ENDPOINT = "move_endpoint"
     MIGRATE_DATASTORE = "migrate_datastore"
     LIFT_CORDONS = "lift_cordons"
+    KEEP_HOST_NAMES = "keep_host_names"
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ class Record:
     # What another tool gave all its nodes, and so every new one gets.
     inherited_settings: Settings = field(default_factory=dict)
     inherited_mounts: tuple[Mount, ...] = ()
+    inherited_hosts: Mapping[str, str] = field(default_factory=dict)
     # Its other containers that start with the cluster, such as a registry.
     companions: tuple[str, ...] = ()
     # For each port that its balancer sent to some nodes only, their names.

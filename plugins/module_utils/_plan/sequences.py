@@ -49,6 +49,12 @@ class Sequences:
         elif record.network not in self.observed.surroundings.networks:
             self.plan.then(Action.CREATE_NETWORK, subject=record.network)
 
+    def finish_take_over(self) -> None:
+        """What another tool does at each start, done once and for all."""
+        for task, action in ((Task.LIFT_CORDONS, Action.LIFT_CORDONS), (Task.KEEP_HOST_NAMES, Action.KEEP_HOST_NAMES)):
+            if task in self.record.unfinished:
+                self.plan.then(action)
+
     def balancer(self, *, shrinking: bool = False) -> None:
         name, before = self.record.balancer, self.observed.record
         if name is None:
@@ -114,9 +120,11 @@ class Sequences:
 
     def stop_failed_stale(self) -> None:
         """The setting that is being changed may be why they fail, so they do not wait their turn."""
-        observed = self.observed
-        working = {name for name, service in observed.services.items() if service.running and observed.api}
-        self.stop(sorted(self.stale - working))
+        observed, store = self.observed, self.observed.datastore
+        shared = store.quorum and len(store.voters) > 1
+        working = {name for name, service in observed.services.items() if service.running and (observed.api or shared)}
+        needed = {member.node for member in store.healthy_voters if shared}
+        self.stop(sorted(self.stale - working - needed))
 
     def restart(self, node: Node) -> None:
         self.take_down(node, restarting=True)

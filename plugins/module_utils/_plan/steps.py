@@ -38,6 +38,7 @@ class Action(str, Enum):
     MOVE_ENDPOINT = "move_endpoint"
     MIGRATE_DATASTORE = "migrate_datastore"
     LIFT_CORDONS = "lift_cordons"
+    KEEP_HOST_NAMES = "keep_host_names"
     OPEN_CONTROL_PLANES = "open_control_planes"
     DRAIN = "drain"
     UNCORDON = "uncordon"

@@ -111,6 +111,7 @@ def _converging(job: Job, cluster: Cluster, observed: Observed, removal: Removal
         Action.MOVE_ENDPOINT: partial(finishing, Task.MOVE_ENDPOINT, distribution.move_endpoint),
         Action.MIGRATE_DATASTORE: lambda _step: nodes.migrate_datastore(),
         Action.LIFT_CORDONS: lambda _step: nodes.lift_cordons(),
+        Action.KEEP_HOST_NAMES: partial(finishing, Task.KEEP_HOST_NAMES, distribution.keep_host_names),
         Action.RECOVER: recover,
         Action.CLEAR_ALARM: lambda _step: cluster.etcd().clear_space_alarm(cluster.deadline),
         Action.WRITE_KUBECONFIG: lambda step: access.write_kubeconfig(cluster, str(step.subject)),

@@ -96,7 +96,8 @@ class ContainerSteps:
         options = ":suid,exec,dev" if facts.podman else ""
         binds = [f"{volume}:{path}{options}" for volume, path in volumes.items()]
         body["HostConfig"]["Binds"] = [*binds, *map(str, record.mounts_of(node))]
-        body["HostConfig"]["ExtraHosts"] = [f"{host}:{host_address(record, facts)}" for host in self._traits.host_names]
+        hosts = {**dict.fromkeys(self._traits.host_names, host_address(record, facts)), **record.inherited_hosts}
+        body["HostConfig"]["ExtraHosts"] = [f"{host}:{address}" for host, address in hosts.items()]
         self._cluster.distribution.create_node(self._cluster, node, body)
         self._recorder.add_holder(name)
 

@@ -50,7 +50,8 @@ class Target:
             observed = holdings.cluster(self.name, self.distribution, reattach=self.reattach)
         cluster = self._cluster(observed.record) if observed.record else None
         if cluster and not self.destroying:
-            self.job.secrets.update(cluster.record.env.values(), secrets_in(cluster.record.settings))
+            record = cluster.record
+            self.job.secrets.update(record.env.values(), secrets_in(record.settings, record.inherited_settings))
             observed = observe_inside(cluster, observed, patient=patient, leaving=leaving(cluster.record))
         return self.access.observe(self.name, self.distribution, observed, cluster)
 

@@ -71,7 +71,7 @@ def await_ready(cluster: Cluster, names: Sequence[str]) -> list[Problem]:
         if reason:
             raise NotYetError(reason)
         servers = look.dns_addresses()
-        in_parallel(lambda name: _check_dns_from(cluster, name, servers), names)
+        in_parallel(lambda name: _check_dns_from(cluster, name, servers, expect.domain), names)
         if _starts(cluster) != starts:
             starts.clear()
             raise NotYetError("a node restarted meanwhile")
@@ -103,12 +103,12 @@ def _starts(cluster: Cluster) -> dict[str, Start]:
     return starts_of(running, cluster.services(list(running)))
 
 
-def _check_dns_from(cluster: Cluster, name: str, addresses: Sequence[str]) -> None:
+def _check_dns_from(cluster: Cluster, name: str, addresses: Sequence[str], domain: str) -> None:
     """Running agents may not have set up the node's routes and Service rules yet. An answer shows that they have."""
     lookup = cluster.distribution.lookup(cluster.machine(name))
     for address in addresses:
         try:
-            lookup(Server(address), ["kubernetes.default.svc.cluster.local"], cluster.deadline.within(_DNS_SECONDS))
+            lookup(Server(address), [f"kubernetes.default.svc.{domain}"], cluster.deadline.within(_DNS_SECONDS))
         except KubeError as error:
             raise NotYetError(f"DNS at {address} does not answer {name}") from error
 

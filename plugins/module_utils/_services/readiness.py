@@ -35,6 +35,7 @@ class Expectations:
 
     network: bool = True
     dns: bool = True
+    domain: str = "cluster.local"
     # The k8s-app labels of the pods that a node needs before its other pods can reach anything.
     agents: tuple[str, ...] = ()
 

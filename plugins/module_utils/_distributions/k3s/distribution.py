@@ -68,6 +68,7 @@ class K3s(Distribution):
     forget_node = staticmethod(joining.forget_password)
     reconfigure = staticmethod(joining.reconfigure)
     take_over = staticmethod(k3d.take_over)
+    keep_host_names = staticmethod(k3d.keep_host_names)
     migrate_datastore = staticmethod(datastore.migrate)
     progress = staticmethod(datastore.progress)
     rebuild_datastore = staticmethod(datastore.rebuild)
@@ -101,5 +102,6 @@ class K3s(Distribution):
         cluster.machine(node.name).create(body, cluster.deadline)
 
     def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
-        flannel = record.settings_of(Role.CONTROL_PLANE).get("flannel-backend") != "none"
-        return Expectations(network=flannel or has_network_plugin(kube, deadline), dns=joining.runs_coredns(record))
+        chosen = {**settings.FIXED, **record.settings_of(Role.CONTROL_PLANE)}
+        network = chosen["flannel-backend"] != "none" or has_network_plugin(kube, deadline)
+        return Expectations(network, joining.runs_coredns(record), str(chosen["cluster-domain"]))

@@ -13,6 +13,8 @@ JOIN = "k3s/config.yaml.d/60-evenkeel-join.yaml"
 HOLD = "evenkeel/hold"
 # With this present, a node that has lost its data or its password does not start.
 JOINED = "evenkeel/joined"
+# For an adopted node, whose container was not created with its host names.
+HOSTS = "evenkeel/hosts"
 PASSWORD = "node/password"  # noqa: S105 - a path
 WAITING = "/run/evenkeel/waiting"
 
@@ -71,6 +73,7 @@ refuse() {{ echo "evenkeel: k3s is not started: $1" >&2; exit 1; }}
 mkdir -p /run/evenkeel /output
 {_CGROUPS}
 mount --make-rshared /
+[ ! -e {RANCHER}/{HOSTS} ] || cat {RANCHER}/{HOSTS} >> /etc/hosts
 {_DNS}{_GATE}{_GUARDS}
 exec /bin/k3s "$@"
 """

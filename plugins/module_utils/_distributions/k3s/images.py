@@ -12,6 +12,8 @@ from ..._plan.errors import KubeError, Problem
 from ..images import age_problems, entrypoint_problems
 
 DEFAULT_VERSION = "1.35.5"
+# Every release from this one on has etcd's gateway on port 2382.
+_OLDEST = (1, 29)
 _REMEDY = "Use a rancher/k3s image."
 
 
@@ -31,11 +33,17 @@ def content_problems(name: str, probe: Machine, deadline: Deadline) -> list[Prob
     if not probe.has("/bin/sh", deadline):
         message = f"{name} is not a k3s node image: it has no /bin/sh."
         return [Problem("not_a_node_image", message, _REMEDY, found="nothing", needed="/bin/sh")]
-    found = version(probe, deadline)
-    return age_problems(name, found) if found else []
+    return too_old(name, probe, deadline)
+
+
+def too_old(name: str, machine: Machine, deadline: Deadline) -> list[Problem]:
+    found = version(machine, deadline)
+    return age_problems(name, found, _OLDEST) if found else []
 
 
 def version(machine: Machine, deadline: Deadline) -> str:
-    """Empty for an image that does not say."""
-    match = re.search(rb"K3s (v[0-9]+\.[0-9]+[^\s\"]*)", machine.read("/etc/os-release", deadline) or b"")
-    return match[1].decode() if match else ""
+    """Empty if neither the image nor its tag says. Images made before 2024 call themselves "K3s dev"."""
+    release = (machine.read("/etc/os-release", deadline) or b"").decode()
+    image = (machine.inspect(deadline) or {}).get("Config", {}).get("Image", "")
+    match = re.search(r"(?:K3s |:)(v[0-9]+\.[0-9]+\.[0-9]+)", f"{release} {image}")
+    return match[1] if match else ""

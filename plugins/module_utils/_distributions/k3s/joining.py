@@ -104,7 +104,9 @@ def write_membership(cluster: Cluster, node: Node, sponsor: Node) -> None:
     record = cluster.record
     # An adopted cluster's certificates do not name the balancer's address.
     address = sponsor.address if record.adopted else record.balancer_address
-    values = {"server": f"https://{address}:{API_PORT}", "token": token_of(cluster, sponsor)}
+    # Where agents have a token of their own, the servers' does not let them in.
+    own = None if node.is_control_plane else record.settings_of(Role.CONTROL_PLANE).get("agent-token")
+    values = {"server": f"https://{address}:{API_PORT}", "token": own or token_of(cluster, sponsor)}
     k3s_node.write_join(cluster.machine(node.name), values, cluster.deadline)
 
 

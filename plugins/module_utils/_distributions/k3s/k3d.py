@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
+import base64
+import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from ipaddress import ip_address, ip_network
 from typing import Any
 
 from ..._machines.deadline import Deadline
 from ..._machines.engine import Engine
 from ..._machines.machine import Machine
 from ..._machines.packages import require
-from ..._plan.errors import refusal
+from ..._plan.addresses import gateway
+from ..._plan.errors import RefusalError, refusal
 from ..._plan.observed import Container
-from ..._plan.ports import API_PORT, LOOPBACK
+from ..._plan.ports import API_PORT
 from ..._plan.record import SQLITE, Node, Record
 from ..._plan.traits import Role, Traits
+from ..._services.coredns import CoreDns
 from ..adopting import describe
 from ..base import Cluster
-from . import joining, settings
+from . import images, joining, settings
 from . import node as k3s_node
-from .entrypoint import DATABASE, JOIN, RANCHER
+from .entrypoint import DATA, DATABASE, HOSTS, JOIN, RANCHER
 
 CLUSTER_LABEL = "k3d.cluster"
 ROLE_LABEL = "k3d.role"
 ROLE_NAMES = {Role.CONTROL_PLANE: "server", Role.WORKER: "agent"}
 BALANCER_ROLE = "loadbalancer"
 _NETWORK_LABEL = "k3d.cluster.network"
+_LEAVE_IT = "Manage it with k3d; state: absent works."
 # What k3d gives a node that a new one must not copy.
 _OWN_FLAGS = ("cluster-init", "server", "token", "node-label", "node-taint", "node-external-ip")
 
@@ -59,16 +66,21 @@ def adopt(name: str, traits: Traits, containers: Sequence[Container], engine: En
     for node in record.nodes:
         flags = _flags(by_name[node.name])
         inherited.setdefault(node.role.value, flags)
-        if node.is_control_plane and not node.address:
-            record = record.with_node(node.name, address=_last_address(Machine(engine, node.name), deadline))
-    first = Machine(engine, record.control_planes[0].name)
+        if not node.address:
+            last = _last_address(Machine(engine, node.name), record.subnet, deadline)
+            record = record.with_node(node.name, address=last)
+    servers = [Machine(engine, node.name) for node in record.control_planes]
+    sqlite = servers[0].has(f"{DATABASE}/state.db", deadline)
+    for problem in [] if sqlite else images.too_old(record.image, servers[0], deadline):
+        raise refusal("not_adoptable", problem.message, _LEAVE_IT)
     shared = tuple(m for m in record.nodes[0].own_mounts if all(m in node.own_mounts for node in record.nodes))
     return replace(
         record,
         nodes=tuple(replace(n, own_mounts=tuple(m for m in n.own_mounts if m not in shared)) for n in record.nodes),
         inherited_mounts=shared,
         inherited_settings=inherited,
-        datastore=SQLITE if first.has(f"{DATABASE}/state.db", deadline) else record.datastore,
+        inherited_hosts=_host_names(by_name[servers[0].name], servers, record.subnet, deadline),
+        datastore=SQLITE if sqlite else record.datastore,
         companions=tuple(sorted(c.name for c in containers if c.labels.get(ROLE_LABEL) == "registry")),
         port_targets=_port_targets(Machine(engine, balancer.name), record, deadline) if balancer else {},
     )
@@ -82,7 +94,18 @@ def take_over(cluster: Cluster, node: Node) -> None:
     if not machine.has(f"{RANCHER}/{JOIN}", deadline):
         joining.mark_joined(machine, deadline)
         k3s_node.write_join(machine, {}, deadline)
+    hosts = "".join(f"{address} {name}\n" for name, address in cluster.record.inherited_hosts.items())
+    machine.put(RANCHER, {HOSTS: hosts.encode()}, deadline)
     k3s_node.install_entrypoint(machine, deadline)
+
+
+def keep_host_names(cluster: Cluster) -> None:
+    coredns, deadline = CoreDns(cluster.api()), cluster.deadline
+    names = {name: (address,) for name, address in cluster.record.inherited_hosts.items()}
+    # A cluster without k3s's CoreDNS, or too old for coredns-custom, has no lasting place for them.
+    with suppress(RefusalError):
+        coredns.edit(lambda config: config.with_records({**names, **config.records}), deadline)
+        coredns.delete_pods(deadline)
 
 
 def _flags(container: Container) -> dict[str, Any]:
@@ -91,16 +114,28 @@ def _flags(container: Container) -> dict[str, Any]:
     if reserved or container.entrypoint != (k3s_node.K3D_ENTRYPOINT,):
         lack = f"runs with --{reserved[0]}" if reserved else f"does not start through {k3s_node.K3D_ENTRYPOINT}"
         message = f"{container.name} {lack}, so we cannot manage it."
-        raise refusal("not_adoptable", message, "Manage it with k3d; state: absent works.", container.name)
+        raise refusal("not_adoptable", message, _LEAVE_IT, container.name)
     return flags
 
 
-def _last_address(machine: Machine, deadline: Deadline) -> str:
-    """The engine forgets a stopped container's address, and etcd's configuration does not."""
-    config = (machine.read(f"{DATABASE}/etcd/config", deadline) or b"").decode()
-    listening = re.search(r"listen-peer-urls\W+(\S+)", config)
-    addresses = re.findall(r"//([0-9.]+):", listening[1]) if listening else []
-    return next((address for address in addresses if address != LOOPBACK), "")
+def _last_address(machine: Machine, subnet: str, deadline: Deadline) -> str:
+    """The engine forgets a stopped container's address, and the certificate that its kubelet last got does not."""
+    text = (machine.read(f"{DATA}/agent/serving-kubelet.crt", deadline) or b"").decode()
+    certificate = base64.b64decode("".join(text.partition("-----END")[0].splitlines()[1:]))
+    # In DER, an IPv4 name is the tag 0x87, the length 4 and the address.
+    names = map(ip_address, re.findall(rb"(?s)\x87\x04(.{4})", certificate))
+    return next((str(address) for address in names if address in ip_network(subnet)), "")
+
+
+def _host_names(server: Container, machines: Sequence[Machine], subnet: str, deadline: Deadline) -> dict[str, str]:
+    """k3d writes these anew at each of its starts, into files that no other start keeps."""
+    manifests = b" ".join(m.read(f"{DATA}/server/manifests/coredns.yaml", deadline) or b"" for m in machines)
+    host = re.search(rb"([0-9.]{7,}) host\.k3d\.internal", manifests)
+    aliases = json.loads(server.labels.get("k3d.cluster.start.hostaliases") or "[]") or ()
+    return {
+        "host.k3d.internal": host[1].decode() if host else gateway(subnet),
+        **{name.lower().removesuffix("."): alias["ip"] for alias in aliases for name in alias["hostnames"]},
+    }
 
 
 def _port_targets(balancer: Machine, record: Record, deadline: Deadline) -> dict[str, list[str]]:

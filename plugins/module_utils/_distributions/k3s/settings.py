@@ -27,12 +27,13 @@ FIXED = {
     "snapshotter": "overlayfs",
     **dict.fromkeys(("disable-cloud-controller", "disable-helm-controller", "disable-network-policy"), "false"),
     **dict.fromkeys(("embedded-registry", "flannel-external-ip", "flannel-ipv6-masq", "secrets-encryption"), "false"),
+    "supervisor-metrics": "false",
     **dict.fromkeys(("agent-token", "cluster-dns", "node-label", "node-taint", "secrets-encryption-provider", "token")),
 }
 _SECTIONS = {"all": tuple(Role), "servers": (Role.CONTROL_PLANE,), "agents": (Role.WORKER,)}
 _REPEATABLE = re.compile(r".*-arg|airgap-extra-registry|disable|node-label|node-taint|tls-san")
 _RESERVED = {
-    "cluster-init|cluster-reset.*|server|token-file|datastore-.*": "the module founds and joins the embedded etcd",
+    "cluster-init|cluster-reset.*|server|(agent-)?token-file|datastore-.*": "the module joins nodes itself",
     "node-name|with-node-id|node-ip|advertise-(address|port)": "the module names nodes and pins their addresses",
     "bind-address|(https-listen|supervisor|apiserver)-port": "use api_address and api_port",
     "config|data-dir|write-kubeconfig|rootless": "the module relies on k3s's default",
@@ -85,8 +86,9 @@ def why_reserved(key: str) -> str | None:
     return next((reason for keys, reason in _RESERVED.items() if re.fullmatch(keys, key)), None)
 
 
-def secrets_in(settings: Settings) -> list[str]:
-    return [str(value) for values in settings.values() for key, value in values.items() if _SECRET.search(key)]
+def secrets_in(*settings: Settings) -> list[str]:
+    entries = [entry for by_role in settings for values in by_role.values() for entry in values.items()]
+    return [str(value) for key, value in entries if _SECRET.search(key)]
 
 
 def for_node(values: Mapping[str, Any], record: Record, node: Node, engine: EngineFacts, version: str) -> Values:
@@ -115,7 +117,7 @@ def _one_gate_list(arguments: Sequence[str]) -> list[str]:
 def _checked_key(typed: object, section: str) -> str:
     key = str(typed).strip().lstrip("-").removesuffix("+").replace("_", "-").lower()
     if not re.fullmatch(r"[a-z][a-z0-9-]*", key):
-        start = re.split(r"[\s=]", str(typed).strip())[0]
+        start = re.split(r"[\s=:]", str(typed).strip())[0]
         raise KubeError(f"The k3s_config key {start!r} is not valid: write a flag's name, then its value after ': '.")
     reason = why_reserved(key)
     if reason:
@@ -132,9 +134,13 @@ def _value(key: str, value: object) -> str | list[str]:
         raise KubeError(
             f"The k3s_config key {key} needs a value or a list of values; the sections are {', '.join(_SECTIONS)}."
         )
+    if key.endswith("-mode") and isinstance(value, int):
+        raise KubeError(
+            f"The value of k3s_config's {key} must be text, since YAML reads 0644 as 420: put it in quotes."
+        )
     texts = [as_text(item, f"k3s_config's {key}") for item in items]
     if key in RANGES and not all(is_range(part) for text in texts for part in text.split(",")):
-        raise KubeError(f"The k3s_config key {key} must be an IPv4 range such as {RANGES[key]}.")
+        raise KubeError(f"k3s's setting {key} must be an IPv4 range such as {RANGES[key]}.")
     if key == "disable":
         return [part.strip() for text in texts for part in text.split(",")]
     return texts if _REPEATABLE.fullmatch(key) or (isinstance(value, list) and key not in FIXED) else ",".join(texts)

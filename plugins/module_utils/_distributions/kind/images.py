@@ -26,6 +26,7 @@ DIGESTS = {
     "1.30.0": "047357ac0cfea04663786a612ba1eaba9702bef25227a794b52890dd8bcd692e",
 }
 DEFAULT_VERSION = "1.36.4"
+_OLDEST = (1, 24)
 ENTRYPOINT = "/usr/local/bin/entrypoint"
 _REMEDY = "Use a kindest/node image, or one from `kind build node-image`."
 
@@ -50,7 +51,7 @@ def content_problems(name: str, probe: Machine, deadline: Deadline) -> list[Prob
     if not re.match(r"v[0-9]+\.[0-9]+", version):
         message = f"{name} is not a kind node image: it has no version in /kind/version."
         return [Problem("not_a_node_image", message, _REMEDY, found=version or "nothing", needed="/kind/version")]
-    problems = age_problems(name, version)
+    problems = age_problems(name, version, _OLDEST)
     # Earlier images do not make the kubelet's cgroups in a private cgroup namespace on cgroup v1.
     if probe.engine.facts.cgroup_version == 1 and probe.read("/kind/bin/create-kubelet-cgroup-v2.sh", deadline) is None:
         message = f"{name} was built by kind 0.19 or earlier, and its kubelet cannot start on this cgroup v1 host."
