@@ -142,9 +142,9 @@ class Cluster:
         self.apply({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": spec})
         self.kubectl("wait", "--for=condition=Ready", "pod/web", "--timeout=100s")
 
-    def seed(self):
+    def seed(self, *, wait=True):
         self.kubectl("create", "configmap", "survivor", f"--from-literal=text={self.data}")
-        modules.succeed("coredns_hosts", cluster=self.name, hosts=RECORD)
+        modules.succeed("coredns_hosts", cluster=self.name, hosts=RECORD, wait=wait)
 
     def check_whole(self, result, control_planes, workers):
         """The result says that all is well, and Kubernetes agrees, with the seeded data and record."""

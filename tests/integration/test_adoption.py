@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import modules
-from clusters import RECORD, attempt, docker, eventually, on_engine, run, scratch_cluster
+from clusters import attempt, docker, eventually, on_engine, run, scratch_cluster
 
 
 @contextmanager
@@ -45,7 +45,9 @@ def addresses(names):
 
 def test_three_control_planes_dead_after_a_reverse_restart_come_back():
     with made_by_kind(["control-plane"] * 3) as cluster:
-        cluster.seed()
+        # kind lets pods run on a control plane only if it is the only node.
+        cluster.kubectl("taint", "nodes", "--all", "node-role.kubernetes.io/control-plane-")
+        cluster.seed(wait=False)
         before = on_engine()
         first = cluster.ensure()
         assert not first["changed"]
@@ -71,8 +73,7 @@ def test_three_control_planes_dead_after_a_reverse_restart_come_back():
 
 def test_single_node_is_pinned_in_place_and_grows_a_balancer():
     with made_by_kind(["control-plane"], "--subnet=10.78.0.0/24") as cluster:
-        cluster.kubectl("create", "configmap", "survivor", f"--from-literal=text={cluster.data}")
-        modules.succeed("coredns_hosts", cluster=cluster.name, hosts=RECORD, wait=False)
+        cluster.seed(wait=False)
         before = addresses([cluster.control_plane()])
 
         cluster.cycle(state="stopped")

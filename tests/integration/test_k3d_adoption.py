@@ -20,7 +20,7 @@ def made_by_k3d(*counts, **options):
         again = cluster.ensure()
         assert (again["changed"], modules.codes(again)) == (False, {"unpinned_addresses"})
         assert on_engine() == untouched
-        cluster.seed()
+        cluster.seed(wait=False)
         yield cluster
     assert on_engine() == before
 
