@@ -76,7 +76,8 @@ def test_wiped_first_server_and_wiped_agent_rejoin(cluster):
     docker("restart", agent)
     assert {"node_missing", "node_wiped"} <= modules.codes(cluster.info())
 
-    result = cluster.cycle()
+    # The agent keeps restarting by itself meanwhile.
+    result = modules.cycle("cluster", name=cluster.name, witness=lambda: [x for x in on_engine() if agent not in x])
 
     cluster.check_whole(result, 3, 2)
     assert [name for name, member in members(result).items() if member["id"] != before[name]["id"]] == [server]
