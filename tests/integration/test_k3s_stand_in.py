@@ -105,6 +105,15 @@ class TestOneServer:
         wait_until(answers, "the pod to answer")
         assert k3d.kubectl("exec", "web", "--", "hostname") == "web\n"
 
+    def test_agent_with_a_new_password_is_rejected_until_its_node_is_deleted(self, k3d: K3d) -> None:
+        agent = k3d.agent(0)
+        k3d.run(agent, "rm", "/etc/rancher/node/password")
+        k3d.container(agent).stop(timeout=0)
+        k3d.launch(agent)
+        k3d.await_log(agent, "Node password rejected")
+        k3d.kubectl("delete", "node", "--wait=false", agent)
+        k3d.await_log(agent, "Successfully registered node")
+
     def test_cluster_init_migrates_sqlite(self, k3d: K3d) -> None:
         server = k3d.server(0)
         k3d.kubectl("create", "configmap", "kept")
@@ -118,6 +127,8 @@ class TestOneServer:
 
 
 class TestFiveServers:
+    """Each test takes the cluster as the one before left it."""
+
     @pytest.fixture(scope="class")
     @classmethod
     def k3d(cls) -> Iterator[K3d]:
@@ -145,7 +156,7 @@ class TestFiveServers:
         assert node_hosts(k3d) == set(servers)
 
     def test_starting_them_one_by_one_blocks(self, k3d: K3d, servers: list[str]) -> None:
-        assert [member.get("isLearner", False) for member in k3d.members(servers[0])] == [False] * 5
+        assert [member.get("isLearner", False) for member in k3d.members(servers[4])] == [False] * 5
         k3d.stop(timeout=0)
         with pytest.raises(TimeoutError, match=f"{servers[1]} to log 'k3s is up and running'"):
             k3d.start(timeout=25)
@@ -154,6 +165,12 @@ class TestFiveServers:
         # All that it lacked was a third voter.
         k3d.launch(servers[2])
         k3d.await_log(servers[1], "k3s is up and running")
+
+    def test_deleting_a_node_removes_its_member_only_if_the_address_matches(self, k3d: K3d, servers: list[str]) -> None:
+        await_api(k3d, servers[0])
+        k3d.kubectl("annotate", "--overwrite", "node", servers[3], "etcd.k3s.cattle.io/node-address=192.0.2.99")
+        k3d.kubectl("delete", "node", "--timeout=60s", *servers[3:])
+        assert sorted(member["name"].rpartition("-")[0] for member in k3d.members(servers[0])) == servers[:4]
 
     def test_reset_leaves_one_member_and_the_data(self, k3d: K3d, servers: list[str]) -> None:
         await_api(k3d, servers[0])
