@@ -81,6 +81,8 @@ class TestOneServer:
     def test_dns_serves_cluster_outside_and_custom_names(self, k3d: K3d) -> None:
         system = "--namespace=kube-system"
         k3d.kubectl("create", system, "configmap", "coredns-custom", f"--from-literal=test.server={CUSTOM}")
+        # A new pod sees both at once; a running one takes up to two minutes.
+        wait_until(lambda: "host.k3d.internal" in node_hosts(k3d), "k3d's record")
         k3d.kubectl("rollout", "restart", system, "deployment/coredns")
         for node in (k3d.server(0), k3d.agent(0)):
             await_answer(k3d, node, "host.example.test", "192.0.2.77")
@@ -141,7 +143,8 @@ class TestFiveServers:
         """Adds the fifth server."""
         hosts = wait_until(lambda: "host.k3d.internal" in (names := node_hosts(k3d)) and names, "k3d's record")
         fifth = k3d.add_node(f"{k3d.name}-spare", "server")
-        k3d.await_log(fifth, "Cluster dns configmap")
+        voters = ("kubectl", "wait", "--for=condition=EtcdIsVoter", "--timeout=5s", "node", *k3d.nodes("server"))
+        wait_until(lambda: k3d.attempt(fifth, *voters)[0] == 0, "five Nodes that are voters")
         return hosts
 
     @pytest.fixture
@@ -160,7 +163,7 @@ class TestFiveServers:
         k3d.stop(timeout=0)
         with pytest.raises(TimeoutError, match=f"{servers[1]} to log 'k3s is up and running'"):
             k3d.start(timeout=25)
-        assert "Failed to test data store connection" in k3d.log(servers[1])
+        k3d.await_log(servers[1], "Failed to test data store connection")
 
         # All that it lacked was a third voter.
         k3d.launch(servers[2])

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import pytest
-from k3d_like import K3d
+from k3d_like import K3d, wait_until
 
 
 def test_dynamic_addresses_break_a_restart_of_three_servers() -> None:
     with K3d() as k3d:
         servers = k3d.create(3, balancer=False).nodes("server")
         before = {k3d.address(server) for server in servers}
-        assert all(k3d.ready(server) for server in servers)
+        wait_until(lambda: all(map(k3d.ready, servers)), "the API of every server")
 
         k3d.stop(timeout=0)
         with pytest.raises(TimeoutError, match=f"{servers[1]} to log 'k3s is up and running'"):
