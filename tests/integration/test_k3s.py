@@ -131,4 +131,7 @@ def test_recover_resets_etcd_on_the_server_that_is_left(cluster):
 
     cluster.check_whole(result, 2, 0)
     assert docker("exec", second, "sh", "-c", f"ls {DATA}/evenkeel/db-*/db/etcd/member/snap/db")
+    # A member that had replayed the rebuilt one's log could hold other data than it does.
+    (joined,) = set(members(result)) - {second}
+    assert docker("exec", joined, "sh", "-c", f"ls {DATA}/server/db/etcd/member/snap/*.snap")
     assert cluster.kubectl("--tls-server-name=api.example.test", "get", "--raw=/readyz") == "ok"

@@ -181,3 +181,5 @@ def test_recover_rebuilds_a_lost_majority_and_is_harmless_otherwise(cluster):
 
     cluster.check_whole(result, 3, 2)
     assert docker("exec", cluster.control_plane(1), "sh", "-c", "ls /var/lib/evenkeel/etcd-*/member/snap/db")
+    # A member that had replayed the rebuilt one's log could hold other data than it does.
+    assert all(docker("exec", name, "sh", "-c", "ls /var/lib/etcd/member/snap/*.snap") for name in lost)

@@ -11,6 +11,9 @@ from .._plan.datastore import Datastore, Member, check_quorum, check_removal, ma
 from .._plan.errors import DeadlineError, KubeError, refusal
 from .gateways import EtcdError, Gateway, PassingEtcdError, Reply
 
+# For the start that makes a member the only one. That start drops log entries which the member may have applied but not
+# yet noted as committed, so later members would differ from it if they replayed its log. With this they get its data.
+SNAPSHOT_AT_ONCE = "snapshot-count=1"
 _LOOK_SECONDS = 5
 _CHANGE_SECONDS = 15
 # Long enough for an election, and for the five seconds that etcd wants its members to have been connected.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..._machines.deadline import Deadline
 from ..._machines.machine import Machine
 from ..._plan.record import Node, Phase
-from ..._services.etcd import Etcd, committed_entries
+from ..._services.etcd import SNAPSHOT_AT_ONCE, Etcd, committed_entries
 from ..base import Cluster
 from . import joining
 from . import node as k3s_node
@@ -16,7 +16,7 @@ _COPY_ASIDE = f'{joining.ASIDE}; cp -a {DATABASE} "$aside"; sync'
 _RESET = f"""
 rm -f {DATABASE}/reset-flag
 status=0
-env -u K3S_URL /bin/k3s "$@" --cluster-reset > /run/evenkeel/reset.log 2>&1 || status=$?
+env -u K3S_URL /bin/k3s "$@" --cluster-reset --etcd-arg={SNAPSHOT_AT_ONCE} > /run/evenkeel/reset.log 2>&1 || status=$?
 tail -n 20 /run/evenkeel/reset.log >&2
 exit $status
 """

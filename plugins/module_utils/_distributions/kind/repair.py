@@ -8,7 +8,7 @@ from ..._machines.deadline import Deadline, NotYetError, attempt, in_parallel
 from ..._machines.machine import Machine
 from ..._plan.errors import KubeError
 from ..._plan.record import Node, Phase
-from ..._services.etcd import Etcd, committed_entries
+from ..._services.etcd import SNAPSHOT_AT_ONCE, Etcd, committed_entries
 from ..base import Cluster, CrashWatch
 from . import kubeadm
 from . import node as kind_node
@@ -17,7 +17,7 @@ from .joining import STOP_KUBERNETES
 from .node import KUBERNETES, STATE
 
 _MANIFEST = f"{KUBERNETES}/manifests/etcd.yaml"
-_FORCE = "--force-new-cluster"
+_FORCE = ("--force-new-cluster", f"--{SNAPSHOT_AT_ONCE}")
 _DETOUR = """
 old=$1 new=$2 verb=$3
 set -- OUTPUT -t nat -p tcp -d "$old" --dport 2380 -j DNAT --to-destination "$new"
@@ -119,10 +119,10 @@ def rebuild(cluster: Cluster, node: Node) -> None:
         raise KubeError(f"{node.name} has no {_MANIFEST}.")
     pod = kubeadm.load(manifest)["Pod"]
     container = pod["spec"]["containers"][0]
-    command = [word for word in container["command"] if word != _FORCE]
+    command = [word for word in container["command"] if word not in _FORCE]
     etcd = Etcd([kind_node.CurlGateway(machine)])
     # The API server is restarted too: its caches may hold writes that the surviving member never got.
-    for flags, preparation in (([_FORCE], _COPY_ASIDE), ([], "")):
+    for flags, preparation in ((_FORCE, _COPY_ASIDE), ((), "")):
         machine.shell(f"{STOP_KUBERNETES}\nwhile pgrep -x etcd; do sleep 0.1; done\n{preparation}", deadline)
         container["command"] = [*command, *flags]
         machine.write(_MANIFEST, kubeadm.dump([pod]), deadline)

@@ -55,7 +55,8 @@ def start_sqlite(options):
 def sole_member(member):
     """Open the member's data in private, as a cluster of one under a new name and at the present address."""
     member.rename()
-    process = spawn(HOME / "etcd", [*private_arguments(member.folder, member.name), "--force-new-cluster"])
+    extra = [f"--{argument.removeprefix('--')}" for argument in member.options["etcd-arg"]]
+    process = spawn(HOME / "etcd", [*private_arguments(member.folder, member.name), "--force-new-cluster", *extra])
     gateway = Gateway(PRIVATE_URL)
 
     def move():
