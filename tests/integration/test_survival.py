@@ -140,6 +140,8 @@ def test_first_control_plane_comes_back_under_its_name(cluster):
     cluster.check_whole(result, 3, 2)
     _url, new_addresses, new_members = identities(result)
     assert new_addresses == addresses
+    for node in (name, cluster.control_plane(1)):
+        assert f"server: https://{addresses[node]}:6443" in docker("exec", node, "cat", "/etc/kubernetes/kubelet.conf")
     assert [member for member in members if members[member] != new_members[member]] == [name]
     listed = ask_etcd(cluster, "/v3/cluster/member/list", {})["members"]
     assert sorted((member["name"], "isLearner" in member) for member in listed) == sorted((m, False) for m in members)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from .._distributions.base import Cluster, CrashWatch
 from .._machines.containers import parse_container
-from .._machines.deadline import NotYetError, in_parallel
+from .._machines.deadline import NotYetError, attempt, in_parallel
 from .._plan import adoption, healing
 from .._plan.datastore import Datastore
 from .._plan.errors import DeadlineError, KubeError, Problem, warning
@@ -15,6 +15,7 @@ from .._plan.observed import Observed, Power
 from .._plan.record import Phase
 from .._services import kubeconfig
 from .._services.dns import Server
+from .._services.leaders import release_dead_leaders
 from .._services.readiness import Readiness, Start
 from .access import credentials_of
 from .job import ReplanError
@@ -62,6 +63,7 @@ def await_ready(cluster: Cluster, names: Sequence[str]) -> list[Problem]:
         watch.check()
         if not starts.keys() >= set(names) or not starts:
             starts.update(_starts(cluster))
+            attempt(lambda: release_dead_leaders(cluster.find_api(), starts, deadline.within(_LOOK_SECONDS)))
         look = Readiness(cluster.find_api(), expect, starts, deadline.within(_LOOK_SECONDS))
         for name in names:
             reason = look.why_not_ready(name)

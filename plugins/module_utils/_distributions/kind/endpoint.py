@@ -26,12 +26,17 @@ for name; do for part in key crt; do cp "{_STAGE}/$name.$part" "{PKI}/$name.$par
 for name; do for part in key crt; do mv "{PKI}/$name.$part.new" "{PKI}/$name.$part"; done; done
 rm -rf {_STAGE}
 """
+# The lone control plane's kubelet already talks to its own API server, and goes on doing so.
 _REPOINT = f"""
 cd {KUBERNETES}
-for file in admin.conf super-admin.conf kubelet.conf; do
-  [ ! -e "$file" ] || sed -i "s|server: https://.*|server: https://$1|" "$file"
+edit="s|server: https://.*|server: https://$1|"
+if [ "$2" = worker ]; then
+  sed -i "$edit" kubelet.conf
+  systemctl restart kubelet
+fi
+for file in admin.conf super-admin.conf; do
+  [ ! -e "$file" ] || sed -i "$edit" "$file"
 done
-systemctl restart kubelet
 """
 
 
@@ -69,7 +74,7 @@ def move_endpoint(cluster: Cluster) -> None:
     kube.update(f"{SYSTEM_APPS}/daemonsets/kube-proxy", restart, deadline)
     kube.update(f"{SYSTEM_APPS}/daemonsets/kindnet", lambda agent: point_at_endpoint(agent, endpoint), deadline)
     members = cluster.record.in_phase(Phase.MEMBER)
-    in_parallel(lambda node: cluster.machine(node.name).shell(_REPOINT, deadline, endpoint), members)
+    in_parallel(lambda node: cluster.machine(node.name).shell(_REPOINT, deadline, endpoint, node.role.value), members)
 
 
 def _reconfigure(cluster: Cluster, change: Callable[[kubeadm.Document], None]) -> None:

@@ -80,7 +80,9 @@ def found(cluster: Cluster, node: Node) -> None:
     else:
         machine.shell(_CLEAR_KUBECONFIGS, deadline)
     kind_node.run_phases(machine, ["etcd local"], deadline, _ETCD_CONFIG)
-    kind_node.run_phases(machine, ["kubeconfig all", "control-plane all", "kubelet-start"], deadline)
+    kind_node.run_phases(machine, ["kubeconfig all", "control-plane all"], deadline)
+    kind_node.use_own_api(machine, node.address, deadline)
+    kind_node.run_phases(machine, ["kubelet-start"], deadline)
     machine.write(_FOUNDED, b"", deadline)
 
 

@@ -74,6 +74,8 @@ def join(cluster: Cluster, node: Node) -> None:
         while not wait([joining], 2).done:
             watch.check()
         joining.result()
+    if node.is_control_plane:
+        kind_node.use_own_api(machine, node.address, deadline)
 
 
 def abandon(machine: Machine, deadline: Deadline) -> None:

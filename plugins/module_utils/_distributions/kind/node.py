@@ -12,6 +12,7 @@ from ..._machines.deadline import Deadline, NotYetError, attempt
 from ..._machines.engine import EngineError, parse_time
 from ..._machines.machine import CommandError, Machine, last_lines, telling_lines
 from ..._plan.observed import EngineFacts, Service
+from ..._plan.ports import API_PORT
 from ..._services import dns
 from ..._services.gateways import Gateway, PassingEtcdError, Reply
 from ..._services.kube import NodeKube
@@ -122,6 +123,15 @@ def service(machine: Machine, deadline: Deadline) -> Service:
         started_at=parse_time(f"{started[1]}T{started[2]}Z") if started else 0,
         restarts=int(values.get("NRestarts") or 0),
     )
+
+
+def use_own_api(machine: Machine, address: str, deadline: Deadline) -> None:
+    """Points a control plane's kubelet at its own API server from its next start, as kubeadm does from 1.33 on.
+
+    A balancer with no backend accepts and then closes, which the kubelet retries for 20 s before it starts any pod.
+    """
+    edit = f"s|server: https://.*|server: https://{address}:{API_PORT}|"
+    machine.run(["sed", "-i", edit, f"{KUBERNETES}/kubelet.conf"], deadline)
 
 
 def restart_service(machine: Machine, deadline: Deadline) -> None:

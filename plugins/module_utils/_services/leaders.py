@@ -1,0 +1,26 @@
+"""Sparing the controllers the wait for a leader that a restart has ended."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from .._machines.deadline import Deadline, in_parallel
+from .._machines.engine import parse_time
+from .kube import Kube, Object
+from .readiness import Start
+
+_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+_ELECTED = ("kube-controller-manager", "kube-scheduler")
+
+
+def release_dead_leaders(kube: Kube, starts: Mapping[str, Start], deadline: Deadline) -> None:
+    """Does what a leader does when it steps down. Its successors would otherwise watch the Lease for 15 s."""
+
+    def release(lease: Object) -> None:
+        spec = lease["spec"]
+        # A holder is named HOST_ID, and dates its renewals by that host's clock.
+        start = starts.get(spec.get("holderIdentity", "").rpartition("_")[0])
+        if start and parse_time(spec["renewTime"]) < start.machine:
+            spec["holderIdentity"] = ""
+
+    in_parallel(lambda name: kube.update(f"{_LEASES}/{name}", release, deadline), _ELECTED)
