@@ -11,6 +11,7 @@ locked() (
 
 lab_is_whole() { [[ -e $DATA/ready ]] && mountpoint -q "$RUN/net" && is_running resolver && is_running engine; }
 
+# lab_up IMAGE...
 lab_up() {
     if ! lab_is_whole; then
         say "starting $ENGINE"
@@ -24,7 +25,7 @@ lab_up() {
         engine_start
         touch "$DATA/ready"
     fi
-    load_images busybox-image balancer-image node-image k3s-image
+    load_images "$@"
 }
 
 lab_down() {
