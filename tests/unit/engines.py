@@ -13,7 +13,7 @@ from socketserver import ThreadingUnixStreamServer
 # Replies that never end: before the headers, and after them.
 SILENCE, STALL = object(), object()
 DOCKER = {"Version": "27.3.1", "ApiVersion": "1.47", "Components": [{"Name": "Engine"}]}
-PODMAN = {"Version": "5.2.2", "ApiVersion": "1.41", "Components": [{"Name": "Podman Engine"}]}
+PODMAN = {"Version": "5.4.2", "ApiVersion": "1.41", "Components": [{"Name": "Podman Engine"}]}
 INFO = {
     "Architecture": "x86_64",
     "CgroupDriver": "systemd",
