@@ -104,9 +104,10 @@ class Etcd:
         return deadline.poll(look, "etcd to apply the change", 0.2)
 
     def check_alone(self, deadline: Deadline) -> None:
+        """Learners do not count: before 3.5.25 and 3.6.6, a forced new cluster may keep them."""
         store = self.observe(deadline)
-        if not store.quorum or len(store.members) != 1:
-            raise NotYetError(self.silence or "it still lists other members")
+        if not store.quorum or len(store.voters) != 1:
+            raise NotYetError(self.silence or "it still lists other voters")
 
     def add_learner(self, peer_urls: Sequence[str], deadline: Deadline) -> None:
         def add() -> None:

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from ..._machines.deadline import Deadline, NotYetError, in_parallel
 from ..._machines.machine import CommandError, Machine
 from ..._plan.errors import KubeError
+from ..._plan.ports import API_PORT
 from ..._plan.record import Node, Phase
 from ..._services.coredns import CoreDns
 from ..._services.kube import SYSTEM, Kube, Object
@@ -92,7 +93,9 @@ def configure(cluster: Cluster, node: Node, add_host_records: Callable[[Kube], N
 
     def answers() -> None:
         watch.check()
-        kind_node.check_endpoint(machine, kubeadm.endpoint(cluster.record), deadline)
+        # Which of the two kubeadm's phases use depends on its release.
+        for endpoint in (f"{node.address}:{API_PORT}", kubeadm.endpoint(cluster.record)):
+            kind_node.check_endpoint(machine, endpoint, deadline)
 
     deadline.poll(answers, "the API", 0.25)
     kind_node.run_phases(machine, ["upload-config all", "bootstrap-token --skip-token-print"], deadline)

@@ -151,10 +151,10 @@ def kube(machine: Machine) -> NodeKube:
 
 
 def check_endpoint(machine: Machine, endpoint: str, deadline: Deadline) -> None:
-    """Goes through the balancer, as kubeadm does, and without credentials, which may have no rights yet."""
+    """Asks without credentials, which may have no rights yet."""
     argv = ["curl", "-fsS", "--noproxy", "*", "-m", "3", "--cacert", f"{PKI}/ca.crt", f"https://{endpoint}/readyz"]
     if machine.run(argv, deadline, check=False).status:
-        raise NotYetError("no API server is ready behind the balancer")
+        raise NotYetError(f"no API server is ready at {endpoint}")
 
 
 def lookup(machine: Machine) -> dns.Lookup:
