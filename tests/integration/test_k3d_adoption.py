@@ -29,6 +29,20 @@ def addresses(result):
     return {node["name"]: node["address"] for node in result["cluster"]["nodes"]}
 
 
+def fail_to_migrate(cluster):
+    """After a failed migration, k3s would go on with an etcd that lacks the cluster's objects."""
+    server, obstacle = cluster.control_plane(), "/var/lib/rancher/k3s/server/db/state.db.migrated"
+    docker("exec", server, "mkdir", obstacle)
+
+    failed = modules.fail("cluster", name=cluster.name, servers=2)
+
+    assert "back on SQLite" in failed["msg"]
+    assert "failed to migrate content" in failed["msg"]
+    assert cluster.ensure(servers=1)["cluster"]["datastore"]["type"] == "sqlite"
+    assert cluster.get("configmap", "survivor")["data"]["text"] == cluster.data
+    docker("exec", server, "rmdir", obstacle)
+
+
 def test_sqlite_cluster_is_grown_and_restarted_with_its_ports_and_neighbours():
     port = free_port()
     with made_by_k3d(1, 1, ports={port: 30080}, server_args=["--service-cidr", "10.53.0.0/16"]) as cluster:
@@ -39,6 +53,7 @@ def test_sqlite_cluster_is_grown_and_restarted_with_its_ports_and_neighbours():
         network = (f"--network={cluster.k3d.network}", "--network-alias=neighbour")
         neighbour = docker("run", "--detach", *network, POD_IMAGE, "busybox", "sleep", "900").strip()
         try:
+            fail_to_migrate(cluster)
             grown = cluster.cycle(servers=2)
 
             cluster.check_whole(grown, 2, 1)
@@ -58,15 +73,17 @@ def test_sqlite_cluster_is_grown_and_restarted_with_its_ports_and_neighbours():
 
 
 def test_servers_that_swapped_addresses_get_them_back():
-    with made_by_k3d(2) as cluster:
+    with made_by_k3d(2, 1) as cluster:
         before = addresses(cluster.info())
         cluster.k3d.stop(timeout=0)
-        for name in sorted(before, reverse=True):
+        for name in sorted(before, key=before.get, reverse=True):
             cluster.k3d.launch(name)
-        assert {name: cluster.k3d.address(name) for name in before} != before
+        assert cluster.k3d.address(cluster.worker()) == before[cluster.control_plane()]
         eventually(lambda: "address_shifted" in modules.codes(cluster.info()))
 
         result = cluster.cycle()
 
-        cluster.check_whole(result, 2, 0)
-        assert (addresses(result), result["problems"]) == (before, [])
+        cluster.check_whole(result, 2, 1)
+        after = addresses(result)
+        assert after.pop(cluster.worker()) != before.pop(cluster.worker())
+        assert (after, result["problems"]) == (before, [])

@@ -7,6 +7,7 @@ import subprocess
 from unittest.mock import Mock
 
 import pytest
+import yaml
 from engines import DOCKER, PODMAN, serving
 from worlds import A0, K3S, NOTHING, S0, new_record
 
@@ -26,7 +27,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.k3s.i
     image_for,
     image_problems,
 )
-from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.k3s.node import parse_lookups
+from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.k3s.node import config_file, parse_lookups
 from ansible_collections.evenkeel.kube.plugins.module_utils._machines.connection import Connection
 from ansible_collections.evenkeel.kube.plugins.module_utils._machines.deadline import Deadline, NotYetError
 from ansible_collections.evenkeel.kube.plugins.module_utils._machines.engine import Engine
@@ -129,6 +130,28 @@ def test_the_first_server_of_k3d_never_initialises_once_it_is_told_to_join(tmp_p
     command = "server --cluster-init --tls-san a"
     assert boot(tmp_path, command, [], join="{}\n") == f"url {command}"
     assert boot(tmp_path, command, []) == "server --tls-san a"
+
+
+@pytest.mark.parametrize(
+    ("files", "join", "undone"),
+    [
+        ([STATE], "cluster-init: true\n", False),
+        ([WAL], "cluster-init: true\n", False),
+        ([STATE, WAL], "{}\n", False),
+        ([STATE, WAL], "cluster-init: true\n", True),
+    ],
+    ids=["about to migrate", "migrated", "has lived on etcd beside an old file", "cut short"],
+)
+def test_only_a_migration_that_was_cut_short_is_undone(tmp_path, files, join, undone):
+    boot(tmp_path, "server", [JOINED, *files], join)
+    assert (tmp_path / JOIN).read_text() == ("{}\n" if undone else join)
+    assert (tmp_path / WAL).exists() == (WAL in files and not undone)
+    assert len(list(tmp_path.glob("evenkeel/db-*/etcd/member/wal/0.wal"))) == undone
+
+
+def test_lists_add_to_those_of_the_nodes_own_config_file():
+    written = yaml.safe_load(config_file({"disable": ["traefik"], "debug": "true"}))
+    assert written == {"disable+": ["traefik"], "debug": "true"}
 
 
 @pytest.mark.parametrize(

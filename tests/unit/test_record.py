@@ -70,9 +70,11 @@ RECORD = Record(
     port_targets={"80": ["demo-worker"]},
     unfinished=(
         Task.ATTACH,
+        Task.KEEP_HOST_NAMES,
         Task.LIFT_CORDONS,
         Task.MIGRATE_DATASTORE,
         Task.MOVE_ENDPOINT,
+        Task.READDRESS_NODES,
         Task.RENEW_CERTIFICATES,
         Task.REPAIR_ADDRESSES,
     ),

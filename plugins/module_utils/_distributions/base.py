@@ -236,6 +236,9 @@ class Distribution(ABC):
     def keep_host_names(self, cluster: Cluster) -> None:
         """Puts the names that this tool gave to pods where they last."""
 
+    def readdress_nodes(self, cluster: Cluster) -> None:
+        """Gives each Node the address that its container has been pinned to."""
+
     def renew_certificates(self, cluster: Cluster) -> None:
         """Gives the API's certificates the record's names."""
 
@@ -245,5 +248,6 @@ class Distribution(ABC):
     def repair_addresses(self, cluster: Cluster) -> None:
         """Teaches the datastore its members' new addresses."""
 
-    def migrate_datastore(self, cluster: Cluster) -> None:
-        """Moves a lone control plane's data into etcd."""
+    def migrate_datastore(self, cluster: Cluster) -> str:
+        """Moves a lone control plane's data into etcd if that is still needed. Returns the datastore's type."""
+        return cluster.record.datastore

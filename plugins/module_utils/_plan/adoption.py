@@ -57,7 +57,7 @@ def _pinned_where_known(record: Record, observed: Observed, traits: Traits) -> R
         record = record.with_node(name, address=address)
     if record.balancer and record.balancer_address in ("", *known.values()):
         record = replace(record, balancer_address=spare)
-    return record.beginning(Task.ATTACH)
+    return record.beginning(Task.ATTACH, Task.READDRESS_NODES)
 
 
 def _pinned_anywhere(record: Record, observed: Observed, traits: Traits) -> Record:

@@ -40,6 +40,7 @@ class Task(str, Enum):
     MIGRATE_DATASTORE = "migrate_datastore"
     LIFT_CORDONS = "lift_cordons"
     KEEP_HOST_NAMES = "keep_host_names"
+    READDRESS_NODES = "readdress_nodes"
 
 
 @dataclass(frozen=True)

@@ -51,9 +51,9 @@ class Sequences:
 
     def finish_take_over(self) -> None:
         """What another tool does at each start, done once and for all."""
-        for task, action in ((Task.LIFT_CORDONS, Action.LIFT_CORDONS), (Task.KEEP_HOST_NAMES, Action.KEEP_HOST_NAMES)):
+        for task in (Task.READDRESS_NODES, Task.LIFT_CORDONS, Task.KEEP_HOST_NAMES):
             if task in self.record.unfinished:
-                self.plan.then(action)
+                self.plan.then(Action(task.value))
 
     def balancer(self, *, shrinking: bool = False) -> None:
         name, before = self.record.balancer, self.observed.record

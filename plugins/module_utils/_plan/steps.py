@@ -39,6 +39,7 @@ class Action(str, Enum):
     MIGRATE_DATASTORE = "migrate_datastore"
     LIFT_CORDONS = "lift_cordons"
     KEEP_HOST_NAMES = "keep_host_names"
+    READDRESS_NODES = "readdress_nodes"
     OPEN_CONTROL_PLANES = "open_control_planes"
     DRAIN = "drain"
     UNCORDON = "uncordon"

@@ -112,6 +112,7 @@ def _converging(job: Job, cluster: Cluster, observed: Observed, removal: Removal
         Action.MIGRATE_DATASTORE: lambda _step: nodes.migrate_datastore(),
         Action.LIFT_CORDONS: lambda _step: nodes.lift_cordons(),
         Action.KEEP_HOST_NAMES: partial(finishing, Task.KEEP_HOST_NAMES, distribution.keep_host_names),
+        Action.READDRESS_NODES: partial(finishing, Task.READDRESS_NODES, distribution.readdress_nodes),
         Action.RECOVER: recover,
         Action.CLEAR_ALARM: lambda _step: cluster.etcd().clear_space_alarm(cluster.deadline),
         Action.WRITE_KUBECONFIG: lambda step: access.write_kubeconfig(cluster, str(step.subject)),

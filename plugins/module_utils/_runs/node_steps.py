@@ -21,6 +21,7 @@ from .records import Recorder
 
 _CLEAN_UP_SECONDS = 30
 _GLANCE_SECONDS = 3
+_TAINT_BEFORE_1_25 = "node-role.kubernetes.io/master:NoSchedule"
 
 
 class NodeSteps:
@@ -91,8 +92,8 @@ class NodeSteps:
         self._distribution.take_over(self._cluster, self._node(name))
 
     def migrate_datastore(self) -> None:
-        self._distribution.migrate_datastore(self._cluster)
-        self._recorder.save(lambda record: replace(record, datastore="etcd").finishing(Task.MIGRATE_DATASTORE))
+        datastore = self._distribution.migrate_datastore(self._cluster)
+        self._recorder.save(lambda record: replace(record, datastore=datastore).finishing(Task.MIGRATE_DATASTORE))
 
     def lift_cordons(self) -> None:
         """Those that another tool set when it stopped the cluster, and would have lifted when it started it."""
@@ -110,9 +111,8 @@ class NodeSteps:
 
     def open_control_planes(self) -> None:
         def untaint(marks: Marks) -> Marks:
-            if CONTROL_PLANE_TAINT in marks.our_taints:
-                return marks
-            return replace(marks, taints={key: v for key, v in marks.taints.items() if key != CONTROL_PLANE_TAINT})
+            lifted = {CONTROL_PLANE_TAINT, _TAINT_BEFORE_1_25}.difference(marks.our_taints)
+            return replace(marks, taints={key: value for key, value in marks.taints.items() if key not in lifted})
 
         kube = self._cluster.api()
         for node in self._cluster.record.control_planes:

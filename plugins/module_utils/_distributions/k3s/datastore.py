@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from ..._machines.deadline import Deadline
+from ..._machines.deadline import Deadline, NotYetError
 from ..._machines.machine import Machine
-from ..._plan.record import Node, Phase
+from ..._plan.record import SQLITE, Node, Phase
 from ..._services.etcd import SNAPSHOT_AT_ONCE, Etcd, committed_entries
-from ..base import Cluster
+from ..base import Cluster, NodeError
 from . import joining
 from . import node as k3s_node
-from .entrypoint import DATABASE
+from .entrypoint import ASIDE, DATABASE, JOIN, RANCHER
 
-_COPY_ASIDE = f'{joining.ASIDE}; cp -a {DATABASE} "$aside"; sync'
+_COPY_ASIDE = f'{ASIDE}; cp -a {DATABASE} "$aside"; sync'
 # k3s refuses a reset while it has a server to join, or a flag left by the last one.
 _RESET = f"""
 rm -f {DATABASE}/reset-flag
@@ -22,14 +22,34 @@ exit $status
 """
 
 
-def migrate(cluster: Cluster) -> None:
+def migrate(cluster: Cluster) -> str:
     """k3s copies the keys at a start with cluster-init, and keeps the old file as state.db.migrated."""
     node = next(node for node in cluster.record.in_phase(Phase.MEMBER) if node.is_control_plane)
     machine, deadline = cluster.machine(node.name), cluster.deadline
+
+    def asked() -> bool:
+        return b"cluster-init:" in (machine.read(f"{RANCHER}/{JOIN}", deadline) or b"")
+
+    def on_sqlite() -> bool:
+        return machine.has(f"{DATABASE}/state.db", deadline)
+
+    def copied() -> None:
+        if not asked():
+            raise NodeError(
+                node.name, f"k3s did not finish copying its data to etcd, so {node.name} is back on SQLite."
+            )
+        if on_sqlite():
+            raise NotYetError("it is still copying")
+
+    if len(cluster.record.control_planes) == 1 and on_sqlite() and not asked():
+        # The second server has been given up, after a migration that failed.
+        return SQLITE
     k3s_node.write_join(machine, {"cluster-init": True}, deadline)
     k3s_node.restart(machine, deadline)
+    joining.await_node(cluster, node, copied, f"{node.name} to move from SQLite to etcd")
     _await_alone(cluster, node)
     joining.write_membership(cluster, node, node)
+    return "etcd"
 
 
 def progress(machine: Machine, deadline: Deadline) -> int | None:

@@ -69,6 +69,7 @@ class K3s(Distribution):
     reconfigure = staticmethod(joining.reconfigure)
     take_over = staticmethod(k3d.take_over)
     keep_host_names = staticmethod(k3d.keep_host_names)
+    readdress_nodes = staticmethod(k3d.readdress_nodes)
     migrate_datastore = staticmethod(datastore.migrate)
     progress = staticmethod(datastore.progress)
     rebuild_datastore = staticmethod(datastore.rebuild)

@@ -17,6 +17,7 @@ JOINED = "evenkeel/joined"
 HOSTS = "evenkeel/hosts"
 PASSWORD = "node/password"  # noqa: S105 - a path
 WAITING = "/run/evenkeel/waiting"
+ASIDE = f'mkdir -p {DATA}/evenkeel; aside=$(mktemp -d "{DATA}/evenkeel/db-$(date -u +%Y%m%dT%H%M%SZ)-XXXXXX")'
 
 # The kernel hands controllers down only from a cgroup that holds no process, and an exec may add one meanwhile.
 _CGROUPS = """
@@ -66,6 +67,14 @@ if grep -q '^server:' {RANCHER}/{JOIN}; then
   for word; do shift; [ "$word" = --cluster-init ] || set -- "$@" "$word"; done
 fi
 """
+# k3s makes etcd, copies the keys, and renames state.db last. Cut short, it would go on with whatever had been copied.
+_UNDO_MIGRATION = f"""
+if grep -q '^cluster-init:' {RANCHER}/{JOIN} && [ -e {DATABASE}/state.db ] && [ -d {DATABASE}/etcd/member/wal ]; then
+  {ASIDE}
+  mv {DATABASE}/etcd "$aside"
+  echo '{{}}' > {RANCHER}/{JOIN}
+fi
+"""
 # It ends with k3s in its place, so the container lives exactly as long as k3s does.
 SCRIPT = f"""#!/bin/sh
 set -eu
@@ -74,6 +83,6 @@ mkdir -p /run/evenkeel /output
 {_CGROUPS}
 mount --make-rshared /
 [ ! -e {RANCHER}/{HOSTS} ] || cat {RANCHER}/{HOSTS} >> /etc/hosts
-{_DNS}{_GATE}{_GUARDS}
+{_DNS}{_GATE}{_UNDO_MIGRATION}{_GUARDS}
 exec /bin/k3s "$@"
 """

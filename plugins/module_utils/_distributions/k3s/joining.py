@@ -16,9 +16,8 @@ from ..._services.kube import SYSTEM, Kube
 from ..._services.nodes import NODES
 from ..base import Cluster, CrashWatch
 from . import node as k3s_node
-from .entrypoint import DATA, DATABASE, HOLD, JOIN, JOINED, RANCHER
+from .entrypoint import ASIDE, DATA, DATABASE, HOLD, JOIN, JOINED, RANCHER
 
-ASIDE = f'mkdir -p {DATA}/evenkeel; aside=$(mktemp -d "{DATA}/evenkeel/db-$(date -u +%Y%m%dT%H%M%SZ)-XXXXXX")'
 # Leaves the rest of the volume alone, which is where local persistent volumes live.
 _RESET = f"""
 rm -f {RANCHER}/{JOINED} {DATA}/agent/etc/k3s-*-load-balancer.json

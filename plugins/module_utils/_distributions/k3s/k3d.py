@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from ipaddress import ip_address, ip_network
 from typing import Any
 
@@ -22,6 +23,8 @@ from ..._plan.ports import API_PORT
 from ..._plan.record import SQLITE, Node, Record
 from ..._plan.traits import Role, Traits
 from ..._services.coredns import CoreDns
+from ..._services.kube import Object
+from ..._services.nodes import NODES
 from ..adopting import describe
 from ..base import Cluster
 from . import images, joining, settings
@@ -36,6 +39,8 @@ _NETWORK_LABEL = "k3d.cluster.network"
 _LEAVE_IT = "Manage it with k3d; state: absent works."
 # What k3d gives a node that a new one must not copy.
 _OWN_FLAGS = ("cluster-init", "server", "token", "node-label", "node-taint", "node-external-ip")
+# The cloud controller would put the old address back from these.
+_ADDRESS_ANNOTATIONS = ("k3s.io/internal-ip", "alpha.kubernetes.io/provided-node-ip")
 
 
 def labels(record: Record, role: str, engine_host: str | None = None) -> dict[str, str]:
@@ -70,7 +75,9 @@ def adopt(name: str, traits: Traits, containers: Sequence[Container], engine: En
             last = _last_address(Machine(engine, node.name), record.subnet, deadline)
             record = record.with_node(node.name, address=last)
     servers = [Machine(engine, node.name) for node in record.control_planes]
-    sqlite = servers[0].has(f"{DATABASE}/state.db", deadline)
+    # Where it finds both, k3s runs on etcd.
+    has_file, has_etcd = (servers[0].has(f"{DATABASE}/{path}", deadline) for path in ("state.db", "etcd/member/wal"))
+    sqlite = has_file and not has_etcd
     for problem in [] if sqlite else images.too_old(record.image, servers[0], deadline):
         raise refusal("not_adoptable", problem.message, _LEAVE_IT)
     shared = tuple(m for m in record.nodes[0].own_mounts if all(m in node.own_mounts for node in record.nodes))
@@ -106,6 +113,21 @@ def keep_host_names(cluster: Cluster) -> None:
     with suppress(RefusalError):
         coredns.edit(lambda config: config.with_records({**names, **config.records}), deadline)
         coredns.delete_pods(deadline)
+
+
+def readdress_nodes(cluster: Cluster) -> None:
+    """Some releases exit for as long as their Node has an address that they lack, before a kubelet can correct it."""
+    kube = cluster.api()
+
+    def readdress(address: str, node: Object) -> None:
+        annotations = node["metadata"].get("annotations", {})
+        for entry in node["status"].get("addresses", ()):
+            if entry["type"] == "InternalIP" and ":" not in entry["address"] and entry["address"] != address:
+                entry["address"] = address
+                annotations.update({key: address for key in _ADDRESS_ANNOTATIONS if key in annotations})
+
+    for node in cluster.record.nodes:
+        kube.update(f"{NODES}/{node.name}/status", partial(readdress, node.address), cluster.deadline)
 
 
 def _flags(container: Container) -> dict[str, Any]:

@@ -112,16 +112,16 @@ def start(options, url, token, api_url, balancer=None):
     folder = options.agent_dir
     api = Client(api_url, (folder / "server-ca.crt").read_text(), folder / "client-k3s-controller")
     before = retry("Waiting for API server to become available", api.find, f"/api/v1/nodes/{options.node_name}")
-    start_kubelet(options, cluster)
-    if cluster["flannel-backend"] != "none":
-        follow_nodes(api, network.PodNetwork(options, cluster["cluster-cidr"][0]).route_pods)
-    retry("Waiting for the kubelet", annotate, options, api, pause=0.5)
     moved = internal_address(before or {}) not in {None, options.address}
     if moved and balancer and not cluster["disable-network-policy"]:
         raise FatalError(
             "Failed to start networking: unable to initialize network policy controller: "
             "error getting node subnet: failed to find interface with specified node ip"
         )
+    start_kubelet(options, cluster)
+    if cluster["flannel-backend"] != "none":
+        follow_nodes(api, network.PodNetwork(options, cluster["cluster-cidr"][0]).route_pods)
+    retry("Waiting for the kubelet", annotate, options, api, pause=0.5)
     if not cluster["disable-kube-proxy"]:
         start_proxy(options, cluster)
 

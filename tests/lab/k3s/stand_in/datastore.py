@@ -78,9 +78,14 @@ def migrate(options, member):
         return
     info("Migrating content from sqlite to etcd")
     member.folder.mkdir(mode=0o700, exist_ok=True)
-    (options.db / "state.db-data/member").rename(member.folder / "member")
-    with sole_member(member):
-        marker.rename(options.db / "state.db.migrated")
+    # As in k3s, etcd exists before it holds the keys, and a start that finds it never tries again.
+    shutil.copytree(options.db / "state.db-data/member", member.folder / "member")
+    with sole_member(member) as gateway:
+        try:
+            marker.rename(options.db / "state.db.migrated")
+        except OSError as error:
+            gateway.ask("kv/deleterange", key=encode(b"/registry/"), range_end=encode(b"/registry0"))
+            raise FatalError(f"failed to migrate content from sqlite to etcd: {error}") from None
 
 
 def export_keys(options):
