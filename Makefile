@@ -1,10 +1,11 @@
 SHELL := bash
 # A parallel run would interleave output and starve the clusters of processor time.
 .NOTPARALLEL:
-.PHONY: help test lint lint-python lint-shell lint-ansible lint-workflows format sanity unit integration scenarios demo lock
+.PHONY: help test test-all lint lint-python lint-shell lint-ansible lint-workflows format sanity unit integration scenarios demo lock
 
 RUN := tests/tools/run
 
+MARKS := not extended
 IMAGES := lab
 DISTRIBUTION := kind
 SCENARIOS := default restart node_add
@@ -14,7 +15,10 @@ RUN_ON_official := $(RUN)
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-15s %s\n", $$1, $$2 }' Makefile
 
-test: lint unit sanity integration ## Run every check, installing what they need
+test: lint unit sanity integration ## Run the checks below, installing what they need
+
+test-all: MARKS :=
+test-all: test ## The same, with the real-cluster tests that are marked extended
 
 lint: lint-python lint-shell lint-ansible lint-workflows ## Run the linter groups below
 
@@ -48,8 +52,8 @@ ifeq ($(EVENKEEL_SKIP_LAB),1)
 	@echo 'SKIPPED: the real-cluster tests, because EVENKEEL_SKIP_LAB=1' >&2
 else
 	@tests/lab/run --check || { echo 'Set EVENKEEL_SKIP_LAB=1 to go without the real-cluster tests.' >&2; exit 1; }
-	LAB_ENGINE=docker tests/lab/run pytest tests/integration --ignore tests/integration/podman
-	LAB_ENGINE=podman tests/lab/run pytest tests/integration/podman
+	LAB_ENGINE=docker tests/lab/run pytest -m '$(MARKS)' tests/integration --ignore tests/integration/podman
+	LAB_ENGINE=podman tests/lab/run pytest -m '$(MARKS)' tests/integration/podman
 endif
 
 scenarios: ## Molecule; IMAGES=official uses your engine and the official images, DISTRIBUTION=k3s picks k3s

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import modules
+import pytest
 from clusters import attempt, docker, eventually, on_engine, run, scratch_cluster
 
 
@@ -71,6 +72,7 @@ def test_three_control_planes_dead_after_a_reverse_restart_come_back():
         cluster.check_whole(cluster.cycle_node(cluster.control_plane(), state="absent"), 2, 1)
 
 
+@pytest.mark.extended
 def test_single_node_is_pinned_in_place_and_grows_a_balancer():
     with made_by_kind(["control-plane"], "--subnet=10.78.0.0/24") as cluster:
         cluster.seed(wait=False)

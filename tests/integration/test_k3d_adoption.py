@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import contextmanager
 
 import modules
+import pytest
 from clusters import POD_IMAGE, K3sCluster, docker, eventually, free_port, on_engine, scratch_cluster, served
 from k3d_like import K3d
 
@@ -72,6 +73,7 @@ def test_sqlite_cluster_is_grown_and_restarted_with_its_ports_and_neighbours():
         assert eventually(lambda: served(port), 60) == b"served\n"
 
 
+@pytest.mark.extended
 def test_servers_that_swapped_addresses_get_them_back():
     with made_by_k3d(2, 1) as cluster:
         before = addresses(cluster.info())

@@ -121,6 +121,7 @@ def test_shrinks_to_one_server_losing_the_leader_each_time(cluster):
         assert leader not in " ".join(on_engine()) + cluster.kubectl("get", "secrets", "--namespace=kube-system")
 
 
+@pytest.mark.extended
 def test_recover_resets_etcd_on_the_server_that_is_left(cluster):
     (first,) = members(cluster.info())
     (second,) = set(members(cluster.ensure(servers=2))) - {first}

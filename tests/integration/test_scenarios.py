@@ -8,7 +8,13 @@ from clusters import ROOT, Cluster, on_engine, run
 
 @pytest.mark.parametrize(
     ("distribution", "scenario"),
-    [("kind", "default"), ("kind", "restart"), ("kind", "node_add"), ("k3s", "restart"), ("k3s", "node_add")],
+    [
+        ("kind", "node_add"),
+        ("k3s", "restart"),
+        pytest.param("kind", "default", marks=pytest.mark.extended),
+        pytest.param("kind", "restart", marks=pytest.mark.extended),
+        pytest.param("k3s", "node_add", marks=pytest.mark.extended),
+    ],
 )
 def test_molecule_scenario(distribution, scenario):
     before = on_engine()

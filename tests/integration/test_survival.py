@@ -162,6 +162,7 @@ def test_with_one_member_down_only_that_one_may_go(cluster):
     cluster.check_whole(cluster.cycle(), 3, 2)
 
 
+@pytest.mark.extended
 def test_restart_rolls_through_the_control_planes(cluster):
     before = on_engine()
 
@@ -172,6 +173,7 @@ def test_restart_rolls_through_the_control_planes(cluster):
     cluster.check_whole(result, 3, 2)
 
 
+@pytest.mark.extended
 def test_recover_rebuilds_a_lost_majority_and_is_harmless_otherwise(cluster):
     lost = [cluster.control_plane(), cluster.control_plane(2)]
     docker("rm", "--force", *lost)
