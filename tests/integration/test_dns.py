@@ -6,23 +6,30 @@ import json
 
 import modules
 import pytest
-from clusters import on_engine, run, scratch_cluster
+from clusters import ROOT, on_engine, run, scratch_cluster
 
 SYSTEM = "--namespace=kube-system"
 THEIRS = "    # theirs\n    hosts {\n        192.0.2.200 theirs.example.test\n        fallthrough\n    }\n"
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(tmp_path_factory):
     before = on_engine()
     with scratch_cluster("dns") as cluster:
-        cluster.ensure()
+        create_as_the_readme_says(cluster, str(tmp_path_factory.mktemp("collections")))
         set_corefile(cluster, corefile(cluster).replace("    prometheus", f"{THEIRS}    prometheus"))
         yield cluster
         run("kind", "delete", "cluster", f"--name={cluster.name}")
         assert cluster.containers() == []
     assert on_engine() == before
     assert not cluster.kubeconfig.exists()
+
+
+def create_as_the_readme_says(cluster, collections):
+    run("ansible-galaxy", "collection", "install", ROOT, ANSIBLE_COLLECTIONS_PATH=collections)
+    options = ("-e", f"evenkeel_cluster={cluster.name}", "-e", "kind_control_planes=1")
+    output = run("ansible-playbook", "evenkeel.kube.up", *options, timeout=660, ANSIBLE_COLLECTIONS_PATH=collections)
+    assert f"export KUBECONFIG={cluster.kubeconfig}" in output
 
 
 def corefile(cluster):

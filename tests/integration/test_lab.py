@@ -4,32 +4,12 @@ from __future__ import annotations
 
 import os
 import shutil
-import subprocess
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-
-LAB = Path(__file__).resolve().parents[1] / "lab"
-
-
-def attempt(*command: str | Path, timeout: float = 120, **env: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        command,
-        env={**os.environ, **env},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-        check=False,
-    )
-
-
-def run(*command: str | Path, timeout: float = 120, **env: str) -> str:
-    result = attempt(*command, timeout=timeout, **env)
-    assert result.returncode == 0, f"{command}\n{result.stdout}\n{result.stderr}"
-    return result.stdout
+from clusters import LAB, attempt, run
 
 
 @pytest.fixture

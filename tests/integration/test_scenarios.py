@@ -9,10 +9,10 @@ from clusters import ROOT, Cluster, on_engine, run
 @pytest.mark.parametrize(
     ("distribution", "scenario"),
     [
-        ("kind", "node_add"),
         ("k3s", "restart"),
         pytest.param("kind", "default", marks=pytest.mark.extended),
         pytest.param("kind", "restart", marks=pytest.mark.extended),
+        pytest.param("kind", "node_add", marks=pytest.mark.extended),
         pytest.param("k3s", "node_add", marks=pytest.mark.extended),
     ],
 )
