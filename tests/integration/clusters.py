@@ -163,6 +163,17 @@ class Cluster:
         answers = self.resolve(*RECORD, "kubernetes.default.svc.cluster.local", "outside.example.test")
         assert answers == [list(RECORD.values()), [service], ["192.0.2.10"]]
 
+    def survive_stop_and_start(self, control_planes, workers):
+        before = identities(self.ensure(control_planes=control_planes, workers=workers))
+        self.seed()
+
+        assert self.cycle(state="stopped")["cluster"]["state"] == "stopped"
+        result = self.cycle(state="started")
+
+        self.check_whole(result, control_planes, workers)
+        assert identities(result) == before
+        return result
+
     def await_health(self):
         """For a cluster that must come back with no task run: this module only looks."""
         return eventually(lambda: (result := self.info())["cluster"]["healthy"] and result, 300)

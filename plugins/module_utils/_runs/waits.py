@@ -58,6 +58,7 @@ def await_ready(cluster: Cluster, names: Sequence[str]) -> list[Problem]:
     deadline, distribution, watch = cluster.deadline, cluster.distribution, CrashWatch(cluster, names)
     expect = distribution.expectations(cluster.record, cluster.api(), deadline)
     starts: dict[str, Start] = {}
+    dns = DnsProbe(cluster, expect.domain)
 
     def ready() -> None:
         watch.check()
@@ -72,10 +73,10 @@ def await_ready(cluster: Cluster, names: Sequence[str]) -> list[Problem]:
         reason = look.why_not_usable()
         if reason:
             raise NotYetError(reason)
-        servers = look.dns_addresses()
-        in_parallel(lambda name: _check_dns_from(cluster, name, servers, expect.domain), names)
+        dns.check(names, look.dns_addresses())
         if _starts(cluster) != starts:
             starts.clear()
+            dns.forget()
             raise NotYetError("a node restarted meanwhile")
         store = cluster.etcd().observe(deadline)
         if not store.quorum or store.alarms:
@@ -105,14 +106,38 @@ def _starts(cluster: Cluster) -> dict[str, Start]:
     return starts_of(running, cluster.services(list(running)))
 
 
-def _check_dns_from(cluster: Cluster, name: str, addresses: Sequence[str], domain: str) -> None:
-    """Running agents may not have set up the node's routes and Service rules yet. An answer shows that they have."""
-    lookup = cluster.distribution.lookup(cluster.machine(name))
-    for address in addresses:
-        try:
-            lookup(Server(address), [f"kubernetes.default.svc.{domain}"], cluster.deadline.within(_DNS_SECONDS))
-        except KubeError as error:
-            raise NotYetError(f"DNS at {address} does not answer {name}") from error
+class DnsProbe:
+    """Running agents may not have set up a node's routes and Service rules yet. An answer shows that they have.
+
+    Answers are kept and patience grows, since on a busy engine all lookups may never be quick in the same round.
+    """
+
+    def __init__(self, cluster: Cluster, domain: str) -> None:
+        self._cluster = cluster
+        self._question = [f"kubernetes.default.svc.{domain}"]
+        self._answered: set[tuple[str, str]] = set()
+        self._seconds = _DNS_SECONDS
+
+    def forget(self) -> None:
+        self._answered.clear()
+
+    def check(self, names: Sequence[str], addresses: Sequence[str]) -> None:
+        cluster, seconds = self._cluster, self._seconds
+
+        def ask_from(name: str) -> None:
+            lookup = cluster.distribution.lookup(cluster.machine(name))
+            for address in addresses:
+                if (name, address) in self._answered:
+                    continue
+                try:
+                    lookup(Server(address), self._question, cluster.deadline.within(seconds))
+                except KubeError as error:
+                    if isinstance(error, DeadlineError):
+                        self._seconds = min(seconds + _DNS_SECONDS, _LOOK_SECONDS)
+                    raise NotYetError(f"DNS at {address} does not answer {name}") from error
+                self._answered.add((name, address))
+
+        in_parallel(ask_from, names)
 
 
 def _check_reachable(cluster: Cluster) -> list[Problem]:
