@@ -45,8 +45,8 @@ def test_kind_cli_creates_a_working_cluster(cluster_name: str) -> None:
 
 
 def test_lab_has_no_uplink() -> None:
-    destinations = [line.split()[1] for line in Path("/proc/net/route").read_text().splitlines()[1:]]
-    assert "00000000" not in destinations
+    routes = [line.split() for line in Path("/proc/net/route").read_text().splitlines()[1:]]
+    assert {route[0] for route in routes if route[1] == "00000000"} <= {"lo"}
 
 
 def test_nested_run_finds_the_same_lab_after_home_changes(tmp_path: Path) -> None:

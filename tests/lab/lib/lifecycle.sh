@@ -46,6 +46,8 @@ network_start() {
     touch "$RUN/net"
     unshare --net="$RUN/net" "$busybox" ip link set lo up
     nsenter --net="$RUN/net" "$busybox" ip address add "$RESOLVER/32" dev lo
+    # Podman's bridge masquerades pod traffic, and passes the replies only if their source has a route, as on any host.
+    [[ $ENGINE != podman ]] || nsenter --net="$RUN/net" "$busybox" ip route add default dev lo
     spawn resolver env RESOLVER="$RESOLVER" "$(entry helpers)/libexec/coredns" -conf "$DATA/scripts/Corefile"
     poll 30 nsenter --net="$RUN/net" "$busybox" nslookup -type=a outside.example.test "$RESOLVER" &>/dev/null ||
         die 1 "the resolver did not start: see $DATA/resolver.log"
