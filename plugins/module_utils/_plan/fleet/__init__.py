@@ -1,0 +1,1 @@
+"""The planner for clusters of inventory hosts."""
