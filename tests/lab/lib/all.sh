@@ -12,10 +12,15 @@ KUBERNETES=1.31.4
 NODE_REPOSITORY=lab/node
 K3S_REPOSITORY=lab/k3s
 BALANCER_IMAGE=lab/haproxy:3.0
+HOST_IMAGE=lab/host:latest
 # The name that is compiled into the kind CLI in build/helpers.
 KIND_BALANCER_IMAGE=kindest/haproxy:v20251211-v0.29.0-alpha-100-g82a92c5d
 # A documentation address, so that no network made by a test overlaps it.
 RESOLVER=192.0.2.53
+# These answer once `hosts` has created a host.
+RELEASES_PORT=8080
+export EVENKEEL_K3S_RELEASES=http://$RESOLVER:$RELEASES_PORT/k3s-io/k3s/releases/download
+export EVENKEEL_K3S_CHANNELS=http://$RESOLVER:$RELEASES_PORT/v1-release/channels
 
 for part in util machine cache processes hierarchies engine lifecycle; do
     # shellcheck source=/dev/null

@@ -14,6 +14,11 @@ declare -A ENTRY_FILES=(
     [k3s-tools]='build/debian.sh'
     [k3s-base]='build/image.sh build/pod-images.sh'
     [k3s-image]='build/image.sh k3s'
+    [host-base]='build/debian.sh'
+    [host-runtime]='build/image.sh'
+    [host-files]='host/root k3s/stand_in k3s/templates'
+    [host-image]='build/image.sh build/host-image.sh'
+    [host-releases]='build/image.sh host/k3s host/releases.py'
 )
 # The entries that it is made from.
 declare -A ENTRY_NEEDS=(
@@ -22,6 +27,9 @@ declare -A ENTRY_NEEDS=(
     [node-image]='tools node-base helpers kubernetes busybox-image'
     [k3s-base]='tools k3s-tools node-base helpers kubernetes busybox-image'
     [k3s-image]='k3s-base'
+    [host-runtime]='host-base k3s-base'
+    [host-image]='host-base host-runtime host-files'
+    [host-releases]='tools host-base'
 )
 # Folders already worked out, since hashing is most of what a warm `run` does.
 declare -A KNOWN_ENTRIES=()
@@ -43,6 +51,8 @@ entry() {
             kubernetes | node-image) echo "$NODE_REPOSITORY $KUBERNETES" ;;
             balancer-image) echo "$BALANCER_IMAGE" ;;
             k3s-image) echo "$K3S_REPOSITORY" ;;
+            host-image) echo "$HOST_IMAGE" ;;
+            host-releases) echo "$KUBERNETES" ;;
         esac
     } | digest)
     echo "$EVENKEEL_CACHE/lab/$name-$key"

@@ -13,7 +13,7 @@ install_host_packages() (
     exec 9>"$EVENKEEL_CACHE/lab/apt.lock"
     flock 9
     local package missing=()
-    for package in mmdebstrap debian-archive-keyring ca-certificates pigz mount; do
+    for package in mmdebstrap debian-archive-keyring ca-certificates pigz mount openssh-client; do
         [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
     done
     ((${#missing[@]})) || return 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import containerd, network, passwords, pki
+from . import containerd, host, network, passwords, pki
 from .balancer import Balancer
 from .runtime import FatalError, RetryError, announce, background, every, info, retry, supervise, write
 from .web import MERGE, Client, StatusError, follow_nodes, internal_address, supervisor_client
@@ -134,3 +134,4 @@ def main(options):
         raise FatalError("--server is required")
     balancer = Balancer(options)
     start(options, balancer.url, token, balancer.url, balancer)
+    host.notify_ready()

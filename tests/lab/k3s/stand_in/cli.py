@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from pathlib import Path
 
-from . import agent, kernel, snapshots
-from .options import parse
-from .runtime import HOME, FatalError, background, guarded, info
-from .server import Server
+from . import host, kernel
+from .runtime import HOME, ON_HOST, FatalError, background, guarded, info
 
-VERSION = (HOME / "version").read_text().strip()
+CLIENTS = {"kubectl", "crictl", "ctr"}
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -33,20 +32,36 @@ def stop(*_):
     os._exit(0)
 
 
-def run_node(role, options):
+def prepare_kernel():
+    if ON_HOST:
+        # A test host keeps the machine's kernel out of reach by itself.
+        host.prepare_kernel()
+    else:
+        kernel.shield_settings()
+        kernel.confine_cgroups()
+
+
+def run_node(version, role, arguments):
+    # Loaded late, since `k3s kubectl` and `k3s --version` would take several times as long.
+    from . import agent
+    from .options import parse
+    from .server import Server
+
+    options = parse(role, arguments)[0]
     if os.getpid() == 1:
         become_init()
     for number in STOP_SIGNALS:
         signal.signal(number, stop)
-    info(f"Starting k3s {'agent ' if role == 'agent' else ''}{VERSION} (stand-in)")
+    info(f"Starting k3s {'agent ' if role == 'agent' else ''}{version} (stand-in)")
+    if ON_HOST:
+        host.unpack(options, version)
     if role == "server" and options["cluster-reset"]:
         Server(options).reset()
         return
     if options.get("cluster-reset-restore-path"):
         raise FatalError("invalid flag use; --cluster-reset required with --cluster-reset-restore-path")
     if not options.get("disable-agent"):
-        kernel.shield_settings()
-        kernel.confine_cgroups()
+        prepare_kernel()
     if role == "server":
         background(Server(options).start)
     else:
@@ -55,17 +70,22 @@ def run_node(role, options):
         signal.pause()
 
 
-def dispatch(arguments):
+def dispatch(version, arguments):
     command, *rest = arguments or ["--help"]
     if command in {"--version", "-v"}:
-        print(f"k3s version {VERSION} (stand-in)\ngo version go1.22.9")
+        print(f"k3s version {version} (stand-in)\ngo version go1.22.9")
     elif command == "--debug":
-        dispatch(rest)
+        dispatch(version, rest)
     elif command in {"server", "agent"}:
-        run_node(command, parse(command, rest)[0])
+        run_node(version, command, rest)
     elif command == "etcd-snapshot":
+        from . import snapshots
+        from .options import parse
+
         snapshots.main(*parse(command, rest))
-    elif command in {"kubectl", "crictl", "ctr"}:
+    elif command in CLIENTS and ON_HOST:
+        host.run_client(command, rest)
+    elif command in CLIENTS:
         # In the image, the program is handed its own name as a subcommand.
         os.execv(f"/bin/{command}", [command, *arguments])  # noqa: S606
     elif command in {"certificate", "check-config", "completion", "secrets-encrypt", "token"}:
@@ -78,4 +98,10 @@ def dispatch(arguments):
 
 
 def main(arguments):
-    guarded(dispatch, arguments)
+    guarded(dispatch, (HOME / "version").read_text().strip(), arguments)
+
+
+def main_on_host(version, command):
+    """The name of a link to k3s is its subcommand."""
+    name = Path(command[0]).name
+    guarded(dispatch, version, [name, *command[1:]] if name in CLIENTS else command[1:])

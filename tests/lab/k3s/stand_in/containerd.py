@@ -10,9 +10,10 @@ from pathlib import Path
 
 import yaml
 
-from .runtime import HOME, FatalError, RetryError, info, log, retry, run, supervise, template, write
+from .runtime import HOME, ON_HOST, FatalError, RetryError, info, log, retry, run, supervise, template, write
 
 SOCKET = "/run/k3s/containerd/containerd.sock"
+ARCHIVES = (".tar", ".tar.gz", ".tgz", *([".tar.zst"] if ON_HOST else []))
 
 
 def ctr(*arguments):
@@ -37,7 +38,9 @@ def write_mirrors(options, folder):
 
 def import_archive(archive):
     with tempfile.NamedTemporaryFile() as plain:
-        if archive.suffix != ".tar":
+        if archive.suffix == ".zst":
+            run("zstd", "--decompress", "--force", "--quiet", "-o", plain.name, archive)
+        elif archive.suffix != ".tar":
             plain.write(gzip.decompress(archive.read_bytes()))
             plain.flush()
         source = archive if archive.suffix == ".tar" else plain.name
@@ -53,7 +56,7 @@ def import_images(options):
     for image in ctr("images", "list", "--quiet", "name~=lab").split():
         ctr("images", "label", image, "io.cri-containerd.pinned=pinned")
     for archive in sorted((options.agent_dir / "images").glob("*")):
-        if archive.name.endswith((".tar", ".tar.gz", ".tgz")):
+        if archive.name.endswith(ARCHIVES):
             try:
                 import_archive(archive)
                 info(f"Imported images from {archive}")
@@ -72,7 +75,8 @@ def start(options):
     (folder / "containerd").mkdir(exist_ok=True)
     (folder / "etc/cni/net.d").mkdir(parents=True, exist_ok=True)
     info(f"Logging containerd to {folder}/containerd/containerd.log")
-    supervise("/bin/containerd", ["--config", file], (folder / "containerd/containerd.log").open("ab"))
+    program = "containerd" if ON_HOST else "/bin/containerd"
+    supervise(program, ["--config", file], (folder / "containerd/containerd.log").open("ab"))
     retry("Waiting for containerd startup", ctr, "version")
     info("containerd is now running")
     retry("Failed to import images", import_images, options, pause=1)

@@ -7,11 +7,12 @@ import ipaddress
 import json
 from pathlib import Path
 
-from .runtime import RetryError, log, run, write
+from .runtime import ON_HOST, RetryError, log, run, write
 from .web import internal_address
 
 # Stands for the public resolver that k3s falls back on. A documentation address, which nothing answers.
 FALLBACK_RESOLVER = "192.0.2.8"
+IPTABLES = "iptables" if ON_HOST else "/bin/aux/iptables"
 
 
 def resolver_file(options):
@@ -26,17 +27,26 @@ def resolver_file(options):
     return write(options.agent_dir / "etc/resolv.conf", f"nameserver {FALLBACK_RESOLVER}\n", 0o644)
 
 
+def ensure_rule(table, *rule):
+    try:
+        run(IPTABLES, "-t", table, "-C", *rule)
+    except RetryError:
+        run(IPTABLES, "-t", table, "-A", *rule)
+
+
 class PodNetwork:
     def __init__(self, options, cluster_range):
         self.options = options
         self.own_range = None
         self.routes = {}
         Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
-        rule = ["POSTROUTING", "-s", cluster_range, "!", "-d", cluster_range, "-j", "MASQUERADE"]
-        try:
-            run("/bin/aux/iptables", "-t", "nat", "-C", *rule)
-        except RetryError:
-            run("/bin/aux/iptables", "-t", "nat", "-A", *rule)
+        # Clean-up scripts know flannel's rules by its name.
+        mark = ["-m", "comment", "--comment", "flanneld"] if ON_HOST else []
+        ensure_rule("nat", "POSTROUTING", "-s", cluster_range, "!", "-d", cluster_range, *mark, "-j", "MASQUERADE")
+        if ON_HOST:
+            # A firewall's policy may be to drop.
+            for side in ("-s", "-d"):
+                ensure_rule("filter", "FORWARD", side, cluster_range, *mark, "-j", "ACCEPT")
 
     def write_config(self, pods):
         ipam = {"type": "host-local", "ranges": [[{"subnet": pods}]], "routes": [{"dst": "0.0.0.0/0"}]}

@@ -12,6 +12,8 @@ import traceback
 from pathlib import Path
 
 HOME = Path(__file__).parents[1]
+# The container image has the bundled programs in /bin. A test host keeps them out of sight.
+ON_HOST = (HOME / "bin").is_dir()
 
 
 class FatalError(Exception):

@@ -6,7 +6,7 @@ import secrets
 import threading
 from pathlib import Path
 
-from . import agent, control_plane, controllers, datastore, deploy, pki, supervisor
+from . import agent, control_plane, controllers, datastore, deploy, host, pki, supervisor
 from .etcd import Member
 from .runtime import FatalError, RetryError, background, info, link, log, retry, supervise, write
 from .web import Client, supervisor_client
@@ -73,6 +73,7 @@ class Server:
         retry("Waiting for API server to become available", self.api.text, "/readyz")
         info("Kube API server is now running")
         info("k3s is up and running")
+        host.notify_ready()
         control_plane.start_controllers(options)
         deploy.start(options, self.api)
         controllers.start(options, self.api, self.member)
