@@ -29,7 +29,7 @@ class Fleet:
         settings = inventory["vars"]
         options = [*shlex.split(settings["ansible_ssh_common_args"]), "-i", settings["ansible_ssh_private_key_file"]]
         target = f"{settings['ansible_user']}@{inventory['hosts'][host]['ansible_host']}"
-        return attempt("ssh", *options, "-o", "ConnectTimeout=3", target, "sudo -n sh -e", stdin=script)
+        return attempt("ssh", *options, "-o", "ConnectTimeout=10", target, "sudo -n sh -e", stdin=script)
 
     def words(self, host, script):
         result = self.attempt(host, script)
@@ -78,6 +78,8 @@ def test_a_reboot_keeps_the_disk_and_resets_the_kernel(fleet):
         touch /run/mark
         """,
     )
+    refusal = fleet.attempt("two", "echo install overlay /bin/false >/etc/modprobe.d/test.conf; modprobe overlay")
+    assert "could not insert 'overlay'" in refusal.stderr
     assert fleet.words("one", state) == ["br_netfilter", "bridge", "overlay", "99", "777"]
     assert fleet.words("two", state) == ["128", "8192"]
     assert "Read-only file system" in fleet.attempt("one", "true >>/proc/sys/kernel/pid_max").stderr
@@ -92,7 +94,7 @@ def test_a_power_cut_keeps_the_machine_and_a_wipe_replaces_it(fleet):
     inventory = fleet.command("inventory")
     identity = fleet.words("two", "touch /var/mark; cat /etc/machine-id")
     fleet.command("off", "two")
-    assert fleet.attempt("two", "true").returncode == 255
+    assert "No route to host" in fleet.attempt("two", "true").stderr
     fleet.command("on", "two")
     assert fleet.words("two", "test -e /var/mark; cat /etc/machine-id") == identity
     fleet.command("wipe", "two")
