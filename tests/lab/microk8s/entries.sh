@@ -1,0 +1,12 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# The stand-in's image and its cache entries. Needs lib/all.sh.
+
+MICROK8S_IMAGE=lab/microk8s-host:latest
+
+ENTRY_FILES+=(
+    [microk8s-dqlite]='build/debian.sh build/image.sh'
+    [microk8s-image]='build/image.sh build/host-image.sh microk8s'
+)
+ENTRY_NEEDS+=(
+    [microk8s-image]='host-base host-runtime host-files microk8s-dqlite'
+)
