@@ -109,26 +109,33 @@ def _firewalld_commands(rules: Sequence[Rule]) -> Iterator[list[str]]:
                 yield ["firewall-cmd", *lasting, *([f"--zone={zone}"] if zone else []), *batch]
 
 
-def install_packages(host: Host, family: str, names: Sequence[str], deadline: Deadline) -> None:
+def install_packages(
+    host: Host, family: str, names: Sequence[str], deadline: Deadline, proxy: Mapping[str, str] | None = None
+) -> None:
     if not names:
         return
     if any(name.startswith("-") for name in names):
         raise KubeError(f"Not all of these are names of packages: {', '.join(names)}.")
+    # Package managers read the lower-case names.
+    env = {spelling: value for name, value in (proxy or {}).items() for spelling in (name.upper(), name.lower())}
     fine: tuple[int, ...] = (0,)
     if family == "debian":
         # One broken source fails the update, though the packages may well come from another.
-        updated = _when_unlocked(host, ["apt-get", "update", "-q"], deadline)
+        updated = _when_unlocked(host, ["apt-get", "update", "-q"], deadline, env)
         options = ["-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold"]
-        done = _when_unlocked(host, ["apt-get", "install", "-qy", "--no-remove", *options, *names], deadline)
+        done = _when_unlocked(host, ["apt-get", "install", "-qy", "--no-remove", *options, *names], deadline, env)
         if updated.status:
             done = Completed(done.status, done.stdout, f"{last_lines(updated.stderr, 3)}\n{last_lines(done.stderr, 5)}")
     elif family == "rhel":
         # Both wait for their lock themselves.
-        done = host.run(["dnf", "install", "-y", *names], deadline, check=False)
+        done = host.run(["dnf", "install", "-y", *names], deadline, check=False, env=env)
         if done.status == NOT_FOUND:
-            done = host.run(["yum", "install", "-y", *names], deadline, check=False)
+            done = host.run(["yum", "install", "-y", *names], deadline, check=False, env=env)
     elif family == "suse":
-        done, fine = _when_unlocked(host, ["zypper", "--non-interactive", "install", *names], deadline), _ZYPPER_DONE
+        done, fine = (
+            _when_unlocked(host, ["zypper", "--non-interactive", "install", *names], deadline, env),
+            _ZYPPER_DONE,
+        )
     else:
         raise KubeError(f"This system is not of the Debian, RHEL or SUSE family. Install {', '.join(names)} yourself.")
     if done.status not in fine:
@@ -137,13 +144,13 @@ def install_packages(host: Host, family: str, names: Sequence[str], deadline: De
         )
 
 
-def _when_unlocked(host: Host, argv: Sequence[str], deadline: Deadline) -> Completed:
+def _when_unlocked(host: Host, argv: Sequence[str], deadline: Deadline, env: Mapping[str, str]) -> Completed:
     """A new VM is often busy with its own updates. apt's option to wait does not cover `update`."""
 
     def run() -> Completed:
         # needrestart would otherwise restart services, which may be a node's.
-        env = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_MODE": "l"}
-        done = host.run(argv, deadline, check=False, env=env)
+        quiet = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_MODE": "l"}
+        done = host.run(argv, deadline, check=False, env={**env, **quiet})
         said = f"{done.text}\n{done.stderr}"
         if done.status and _LOCKED.search(said) and "Permission denied" not in said:
             raise NotYetError(last_lines(said, 2))

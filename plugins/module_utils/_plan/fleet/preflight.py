@@ -7,4 +7,4 @@ from .preflight_needs import Candidate, Needs, PortNeed
 from .preflight_probes import Probes, probes
 from .preflight_setup import Setup, setups
 
-__all__ = ["Candidate", "Needs", "PortNeed", "Probes", "Setup", "problems", "probes", "setups"]
+__all__ = ["Candidate", "Needs", "PortNeed", "Probes", "Setup", "probes", "problems", "setups"]

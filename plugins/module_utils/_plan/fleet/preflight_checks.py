@@ -13,7 +13,7 @@ from .preflight_needs import Candidate, Needs
 from .survey import FORWARDING, INOTIFY_INSTANCES, INOTIFY_WATCHES
 
 _ARCHITECTURES = ("amd64", "arm64")
-_CONTROLLERS = ("cpu", "memory", "pids")
+_CONTROLLERS = ("cpu", "cpuset", "memory", "pids")
 _MOST_NAMED = 5
 # etcd complains of a second; with a minute, a new certificate is not yet valid on the other host.
 _DOUBTFUL_SKEW, _FATAL_SKEW = 2, 60
@@ -29,7 +29,8 @@ _STUCK = {
 }
 
 
-def problems(candidates: Sequence[Candidate], needs: Needs) -> list[Problem]:
+def problems(candidates: Sequence[Candidate], needs: Needs, control_planes: int | None = None) -> list[Problem]:
+    """`control_planes` is how many the cluster is to have, if some of them are not among the candidates."""
     nodes = [one for one in candidates if one.role]
     found = [*_duplicates(nodes), *_skew(nodes)]
     for one in candidates:
@@ -39,7 +40,7 @@ def problems(candidates: Sequence[Candidate], needs: Needs) -> list[Problem]:
         # A member's faults must not keep it from being healed.
         found += (replace(each, node=one.name, severity=each.severity if one.new else "warning") for each in own)
     found += _firewalls(nodes, needs)
-    count = sum(one.role == Role.CONTROL_PLANE for one in nodes)
+    count = sum(one.role == Role.CONTROL_PLANE for one in nodes) if control_planes is None else control_planes
     if count and count % 2 == 0:
         message = f"{count} control planes survive no more failures than one fewer would."
         found.append(Problem("even_control_planes", message, "Use an odd number.", None, "warning", count, count + 1))
@@ -186,7 +187,9 @@ def _ports(one: Candidate, needs: Needs) -> Iterator[Problem]:
         return
     wanted = {(number, need.protocol) for need in needs.ports if one.role in need.on for number in need.numbers}
     installed = any(holder.unit.startswith(needs.units) for holder in one.survey.listeners)
-    for holder in one.survey.listeners:
+    # A socket on one other address is in the way only if the distribution listens on all.
+    blocking = ("", one.address, "127.0.0.1")
+    for holder in sorted(one.survey.listeners, key=lambda holder: holder.address not in blocking):
         # The kernel holds the port of a VXLAN device, which the distribution may well take over.
         tunnel = holder.protocol == "udp" and not holder.program
         ours = holder.unit.startswith(needs.units) or (tunnel and installed)
@@ -195,8 +198,7 @@ def _ports(one: Candidate, needs: Needs) -> Iterator[Problem]:
             user = "a tunnel device" if tunnel else holder.program or "another program"
             message = f"On {one.host}, port {holder.port}/{holder.protocol} is taken by {user}."
             remedy = f"Stop {holder.unit}." if holder.unit.endswith(".service") else "Free it."
-            # A socket on one other address is in the way only if the distribution listens on all.
-            fatal = not tunnel and holder.address in ("", one.address, "127.0.0.1")
+            fatal = not tunnel and holder.address in blocking
             yield Problem("port_clash", message, remedy, None, _severity(fatal), holder.port, "a free port")
 
 

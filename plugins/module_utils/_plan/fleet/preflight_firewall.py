@@ -67,7 +67,7 @@ class Openings:
 
 
 def _range_rules(ranges: Sequence[str], firewall: Firewall) -> Iterator[Rule]:
-    # In firewalld one rule does it all: the trusted zone accepts and forwards, and what a Service has translated passes.
+    # In firewalld one rule does it all: the trusted zone accepts and forwards, and what a Service translated passes.
     ways = (INPUT, FORWARD_FROM, FORWARD_TO) if firewall.kind == UFW else (FORWARD_FROM,)
     for text in ranges:
         network = str(ip_network(text, strict=False))
