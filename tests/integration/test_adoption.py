@@ -44,6 +44,7 @@ def addresses(names):
     return docker("inspect", "--format={{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", *names).split()
 
 
+@pytest.mark.extended
 def test_three_control_planes_dead_after_a_reverse_restart_come_back():
     with made_by_kind(["control-plane"] * 3) as cluster:
         # kind lets pods run on a control plane only if it is the only node.

@@ -44,6 +44,7 @@ def fail_to_migrate(cluster):
     docker("exec", server, "rmdir", obstacle)
 
 
+@pytest.mark.extended
 def test_sqlite_cluster_is_grown_and_restarted_with_its_ports_and_neighbours():
     port = free_port()
     with made_by_k3d(1, 1, ports={port: 30080}, server_args=["--service-cidr", "10.53.0.0/16"]) as cluster:

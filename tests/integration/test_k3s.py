@@ -99,6 +99,7 @@ def test_a_bad_setting_stops_at_the_first_node_and_a_good_one_rolls(cluster):
     assert [max_pods(cluster)[cluster.worker(index)] for index in (0, 1)] == ["55", "55"]
 
 
+@pytest.mark.extended
 def test_five_servers_keep_the_record_and_survive_stop_and_start(cluster):
     grown = cluster.cycle(servers=5, agents=0)
     cluster.check_whole(grown, 5, 0)
@@ -111,7 +112,7 @@ def test_five_servers_keep_the_record_and_survive_stop_and_start(cluster):
 
 
 def test_shrinks_to_one_server_losing_the_leader_each_time(cluster):
-    result = cluster.ensure(servers=3)
+    result = cluster.ensure(servers=3, agents=0)
     for left in (2, 1):
         (leader,) = [name for name, member in members(result).items() if member["leader"]]
 

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 import pytest
 from k3d_like import K3d, free_port, put_files, wait_until
 
+pytestmark = pytest.mark.extended
+
 DB = "/var/lib/rancher/k3s/server/db"
 CUSTOM = """host.example.test:53 {
     hosts {

@@ -9,7 +9,7 @@ from clusters import ROOT, Cluster, on_engine, run
 @pytest.mark.parametrize(
     ("distribution", "scenario"),
     [
-        ("k3s", "restart"),
+        pytest.param("k3s", "restart", marks=pytest.mark.extended),
         pytest.param("kind", "default", marks=pytest.mark.extended),
         pytest.param("kind", "restart", marks=pytest.mark.extended),
         pytest.param("kind", "node_add", marks=pytest.mark.extended),

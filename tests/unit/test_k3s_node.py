@@ -27,7 +27,8 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.k3s.i
     image_for,
     image_problems,
 )
-from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.k3s.node import config_file, parse_lookups
+from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.k3s.node import parse_lookups
+from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.k3s.settings import config_file
 from ansible_collections.evenkeel.kube.plugins.module_utils._machines.connection import Connection
 from ansible_collections.evenkeel.kube.plugins.module_utils._machines.deadline import Deadline, NotYetError
 from ansible_collections.evenkeel.kube.plugins.module_utils._machines.engine import Engine

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -12,6 +11,7 @@ from ansible.module_utils.basic import AnsibleModule
 from .._machines.connection import Connection
 from .._machines.deadline import Deadline
 from .._plan.errors import KubeError
+from .._plan.secrets import HIDDEN, scrubbed
 from .._runs.job import Job
 
 Spec = dict[str, dict[str, Any]]
@@ -25,7 +25,7 @@ _CONNECTION: Spec = {
     "client_key": {"type": "path", "aliases": ["tls_client_key", "key_path"]},
 }
 STATE = {"type": "str", "default": "started", "choices": ["started", "present", "stopped", "restarted", "absent"]}
-RUNTIME = {"type": "str", "default": "container", "choices": ["container"]}
+RUNTIME = {"type": "str", "default": "container", "choices": ["container", "host"]}
 NODE_CHANGES: Spec = {
     "wait": {"type": "bool", "default": True},
     "preflight": {"type": "bool", "default": True},
@@ -33,8 +33,6 @@ NODE_CHANGES: Spec = {
     "ignore_disruption_budgets": {"type": "bool", "default": False},
 }
 _LONGEST_TIMEOUT = 7 * 24 * 3600
-_HIDDEN = "********"
-_SHORTEST_SECRET = 6
 
 
 def run_module(run: Callable[[Job, Mapping[str, Any]], None], options: Spec, **rules: Any) -> None:
@@ -43,7 +41,7 @@ def run_module(run: Callable[[Job, Mapping[str, Any]], None], options: Spec, **r
     params = dict(module.params)
     # Ansible would blank every "1" in the results for a variable that is set to 1. So we hide these ourselves.
     module.no_log_values.clear()
-    module.params.update({name: _HIDDEN for name, option in spec.items() if option.get("no_log") and params[name]})
+    module.params.update({name: HIDDEN for name, option in spec.items() if option.get("no_log") and params[name]})
     connection = Connection(**{name: params[name] for name in _CONNECTION})
     job = Job(Deadline(params["timeout"]), connection, module.check_mode)
     failure = None
@@ -55,22 +53,22 @@ def run_module(run: Callable[[Job, Mapping[str, Any]], None], options: Spec, **r
         failure, job.problems = str(error), list(error.problems)
     # What is also a name of the cluster or of a node is no secret, and a failure must name those.
     names = " ".join(str(step["node"]) for step in job.steps)
-    secrets = [secret for secret in job.secrets if len(secret) >= _SHORTEST_SECRET and secret not in names]
+    secrets = [secret for secret in job.secrets if secret not in names]
     problems = [
-        {**asdict(problem), "message": _scrubbed(problem.message, secrets)}
+        {**asdict(problem), "message": scrubbed(problem.message, secrets)}
         for problem in dict.fromkeys((*job.problems, *job.warnings))
     ]
     for problem in dict.fromkeys(job.warnings):
-        module.warn(_scrubbed(str(problem), secrets))
+        module.warn(scrubbed(str(problem), secrets))
     result = {"changed": job.changed, **job.result, "steps": job.steps, "problems": problems}
     if job.diff:
         result["diff"] = job.diff
     if failure is not None:
-        module.fail_json(msg=_scrubbed(failure, secrets), **result)
+        module.fail_json(msg=scrubbed(failure, secrets), **result)
     module.exit_json(**result)
 
 
-def _scrubbed(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, _HIDDEN)
-    return re.sub(r"(://[^/\s:@]+:)[^/\s]+@", rf"\1{_HIDDEN}@", text)
+def run_step_module(answer: Callable[[str], str]) -> None:
+    """In check mode the controller sends only orders that change nothing."""
+    module = AnsibleModule({"order": {"type": "str", "required": True, "no_log": True}}, supports_check_mode=True)
+    module.exit_json(answer=answer(module.params["order"]))

@@ -40,7 +40,8 @@ class Cluster:
 
     def etcd(self, avoid: str | None = None) -> Etcd:
         if self.record.datastore == SQLITE:
-            return Sqlite(self.distribution.kube(self.machine(self.record.control_planes[0].name)))
+            name = self.record.control_planes[0].name
+            return Sqlite(self.distribution.kube(self.machine(name)), name)
         names = [node.name for node in self.record.control_planes if node.name != avoid]
         gateways = [self.distribution.gateway(self.machine(name)) for name in names]
         return Etcd(gateways, self.distribution.node_of_member)

@@ -47,18 +47,19 @@ class Host:
                 process = subprocess.Popen(
                     argv, stdin=subprocess.PIPE, stdout=output, stderr=errors, env=environment, start_new_session=True
                 )
-                process.communicate(stdin, deadline.remaining)
-                done = Completed(process.returncode, _content(output), _content(errors).decode(errors="replace"))
             except OSError as error:
                 done = Completed(NOT_FOUND, b"", f"{argv[0]}: {error.strerror}")
-            except subprocess.TimeoutExpired as error:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                raise DeadlineError(f"Timed out waiting for {label}.") from error
+            else:
+                _finish(process, stdin, deadline, label)
+                done = Completed(process.returncode, _content(output), _content(errors).decode(errors="replace"))
         if check and done.status:
             said = last_lines(f"{done.text}\n{done.stderr}")
             raise CommandError(f"{label} ended with status {done.status}{':' if said else '.'}\n{said}")
         return done
+
+    def hostname(self) -> str:
+        """As Kubernetes spells it."""
+        return os.uname().nodename.lower()
 
     def has(self, path: str) -> bool:
         return self.path(path).exists()
@@ -108,6 +109,15 @@ class Host:
 
     def remove(self, path: str) -> None:
         self.path(path).unlink(missing_ok=True)
+
+
+def _finish(process: subprocess.Popen[bytes], stdin: bytes, deadline: Deadline, label: str) -> None:
+    try:
+        process.communicate(stdin, deadline.remaining)
+    except subprocess.TimeoutExpired as error:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        raise DeadlineError(f"Timed out waiting for {label}.") from error
 
 
 def _content(file: IO[bytes]) -> bytes:

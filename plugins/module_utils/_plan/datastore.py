@@ -10,6 +10,7 @@ from .record import Node
 
 # With fewer voters, no member can go down without an outage.
 FEWEST_VOTERS_FOR_ROLLING = 3
+DQLITE = "dqlite"
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,13 @@ class Datastore:
     def quorum(self) -> bool:
         return len(self.healthy_voters) >= majority(len(self.voters))
 
+    @property
+    def unpromoted(self) -> tuple[Member, ...]:
+        """dqlite keeps all but three members without a vote by design."""
+        return () if self.type == DQLITE else tuple(member for member in self.members if member.learner)
+
     def member_of(self, node: Node) -> Member | None:
-        return next(
-            (m for m in self.members if m.node == node.name or (not m.started and node.address in m.hosts)), None
-        )
+        return next((m for m in self.members if m.node == node.name or (not m.node and node.address in m.hosts)), None)
 
     def learner_of(self, node: Node) -> Member | None:
         member = self.member_of(node)
@@ -116,13 +120,12 @@ def check_addition(store: Datastore, name: str) -> None:
             f"with one more voter it would need {majority(len(store.voters) + 1)}.",
             "Start the member that is down, or remove it first.",
         )
-    for learner in store.members:
-        if learner.learner:
-            raise refusal(
-                "learner_present",
-                f"Cannot add {name}: {learner} is still a learner, and members join one at a time.",
-                f"Promote or remove it with etcd_member (id {learner.hex_id}).",
-            )
+    for learner in store.unpromoted:
+        raise refusal(
+            "learner_present",
+            f"Cannot add {name}: {learner} is still a learner, and members join one at a time.",
+            f"Promote or remove it with etcd_member (id {learner.hex_id}).",
+        )
 
 
 def _check_without(store: Datastore, member: Member, change: str, voters: int) -> None:

@@ -47,9 +47,9 @@ def is_healthy(found: list[Problem]) -> bool:
     return not any(problem.severity == "error" for problem in found)
 
 
-def api_problems(api: Api | None) -> Iterator[Problem]:
+def api_problems(api: Api | None, start: str = _START) -> Iterator[Problem]:
     if api is None:
-        yield Problem("api_down", "The Kubernetes API does not answer.", _START)
+        yield Problem("api_down", "The Kubernetes API does not answer.", start)
     elif api.not_usable:
         yield Problem("not_usable", f"Pods cannot work yet: {api.not_usable}.", "Look at the pods in kube-system.")
 
@@ -58,13 +58,13 @@ def not_ready(name: str, reason: str) -> Problem:
     return Problem("node_not_ready", f"{name} is not ready: {reason}.", "Read its logs, or restart it.", name)
 
 
-def datastore_problems(store: Datastore) -> Iterator[Problem]:
+def datastore_problems(store: Datastore, start: str = _START) -> Iterator[Problem]:
     if not store.quorum:
         state_of_voters = store.arithmetic() if store.members else "no member answers"
-        yield Problem("no_quorum", f"{store.type} has no quorum: {state_of_voters}.", _START)
+        yield Problem("no_quorum", f"{store.type} has no quorum: {state_of_voters}.", start)
         return
     for member in store.members:
-        if member.learner:
+        if member in store.unpromoted:
             message = (
                 f"The member {member} is a learner that {'is not promoted' if member.started else 'never started'}."
             )
@@ -74,7 +74,7 @@ def datastore_problems(store: Datastore) -> Iterator[Problem]:
             yield Problem("member_unhealthy", f"The member {member} is down.", remedy, member.node or None)
     for alarm in store.alarms:
         if alarm == "NOSPACE":
-            yield Problem("etcd_nospace", "etcd is over its space quota and takes no writes.", _START)
+            yield Problem("etcd_nospace", "etcd is over its space quota and takes no writes.", start)
         else:
             yield Problem("etcd_alarm", f"etcd has raised the alarm {alarm}.", "Replace the damaged member.")
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import socket
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from ipaddress import ip_address
 from typing import Any, NamedTuple
 
@@ -42,6 +44,14 @@ def lookup_over(exchange: Callable[[bytes, int], bytes], names: Sequence[str]) -
     return found
 
 
+def converse(connection: socket.socket, queries: bytes, count: int) -> bytes:
+    connection.sendall(queries)
+    received = b""
+    while len(_messages(received)) < count and (data := connection.recv(65536)):
+        received += data
+    return received
+
+
 def port_forward_lookup(kube: RemoteKube) -> Lookup:
     from kubernetes import client, stream
 
@@ -52,14 +62,8 @@ def port_forward_lookup(kube: RemoteKube) -> Lookup:
             forward: Any = stream.portforward(
                 api.connect_get_namespaced_pod_portforward, server.pod, "kube-system", ports="53"
             )
-            connection, received = forward.socket(53), b""
-            try:
-                connection.sendall(queries)
-                while len(_messages(received)) < count and (data := connection.recv(65536)):
-                    received += data
-            finally:
-                connection.close()
-            return received
+            with closing(forward.socket(53)) as connection:
+                return converse(connection, queries, count)
 
         try:
             return deadline.call(lambda: lookup_over(exchange, names), f"CoreDNS in {server.pod}")

@@ -204,7 +204,7 @@ class Etcd:
 
     def _voter(self, store: Datastore, avoid: int = 0) -> Gateway:
         for member in store.healthy_voters:
-            if member.id != avoid:
+            if member.id != avoid and member.id in self._answers:
                 return self._answers[member.id].gateway
         raise PassingEtcdError(f"no voter answers ({self.silence})")
 

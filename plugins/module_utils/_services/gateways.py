@@ -78,6 +78,9 @@ class HttpGateway(Gateway):
         self._context = context
 
     def send(self, path: str, body: bytes, deadline: Deadline) -> str:
+        return self.request("POST", path, body, deadline)
+
+    def request(self, method: str, path: str, body: bytes | None, deadline: Deadline) -> str:
         url, seconds = urlsplit(self.name), deadline.remaining + 1
 
         def request() -> str:
@@ -87,7 +90,7 @@ class HttpGateway(Gateway):
                 else http.client.HTTPConnection(url.netloc, timeout=seconds)
             )
             try:
-                connection.request("POST", path, body, {"Content-Type": "application/json"})
+                connection.request(method, path, body, {"Content-Type": "application/json"})
                 return connection.getresponse().read().decode(errors="replace")
             finally:
                 connection.close()

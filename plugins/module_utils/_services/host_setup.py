@@ -116,8 +116,7 @@ def install_packages(
         return
     if any(name.startswith("-") for name in names):
         raise KubeError(f"Not all of these are names of packages: {', '.join(names)}.")
-    # Package managers read the lower-case names.
-    env = {spelling: value for name, value in (proxy or {}).items() for spelling in (name.upper(), name.lower())}
+    env = proxy_variables(proxy or {})
     fine: tuple[int, ...] = (0,)
     if family == "debian":
         # One broken source fails the update, though the packages may well come from another.
@@ -142,6 +141,11 @@ def install_packages(
         raise CommandError(
             f"{', '.join(names)} cannot be installed:\n{last_lines(done.stderr) or last_lines(done.text)}"
         )
+
+
+def proxy_variables(proxy: Mapping[str, str]) -> dict[str, str]:
+    """Package managers read the lower-case names."""
+    return {spelling: value for name, value in proxy.items() for spelling in (name.upper(), name.lower())}
 
 
 def _when_unlocked(host: Host, argv: Sequence[str], deadline: Deadline, env: Mapping[str, str]) -> Completed:

@@ -59,7 +59,7 @@ def survey(host: Host, deadline: Deadline, modules: Sequence[str] = ()) -> Surve
         addresses=tuple(devices),
         default_address=_default_address(host, devices),
         clock=time.time(),
-        booted_at=_booted_at(host),
+        booted_at=booted_at(host),
         boot_id=_text(host, "/proc/sys/kernel/random/boot_id"),
         architecture=_ARCHITECTURES.get(os.uname().machine, os.uname().machine),
         family=next((_FAMILIES[name] for name in kin if name in _FAMILIES), ""),
@@ -97,7 +97,7 @@ def _settings(host: Host, folder: str) -> dict[str, str]:
     return {paths[name]: _text(host, paths[name]) for name in sorted(paths)}
 
 
-def _booted_at(host: Host) -> float:
+def booted_at(host: Host) -> float:
     kernel = re.search(r"^btime (\d+)", _text(host, "/proc/stat"), re.MULTILINE)
     # A container boots when its first process starts, long after the kernel.
     ticks = _text(host, "/proc/1/stat").rpartition(")")[2].split()[19:20] or ["0"]

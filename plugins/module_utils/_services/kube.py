@@ -34,7 +34,7 @@ class PassingApiError(ApiError, NotYetError):
     """Worth trying again."""
 
 
-def _api_error(reason: str, message: str) -> ApiError:
+def api_error(reason: str, message: str) -> ApiError:
     return (PassingApiError if reason in _PASSING else ApiError)(reason, message)
 
 
@@ -98,7 +98,7 @@ class NodeKube(Kube):
         if done.status:
             reason = re.search(r"Error from server \((\w+)\)|( is invalid)", done.stderr)
             said = done.stderr.strip() if "[-]" in done.stderr else last_lines(done.stderr, 3)
-            raise _api_error((reason[1] or "Invalid") if reason else "", said or "kubectl was ended")
+            raise api_error((reason[1] or "Invalid") if reason else "", said or "kubectl was ended")
         return done.text
 
 
@@ -140,8 +140,12 @@ class RemoteKube(Kube):
         except HTTPError as error:
             reason = "Untrusted" if isinstance(error, SSLError) and "CERTIFICATE" in str(error) else "Unreachable"
             raise ApiError(reason, f"The API at {self.url} does not answer: {error}") from error
-        text = str(reply.data.decode(errors="replace"))
-        if reply.status >= HTTPStatus.BAD_REQUEST:
-            status = json.loads(text) if text.startswith("{") else {}
-            raise _api_error(status.get("reason", ""), status.get("message") or text)
-        return text
+        return checked_reply(reply.status, reply.data)
+
+
+def checked_reply(code: int, content: bytes) -> str:
+    text = content.decode(errors="replace")
+    if code >= HTTPStatus.BAD_REQUEST:
+        status = json.loads(text) if text.startswith("{") else {}
+        raise api_error(status.get("reason", ""), status.get("message") or text)
+    return text

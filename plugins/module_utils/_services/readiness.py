@@ -17,16 +17,21 @@ from .._plan.traits import Role
 from .kube import SYSTEM, SYSTEM_APPS, Kube, Object
 from .nodes import NODES, marks_of
 
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 _PATHS = {
     "nodes": NODES,
-    "leases": "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases",
+    "leases": LEASES,
     "pods": f"{SYSTEM}/pods?labelSelector=k8s-app",
     "endpoints": "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices"
     "?labelSelector=kubernetes.io/service-name%3Dkube-dns",
     "account": "/api/v1/namespaces/default/serviceaccounts/default",
 }
 _STARTUP_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", "node.cloudprovider.")
-_CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+_CONTROL_PLANE_LABELS = (
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node.kubernetes.io/microk8s-controlplane",
+)
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,11 @@ class Readiness:
         in_parallel(self._get, _PATHS)
         nodes = {name: self._describe(node) for name, node in self._named("nodes").items()}
         return Api(nodes, self.why_not_usable())
+
+    def renewals(self) -> dict[str, float]:
+        """When each kubelet last renewed its Lease, by its own clock."""
+        specs = {name: lease.get("spec", {}) for name, lease in self._named("leases").items()}
+        return {name: parse_time(spec["renewTime"]) for name, spec in specs.items() if spec.get("renewTime")}
 
     def why_not_ready(self, name: str) -> str:
         node = self._named("nodes").get(name)

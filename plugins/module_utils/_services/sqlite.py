@@ -7,16 +7,17 @@ from .._plan.datastore import Datastore, Member
 from .._plan.errors import KubeError
 from .._plan.record import SQLITE
 from .etcd import Etcd
-from .kube import NodeKube
+from .kube import Kube
 
 
 class Sqlite(Etcd):
-    def __init__(self, kube: NodeKube) -> None:
+    def __init__(self, kube: Kube, name: str) -> None:
         super().__init__(())
+        self._name = name
         self._kube = kube
 
     def observe(self, deadline: Deadline) -> Datastore:
-        name, self.silence = self._kube.machine.name, ""
+        name, self.silence = self._name, ""
         try:
             self._kube.check_ready(deadline)
         except KubeError as error:

@@ -10,3 +10,6 @@ argument_specs:
         type: str
         required: true
         choices: [kind, k3s]
+      container_cluster_options:
+        description: Values of C(api_address), C(tls_sans), C(env) and C(docker_host) that replace the variables'.
+        type: dict

@@ -3,7 +3,7 @@
   evenkeel.kube.cluster_info:
     cluster: "{{ lookup('vars', container_cluster_of ~ '_name') }}"
     timeout: "{{ lookup('vars', container_cluster_of ~ '_timeout', default=omit) }}"
-    docker_host: "{{ lookup('vars', container_cluster_of ~ '_docker_host', default=omit) }}"
+    docker_host: "{{ container_cluster_options.docker_host | default(lookup('vars', container_cluster_of ~ '_docker_host', default=omit)) }}"
     tls: "{{ lookup('vars', container_cluster_of ~ '_tls', default=omit) }}"
     validate_certs: "{{ lookup('vars', container_cluster_of ~ '_validate_certs', default=omit) }}"
     ca_path: "{{ lookup('vars', container_cluster_of ~ '_ca_path', default=omit) }}"

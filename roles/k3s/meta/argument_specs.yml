@@ -1,17 +1,42 @@
 ---
 argument_specs:
   main:
-    short_description: Manage a k3s cluster on a Docker or Podman engine
+    short_description: Manage a k3s cluster on inventory hosts, or on a Docker or Podman engine
     description:
-      - Passes each variable that is set to the option of M(evenkeel.kube.cluster) with the same name.
-      - Keeps the module's result in C(k3s_result).
+      - On hosts, builds, grows and heals the cluster of the groups C(control_planes) and C(workers).
+      - In containers, passes each variable that is set to the option of M(evenkeel.kube.cluster) with the same name.
+      - Keeps its result in C(k3s_result).
     author: The evenkeel.kube maintainers
     options:
       k3s_runtime:
         description: What the nodes are.
         type: str
-        required: true
-        choices: [container]
+        default: host
+        choices: [host, container]
+      k3s_channel:
+        description: On hosts, the channel that gives a new cluster its version; C(stable) if unset.
+        type: str
+      k3s_airgap_dir:
+        description: On hosts, a folder on the controller with the release's binary and image archives.
+        type: str
+      k3s_releases_url:
+        description: On hosts, a mirror of k3s's releases.
+        type: str
+      k3s_channels_url:
+        description: On hosts, a mirror of k3s's channels.
+        type: str
+      k3s_registries:
+        description: On hosts, the content of C(registries.yaml), as a mapping or as text.
+        type: raw
+      k3s_manifests:
+        description: On hosts, manifests by name, each as text, an object or a list of objects.
+        type: dict
+      k3s_token:
+        description: On hosts, the token of a new cluster; random if unset.
+        type: str
+      k3s_api_endpoint:
+        description: On hosts, the fixed HOST or HOST:PORT by which clients reach the API.
+        type: str
       k3s_config:
         description: Settings of k3s, for all nodes or under C(servers) or C(agents).
         type: dict
@@ -29,7 +54,7 @@ argument_specs:
         description: Number of workers. A new cluster gets none if unset.
         type: int
       k3s_version:
-        description: Kubernetes version, which selects an official node image.
+        description: On hosts, a release such as C(v1.31.4+k3s1). In containers, the version that selects an official image.
         type: str
       k3s_image:
         description: Node image.
@@ -71,7 +96,7 @@ argument_specs:
         description: Whether to wait until the cluster is usable.
         type: bool
       k3s_preflight:
-        description: Whether to check the engine's host before creating anything.
+        description: Whether to check the hosts before creating anything.
         type: bool
       k3s_recover:
         description: Whether etcd may be rebuilt from one member when its majority is lost for good.
@@ -83,7 +108,7 @@ argument_specs:
         description: Whether draining a node may override disruption budgets.
         type: bool
       k3s_timeout:
-        description: Seconds allowed for the whole task; 600 if unset.
+        description: Seconds allowed for the whole task, or on hosts for each step; 600 if unset.
         type: int
       k3s_docker_host:
         description: Engine URL. If unset, C(DOCKER_HOST), the Docker context, then the usual sockets.

@@ -1,10 +1,3 @@
 ---
-- name: Manage the k3s cluster
-  ansible.builtin.import_role:
-    name: evenkeel.kube.container_cluster
-  vars:
-    container_cluster_of: k3s
-
-- name: Keep the result
-  ansible.builtin.set_fact:
-    k3s_result: "{{ container_cluster_result }}"
+- name: Manage the cluster
+  ansible.builtin.include_tasks: "{{ k3s_runtime }}.yml"

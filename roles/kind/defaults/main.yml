@@ -1,3 +1,4 @@
 ---
-# Nothing else has a default: an omitted option leaves an existing cluster as it is.
+# No option of the cluster has a default: an omitted one leaves an existing cluster as it is.
 kind_name: "{{ evenkeel_cluster | default('evenkeel') }}"
+kind_install_engine: false

@@ -4,6 +4,7 @@ argument_specs:
     short_description: Manage a kind cluster on a Docker or Podman engine
     description:
       - Passes each variable that is set to the option of M(evenkeel.kube.cluster) with the same name.
+      - Can install the engine, and give the controller a kubeconfig for the cluster of each inventory host.
       - Keeps the module's result in C(kind_result).
     author: The evenkeel.kube maintainers
     options:
@@ -94,4 +95,23 @@ argument_specs:
         type: path
       kind_client_key:
         description: Path of the client certificate's key.
+        type: path
+      kind_install_engine:
+        description: Whether to install the engine, the Docker SDK and PyYAML from the system's packages.
+        type: bool
+        default: false
+      kind_engine:
+        description: The engine to use. If unset, the installed one, else Docker if the system packages it, else Podman.
+        type: str
+        choices: [docker, podman]
+      kind_expose_api:
+        description: >-
+          Whether the API listens on C(evenkeel_node_ip), else on every address. Fixed at creation.
+          If unset, true only in the playbook C(site).
+        type: bool
+      kind_fetch_kubeconfig:
+        description: Whether to keep a kubeconfig on the controller. If unset, true only in C(site) and C(reset).
+        type: bool
+      kind_controller_kubeconfig:
+        description: Its path; C(~/.kube/evenkeel/NAME@HOST.yaml) if unset.
         type: path

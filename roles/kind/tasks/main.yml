@@ -1,10 +1,38 @@
 ---
+- name: Prepare the host's engine
+  evenkeel.kube.engine_host:
+    install: "{{ _kind_installs }}"
+    engine: "{{ kind_engine | default(omit) }}"
+    proxy: "{{ evenkeel_proxy | default(omit) if _kind_installs else omit }}"
+    address: "{{ evenkeel_node_ip | default(omit) if _kind_exposes and kind_api_address is undefined else omit }}"
+    docker_host: "{{ kind_docker_host | default(omit) }}"
+    timeout: "{{ kind_timeout | default(omit) }}"
+  register: _kind_host
+  when: _kind_may_lack_engine or _kind_exposes
+
 - name: Manage the kind cluster
   ansible.builtin.import_role:
     name: evenkeel.kube.container_cluster
   vars:
     container_cluster_of: kind
+    container_cluster_options: "{{ _kind_options }}"
+  when: not _kind_may_lack_engine or _kind_host.ready
+
+- name: Note that a host without an engine has no cluster
+  ansible.builtin.set_fact:
+    container_cluster_result: # noqa: var-naming[no-role-prefix]
+      changed: "{{ _kind_host.changed }}"
+      cluster: {name: "{{ kind_name }}", state: absent, healthy: false, api_url: null, kubeconfig: null, nodes: []}
+      steps: "{{ _kind_host.steps }}"
+      problems: []
+  when: _kind_may_lack_engine and not _kind_host.ready
 
 - name: Keep the result
   ansible.builtin.set_fact:
     kind_result: "{{ container_cluster_result }}"
+
+- name: Keep the controller's kubeconfig
+  ansible.builtin.include_tasks: kubeconfig.yml
+  when:
+    - _kind_fetches
+    - _kind_state == 'absent' or (_kind_runs and kind_result.cluster.state == 'started' and kind_result.cluster.kubeconfig is truthy)

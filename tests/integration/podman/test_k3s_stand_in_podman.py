@@ -6,6 +6,7 @@ import pytest
 from k3d_like import K3d, wait_until
 
 
+@pytest.mark.extended
 def test_dynamic_addresses_break_a_restart_of_three_servers() -> None:
     with K3d() as k3d:
         servers = k3d.create(3, balancer=False).nodes("server")

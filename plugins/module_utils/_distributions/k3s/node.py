@@ -134,25 +134,15 @@ def write_settings(cluster: Cluster, node: Node) -> None:
     # k3d's nodes have the inherited ones on their command line.
     values = record.settings_of(node.role) if is_ours(machine, deadline) else record.settings.get(node.role.value, {})
     complete = settings.for_node(values, record, node, cluster.engine.facts, images.version(machine, deadline))
-    machine.put(RANCHER, {SETTINGS: config_file(complete)}, deadline)
+    machine.put(RANCHER, {SETTINGS: settings.config_file(complete)}, deadline)
 
 
 def write_join(machine: Machine, values: Mapping[str, object], deadline: Deadline) -> None:
     # Through a rename where the entrypoint may be watching, so that k3s never reads half a file.
     if _activity(machine, deadline) == "waiting":
-        machine.write(f"{RANCHER}/{JOIN}", config_file(values), deadline)
+        machine.write(f"{RANCHER}/{JOIN}", settings.config_file(values), deadline)
     else:
-        machine.put(RANCHER, {JOIN: config_file(values)}, deadline)
-
-
-def config_file(values: Mapping[str, object]) -> bytes:
-    # JSON values are YAML, and no YAML reader takes a quoted text for a boolean or a number.
-    # Without its '+', a list would replace that of the node's own config.yaml.
-    lines = [
-        f"{key}{'+' if isinstance(value, list) else ''}: {json.dumps(value, ensure_ascii=False)}\n"
-        for key, value in values.items()
-    ]
-    return "".join(lines or ["{}\n"]).encode()
+        machine.put(RANCHER, {JOIN: settings.config_file(values)}, deadline)
 
 
 def kube(machine: Machine) -> NodeKube:

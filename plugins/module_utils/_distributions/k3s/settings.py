@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._plan.addresses import is_range
 from ..._plan.errors import KubeError
-from ..._plan.marks import as_text
+from ..._plan.marks import Marks, as_text
 from ..._plan.observed import EngineFacts
 from ..._plan.record import Node, Record, Settings, merged_settings
 from ..._plan.traits import Role
@@ -31,7 +32,7 @@ FIXED = {
     **dict.fromkeys(("agent-token", "cluster-dns", "node-label", "node-taint", "secrets-encryption-provider", "token")),
 }
 _SECTIONS = {"all": tuple(Role), "servers": (Role.CONTROL_PLANE,), "agents": (Role.WORKER,)}
-_REPEATABLE = re.compile(r".*-arg|airgap-extra-registry|disable|node-label|node-taint|tls-san")
+REPEATABLE = re.compile(r".*-arg|airgap-extra-registry|disable|node-label|node-taint|tls-san")
 _RESERVED = {
     "cluster-init|cluster-reset.*|server|(agent-)?token-file|datastore-.*": "the module joins nodes itself",
     "node-name|with-node-id|node-ip|advertise-(address|port)": "the module names nodes and pins their addresses",
@@ -45,6 +46,7 @@ _FOR_AGENTS = re.compile(
     r"|lb-server-port|protect-kernel-defaults|container-runtime-endpoint|pause-image|snapshotter|private-registry"
     r"|airgap-extra-registry|resolv-conf|flannel-(iface|conf|cni-conf)|kubelet-arg|kube-proxy-arg|prefer-bundled-bin"
     r"|vpn-auth(-file)?|default-runtime|nonroot-devices|enable-pprof|disable-(default-registry-endpoint|apiserver-lb)"
+    r"|data-dir|node-name|bind-address"
 )
 _FOR_SERVERS = re.compile(
     r"(cluster|service|etcd|kube|flannel|tls|secrets|agent|write|egress|helm|servicelb|system|embedded|supervisor)-.*"
@@ -54,7 +56,7 @@ _SECRET = re.compile("token|secret-key|access-key|vpn-auth$")
 _GATES = "feature-gates="
 
 
-def parse(config: Mapping[Any, Any]) -> Settings:
+def parse(config: Mapping[Any, Any], reserved: Mapping[str, str] = _RESERVED) -> Settings:
     """Keys at the top count as those of `all`."""
     sections = {name: config.get(name) or {} for name in _SECTIONS}
     for name, section in sections.items():
@@ -64,7 +66,7 @@ def parse(config: Mapping[Any, Any]) -> Settings:
     settings: dict[str, Values] = {role.value: {} for role in Role}
     for name, section in (("all", top), *sections.items()):
         for typed, value in section.items():
-            key = _checked_key(typed, name)
+            key = _checked_key(typed, name, reserved)
             for role in _SECTIONS[name]:
                 if role is Role.CONTROL_PLANE or name == "agents" or _FOR_AGENTS.fullmatch(key):
                     settings[role.value] = merged_settings(settings[role.value], {key: _value(key, value)})
@@ -82,8 +84,8 @@ def from_command(words: Sequence[str]) -> Values:
     return values
 
 
-def why_reserved(key: str) -> str | None:
-    return next((reason for keys, reason in _RESERVED.items() if re.fullmatch(keys, key)), None)
+def why_reserved(key: str, reserved: Mapping[str, str] = _RESERVED) -> str | None:
+    return next((reason for keys, reason in reserved.items() if re.fullmatch(keys, key)), None)
 
 
 def secrets_in(*settings: Settings) -> list[str]:
@@ -96,14 +98,27 @@ def for_node(values: Mapping[str, Any], record: Record, node: Node, engine: Engi
     kubelet = [f"{_GATES}KubeletInUserNamespace=true"] if engine.rootless else []
     if engine.cgroup_version == 1 and refuses_cgroup_v1(version):
         kubelet.append("fail-cgroupv1=false")
-    taints = [key.replace(":", f"={value}:" if value else ":") for key, value in node.marks.taints.items()]
-    ours: Values = {"node-ip": node.address, "kubelet-arg": kubelet, "node-taint": taints}
+    ours: Values = {"node-ip": node.address, "kubelet-arg": kubelet, "node-taint": taint_flags(node.marks)}
     if node.is_control_plane:
         ours["tls-san"] = [*record.api_names(engine.host), *filter(None, [record.balancer_address])]
     merged = merged_settings(ours, values)
     return {
         key: _one_gate_list(value) if key.endswith("-arg") else value for key, value in merged.items() if value != []
     }
+
+
+def config_file(values: Mapping[str, object]) -> bytes:
+    # JSON values are YAML, and no YAML reader takes a quoted text for a boolean or a number.
+    # Without its '+', a list would replace that of the node's own config.yaml.
+    lines = [
+        f"{key}{'+' if isinstance(value, list) else ''}: {json.dumps(value, ensure_ascii=False)}\n"
+        for key, value in values.items()
+    ]
+    return "".join(lines or ["{}\n"]).encode()
+
+
+def taint_flags(marks: Marks) -> list[str]:
+    return [key.replace(":", f"={value}:" if value else ":") for key, value in marks.taints.items()]
 
 
 def _one_gate_list(arguments: Sequence[str]) -> list[str]:
@@ -114,12 +129,12 @@ def _one_gate_list(arguments: Sequence[str]) -> list[str]:
     return [*(argument for argument in arguments if argument not in lists), *merged]
 
 
-def _checked_key(typed: object, section: str) -> str:
+def _checked_key(typed: object, section: str, reserved: Mapping[str, str]) -> str:
     key = str(typed).strip().lstrip("-").removesuffix("+").replace("_", "-").lower()
     if not re.fullmatch(r"[a-z][a-z0-9-]*", key):
         start = re.split(r"[\s=:]", str(typed).strip())[0]
         raise KubeError(f"The k3s_config key {start!r} is not valid: write a flag's name, then its value after ': '.")
-    reason = why_reserved(key)
+    reason = why_reserved(key, reserved)
     if reason:
         raise KubeError(f"k3s_config cannot set {key}: {reason}.")
     if section == "agents" and _FOR_SERVERS.fullmatch(key) and not _FOR_AGENTS.fullmatch(key):
@@ -143,4 +158,4 @@ def _value(key: str, value: object) -> str | list[str]:
         raise KubeError(f"k3s's setting {key} must be an IPv4 range such as {RANGES[key]}.")
     if key == "disable":
         return [part.strip() for text in texts for part in text.split(",")]
-    return texts if _REPEATABLE.fullmatch(key) or (isinstance(value, list) and key not in FIXED) else ",".join(texts)
+    return texts if REPEATABLE.fullmatch(key) or (isinstance(value, list) and key not in FIXED) else ",".join(texts)

@@ -64,3 +64,10 @@ def kill_containers():
         for task in ctr("tasks", "list", "--quiet").split():
             with contextlib.suppress(RetryError):
                 ctr("tasks", "kill", "--all", "--signal=KILL", task)
+
+
+def unplug_pods():
+    for link in json.loads(run("ip", "-json", "link", "show")):
+        if link["ifname"].startswith("veth"):
+            with contextlib.suppress(RetryError):
+                run("ip", "link", "delete", link["ifname"])

@@ -65,8 +65,9 @@ def give_up_own_cluster():
     host.service("stop", "kubelite")
     host.service("stop", "k8s-dqlite")
     host.kill_containers()
-    # It names a pod range of the old cluster.
+    # These hold addresses of the old cluster's pods, which the next one hands out on other nodes.
     CNI_CONFIG.unlink(missing_ok=True)
+    host.unplug_pods()
 
 
 def take_settings(reply):

@@ -1,0 +1,15 @@
+---
+- name: Remove nodes from their cluster
+  hosts: all
+  gather_facts: false
+  tasks:
+    - name: Check that a node is named  # noqa: run-once[task]
+      ansible.builtin.fail:
+        msg: Name the hosts or Nodes to remove, as in -e evenkeel_remove=worker3,worker4.
+      when: evenkeel_remove | default([]) is falsy
+      run_once: true
+
+    - name: Remove
+      ansible.builtin.import_tasks: tasks/fleet.yml
+      vars:
+        _evenkeel_operation: remove_node

@@ -1,0 +1,65 @@
+#!/usr/bin/python
+# Copyright: The evenkeel.kube maintainers
+"""The phases of a run on hosts that take place on the controller."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleFileNotFound
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..module_utils._plan.errors import KubeError
+from ..module_utils._plan.traits import Role
+from ..plugin_utils._fleet import rounds
+from ..plugin_utils._fleet.enlisting import enlist
+from ..plugin_utils._fleet.report import report
+from ..plugin_utils._fleet.scratch import Scratch
+
+
+class ActionModule(ActionBase):
+    _requires_connection = False
+
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        args, variables = self._task.args, task_vars or {}
+        host = variables["inventory_hostname"]
+        if args["phase"] == "enlist":
+            # Without Ansible's own kinds of text, which no YAML writer knows.
+            plain = json.loads(json.dumps(args["variables"], default=str))
+            Scratch.lobby().put(f"enlistment {host}", enlist(plain, self._find_folder))
+            return {}
+        if args["phase"] == "begin":
+            return _begin(args["variables"], variables)
+        if args["phase"] == "plan":
+            return rounds.advance(Scratch(args["run"]), check_mode=bool(self._task.check_mode))
+        result = report(Scratch(args["run"]), host)
+        for warning in result.pop("warnings"):
+            Display().warning(warning)
+        return result
+
+    def _find_folder(self, path: str) -> str:
+        try:
+            found = Path(self._find_needle("files", path))
+        except AnsibleFileNotFound as error:
+            raise KubeError(f"The folder {path} is not on the controller.") from error
+        if not found.is_dir():
+            raise KubeError(f"{path} is a file; name the folder that holds it.")
+        return str(found)
+
+
+def _begin(given: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+    distribution, groups = given["distribution"], variables["groups"]
+    listed: dict[str, Role] = {}
+    for role in Role:
+        for host in (host for group in given["groups"][role.value] for host in groups.get(group, ())):
+            listed.setdefault(str(host), role)
+
+    def kin(host: str) -> str:
+        own = variables["hostvars"][host]
+        return repr((own.get("evenkeel_distribution"), own.get(f"{distribution}_name", own.get("evenkeel_cluster"))))
+
+    return rounds.begin(str(distribution), list(map(str, variables["ansible_play_batch"])), listed, kin)

@@ -1,0 +1,137 @@
+#!/usr/bin/python
+# Copyright: The evenkeel.kube maintainers
+"""Carrying one order of a run to its host. A host that does not answer is an outcome, and stays in the play."""
+
+from __future__ import annotations
+
+import json
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.plugins.action import ActionBase
+
+from ..module_utils._machines.machine import last_lines
+from ..module_utils._plan.fleet.orders import Act
+from ..plugin_utils._fleet.dispatch import Dispatch, Look
+from ..plugin_utils._fleet.scratch import Scratch
+
+# For connecting, and for the module's own clean-up after its deadline.
+_GRACE_SECONDS = 30
+
+
+class _Silence(BaseException):
+    """Not an Exception, which the connection would take for a reason to try again."""
+
+
+class ActionModule(ActionBase):
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        ticket = self._task.args["ticket"]
+        dispatch = Dispatch(Scratch(self._task.args["run"]), ticket["cluster"])
+        order = dispatch.take(ticket["key"])
+        if order is None:
+            return {"skipped": True, "msg": "An earlier step has failed."}
+        self._facts: dict[str, Any] = {}
+        began = time.time()
+        reply = self._reply(order, dispatch, task_vars or {})
+        result = dispatch.settle(ticket["key"], order, reply, time.time() - began)
+        shown: dict[str, Any] = {"changed": result.changed, "ansible_facts": self._facts}
+        if order["act"] == Act.OBSERVE:
+            broken = bool(result.failure) and not reply.get("unreachable")
+            dispatch.keep_look(order["host"], Look(reply.get("sighting"), result.failure, broken, began, time.time()))
+        elif result.failure and not result.replan:
+            shown["failed"] = True
+        return {**shown, "msg": result.failure} if result.failure else shown
+
+    def _reply(self, order: dict[str, Any], dispatch: Dispatch, variables: dict[str, Any]) -> dict[str, Any]:
+        # The connection would print the module's answer, which holds secrets, at -vvv.
+        context = self._connection._play_context  # noqa: SLF001
+        quiet, context.no_log = context.no_log, True
+        seconds = order["timeout"] + _GRACE_SECONDS
+        try:
+            with _alarm(seconds):
+                if order["act"] == Act.REBOOT:
+                    return self._reboot(order["timeout"], variables)
+                order["uploads"] = self._upload(order, dispatch)
+            with _alarm(seconds):
+                return self._call(order, variables)
+        except AnsibleConnectionFailure as error:
+            return {"failure": self._why_unreachable(error, quiet=quiet), "unreachable": True}
+        except AnsibleError as error:
+            return {"failure": last_lines(str(error), 3)}
+        except _Silence:
+            self._connection._shell.tmpdir = None  # noqa: SLF001 - deleting it would hang too
+            return {"failure": f"{order['on']} has been silent for {seconds} seconds", "unreachable": True}
+        finally:
+            context.no_log = quiet
+
+    def _call(self, order: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        try:
+            result = self._execute_module("evenkeel.kube.fleet_step", {"order": json.dumps(order)}, task_vars=variables)
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)  # noqa: SLF001
+        self._facts = result.get("ansible_facts", {})
+        if "answer" in result:
+            return dict(json.loads(result["answer"]))
+        output = "" if '"answer"' in result.get("module_stdout", "") else result.get("module_stdout", "")
+        said = last_lines(f"{result.get('msg', '')}\n{output}\n{result.get('module_stderr', '')}", 6)
+        return {"failure": f"The module did not run on {order['on']}, which needs sudo and Python 3.9: {said}"}
+
+    def _why_unreachable(self, error: AnsibleConnectionFailure, *, quiet: bool) -> str:
+        """The error has been censored along with the answer, so ask again with nothing to hide."""
+        self._connection._shell.tmpdir = None  # noqa: SLF001
+        self._connection._play_context.no_log = quiet  # noqa: SLF001
+        try:
+            if "censored" in str(error):
+                with _alarm(_GRACE_SECONDS):
+                    self._low_level_execute_command("true", sudoable=False)
+        except AnsibleError as again:
+            return last_lines(str(again), 1)
+        except _Silence:
+            pass
+        return "the connection broke" if "censored" in str(error) else last_lines(str(error), 1)
+
+    def _upload(self, order: dict[str, Any], dispatch: Dispatch) -> dict[str, str]:
+        if order["act"] not in (Act.INSTALL, Act.CONFIGURE):
+            return {}
+        staged, shell = (dispatch.look(order["on"]).sighting or {}).get("staged", {}), self._connection._shell  # noqa: SLF001
+        uploads: dict[str, str] = {}
+        for name, file in order["data"]["package"].get("files", {}).items():
+            if staged.get(name) != file["sha256"]:
+                folder = shell.tmpdir or self._make_tmp_path()
+                uploads[name] = self._transfer_file(file["path"], shell.join_path(folder, f"upload-{len(uploads)}"))
+        return uploads
+
+    def _reboot(self, timeout: int, variables: dict[str, Any]) -> dict[str, Any]:
+        task = self._task.copy()
+        task.action, task.args = "ansible.builtin.reboot", {"reboot_timeout": timeout, "connect_timeout": 10}
+        action = self._shared_loader_obj.action_loader.get(
+            task.action,
+            task=task,
+            connection=self._connection,
+            play_context=self._play_context,
+            loader=self._loader,
+            templar=self._templar,
+            shared_loader_obj=self._shared_loader_obj,
+        )
+        result = action.run(task_vars=variables)
+        return {"changed": True, "failure": str(result.get("msg", "")) if result.get("failed") else ""}
+
+
+@contextmanager
+def _alarm(seconds: int) -> Iterator[None]:
+    """A frozen host keeps its connection open for ever."""
+
+    def ring(*_details: object) -> None:
+        raise _Silence
+
+    handler, left = signal.signal(signal.SIGALRM, ring), signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGALRM, handler)
+        signal.alarm(left)

@@ -1,0 +1,43 @@
+# Copyright: The evenkeel.kube maintainers
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..module_utils._plan.errors import KubeError
+from ..module_utils._runs.kubeconfig_copy import run
+
+_OPTIONS = {
+    "name": {"type": "str", "required": True},
+    "host": {"type": "str", "required": True},
+    "contact": {"type": "str", "required": True},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "path": {"type": "path"},
+    "merge": {"type": "bool", "default": False},
+    "content": {"type": "str", "no_log": True},
+    "distribution": {"type": "str", "choices": ["kind", "k3s"], "default": "kind"},
+    "api_url": {"type": "str"},
+    "names": {"type": "list", "elements": "str", "default": []},
+}
+
+
+class ActionModule(ActionBase):
+    """Not a delegated module, which the hosts' variables for become and Python would follow to the controller."""
+
+    _requires_connection = False
+
+    def run(self, tmp: Any = None, task_vars: Any = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        needed = [("state", "present", ("content", "api_url"))]
+        params = self.validate_argument_spec(_OPTIONS, required_if=needed)[1]
+        try:
+            result, warnings = run(params, check_mode=bool(self._task.check_mode))
+        except KubeError as error:
+            return {"failed": True, "changed": False, "msg": str(error)}
+        for warning in warnings:
+            Display().warning(warning)
+        return result

@@ -1,0 +1,61 @@
+# Copyright: The evenkeel.kube maintainers
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# ruff: noqa: E402
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: engine_host_options
+short_description: Internal. What an inventory host adds to the options of its cluster
+description:
+  - Used by the role C(evenkeel.kube.kind). Its options may change in any release.
+options:
+  _input:
+    description: The user's own C(api_address), C(tls_sans) and C(env), and the host's variables.
+    type: dict
+    required: true
+version_added: 0.1.0
+author: The evenkeel.kube maintainers (!UNKNOWN)
+"""
+
+EXAMPLES = r"""
+options: "{{ {'expose': true, 'contact': ansible_host} | evenkeel.kube.engine_host_options }}"
+"""
+
+RETURN = r"""
+_value:
+  description: Options of M(evenkeel.kube.cluster), and as C(names) those by which the controller may reach the API.
+  type: dict
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ansible.errors import AnsibleFilterError
+from ansible.module_utils.common.validation import check_type_dict
+
+from ..module_utils._plan import engine_host
+from ..module_utils._plan.errors import KubeError
+from ..module_utils._plan.fleet.proxy import parse_proxy
+
+
+def engine_host_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    options: dict[str, Any] = {"names": []}
+    if given.get("engine") and not given.get("docker_host"):
+        options["docker_host"] = f"unix://{engine_host.SOCKETS[given['engine']]}"
+    if given.get("expose"):
+        node_ip = str(given.get("node_ip") or "")
+        options["names"] = engine_host.api_names(node_ip, str(given["contact"]), given.get("address") or "")
+        options.update(engine_host.exposing(given, node_ip, options["names"]))
+    try:
+        proxy = parse_proxy(given.get("proxy"))
+    except KubeError as error:
+        raise AnsibleFilterError(str(error)) from None
+    if proxy:
+        options["env"] = engine_host.with_proxy(check_type_dict(given.get("env") or {}), proxy)
+    return options
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., Any]]:
+        return {"engine_host_options": engine_host_options}

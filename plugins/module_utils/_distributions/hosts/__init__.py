@@ -1,0 +1,1 @@
+"""Distributions that run on inventory hosts. All of this needs only the standard library."""

@@ -1,0 +1,126 @@
+"""What a distribution must be able to do on the host that runs the task."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, Protocol
+
+from ..._machines.deadline import Deadline
+from ..._machines.host import Host
+from ..._plan.datastore import Datastore, Member
+from ..._plan.errors import KubeError
+from ..._plan.fleet.state import Data, Installation
+from ..._plan.marks import Marks
+from ..._plan.record import Node
+from ..._services.kube import Kube
+from ..._services.systemd import Unit
+
+STATE = "/var/lib/evenkeel"
+# Where the files of a package arrive from the controller, under their names.
+STAGED = f"{STATE}/files"
+
+
+class Store(Protocol):
+    """The datastore as this control plane can reach it. Etcd shows what each method means."""
+
+    silence: str
+
+    def observe(self, deadline: Deadline) -> Datastore: ...
+
+    def settled(self, deadline: Deadline, *, whole: bool = False) -> Datastore: ...
+
+    def remove(self, find: Callable[[Datastore], Member | None], deadline: Deadline) -> None: ...
+
+    def hand_over(self, store: Datastore, member: Member, deadline: Deadline) -> None: ...
+
+
+class HostDistribution(ABC):
+    """Every method can be repeated after being cut short. None waits for readiness; the steps that call them do."""
+
+    name: ClassVar[str]
+    # Files that show it to be installed, for a run that is about another distribution.
+    traces: ClassVar[tuple[str, ...]]
+
+    def __init__(self, host: Host, deadline: Deadline) -> None:
+        self.host = host
+        self.deadline = deadline
+
+    @abstractmethod
+    def installation(self) -> Installation | None:
+        """Changes nothing, and asks no other host."""
+
+    @abstractmethod
+    def unit(self) -> Unit:
+        """The one that runs the kubelet."""
+
+    @abstractmethod
+    def admin_kubeconfig(self) -> str:
+        """Its path on a control plane."""
+
+    @abstractmethod
+    def kubelet_kubeconfig(self) -> str:
+        """Its path."""
+
+    @abstractmethod
+    def store(self) -> Store: ...
+
+    def brings_network(self) -> bool:
+        """False where the user has chosen to install a network plugin of their own."""
+        return True
+
+    def addons(self, kube: Kube) -> Mapping[str, str]:
+        return {}
+
+    def resolve_version(self, package: Data, settings: Data) -> str:
+        return ""
+
+    @abstractmethod
+    def install(self, node: Node, package: Data, settings: Data) -> None:
+        """Leaves the host ready to found or join, also if it has the remains of the node that it once was."""
+
+    @abstractmethod
+    def found(self, node: Node, settings: Data, marks: Marks) -> None: ...
+
+    @abstractmethod
+    def invite(self, through: str, *, control_plane: bool) -> Data:
+        """On a control plane with the address `through`: what `join` needs."""
+
+    @abstractmethod
+    def join(self, node: Node, settings: Data, marks: Marks, invitation: Data) -> None: ...
+
+    def settle(self, node: Node, settings: Data) -> bool:
+        """Called once the node has been seen to work. True if it restarted the node, which is then awaited again."""
+        return False
+
+    @abstractmethod
+    def configure(self, node: Node, package: Data, settings: Data) -> None:
+        """Applies what needs no restart."""
+
+    @abstractmethod
+    def reconfigure(self, node: Node, settings: Data) -> None:
+        """Applies what needs a restart, which follows."""
+
+    @abstractmethod
+    def start(self, servers: Sequence[str], *, bounce: bool) -> None:
+        """Mends the installation's faults and starts it for good; with `bounce` anew. `servers` are addresses."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """It stays stopped over a reboot."""
+
+    def release(self) -> None:
+        """Keeps a control plane that is about to lose its membership from joining again by itself."""
+
+    def forget_node(self, kube: Kube, name: str) -> None:
+        """Deletes what the cluster keeps of a node besides its Node."""
+
+    @abstractmethod
+    def uninstall(self) -> None: ...
+
+    def migrate_datastore(self) -> None:
+        raise KubeError(f"{self.name} has only one kind of datastore.")
+
+    def set_addon(self, kube: Kube, name: str, arguments: Sequence[str] | None) -> bool:
+        """False if it already was as wanted."""
+        raise KubeError(f"{self.name} has no add-ons.")

@@ -1,0 +1,1 @@
+"""k3s as a binary and a systemd unit."""

@@ -1,0 +1,182 @@
+"""What each step means for k3s on a host."""
+
+from __future__ import annotations
+
+import secrets
+import shutil
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+
+from ...._plan.errors import KubeError
+from ...._plan.fleet.state import Data, Installation
+from ...._plan.marks import Marks
+from ...._plan.names import host_and_port
+from ...._plan.ports import API_PORT
+from ...._plan.record import Node
+from ...._plan.traits import Role
+from ...._services.host_kube import HostKube
+from ...._services.kube import SYSTEM, Kube
+from ...._services.sqlite import Sqlite
+from ...._services.systemd import UNITS, Unit, reload_units
+from ...k3s.settings import config_file, taint_flags
+from ..base import HostDistribution, Store
+from . import files, installed, removal, software
+from .files import Layout
+from .store import EmbeddedEtcd
+
+_IDENTITY = ("server/db/*", "server/tls", "server/cred", "server/token")
+_AGENT_IDENTITY = ("*.crt", "*.key", "*.kubeconfig", "etc/k3s-*-load-balancer.json")
+
+
+class K3s(HostDistribution):
+    name = "k3s"
+    traces = tuple(f"{UNITS}/{unit}" for unit in files.UNIT_NAMES.values())
+
+    def installation(self) -> Installation | None:
+        setup = installed.find(self.host)
+        return installed.describe(self.host, setup, self.deadline) if setup else None
+
+    def unit(self) -> Unit:
+        return Unit(self.host, self._layout.unit)
+
+    def admin_kubeconfig(self) -> str:
+        return files.ADMIN_KUBECONFIG
+
+    def kubelet_kubeconfig(self) -> str:
+        return f"{self._layout.data}/agent/kubelet.kubeconfig"
+
+    def brings_network(self) -> bool:
+        return self._setup.value("flannel-backend") != "none"
+
+    def store(self) -> Store:
+        setup = self._setup
+        if self.host.has(f"{setup.layout.database}/state.db") and not self.host.has(f"{setup.layout.database}/etcd"):
+            name = setup.value("node-name").lower() or self.host.hostname()
+            return Sqlite(HostKube(self.host, files.ADMIN_KUBECONFIG), name)
+        return EmbeddedEtcd(str(self.host.path(f"{setup.layout.data}/server/tls/etcd")))
+
+    def resolve_version(self, package: Data, settings: Data) -> str:
+        software.use_proxy(settings["kept"].get("proxy_env", {}))
+        return software.resolve(package, self.deadline)
+
+    def install(self, node: Node, package: Data, settings: Data) -> None:
+        layout, before = Layout.from_data(settings["layout"]), installed.find(self.host)
+        if before and self.host.has(before.layout.unit_path):
+            self.stop()
+            removal.end_pods(self.host, before.layout, self.deadline)
+        self._provide(layout, package, settings)
+        self.host.remove(files.MEMBER)
+        self.host.remove(layout.join)
+        self._set_identity_aside(layout)
+        self._write({**settings["files"], **settings["quiet_files"]})
+        self.host.write(layout.unit_path, layout.unit_text(), 0o644)
+        if before and before.layout.unit != layout.unit:
+            self.host.remove(before.layout.unit_path)
+        reload_units(self.host, self.deadline)
+
+    def found(self, node: Node, settings: Data, marks: Marks) -> None:
+        self._enter({"token": settings.get("token") or secrets.token_hex(24), "cluster-init": True}, marks)
+
+    def invite(self, through: str, *, control_plane: bool) -> Data:
+        setup = self._setup
+        # Where agents have a token of their own, the servers' does not let them in.
+        paths = (f"{setup.layout.data}/server/{name}" for name in ("agent-token", "token")[control_plane:])
+        token = next(filter(None, map(self.host.read, paths)), None)
+        if token is None:
+            raise KubeError(f"{setup.layout.data}/server/token is missing.")
+        port = int(setup.value("https-listen-port") or API_PORT)
+        return {"server": f"https://{host_and_port(through, port)}", "token": token.strip()}
+
+    def join(self, node: Node, settings: Data, marks: Marks, invitation: Data) -> None:
+        self._enter({**invitation, **({"cluster-init": False} if node.is_control_plane else {})}, marks)
+
+    def settle(self, node: Node, settings: Data) -> bool:
+        if not self.host.has(files.MEMBER):
+            self.host.write(files.MEMBER, "")
+        return False
+
+    def configure(self, node: Node, package: Data, settings: Data) -> None:
+        layout = Layout.from_data(settings["layout"])
+        self._provide(layout, package, settings)
+        self._write(settings["quiet_files"])
+        if not self.host.has(layout.unit_path):
+            self.host.write(layout.unit_path, layout.unit_text(), 0o644)
+        reload_units(self.host, self.deadline)
+        self.host.write(files.MEMBER, "")
+
+    def reconfigure(self, node: Node, settings: Data) -> None:
+        self._write(settings["files"])
+
+    def start(self, servers: Sequence[str], *, bounce: bool) -> None:
+        if bounce:
+            self.unit().stop(self.deadline)
+        self.unit().start(self.deadline)
+
+    def stop(self) -> None:
+        self.unit().disable(self.deadline)
+        self.unit().stop(self.deadline)
+
+    def release(self) -> None:
+        layout = self._layout
+        self.host.write(layout.drop_in, layout.drop_in_text(), 0o644)
+        self.host.write(files.MEMBER, "")
+        reload_units(self.host, self.deadline)
+
+    def forget_node(self, kube: Kube, name: str) -> None:
+        """The cluster would turn away a known name with a new password, and keeps it for minutes after its Node."""
+        kube.delete(f"{SYSTEM}/secrets/{name}.node-password.k3s", self.deadline)
+
+    def uninstall(self) -> None:
+        setup = installed.find(self.host)
+        layout = setup.layout if setup else Layout(Role.WORKER, files.UNIT_NAMES[Role.WORKER])
+        if self.host.has(layout.unit_path):
+            self.stop()
+        removal.end_pods(self.host, layout, self.deadline)
+        removal.delete_files(self.host, layout, self.deadline)
+
+    def migrate_datastore(self) -> None:
+        """k3s copies the keys at a start with cluster-init, and keeps the old file as state.db.migrated."""
+        self._write({self._layout.join: config_file({"cluster-init": True}).decode()})
+        self.start((), bounce=True)
+
+    @property
+    def _setup(self) -> installed.Setup:
+        setup = installed.find(self.host)
+        if setup is None:
+            raise KubeError("k3s is not installed on this host.")
+        return setup
+
+    @property
+    def _layout(self) -> Layout:
+        return self._setup.layout
+
+    def _provide(self, layout: Layout, package: Data, settings: Data) -> None:
+        software.use_proxy(settings["kept"].get("proxy_env", {}))
+        software.provide(self.host, layout, package, self.deadline)
+        if package["selinux"]:
+            software.provide_policy(self.host, layout, package, self.deadline)
+
+    def _enter(self, values: Data, marks: Marks) -> None:
+        # Taints come with the Node when it registers, so that no pod gets there first.
+        taints = {"node-taint": taint_flags(marks)} if marks.taints else {}
+        self._write({self._layout.join: config_file({**values, **taints}).decode()})
+        self.unit().start(self.deadline)
+
+    def _write(self, contents: Mapping[str, str]) -> None:
+        for path, text in contents.items():
+            if not text:
+                self.host.remove(path)
+            elif self.host.read(path) != text:
+                self.host.write(path, text, 0o644 if path.startswith(UNITS) else 0o600)
+
+    def _set_identity_aside(self, layout: Layout) -> None:
+        """Leaves the rest, such as the data of local volumes."""
+        data = self.host.path(layout.data)
+        for path in (path for pattern in _AGENT_IDENTITY for path in data.glob(f"agent/{pattern}")):
+            path.unlink()
+        old = [path for pattern in _IDENTITY for path in data.glob(pattern)]
+        if old:
+            aside = tempfile.mkdtemp(prefix=time.strftime("evenkeel-aside-%Y%m%d-%H%M%S-"), dir=data)
+            for path in old:
+                shutil.move(path, aside)

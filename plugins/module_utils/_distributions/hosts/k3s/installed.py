@@ -1,0 +1,159 @@
+"""Reading an installation of k3s, whoever made it."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import PurePosixPath
+
+from ...._machines.deadline import Deadline
+from ...._machines.host import Host
+from ...._plan.errors import KubeError
+from ...._plan.fleet.state import Installation
+from ...._plan.traits import Role
+from ...._services.systemd import UNITS, Unit
+from . import files
+from .files import Layout
+
+PLAIN_PATH = re.compile(r"/[\w./@+-]+", re.ASCII)
+_SHORT_FLAGS = {"c": "config", "d": "data-dir", "i": "node-ip", "o": "write-kubeconfig", "s": "server", "t": "token"}
+_VARIABLES = {"config": "K3S_CONFIG_FILE"}
+_UNSUPPORTED = {
+    "datastore-endpoint": "its data is in an external database",
+    "disable-etcd": "it is a server without etcd",
+    "disable-apiserver": "it is a server without an API",
+    "disable-agent": "it is a server without a Node",
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How k3s is started here."""
+
+    layout: Layout
+    flags: Sequence[tuple[str, str]]
+    env: Mapping[str, str]
+    configs: Mapping[str, str]
+
+    def value(self, key: str) -> str:
+        """A setting's first word. The command line beats the files, which beat the environment."""
+        pattern = rf"""(?m)^["']?{key}["']?:[ \t]*(?:\n[ \t]*-[ \t]+|\[[ \t]*)?["']?([^"'\s,\]#]*)"""
+        found = [self.env.get(_VARIABLES.get(key) or f"K3S_{key.upper().replace('-', '_')}", "")]
+        found += (value for text in self.configs.values() for value in re.findall(pattern, text))
+        found += (value.partition(",")[0] for flag, value in self.flags if flag == key)
+        return str(found[-1])
+
+
+def find(host: Host) -> Setup | None:
+    for path, text in host.read_all(f"{UNITS}/k3s*.service").items():
+        drop_ins = host.read_all(f"{path}.d/*.conf")
+        setup = _of_unit(host, path, "\n".join((text, *drop_ins.values())))
+        if setup:
+            return setup
+    bare = _with_configs(host, Layout(Role.WORKER, ""), (), {})
+    for role, folder in ((Role.CONTROL_PLANE, "server/db"), (Role.WORKER, "agent/server-ca.crt")):
+        if host.has(f"{bare.layout.data}/{folder}"):
+            return _with_configs(host, Layout(role, files.UNIT_NAMES[role]), (), {})
+    return None
+
+
+def _of_unit(host: Host, path: str, unit: str) -> Setup | None:
+    text = re.sub(r"\\[ \t]*\n", " ", unit)
+    words = _words(next(reversed(re.findall(r"(?m)^ExecStart=(.+)", text)), ""), path)
+    command = next((word for word in words[1:] if word in ("server", "agent")), None)
+    if command is None or not PurePosixPath(words[0]).name.startswith("k3s"):
+        return None
+    pairs = [pair for line in re.findall(r"(?m)^Environment=(.+)", text) for pair in _words(line, path)]
+    for name in re.findall(r"(?m)^EnvironmentFile=-?(\S+)", text):
+        pairs += (host.read(name.replace("%N", PurePosixPath(path).stem)) or "").splitlines()
+    env = {key.strip(): value.strip().strip("\"'") for key, _equals, value in (pair.partition("=") for pair in pairs)}
+    arguments = [part for word in words[words.index(command) + 1 :] for part in _expanded(word, env, path)]
+    role = Role.CONTROL_PLANE if command == "server" else Role.WORKER
+    return _with_configs(host, Layout(role, PurePosixPath(path).name, words[0]), _flags(arguments), env)
+
+
+def _words(line: str, path: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise KubeError(f"{path} has a quote that is never closed.") from error
+
+
+def _expanded(word: str, env: Mapping[str, str], path: str) -> list[str]:
+    if re.fullmatch(r"\$\w+", word):
+        return _words(env.get(word[1:], ""), path)
+    return [re.sub(r"\$\{(\w+)\}", lambda variable: env.get(variable[1], ""), word)]
+
+
+def _flags(words: Sequence[str]) -> list[tuple[str, str]]:
+    flags = []
+    for word, following in zip(words, (*words[1:], "-")):
+        if word.startswith("-"):
+            key, equals, value = word.lstrip("-").partition("=")
+            flags.append(
+                (_SHORT_FLAGS.get(key, key), value if equals else "true" if following[:1] == "-" else following)
+            )
+    return flags
+
+
+def _with_configs(host: Host, layout: Layout, flags: Sequence[tuple[str, str]], env: Mapping[str, str]) -> Setup:
+    config = Setup(layout, flags, env, {}).value("config") or files.CONFIG
+    drop_ins = host.read_all(f"{config}.d/*.yaml", f"{config}.d/*.yml")
+    configs = {**host.read_all(config), **dict(sorted(drop_ins.items()))}
+    data = Setup(layout, flags, env, configs).value("data-dir").rstrip("/") or files.DATA
+    return Setup(Layout(layout.role, layout.unit, layout.binary, config, data), flags, env, configs)
+
+
+def version_of(host: Host, binary: str, deadline: Deadline) -> str:
+    said = re.search(r"version (v\S+)", host.run([binary, "--version"], deadline, check=False).text)
+    return said[1] if said else ""
+
+
+def token_digest(token: str) -> str:
+    """Of its password, which is the same in its short and its full form."""
+    password = re.sub(r"^K10[0-9a-f]*::[^:]*:", "", token.strip())
+    return hashlib.sha256(password.encode()).hexdigest() if password else ""
+
+
+def is_whole(host: Host, layout: Layout) -> bool:
+    if layout.role is Role.WORKER:
+        return host.has(files.PASSWORD) and host.has(f"{layout.data}/agent/client-kubelet.crt")
+    stored = any(host.has(f"{layout.database}/{name}") for name in ("etcd/member/wal", "state.db"))
+    return stored and not host.has(f"{layout.database}/etcd/tombstone")
+
+
+def describe(host: Host, setup: Setup, deadline: Deadline) -> Installation:
+    layout, server = setup.layout, setup.layout.role is Role.CONTROL_PLANE
+    state = Unit(host, layout.unit).state(deadline)
+    certificates = (f"{layout.data}/{folder}/server-ca.crt" for folder in ("server/tls", "agent"))
+    authority = next(filter(None, map(host.read, certificates)), "").strip()
+    name = setup.value("node-name").lower()
+    if setup.value("with-node-id") == "true":
+        name = f"{name or host.hostname()}-{(host.read('/etc/rancher/node/id') or '').strip()}"
+    reasons = [reason for key, reason in _UNSUPPORTED.items() if setup.value(key) not in ("", "false")]
+    reasons += [] if PLAIN_PATH.fullmatch(layout.data) else [f"its data folder {layout.data!r} has a special character"]
+    ours = (files.REGISTRIES, files.PROXY, files.MEMBER, layout.unit_path, layout.drop_in, layout.manifest("*"))
+    return Installation(
+        distribution="k3s",
+        role=layout.role,
+        version=version_of(host, layout.binary, deadline),
+        name=name,
+        address=setup.value("node-ip"),
+        api_port=int(port) if (port := setup.value("https-listen-port")).isdigit() else 0,
+        authority=hashlib.sha256(authority.encode()).hexdigest() if authority else "",
+        whole=is_whole(host, layout),
+        joined=host.has(f"{layout.database}/etcd/member/wal" if server else f"{layout.data}/agent/client-kubelet.crt"),
+        service=state.service,
+        faults=() if state.enabled or not state.service.running else ("it does not start at boot",),
+        unsupported=next(iter(reasons), ""),
+        files={**setup.configs, **host.read_all(*ours)},
+        facts={
+            "layout": asdict(layout),
+            "flags": setup.flags,
+            "configs": list(setup.configs),
+            "token": token_digest(host.read(f"{layout.data}/server/token") or ""),
+        },
+    )

@@ -1,0 +1,58 @@
+"""Which k3s a host gets, and from where."""
+
+from __future__ import annotations
+
+from ...._plan.errors import Problem
+from ...._plan.fleet.standing import Fleet
+from ...._plan.fleet.state import Data, FleetHost
+from .software import ARCHIVE, BINARIES
+
+_NO_UPGRADE = "This role does not upgrade. Ask for the version that runs, or for none."
+
+
+def choose(host: FleetHost, fleet: Fleet) -> tuple[Data, tuple[str, ...], list[Problem]]:
+    """The package, what a member lacks of it, and why it cannot be had."""
+    if host.wish is None or host.sighting is None:
+        return {}, (), []
+    source, survey, staged = host.wish.source, host.sighting.survey, host.sighting.staged
+    own = host.installation.version if host.installation and not host.is_new else ""
+    running = own or next(filter(None, (s.installation.version for s in fleet.servers if s.installation)), "")
+    problems = []
+    if running and source.get("version", running) != running:
+        message = f"k3s_version is {source['version']}, but {host.host if own else fleet.name} runs {running}."
+        problems.append(Problem("fixed_option", message, _NO_UPGRADE, host.name))
+    files = _suitable(source.get("files", {}), survey.architecture, selinux=survey.selinux_enforcing)
+    names = BINARIES.get(survey.architecture, ())
+    binary = next((name for name in names if name in files), None)
+    if "folder" in source and not own and names and binary is None:
+        message = f"{source['folder']} has no file named {names[0]}, which {host.host} needs."
+        problems.append(Problem("airgap_incomplete", message, "Put the release's binary there.", host.name))
+    if own and binary and staged.get(binary, files[binary]["sha256"]) != files[binary]["sha256"]:
+        message = f"{binary} in {source['folder']} is not the one that {host.host} runs."
+        problems.append(Problem("fixed_option", message, _NO_UPGRADE, host.name))
+    if own:
+        files = {name: file for name, file in files.items() if ARCHIVE.fullmatch(name)}
+    lacking = [] if own else ["k3s is missing"]
+    lacking += (name for name, file in files.items() if staged.get(name) != file["sha256"])
+    package = {
+        **{key: source[key] for key in ("channel", "releases_url", "channels_url")},
+        "architecture": survey.architecture,
+        "family": survey.family,
+        "release": survey.release,
+        "version": running or source.get("version", ""),
+        "files": files,
+        "selinux": survey.selinux_enforcing and not own,
+    }
+    return package, tuple(lacking), problems
+
+
+def _suitable(files: Data, architecture: str, *, selinux: bool) -> dict[str, Data]:
+    others = [f"-{other}." for other in (*BINARIES, "arm", "s390x") if other != architecture]
+    wanted = (*BINARIES.get(architecture, ()), f"sha256sum-{architecture}.txt")
+    return {
+        name: file
+        for name, file in files.items()
+        if name in wanted
+        or (ARCHIVE.fullmatch(name) and not any(other in name for other in others))
+        or (selinux and name.endswith(".rpm"))
+    }

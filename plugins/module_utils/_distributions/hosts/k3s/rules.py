@@ -1,0 +1,195 @@
+"""What each host's k3s should have, and how that differs from what it has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...._plan.errors import Problem
+from ...._plan.fleet.preflight import Needs, PortNeed
+from ...._plan.fleet.proxy import complete_proxy
+from ...._plan.fleet.rules import Rules, kept_settings
+from ...._plan.fleet.standing import Fleet
+from ...._plan.fleet.state import Data, Drift, FleetHost, FleetTraits, Wish
+from ...._plan.ports import API_PORT
+from ...._plan.traits import Role
+from ...k3s.settings import FIXED, RANGES, Values, config_file, secrets_in
+from . import files, packages
+from .files import Layout
+from .installed import token_digest
+from .options import parse_options
+from .values import Current, beyond, current, differing, layered, mapping, shareable, without_joining
+
+_OWN = ("name", "address", "contact", "proxy", "proxy_env", "subnets", "inherited", "selinux")
+_FIXED = {**FIXED, "data-dir": files.DATA, "https-listen-port": str(API_PORT), "node-name": None}
+_FREE_TO_DIFFER = ("snapshotter", "node-label", "node-taint", "node-name", "data-dir", "token", "agent-token")
+_SERVERS, _ALL = (Role.CONTROL_PLANE,), tuple(Role)
+_BACKEND_PORTS = {"vxlan": 8472, "wireguard-native": 51820}
+
+
+class K3sRules(Rules):
+    traits = FleetTraits("k3s", API_PORT, workers_join_together=True, resolves_version=True)
+
+    def wish(self, options: Data, role: Role, common: Wish) -> Wish:
+        return parse_options(options, role, common)
+
+    def complete(self, host: FleetHost, fleet: Fleet) -> FleetHost:
+        now, cluster = current(host.installation), _cluster_values(fleet)
+        inner = [*_ranges(cluster), f".{cluster.get('cluster-domain', FIXED['cluster-domain'])}"]
+        kept = complete_proxy(_kept(host, fleet, now), host, fleet, inner)
+        wanted = _wanted(host, now, kept)
+        layout = _layout(host, now, wanted)
+        restarting, quiet = _files(wanted, kept, layout, host)
+        token = host.wish.source.get("token", "") if host.wish else ""
+        settings = {"kept": kept, "layout": asdict(layout), "files": restarting, "quiet_files": quiet, "token": token}
+        settings["secrets"] = [token, *secrets_in({"": wanted.effective})]
+        package, package_drift, package_problems = packages.choose(host, fleet)
+        drift = Drift() if host.is_new else _drift(host, now, wanted, settings, package_drift)
+        objections = (*package_problems, *_objections(host, fleet, now, wanted))
+        return replace(host, settings=settings, package=package, drift=drift, objections=objections)
+
+    def needs(self, fleet: Fleet) -> Needs:
+        values = _cluster_values(fleet)
+        ports = [
+            PortNeed(self.api_port(fleet), "tcp", _SERVERS, _ALL, public=True),
+            PortNeed(2379, "tcp", _SERVERS, _SERVERS, last=2380),
+            PortNeed(10250, "tcp", _ALL, _ALL),
+        ]
+        tunnel = _BACKEND_PORTS.get(values.get("flannel-backend", "vxlan"))
+        ports += [PortNeed(tunnel, "udp", _ALL, _ALL)] if tunnel else []
+        ports += [PortNeed(5001, "tcp", _ALL, _ALL)] if values.get("embedded-registry") == "true" else []
+        return Needs(ports=tuple(ports), ranges=tuple(_ranges(values)), data_folder="/var/lib/rancher")
+
+    def expects_dns(self, fleet: Fleet) -> bool:
+        return "coredns" not in _cluster_values(fleet).get("disable", ())
+
+    def api_port(self, fleet: Fleet) -> int:
+        return int(_cluster_values(fleet).get("https-listen-port", API_PORT))
+
+
+def _cluster_values(fleet: Fleet) -> Values:
+    server = next(iter((*fleet.servers, *(host for host in fleet.control_planes if host.managed))), None)
+    if server is None:
+        return {}
+    now = current(server.installation)
+    asked = server.wish.settings.get("config") if server.wish else None
+    return (now if asked is None else replace(now, ours=asked)).effective
+
+
+def _ranges(values: Values) -> list[str]:
+    return [part for key, default in RANGES.items() for part in values.get(key, default).split(",")]
+
+
+def _kept(host: FleetHost, fleet: Fleet, now: Current) -> dict[str, Any]:
+    kept, wish = kept_settings(host, fleet, _OWN), host.wish or Wish()
+    if wish.address and (host.is_new or "address" in kept or wish.address != _known_address(host, fleet)):
+        kept["address"] = wish.address
+    if not host.is_new:
+        return kept
+    model = fleet.model_for(host.role)
+    theirs = current(model.installation if model else None)
+    if "config" in kept and "config" not in wish.settings:
+        kept["config"] = shareable(kept["config"])
+    if "registries" not in kept and model and model.installation and files.REGISTRIES in model.installation.files:
+        kept["registries"] = model.installation.files[files.REGISTRIES]
+    # Our unit takes the place of the one that it may have had, so that one's flags move to a file.
+    passed_on = shareable(layered(theirs.theirs, theirs.inherited, theirs.flags))
+    own = layered(now.inherited, without_joining(now.flags))
+    inherited = layered({key: value for key, value in passed_on.items() if key not in now.theirs}, own)
+    enforcing = host.sighting is not None and host.sighting.survey.selinux_enforcing
+    return {**kept, "inherited": inherited, "address": host.address, "contact": wish.contact, "selinux": enforcing}
+
+
+def _known_address(host: FleetHost, fleet: Fleet) -> str:
+    known = fleet.kube_node(host.name)
+    if host.installation and host.installation.address:
+        return host.installation.address
+    return known.address if known else host.sighting.survey.default_address if host.sighting else ""
+
+
+def _wanted(host: FleetHost, now: Current, kept: Data) -> Current:
+    ours: Values = {"node-ip": kept["address"]} if kept.get("address") else {}
+    ours.update({"selinux": "true"} if kept.get("selinux") else {})
+    if host.is_control_plane:
+        endpoint = urlsplit(f"//{kept.get('api_endpoint') or ''}").hostname
+        names = dict.fromkeys((kept.get("contact"), endpoint, *kept.get("tls_sans", ())))
+        ours["tls-san"] = [name for name in names if name and name != host.address]
+    base = replace(now, inherited=kept.get("inherited", {}), ours={}, flags={} if host.is_new else now.flags)
+    return replace(base, ours=beyond(layered(ours, kept.get("config", {})), base.effective))
+
+
+def _layout(host: FleetHost, now: Current, wanted: Current) -> Layout:
+    if now.layout and not host.is_new:
+        return now.layout
+    data = wanted.effective.get("data-dir", now.layout.data if now.layout else files.DATA).rstrip("/")
+    return Layout(host.role, files.UNIT_NAMES[host.role], now.layout.binary if now.layout else files.BINARY, data=data)
+
+
+def _files(wanted: Current, kept: Data, layout: Layout, host: FleetHost) -> tuple[Data, Data]:
+    """Those that k3s reads at a start, and the others. One with no text is to be deleted."""
+    restarting = {
+        layout.inherited: config_file(wanted.inherited).decode() if wanted.inherited else "",
+        layout.settings: config_file(wanted.ours).decode() if wanted.ours else "",
+        files.PROXY: "".join(f"{name}={value}\n" for name, value in kept.get("proxy_env", {}).items()),
+    }
+    if "registries" in kept:
+        restarting[files.REGISTRIES] = kept["registries"]
+    prefix = layout.manifest("").removesuffix(".yaml")
+    old = [path for path in host.installation.files if path.startswith(prefix)] if host.installation else []
+    manifests = {layout.manifest(name): text for name, text in kept.get("manifests", {}).items()}
+    return restarting, {layout.drop_in: layout.drop_in_text(), **dict.fromkeys(old, ""), **manifests}
+
+
+def _drift(host: FleetHost, now: Current, wanted: Current, settings: Data, package: tuple[str, ...]) -> Drift:
+    held = host.installation.files if host.installation else {}
+    restart = [*differing(now.inherited, wanted.inherited), *differing(now.ours, wanted.ours)]
+    registries = settings["files"].get(files.REGISTRIES)
+    if registries is not None and mapping(registries, "k3s_registries") != _registries(held.get(files.REGISTRIES, "")):
+        restart.append("registries")
+    if held.get(files.PROXY, "") != settings["files"][files.PROXY]:
+        restart.append("proxy")
+    if host.record is None:
+        return Drift(tuple(restart), ("take it over", *package))
+    quiet = [path.rpartition("/")[2] for path, text in settings["quiet_files"].items() if held.get(path, "") != text]
+    quiet += ["its unit is missing"] if now.layout and now.layout.unit_path not in held else []
+    quiet += ["its record"] if not (restart or quiet) and host.record.settings != settings["kept"] else []
+    return Drift(tuple(restart), (*quiet, *package))
+
+
+def _registries(text: str) -> Values:
+    return mapping(text, files.REGISTRIES)
+
+
+def _objections(host: FleetHost, fleet: Fleet, now: Current, wanted: Current) -> Iterator[Problem]:
+    """Names only: values may be secret."""
+    rebuild = "Set it back, or build a new cluster."
+    after, server = wanted.effective, next(iter(fleet.servers), None)
+    if not host.is_new:
+        for key in _fixed_changes(now.effective, after):
+            yield Problem("fixed_option", f"The setting {key} of {host.host} cannot change.", rebuild, host.name)
+    elif host.is_control_plane and server:
+        for key in _fixed_changes(current(server.installation).effective, after):
+            if key not in _FREE_TO_DIFFER:
+                message = (
+                    f"The setting {key} of {host.host} differs from that of {server.host}, and servers must agree."
+                )
+                yield Problem("fixed_option", message, rebuild, host.name)
+    for key, value in wanted.ours.items():
+        if key in wanted.flags and not isinstance(value, list):
+            message = f"The setting {key} of {host.host} is on its unit's command line, which no file can override."
+            yield Problem("fixed_option", message, "Take it out of the unit.", host.name)
+    if now.layout and now.effective.get("data-dir", now.layout.data).rstrip("/") != now.layout.data:
+        message = f"The data-dir of {host.host} is written in a way that cannot be read on the host."
+        yield Problem("unsupported", message, "Write it on a line of its own, as data-dir: PATH.", host.name)
+    token, found = host.wish.source.get("token") if host.wish else "", host.installation
+    if token and found and not host.is_new and found.facts["token"] not in ("", token_digest(token)):
+        message = f"k3s_token is not the token of {fleet.name}, as {host.host} has it."
+        yield Problem("fixed_option", message, "Leave it out, or run `k3s token rotate` first.", host.name)
+
+
+def _fixed_changes(before: Values, after: Values) -> Iterator[str]:
+    yield from (key for key, default in _FIXED.items() if before.get(key, default) != after.get(key, default))
+    if ("servicelb" in before.get("disable", ())) != ("servicelb" in after.get("disable", ())):
+        yield "disable: servicelb"

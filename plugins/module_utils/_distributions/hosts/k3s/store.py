@@ -1,0 +1,63 @@
+"""The embedded etcd, as one server can see it."""
+
+from __future__ import annotations
+
+import json
+import ssl
+from dataclasses import replace
+
+from ...._machines.deadline import Deadline, attempt, in_parallel
+from ...._plan.datastore import Datastore, Member
+from ...._plan.errors import KubeError
+from ...._services.etcd import Etcd
+from ...._services.gateways import HttpGateway, PassingEtcdError, Reply, tls_context
+
+_PEER_SECONDS = 3
+
+
+class _Loopback(HttpGateway):
+    def __init__(self, context: ssl.SSLContext, peers: ssl.SSLContext) -> None:
+        super().__init__("https://127.0.0.1:2382", context)
+        self._peers = peers
+
+    def members_without_quorum(self, deadline: Deadline) -> list[Reply]:
+        return self.listed_by("https://127.0.0.1:2380", deadline)
+
+    def listed_by(self, peer_url: str, deadline: Deadline) -> list[Reply]:
+        text = HttpGateway(peer_url, self._peers).request("GET", "/members", None, deadline)
+        try:
+            return list(json.loads(text))
+        except ValueError as error:
+            raise PassingEtcdError(f"{peer_url} is not etcd") from error
+
+
+class EmbeddedEtcd(Etcd):
+    """Each member's gateway is on its own loopback, so the others can only be asked on their peer ports."""
+
+    def __init__(self, tls_folder: str) -> None:
+        super().__init__((), lambda name: name.rpartition("-")[0])
+        self._tls_folder = tls_folder
+
+    def _context(self, authority: str, client: str) -> ssl.SSLContext:
+        names = (f"{authority}.crt", f"{client}.crt", f"{client}.key")
+        return tls_context(*(f"{self._tls_folder}/{name}" for name in names))
+
+    def observe(self, deadline: Deadline) -> Datastore:
+        try:
+            gateway = _Loopback(self._context("server-ca", "client"), self._context("peer-ca", "peer-server-client"))
+        except KubeError as error:
+            self.silence = str(error)
+            return Datastore()
+        self._gateways = [gateway]
+        store = super().observe(deadline)
+
+        def checked(member: Member) -> Member:
+            if member.healthy or not member.peer_urls:
+                return member
+            listed = attempt(lambda: gateway.listed_by(member.peer_urls[0], deadline.within(_PEER_SECONDS)))
+            return replace(member, healthy=any(entry.get("id") == member.id for entry in listed or ()))
+
+        # Only a member that follows a leader can vouch for the others.
+        if not any(member.healthy for member in store.members):
+            return store
+        return replace(store, members=tuple(in_parallel(checked, store.members)))

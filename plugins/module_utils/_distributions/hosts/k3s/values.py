@@ -1,0 +1,115 @@
+"""The settings that a host's k3s starts with, and whose they are."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from ...._machines.packages import require
+from ...._plan.errors import KubeError
+from ...._plan.fleet.state import Installation
+from ...._plan.record import merged_settings
+from ...k3s.settings import REPEATABLE, Values
+from .files import Layout
+
+_OWN_TO_A_HOST = re.compile(
+    r"cluster-(init|reset.*)|server|token(-file)?|agent-token-file|config|with-node-id"
+    r"|node-(name|ip|label|taint|external-ip|(in|ex)ternal-dns)|(advertise|bind)-address|vpn-auth(-file)?"
+)
+_OF_JOINING = re.compile(r"cluster-(init|reset.*)|server|token(-file)?|config")
+
+
+@dataclass(frozen=True)
+class Current:
+    layout: Layout | None = None
+    # Of other people's files, of the unit's command line, and of our two files.
+    theirs: Values = field(default_factory=dict)
+    flags: Values = field(default_factory=dict)
+    inherited: Values = field(default_factory=dict)
+    ours: Values = field(default_factory=dict)
+
+    @property
+    def effective(self) -> Values:
+        return layered(self.theirs, self.inherited, self.ours, self.flags)
+
+
+def current(found: Installation | None) -> Current:
+    if found is None:
+        return Current()
+    layout = Layout.from_data(found.facts["layout"])
+    theirs: Values = {}
+    for path in found.facts["configs"]:
+        if path not in (layout.inherited, layout.settings, layout.join):
+            theirs = _over(theirs, mapping(found.files[path], path))
+    flags = layered(*({key: _value(key, value)} for key, value in found.facts["flags"]))
+    own = (_over({}, mapping(found.files.get(path, ""), path)) for path in (layout.inherited, layout.settings))
+    return Current(layout, theirs, flags, *own)
+
+
+def layered(*layers: Values) -> Values:
+    values: Values = {}
+    for layer in layers:
+        values = merged_settings(values, layer)
+    return values
+
+
+def shareable(values: Values) -> Values:
+    return {key: value for key, value in values.items() if not _OWN_TO_A_HOST.fullmatch(key)}
+
+
+def without_joining(values: Values) -> Values:
+    return {key: value for key, value in values.items() if not _OF_JOINING.fullmatch(key)}
+
+
+def beyond(values: Values, given: Values) -> Values:
+    """What these add to settings that are there already."""
+    added = {}
+    for key, value in values.items():
+        if isinstance(value, list):
+            value = [item for item in value if item not in _items(given.get(key))]  # noqa: PLW2901
+        if value not in ([], given.get(key)):
+            added[key] = value
+    return added
+
+
+def differing(first: Values, second: Values) -> list[str]:
+    return sorted(key for key in {*first, *second} if first.get(key) != second.get(key))
+
+
+@lru_cache(maxsize=256)
+def mapping(text: str, origin: str) -> Values:
+    """Every scalar stays text, as k3s passes it on. Callers share the result, and must not change it."""
+    require("yaml", "PyYAML")
+    import yaml
+
+    try:
+        found: object = next(filter(None, yaml.load_all(text, yaml.BaseLoader)), {})
+    except yaml.YAMLError as error:
+        # Only the position: the error's own text quotes the file, which may hold a token.
+        mark = getattr(error, "problem_mark", None)
+        raise KubeError(f"{origin} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.") from error
+    if not isinstance(found, dict):
+        raise KubeError(f"{origin} is not a mapping.")
+    return found
+
+
+def _over(values: Values, file: Values) -> Values:
+    for spelled, raw in file.items():
+        key = spelled.removesuffix("+")
+        entry = {key: _value(key, raw)}
+        values = merged_settings(values, entry) if spelled.endswith("+") else {**values, **entry}
+    return values
+
+
+def _value(key: str, raw: Any) -> str | list[str]:
+    texts = [str(item).lower() if item in ("True", "False") else str(item) for item in _items(raw)]
+    if key == "disable":
+        return [part.strip() for text in texts for part in text.split(",")]
+    return texts if REPEATABLE.fullmatch(key) else ",".join(texts)
+
+
+def _items(value: Any) -> Iterable[Any]:
+    return value if isinstance(value, list) else () if value is None else [value]

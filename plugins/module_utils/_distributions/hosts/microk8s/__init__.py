@@ -1,0 +1,1 @@
+"""MicroK8s, as a snap on an inventory host."""

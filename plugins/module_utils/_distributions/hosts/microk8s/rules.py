@@ -1,0 +1,165 @@
+"""What the controller knows of MicroK8s."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...._plan.errors import Problem
+from ...._plan.fleet.preflight import Needs
+from ...._plan.fleet.preflight_needs import PortNeed
+from ...._plan.fleet.proxy import complete_proxy
+from ...._plan.fleet.rules import Rules, kept_settings
+from ...._plan.fleet.standing import Fleet
+from ...._plan.fleet.state import Data, Drift, FleetHost, FleetTraits, Installation, Standing, Wish
+from ...._plan.names import is_address, is_dns_name
+from ...._plan.traits import Role
+from . import channels, layout
+from .addons import data_problem
+from .options import parse_wish
+from .settings import names_differ
+from .snapd import snap_name
+
+_SERVERS = (Role.CONTROL_PLANE,)
+_ALL = (Role.CONTROL_PLANE, Role.WORKER)
+_KUBELET_PORT = 10250
+_VXLAN_PORT = 4789
+
+
+class MicroK8sRules(Rules):
+    traits = FleetTraits(layout.NAME, layout.API_PORT, workers_join_together=False, resolves_version=False)
+
+    def wish(self, options: Data, role: Role, common: Wish) -> Wish:  # noqa: ARG002
+        return parse_wish(options, common)
+
+    def complete(self, host: FleetHost, fleet: Fleet) -> FleetHost:
+        if host.wish is None or host.sighting is None:
+            return host
+        kept = _kept(host, host.wish, fleet)
+        before = host.record.settings.get("users", ()) if host.record else ()
+        settings = {"kept": kept, "former_users": sorted(set(before) - set(kept.get("users", ())))}
+        host = replace(host, settings=settings, objections=tuple(_objections(host, host.wish, fleet)))
+        if host.is_new:
+            return replace(host, package=_package(host, fleet))
+        return replace(host, drift=_drift(host, host.installation, fleet)) if host.installation else host
+
+    def needs(self, fleet: Fleet) -> Needs:
+        ports = (
+            PortNeed(self.api_port(fleet), "tcp", _SERVERS, _ALL, public=True),
+            # Nodes join through it, and add-ons reconfigure every node through it.
+            PortNeed(layout.AGENT_PORT, "tcp", _SERVERS, _ALL),
+            PortNeed(layout.AGENT_PORT, "tcp", (Role.WORKER,), _SERVERS),
+            PortNeed(layout.DQLITE_PORT, "tcp", _SERVERS, _SERVERS),
+            PortNeed(_KUBELET_PORT, "tcp", _ALL, _ALL),
+            PortNeed(_VXLAN_PORT, "udp", _ALL, _ALL),
+        )
+        return Needs(ports=ports, ranges=_ranges(fleet), data_folder="/var/snap")
+
+    def expects_dns(self, fleet: Fleet) -> bool:
+        wanted = next((h.wish.addons for h in fleet.hosts if h.managed and h.wish and h.wish.addons is not None), {})
+        if "dns" in wanted:
+            return wanted["dns"] is not None
+        if "ha-cluster" in fleet.view.addons:
+            return "dns" in fleet.view.addons
+        found = _model(fleet)
+        return found is None or bool(found.facts["dns"])
+
+
+def _model(fleet: Fleet) -> Installation | None:
+    model = fleet.model_for(Role.CONTROL_PLANE)
+    return model.installation if model else None
+
+
+def _ranges(fleet: Fleet) -> tuple[str, ...]:
+    found = _model(fleet)
+    return tuple(found.facts["ranges"]) if found else (layout.POD_RANGE, layout.SERVICE_RANGE)
+
+
+def _present(host: FleetHost) -> set[str]:
+    return {entry.partition("/")[0] for entry in host.sighting.survey.addresses} if host.sighting else set()
+
+
+def _kept(host: FleetHost, wish: Wish, fleet: Fleet) -> Data:
+    kept = kept_settings(host, fleet, own=("contact", "address", "users"))
+    pinned = kept.get("address") or (host.installation.facts["node_ip"] if host.installation else "")
+    # A kubelet does not run on an address that its host has lost.
+    if wish.address or (pinned and not host.is_new and pinned not in _present(host)):
+        kept["address"] = host.address
+    contact = wish.contact.lower()
+    if host.is_new and host.is_control_plane and (is_address(contact) or is_dns_name(contact)):
+        kept["contact"] = contact
+    return complete_proxy(kept, host, fleet, (*_ranges(fleet), f".{layout.DOMAIN}"))
+
+
+def _founding_channel(fleet: Fleet) -> str:
+    asked = (host.wish.settings.get("channel") for host in fleet.control_planes if host.wish)
+    return next(filter(None, asked), "")
+
+
+def _package(host: FleetHost, fleet: Fleet) -> Data:
+    model, source = _model(fleet), host.wish.source if host.wish else {}
+    files = source.get("files", {})
+    return {
+        "channel": channels.channel_like(model) if model else _founding_channel(fleet),
+        "minor": channels.minor(model.version) if model else "",
+        "family": host.sighting.survey.family if host.sighting else "",
+        "files": {name: file for name, file in files.items() if name.endswith((".snap", ".assert", ".tar"))},
+    }
+
+
+def _drift(host: FleetHost, found: Installation, fleet: Fleet) -> Drift:
+    kept, facts, known = host.settings["kept"], found.facts, fleet.kube_node(host.name)
+    address = facts["node_ip"] or (known.address if known else "") or kept.get("address")
+    users = set(facts["users"])
+    loud = {
+        "the API's names": host.is_control_plane and names_differ(kept, facts),
+        "address": kept.get("address", address) != address,
+        "proxy": kept.get("proxy_env", {}) != facts["proxy_env"],
+    }
+    quiet = {
+        "restarts without a limit": not facts["guarded"],
+        "hold": facts["held"] is not None and kept["hold"] != facts["held"],
+        "users": not users.issuperset(kept.get("users", ())) or not users.isdisjoint(host.settings["former_users"]),
+    }
+    needs_restart = tuple(name for name, differs in loud.items() if differs)
+    others = tuple(name for name, differs in quiet.items() if differs)
+    unrecorded = host.record is None or (host.record.settings != kept and not needs_restart)
+    return Drift(needs_restart, others or (("record",) if unrecorded else ()))
+
+
+def _objections(host: FleetHost, wish: Wish, fleet: Fleet) -> Iterator[Problem]:
+    yield from _channel_problems(host, wish.settings.get("channel", ""), fleet)
+    found = host.installation
+    if host.is_new and "folder" in wish.source:
+        names = [snap_name(name) for name in wish.source.get("files", ()) if name.endswith(".snap")]
+        if names.count(layout.NAME) != 1:
+            message = f"{wish.source['folder']} has {names.count(layout.NAME)} files microk8s*.snap, and needs one."
+            yield Problem("offline_files", message, "Get it with `snap download microk8s`.", host.host)
+    if host.standing is Standing.OUTCAST and host.is_control_plane and found and found.address in _present(host):
+        # It only seems to have been removed, and joining again would wipe a working member.
+        listed = (member for member in fleet.store.members if member.healthy and found.address in member.hosts)
+        if found.address != host.address and any(listed):
+            message = f"dqlite knows {host.host} at {found.address}, which cannot change to {host.address}."
+            yield Problem("fixed_option", message, "Correct its evenkeel_node_ip.", host.name)
+    if host.host == next(other.host for other in fleet.hosts if other.managed):
+        wanted = (wish.addons or {}).items()
+        yield from filter(None, (data_problem(name, fleet.view.addons.get(name), words) for name, words in wanted))
+
+
+def _channel_problems(host: FleetHost, asked: str, fleet: Fleet) -> Iterator[Problem]:
+    subject = fleet.model_for(Role.CONTROL_PLANE) if host.is_new else host
+    if not asked:
+        return
+    if subject is None or subject.installation is None:
+        if host.is_new and asked != _founding_channel(fleet):
+            message = f"{host.host} asks for the channel {asked}, and the first control plane does not."
+            yield Problem("fixed_option", message, "Give all hosts of a cluster one microk8s_channel.", host.host)
+        return
+    found = subject.installation
+    # A host that joined a cluster on `latest` follows its version's track instead.
+    as_before = not channels.minor(asked) and subject.record and subject.record.settings.get("channel") == asked
+    if not channels.follows(found, asked) and not as_before:
+        has = found.facts["channel"] or found.version
+        message = f"microk8s_channel of {host.host} is {asked}, but the cluster's {subject.host} is on {has}."
+        remedy = "This role does not upgrade. Leave the variable out, or first refresh the snap on each host."
+        yield Problem("fixed_option", message, remedy, host.host)

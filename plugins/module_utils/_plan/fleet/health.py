@@ -1,0 +1,64 @@
+"""What is wrong with an observed cluster of hosts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..errors import Problem, warning
+from ..health import api_problems, datastore_problems, not_ready
+from .standing import Fleet, foreign_problems
+from .state import FleetHost, Standing
+
+SITE = "Run evenkeel.kube.site."
+_FREE_SPACE = "Compact and defragment it, then disarm the alarm, with etcdctl on each control plane."
+
+
+def state(fleet: Fleet) -> str:
+    if not fleet.members:
+        return "partial" if any(host.installation or not host.sighting for host in fleet.hosts) else "absent"
+    if len(fleet.members) < len(fleet.hosts):
+        return "partial"
+    running = {host.running for host in fleet.hosts}
+    return "partial" if len(running) > 1 else "started" if running == {True} else "stopped"
+
+
+def problems(fleet: Fleet) -> list[Problem]:
+    found = [*foreign_problems(fleet), *silences(fleet)]
+    if not fleet.members or state(fleet) == "stopped":
+        return found
+    found += filter(None, (_host_problem(host, fleet) for host in fleet.hosts))
+    found += cluster_problems(fleet)
+    listed = {clue for host in fleet.hosts for clue in (host.name, host.address)}
+    for known in fleet.view.api.nodes.values() if fleet.view.api else ():
+        if listed.isdisjoint((known.name, known.address or known.name)):
+            remedy = f"To remove it, run evenkeel.kube.remove_node with evenkeel_remove={known.name}."
+            found.append(warning("unknown_node", f"The Node {known.name} is not in the inventory.", remedy, known.name))
+    return found
+
+
+def cluster_problems(fleet: Fleet) -> list[Problem]:
+    found = [*datastore_problems(fleet.store, SITE), *api_problems(fleet.view.api, SITE)]
+    return [replace(problem, remedy=_FREE_SPACE) if problem.code == "etcd_nospace" else problem for problem in found]
+
+
+def silences(fleet: Fleet) -> Iterator[Problem]:
+    for host in fleet.hosts:
+        if host.standing is Standing.SILENT:
+            message = f"{host.host} was left as it is, since it did not answer: {host.silence.rstrip('.')}."
+            remedy = "Bring it back, or remove it with evenkeel.kube.remove_node."
+            yield Problem("host_unreachable", message, remedy, host.host)
+
+
+def _host_problem(host: FleetHost, fleet: Fleet) -> Problem | None:
+    known = fleet.kube_node(host.name)
+    if host.is_new:
+        return Problem("node_missing", f"{host.host} is not part of the cluster.", SITE, host.name)
+    if host.standing is not Standing.MEMBER or host.installation is None:
+        return None
+    if not host.running or host.installation.faults:
+        said = "; ".join(host.installation.faults) or "it is not running"
+        return Problem("service_down", f"{fleet.traits.name} on {host.host} is unwell: {said}.", SITE, host.name)
+    if fleet.view.api and (known is None or known.not_ready):
+        return not_ready(host.name, known.not_ready if known else "its Node has not registered")
+    return None

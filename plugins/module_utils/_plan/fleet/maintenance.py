@@ -1,0 +1,158 @@
+"""The planners that reboot hosts, remove them, and take a whole cluster off them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+from ..datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime, check_quorum, check_removal
+from ..errors import RefusalError, refusal, warning
+from ..sequences import check_local_data
+from ..traits import Role
+from ..wanted import Removal
+from .orders import Act, FleetPlan, await_ready, order
+from .standing import Fleet, foreign_problems
+from .state import FleetHost, Standing
+
+_SITE = "Run evenkeel.kube.site first."
+
+
+def plan_reboot(fleet: Fleet, batch: int, removal: Removal) -> FleetPlan:
+    _check_answers(fleet, "reboot its hosts")
+    plan, store = FleetPlan(), fleet.store
+    members = [host for host in fleet.members if host.managed]
+    workers = [host for host in members if not host.is_control_plane]
+    # One that is down already goes first, and the leader last.
+    servers = sorted(
+        (host for host in members if host.is_control_plane),
+        key=lambda host: [(member.healthy, member.leader) for member in store.members if member.node == host.name],
+    )
+    for host in servers:
+        member = store.member_of(host.node)
+        if member and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
+            check_downtime(store, member, "Rebooting")
+            store = replace(store, members=tuple(replace(m, healthy=True) if m == member else m for m in store.members))
+    for group in (*([host] for host in servers), *(workers[at : at + batch] for at in range(0, len(workers), batch))):
+        _reboot(plan, fleet, group, removal)
+    return plan
+
+
+def _reboot(plan: FleetPlan, fleet: Fleet, group: Sequence[FleetHost], removal: Removal) -> None:
+    sponsors = fleet.sponsors()
+    sponsor = next((host for host in sponsors if host is not group[0]), sponsors[0])
+    # With one node, its pods have nowhere to go.
+    drains = removal.drain and fleet.view.api is not None and len(fleet.view.api.nodes) > 1
+    if drains:
+        plan.together(order(Act.DRAIN, host, sponsor, critical=True, removal=asdict(removal)) for host in group)
+    plan.together(order(Act.HAND_OVER, host) for host in group if host.is_control_plane and host.running)
+    plan.together(order(Act.REBOOT, host, critical=True) for host in group)
+    plan.together(order(Act.AWAIT_SERVICE, host, critical=True) for host in group)
+    if drains:
+        names = {host.host: host.name for host in group}
+        plan.then(order(Act.AWAIT_READY, sponsor, awaited=names, starts={}, nodes_only=True))
+        plan.together(order(Act.UNCORDON, host, sponsor, critical=True) for host in group)
+    await_ready(plan, fleet, group, sponsor)
+
+
+def named_hosts(fleet: Fleet, names: Sequence[str]) -> dict[str, FleetHost]:
+    """Those of the names that the cluster or its inventory knows. A host that is gone may be in only one of them."""
+    found = {}
+    for name in names:
+        host = next((host for host in fleet.hosts if name in (host.host, host.name)), None)
+        known = fleet.kube_node(name)
+        member = next((member for member in fleet.store.members if name in (member.node, *member.hosts)), None)
+        if host and host.sighting is None:
+            host = replace(host, name=_node_of_silent(host, fleet))
+        elif host is None and known:
+            host = FleetHost(name, known.role, name=name)
+        elif host is None and member:
+            host = FleetHost(name, Role.CONTROL_PLANE, name=member.node or name, address=member.hosts[0])
+        if host:
+            known = fleet.kube_node(host.name)
+            found[name] = replace(host, role=known.role, address=known.address) if known else host
+    return found
+
+
+def _node_of_silent(host: FleetHost, fleet: Fleet) -> str:
+    """It cannot tell us its Node's name, which may differ from that in the inventory."""
+    nodes = fleet.view.api.nodes if fleet.view.api else {}
+    heard = {other.name for other in fleet.hosts if other.sighting}
+    clues = (host.host.lower(), host.host.lower().partition(".")[0], host.address)
+    matches = (n.name for clue in clues for n in nodes.values() if clue in (n.name, n.address) and n.name not in heard)
+    return next(matches, host.host)
+
+
+def plan_removal(fleet: Fleet, going: Sequence[FleetHost], removal: Removal, unknown: Sequence[str] = ()) -> FleetPlan:
+    """Names that are `unknown` may only be so because the cluster does not answer."""
+    plan, names = FleetPlan(), {host.host for host in going}
+    foreign = [problem for problem in foreign_problems(fleet) if problem.node in names]
+    if foreign:
+        raise RefusalError(*foreign)
+    _check_answers(fleet, f"remove {', '.join(sorted({*names, *unknown}))}", foreign_matters=False)
+    sponsor = next((host for host in fleet.sponsors() if host.host not in names), None)
+    if sponsor is None:
+        message = f"No working control plane of {fleet.name} would be left, and the cluster's data would go."
+        raise refusal("last_control_plane", message, "Add another first, or run evenkeel.kube.reset.", going[0].name)
+    store = fleet.store
+    # The dead first, which is the order that never costs quorum.
+    for host in sorted(going, key=lambda host: (host.running, host.is_control_plane)):
+        member = store.member_of(host.node)
+        if member:
+            check_removal(store, member)
+            _check_stoppable(host, healthy=member.healthy)
+            store = replace(store, members=tuple(other for other in store.members if other != member))
+        _remove(plan, fleet, host, sponsor, removal)
+    if plan.waves:
+        staying = replace(fleet, hosts=tuple(host for host in fleet.hosts if host.host not in names))
+        await_ready(plan, staying, [], sponsor)
+    return plan
+
+
+def _remove(plan: FleetPlan, fleet: Fleet, host: FleetHost, sponsor: FleetHost, removal: Removal) -> None:
+    known, member = fleet.kube_node(host.name), fleet.store.member_of(host.node)
+    if known:
+        check_local_data(host.name, known.local_volumes, removal)
+        plan.then(order(Act.DRAIN, host, sponsor, critical=True, removal=asdict(removal), leaving=True))
+    if member:
+        plan.together([order(Act.RELEASE, host)] if host.running else [])
+        plan.then(order(Act.REMOVE_MEMBER, host, sponsor, critical=True))
+    if host.installation or host.record:
+        plan.then(order(Act.UNINSTALL, host, critical=True))
+    elif known and host.sighting is None:
+        message = f"{host.host} was not reached, so {fleet.traits.name} is still installed on it."
+        plan.warnings.append(warning("not_uninstalled", message, "Wipe it before it runs again.", host.name))
+    if known or member:
+        plan.then(order(Act.REMOVE_NODE, host, sponsor, critical=True))
+
+
+def plan_reset(fleet: Fleet) -> FleetPlan:
+    going = [host for host in fleet.hosts if host.managed and (host.installation or host.record)]
+    names = {host.host for host in going}
+    foreign = [problem for problem in foreign_problems(fleet) if problem.node in names]
+    if foreign:
+        raise RefusalError(*foreign)
+    staying = [host.host for host in fleet.members if host.host not in names and host.is_control_plane]
+    needed = [h.host for h in going if h.standing is Standing.MEMBER and (not fleet.answers or fleet.kube_node(h.name))]
+    if staying and needed:
+        message = f"{', '.join(needed)} would be torn out of {fleet.name}, which goes on on {', '.join(staying)}."
+        raise refusal("outside_limit", message, "Use evenkeel.kube.remove_node, or reset all of its hosts.")
+    plan = FleetPlan()
+    plan.together(order(Act.UNINSTALL, host, critical=False) for host in going)
+    return plan
+
+
+def _check_stoppable(host: FleetHost, *, healthy: bool) -> None:
+    if healthy and host.sighting is None:
+        message = f"{host.name} still runs its datastore, but it cannot be reached to stop it, and would join again."
+        raise refusal("still_running", message, "List it in the inventory, or switch it off first.", host.name)
+
+
+def _check_answers(fleet: Fleet, change: str, *, foreign_matters: bool = True) -> None:
+    foreign = list(foreign_problems(fleet))
+    if foreign and (foreign_matters or not fleet.members):
+        raise RefusalError(*foreign)
+    if not fleet.authority:
+        raise refusal("no_cluster", f"Cannot {change}: no host that answers holds a cluster {fleet.name}.", _SITE)
+    check_quorum(fleet.store, change)
+    if fleet.view.api is None:
+        raise refusal("api_down", f"Cannot {change}: the API of {fleet.name} does not answer.", _SITE)

@@ -1,0 +1,80 @@
+"""Preflight as part of a plan: what is wrong with the hosts, and the waves that make them fit."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+
+from ..errors import Problem
+from . import preflight
+from .orders import Act, FleetPlan, order
+from .preflight import Candidate, Needs
+from .standing import Fleet
+from .state import FleetHost, Standing
+
+
+def problems(fleet: Fleet, needs: Needs) -> list[Problem]:
+    return preflight.problems(_candidates(fleet), needs) if _is_checked(fleet) else []
+
+
+def first_probes(plan: FleetPlan, fleet: Fleet, needs: Needs) -> set[str]:
+    """Tries the ports that no firewall of ours is about to open. Returns the hosts that have such a firewall."""
+    candidates = _candidates(fleet)
+    walled = {host for host, setup in preflight.setups(candidates, needs).items() if setup.opens_firewall}
+    _probe(plan, fleet, candidates, needs, walled)
+    return walled
+
+
+def prepare(plan: FleetPlan, fleet: Fleet, needs: Needs) -> None:
+    candidates, walled = _candidates(fleet), first_probes(plan, fleet, needs)
+    setups = preflight.setups(candidates, needs)
+    plan.together(
+        order(
+            Act.PREPARE, host, why=setups[host.host].changes, setup=asdict(setups[host.host]), tolerant=not host.is_new
+        )
+        for host in fleet.hosts
+        if host.host in setups
+    )
+    if walled:
+        _probe(plan, fleet, candidates, needs, {host.host for host in fleet.hosts} - walled)
+
+
+def _probe(plan: FleetPlan, fleet: Fleet, candidates: Sequence[Candidate], needs: Needs, skip: Collection[str]) -> None:
+    probes = preflight.probes(candidates, needs, skip)
+    if not _is_checked(fleet) or not probes.connect:
+        return
+    listeners = [host for host in fleet.hosts if host.host in probes.listen]
+    # With one fork, the last probe comes long after the first listener.
+    seconds = 120 + 10 * len(probes.connect)
+    plan.together(order(Act.LISTEN, h, critical=True, ports=probes.listen[h.host], seconds=seconds) for h in listeners)
+    plan.together(
+        order(Act.PROBE_PORTS, host, critical=True, targets=probes.connect[host.host])
+        for host in fleet.hosts
+        if host.host in probes.connect
+    )
+    plan.together(order(Act.STOP_LISTENING, host, critical=False) for host in listeners)
+
+
+def _is_checked(fleet: Fleet) -> bool:
+    return any(host.wish.preflight for host in fleet.hosts if host.wish)
+
+
+def _candidates(fleet: Fleet) -> list[Candidate]:
+    def is_node(host: FleetHost) -> bool:
+        return host.standing is Standing.MEMBER or (host.managed and host.is_new)
+
+    return [
+        Candidate(
+            host=host.host,
+            name=host.name,
+            role=host.role if fleet.traits.makes_nodes else None,
+            address=host.address,
+            survey=host.sighting.survey,
+            asked_at=host.asked_at,
+            answered_at=host.answered_at,
+            new=host.is_new,
+            managed=host.managed,
+        )
+        for host in fleet.hosts
+        if host.sighting and is_node(host)
+    ]

@@ -1,0 +1,113 @@
+"""Why a cluster of hosts must be left as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..datastore import majority
+from ..errors import Problem
+from ..names import LONGEST_DNS_NAME, is_dns_name
+from ..record import SQLITE, Phase
+from .standing import Fleet, foreign_problems
+from .state import FleetHost, Standing
+
+RECOVER = "Bring them back or, if they are gone for good, see Lost majority in the collection's docs/fleets.md."
+
+
+def site_problems(fleet: Fleet) -> Iterator[Problem]:
+    foreign = list(foreign_problems(fleet))
+    yield from foreign
+    for host in fleet.hosts:
+        yield from host.objections
+        if host.managed:
+            yield from _host_problems(host, fleet)
+    if not foreign:
+        yield from _growth_problems(fleet) if fleet.authority else _founding_problems(fleet)
+
+
+def silent_servers(fleet: Fleet) -> str:
+    silent = [host for host in fleet.hosts if host.is_control_plane and host.standing is Standing.SILENT]
+    return "; ".join(f"{host.host}: {host.silence}" for host in silent)
+
+
+def _host_problems(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
+    found, known = host.installation, fleet.kube_node(host.name)
+    if found and host.standing is Standing.MEMBER and found.role is not host.role:
+        message = f"{host.host} is a {found.role.value}, but the inventory makes it a {host.role.value}."
+        yield Problem("fixed_option", message, "Remove it with evenkeel.kube.remove_node, then add it.", host.name)
+    if not host.is_new:
+        member = fleet.store.member_of(host.node) if host.is_control_plane else None
+        if member and len(fleet.store.members) > 1 and host.address not in member.hosts and host.wish:
+            message = f"The datastore knows {host.host} at {member.hosts[0]}, which cannot change to {host.address}."
+            yield Problem("fixed_option", message, "Remove it with evenkeel.kube.remove_node, then add it.", host.name)
+        return
+    if not is_dns_name(host.name):
+        message = f"{host.host} has the host name {host.name!r}, which is not valid for a Node."
+        remedy = f"Use up to {LONGEST_DNS_NAME} letters, digits, '-' and '.'."
+        yield Problem("hostname", message, remedy, host.host)
+    member = fleet.store.member_of(host.node)
+    elsewhere = known is not None and known.address not in ("", host.address) and host.standing is Standing.BLANK
+    if known and elsewhere and (member.healthy if member else fleet.view.leases and _answers(host.name, fleet)):
+        message = f"{host.host} is named {host.name}, as is a working node at {known.address}."
+        remedy = "Rename the host. If that node has only just died, run again in a minute."
+        yield Problem("name_clash", message, remedy, host.name)
+
+
+def _answers(name: str, fleet: Fleet) -> bool:
+    """By the API's own word, since what the new host says is not about that node."""
+    views = (host.sighting.view for host in fleet.sponsors()[:1] if host.sighting)
+    return any(view and view.api and name in view.api.nodes and not view.api.nodes[name].not_ready for view in views)
+
+
+def _founding_problems(fleet: Fleet) -> Iterator[Problem]:
+    managed = [host for host in fleet.hosts if host.managed]
+    servers = [host for host in fleet.hosts if host.is_control_plane]
+    if silent_servers(fleet):
+        message = f"No new cluster {fleet.name} is started while a control plane that may hold it does not answer"
+        remedy = "Bring those hosts back, or take them out of the inventory if they never held it."
+        yield Problem("servers_unreachable", f"{message} ({silent_servers(fleet)}).", remedy)
+    elif any(host.record and host.record.phase is Phase.MEMBER and host.installation for host in fleet.hosts):
+        yield _data_lost(fleet)
+    elif not any(host.is_control_plane for host in managed):
+        reason = "none of its control planes is in this run" if servers else "the inventory gives it no control plane"
+        yield Problem("no_cluster", f"There is no cluster {fleet.name}, and {reason}.", "Include one.")
+    elif any(host.sighting and host.sighting.endpoint_answers for host in managed):
+        message = f"A cluster already answers at the API endpoint of {fleet.name}, and none of its hosts is listed."
+        yield Problem("other_cluster", message, "Add one of its control planes to the inventory.")
+
+
+def _growth_problems(fleet: Fleet) -> Iterator[Problem]:
+    new = [host for host in fleet.hosts if host.managed and host.is_new]
+    servers = [host for host in fleet.members if host.is_control_plane]
+    listed = [host for host in fleet.hosts if host.is_control_plane]
+    if listed and not servers and not silent_servers(fleet):
+        yield _data_lost(fleet)
+    elif new and not fleet.sponsors():
+        reason = silent_servers(fleet) or ("they are stopped and outside this run" if servers else "none is listed")
+        message = f"{', '.join(host.host for host in new)} cannot join {fleet.name} without a control plane ({reason})."
+        yield Problem("servers_unreachable", message, "Bring one back. No second cluster is started.")
+    elif fleet.store.type == SQLITE and any(host.is_control_plane for host in new) and not servers[0].managed:
+        message = f"A second control plane takes a restart of {servers[0].host}, from SQLite to etcd."
+        yield Problem("outside_limit", message, f"Include {servers[0].host} in the run.", servers[0].name)
+    elif fleet.store.members and not fleet.store.quorum:
+        yield from _quorum_problems(fleet)
+
+
+def _quorum_problems(fleet: Fleet) -> Iterator[Problem]:
+    """Waiting is no use if the members that could run are too few."""
+    store = fleet.store
+    able = {store.member_of(host.node) for host in fleet.sponsors()}
+    lost = {store.member_of(host.node) for host in fleet.hosts if host.is_control_plane and host.is_new}
+    needed, voters = majority(len(store.voters)), set(store.voters)
+    if len(voters - lost) < needed:
+        names = ", ".join(sorted(str(member) for member in voters & lost))
+        message = f"{names} have lost their data: {len(voters - lost)} of {len(voters)} voters are left"
+        yield Problem("majority_lost", f"{message}, and quorum needs {needed}.", RECOVER)
+    elif len(voters & able) < needed and all(host.running for host in fleet.members if host.managed):
+        yield Problem("no_quorum", f"{store.type} has no quorum: {store.arithmetic()}.", RECOVER)
+
+
+def _data_lost(fleet: Fleet) -> Problem:
+    message = f"No listed control plane has the data of {fleet.name}, but some hosts were its nodes."
+    remedy = "Add a control plane that has it to the inventory or, to start again, run evenkeel.kube.reset."
+    return Problem("data_lost", message, remedy)

@@ -1,0 +1,65 @@
+"""What the controller must know of a distribution, besides its traits."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from ..traits import Role
+from .preflight import Needs
+from .standing import Fleet
+from .state import Data, FleetHost, FleetTraits, Wish
+
+
+class Rules(ABC):
+    traits: ClassVar[FleetTraits]
+
+    @abstractmethod
+    def wish(self, options: Data, role: Role, common: Wish) -> Wish:
+        """Adds the role's variables that are set, named without their prefix. Raises KubeError for a bad one.
+
+        `common` has the per-host variables; its settings may hold "proxy", "tls_sans" and "api_endpoint".
+        """
+
+    @abstractmethod
+    def complete(self, host: FleetHost, fleet: Fleet) -> FleetHost:
+        """Gives a managed host its settings, package, drift and objections. Takes no longer in a larger fleet."""
+
+    @abstractmethod
+    def needs(self, fleet: Fleet) -> Needs: ...
+
+    @abstractmethod
+    def expects_dns(self, fleet: Fleet) -> bool: ...
+
+    def api_port(self, fleet: Fleet) -> int:
+        ports = (host.installation.api_port for host in fleet.servers if host.installation)
+        return next(filter(None, ports), self.traits.api_port)
+
+
+class EngineRules(Rules):
+    """For a host that only runs a container engine, whose nodes share its kernel."""
+
+    traits = FleetTraits("engine", 0, workers_join_together=False, resolves_version=False, makes_nodes=False)
+
+    def wish(self, options: Data, role: Role, common: Wish) -> Wish:  # noqa: ARG002
+        return common
+
+    def complete(self, host: FleetHost, fleet: Fleet) -> FleetHost:  # noqa: ARG002
+        return host
+
+    def needs(self, fleet: Fleet) -> Needs:  # noqa: ARG002
+        return Needs()
+
+    def expects_dns(self, fleet: Fleet) -> bool:  # noqa: ARG002
+        return False
+
+
+def kept_settings(host: FleetHost, fleet: Fleet, own: tuple[str, ...]) -> dict[str, Any]:
+    """What is asked for, over what the host had or else what a fellow has. `own` ones are never a fellow's."""
+    if host.record and not host.is_new:
+        before = dict(host.record.settings)
+    else:
+        model = fleet.model_for(host.role) if host.is_new else None
+        shared = model.record.settings if model and model.record else {}
+        before = {key: value for key, value in shared.items() if key not in own}
+    return {**before, **(host.wish.settings if host.wish else {})}

@@ -1,0 +1,255 @@
+"""The planner that builds, grows and heals a cluster of hosts."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..datastore import FEWEST_VOTERS_FOR_ROLLING, check_addition, check_downtime, check_removal
+from ..errors import RefusalError
+from ..healing import STARTING_SECONDS
+from ..marks import Marks
+from ..record import SQLITE, Phase
+from . import preparation, refusals
+from .orders import Act, FleetPlan, Order, await_ready, marks_data, order
+from .preflight import Needs
+from .standing import Fleet, foreign_problems
+from .state import FleetHost, Standing
+
+
+def plan_site(fleet: Fleet, needs: Needs, *, expects_dns: bool) -> FleetPlan:
+    refused = list(refusals.site_problems(fleet))
+    if refused:
+        raise RefusalError(*refused, *preparation.problems(fleet, needs))
+    plan = plan_preflight(fleet, needs)
+    if not plan.refusal:
+        _Site(fleet, plan).converge(expects_dns=expects_dns)
+    return plan
+
+
+def plan_preflight(fleet: Fleet, needs: Needs) -> FleetPlan:
+    plan, found = FleetPlan(), [*foreign_problems(fleet), *preparation.problems(fleet, needs)]
+    if any(problem.severity == "error" for problem in found):
+        plan.refusal = found
+        preparation.first_probes(plan, fleet, needs)
+    else:
+        plan.warnings += found
+        preparation.prepare(plan, fleet, needs)
+    return plan
+
+
+def arguments_digest(arguments: Sequence[str]) -> str:
+    """Kept in the cluster in place of an add-on's arguments, which may be secret."""
+    return hashlib.sha256(json.dumps(list(arguments)).encode()).hexdigest()[:16]
+
+
+class _Site:
+    def __init__(self, fleet: Fleet, plan: FleetPlan) -> None:
+        self._fleet = fleet
+        self._plan = plan
+        self._members = [host for host in fleet.members if host.managed]
+        self._new = [host for host in fleet.hosts if host.managed and host.is_new]
+        self._acted_on: dict[str, FleetHost] = {}
+        # Once it is false, only the steps themselves can check quorum.
+        self._store_is_known = fleet.answers
+
+    def converge(self, *, expects_dns: bool) -> None:
+        fleet, plan = self._fleet, self._plan
+        sponsor = next(iter(fleet.sponsors()), None)
+        if fleet.authority:
+            self._configure()
+            restarted = self._start()
+            if sponsor:
+                self._forget(sponsor)
+            self._roll([host for host in self._members if _is_stale(host) and host.host not in restarted])
+            plan.together(self._install(host, Phase.JOINING) for host in self._new)
+        elif self._new:
+            sponsor = self._found()
+        if sponsor is None:
+            return
+        self._join(sponsor)
+        self._set_addons(sponsor)
+        plan.together(filter(None, (self._mark(host, sponsor) for host in fleet.hosts if host.managed)))
+        for host in self._members:
+            known = fleet.kube_node(host.name)
+            if known and known.marks.our_cordon:
+                plan.then(order(Act.UNCORDON, host, sponsor))
+        if self._acted_on:
+            await_ready(plan, fleet, list(self._acted_on.values()), sponsor, dns=expects_dns)
+
+    def _found(self) -> FleetHost:
+        servers = [host for host in self._new if host.is_control_plane]
+        founder = next((host for host in servers if host.record and host.record.phase is Phase.FOUNDING), servers[0])
+        if self._fleet.traits.resolves_version and not (founder.package.get("version") or founder.package.get("files")):
+            self._plan.then(order(Act.RESOLVE_VERSION, founder, package=founder.package, settings=founder.settings))
+        self._plan.together(self._install(h, Phase.FOUNDING if h is founder else Phase.JOINING) for h in self._new)
+        self._plan.then(order(Act.FOUND, founder, settings=founder.settings, marks=marks_data(self._marks(founder))))
+        self._acted_on[founder.host] = founder
+        return founder
+
+    def _install(self, host: FleetHost, phase: Phase) -> Order:
+        return order(Act.INSTALL, host, phase=phase.value, package=host.package, settings=host.settings)
+
+    def _configure(self) -> None:
+        self._plan.together(
+            order(Act.CONFIGURE, host, why=host.drift.quiet, settings=host.settings, package=host.package)
+            for host in self._members
+            if host.drift.quiet
+        )
+
+    def _start(self) -> set[str]:
+        """Starts all, then waits: a control plane that is awaited alone waits for a quorum that needs the next."""
+        fleet, servers = self._fleet, [host.address for host in self._fleet.members if host.is_control_plane]
+        starts, awaited, restarted = [], [], set()
+        for host in self._members:
+            why = self._why_start(host)
+            # The setting that is being changed may be why it fails, so it does not wait its turn.
+            failing = _is_stale(host) and not fleet.is_ready(host) and not self._holds_quorum(host)
+            anew = failing and (not host.running or fleet.answers or bool(host.record and host.record.unproven))
+            if why or anew:
+                reasons = (*why, *(host.drift.needs_restart if anew else ()))
+                bounce = anew or "its Node is missing" in why
+                settings = host.settings if anew else None
+                starts.append(order(Act.START, host, why=reasons, bounce=bounce, settings=settings, servers=servers))
+            if why or anew or self._is_starting(host):
+                awaited.append(host)
+            if anew:
+                restarted.add(host.host)
+        self._plan.together(starts)
+        # A setting that breaks one node must reach no other.
+        rolling = any(_is_stale(host) and host.host not in restarted for host in self._members)
+        self._plan.together(
+            order(Act.AWAIT_SERVICE, host, critical=host.is_control_plane or (rolling and host.host in restarted))
+            for host in sorted(awaited, key=lambda host: not host.is_control_plane)
+        )
+        self._acted_on.update((host.host, host) for host in awaited)
+        self._store_is_known &= not any(host.is_control_plane for host in awaited)
+        return restarted
+
+    def _why_start(self, host: FleetHost) -> tuple[str, ...]:
+        faults = host.installation.faults if host.installation else ()
+        if not host.running:
+            return (*faults, "it is not running")
+        # A kubelet registers only when it starts.
+        lost = self._fleet.answers and not self._fleet.kube_node(host.name) and not _is_young(host)
+        return (*faults, *(["its Node is missing"] if lost and not self._holds_quorum(host, at_stake=True) else ()))
+
+    def _is_starting(self, host: FleetHost) -> bool:
+        fleet, record = self._fleet, host.record
+        unfinished = record is not None and record.phase is not Phase.MEMBER
+        unusable = fleet.view.api is not None and bool(fleet.view.api.not_usable)
+        unsettled = _is_young(host) and (unusable or not fleet.is_ready(host))
+        return unfinished or unsettled or (host.is_control_plane and not fleet.answers)
+
+    def _holds_quorum(self, host: FleetHost, *, at_stake: bool = False) -> bool:
+        store = self._fleet.store
+        member = store.member_of(host.node) if host.is_control_plane else None
+        shared = member is not None and member.healthy and store.quorum and len(store.voters) > 1
+        return shared and (not at_stake or len(store.healthy_voters) < len(store.voters))
+
+    def _forget(self, sponsor: FleetHost) -> None:
+        """Clears what is left of nodes that are about to join again: a dead member goes before any new one comes."""
+        fleet, store = self._fleet, self._fleet.store
+        self._plan.together(order(Act.STOP, host) for host in self._new if _may_interfere(host))
+        for host in self._new:
+            member = store.member_of(host.node) if host.is_control_plane else None
+            if member and self._store_is_known:
+                check_removal(store, member)
+                store = replace(store, members=tuple(other for other in store.members if other != member))
+            if member or (host.is_control_plane and not fleet.answers):
+                self._plan.then(order(Act.REMOVE_MEMBER, host, sponsor, replacing=True))
+        known = [host for host in self._new if not fleet.answers or fleet.kube_node(host.name) or host.installation]
+        self._plan.together(order(Act.REMOVE_NODE, host, sponsor, replacing=not fleet.answers) for host in known)
+        self._fleet = replace(fleet, view=replace(fleet.view, datastore=store))
+
+    def _roll(self, stale: Sequence[FleetHost]) -> None:
+        """One at a time, so that a bad setting takes down only the first."""
+        store = self._fleet.store
+
+        def turn(host: FleetHost) -> tuple[bool, ...]:
+            member = store.member_of(host.node)
+            tried = host.record is not None and host.record.unproven
+            return not tried, not host.is_control_plane, member is not None and member.leader
+
+        for host in sorted(stale, key=turn):
+            member = store.member_of(host.node) if host.is_control_plane else None
+            if member and self._store_is_known and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
+                check_downtime(store, member, "Restarting")
+            why = host.drift.needs_restart or ("an earlier restart was cut short",)
+            self._plan.then(order(Act.RESTART, host, critical=True, why=why, settings=host.settings))
+            self._acted_on[host.host] = host
+
+    def _join(self, sponsor: FleetHost) -> None:
+        fleet, plan = self._fleet, self._plan
+        joining = [host for host in self._new if host is not sponsor]
+        servers = [host for host in joining if host.is_control_plane]
+        workers = [host for host in joining if not host.is_control_plane]
+        if servers and fleet.store.type == SQLITE:
+            plan.then(order(Act.MIGRATE_DATASTORE, sponsor, why=["a second control plane needs etcd"]))
+            self._acted_on[sponsor.host] = sponsor
+        elif servers and self._store_is_known:
+            check_addition(fleet.store, servers[0].name)
+        groups = [workers] if fleet.traits.workers_join_together and workers else [[host] for host in workers]
+        for group in (*([host] for host in servers), *groups):
+            subject, names = sponsor if group[1:] else group[0], [host.name for host in group]
+            plan.then(
+                order(Act.INVITE, subject, sponsor, through=sponsor.address, role=group[0].role.value, names=names)
+            )
+            plan.together(
+                order(Act.JOIN, host, settings=host.settings, marks=marks_data(self._marks(host))) for host in group
+            )
+        self._acted_on.update((host.host, host) for host in joining)
+
+    def _set_addons(self, sponsor: FleetHost) -> None:
+        fleet = self._fleet
+        wanted = next((h.wish.addons for h in fleet.hosts if h.managed and h.wish and h.wish.addons is not None), {})
+        for name, arguments in wanted.items():
+            current = fleet.view.addons.get(name)
+            if arguments is None:
+                differs = current is not None or not fleet.answers
+            else:
+                # One that somebody else enabled keeps its arguments unless some are given.
+                differs = current != arguments_digest(arguments) and (current != "" or bool(arguments))
+            if differs:
+                why = [f"{'disable' if arguments is None else 'enable'} {name}"]
+                self._plan.then(order(Act.SET_ADDON, sponsor, why=why, addon=name, arguments=arguments))
+                self._acted_on[sponsor.host] = sponsor
+
+    def _marks(self, host: FleetHost) -> Marks:
+        """What a node that joins is given: what it is asked to have, else what it had."""
+        known, wish = self._fleet.kube_node(host.name), host.wish
+        marks = known.marks.lasting() if known else Marks()
+        labels = marks.labels if wish is None or wish.labels is None else wish.labels
+        return replace(
+            marks, labels=labels, taints=marks.taints if wish is None or wish.taints is None else wish.taints
+        )
+
+    def _mark(self, host: FleetHost, sponsor: FleetHost) -> Order | None:
+        wish, known = host.wish, self._fleet.kube_node(host.name)
+        if host.is_new:
+            marks = self._marks(host)
+            return None if marks == Marks() else order(Act.MARK, host, sponsor, marks=marks_data(marks))
+        if wish is None or (known is None and host.host not in self._acted_on):
+            return None
+        current = known.marks if known else Marks()
+        if current.wanting(wish.labels, wish.taints) == current:
+            return None
+        return order(Act.MARK, host, sponsor, why=["labels or taints"], labels=wish.labels, taints=wish.taints)
+
+
+def _is_stale(host: FleetHost) -> bool:
+    record = host.record
+    return bool(host.drift.needs_restart) or (record is not None and record.phase is Phase.MEMBER and record.unproven)
+
+
+def _is_young(host: FleetHost) -> bool:
+    if host.sighting is None or host.installation is None:
+        return False
+    return host.sighting.survey.clock - host.installation.service.started_at < STARTING_SECONDS
+
+
+def _may_interfere(host: FleetHost) -> bool:
+    """Left running, it could register or add itself again while its remains are cleared."""
+    return host.installation is not None and (host.standing is Standing.OUTCAST or host.installation.joined)

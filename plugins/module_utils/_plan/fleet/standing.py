@@ -1,0 +1,194 @@
+"""Which cluster the hosts of an inventory make up, and where each stands in it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from ..datastore import Datastore, majority
+from ..errors import Problem
+from ..observed import KubeNode
+from ..record import Phase
+from ..traits import Role
+from .state import FleetHost, FleetTraits, Standing, View
+
+STALE_LEASE = "its kubelet has not renewed its Lease since it started"
+
+
+@dataclass(frozen=True)
+class Fleet:
+    name: str
+    traits: FleetTraits
+    hosts: tuple[FleetHost, ...]
+    # Empty while there is no cluster.
+    authority: str = ""
+    view: View = field(default_factory=View)
+
+    @property
+    def store(self) -> Datastore:
+        return self.view.datastore
+
+    @property
+    def members(self) -> list[FleetHost]:
+        return [host for host in self.hosts if host.standing is Standing.MEMBER]
+
+    @cached_property
+    def control_planes(self) -> list[FleetHost]:
+        return [host for host in self.hosts if host.is_control_plane]
+
+    @cached_property
+    def servers(self) -> list[FleetHost]:
+        """The control planes among the members."""
+        return [host for host in self.members if host.is_control_plane]
+
+    def model_for(self, role: Role) -> FleetHost | None:
+        """The member that a new host of this role takes after."""
+        return self._models.get(role)
+
+    @cached_property
+    def _models(self) -> dict[Role, FleetHost]:
+        return {host.role: host for host in reversed(self.members)}
+
+    @property
+    def answers(self) -> bool:
+        return self.store.quorum and self.view.api is not None
+
+    def kube_node(self, name: str) -> KubeNode | None:
+        return self.view.api.nodes.get(name) if self.view.api else None
+
+    def is_ready(self, host: FleetHost) -> bool:
+        known = self.kube_node(host.name)
+        return known is not None and not known.not_ready
+
+    def sponsors(self) -> list[FleetHost]:
+        """The control planes that can act on the cluster's behalf, the fittest first."""
+
+        def unfit(host: FleetHost) -> tuple[bool, bool, bool]:
+            view = _view(host)
+            return not (view.api and view.datastore.quorum), not host.running, not host.managed
+
+        found = [host for host in self.servers if host.running or host.managed]
+        return sorted(found, key=unfit)
+
+
+def assess(name: str, traits: FleetTraits, hosts: Sequence[FleetHost]) -> Fleet:
+    authority = _authority(name, hosts)
+    named = [_identified(replace(host, standing=_standing(host, name, authority))) for host in hosts]
+    servers = [host for host in named if host.standing is Standing.MEMBER and host.is_control_plane]
+    view = max(map(_view, servers), key=_merit, default=View())
+    fleet = Fleet(name, traits, (), authority, _with_leases_checked(view, named))
+    # Only a majority can outvote a control plane: a lone member may itself be the stranger.
+    trusted = view.datastore.quorum and len(view.datastore.healthy_voters) >= majority(len(servers))
+    return replace(fleet, hosts=tuple(_reconsidered(host, fleet, trusted=trusted) for host in named))
+
+
+def foreign_problems(fleet: Fleet) -> Iterator[Problem]:
+    for host in fleet.hosts:
+        if host.standing is not Standing.FOREIGN or host.sighting is None:
+            continue
+        record, rival = host.record, host.sighting.rival
+        if rival:
+            owner = f"runs {rival}"
+        elif record and record.cluster != fleet.name:
+            owner = f"belongs to the cluster {record.cluster}"
+        else:
+            owner = (
+                f"belongs to another cluster than the other hosts of {fleet.name}: its certificate authority differs"
+            )
+        remedy = "Correct the inventory or, if that cluster's data may go, uninstall it there."
+        yield Problem("other_cluster", f"{host.host} {owner}.", remedy, host.host)
+    for host in fleet.hosts:
+        if host.installation and host.installation.unsupported:
+            message = f"{host.host} cannot be managed: {host.installation.unsupported}."
+            yield Problem("unsupported", message, "Leave this cluster out of the inventory.", host.host)
+
+
+def _authority(name: str, hosts: Sequence[FleetHost]) -> str:
+    """That of the hosts with our record, else of the most control planes. A tie leaves every host foreign."""
+    votes: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
+    for host in hosts:
+        found, record = host.installation, host.record
+        if not found or not found.authority or (record and record.cluster != name) or _is_untried(host):
+            continue
+        for place, vote in enumerate((record is not None, host.is_control_plane and found.whole, True)):
+            votes[found.authority][place] += vote
+    best = sorted(votes.values(), reverse=True)[:2]
+    if not best:
+        return ""
+    return "disputed" if best[1:] == best[:1] else max(votes, key=votes.__getitem__)
+
+
+def _is_untried(host: FleetHost) -> bool:
+    """Installed by us for a founding or a join that has not got anywhere yet."""
+    found, record = host.installation, host.record
+    if found is None or record is None:
+        return False
+    return (record.phase is Phase.JOINING and not found.joined) or (record.phase is Phase.FOUNDING and not found.whole)
+
+
+def _standing(host: FleetHost, name: str, authority: str) -> Standing:
+    found, record = host.installation, host.record
+    if host.sighting is None:
+        return Standing.SILENT
+    if host.sighting.rival or (found and record and record.cluster != name):
+        return Standing.FOREIGN
+    if found is None or not found.authority or _is_untried(host):
+        return Standing.BLANK
+    if found.authority != authority:
+        return Standing.FOREIGN
+    return Standing.MEMBER if found.whole else Standing.BLANK
+
+
+def _identified(host: FleetHost) -> FleetHost:
+    if host.sighting is None:
+        return replace(host, name=host.host)
+    survey, found, wish = host.sighting.survey, host.installation, host.wish
+    present = {address.partition("/")[0] for address in survey.addresses}
+    own = found.address if found and found.address in present else ""
+    name = (found.name if found else "") or (wish.settings.get("name") if wish else "") or survey.hostname
+    return replace(host, name=name, address=(wish.address if wish else None) or own or survey.default_address)
+
+
+def _view(host: FleetHost) -> View:
+    return (host.sighting.view if host.sighting else None) or View()
+
+
+def _merit(view: View) -> tuple[object, ...]:
+    store = view.datastore
+    return len(store.healthy_voters) if store.quorum else 0, view.api is not None, len(store.members)
+
+
+def _with_leases_checked(view: View, hosts: Sequence[FleetHost]) -> View:
+    if view.api is None:
+        return view
+    nodes = dict(view.api.nodes)
+    for host in hosts:
+        known = nodes.get(host.name)
+        if known is None or known.not_ready or host.sighting is None:
+            continue
+        if host.installation is None or not host.running:
+            nodes[host.name] = replace(known, not_ready="it is not running")
+        elif view.leases.get(host.name, 0) < host.installation.service.started_at:
+            nodes[host.name] = replace(known, not_ready=STALE_LEASE)
+    return replace(view, api=replace(view.api, nodes=nodes))
+
+
+def _reconsidered(host: FleetHost, fleet: Fleet, *, trusted: bool) -> FleetHost:
+    if host.standing is not Standing.MEMBER or host.sighting is None or host.installation is None:
+        return host
+    known, role = fleet.kube_node(host.name), host.installation.role
+    present = {address.partition("/")[0] for address in host.sighting.survey.addresses}
+    if known and known.address in present and not (host.wish and host.wish.address) and not host.installation.address:
+        host = replace(host, address=known.address)
+    if role is not host.role:
+        return host
+    if not host.is_control_plane:
+        half_joined = host.record is not None and host.record.phase is Phase.JOINING and fleet.answers and not known
+        return replace(host, standing=Standing.OUTCAST) if half_joined else host
+    member, own = fleet.store.member_of(host.node), _view(host).datastore
+    estranged = own.quorum and len(own.members) == 1 < len(fleet.store.members)
+    moved = member is not None and len(fleet.store.members) > 1 and present.isdisjoint(member.hosts)
+    outcast = trusted and (member is None or estranged or (moved and not member.healthy))
+    return replace(host, standing=Standing.OUTCAST) if outcast else host

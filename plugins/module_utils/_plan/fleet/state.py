@@ -1,0 +1,195 @@
+"""What a host reports, and what its variables ask for."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from enum import Enum
+from typing import Any
+
+from ..datastore import Datastore
+from ..errors import Problem, refusal
+from ..observed import Api, Service
+from ..record import Node, Phase
+from ..traits import Role
+from .survey import Survey
+
+FORMAT = 1
+Data = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class FleetTraits:
+    """All that the planner may know about a distribution on hosts."""
+
+    name: str
+    api_port: int
+    workers_join_together: bool
+    # Whether a channel must first be turned into one version for all hosts.
+    resolves_version: bool
+    # False for hosts that only run a container engine.
+    makes_nodes: bool = True
+
+
+@dataclass(frozen=True)
+class HostRecord:
+    cluster: str
+    distribution: str
+    role: Role
+    phase: Phase
+    settings: Data = field(default_factory=dict, repr=False)
+    # Whether it has yet to be seen working with these settings.
+    unproven: bool = False
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
+
+
+def parse_host_record(text: str) -> HostRecord | None:
+    """None for a damaged one: the host is then taken over like one that another tool installed."""
+    try:
+        data = json.loads(text)
+        found = data.pop("format")
+        if found > FORMAT:
+            message = f"This host's record has format {found}, and this release reads up to format {FORMAT}."
+            raise refusal("record_format", message, "Upgrade evenkeel.kube.")
+        return HostRecord(**{**data, "role": Role(data["role"]), "phase": Phase(data["phase"])})
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None
+
+
+@dataclass(frozen=True)
+class Installation:
+    distribution: str
+    role: Role
+    version: str = ""
+    # The Node's name and address, where its settings give them.
+    name: str = ""
+    address: str = ""
+    api_port: int = 0
+    # A digest of the certificate authority that it trusts, which tells clusters apart.
+    authority: str = ""
+    # Whether it has the data and the identity that it needs to run as the node it was.
+    whole: bool = False
+    # Whether it has ever been part of a cluster with others.
+    joined: bool = False
+    service: Service = field(default_factory=lambda: Service(running=False))
+    # What starting it will mend.
+    faults: tuple[str, ...] = ()
+    # Why we cannot manage it at all.
+    unsupported: str = ""
+    # Its settings as text, by path, and whatever else only its distribution understands.
+    files: Mapping[str, str] = field(default_factory=dict, repr=False)
+    facts: Data = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class View:
+    """The cluster as one control plane sees it."""
+
+    datastore: Datastore = field(default_factory=Datastore)
+    api: Api | None = None
+    # When each kubelet last renewed its Lease, by its own host's clock.
+    leases: Mapping[str, float] = field(default_factory=dict)
+    kubeconfig: str = field(default="", repr=False)
+    # The enabled ones, each with a digest of the arguments that we gave it, or "" if somebody else enabled it.
+    addons: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sighting:
+    survey: Survey
+    record: HostRecord | None = None
+    installation: Installation | None = None
+    view: View | None = None
+    # Another kind of Kubernetes that is installed here.
+    rival: str = ""
+    # The checksums of the files that the controller has sent, by name.
+    staged: Mapping[str, str] = field(default_factory=dict)
+    endpoint_answers: bool = False
+
+
+@dataclass(frozen=True)
+class Wish:
+    """None, or a setting left out, means "as it is"."""
+
+    settings: Data = field(default_factory=dict, repr=False)
+    # Where the software comes from. The controller adds the "files" of a "folder", in the form of a package's.
+    source: Data = field(default_factory=dict, repr=False)
+    address: str | None = None
+    # The name by which Ansible reaches the host.
+    contact: str = ""
+    labels: Mapping[str, str] | None = None
+    taints: Mapping[str, str] | None = None
+    # Each with its arguments, or None to disable it.
+    addons: Mapping[str, tuple[str, ...] | None] | None = field(default=None, repr=False)
+    preflight: bool = True
+
+
+class Standing(str, Enum):
+    SILENT = "silent"
+    BLANK = "blank"
+    MEMBER = "member"
+    # It has the cluster's data, but its datastore no longer counts it.
+    OUTCAST = "outcast"
+    FOREIGN = "foreign"
+
+
+@dataclass(frozen=True)
+class Drift:
+    """What differs from the wanted settings, by name only, since values may be secret."""
+
+    needs_restart: tuple[str, ...] = ()
+    quiet: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class FleetHost:
+    # Its name in the inventory.
+    host: str
+    role: Role
+    # None for a host that we must not change, as one outside --limit.
+    wish: Wish | None = None
+    sighting: Sighting | None = None
+    silence: str = ""
+    # The controller's clock before and after the sighting.
+    asked_at: float = 0
+    answered_at: float = 0
+    standing: Standing = Standing.SILENT
+    name: str = ""
+    address: str = ""
+    # Filled in by the distribution's rules. Of the settings, "kept" goes into the host's record.
+    settings: Data = field(default_factory=dict, repr=False)
+    # Its "files" are those to send from the controller: by name, each with its "path" and "sha256".
+    package: Data = field(default_factory=dict, repr=False)
+    drift: Drift = Drift()
+    objections: tuple[Problem, ...] = ()
+
+    @property
+    def is_control_plane(self) -> bool:
+        return self.role is Role.CONTROL_PLANE
+
+    @property
+    def managed(self) -> bool:
+        return self.wish is not None and self.sighting is not None
+
+    @property
+    def is_new(self) -> bool:
+        return self.standing in (Standing.BLANK, Standing.OUTCAST)
+
+    @property
+    def record(self) -> HostRecord | None:
+        return self.sighting.record if self.sighting else None
+
+    @property
+    def installation(self) -> Installation | None:
+        return self.sighting.installation if self.sighting else None
+
+    @property
+    def running(self) -> bool:
+        return self.installation is not None and self.installation.service.running
+
+    @property
+    def node(self) -> Node:
+        return Node(self.name, self.role, self.address)

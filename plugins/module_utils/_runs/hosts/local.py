@@ -1,0 +1,81 @@
+"""The host that runs the task, as a node: its record, its distribution and its ways to the cluster."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..._distributions.hosts.base import STAGED, STATE, HostDistribution
+from ..._machines.deadline import Deadline
+from ..._machines.host import Host
+from ..._plan.errors import KubeError
+from ..._plan.fleet.state import Data, HostRecord, parse_host_record
+from ..._services.host_kube import HostKube
+from ..._services.kube import SYSTEM, Kube
+from ..._services.readiness import Expectations, has_network_plugin
+
+RECORD = f"{STATE}/host.json"
+_CHECKSUM = ".sha256"
+
+
+def read_record(host: Host) -> HostRecord | None:
+    return parse_host_record(host.read(RECORD) or "")
+
+
+def staged_files(host: Host) -> dict[str, str]:
+    checksums = host.read_all(f"{STAGED}/*{_CHECKSUM}")
+    paths = {path.removesuffix(_CHECKSUM): checksum for path, checksum in checksums.items()}
+    return {Path(path).name: checksum for path, checksum in paths.items() if host.has(path)}
+
+
+class Local:
+    def __init__(self, distribution: HostDistribution) -> None:
+        self.distribution = distribution
+        self.host, self.deadline = distribution.host, distribution.deadline
+
+    @cached_property
+    def admin(self) -> Kube:
+        return HostKube(self.host, self.distribution.admin_kubeconfig())
+
+    @cached_property
+    def kubelet(self) -> Kube:
+        """It may read only its own Node and Lease."""
+        return HostKube(self.host, self.distribution.kubelet_kubeconfig())
+
+    def expectations(self, deadline: Deadline, dns: bool | None = None) -> Expectations:
+        """Unless told, DNS is expected where its Service exists."""
+        network = self.distribution.brings_network() or has_network_plugin(self.admin, deadline)
+        if dns is None:
+            dns = self.admin.once("GET", f"{SYSTEM}/services/kube-dns", deadline) is not None
+        return Expectations(network=network, dns=dns)
+
+    def save(self, record: HostRecord) -> None:
+        if record != read_record(self.host):
+            self.host.write(RECORD, record.to_json())
+
+    def amend(self, **changes: Any) -> None:
+        """A host that we have not taken over gets no record."""
+        record = read_record(self.host)
+        if record:
+            self.save(replace(record, **changes))
+
+    def receive(self, uploads: Mapping[str, str], package: Data) -> None:
+        for name, upload in uploads.items():
+            self.host.remove(f"{STAGED}/{name}{_CHECKSUM}")
+            digest = hashlib.sha256()
+            with Path(upload).open("rb") as source, self.host.replacing(f"{STAGED}/{name}") as target:
+                while block := source.read(1 << 20):
+                    digest.update(block)
+                    target.write(block)
+                if digest.hexdigest() != package["files"][name]["sha256"]:
+                    raise KubeError(f"{name} changed on its way from the controller.")
+            self.host.write(f"{STAGED}/{name}{_CHECKSUM}", digest.hexdigest())
+
+    def forget(self) -> None:
+        shutil.rmtree(self.host.path(STAGED), ignore_errors=True)
+        self.host.remove(RECORD)

@@ -1,0 +1,86 @@
+"""Looking at the host that runs the task, and from a control plane at its cluster."""
+
+from __future__ import annotations
+
+import socket
+import ssl
+from collections.abc import Sequence
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from ..._distributions.hosts.table import HOST_DISTRIBUTIONS
+from ..._machines.deadline import Deadline, attempt, in_background
+from ..._machines.host import Host
+from ..._plan.errors import KubeError
+from ..._plan.fleet.state import Sighting, View
+from ..._plan.observed import Api
+from ..._plan.traits import Role
+from ..._services import nodes
+from ..._services.host_survey import survey
+from ..._services.readiness import Readiness
+from .local import Local, read_record, staged_files
+
+_LOOK_SECONDS = 20
+_ENDPOINT_SECONDS = 3
+_OTHERS = {
+    "kubeadm's Kubernetes": ("/etc/kubernetes/kubelet.conf",),
+    "RKE2": ("/var/lib/rancher/rke2/agent/kubelet.kubeconfig",),
+    "k0s": ("/var/lib/k0s/kubelet.conf",),
+}
+
+
+def sight(host: Host, name: str, deadline: Deadline, endpoint: str = "", leaving: Sequence[str] = ()) -> Sighting:
+    """`name` is the distribution's. Any other stands for a host that only runs a container engine."""
+    if name not in HOST_DISTRIBUTIONS:
+        return Sighting(survey(host, deadline))
+    local = Local(HOST_DISTRIBUTIONS[name](host, deadline))
+    surveyed = in_background(lambda: survey(host, deadline))
+    found = local.distribution.installation()
+    traces = {**_OTHERS, **{other: kind.traces for other, kind in HOST_DISTRIBUTIONS.items() if other != name}}
+    serves = found is not None and found.role is Role.CONTROL_PLANE and found.whole
+    return Sighting(
+        view=_view(local, leaving) if serves else None,
+        survey=surveyed.result(),
+        record=read_record(host),
+        installation=found,
+        rival=next((other for other, paths in traces.items() if any(map(host.has, paths))), ""),
+        staged=staged_files(host),
+        endpoint_answers=bool(endpoint) and found is None and _speaks_tls(endpoint, deadline),
+    )
+
+
+def _view(local: Local, leaving: Sequence[str]) -> View:
+    distribution, deadline = local.distribution, local.deadline.within(_LOOK_SECONDS)
+    store = in_background(lambda: distribution.store().observe(deadline))
+    kubeconfig = local.host.read(distribution.admin_kubeconfig()) or ""
+    try:
+        look = Readiness(local.admin, local.expectations(deadline), None, deadline)
+        api = _with_volumes(local, look.summary(), leaving, deadline)
+        view = View(api=api, leases=look.renewals(), addons=distribution.addons(local.admin))
+    except KubeError:
+        view = View()
+    return replace(view, datastore=attempt(store.result) or view.datastore, kubeconfig=kubeconfig)
+
+
+def _with_volumes(local: Local, api: Api, leaving: Sequence[str], deadline: Deadline) -> Api:
+    known = {
+        name: replace(node, local_volumes=nodes.local_volumes(local.admin, name, deadline)) if name in leaving else node
+        for name, node in api.nodes.items()
+    }
+    return replace(api, nodes=known)
+
+
+def _speaks_tls(endpoint: str, deadline: Deadline) -> bool:
+    """A balancer with nothing behind it accepts connections too."""
+    url, context = urlsplit(f"//{endpoint}"), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+
+    def shake_hands() -> bool:
+        try:
+            with socket.create_connection((url.hostname, url.port or 0), _ENDPOINT_SECONDS) as connection:
+                context.wrap_socket(connection).close()
+        except OSError:
+            return False
+        return True
+
+    return bool(attempt(lambda: deadline.within(_ENDPOINT_SECONDS).call(shake_hands, endpoint)))

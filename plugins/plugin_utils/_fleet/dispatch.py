@@ -1,0 +1,132 @@
+"""Handing a cluster's orders to the tasks that carry them out, and keeping what came of each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import cycle
+from typing import Any
+
+from ...module_utils._plan.errors import Problem
+from ...module_utils._plan.fleet.orders import CLEAN_UPS, Act, Order
+from ...module_utils._plan.fleet.state import Data
+from ...module_utils._plan.secrets import scrubbed
+from .codec import decode
+from .roster import Roster
+from .scratch import Scratch
+
+Ticket = dict[str, Any]
+_LOOK_SECONDS = 90
+
+
+@dataclass(frozen=True)
+class Result:
+    changed: bool = False
+    seconds: float = 0
+    failure: str = ""
+    # The plan could not know what the step found, so a new one may succeed.
+    replan: bool = False
+    problems: tuple[Problem, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True)
+class Look:
+    """The last answer to an order to observe."""
+
+    sighting: Data | None = field(default=None, repr=False)
+    silence: str = "it took no part in the run"
+    # It was reached, but could not be looked at.
+    broken: bool = False
+    asked_at: float = 0
+    answered_at: float = 0
+
+
+class Dispatch:
+    """One cluster's orders. Those of one wave run in processes of their own, so each writes only its own files."""
+
+    def __init__(self, scratch: Scratch, cluster: str) -> None:
+        self._files = scratch.part(f"cluster {cluster}")
+        self._cluster = cluster
+
+    def issue(
+        self, roster: Roster, waves: Sequence[Sequence[Order]], round_number: int
+    ) -> list[dict[str, list[Ticket]]]:
+        """For each wave, the tickets of each host of the play. A ticket holds no secret."""
+        enlisted, spare = set(roster.enlisted), cycle(roster.enlisted)
+        issued = []
+        for position, wave in enumerate(waves):
+            tickets: dict[str, list[Ticket]] = {}
+            for order in wave:
+                key = f"{round_number}.{position}.{order.host}"
+                timeout = min(roster.choices.timeout, _LOOK_SECONDS) if order.act is Act.OBSERVE else None
+                context = {
+                    "cluster": roster.name,
+                    "distribution": roster.distribution,
+                    "place": [round_number, position],
+                }
+                self._files.put(
+                    f"order {key}", {**asdict(order), **context, "timeout": timeout or roster.choices.timeout}
+                )
+                driver = next((host for host in (order.host, order.on) if host in enlisted), None) or next(spare)
+                ticket = {
+                    "cluster": roster.name,
+                    "key": key,
+                    "on": order.on,
+                    "act": order.act.value,
+                    "label": label(order),
+                }
+                tickets.setdefault(driver, []).append(ticket)
+            issued.append(tickets)
+        return issued
+
+    def take(self, key: str) -> dict[str, Any] | None:
+        """The order with what earlier ones have learned, or None if a failure has made it pointless."""
+        order: dict[str, Any] = self._files.get(f"order {key}")
+        act, (round_number, position) = Act(order["act"]), order["place"]
+        halted = self._files.get(f"halted {round_number}", position) < position
+        if act not in CLEAN_UPS and (halted or self._has_failed(order["host"]) or self._has_failed(order["on"])):
+            return None
+        if act is Act.AWAIT_READY:
+            awaited = {host: name for host, name in order["data"]["awaited"].items() if not self._has_failed(host)}
+            starts = {name: self._files.get(f"start {name}", start) for name, start in order["data"]["starts"].items()}
+            starts.update({name: start for name in awaited.values() if (start := self._files.get(f"start {name}"))})
+            order["data"].update(awaited=awaited, starts=starts)
+        wanted = {Act.INSTALL: "version", Act.JOIN: "invitation", Act.AWAIT_DNS: "dns"}.get(act)
+        learned = self._files.get(f"learned {wanted}") if wanted else None
+        return {**order, "learned": {wanted: learned} if learned else {}}
+
+    def settle(self, key: str, order: Data, reply: Data, seconds: float) -> Result:
+        settings, invitation = order["data"].get("settings") or {}, order["learned"].get("invitation", {})
+        secrets = [*settings.get("secrets", ()), invitation.get("token", "")]
+        failure = scrubbed(reply.get("failure", ""), secrets)
+        details = {name: reply[name] for name in ("changed", "replan", "problems", "warnings") if name in reply}
+        result = decode(Result, {**details, "seconds": round(seconds, 1), "failure": failure})
+        self._files.put(f"result {key}", result)
+        for name, value in reply.get("learned", {}).items():
+            self._files.put(f"learned {name}", value)
+        if reply.get("start"):
+            self._files.put(f"start {order['node']}", reply["start"])
+        if failure and not result.replan and order["act"] not in CLEAN_UPS:
+            self._files.put(f"failed {order['host']}", True)
+        if failure and (order["critical"] or result.replan):
+            self._files.put(f"halted {order['place'][0]}", order["place"][1])
+        return result
+
+    def result(self, key: str) -> Result | None:
+        data = self._files.get(f"result {key}")
+        return decode(Result, data) if data else None
+
+    def keep_look(self, host: str, look: Look) -> None:
+        self._files.put(f"look {host}", look)
+
+    def look(self, host: str) -> Look:
+        return Look(**self._files.get(f"look {host}", {}))
+
+    def _has_failed(self, host: str) -> bool:
+        return bool(self._files.get(f"failed {host}"))
+
+
+def label(order: Order) -> str:
+    why = f" ({'; '.join(order.why)})" if order.why else ""
+    return f"{order.act.value.replace('_', ' ')} {order.node}{why}"

@@ -1,0 +1,141 @@
+"""What one host of the play asks for, from its own variables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...module_utils._plan.errors import KubeError
+from ...module_utils._plan.fleet.proxy import parse_proxy
+from ...module_utils._plan.fleet.state import Data, Wish
+from ...module_utils._plan.marks import parse_labels, parse_taints
+from ...module_utils._plan.names import checked_address, checked_name, is_address, is_dns_name
+from ...module_utils._plan.traits import Role
+from ...module_utils._plan.wanted import Removal
+from .table import RULES
+
+_LONGEST_TIMEOUT = 7 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Those that are about the run. A cluster goes by those of its first host in the play."""
+
+    operation: str = "site"
+    timeout: int = 600
+    kubeconfig: str = ""
+    merge_kubeconfig: bool = False
+    batch: int = 1
+    remove: tuple[str, ...] = ()
+    removal: Removal = field(default_factory=Removal)
+
+
+@dataclass(frozen=True)
+class Enlistment:
+    cluster: str
+    role: Role = Role.WORKER
+    wish: Wish | None = None
+    choices: Choices = field(default_factory=Choices)
+    # Why its variables cannot be followed.
+    error: str = ""
+
+
+def enlist(args: Data, find: Callable[[str], str]) -> Enlistment:
+    """`find` gives the full path of a folder on the controller. A variable that is null counts as not set."""
+    rules, given = RULES[args["distribution"]], _set(args["host"])
+    options = _set(args["options"])
+    cluster = str(options.pop("name", ""))
+    role = Role(given.get("role", Role.WORKER))
+    try:
+        if rules.traits.makes_nodes:
+            checked_name(cluster, "cluster name")
+            if "role" not in given:
+                raise KubeError(f"It is in none of the groups {', '.join(given['groups'])}.")
+        wish = rules.wish(options, role, _common(options, given))
+        if "folder" in wish.source:
+            wish = replace(wish, source={**wish.source, "folder": find(wish.source["folder"])})
+        return Enlistment(cluster, role, wish, _choices(options, _set(args["run"])))
+    except KubeError as error:
+        return Enlistment(cluster, role, error=str(error))
+
+
+def _set(variables: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in variables.items() if value is not None}
+
+
+def _common(options: Data, given: Data) -> Wish:
+    settings: dict[str, Any] = {}
+    if "proxy" in given:
+        settings["proxy"] = parse_proxy(given["proxy"])
+    if "tls_sans" in options:
+        settings["tls_sans"] = [_certificate_name(name, "tls_sans") for name in _listed(options["tls_sans"])]
+    if "api_endpoint" in options:
+        settings["api_endpoint"] = _endpoint(str(options["api_endpoint"]).strip())
+    if not isinstance(given.get("labels", {}), Mapping):
+        raise KubeError("evenkeel_labels must be a mapping of names to values.")
+    address = checked_address(str(given["address"]).strip(), "evenkeel_node_ip") if given.get("address") else None
+    if address and ":" in address:
+        raise KubeError(f"evenkeel_node_ip is {address}, and nodes need an IPv4 address.")
+    return Wish(
+        settings=settings,
+        address=address,
+        contact=_contact(str(given.get("contact", "")).lower()),
+        labels=parse_labels(given["labels"]) if "labels" in given else None,
+        taints=parse_taints(_listed(given["taints"])) if "taints" in given else None,
+        preflight=options.get("preflight", True),
+    )
+
+
+def _contact(name: str) -> str:
+    """Loopback means a forwarded port or a local connection, which says nothing of the way to the API."""
+    if is_address(name):
+        return "" if ip_address(name).is_loopback else name
+    return name if is_dns_name(name) and name != "localhost" else ""
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value if isinstance(value, list) else [value]
+
+
+def _certificate_name(value: object, what: str) -> str:
+    name = str(value).strip().lower().removesuffix(".")
+    if not is_address(name) and not is_dns_name(name.removeprefix("*.")):
+        raise KubeError(f"{value!r} in {what} is neither a DNS name nor an address.")
+    return name
+
+
+def _endpoint(text: str) -> str:
+    """HOST or HOST:PORT."""
+    try:
+        url = urlsplit(f"//{text.removeprefix('https://').removesuffix('/')}")
+        port = f":{url.port}" if url.port else ""
+    except ValueError as error:
+        raise KubeError(f"The api_endpoint {text!r} is not HOST or HOST:PORT.") from error
+    if text and (url.path or url.username or not url.hostname or ":" in url.hostname):
+        raise KubeError(f"The api_endpoint {text!r} is not HOST or HOST:PORT.")
+    return f"{_certificate_name(url.hostname, 'api_endpoint')}{port}" if text else ""
+
+
+def _choices(options: Data, run: Data) -> Choices:
+    path = options.get("kubeconfig")
+    return Choices(
+        operation=run["operation"],
+        timeout=_number(options.get("timeout", Choices.timeout), "timeout", _LONGEST_TIMEOUT),
+        kubeconfig=str(Path(path).expanduser().absolute()) if path else "",
+        merge_kubeconfig=options.get("merge_kubeconfig", False),
+        batch=_number(run.get("batch", 1), "evenkeel_batch", _LONGEST_TIMEOUT),
+        remove=tuple(map(str, _listed(run.get("remove", [])))),
+        removal=Removal(**{key: run[key] for key in ("drain", "delete_local_data", "ignore_disruption_budgets")}),
+    )
+
+
+def _number(value: object, what: str, most: int) -> int:
+    if not str(value).isdecimal() or not 0 < int(str(value)) <= most:
+        raise KubeError(f"{what} must be a whole number from 1 to {most}, not {value!r}.")
+    return int(str(value))

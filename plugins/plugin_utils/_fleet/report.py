@@ -1,0 +1,132 @@
+"""What a run on hosts did, and the result that each of them gets."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from ...module_utils._plan.errors import KubeError, Problem
+from ...module_utils._plan.fleet import health
+from ...module_utils._plan.fleet.orders import PORT_CHECKS
+from ...module_utils._plan.fleet.standing import Fleet
+from ...module_utils._runs.hosts.describing import describe
+from .access import Access
+from .dispatch import Dispatch
+from .roster import Roster
+from .scratch import Scratch
+
+
+@dataclass(frozen=True)
+class Step:
+    action: str
+    host: str
+    node: str
+    why: tuple[str, ...]
+    label: str
+    # Under which its result will be; empty once that is known, or if it is only planned.
+    key: str
+    critical: bool
+    changes: bool
+    seconds: float = 0
+    failed: bool = False
+
+
+@dataclass
+class Journal:
+    steps: list[Step] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    refused: list[Problem] = field(default_factory=list)
+    # By host, and under "" those that end the run for all.
+    failures: dict[str, list[str]] = field(default_factory=dict)
+    access_changed: bool = False
+
+    def take_results(self, dispatch: Dispatch, *, last: bool) -> bool:
+        """True if another plan is called for."""
+        steps, replan = [], False
+        for step in self.steps:
+            result = dispatch.result(step.key) if step.key else None
+            if result is None:
+                steps += [] if step.key else [step]
+                continue
+            failed = bool(result.failure) and (last or not result.replan)
+            replan |= result.replan
+            steps.append(replace(step, key="", changes=result.changed, seconds=result.seconds, failed=failed))
+            self.warnings += result.warnings
+            if failed and result.problems and step.action in PORT_CHECKS:
+                self.refused += result.problems
+            elif failed:
+                said = f"The step '{step.label}' failed. {result.failure}"
+                self.failures.setdefault("" if step.critical else step.host, []).append(said)
+                self.warnings += result.problems
+        self.steps = steps
+        return replan and not self.failures and not self.refused
+
+    def refuse(self, error: KubeError) -> None:
+        if error.problems:
+            self.refused += error.problems
+        else:
+            self.failures.setdefault("", []).append(str(error))
+
+
+def conclude(scratch: Scratch, roster: Roster, fleet: Fleet, journal: Journal, *, check_mode: bool) -> None:
+    dispatch, operation = Dispatch(scratch, roster.name), roster.choices.operation
+    cluster, found = None, []
+    if fleet.traits.makes_nodes and operation != "preflight":
+        if operation == "remove_node" and not check_mode:
+            fleet = replace(fleet, hosts=tuple(h for h in fleet.hosts if _stays(h.host, h.name, roster, journal)))
+        found = health.problems(fleet) if operation != "reset" else list(health.silences(fleet))
+        access = _maintain_access(roster, fleet, journal, check_mode=check_mode)
+        cluster = describe(fleet, found, access.url if access and fleet.members else None)
+        cluster["kubeconfig"] = access.path if access and access.is_held() else None
+    else:
+        found = list(health.silences(fleet))
+    problems = list(dict.fromkeys((*journal.refused, *journal.warnings, *found)))
+    refusal = [str(problem) for problem in dict.fromkeys(journal.refused) if problem.severity == "error"]
+    for seen in fleet.hosts:
+        if seen.wish and dispatch.look(seen.host).broken:
+            journal.failures.setdefault(seen.host, []).append(seen.silence)
+    shared = {"cluster": cluster, "steps": list(map(_entry, journal.steps)), "problems": list(map(asdict, problems))}
+    scratch.put(f"report {roster.name}", shared)
+    # What a plan is about to mend is no news.
+    planned = check_mode and any(step.changes for step in journal.steps)
+    news = [problem for problem in problems if problem.severity == "warning" or problem.code == "host_unreachable"]
+    news = news if planned or refusal or "" in journal.failures else problems
+    own: dict[str, list[Step]] = {}
+    for step in (step for step in journal.steps if step.changes):
+        own.setdefault(step.host if step.host in roster.roles else roster.enlisted[0], []).append(step)
+    for host in roster.enlisted:
+        first, steps = host == roster.enlisted[0], own.get(host, [])
+        result: dict[str, Any] = {"changed": bool(steps) or (first and journal.access_changed)}
+        if steps:
+            result["diff"] = {"before": "", "after": "".join(f"{step.label}\n" for step in steps), "after_header": host}
+        failures = [*refusal, *journal.failures.get("", ()), *journal.failures.get(host, ())]
+        result.update({"failed": True, "msg": "\n".join(failures)} if failures else {})
+        result["warnings"] = list(map(str, news)) if first else []
+        scratch.put(f"report of {host}", {"of": roster.name, "result": result})
+
+
+def report(scratch: Scratch, host: str) -> dict[str, Any]:
+    own = scratch.get(f"report of {host}")
+    return {**scratch.get(f"report {own['of']}"), **own["result"]}
+
+
+def _stays(host: str, name: str, roster: Roster, journal: Journal) -> bool:
+    return bool(journal.refused or journal.failures) or {host, name}.isdisjoint(roster.choices.remove)
+
+
+def _maintain_access(roster: Roster, fleet: Fleet, journal: Journal, *, check_mode: bool) -> Access | None:
+    try:
+        access = Access(roster, fleet)
+        if roster.choices.operation in ("site", "remove_node") and not journal.refused:
+            journal.access_changed, warnings = access.update(check_mode=check_mode)
+            journal.warnings += warnings
+    except KubeError as error:
+        if not journal.refused:
+            journal.refuse(error)
+        return None
+    return access
+
+
+def _entry(step: Step) -> dict[str, Any]:
+    entry = {"action": step.action, "node": step.node, "seconds": step.seconds}
+    return {**entry, **({"why": list(step.why)} if step.why else {}), **({"failed": True} if step.failed else {})}

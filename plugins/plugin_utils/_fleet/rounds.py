@@ -1,0 +1,128 @@
+"""A run on hosts: observe, then for each cluster plan and carry out, until nothing is left or something fails."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any
+
+from ...module_utils._plan.errors import KubeError
+from ...module_utils._plan.fleet.orders import CHANGES_NOTHING, PORT_CHECKS, Act, Order
+from ...module_utils._plan.fleet.standing import Fleet
+from ...module_utils._plan.traits import Role
+from . import planning
+from .access import Access
+from .codec import decode
+from .dispatch import Dispatch, Ticket, label
+from .enlisting import Enlistment
+from .report import Journal, Step, conclude
+from .roster import Roster, rosters
+from .scratch import Scratch
+from .table import RULES
+
+Waves = list[dict[str, list[Ticket]]]
+# A plan made while the API was down may be followed by one that knows more, and that by one for what it set off.
+_MOST_PLANS = 3
+
+
+@dataclass(frozen=True)
+class _State:
+    rosters: tuple[Roster, ...]
+    round: int = 0
+    # Of the clusters that are not finished.
+    journals: Mapping[str, Journal] = field(default_factory=dict)
+
+
+def begin(
+    distribution: str, play: Sequence[str], listed: Mapping[str, Role], kin: Callable[[str], str]
+) -> dict[str, Any]:
+    scratch = Scratch.lobby().renamed()
+    enlisted = _enlisted(scratch, play)
+    found = rosters(distribution, enlisted, listed if RULES[distribution].traits.makes_nodes else {}, kin)
+    scratch.put("state", _State(tuple(found), 0, {roster.name: Journal() for roster in found}))
+    waves = [Dispatch(scratch, r.name).issue(r, [_looks(r, enlisted, list(r.roles))], 0) for r in found]
+    return {"run": scratch.name, "waves": _side_by_side(waves)}
+
+
+def advance(scratch: Scratch, *, check_mode: bool) -> dict[str, Any]:
+    """The next waves. With none, every cluster has its report."""
+    state = decode(_State, scratch.get("state"))
+    enlisted = _enlisted(scratch, [host for roster in state.rosters for host in roster.enlisted])
+    active = [roster for roster in state.rosters if roster.name in state.journals]
+    fleets = {r.name: planning.observed(r, enlisted, Dispatch(scratch, r.name)) for r in active}
+    journals, issued = {}, []
+    for roster in active:
+        dispatch, journal = Dispatch(scratch, roster.name), state.journals[roster.name]
+        replan = journal.take_results(dispatch, last=state.round >= _MOST_PLANS)
+        waves: Sequence[Sequence[Order]] = ()
+        if state.round == 0 or replan:
+            try:
+                waves = _next_waves(roster, enlisted, fleets, journal, state.round + 1, check_mode=check_mode)
+            except KubeError as error:
+                journal.refuse(error)
+        if waves:
+            journals[roster.name] = journal
+            issued.append(dispatch.issue(roster, waves, state.round + 1))
+        else:
+            conclude(scratch, roster, fleets[roster.name], journal, check_mode=check_mode)
+    scratch.put("state", _State(state.rosters, state.round + 1, journals))
+    return {"run": scratch.name, "waves": _side_by_side(issued)}
+
+
+def _next_waves(
+    roster: Roster,
+    enlisted: Mapping[str, Enlistment],
+    fleets: Mapping[str, Fleet],
+    journal: Journal,
+    round_number: int,
+    *,
+    check_mode: bool,
+) -> Sequence[Sequence[Order]]:
+    fleet = fleets[roster.name]
+    planning.check_variables(roster, enlisted)
+    if roster.choices.operation == "site":
+        Access(roster, fleet).check()
+    plan = planning.plan(roster, fleet, [other for other in fleets.values() if other is not fleet])
+    journal.warnings += [*plan.warnings]
+    journal.refused += plan.refusal
+    if roster.choices.operation == "reset" and not check_mode:
+        journal.access_changed = Access(roster, fleet).remove(check_mode=False)
+    waves: list[Sequence[Order]] = []
+    for wave in plan.waves:
+        # In check mode a port behind a firewall that is yet to be opened cannot be tried.
+        runs = not check_mode or (wave[0].act in PORT_CHECKS and len(waves) == plan.waves.index(wave))
+        keys = [f"{round_number}.{len(waves)}.{order.host}" if runs else "" for order in wave]
+        journal.steps += (
+            Step(o.act.value, o.host, o.node, o.why, label(o), key, o.critical, o.act not in CHANGES_NOTHING)
+            for o, key in zip(wave, keys)
+        )
+        waves += [wave] if runs else []
+    if any(wave[0].act not in (*PORT_CHECKS, Act.PREPARE) for wave in waves):
+        waves.append(_looks(roster, enlisted, [host.host for host in fleet.hosts if host.sighting]))
+    return waves
+
+
+def _looks(roster: Roster, enlisted: Mapping[str, Enlistment], hosts: Sequence[str]) -> list[Order]:
+    def look(host: str) -> Order:
+        wish, port = enlisted[host].wish if host in enlisted else None, RULES[roster.distribution].traits.api_port
+        endpoint = wish.settings.get("api_endpoint", "") if wish and roster.roles[host] is Role.CONTROL_PLANE else ""
+        endpoint = f"{endpoint}:{port}" if endpoint and ":" not in endpoint else endpoint
+        return Order(Act.OBSERVE, host, host, host, {"endpoint": endpoint, "leaving": roster.choices.remove}, False)
+
+    return [look(host) for host in hosts]
+
+
+def _enlisted(scratch: Scratch, hosts: Sequence[str]) -> dict[str, Enlistment]:
+    found = ((host, scratch.get(f"enlistment {host}")) for host in hosts)
+    return {host: decode(Enlistment, data) for host, data in found if data}
+
+
+def _side_by_side(clusters: Sequence[Waves]) -> list[dict[str, Any]]:
+    """Each wave of the run has one wave of every cluster."""
+    merged = []
+    for parts in zip_longest(*clusters, fillvalue={}):
+        tickets = {host: own for part in parts for host, own in part.items()}
+        acts = dict.fromkeys(ticket["act"] for own in tickets.values() for ticket in own)
+        merged.append({"title": ", ".join(acts).replace("_", " ").capitalize(), "tickets": tickets})
+    return merged

@@ -1,0 +1,48 @@
+---
+- name: Read the variables
+  evenkeel.kube.fleet:
+    phase: enlist
+    variables:
+      distribution: "{{ fleet_of }}"
+      options: "{{ fleet_options }}"
+      host:
+        role: >-
+          {{ 'control_plane' if fleet_groups.control_plane | intersect(group_names)
+             else 'worker' if fleet_groups.worker | intersect(group_names) else none }}
+        groups: "{{ fleet_groups.control_plane + fleet_groups.worker }}"
+        contact: "{{ ansible_host | default(inventory_hostname) }}"
+        address: "{{ evenkeel_node_ip | default(none) }}"
+        labels: "{{ evenkeel_labels | default(none) }}"
+        taints: "{{ evenkeel_taints | default(none) }}"
+        proxy: "{{ evenkeel_proxy | default(none) }}"
+      run:
+        # Only a playbook named after an operation sets it.
+        operation: "{{ _evenkeel_operation | default('site') }}"
+        batch: "{{ evenkeel_batch | default(1) }}"
+        remove: "{{ evenkeel_remove | default([]) if _evenkeel_operation | default('') == 'remove_node' else [] }}"
+        drain: "{{ evenkeel_drain | default(true) | bool }}"
+        delete_local_data: "{{ evenkeel_delete_local_data | default(false) | bool }}"
+        ignore_disruption_budgets: "{{ evenkeel_ignore_disruption_budgets | default(false) | bool }}"
+
+- name: Find the hosts of each cluster  # noqa: run-once[task]
+  evenkeel.kube.fleet:
+    phase: begin
+    variables:
+      distribution: "{{ fleet_of }}"
+      groups: "{{ fleet_groups }}"
+  run_once: true
+  register: fleet_round
+
+- name: Observe
+  ansible.builtin.import_tasks: wave.yml
+  vars:
+    fleet_wave: "{{ fleet_round.waves[0] }}"
+
+- name: Plan and carry out
+  ansible.builtin.import_tasks: round.yml
+
+- name: Report
+  evenkeel.kube.fleet:
+    phase: report
+    run: "{{ fleet_round.run }}"
+  register: fleet_result

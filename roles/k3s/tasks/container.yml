@@ -1,0 +1,10 @@
+---
+- name: Manage the k3s cluster
+  ansible.builtin.import_role:
+    name: evenkeel.kube.container_cluster
+  vars:
+    container_cluster_of: k3s
+
+- name: Keep the result
+  ansible.builtin.set_fact:
+    k3s_result: "{{ container_cluster_result }}"

@@ -1,0 +1,32 @@
+---
+- name: Refuse a state that only containers have
+  ansible.builtin.fail:
+    msg: On hosts, k3s_state can only be started. To take k3s off them, run evenkeel.kube.reset.
+  when: k3s_state | default('started') != 'started'
+
+- name: Manage the cluster on hosts
+  ansible.builtin.import_role:
+    name: evenkeel.kube.fleet
+  vars:
+    fleet_of: k3s
+    fleet_options:
+      name: "{{ k3s_name }}"
+      version: "{{ k3s_version | default(none) }}"
+      channel: "{{ k3s_channel | default(none) }}"
+      airgap_dir: "{{ k3s_airgap_dir | default(none) }}"
+      releases_url: "{{ k3s_releases_url | default(none) }}"
+      channels_url: "{{ k3s_channels_url | default(none) }}"
+      config: "{{ k3s_config | default(none) }}"
+      registries: "{{ k3s_registries | default(none) }}"
+      manifests: "{{ k3s_manifests | default(none) }}"
+      token: "{{ k3s_token | default(none) }}"
+      tls_sans: "{{ k3s_tls_sans | default(none) }}"
+      api_endpoint: "{{ k3s_api_endpoint | default(none) }}"
+      kubeconfig: "{{ k3s_kubeconfig | default(none) }}"
+      merge_kubeconfig: "{{ k3s_merge_kubeconfig | default(false) | bool }}"
+      preflight: "{{ k3s_preflight | default(true) | bool }}"
+      timeout: "{{ k3s_timeout | default(none) }}"
+
+- name: Keep the result
+  ansible.builtin.set_fact:
+    k3s_result: "{{ fleet_result }}"

@@ -1,0 +1,2 @@
+---
+preflight_distribution: "{{ evenkeel_distribution | default('kind') }}"

@@ -1,0 +1,22 @@
+---
+- name: Check and prepare the nodes
+  ansible.builtin.include_role:
+    name: evenkeel.kube.{{ preflight_distribution }}
+  vars:
+    k3s_runtime: host
+    _evenkeel_operation: preflight
+  when: preflight_distribution != 'kind'
+
+- name: Check and prepare the host of a container engine
+  ansible.builtin.include_role:
+    name: evenkeel.kube.fleet
+  vars:
+    fleet_of: engine
+    fleet_options:
+      name: "{{ inventory_hostname }}"
+    _evenkeel_operation: preflight
+  when: preflight_distribution == 'kind'
+
+- name: Keep the result
+  ansible.builtin.set_fact:
+    preflight_result: "{{ fleet_result }}"

@@ -1,0 +1,137 @@
+"""What the controller plans for MicroK8s hosts."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import pytest
+
+from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.hosts.microk8s.rules import MicroK8sRules
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.datastore import DQLITE, Datastore, Member
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import KubeError
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.fleet.standing import assess
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.fleet.state import (
+    Drift,
+    FleetHost,
+    HostRecord,
+    Installation,
+    Sighting,
+    View,
+    Wish,
+)
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.fleet.survey import Survey
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.observed import Api, KubeNode, Service
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.record import Phase
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.traits import Role
+
+RULES = MicroK8sRules()
+SERVER = Role.CONTROL_PLANE
+FACTS = {
+    "names": ["192.0.2.1", "theirs.test"],
+    "our_names": [],
+    "node_ip": "",
+    "proxy_env": {},
+    "users": ["old"],
+    "channel": "1.31/stable",
+    "held": True,
+    "strict": False,
+    "guarded": True,
+    "dns": True,
+    "ranges": [],
+}
+MEMBER = Member(1, "192.0.2.1:19001", ("dqlite://192.0.2.1:19001",), healthy=True)
+VIEW = View(
+    Datastore((MEMBER,), type=DQLITE),
+    Api({"a": KubeNode("a", SERVER, "192.0.2.1")}),
+    addons={"ha-cluster": "", "dns": "", "registry": ""},
+)
+
+
+def completed(options, common=None, kept=None, **facts):
+    """A control plane that is installed, with our record if it has kept settings, and a blank worker."""
+    found = Installation("microk8s", SERVER, "v1.31.4", address="192.0.2.1", authority="ca", whole=True)
+    found = replace(found, service=Service(running=True), facts={**FACTS, **facts})
+    record = HostRecord("c", "microk8s", SERVER, Phase.MEMBER, kept) if kept else None
+    survey = Survey("a", addresses=("192.0.2.1/24", "198.51.100.1/24"), default_address="192.0.2.1")
+    blank = Sighting(Survey("w", addresses=("192.0.2.9/24",), default_address="192.0.2.9"))
+    hosts = [
+        FleetHost("a", SERVER, RULES.wish(options, SERVER, common or Wish()), Sighting(survey, record, found, VIEW)),
+        FleetHost("w", Role.WORKER, RULES.wish(options, Role.WORKER, Wish()), blank),
+    ]
+    fleet = assess("c", RULES.traits, hosts)
+    return [RULES.complete(host, fleet) for host in fleet.hosts]
+
+
+def test_taking_over_restarts_nothing_and_leaves_nothing_for_a_second_run():
+    common = Wish({"tls_sans": ["Theirs.test"]}, address="192.0.2.1", contact="a.example.com")
+    server, worker = completed({}, common, guarded=False, held=False)
+    assert (server.drift, server.objections) == (Drift((), ("restarts without a limit", "hold")), ())
+    assert (worker.package["channel"], worker.package["minor"]) == ("1.31/stable", "1.31")
+    assert completed({}, common, server.settings["kept"])[0].drift == Drift()
+
+
+def test_drift_names_what_differs_and_no_value():
+    common = Wish({"tls_sans": [], "proxy": {"HTTPS_PROXY": "http://me:s3cret@proxy:3128"}})
+    kept = {"hold": True, "users": ["old"], "tls_sans": ["ours.test"]}
+    server, _worker = completed({"users": ["new"]}, common, kept, our_names=["ours.test"], node_ip="203.0.113.7")
+    assert server.drift == Drift(("the API's names", "address", "proxy"), ("users",))
+    assert server.settings["former_users"] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "tracked", "new_hosts_get"),
+    [
+        ("1.31", "1.31/stable", "1.31/stable"),
+        ("stable", "1.31/stable", "1.31/stable"),
+        ("latest/stable", "latest/stable", "1.31/stable"),
+        ("1.31/stable", "", "1.31/stable"),
+        ("1.32/stable", "1.31/stable", None),
+        ("1.32/stable", "", None),
+    ],
+)
+def test_new_hosts_get_the_members_version_and_another_channel_is_refused(asked, tracked, new_hosts_get):
+    server, worker = completed({"channel": asked}, channel=tracked)
+    assert [len(host.objections) for host in (server, worker)] == [0 if new_hosts_get else 1] * 2
+    assert worker.package["channel"] == (new_hosts_get or "1.31/stable")
+
+
+def test_what_would_lose_data_is_refused():
+    server, worker = completed({"addons": {"registry": "--size=40Gi", "dns": "192.0.2.53"}})
+    assert [problem.code for problem in (*server.objections, *worker.objections)] == ["addon_holds_data"]
+    # dqlite does not list the new address, so the host looks like one to wipe and join again.
+    server, _worker = completed({}, Wish(address="198.51.100.1"))
+    assert [problem.code for problem in server.objections] == ["fixed_option"]
+
+
+def test_addons_as_people_write_them():
+    written = {"core/dns": None, "rbac": "false", "metallb": "2001:db8::/120", "minio": "-c 9Gi", "x/y": ["a b", 1]}
+    assert RULES.wish({"addons": written}, SERVER, Wish()).addons == {
+        "dns": (),
+        "rbac": None,
+        "metallb": ("2001:db8::/120",),
+        "minio": ("-c", "9Gi"),
+        "x/y": ("a b", "1"),
+    }
+    assert RULES.wish({"addons": ["rbac", "dns:192.0.2.53"]}, SERVER, Wish()).addons == {
+        "rbac": (),
+        "dns": ("192.0.2.53",),
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"channel": 1.3}, "in quotes"),
+        ({"channel": "v1.31.4"}, "such as 1.33/stable"),
+        ({"hold": "forever"}, "true or false"),
+        ({"users": ["--help"]}, "names of accounts"),
+        ({"addons": {"core/ha-cluster": False}}, "wipes the cluster"),
+        ({"addons": ["minio --password s3cret"]}, "'minio', which"),
+        ({"addons": {"minio": "--password 's3cret"}}, "cannot be split"),
+        ({"addons": ["dns", "core/dns"]}, "twice"),
+    ],
+)
+def test_bad_variables(options, said):
+    with pytest.raises(KubeError, match=said) as failure:
+        RULES.wish(options, SERVER, Wish())
+    assert "s3cret" not in str(failure.value)
