@@ -52,9 +52,12 @@ attributes:
     RUNTIME = r"""
 options:
   runtime:
-    description: What the nodes are.
+    description:
+      - What the nodes are.
+      - V(host) acts on the k3s or MicroK8s of the machine that runs the task, and needs root. O(cluster) is then
+        optional, and must be that machine's cluster.
     type: str
-    choices: [container]
+    choices: [container, host]
     default: container
 """
 

@@ -98,7 +98,7 @@ def main() -> None:
             "runtime": RUNTIME,
         },
         mutually_exclusive=[("cluster", "kubeconfig")],
-        required_one_of=[("cluster", "kubeconfig")],
+        required_if=[("runtime", "container", ("cluster", "kubeconfig"), True)],
         required_by={"context": "kubeconfig"},
     )
 

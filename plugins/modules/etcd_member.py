@@ -116,7 +116,8 @@ def main() -> None:
             "runtime": RUNTIME,
         },
         mutually_exclusive=[("cluster", "endpoints"), ("name", "id")],
-        required_one_of=[("cluster", "endpoints"), ("name", "id")],
+        required_one_of=[("name", "id")],
+        required_if=[("runtime", "container", ("cluster", "endpoints"), True)],
     )
 
 

@@ -10,14 +10,15 @@ short_description: Add, remove, stop, start and label one node of a cluster
 description:
   - A new node inherits the cluster's image and settings, and the counts of M(evenkeel.kube.cluster) leave it alone.
   - Nothing that would cost etcd its quorum is done, and the last control plane is never removed.
-requirements: [docker, PyYAML]
+  - With O(runtime=host), it starts, stops and restarts the node of the host that runs the task. On a control plane it
+    also labels, taints and removes the others. The playbook C(evenkeel.kube.site) adds hosts.
+requirements: ["docker and PyYAML, for containers"]
 options:
   cluster:
-    description: Name of the cluster.
+    description: Name of the cluster. Needed unless O(runtime=host).
     type: str
-    required: true
   name:
-    description: Name of the Node, which is also that of its container.
+    description: Name of the Node, which is also that of its container, if it has one.
     type: str
     required: true
   role:
@@ -97,7 +98,7 @@ def main() -> None:
     run_module(
         run,
         {
-            "cluster": {"type": "str", "required": True},
+            "cluster": {"type": "str"},
             "name": {"type": "str", "required": True},
             "role": {"type": "str", "choices": ["control_plane", "worker", "server", "agent"]},
             "state": STATE,
@@ -107,6 +108,7 @@ def main() -> None:
             "runtime": RUNTIME,
             **NODE_CHANGES,
         },
+        required_if=[("runtime", "container", ("cluster",))],
     )
 
 

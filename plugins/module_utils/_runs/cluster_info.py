@@ -17,6 +17,7 @@ from .._services.readiness import Expectations, Readiness
 from . import report
 from .converging import Target
 from .discovery import Holdings
+from .hosts.own import OwnCluster
 from .job import Job
 
 _LOOK_SECONDS = 30
@@ -24,7 +25,10 @@ _LOOK_SECONDS = 30
 
 def run(job: Job, params: Mapping[str, Any]) -> None:
     query = _compiled(params["query"]) if params["query"] is not None else None
-    if params["kubeconfig"]:
+    if params["runtime"] == "host":
+        own = OwnCluster(job, params)
+        own.describe(own.observe())
+    elif params["kubeconfig"]:
         describe_remote(job, RemoteKube(params["kubeconfig"], params["context"], job.deadline), params["kubeconfig"])
     elif params["cluster"] is not None:
         target = Target.named(job, params["cluster"])

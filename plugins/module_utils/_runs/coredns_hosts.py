@@ -14,6 +14,8 @@ from .._services.dns import Lookup, port_forward_lookup
 from .._services.kube import RemoteKube
 from .cluster_info import describe_remote
 from .converging import Target
+from .hosts.own import OwnCluster
+from .hosts.waits import lookup
 from .job import Job
 
 _API_SECONDS = 60
@@ -33,7 +35,13 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
         records = wanted_records(config.records, hosts, present=present, exclusive=params["exclusive"], keep=keep)
         return config if records == config.records else config.with_records(records)
 
-    if params["kubeconfig"]:
+    if params["runtime"] == "host":
+        own = OwnCluster(job, params)
+        own.control_plane("change DNS")
+        job.deadline.within(_API_SECONDS).poll(lambda: own.local.admin.check_ready(job.deadline), "the API")
+        _Edit(job, CoreDns(own.local.admin), lookup, wait=params["wait"]).make(change, hosts)
+        own.describe(own.observe())
+    elif params["kubeconfig"]:
         remote = RemoteKube(params["kubeconfig"], params["context"], job.deadline)
         _Edit(job, CoreDns(remote), port_forward_lookup(remote), wait=params["wait"]).make(change, hosts)
         describe_remote(job, remote, params["kubeconfig"])

@@ -25,6 +25,7 @@ from .._services.etcd import Etcd
 from .._services.gateways import HttpGateway, tls_context
 from . import report
 from .converging import Target
+from .hosts.own import OwnCluster
 from .job import Job
 
 
@@ -35,6 +36,9 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
         id=None if params["id"] is None else parse_id(params["id"]),
         peer_urls=tuple(dict.fromkeys(parse_url(url, "peer URL") for url in params["peer_urls"] or ())),
     )
+    if params["runtime"] == "host":
+        _change_own(job, OwnCluster(job, params), wanted)
+        return
     if params["cluster"] is None:
         store = _change(job, _reached_by_endpoints(params), wanted)
         job.problems = list(health.datastore_problems(store))
@@ -47,6 +51,21 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
             raise refusal("no_etcd", message, "Add a control plane with node, which moves the data into etcd.")
         _change(job, cluster.etcd(), wanted)
         target.describe(target.observe())
+
+
+def _change_own(job: Job, own: OwnCluster, wanted: WantedMember) -> None:
+    fleet, etcd = own.control_plane("change the datastore"), own.local.distribution.store()
+    if not isinstance(etcd, Etcd):
+        remedy = "Use node with runtime: host, or evenkeel.kube.remove_node. Both guard its quorum."
+        if fleet.store.type == SQLITE:
+            remedy = "Add a control plane with evenkeel.kube.site, which moves the data into etcd."
+        raise refusal("no_etcd", f"The datastore of {fleet.name} is {fleet.store.type}, not etcd.", remedy)
+    member = find_member(wanted, fleet.store)
+    if wanted.state is MemberState.ABSENT and member and member == fleet.store.member_of(fleet.hosts[0].node):
+        message = f"{member} is this host's own member, through which the removal would have to be confirmed."
+        raise refusal("other_host", message, "Run the task on another control plane.", member.node)
+    _change(job, etcd, wanted)
+    own.describe(own.observe())
 
 
 def _reached_by_endpoints(params: Mapping[str, Any]) -> Etcd:

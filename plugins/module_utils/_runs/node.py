@@ -15,12 +15,13 @@ from .._plan.steps import Plan
 from .._plan.wanted import Removal, State, WantedNode
 from . import report
 from .converging import Target, converge
+from .hosts import node as on_host
 from .job import Job
 
 
 def run(job: Job, params: Mapping[str, Any]) -> None:
     wanted = WantedNode(
-        cluster=params["cluster"],
+        cluster=params["cluster"] or "",
         name=checked_name(params["name"], "node name"),
         role=ROLES.get(params["role"]),
         state=State(params["state"]),
@@ -29,6 +30,9 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
         wait=params["wait"],
         removal=Removal(params["drain"], params["delete_local_data"], params["ignore_disruption_budgets"]),
     )
+    if params["runtime"] == "host":
+        on_host.run(job, params, wanted)
+        return
     with job.alone_with(wanted.cluster):
         target = Target.named(job, wanted.cluster)
         leaving = [wanted.name] if wanted.state is State.ABSENT else []

@@ -75,6 +75,13 @@ class Readiness:
         nodes = {name: self._describe(node) for name, node in self._named("nodes").items()}
         return Api(nodes, self.why_not_usable())
 
+    def alone(self, name: str) -> KubeNode | None:
+        """Narrows this look to one Node and its Lease, which is all that a kubelet may read."""
+        for what in ("nodes", "leases"):
+            found = self._kube.once("GET", f"{_PATHS[what]}/{name}", self._deadline)
+            self._read[what] = {"items": [found] if found else []}
+        return next(map(self._describe, self._named("nodes").values()), None)
+
     def renewals(self) -> dict[str, float]:
         """When each kubelet last renewed its Lease, by its own clock."""
         specs = {name: lease.get("spec", {}) for name, lease in self._named("leases").items()}

@@ -8,7 +8,7 @@
 
 - name: Run the waves
   ansible.builtin.include_tasks: wave.yml
-  loop: "{{ range(fleet_round.waves | length) }}"
+  loop: "{{ range(fleet_round.waves | length) | list }}"
   loop_control:
     loop_var: fleet_position
     label: "{{ fleet_round.waves[fleet_position].title }}"

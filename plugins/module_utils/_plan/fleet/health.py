@@ -37,6 +37,19 @@ def problems(fleet: Fleet) -> list[Problem]:
     return found
 
 
+def own_problems(fleet: Fleet) -> list[Problem]:
+    """As far as the fleet's only host can tell."""
+    own = fleet.hosts[0]
+    if own.installation is None:
+        return []
+    found = [*foreign_problems(fleet), *filter(None, [_host_problem(own, fleet)])]
+    if not own.running:
+        return found
+    others = [known for known in fleet.view.api.nodes.values() if known.name != own.name] if fleet.view.api else []
+    found += (not_ready(known.name, known.not_ready) for known in others if known.not_ready)
+    return [*found, *(cluster_problems(fleet) if own.is_control_plane else api_problems(fleet.view.api, SITE))]
+
+
 def cluster_problems(fleet: Fleet) -> list[Problem]:
     found = [*datastore_problems(fleet.store, SITE), *api_problems(fleet.view.api, SITE)]
     return [replace(problem, remedy=_FREE_SPACE) if problem.code == "etcd_nospace" else problem for problem in found]

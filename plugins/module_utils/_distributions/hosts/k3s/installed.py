@@ -13,6 +13,7 @@ from ...._machines.deadline import Deadline
 from ...._machines.host import Host
 from ...._plan.errors import KubeError
 from ...._plan.fleet.state import Installation
+from ...._plan.ports import API_PORT
 from ...._plan.traits import Role
 from ...._services.systemd import UNITS, Unit
 from . import files
@@ -142,7 +143,7 @@ def describe(host: Host, setup: Setup, deadline: Deadline) -> Installation:
         version=version_of(host, layout.binary, deadline),
         name=name,
         address=setup.value("node-ip"),
-        api_port=int(port) if (port := setup.value("https-listen-port")).isdigit() else 0,
+        api_port=int(port) if (port := setup.value("https-listen-port")).isdigit() else API_PORT,
         authority=hashlib.sha256(authority.encode()).hexdigest() if authority else "",
         whole=is_whole(host, layout),
         joined=host.has(f"{layout.database}/etcd/member/wal" if server else f"{layout.data}/agent/client-kubelet.crt"),

@@ -154,8 +154,14 @@ def _drift(host: FleetHost, now: Current, wanted: Current, settings: Data, packa
         return Drift(tuple(restart), ("take it over", *package))
     quiet = [path.rpartition("/")[2] for path, text in settings["quiet_files"].items() if held.get(path, "") != text]
     quiet += ["its unit is missing"] if now.layout and now.layout.unit_path not in held else []
-    quiet += ["its record"] if not (restart or quiet) and host.record.settings != settings["kept"] else []
+    if not (restart or quiet) and _filled(host.record.settings) != _filled(settings["kept"]):
+        quiet.append("its record")
     return Drift(tuple(restart), (*quiet, *package))
+
+
+def _filled(kept: Data) -> Data:
+    """A setting for the servers alone leaves an agent an empty one, which is no change."""
+    return {name: value for name, value in kept.items() if value}
 
 
 def _registries(text: str) -> Values:

@@ -1,0 +1,13 @@
+---
+all:
+  hosts:
+    localhost:
+      ansible_connection: local
+      ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  vars:
+    scenario_distribution: "{{ lookup('ansible.builtin.env', 'MOLECULE_SCENARIO_NAME') | replace('fleet_', '') }}"
+    scenario_cluster: molecule-{{ scenario_distribution }}
+    scenario_tests: "{{ lookup('ansible.builtin.env', 'MOLECULE_PROJECT_DIRECTORY') }}/tests"
+    # Without an inventory of real machines, the lab makes some.
+    scenario_given: "{{ lookup('ansible.builtin.env', 'EVENKEEL_FLEET_INVENTORY') }}"
+    scenario_machines: "{{ scenario_given or lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') ~ '/machines.json' }}"

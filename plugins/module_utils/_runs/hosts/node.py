@@ -1,0 +1,58 @@
+"""The node module with runtime: host."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ..._machines.deadline import NotYetError
+from ..._plan.fleet.node import plan_node
+from ..._plan.fleet.orders import CHANGES_NOTHING, Act, FleetPlan, order
+from ..._plan.fleet.standing import Fleet
+from ..._plan.wanted import State, WantedNode
+from ..job import Job
+from .own import OwnCluster
+from .steps import Outcome, carry_out
+
+
+def run(job: Job, params: Mapping[str, Any], wanted: WantedNode) -> None:
+    cluster = OwnCluster(job, params)
+    fleet = cluster.observe((wanted.name,) if wanted.state is State.ABSENT else ())
+    own = fleet.hosts[0]
+    plan = plan_node(fleet, own, wanted)
+    awaited = wanted.wait and wanted.name == own.name and wanted.state in (State.STARTED, State.RESTARTED)
+    awaited &= bool(plan.waves) or not fleet.is_ready(own)
+    if awaited:
+        plan.then(order(Act.AWAIT_SERVICE, own))
+    job.warnings += plan.warnings
+    changes = [f"{step.act.value} {step.node}\n" for step in plan.orders if step.act not in CHANGES_NOTHING]
+    job.diff = {"before": "", "after": "".join(changes)} if changes else {}
+    _carry_out(job, cluster, fleet, plan)
+    if awaited and not job.check_mode:
+        with job.step("await_ready", own.name, changes=False):
+            fleet = job.deadline.poll(lambda: _ready(cluster), f"{own.name} to be ready", 1)
+    elif job.changed and not job.check_mode:
+        fleet = cluster.observe()
+    cluster.describe(fleet)
+    job.result["node"] = next((node for node in job.result["cluster"]["nodes"] if node["name"] == wanted.name), None)
+
+
+def _carry_out(job: Job, cluster: OwnCluster, fleet: Fleet, plan: FleetPlan) -> None:
+    for step in plan.orders:
+        changes = step.act not in CHANGES_NOTHING
+        if job.check_mode:
+            job.note(step.act.value, step.node, changes=changes)
+            continue
+        with job.step(step.act.value, step.node, changes=changes):
+            given = {**asdict(step), "cluster": fleet.name, "distribution": fleet.traits.name}
+            carry_out(cluster.local.host, given, job.deadline, Outcome())
+
+
+def _ready(cluster: OwnCluster) -> Fleet:
+    fleet = cluster.observe()
+    known = fleet.kube_node(fleet.hosts[0].name)
+    reason = (known.not_ready if known else "its Node has not registered") if fleet.view.api else "the API is down"
+    if reason:
+        raise NotYetError(reason)
+    return fleet

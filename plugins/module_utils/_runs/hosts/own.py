@@ -1,0 +1,86 @@
+"""The cluster that the task's own host is a node of, for modules with runtime: host."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..._distributions.hosts.table import HOST_DISTRIBUTIONS
+from ..._machines.deadline import attempt
+from ..._machines.host import Host
+from ..._plan.errors import KubeError, refusal
+from ..._plan.fleet import health
+from ..._plan.fleet.node import require_control_plane
+from ..._plan.fleet.standing import STALE_LEASE, Fleet, assess
+from ..._plan.fleet.state import FleetHost, FleetTraits, Sighting, Standing, View, Wish
+from ..._plan.names import host_and_port
+from ..._plan.observed import Api
+from ..._plan.traits import Role
+from ..._services.readiness import Expectations, Readiness
+from ..job import Job
+from .describing import describe
+from .local import Local
+from .sighting import sight
+
+_LOOK_SECONDS = 15
+
+
+class OwnCluster:
+    def __init__(self, job: Job, params: Mapping[str, Any]) -> None:
+        for option in ("kubeconfig", "endpoints"):
+            if params.get(option) is not None:
+                raise KubeError(f"runtime: host acts on this host's own cluster, so it takes no {option}.")
+        if os.geteuid():
+            raise KubeError("runtime: host needs root. Set become: true.")
+        self._job, self._asked, host = job, params["cluster"], Host()
+        kinds = list(HOST_DISTRIBUTIONS.values())
+        installed = next((kind for kind in kinds if any(map(host.has, kind.traces))), kinds[0])
+        self.local = Local(installed(host, job.deadline))
+
+    def observe(self, leaving: tuple[str, ...] = ()) -> Fleet:
+        """Its only host is this one."""
+        distribution = self.local.distribution
+        sighting = sight(self.local.host, distribution.name, self._job.deadline, leaving=leaving)
+        record, found = sighting.record, sighting.installation
+        name = record.cluster if record and found else self._asked or distribution.name
+        if self._asked not in (None, name):
+            message = f"This host belongs to the cluster {name}, not to {self._asked}."
+            raise refusal("other_cluster", message, "Correct cluster, or leave it out.")
+        traits = FleetTraits(distribution.name, 0, workers_join_together=False, resolves_version=False)
+        own = FleetHost(sighting.survey.hostname, found.role if found else Role.WORKER, Wish(), sighting)
+        fleet = assess(name, traits, [own])
+        if found and not own.is_control_plane and own.running:
+            return replace(fleet, view=attempt(lambda: self._kubelets_view(fleet.hosts[0].name, sighting)) or View())
+        return fleet
+
+    def control_plane(self, purpose: str) -> Fleet:
+        fleet = self.observe()
+        own = fleet.hosts[0]
+        if own.standing is not Standing.MEMBER:
+            message = f"{own.name}, which runs this task, is not a node of a cluster."
+            raise refusal("no_cluster", message, "Run the task on a control plane.")
+        require_control_plane(own, purpose)
+        return fleet
+
+    def describe(self, fleet: Fleet) -> None:
+        own = fleet.hosts[0]
+        self._job.problems = health.own_problems(fleet)
+        port = own.installation.api_port if own.installation and own.is_control_plane else 0
+        described = describe(fleet, self._job.problems, f"https://{host_and_port(own.address, port)}" if port else None)
+        if own.installation is None:
+            described.update(name=self._asked, distribution=None)
+        if not own.is_control_plane:
+            described["datastore"] = {"type": None, "quorum": None, "members": []}
+        self._job.result["cluster"] = described
+
+    def _kubelets_view(self, name: str, sighting: Sighting) -> View:
+        """A worker may read nothing but its own Node and Lease."""
+        expect = Expectations(network=self.local.distribution.brings_network())
+        look = Readiness(self.local.kubelet, expect, None, self._job.deadline.within(_LOOK_SECONDS))
+        known = look.alone(name)
+        started = sighting.installation.service.started_at if sighting.installation else 0
+        if known and not known.not_ready and look.renewals().get(name, 0) < started:
+            known = replace(known, not_ready=STALE_LEASE)
+        return View(api=Api({name: known} if known else {}, ""))
