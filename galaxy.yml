@@ -5,7 +5,7 @@ version: 0.1.0
 readme: README.md
 authors:
   - The evenkeel.kube maintainers
-description: Build local Kubernetes clusters and keep them alive through restarts, node changes and crashes.
+description: Build kind, k3s and MicroK8s clusters, and keep them alive through restarts, node changes and crashes.
 license:
   - GPL-3.0-or-later
 tags:
@@ -13,6 +13,7 @@ tags:
   - kubernetes
   - kind
   - k3s
+  - microk8s
   - etcd
   - coredns
 # Galaxy's tools demand a URL. This reserved name stands in until there is a public one.

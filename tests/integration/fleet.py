@@ -101,14 +101,23 @@ class Fleet(Cluster):
         recap = {host: {key: int(n) for key, n in re.findall(r"(\w+)=(\d+)", line)} for host, line in lines}
         return Played(output, results, recap)
 
-    def module(self, host, name, *options, fails=False, **arguments):
+    def module(self, host, name, /, *options, fails=False, **arguments):
         """Runs a module with runtime: host."""
-        command = ["ansible", host, "-i", self.write_inventory(host), "--become", "-m", f"evenkeel.kube.{name}", *options]
+        command = [
+            "ansible",
+            host,
+            "-i",
+            self.write_inventory(host),
+            "--become",
+            "-m",
+            f"evenkeel.kube.{name}",
+            *options,
+        ]
         done = attempt(*command, "-a", json.dumps({"runtime": "host", **arguments}), timeout=700, ANSIBLE_NOCOLOR="1")
         assert bool(done.returncode) == fails, done.stdout + done.stderr
         return json.JSONDecoder().raw_decode(done.stdout, re.search(r"(?m)^\S+ \| \S+ => ", done.stdout).end())[0]
 
-    def cycle_module(self, host, name, **arguments):
+    def cycle_module(self, host, name, /, **arguments):
         """Check, real, repeat."""
         planned, real, again = (self.module(host, name, *check, **arguments) for check in (["--check"], [], []))
         assert (planned["changed"], real["changed"], again["changed"]) == (True, True, False)

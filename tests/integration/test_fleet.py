@@ -41,7 +41,10 @@ def fleet(request, tmp_path_factory):
 def members(played):
     """By host. k3s adds a suffix to a member's name."""
     listed = played.result["cluster"]["datastore"]["members"]
-    return {member["name"].rsplit("-", played.result["cluster"]["distribution"] == "k3s")[0]: member["id"] for member in listed}
+    return {
+        member["name"].rsplit("-", played.result["cluster"]["distribution"] == "k3s")[0]: member["id"]
+        for member in listed
+    }
 
 
 @contextmanager

@@ -191,3 +191,7 @@ def test_a_failure_that_quotes_a_log_is_scrubbed(dispatch):
         "join s2": {"failure": f"key {SECRET}, token join-token"},
     }
     assert carried_out(dispatch, waves, replies)["join s2"]["result"].failure == "key ********, token ********"
+
+
+def test_a_bad_port_is_a_message():
+    assert "number of a port" in enlisted(config={"https-listen-port": "6443/tcp"}).error

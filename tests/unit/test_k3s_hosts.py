@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+import socket
+import struct
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import yaml
-from fleets import VERSION, Inventory
+from fleets import NOW, VERSION, Inventory
 from surveyed import Staged
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.hosts.base import STAGED
@@ -264,7 +267,7 @@ def test_a_channel_is_the_release_that_it_redirects_to(releases):
 
 
 def policy_calls(staged, package, *, present=False):
-    staged.program("rpm", f"exit {int(not present)}")
+    staged.program("rpm", f'test "$1" != --query || exit {int(not present)}')
     staged.program("restorecon", "")
     software.provide_policy(staged.host, LAYOUT, package, Deadline(30))
     return staged.calls()[1:]
@@ -285,10 +288,10 @@ def test_the_selinux_policy_comes_from_a_signed_repository(staged, family, relea
     assert f"/{system}/noarch\nenabled=1\ngpgcheck=1\n" in staged.host.read(f"{folder}/rancher-k3s-common.repo")
 
 
-@pytest.mark.parametrize(("family", "program"), [("rhel", "dnf"), ("suse", "zypper")])
-def test_a_policy_that_was_sent_or_is_there_needs_no_repository(staged, family, program):
+@pytest.mark.parametrize("family", ["rhel", "suse"])
+def test_a_policy_that_was_sent_or_is_there_needs_no_repository(staged, family):
     [install, _label] = policy_calls(staged, {"family": family, "files": {"k3s": {}, "policy.rpm": {}}})
-    assert (install.split()[0], install.split()[-1]) == (program, f"{STAGED}/policy.rpm")
+    assert (install.split()[0], install.split()[-1]) == ("rpm", f"{STAGED}/policy.rpm")
     assert policy_calls(staged, {"family": family}, present=True) == [f"restorecon {files.BINARY}"]
     assert not staged.host.has("/etc")
 
@@ -320,3 +323,59 @@ def test_ending_pods_undoes_only_their_mounts_and_packet_rules(staged):
     removal.end_pods(staged.host, LAYOUT, Deadline(30))
     assert [call.split()[-1] for call in staged.calls() if call.startswith("umount")] == [mounts[2], mounts[1]]
     assert staged.host.read("/rules") == "*filter\n-A INPUT -j ufw\nCOMMIT\n"
+
+
+def test_a_damaged_record_loses_no_setting():
+    inventory = Inventory(
+        "s1", config={"kubelet-arg": ["max-pods=200"]}, tls_sans=["a.example.com"], manifests={"a": {"kind": "A"}}
+    )
+    inventory.sighted("s1", record=None).ask()
+    assert [o.why for o in inventory.orders("restart").values()] == []
+    assert "" not in inventory.orders("configure")["s1"].data["settings"]["quiet_files"].values()
+
+
+def test_our_files_are_read_after_other_peoples():
+    assert min(LAYOUT.settings, LAYOUT.join) > f"{files.CONFIG}.d/tls.yaml"
+
+
+@pytest.mark.parametrize("comment", ["#\t'--disable' 'traefik' \\\n", "# don't disable\n"])
+def test_comments_in_a_continued_line_are_skipped(staged, comment):
+    found = described(
+        staged, {UNIT: f"{HEAD}ExecStart=/usr/local/bin/k3s \\\n server \\\n{comment}\t'--node-name=s1' \\\n\n"}
+    )
+    assert found.facts["flags"] == [("node-name", "s1")]
+
+
+@pytest.mark.parametrize("text", ['{"node-name": "one"}', "  node-name: one\n", "node-name:\n  one\n"])
+def test_a_node_name_is_found_in_any_yaml(staged, text):
+    inventory = adopting(staged, {UNIT: f"{HEAD}ExecStart=/usr/local/bin/k3s server\n", files.CONFIG: text})
+    inventory.nodes = {"one": replace(inventory.nodes["s1"], name="one")}
+    inventory.voters["s1"] = replace(inventory.voters["s1"], node="one")
+    inventory.leases["one"] = NOW
+    assert inventory.outline() == ["configure s1"]
+
+
+def test_a_connection_that_breaks_is_tried_again(staged, releases, monkeypatch):
+    plain = Releases.do_GET
+
+    def breaking(self):
+        if not self.path.endswith("k3s-arm64") or "broke" in self.server.asked:
+            return plain(self)
+        self.server.asked.append("broke")
+        self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n#!")
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.rfile.close()
+        return self.connection.close()
+
+    monkeypatch.setattr(Releases, "do_GET", breaking)
+    software.provide(staged.host, LAYOUT, releases.package, Deadline(30))
+    assert staged.host.read(files.BINARY) == BINARY
+
+
+def test_a_capital_false_is_false(staged):
+    assert not described(staged, {**INSTALLERS["files"], files.CONFIG: "disable-agent: False\n"}).unsupported
+
+
+def test_a_first_worker_gets_the_registries(staged):
+    inventory = adopting(staged, {**INSTALLERS["script"], files.REGISTRIES: "mirrors: {docker.io: {}}\n"}, "w1")
+    assert files.REGISTRIES in inventory.orders("install")["w1"].data["settings"]["files"]

@@ -282,3 +282,18 @@ def test_a_damaged_record_counts_as_none(text):
 def test_a_record_from_a_later_release_is_refused():
     with pytest.raises(RefusalError, match="format 2"):
         parse_host_record(json.dumps({**json.loads(RECORD), "format": 2}))
+
+
+def test_a_renamed_server_that_still_votes_is_not_rebuilt():
+    inventory = Inventory(FIVE).change("s2", "survey", hostname="renamed")
+    assert "knows s2 as s2" in inventory.refusal()["renamed"]
+
+
+def test_servers_without_a_node_do_not_bounce_together():
+    inventory = Inventory(FIVE)
+    del inventory.nodes["s2"], inventory.nodes["s3"]
+    assert (inventory.only("start"), inventory.only("restart")) == ([], ["s2", "s3"])
+
+
+def test_founding_servers_must_agree():
+    assert "fixed_option" in Inventory(new="s1 s2").ask("s2", config={"cluster-cidr": "10.50.0.0/16"}).refusal()

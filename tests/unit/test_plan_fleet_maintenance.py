@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 from fleets import Inventory, address_of
+from test_plan_fleet import lines_run
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.wanted import Removal
 
@@ -155,3 +156,27 @@ def test_reset_tears_no_node_out_of_a_cluster_that_goes_on():
 
 def test_reset_refuses_a_host_of_another_cluster():
     assert list(Inventory(FIVE).change("w1", "record", cluster="prod").refusal("reset")) == ["other_cluster"]
+
+
+def test_removing_a_clone_leaves_the_node_whose_name_it_has():
+    inventory = Inventory(FIVE, "s4").change("s4", "survey", hostname="s2")
+    assert "name_clash" in inventory.refusal("remove_node", remove=("s4",))
+
+
+def test_a_gone_host_is_not_taken_for_a_node_without_an_address():
+    inventory = Inventory(FIVE, "w3").cut_off("w3").unlist("w1").node("w1", address="")
+    assert [o.node for o in inventory.orders("remove_node", "remove_node", remove=("w3",)).values()] == []
+
+
+def test_a_gone_host_is_found_by_its_address():
+    inventory = Inventory(FIVE).ask("w2", {"address": address_of("w2"), "contact": address_of("w2")}).switch_off("w2")
+    inventory.hosts["edge"] = replace(inventory.hosts.pop("w2"), host="edge")
+    assert inventory.only("remove_node", "remove_node", remove=("edge",)) == ["edge"]
+
+
+def test_planning_reboots_is_linear():
+    def work(size):
+        inventory = Inventory(" ".join(["s1 s2 s3", *(f"w{n}" for n in range(1, size + 1))]))
+        return lines_run(lambda: inventory.plan("reboot"))
+
+    assert work(400) < 11 * work(40)

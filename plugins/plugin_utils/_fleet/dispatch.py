@@ -101,6 +101,8 @@ class Dispatch:
         secrets = [*settings.get("secrets", ()), invitation.get("token", "")]
         failure = scrubbed(reply.get("failure", ""), secrets)
         details = {name: reply[name] for name in ("changed", "replan", "problems", "warnings") if name in reply}
+        for problem in (*details.get("problems", ()), *details.get("warnings", ())):
+            problem["message"] = scrubbed(problem["message"], secrets)
         result = decode(Result, {**details, "seconds": round(seconds, 1), "failure": failure})
         self._files.put(f"result {key}", result)
         for name, value in reply.get("learned", {}).items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -14,6 +15,9 @@ from .access import Access
 from .dispatch import Dispatch
 from .roster import Roster
 from .scratch import Scratch
+
+# Remedies name the modules' options, which the playbooks take as variables.
+_OPTIONS = re.compile(r"\b(delete_local_data|ignore_disruption_budgets)\b")
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,7 @@ def conclude(scratch: Scratch, roster: Roster, fleet: Fleet, journal: Journal, *
         if steps:
             result["diff"] = {"before": "", "after": "".join(f"{step.label}\n" for step in steps), "after_header": host}
         failures = [*refusal, *journal.failures.get("", ()), *journal.failures.get(host, ())]
-        result.update({"failed": True, "msg": "\n".join(failures)} if failures else {})
+        result.update({"failed": True, "msg": _OPTIONS.sub(r"evenkeel_\1", "\n".join(failures))} if failures else {})
         result["warnings"] = list(map(str, news)) if first else []
         scratch.put(f"report of {host}", {"of": roster.name, "result": result})
 

@@ -86,8 +86,8 @@ def _next_waves(
     plan = planning.plan(roster, fleet, [other for other in fleets.values() if other is not fleet])
     journal.warnings += [*plan.warnings]
     journal.refused += plan.refusal
-    if roster.choices.operation == "reset" and not check_mode:
-        journal.access_changed = Access(roster, fleet).remove(check_mode=False)
+    if roster.choices.operation == "reset" and all(host.managed for host in fleet.servers):
+        journal.access_changed = Access(roster, fleet).remove(check_mode=check_mode)
     waves: list[Sequence[Order]] = []
     for wave in plan.waves:
         # In check mode a port behind a firewall that is yet to be opened cannot be tried.

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from ..datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime, check_quorum, check_removal
-from ..errors import RefusalError, refusal, warning
+from ..errors import Problem, RefusalError, refusal, warning
 from ..sequences import check_local_data
 from ..traits import Role
 from ..wanted import Removal
 from .orders import Act, FleetPlan, await_ready, order
+from .refusals import name_clashes
 from .standing import Fleet, foreign_problems
 from .state import FleetHost, Standing
 
@@ -51,7 +52,8 @@ def _reboot(plan: FleetPlan, fleet: Fleet, group: Sequence[FleetHost], removal: 
         names = {host.host: host.name for host in group}
         plan.then(order(Act.AWAIT_READY, sponsor, awaited=names, starts={}, nodes_only=True))
         plan.together(order(Act.UNCORDON, host, sponsor, critical=True) for host in group)
-    await_ready(plan, fleet, group, sponsor)
+    # Naming every host's start at every turn would make the plan grow with the square of their number.
+    await_ready(plan, replace(fleet, hosts=()), group, sponsor, trust_others=True)
 
 
 def named_hosts(fleet: Fleet, names: Sequence[str]) -> dict[str, FleetHost]:
@@ -77,7 +79,8 @@ def _node_of_silent(host: FleetHost, fleet: Fleet) -> str:
     """It cannot tell us its Node's name, which may differ from that in the inventory."""
     nodes = fleet.view.api.nodes if fleet.view.api else {}
     heard = {other.name for other in fleet.hosts if other.sighting}
-    clues = (host.host.lower(), host.host.lower().partition(".")[0], host.address)
+    places = (host.wish.address, host.wish.contact) if host.wish else ()
+    clues = filter(None, (host.host.lower(), host.host.lower().partition(".")[0], *places))
     matches = (n.name for clue in clues for n in nodes.values() if clue in (n.name, n.address) and n.name not in heard)
     return next(matches, host.host)
 
@@ -85,9 +88,10 @@ def _node_of_silent(host: FleetHost, fleet: Fleet) -> str:
 def plan_removal(fleet: Fleet, going: Sequence[FleetHost], removal: Removal, unknown: Sequence[str] = ()) -> FleetPlan:
     """Names that are `unknown` may only be so because the cluster does not answer."""
     plan, names = FleetPlan(), {host.host for host in going}
-    foreign = [problem for problem in foreign_problems(fleet) if problem.node in names]
-    if foreign:
-        raise RefusalError(*foreign)
+    refused = [problem for problem in foreign_problems(fleet) if problem.node in names]
+    refused += (problem for host in fleet.hosts if host.host in names for problem in _namesakes(host, fleet))
+    if refused:
+        raise RefusalError(*refused)
     _check_answers(fleet, f"remove {', '.join(sorted({*names, *unknown}))}", foreign_matters=False)
     sponsor = next((host for host in fleet.sponsors() if host.host not in names), None)
     if sponsor is None:
@@ -108,6 +112,14 @@ def plan_removal(fleet: Fleet, going: Sequence[FleetHost], removal: Removal, unk
     return plan
 
 
+def _namesakes(host: FleetHost, fleet: Fleet) -> list[Problem]:
+    twin = next((other for other in fleet.members if other.name == host.name and other is not host), None)
+    if twin is None:
+        return list(name_clashes(host, fleet))
+    message = f"{host.host} and {twin.host} are both named {host.name}, so it is not clear whose Node would go."
+    return [Problem("name_clash", message, "Rename the one that is no node, or take it out.", host.name)]
+
+
 def _remove(plan: FleetPlan, fleet: Fleet, host: FleetHost, sponsor: FleetHost, removal: Removal) -> None:
     known, member = fleet.kube_node(host.name), fleet.store.member_of(host.node)
     if known:
@@ -123,6 +135,9 @@ def _remove(plan: FleetPlan, fleet: Fleet, host: FleetHost, sponsor: FleetHost, 
         plan.warnings.append(warning("not_uninstalled", message, "Wipe it before it runs again.", host.name))
     if known or member:
         plan.then(order(Act.REMOVE_NODE, host, sponsor, critical=True))
+    elif host.sighting is None:
+        message = f"{host.host} was not reached, and no Node of {fleet.name} has its name or its address."
+        plan.warnings.append(warning("no_such_node", message, "If it still has a Node, name that.", host.name))
 
 
 def plan_reset(fleet: Fleet) -> FleetPlan:

@@ -8,7 +8,7 @@ from ..datastore import majority
 from ..errors import Problem
 from ..names import LONGEST_DNS_NAME, is_dns_name
 from ..record import SQLITE, Phase
-from .standing import Fleet, foreign_problems
+from .standing import Fleet, foreign_problems, member_at
 from .state import FleetHost, Standing
 
 RECOVER = "Bring them back or, if they are gone for good, see Lost majority in the collection's docs/fleets.md."
@@ -31,7 +31,7 @@ def silent_servers(fleet: Fleet) -> str:
 
 
 def _host_problems(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
-    found, known = host.installation, fleet.kube_node(host.name)
+    found = host.installation
     if found and host.standing is Standing.MEMBER and found.role is not host.role:
         message = f"{host.host} is a {found.role.value}, but the inventory makes it a {host.role.value}."
         yield Problem("fixed_option", message, "Remove it with evenkeel.kube.remove_node, then add it.", host.name)
@@ -40,12 +40,21 @@ def _host_problems(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
         if member and len(fleet.store.members) > 1 and host.address not in member.hosts and host.wish:
             message = f"The datastore knows {host.host} at {member.hosts[0]}, which cannot change to {host.address}."
             yield Problem("fixed_option", message, "Remove it with evenkeel.kube.remove_node, then add it.", host.name)
+        renamed = member_at(host, fleet) if host.is_control_plane and member is None else None
+        if renamed and renamed.node:
+            message = f"The datastore knows {host.host} as {renamed.node}, but it now has the name {host.name}."
+            yield Problem("renamed", message, f"Give it the host name {renamed.node} again.", host.name)
         return
     if not is_dns_name(host.name):
         message = f"{host.host} has the host name {host.name!r}, which is not valid for a Node."
         remedy = f"Use up to {LONGEST_DNS_NAME} letters, digits, '-' and '.'."
         yield Problem("hostname", message, remedy, host.host)
-    member = fleet.store.member_of(host.node)
+    yield from name_clashes(host, fleet)
+
+
+def name_clashes(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
+    """A host that is no node must not be taken for the one whose name it has."""
+    known, member = fleet.kube_node(host.name), fleet.store.member_of(host.node)
     elsewhere = known is not None and known.address not in ("", host.address) and host.standing is Standing.BLANK
     if known and elsewhere and (member.healthy if member else fleet.view.leases and _answers(host.name, fleet)):
         message = f"{host.host} is named {host.name}, as is a working node at {known.address}."

@@ -18,6 +18,8 @@ from .preflight import Needs
 from .standing import Fleet, foreign_problems
 from .state import FleetHost, Standing
 
+_NO_NODE = "its Node is missing"
+
 
 def plan_site(fleet: Fleet, needs: Needs, *, expects_dns: bool) -> FleetPlan:
     refused = list(refusals.site_problems(fleet))
@@ -63,7 +65,7 @@ class _Site:
             restarted = self._start()
             if sponsor:
                 self._forget(sponsor)
-            self._roll([host for host in self._members if _is_stale(host) and host.host not in restarted])
+            self._roll([host for host in self._members if self._awaits_turn(host) and host.host not in restarted])
             plan.together(self._install(host, Phase.JOINING) for host in self._new)
         elif self._new:
             sponsor = self._found()
@@ -110,7 +112,7 @@ class _Site:
             anew = failing and (not host.running or fleet.answers or bool(host.record and host.record.unproven))
             if why or anew:
                 reasons = (*why, *(host.drift.needs_restart if anew else ()))
-                bounce = anew or "its Node is missing" in why
+                bounce = anew or _NO_NODE in why
                 settings = host.settings if anew else None
                 starts.append(order(Act.START, host, why=reasons, bounce=bounce, settings=settings, servers=servers))
             if why or anew or self._is_starting(host):
@@ -132,9 +134,15 @@ class _Site:
         faults = host.installation.faults if host.installation else ()
         if not host.running:
             return (*faults, "it is not running")
-        # A kubelet registers only when it starts.
-        lost = self._fleet.answers and not self._fleet.kube_node(host.name) and not _is_young(host)
-        return (*faults, *(["its Node is missing"] if lost and not self._holds_quorum(host, at_stake=True) else ()))
+        return (*faults, *([_NO_NODE] if self._lacks_node(host) and not self._holds_quorum(host) else ()))
+
+    def _lacks_node(self, host: FleetHost) -> bool:
+        """A kubelet registers only when it starts."""
+        return self._fleet.answers and not self._fleet.kube_node(host.name) and not _is_young(host)
+
+    def _awaits_turn(self, host: FleetHost) -> bool:
+        spared = self._holds_quorum(host) and not self._holds_quorum(host, at_stake=True)
+        return _is_stale(host) or (spared and self._lacks_node(host))
 
     def _is_starting(self, host: FleetHost) -> bool:
         fleet, record = self._fleet, host.record
@@ -177,7 +185,7 @@ class _Site:
             member = store.member_of(host.node) if host.is_control_plane else None
             if member and self._store_is_known and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
                 check_downtime(store, member, "Restarting")
-            why = host.drift.needs_restart or ("an earlier restart was cut short",)
+            why = host.drift.needs_restart or ("an earlier restart was cut short" if _is_stale(host) else _NO_NODE,)
             self._plan.then(order(Act.RESTART, host, critical=True, why=why, settings=host.settings))
             self._acted_on[host.host] = host
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ..datastore import Datastore, majority
+from ..datastore import Datastore, Member, majority
 from ..errors import Problem
 from ..observed import KubeNode
 from ..record import Phase
@@ -105,6 +105,15 @@ def foreign_problems(fleet: Fleet) -> Iterator[Problem]:
             yield Problem("unsupported", message, "Leave this cluster out of the inventory.", host.host)
 
 
+def addresses_of(host: FleetHost) -> set[str]:
+    return {address.partition("/")[0] for address in host.sighting.survey.addresses} if host.sighting else set()
+
+
+def member_at(host: FleetHost, fleet: Fleet) -> Member | None:
+    """The one at an address of the host, under whatever name."""
+    return next((member for member in fleet.store.members if not addresses_of(host).isdisjoint(member.hosts)), None)
+
+
 def _authority(name: str, hosts: Sequence[FleetHost]) -> str:
     """That of the hosts with our record, else of the most control planes. A tie leaves every host foreign."""
     votes: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
@@ -145,7 +154,7 @@ def _identified(host: FleetHost) -> FleetHost:
     if host.sighting is None:
         return replace(host, name=host.host)
     survey, found, wish = host.sighting.survey, host.installation, host.wish
-    present = {address.partition("/")[0] for address in survey.addresses}
+    present = addresses_of(host)
     own = found.address if found and found.address in present else ""
     name = (found.name if found else "") or (wish.settings.get("name") if wish else "") or survey.hostname
     return replace(host, name=name, address=(wish.address if wish else None) or own or survey.default_address)
@@ -179,7 +188,7 @@ def _reconsidered(host: FleetHost, fleet: Fleet, *, trusted: bool) -> FleetHost:
     if host.standing is not Standing.MEMBER or host.sighting is None or host.installation is None:
         return host
     known, role = fleet.kube_node(host.name), host.installation.role
-    present = {address.partition("/")[0] for address in host.sighting.survey.addresses}
+    present = addresses_of(host)
     if known and known.address in present and not (host.wish and host.wish.address) and not host.installation.address:
         host = replace(host, address=known.address)
     if role is not host.role:
@@ -189,6 +198,8 @@ def _reconsidered(host: FleetHost, fleet: Fleet, *, trusted: bool) -> FleetHost:
         return replace(host, standing=Standing.OUTCAST) if half_joined else host
     member, own = fleet.store.member_of(host.node), _view(host).datastore
     estranged = own.quorum and len(own.members) == 1 < len(fleet.store.members)
-    moved = member is not None and len(fleet.store.members) > 1 and present.isdisjoint(member.hosts)
-    outcast = trusted and (member is None or estranged or (moved and not member.healthy))
+    several = len(fleet.store.members) > 1
+    moved = member is not None and several and present.isdisjoint(member.hosts) and not member.healthy
+    removed = member is None and member_at(host, fleet) is None
+    outcast = trusted and (removed or estranged or moved)
     return replace(host, standing=Standing.OUTCAST) if outcast else host

@@ -101,6 +101,9 @@ def await_ready(local: Local, data: Data) -> Data:
     def ready() -> list[str]:
         patience = deadline.within(_LOOK_SECONDS)
         expect = local.expectations(patience, data.get("dns"))
+        if data.get("trust_others"):
+            others = Readiness(kube, expect, None, patience).summary().nodes.values()
+            starts.update({node.name: Start(0, 0) for node in others if not node.not_ready and node.name not in starts})
         look = Readiness(kube, expect, starts, patience)
         for name in data["awaited"].values():
             reason = look.why_not_ready(name)

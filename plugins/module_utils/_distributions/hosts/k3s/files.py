@@ -69,17 +69,18 @@ class Layout:
     def from_data(cls, data: Data) -> Layout:
         return cls(**{**data, "role": Role(data["role"])})
 
+    # k3s reads the folder by name, and the last file wins.
     @property
     def inherited(self) -> str:
-        return f"{self.config}.d/40-evenkeel-inherited.yaml"
+        return f"{self.config}.d/zz-evenkeel-1-inherited.yaml"
 
     @property
     def settings(self) -> str:
-        return f"{self.config}.d/50-evenkeel-settings.yaml"
+        return f"{self.config}.d/zz-evenkeel-2-settings.yaml"
 
     @property
     def join(self) -> str:
-        return f"{self.config}.d/60-evenkeel-join.yaml"
+        return f"{self.config}.d/zz-evenkeel-3-join.yaml"
 
     @property
     def unit_path(self) -> str:

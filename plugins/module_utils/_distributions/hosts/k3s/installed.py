@@ -41,7 +41,8 @@ class Setup:
 
     def value(self, key: str) -> str:
         """A setting's first word. The command line beats the files, which beat the environment."""
-        pattern = rf"""(?m)^["']?{key}["']?:[ \t]*(?:\n[ \t]*-[ \t]+|\[[ \t]*)?["']?([^"'\s,\]#]*)"""
+        gap = r"[ \t]*(?:\n[ \t]*-[ \t]+|\n[ \t]+(?![\w-]+:\s)|\[\s*)?"
+        pattern = rf"""(?m)^(?:[ \t]*|[^#\n]*[{{,][ \t]*)["']?{key}["']?:{gap}["']?([^"'\s,\]}}#]*)"""
         found = [self.env.get(_VARIABLES.get(key) or f"K3S_{key.upper().replace('-', '_')}", "")]
         found += (value for text in self.configs.values() for value in re.findall(pattern, text))
         found += (value.partition(",")[0] for flag, value in self.flags if flag == key)
@@ -62,7 +63,7 @@ def find(host: Host) -> Setup | None:
 
 
 def _of_unit(host: Host, path: str, unit: str) -> Setup | None:
-    text = re.sub(r"\\[ \t]*\n", " ", unit)
+    text = re.sub(r"\\[ \t]*\n", " ", re.sub(r"(?m)^[ \t]*[#;].*\n", "", unit))
     words = _words(next(reversed(re.findall(r"(?m)^ExecStart=(.+)", text)), ""), path)
     command = next((word for word in words[1:] if word in ("server", "agent")), None)
     if command is None or not PurePosixPath(words[0]).name.startswith("k3s"):
@@ -132,9 +133,9 @@ def describe(host: Host, setup: Setup, deadline: Deadline) -> Installation:
     certificates = (f"{layout.data}/{folder}/server-ca.crt" for folder in ("server/tls", "agent"))
     authority = next(filter(None, map(host.read, certificates)), "").strip()
     name = setup.value("node-name").lower()
-    if setup.value("with-node-id") == "true":
+    if setup.value("with-node-id").lower() == "true":
         name = f"{name or host.hostname()}-{(host.read('/etc/rancher/node/id') or '').strip()}"
-    reasons = [reason for key, reason in _UNSUPPORTED.items() if setup.value(key) not in ("", "false")]
+    reasons = [reason for key, reason in _UNSUPPORTED.items() if setup.value(key).lower() not in ("", "false")]
     reasons += [] if PLAIN_PATH.fullmatch(layout.data) else [f"its data folder {layout.data!r} has a special character"]
     ours = (files.REGISTRIES, files.PROXY, files.MEMBER, layout.unit_path, layout.drop_in, layout.manifest("*"))
     return Installation(

@@ -39,6 +39,8 @@ def parse_options(options: Data, role: Role, common: Wish) -> Wish:
         source.setdefault("token", config.get("token", ""))
         if not PLAIN_PATH.fullmatch(config.get("data-dir", "/data")):
             raise KubeError("k3s_config's data-dir must be an absolute path of letters, digits and . _ - / only.")
+        if not re.fullmatch("[1-9][0-9]{0,4}", config.get("https-listen-port", "1")):
+            raise KubeError("k3s_config's https-listen-port must be the number of a port.")
         if "node-name" in config:
             settings["name"] = checked_name(config["node-name"], "node-name")
     if "registries" in options:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
@@ -44,7 +45,7 @@ class K3sRules(Rules):
         restarting, quiet = _files(wanted, kept, layout, host)
         token = host.wish.source.get("token", "") if host.wish else ""
         settings = {"kept": kept, "layout": asdict(layout), "files": restarting, "quiet_files": quiet, "token": token}
-        settings["secrets"] = [token, *secrets_in({"": wanted.effective})]
+        settings["secrets"] = [token, *secrets_in({"": wanted.effective}), *_credentials(kept)]
         package, package_drift, package_problems = packages.choose(host, fleet)
         drift = Drift() if host.is_new else _drift(host, now, wanted, settings, package_drift)
         objections = (*package_problems, *_objections(host, fleet, now, wanted))
@@ -69,8 +70,12 @@ class K3sRules(Rules):
         return int(_cluster_values(fleet).get("https-listen-port", API_PORT))
 
 
+def _first_server(fleet: Fleet) -> FleetHost | None:
+    return next(iter((*fleet.servers, *(host for host in fleet.control_planes if host.managed))), None)
+
+
 def _cluster_values(fleet: Fleet) -> Values:
-    server = next(iter((*fleet.servers, *(host for host in fleet.control_planes if host.managed))), None)
+    server = _first_server(fleet)
     if server is None:
         return {}
     now = current(server.installation)
@@ -87,19 +92,40 @@ def _kept(host: FleetHost, fleet: Fleet, now: Current) -> dict[str, Any]:
     if wish.address and (host.is_new or "address" in kept or wish.address != _known_address(host, fleet)):
         kept["address"] = wish.address
     if not host.is_new:
-        return kept
+        return kept if host.record else {**_recovered(host, now), **kept}
     model = fleet.model_for(host.role)
     theirs = current(model.installation if model else None)
     if "config" in kept and "config" not in wish.settings:
         kept["config"] = shareable(kept["config"])
-    if "registries" not in kept and model and model.installation and files.REGISTRIES in model.installation.files:
-        kept["registries"] = model.installation.files[files.REGISTRIES]
+    fellow = model or _first_server(fleet)
+    if "registries" not in kept and fellow and fellow.installation and files.REGISTRIES in fellow.installation.files:
+        kept["registries"] = fellow.installation.files[files.REGISTRIES]
     # Our unit takes the place of the one that it may have had, so that one's flags move to a file.
     passed_on = shareable(layered(theirs.theirs, theirs.inherited, theirs.flags))
     own = layered(now.inherited, without_joining(now.flags))
     inherited = layered({key: value for key, value in passed_on.items() if key not in now.theirs}, own)
     enforcing = host.sighting is not None and host.sighting.survey.selinux_enforcing
     return {**kept, "inherited": inherited, "address": host.address, "contact": wish.contact, "selinux": enforcing}
+
+
+def _recovered(host: FleetHost, now: Current) -> dict[str, Any]:
+    """What our files on a host say of the record that it has lost."""
+    held = host.installation.files if host.installation else {}
+    prefix = now.layout.manifest("").removesuffix(".yaml") if now.layout else "-"
+    ours = dict(now.ours)
+    proxy = dict(line.partition("=")[::2] for line in held.get(files.PROXY, "").splitlines())
+    found = {
+        "inherited": now.inherited,
+        "address": ours.pop("node-ip", ""),
+        "tls_sans": ours.pop("tls-san", []),
+        "selinux": ours.pop("selinux") if ours.get("selinux") == "true" else "",
+        "config": ours,
+        "proxy": proxy,
+        "manifests": {
+            path[len(prefix) : -len(".yaml")]: text for path, text in held.items() if path.startswith(prefix)
+        },
+    }
+    return _filled(found)
 
 
 def _known_address(host: FleetHost, fleet: Fleet) -> str:
@@ -159,7 +185,14 @@ def _drift(host: FleetHost, now: Current, wanted: Current, settings: Data, packa
     return Drift(tuple(restart), (*quiet, *package))
 
 
-def _filled(kept: Data) -> Data:
+def _credentials(kept: Data) -> list[str]:
+    logins = re.findall(
+        r"""(?m)\b(?:password|auth|identity_token)["']?: +["']?([^\s"'{]+)""", kept.get("registries", "")
+    )
+    return [*logins, *filter(None, (urlsplit(url).password for url in kept.get("proxy", {}).values()))]
+
+
+def _filled(kept: Data) -> dict[str, Any]:
     """A setting for the servers alone leaves an agent an empty one, which is no change."""
     return {name: value for name, value in kept.items() if value}
 
@@ -171,12 +204,13 @@ def _registries(text: str) -> Values:
 def _objections(host: FleetHost, fleet: Fleet, now: Current, wanted: Current) -> Iterator[Problem]:
     """Names only: values may be secret."""
     rebuild = "Set it back, or build a new cluster."
-    after, server = wanted.effective, next(iter(fleet.servers), None)
+    after, server = wanted.effective, _first_server(fleet)
     if not host.is_new:
         for key in _fixed_changes(now.effective, after):
             yield Problem("fixed_option", f"The setting {key} of {host.host} cannot change.", rebuild, host.name)
     elif host.is_control_plane and server:
-        for key in _fixed_changes(current(server.installation).effective, after):
+        agreed = current(server.installation).effective if fleet.servers else _cluster_values(fleet)
+        for key in _fixed_changes(agreed, after) if server.host != host.host else ():
             if key not in _FREE_TO_DIFFER:
                 message = (
                     f"The setting {key} of {host.host} differs from that of {server.host}, and servers must agree."

@@ -100,13 +100,16 @@ def provide_policy(host: Host, layout: Layout, package: Data, deadline: Deadline
     family = package["family"]
     if host.run(["rpm", "--query", "k3s-selinux"], deadline, check=False).status:
         rpms = [f"{STAGED}/{name}" for name in package.get("files", ()) if name.endswith(".rpm")]
-        if not rpms:
+        if rpms:
+            # A package manager would first ask its repositories, which an air gap cannot reach.
+            host.run(["rpm", "--upgrade", "--replacepkgs", *rpms], deadline)
+        else:
             system = "microos" if family == "suse" else f"centos/{'8' if package['release'][:1] == '8' else '9'}"
             folder = "/etc/zypp/repos.d" if family == "suse" else "/etc/yum.repos.d"
             host.write(f"{folder}/rancher-k3s-common.repo", _REPOSITORY.format(system=system), 0o644)
-        if not rpms and family == "suse":
-            host.run(["zypper", "--non-interactive", "--gpg-auto-import-keys", "refresh"], deadline, check=False)
-        install_packages(host, family, rpms or ["k3s-selinux"], deadline)
+            if family == "suse":
+                host.run(["zypper", "--non-interactive", "--gpg-auto-import-keys", "refresh"], deadline, check=False)
+            install_packages(host, family, ["k3s-selinux"], deadline)
     host.run(["restorecon", layout.binary], deadline)
 
 
@@ -135,11 +138,19 @@ def _listed_sum(listing: str, name: str) -> str:
 def _put_binary(host: Host, layout: Layout, source: IO[bytes], expected: str, origin: str) -> None:
     digest = hashlib.sha256()
     with host.replacing(layout.binary, 0o755) as target:
-        while block := source.read(1 << 20):
+        while block := _next_block(source):
             digest.update(block)
             target.write(block)
         if digest.hexdigest() != expected:
             raise NotYetError(f"{origin} has the checksum {digest.hexdigest()}, and its release lists {expected}.")
+
+
+def _next_block(source: IO[bytes]) -> bytes:
+    try:
+        return source.read(1 << 20)
+    except OSError as error:
+        # Otherwise it would pass for a fault of the file being written.
+        raise NotYetError(str(error)) from error
 
 
 def _persistently(request: Callable[[], T], url: str, deadline: Deadline) -> T:

@@ -10,7 +10,7 @@ from ...._plan.fleet.preflight import Needs
 from ...._plan.fleet.preflight_needs import PortNeed
 from ...._plan.fleet.proxy import complete_proxy
 from ...._plan.fleet.rules import Rules, kept_settings
-from ...._plan.fleet.standing import Fleet
+from ...._plan.fleet.standing import Fleet, addresses_of
 from ...._plan.fleet.state import Data, Drift, FleetHost, FleetTraits, Installation, Standing, Wish
 from ...._plan.names import is_address, is_dns_name
 from ...._plan.traits import Role
@@ -75,15 +75,11 @@ def _ranges(fleet: Fleet) -> tuple[str, ...]:
     return tuple(found.facts["ranges"]) if found else (layout.POD_RANGE, layout.SERVICE_RANGE)
 
 
-def _present(host: FleetHost) -> set[str]:
-    return {entry.partition("/")[0] for entry in host.sighting.survey.addresses} if host.sighting else set()
-
-
 def _kept(host: FleetHost, wish: Wish, fleet: Fleet) -> Data:
     kept = kept_settings(host, fleet, own=("contact", "address", "users"))
     pinned = kept.get("address") or (host.installation.facts["node_ip"] if host.installation else "")
     # A kubelet does not run on an address that its host has lost.
-    if wish.address or (pinned and not host.is_new and pinned not in _present(host)):
+    if wish.address or (pinned and not host.is_new and pinned not in addresses_of(host)):
         kept["address"] = host.address
     contact = wish.contact.lower()
     if host.is_new and host.is_control_plane and (is_address(contact) or is_dns_name(contact)):
@@ -135,7 +131,7 @@ def _objections(host: FleetHost, wish: Wish, fleet: Fleet) -> Iterator[Problem]:
         if names.count(layout.NAME) != 1:
             message = f"{wish.source['folder']} has {names.count(layout.NAME)} files microk8s*.snap, and needs one."
             yield Problem("offline_files", message, "Get it with `snap download microk8s`.", host.host)
-    if host.standing is Standing.OUTCAST and host.is_control_plane and found and found.address in _present(host):
+    if host.standing is Standing.OUTCAST and host.is_control_plane and found and found.address in addresses_of(host):
         # It only seems to have been removed, and joining again would wipe a working member.
         listed = (member for member in fleet.store.members if member.healthy and found.address in member.hosts)
         if found.address != host.address and any(listed):
