@@ -46,15 +46,15 @@ class Fleet(Cluster):
 
     def __init__(self, distribution, machines, control, folder, name):
         super().__init__(name)
-        self.distribution, self.machines, self._control, self.folder = distribution, machines, control, folder
+        self.distribution, self.machines, self.control, self.folder = distribution, machines, control, folder
         self.hosts, self.api_port = list(machines), {"k3s": 6443, "microk8s": 16443}[distribution]
         self.servers, self.workers, self.variables, self.host_variables = [], [], {}, {}
 
     def power(self, verb, *hosts):
         """The verb is off, on or wipe."""
-        if not self._control:
+        if not self.control:
             pytest.skip("EVENKEEL_FLEET_CONTROL is not set")
-        run(*self._control(verb), *hosts, timeout=600)
+        run(*self.control(verb), *hosts, timeout=600)
 
     def attempt(self, host, script):
         given = self.machines[host]
@@ -77,7 +77,8 @@ class Fleet(Cluster):
         def group(hosts):
             return {"hosts": {host: {**self.machines[host], **self.host_variables.get(host, {})} for host in hosts}}
 
-        variables = {"evenkeel_distribution": self.distribution, "evenkeel_cluster": self.name, **self.variables}
+        variables = {"evenkeel_distribution": self.distribution, "evenkeel_cluster": self.name}
+        variables.update({f"{self.distribution}_timeout": 240, **self.variables})
         children = {"control_planes": group(self.servers), "workers": group(self.workers)}
         children["ungrouped"] = group(others)
         path = self.folder / "inventory.json"

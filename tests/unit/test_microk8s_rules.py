@@ -9,6 +9,7 @@ import pytest
 from ansible_collections.evenkeel.kube.plugins.module_utils._distributions.hosts.microk8s.rules import MicroK8sRules
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.datastore import DQLITE, Datastore, Member
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import KubeError
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.fleet.refusals import site_problems
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.fleet.standing import assess
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.fleet.state import (
     Drift,
@@ -98,9 +99,9 @@ def test_new_hosts_get_the_members_version_and_another_channel_is_refused(asked,
 def test_what_would_lose_data_is_refused():
     server, worker = completed({"addons": {"registry": "--size=40Gi", "dns": "192.0.2.53"}})
     assert [problem.code for problem in (*server.objections, *worker.objections)] == ["addon_holds_data"]
-    # dqlite does not list the new address, so the host looks like one to wipe and join again.
+    # dqlite does not list the new address, so the host could pass for one to wipe and join again.
     server, _worker = completed({}, Wish(address="198.51.100.1"))
-    assert [problem.code for problem in server.objections] == ["fixed_option"]
+    assert [problem.code for problem in site_problems(assess("c", RULES.traits, [server]))] == ["fixed_option"]
 
 
 def test_addons_as_people_write_them():

@@ -297,3 +297,9 @@ def test_servers_without_a_node_do_not_bounce_together():
 
 def test_founding_servers_must_agree():
     assert "fixed_option" in Inventory(new="s1 s2").ask("s2", config={"cluster-cidr": "10.50.0.0/16"}).refusal()
+
+
+def test_a_worker_whose_node_was_deleted_just_after_its_start_registers_again():
+    inventory = Inventory(FIVE).change("w1", "installation", service=Service(running=True, started_at=NOW - 5))
+    del inventory.nodes["w1"]
+    assert inventory.orders("start")["w1"].data["bounce"]

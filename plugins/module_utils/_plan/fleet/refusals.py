@@ -36,20 +36,26 @@ def _host_problems(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
         message = f"{host.host} is a {found.role.value}, but the inventory makes it a {host.role.value}."
         yield Problem("fixed_option", message, "Remove it with evenkeel.kube.remove_node, then add it.", host.name)
     if not host.is_new:
-        member = fleet.store.member_of(host.node) if host.is_control_plane else None
-        if member and len(fleet.store.members) > 1 and host.address not in member.hosts and host.wish:
-            message = f"The datastore knows {host.host} at {member.hosts[0]}, which cannot change to {host.address}."
-            yield Problem("fixed_option", message, "Remove it with evenkeel.kube.remove_node, then add it.", host.name)
-        renamed = member_at(host, fleet) if host.is_control_plane and member is None else None
-        if renamed and renamed.node:
-            message = f"The datastore knows {host.host} as {renamed.node}, but it now has the name {host.name}."
-            yield Problem("renamed", message, f"Give it the host name {renamed.node} again.", host.name)
+        yield from _identity_problems(host, fleet) if host.is_control_plane else ()
         return
     if not is_dns_name(host.name):
         message = f"{host.host} has the host name {host.name!r}, which is not valid for a Node."
         remedy = f"Use up to {LONGEST_DNS_NAME} letters, digits, '-' and '.'."
         yield Problem("hostname", message, remedy, host.host)
     yield from name_clashes(host, fleet)
+
+
+def _identity_problems(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
+    named = fleet.store.member_of(host.node)
+    member = named or member_at(host, fleet)
+    if member is None or (named and len(fleet.store.members) == 1):
+        return
+    if host.address not in member.hosts:
+        message = f"The datastore knows {host.host} at {member.hosts[0]}, which cannot change to {host.address}."
+        yield Problem("fixed_option", message, "Remove it with evenkeel.kube.remove_node, then add it.", host.name)
+    elif named is None:
+        message = f"The datastore knows {host.host} as {member.node}, but it now has the name {host.name}."
+        yield Problem("renamed", message, f"Give it the host name {member.node} again.", host.name)
 
 
 def name_clashes(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:

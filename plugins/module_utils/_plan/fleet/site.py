@@ -138,7 +138,8 @@ class _Site:
 
     def _lacks_node(self, host: FleetHost) -> bool:
         """A kubelet registers only when it starts."""
-        return self._fleet.answers and not self._fleet.kube_node(host.name) and not _is_young(host)
+        about_to = _is_young(host) and host.record is not None and host.record.phase is not Phase.MEMBER
+        return self._fleet.answers and not self._fleet.kube_node(host.name) and not about_to
 
     def _awaits_turn(self, host: FleetHost) -> bool:
         spared = self._holds_quorum(host) and not self._holds_quorum(host, at_stake=True)

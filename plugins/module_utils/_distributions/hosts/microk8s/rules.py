@@ -11,7 +11,7 @@ from ...._plan.fleet.preflight_needs import PortNeed
 from ...._plan.fleet.proxy import complete_proxy
 from ...._plan.fleet.rules import Rules, kept_settings
 from ...._plan.fleet.standing import Fleet, addresses_of
-from ...._plan.fleet.state import Data, Drift, FleetHost, FleetTraits, Installation, Standing, Wish
+from ...._plan.fleet.state import Data, Drift, FleetHost, FleetTraits, Installation, Wish
 from ...._plan.names import is_address, is_dns_name
 from ...._plan.traits import Role
 from . import channels, layout
@@ -125,18 +125,11 @@ def _drift(host: FleetHost, found: Installation, fleet: Fleet) -> Drift:
 
 def _objections(host: FleetHost, wish: Wish, fleet: Fleet) -> Iterator[Problem]:
     yield from _channel_problems(host, wish.settings.get("channel", ""), fleet)
-    found = host.installation
     if host.is_new and "folder" in wish.source:
         names = [snap_name(name) for name in wish.source.get("files", ()) if name.endswith(".snap")]
         if names.count(layout.NAME) != 1:
             message = f"{wish.source['folder']} has {names.count(layout.NAME)} files microk8s*.snap, and needs one."
             yield Problem("offline_files", message, "Get it with `snap download microk8s`.", host.host)
-    if host.standing is Standing.OUTCAST and host.is_control_plane and found and found.address in addresses_of(host):
-        # It only seems to have been removed, and joining again would wipe a working member.
-        listed = (member for member in fleet.store.members if member.healthy and found.address in member.hosts)
-        if found.address != host.address and any(listed):
-            message = f"dqlite knows {host.host} at {found.address}, which cannot change to {host.address}."
-            yield Problem("fixed_option", message, "Correct its evenkeel_node_ip.", host.name)
     if host.host == next(other.host for other in fleet.hosts if other.managed):
         wanted = (wish.addons or {}).items()
         yield from filter(None, (data_problem(name, fleet.view.addons.get(name), words) for name, words in wanted))

@@ -1,0 +1,111 @@
+"""Hosts that others have set up, several clusters in one inventory, and hosts without a way out."""
+
+from __future__ import annotations
+
+import base64
+import os
+from urllib.request import urlretrieve
+
+import pytest
+from clusters import eventually, run
+from fleet import hosts_for
+
+extended = pytest.mark.extended
+FILES = "find /etc /usr/local/bin /var/lib/evenkeel -type f -printf '%p %T@\\n' 2>/dev/null | sort"
+
+
+@extended
+def test_one_run_builds_two_clusters_and_neither_takes_the_others_host(tmp_path):
+    with hosts_for("k3s", 3, tmp_path) as fleet:
+        first, second, worker = fleet.hosts
+        fleet.servers, fleet.workers = [first, second], [worker]
+        airgap = tmp_path / "airgap"
+        airgap.mkdir()
+        for name in ("k3s", "sha256sum-amd64.txt", "k3s-airgap-images-amd64.tar.zst"):
+            urlretrieve(f"{os.environ['EVENKEEL_K3S_RELEASES']}/v1.31.4%2Bk3s2/{name}", airgap / name)  # noqa: S310
+        offline = {"k3s_airgap_dir": str(airgap), "k3s_releases_url": "http://127.0.0.1:1"}
+        # Nothing provides this endpoint yet, and the worker must join all the same.
+        fleet.host_variables[second] = {"evenkeel_cluster": "other", **offline}
+        fleet.host_variables[first] = fleet.host_variables[worker] = {"k3s_api_endpoint": "api.invalid"}
+        for host in (first, worker):
+            fleet.shell(host, "ufw allow 22/tcp; ufw --force enable")
+
+        built = fleet.play()
+        clusters = {host: result["cluster"] for host, result in built.results.items()}
+        assert {host: (c["name"], c["healthy"], len(c["nodes"])) for host, c in clusters.items()} == {
+            first: (fleet.name, True, 2),
+            worker: (fleet.name, True, 2),
+            second: ("other", True, 1),
+        }
+        assert (clusters[first]["api_url"], built.codes) == ("https://api.invalid:6443", {"api_unreachable"})
+        direct = (f"--server=https://{fleet.address(first)}:6443", "--tls-server-name=api.invalid")
+        assert len(fleet.get("nodes", *direct)["items"]) == 2
+        assert "6443/tcp" in fleet.shell(first, "ufw status")
+        assert "+k3s2" in fleet.shell(second, "k3s --version")
+        assert "lab/airgap" in fleet.shell(second, "k3s ctr images list --quiet")
+        assert fleet.play().changed == set()
+
+        before = fleet.shell(second, FILES)
+        del fleet.host_variables[second]
+        refused = fleet.play(fails=True)
+        assert f"{second} belongs to the cluster other" in refused.result["msg"]
+        assert (refused.changed, fleet.shell(second, FILES)) == (set(), before)
+
+
+@extended
+def test_a_cluster_of_k3s_own_script_is_taken_over_and_grows(tmp_path):
+    with hosts_for("k3s", 4, tmp_path) as fleet:
+        server, agent, *added = fleet.hosts
+        fleet.servers, fleet.workers = [server], [agent]
+        fleet.shell(
+            server, "mkdir -p /etc/rancher/k3s; echo 'cluster-cidr: 10.77.0.0/16' >/etc/rancher/k3s/config.yaml"
+        )
+        install = fleet.control("install-k3s")
+        run(*install, server, "server", "--kubelet-arg=max-pods=77", K3S_TOKEN=fleet.data, timeout=300)
+        run(*install, agent, K3S_TOKEN=fleet.data, K3S_URL=f"https://{fleet.address(server)}:6443", timeout=300)
+
+        starts = fleet.starts()
+        taken = fleet.play()
+        assert (taken.result["cluster"]["datastore"]["type"], fleet.starts()) == ("sqlite", starts)
+        assert fleet.play().changed == set()
+        fleet.seed()
+        assert "is sqlite" in fleet.module(server, "etcd_member", name="a", state="absent", fails=True)["msg"]
+
+        fleet.servers += added
+        fleet.check(fleet.play())
+        for node in (fleet.get("node", host) for host in fleet.servers):
+            assert (node["status"]["capacity"]["pods"], node["spec"]["podCIDR"][:6]) == ("77", "10.77.")
+
+        fleet.power("wipe", *added)
+        assert "majority_lost" in fleet.play(fails=True).codes
+
+
+def test_microk8s_is_taken_over_joined_from_files_and_repaired(tmp_path):
+    with hosts_for("microk8s", 2, tmp_path) as fleet:
+        server, worker = fleet.hosts
+        fleet.servers = [server]
+        fleet.shell(server, "modprobe nf_conntrack; snap install microk8s --classic --channel=1.31/stable")
+        eventually(lambda: "dns: enabled" in fleet.attempt(server, "/snap/bin/microk8s status --format short").stdout)
+        fleet.shell(server, "/snap/bin/microk8s enable hostpath-storage")
+        snaps = tmp_path / "snaps"
+        snaps.mkdir()
+        download = "mkdir /root/snaps; cd /root/snaps; snap download core20; snap download microk8s --channel=1.31"
+        for name in fleet.shell(server, f"{{ {download}; }} >&2; ls").split():
+            (snaps / name).write_bytes(base64.b64decode(fleet.shell(server, f"base64 /root/snaps/{name}")))
+        fleet.shell(worker, "touch /var/lib/snapd/lab-offline")
+
+        fleet.workers, fleet.variables = [worker], {"microk8s_snap_dir": str(snaps)}
+        grown = fleet.play()
+        assert grown.nodes("install") == [worker]
+        assert "1.31/stable" in fleet.shell(server, "snap list microk8s")
+        assert "hostpath-storage: enabled" in fleet.shell(server, "/snap/bin/microk8s status --format short")
+        fleet.seed()
+
+        fleet.check_start_limit(worker)
+
+        arguments = "/var/snap/microk8s/current/args"
+        fleet.shell(worker, f": >{arguments}/kubelet; : >{arguments}/traefik/provider.yaml")
+        fleet.shell(server, "/snap/bin/microk8s stop")
+        fleet.reboot(worker)
+        fleet.check(fleet.play())
+        assert "last_control_plane" in fleet.play("remove_node", evenkeel_remove=server, fails=True).codes
