@@ -1,5 +1,3 @@
-#!/usr/bin/python
-# Copyright: The evenkeel.kube maintainers
 """The phases of a run on hosts that take place on the controller."""
 
 from __future__ import annotations

@@ -1,5 +1,3 @@
-#!/usr/bin/python
-# Copyright: The evenkeel.kube maintainers
 """Carrying one order of a run to its host. A host that does not answer is an outcome, and stays in the play."""
 
 from __future__ import annotations

@@ -18,7 +18,7 @@
           groups: "{{ 'control_planes' if place < 3 else 'workers' }}"
           evenkeel_distribution: "{{ scenario_distribution }}"
           evenkeel_cluster: "{{ scenario_cluster }}"
-      loop: "{{ machines[:scenario_most] }}"
+      loop: "{{ machines[: scenario_most | int] }}"
       loop_control:
         index_var: place
         label: "{{ item.0 }}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from ..._plan.addresses import is_range
@@ -33,13 +34,15 @@ FIXED = {
 }
 _SECTIONS = {"all": tuple(Role), "servers": (Role.CONTROL_PLANE,), "agents": (Role.WORKER,)}
 REPEATABLE = re.compile(r".*-arg|airgap-extra-registry|disable|node-label|node-taint|tls-san")
-_RESERVED = {
-    "cluster-init|cluster-reset.*|server|(agent-)?token-file|datastore-.*": "the module joins nodes itself",
-    "node-name|with-node-id|node-ip|advertise-(address|port)": "the module names nodes and pins their addresses",
-    "bind-address|(https-listen|supervisor|apiserver)-port": "use api_address and api_port",
-    "config|data-dir|write-kubeconfig|rootless": "the module relies on k3s's default",
-    "disable-(agent|apiserver|etcd)": "every server is a Node, an API server and an etcd member",
-}
+_RESERVED = MappingProxyType(
+    {
+        "cluster-init|cluster-reset.*|server|(agent-)?token-file|datastore-.*": "the module joins nodes itself",
+        "node-name|with-node-id|node-ip|advertise-(address|port)": "the module names nodes and pins their addresses",
+        "bind-address|(https-listen|supervisor|apiserver)-port": "use api_address and api_port",
+        "config|data-dir|write-kubeconfig|rootless": "the module relies on k3s's default",
+        "disable-(agent|apiserver|etcd)": "every server is a Node, an API server and an etcd member",
+    }
+)
 # An agent stops at a key that it does not know, so of the settings for all nodes it gets only these.
 _FOR_AGENTS = re.compile(
     r"debug|v|vmodule|log|alsologtostderr|node-(label|taint|external-ip|(in|ex)ternal-dns)|image-.*|selinux|docker"

@@ -7,7 +7,6 @@ import http.client
 import os
 import re
 import shutil
-import urllib.request
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from typing import IO, TypeVar
@@ -39,11 +38,6 @@ gpgkey=https://rpm.rancher.io/public.key
 """
 
 
-class _StayPut(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, *_details: object, **_more: object) -> None:
-        return None
-
-
 def use_proxy(env: Mapping[str, str]) -> None:
     """For our downloads and the package manager."""
     os.environ.update({spelling: value for name, value in env.items() for spelling in (name, name.lower())})
@@ -54,7 +48,7 @@ def resolve(package: Data, deadline: Deadline) -> str:
 
     def location() -> str:
         try:
-            urllib.request.build_opener(_StayPut).open(url, timeout=_SILENCE_SECONDS).close()
+            _open(url, follow_redirects="none").close()
         except HTTPError as error:
             if "Location" not in error.headers:
                 raise
@@ -117,15 +111,23 @@ def _download(host: Host, layout: Layout, release: str, names: tuple[str, str], 
     binary, sums = (f"{release}/{name}" for name in names)
 
     def listing() -> str:
-        with urllib.request.urlopen(sums, timeout=_SILENCE_SECONDS) as reply:  # noqa: S310 - the rules allow only HTTP
+        with _open(sums) as reply:
             return str(reply.read().decode(errors="replace"))
 
     def fetch() -> None:
-        with urllib.request.urlopen(binary, timeout=_SILENCE_SECONDS) as reply:  # noqa: S310
+        with _open(binary) as reply:
             _put_binary(host, layout, reply, expected, binary)
 
     expected = _listed_sum(_persistently(listing, sums, deadline), names[0])
     _persistently(fetch, binary, deadline)
+
+
+def _open(url: str, follow_redirects: str = "safe") -> IO[bytes]:
+    # Slow to import, and most steps download nothing.
+    from ansible.module_utils.urls import open_url
+
+    reply: IO[bytes] = open_url(url, timeout=_SILENCE_SECONDS, follow_redirects=follow_redirects)
+    return reply
 
 
 def _listed_sum(listing: str, name: str) -> str:

@@ -130,7 +130,7 @@ def _objections(host: FleetHost, wish: Wish, fleet: Fleet) -> Iterator[Problem]:
         if names.count(layout.NAME) != 1:
             message = f"{wish.source['folder']} has {names.count(layout.NAME)} files microk8s*.snap, and needs one."
             yield Problem("offline_files", message, "Get it with `snap download microk8s`.", host.host)
-    if host.host == next(other.host for other in fleet.hosts if other.managed):
+    if host.host == next((other.host for other in fleet.hosts if other.managed), None):
         wanted = (wish.addons or {}).items()
         yield from filter(None, (data_problem(name, fleet.view.addons.get(name), words) for name, words in wanted))
 
