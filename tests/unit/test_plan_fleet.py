@@ -59,6 +59,12 @@ def test_a_second_run_plans_nothing():
     assert (health.state(inventory.fleet()), problems(inventory)) == ("started", set())
 
 
+@pytest.mark.parametrize("given", [{"tls_sans": ["api.example.com"]}, {"manifests": {"a": {"kind": "Namespace"}}}])
+def test_what_only_servers_use_changes_no_worker(given):
+    orders = [order for wave in Inventory(FIVE).ask(**given).plan().waves for order in wave]
+    assert {order.host for order in orders} == {"s1", "s2", "s3"}
+
+
 def test_omitted_variables_leave_the_settings_as_they_are():
     assert Inventory(FIVE, config=CHANGED, registries={"mirrors": {"docker.io": {}}}).ask().plan().waves == []
 

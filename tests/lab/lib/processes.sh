@@ -29,7 +29,7 @@ spawn() (
         nsenter --net="$RUN/net" sh -c 'echo $$ >"$0" && exec "$@"' "$RUN/$daemon.pid" "$@"
 )
 
-is_running() { grep -qsxFf "$RUN/$1.pid" "$TRACKER/$NAME/$1/cgroup.procs"; }
+is_running() { [[ -e $RUN/$1.pid ]] && grep -qsxFf "$RUN/$1.pid" "$TRACKER/$NAME/$1/cgroup.procs"; }
 
 is_stopped() { ! is_running "$1"; }
 

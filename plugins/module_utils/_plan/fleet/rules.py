@@ -62,4 +62,7 @@ def kept_settings(host: FleetHost, fleet: Fleet, own: tuple[str, ...]) -> dict[s
         model = fleet.model_for(host.role) if host.is_new else None
         shared = model.record.settings if model and model.record else {}
         before = {key: value for key, value in shared.items() if key not in own}
-    return {**before, **(host.wish.settings if host.wish else {})}
+    kept = {**before, **(host.wish.settings if host.wish else {})}
+    if not host.is_control_plane:
+        kept.pop("tls_sans", None)
+    return kept
