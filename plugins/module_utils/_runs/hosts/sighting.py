@@ -59,7 +59,12 @@ def _view(local: Local, leaving: Sequence[str]) -> View:
         view = View(api=api, leases=look.renewals(), addons=distribution.addons(local.admin))
     except KubeError:
         view = View()
-    return replace(view, datastore=attempt(store.result) or view.datastore, kubeconfig=kubeconfig)
+    seen = attempt(store.result) or view.datastore
+    if view.api and seen.members and not seen.quorum:
+        # The API has outwaited an election that the look at the datastore ran into.
+        later = attempt(lambda: distribution.store().settled(local.deadline.within(_LOOK_SECONDS)))
+        seen = later if later and later.quorum else seen
+    return replace(view, datastore=seen, kubeconfig=kubeconfig)
 
 
 def _with_volumes(local: Local, api: Api, leaving: Sequence[str], deadline: Deadline) -> Api:

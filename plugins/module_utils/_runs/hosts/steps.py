@@ -10,7 +10,7 @@ from ..._distributions.hosts.table import HOST_DISTRIBUTIONS
 from ..._machines.deadline import Deadline, NotYetError, attempt
 from ..._machines.host import Host
 from ..._plan.datastore import FEWEST_VOTERS_FOR_ROLLING, check_addition, check_downtime, check_removal
-from ..._plan.errors import KubeError, Problem, RefusalError, refusal, warning
+from ..._plan.errors import DeadlineError, KubeError, Problem, RefusalError, refusal, warning
 from ..._plan.fleet.orders import CHANGES_NOTHING, Act
 from ..._plan.fleet.preflight import Setup
 from ..._plan.fleet.state import Data, HostRecord
@@ -25,6 +25,8 @@ from . import waits
 from .local import Local, read_record
 
 _CLEAN_UP_SECONDS = 10
+# Kubernetes gives a silent node 50 seconds, from when its controller has a leader.
+_NODE_GRACE_SECONDS = 90
 
 
 @dataclass
@@ -197,9 +199,8 @@ class _Steps:
         datastore.remove(lambda store: store.member_of(self._node), self._deadline)
 
     def remove_node(self) -> None:
-        address = self._ready_address() if self._data.get("replacing") else None
-        if address not in (None, self._node.address):
-            raise self._name_clash(str(address))
+        if self._data.get("replacing"):
+            self._await_namesake_gone()
         if self._node.is_control_plane:
             # While it ran, it may have added itself again.
             self.remove_member()
@@ -245,6 +246,20 @@ class _Steps:
         ready = any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ()))
         addresses = (entry["address"] for entry in status.get("addresses", ()) if entry["type"] == "InternalIP")
         return next(addresses, "") if ready else None
+
+    def _await_namesake_gone(self) -> None:
+        """A node that has just died still passes for Ready."""
+        address = self._ready_address()
+
+        def gone() -> None:
+            if self._ready_address() not in (None, self._node.address):
+                raise NotYetError("it is Ready")
+
+        if address not in (None, self._node.address):
+            try:
+                self._deadline.within(_NODE_GRACE_SECONDS).poll(gone, self._node.name, 2)
+            except DeadlineError as error:
+                raise self._name_clash(str(address)) from error
 
     def _name_clash(self, address: str) -> RefusalError:
         remedy = "Rename the host. If that node has only just died, run again in a minute."

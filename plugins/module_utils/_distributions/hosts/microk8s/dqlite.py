@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -48,18 +48,20 @@ class Dqlite:
 
     def observe(self, deadline: Deadline) -> Datastore:
         """Without a leader, the members are those last heard of, and none counts as healthy."""
+        cached = parse_entries(self._host.read(f"{DB}/cluster.yaml") or "")
+        answering = self._probe(cached, deadline)
+        servers = [endpoint for endpoint, answers in answering.items() if answers]
         try:
             listing, leader = in_parallel(
-                lambda command: self._ask(command, deadline.within(_CALL_SECONDS)), (".cluster", ".leader")
+                lambda command: self._ask(servers, command, deadline.within(_CALL_SECONDS)), (".cluster", ".leader")
             )
             entries, self.silence = json.loads(listing), ""
+            answering.update(self._probe([entry for entry in entries if entry["Address"] not in answering], deadline))
         except (NotYetError, ValueError) as error:
-            entries, leader = parse_entries(self._host.read(f"{DB}/cluster.yaml") or ""), ""
-            self.silence = str(error)
+            entries, leader, self.silence = cached, "", str(error)
         nodes = self._node_names(deadline) if leader and len(entries) > 1 else {}
         nodes[own_address(self._host) or "127.0.0.1"] = self._own_name
-        members = in_parallel(lambda entry: self._member(entry, leader, nodes, deadline), entries)
-        return Datastore(tuple(members), type=DQLITE)
+        return Datastore(tuple(_member(entry, leader, nodes, answering) for entry in entries), type=DQLITE)
 
     def settled(self, deadline: Deadline, *, whole: bool = False) -> Datastore:
         """Allows for an election and, with `whole`, for a member that has just started or is due a vote."""
@@ -89,7 +91,8 @@ class Dqlite:
             member = find(store)
             if member is not None:
                 check_removal(store, member)
-                self._ask(f".remove {urlsplit(member.peer_urls[0]).netloc}", deadline.within(_CHANGE_SECONDS))
+                servers = [_endpoint(other) for other in store.members if other.healthy]
+                self._ask(servers, f".remove {_endpoint(member)}", deadline.within(_CHANGE_SECONDS))
                 raise NotYetError(f"{member} is still listed")
 
         deadline.poll(remove, "dqlite to remove the member")
@@ -97,15 +100,16 @@ class Dqlite:
     def hand_over(self, store: Datastore, member: Member, deadline: Deadline) -> None:
         """The client has no command for it: a member passes on its vote and its leadership as it is stopped."""
 
-    def _ask(self, command: str, deadline: Deadline) -> str:
-        argv = [f"{SNAP}/bin/dqlite", "-s", f"file://{DB}/cluster.yaml", "-c", f"{DB}/cluster.crt"]
+    def _ask(self, servers: Sequence[str], command: str, deadline: Deadline) -> str:
+        """The client tries servers in turn, and can spend all its time on one that is switched off."""
+        argv = [f"{SNAP}/bin/dqlite", "-s", ",".join(servers) or f"file://{DB}/cluster.yaml", "-c", f"{DB}/cluster.crt"]
         argv += ["-k", f"{DB}/cluster.key", "-f", "json", "k8s", command]
         try:
             done = self._host.run(argv, deadline, check=False)
         except DeadlineError as error:
             raise NotYetError("dqlite has no leader") from error
         if done.status:
-            raise NotYetError(last_lines(done.stderr or done.text, 1))
+            raise NotYetError(last_lines((done.stderr or done.text).partition("Usage:")[0], 1))
         return done.text.strip()
 
     def _node_names(self, deadline: Deadline) -> dict[str, str]:
@@ -114,18 +118,9 @@ class Dqlite:
         nodes = [(node["metadata"]["name"], node["status"].get("addresses", ())) for node in listing.get("items") or ()]
         return {entry["address"]: name for name, addresses in nodes for entry in addresses}
 
-    def _member(self, entry: Mapping[str, Any], leader: str, nodes: Mapping[str, str], deadline: Deadline) -> Member:
-        endpoint = str(entry["Address"])
-        node = nodes.get(_address(endpoint), "")
-        return Member(
-            id=int(entry["ID"]),
-            name=node or endpoint,
-            peer_urls=(f"{DQLITE}://{endpoint}",),
-            node=node,
-            learner=int(entry.get("Role", _VOTER)) != _VOTER,
-            leader=endpoint == leader,
-            healthy=bool(leader) and (endpoint == leader or self._answers(endpoint, deadline)),
-        )
+    def _probe(self, entries: Sequence[Mapping[str, Any]], deadline: Deadline) -> dict[str, bool]:
+        endpoints = [str(entry["Address"]) for entry in entries]
+        return dict(zip(endpoints, in_parallel(lambda endpoint: self._answers(endpoint, deadline), endpoints)))
 
     def _answers(self, endpoint: str, deadline: Deadline) -> bool:
         """All members share one certificate, so another cluster's member at that address does not count."""
@@ -134,6 +129,24 @@ class Dqlite:
             _address(endpoint), urlsplit(f"//{endpoint}").port or DQLITE_PORT, deadline, pair
         )
         return bool(served) and served == certificates.der(self._host.read(f"{DB}/cluster.crt"))
+
+
+def _member(entry: Mapping[str, Any], leader: str, nodes: Mapping[str, str], answering: Mapping[str, bool]) -> Member:
+    endpoint = str(entry["Address"])
+    node = nodes.get(_address(endpoint), "")
+    return Member(
+        id=int(entry["ID"]),
+        name=node or endpoint,
+        peer_urls=(f"{DQLITE}://{endpoint}",),
+        node=node,
+        learner=int(entry.get("Role", _VOTER)) != _VOTER,
+        leader=endpoint == leader,
+        healthy=bool(leader) and (endpoint == leader or answering[endpoint]),
+    )
+
+
+def _endpoint(member: Member) -> str:
+    return urlsplit(member.peer_urls[0]).netloc
 
 
 def _address(endpoint: str) -> str:
