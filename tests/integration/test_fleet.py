@@ -1,4 +1,4 @@
-"""The life of a fleet. The tests run in order, and each leaves three control planes and two workers."""
+"""The life of a fleet. The tests run in order, and each but the last two leaves three control planes and two workers."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ VARIABLES = {
     "microk8s_users": ["nobody"],
     "microk8s_tls_sans": ["api.example.test"],
 }
+FILES = "find /etc /usr/local/bin /var/lib/evenkeel -type f -printf '%p %T@\\n' 2>/dev/null | sort"
 extended = pytest.mark.extended
 
 
@@ -271,3 +272,23 @@ def test_a_server_is_removed_and_the_rest_is_reset(fleet):
     assert {fleet.attempt(host, f"set +e; {left}").stdout for host in everyone} == {""}
     assert not fleet.kubeconfig.exists()
     assert fleet.play("reset", evenkeel_confirm=fleet.name).changed == set()
+
+
+@extended
+def test_one_run_builds_two_clusters_and_neither_takes_the_others_host(fleet):
+    first, second = fleet.servers
+    other = f"{fleet.name}-other"
+    fleet.workers, fleet.variables, fleet.host_variables = [], {}, {second: {"evenkeel_cluster": other}}
+    built = {host: result["cluster"] for host, result in fleet.play().results.items()}
+    assert {host: (c["name"], c["healthy"], len(c["nodes"])) for host, c in built.items()} == {
+        first: (fleet.name, True, 1),
+        second: (other, True, 1),
+    }
+
+    before, own = fleet.shell(second, FILES), fleet.host_variables.pop(second)
+    refused = fleet.play(fails=True)
+    assert f"{second} belongs to the cluster {other}" in refused.result["msg"]
+    assert (refused.changed, fleet.shell(second, FILES)) == (set(), before)
+
+    fleet.host_variables[second] = own
+    assert fleet.play("reset", evenkeel_confirm=[fleet.name, other]).changed == {first, second}

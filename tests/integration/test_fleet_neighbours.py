@@ -1,4 +1,4 @@
-"""Hosts that others have set up, several clusters in one inventory, and hosts without a way out."""
+"""Hosts that others have set up, hosts behind a firewall, and hosts without a way out."""
 
 from __future__ import annotations
 
@@ -11,11 +11,10 @@ from clusters import eventually, run
 from fleet import hosts_for
 
 extended = pytest.mark.extended
-FILES = "find /etc /usr/local/bin /var/lib/evenkeel -type f -printf '%p %T@\\n' 2>/dev/null | sort"
 
 
 @extended
-def test_one_run_builds_two_clusters_and_neither_takes_the_others_host(tmp_path):
+def test_clusters_come_up_behind_a_firewall_and_from_an_air_gap(tmp_path):
     with hosts_for("k3s", 3, tmp_path) as fleet:
         first, second, worker = fleet.hosts
         fleet.servers, fleet.workers = [first, second], [worker]
@@ -44,12 +43,6 @@ def test_one_run_builds_two_clusters_and_neither_takes_the_others_host(tmp_path)
         assert "+k3s2" in fleet.shell(second, "k3s --version")
         assert "lab/airgap" in fleet.shell(second, "k3s ctr images list --quiet")
         assert fleet.play().changed == set()
-
-        before = fleet.shell(second, FILES)
-        del fleet.host_variables[second]
-        refused = fleet.play(fails=True)
-        assert f"{second} belongs to the cluster other" in refused.result["msg"]
-        assert (refused.changed, fleet.shell(second, FILES)) == (set(), before)
 
 
 @extended
