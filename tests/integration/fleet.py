@@ -16,6 +16,8 @@ import pytest
 from clusters import LAB, RECORD, Cluster, attempt, eventually, run
 
 KUBELITE = "snap.microk8s.daemon-kubelite"
+# Molecule forces it on.
+NO_COLOUR = {"ANSIBLE_NOCOLOR": "1", "ANSIBLE_FORCE_COLOR": "0"}
 
 
 @dataclass
@@ -88,7 +90,7 @@ class Fleet(Cluster):
     def play(self, playbook="site", *options, fails=False, **extra):
         command = ["ansible-playbook", "-v", "-i", self.write_inventory(), "-e", json.dumps(extra), *options]
         began = time.monotonic()
-        done = attempt(*command, f"evenkeel.kube.{playbook}", timeout=1500, ANSIBLE_PIPELINING="1", ANSIBLE_NOCOLOR="1")
+        done = attempt(*command, f"evenkeel.kube.{playbook}", timeout=1500, ANSIBLE_PIPELINING="1", **NO_COLOUR)
         output = done.stdout + done.stderr
         (self.folder / "last.log").write_text(output)
         print(f"{time.monotonic() - began:6.1f} s: {playbook}", *options)
@@ -114,7 +116,7 @@ class Fleet(Cluster):
             f"evenkeel.kube.{name}",
             *options,
         ]
-        done = attempt(*command, "-a", json.dumps({"runtime": "host", **arguments}), timeout=700, ANSIBLE_NOCOLOR="1")
+        done = attempt(*command, "-a", json.dumps({"runtime": "host", **arguments}), timeout=700, **NO_COLOUR)
         assert bool(done.returncode) == fails, done.stdout + done.stderr
         return json.JSONDecoder().raw_decode(done.stdout, re.search(r"(?m)^\S+ \| \S+ => ", done.stdout).end())[0]
 
