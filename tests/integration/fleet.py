@@ -16,8 +16,8 @@ import pytest
 from clusters import LAB, RECORD, Cluster, attempt, eventually, run
 
 KUBELITE = "snap.microk8s.daemon-kubelite"
-# Molecule forces it on.
-NO_COLOUR = {"ANSIBLE_NOCOLOR": "1", "ANSIBLE_FORCE_COLOR": "0"}
+# Molecule turns on colour and sends failures to stderr.
+PLAIN_OUTPUT = {"ANSIBLE_NOCOLOR": "1", "ANSIBLE_FORCE_COLOR": "0", "ANSIBLE_DISPLAY_FAILED_STDERR": "0"}
 
 
 @dataclass
@@ -90,7 +90,7 @@ class Fleet(Cluster):
     def play(self, playbook="site", *options, fails=False, **extra):
         command = ["ansible-playbook", "-v", "-i", self.write_inventory(), "-e", json.dumps(extra), *options]
         began = time.monotonic()
-        done = attempt(*command, f"evenkeel.kube.{playbook}", timeout=1500, ANSIBLE_PIPELINING="1", **NO_COLOUR)
+        done = attempt(*command, f"evenkeel.kube.{playbook}", timeout=1500, ANSIBLE_PIPELINING="1", **PLAIN_OUTPUT)
         output = done.stdout + done.stderr
         (self.folder / "last.log").write_text(output)
         print(f"{time.monotonic() - began:6.1f} s: {playbook}", *options)
@@ -116,7 +116,7 @@ class Fleet(Cluster):
             f"evenkeel.kube.{name}",
             *options,
         ]
-        done = attempt(*command, "-a", json.dumps({"runtime": "host", **arguments}), timeout=700, **NO_COLOUR)
+        done = attempt(*command, "-a", json.dumps({"runtime": "host", **arguments}), timeout=700, **PLAIN_OUTPUT)
         assert bool(done.returncode) == fails, done.stdout + done.stderr
         return json.JSONDecoder().raw_decode(done.stdout, re.search(r"(?m)^\S+ \| \S+ => ", done.stdout).end())[0]
 
