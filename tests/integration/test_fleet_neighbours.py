@@ -82,8 +82,8 @@ def test_microk8s_is_taken_over_joined_from_files_and_repaired(tmp_path):
         fleet.shell(server, "/snap/bin/microk8s enable hostpath-storage")
         snaps = tmp_path / "snaps"
         snaps.mkdir()
-        download = "mkdir /root/snaps; cd /root/snaps; snap download core20; snap download microk8s --channel=1.31"
-        for name in fleet.shell(server, f"{{ {download}; }} >&2; ls").split():
+        download = "snap download snapd; snap download core20; snap download microk8s --channel=1.31"
+        for name in fleet.shell(server, f"mkdir /root/snaps; cd /root/snaps; {{ {download}; }} >&2; ls").split():
             (snaps / name).write_bytes(base64.b64decode(fleet.shell(server, f"base64 /root/snaps/{name}")))
         fleet.shell(worker, "touch /var/lib/snapd/lab-offline")
 

@@ -55,7 +55,7 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
 
 def _change_own(job: Job, own: OwnCluster, wanted: WantedMember) -> None:
     fleet, etcd = own.control_plane("change the datastore"), own.local.distribution.store()
-    if not isinstance(etcd, Etcd):
+    if fleet.store.type == SQLITE or not isinstance(etcd, Etcd):
         remedy = "Use node with runtime: host, or evenkeel.kube.remove_node. Both guard its quorum."
         if fleet.store.type == SQLITE:
             remedy = "Add a control plane with evenkeel.kube.site, which moves the data into etcd."
