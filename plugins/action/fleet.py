@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from ..plugin_utils._fleet import rounds
 from ..plugin_utils._fleet.enlisting import enlist
 from ..plugin_utils._fleet.report import report
 from ..plugin_utils._fleet.scratch import Scratch
+from ..plugin_utils._plain import plain
 
 
 class ActionModule(ActionBase):
@@ -26,9 +26,7 @@ class ActionModule(ActionBase):
         args, variables = self._task.args, task_vars or {}
         host = variables["inventory_hostname"]
         if args["phase"] == "enlist":
-            # Without Ansible's own kinds of text, which no YAML writer knows.
-            plain = json.loads(json.dumps(args["variables"], default=str))
-            Scratch.lobby().put(f"enlistment {host}", enlist(plain, self._find_folder))
+            Scratch.lobby().put(f"enlistment {host}", enlist(plain(args["variables"]), self._find_folder))
             return {}
         if args["phase"] == "begin":
             return _begin(args["variables"], variables)

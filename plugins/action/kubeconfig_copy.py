@@ -10,6 +10,7 @@ from ansible.utils.display import Display
 
 from ..module_utils._plan.errors import KubeError
 from ..module_utils._runs.kubeconfig_copy import run
+from ..plugin_utils._plain import plain
 
 _OPTIONS = {
     "name": {"type": "str", "required": True},
@@ -33,7 +34,7 @@ class ActionModule(ActionBase):
     def run(self, tmp: Any = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         needed = [("state", "present", ("content", "api_url"))]
-        params = self.validate_argument_spec(_OPTIONS, required_if=needed)[1]
+        params = plain(self.validate_argument_spec(_OPTIONS, required_if=needed)[1])
         try:
             result, warnings = run(params, check_mode=bool(self._task.check_mode))
         except KubeError as error:

@@ -1,4 +1,4 @@
-"""The life of a fleet. The tests run in order, and each but the last two leaves three control planes and two workers."""
+"""The life of a fleet, in order. Each test but the last two leaves three control planes and two workers."""
 
 from __future__ import annotations
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import base64
 import json
+import socket
 import stat
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -138,6 +140,10 @@ def answering(monkeypatch):
     return urls
 
 
+def encoded(content):
+    return base64.b64encode(content).decode()
+
+
 def copy(*, ca="ours", check=False, **changes):
     entries = (("other", "theirs"), ("kind-demo", ca))
     content = {
@@ -154,7 +160,7 @@ def copy(*, ca="ours", check=False, **changes):
         "distribution": "kind",
         "api_url": "https://127.0.0.1:7443",
         "names": ["box.example.test", "10.0.0.1"],
-        "content": base64.b64encode(json.dumps(content).encode()),
+        "content": encoded(json.dumps(content).encode()),
     }
     result, warnings = kubeconfig_copy.run({**params, **changes}, check_mode=check)
     return {**result, "warnings": warnings}
@@ -188,3 +194,26 @@ def test_no_other_clusters_kubeconfig_is_overwritten_or_removed():
     assert copy(ca="rebuilt")["changed"]
     assert copy(ca="rebuilt", contact="moved:22")["changed"]
     assert (copy(state="absent", contact="moved:22")["changed"], file.exists()) == (True, False)
+
+
+def test_text_that_comes_from_a_playbook_is_written_like_any_other(tmp_path):
+    """Ansible hands it over in a class of its own."""
+    request = ["openssl", "req", "-x509", "-nodes", "-newkey", "ed25519", "-keyout", "key", "-subj", "/CN=demo"]
+    authority = subprocess.run(request, cwd=tmp_path, check=True, capture_output=True).stdout
+    content = {
+        "clusters": [{"name": "kind-demo", "cluster": {"certificate-authority-data": encoded(authority)}}],
+        "users": [{"name": "kind-demo", "user": {"token": "ours"}}],
+    }
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"https://127.0.0.1:{closed.getsockname()[1]}"
+        options = {"name": "demo", "host": "one", "contact": "box:22", "api_url": url}
+        task = {"evenkeel.kube.kubeconfig_copy": {**options, "content": encoded(json.dumps(content).encode())}}
+        (tmp_path / "play.yml").write_text(
+            yaml.safe_dump([{"hosts": "localhost", "gather_facts": False, "tasks": [task]}])
+        )
+        command = ["ansible-playbook", tmp_path / "play.yml"]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout
+    written = yaml.safe_load((tmp_path / ".kube/evenkeel/demo@one.yaml").read_text())
+    assert written["clusters"][0]["cluster"]["server"] == url
