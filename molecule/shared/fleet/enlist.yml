@@ -18,7 +18,8 @@
           groups: "{{ 'control_planes' if place < 3 else 'workers' }}"
           evenkeel_distribution: "{{ scenario_distribution }}"
           evenkeel_cluster: "{{ scenario_cluster }}"
-      loop: "{{ machines[: scenario_most | int] }}"
+      when: place < scenario_most | int
+      loop: "{{ machines }}"
       loop_control:
         index_var: place
         label: "{{ item.0 }}"
