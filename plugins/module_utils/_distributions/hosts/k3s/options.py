@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -78,7 +77,7 @@ def _registries(given: object) -> str:
     found = mapping(given, "k3s_registries") if isinstance(given, str) else given
     if not isinstance(found, Mapping) or not found.keys() <= {"mirrors", "configs", "auths"}:
         raise KubeError("k3s_registries must be a mapping with the keys mirrors and configs.")
-    return "" if not found else given if isinstance(given, str) else _yaml([given], "k3s_registries")
+    return "" if not found else given if isinstance(given, str) else _yaml([given])
 
 
 def _manifest(name: str, body: object) -> tuple[str, str]:
@@ -93,15 +92,11 @@ def _manifest(name: str, body: object) -> tuple[str, str]:
     objects = body if isinstance(body, list) else [body]
     if not all(isinstance(entry, Mapping) and "kind" in entry for entry in objects):
         raise KubeError(f"The manifest {name} must be text, an object with a kind, or a list of those objects.")
-    return stem, _yaml(objects, f"The manifest {name}")
+    return stem, _yaml(objects)
 
 
-def _yaml(documents: list[Any], origin: str) -> str:
+def _yaml(documents: list[Any]) -> str:
     require("yaml", "PyYAML")
     import yaml
 
-    try:
-        plain = json.loads(json.dumps(documents))
-    except TypeError as error:
-        raise KubeError(f"{origin} holds a date: put it in quotes.") from error
-    return str(yaml.safe_dump_all(plain, allow_unicode=True))
+    return str(yaml.safe_dump_all(documents, allow_unicode=True))
