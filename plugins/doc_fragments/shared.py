@@ -61,6 +61,19 @@ options:
     default: container
 """
 
+    IGNORE_PROBLEMS = r"""
+options:
+  ignore_problems:
+    description:
+      - Problem codes, such as V(node_stopped), that do not fail the task once it has taken its steps. They are still
+        listed in RV(problems).
+      - It does not lift a refusal.
+    type: list
+    elements: str
+    default: []
+    version_added: 0.3.0
+"""
+
     NODE_CHANGES = r"""
 options:
   wait:

@@ -151,6 +151,7 @@ author: The evenkeel.kube maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - evenkeel.kube.shared
   - evenkeel.kube.shared.node_changes
+  - evenkeel.kube.shared.ignore_problems
 """
 
 EXAMPLES = r"""
@@ -237,7 +238,7 @@ problems:
   elements: dict
 """
 
-from ..module_utils._ansible.running import NODE_CHANGES, STATE, run_module
+from ..module_utils._ansible.running import IGNORE_PROBLEMS, NODE_CHANGES, STATE, run_module
 from ..module_utils._runs.cluster import run
 
 
@@ -270,6 +271,7 @@ def main() -> None:
             "upgrade_snapshots": {"type": "path"},
             "recover": {"type": "bool", "default": False},
             **NODE_CHANGES,
+            **IGNORE_PROBLEMS,
             # No default, so that a config's is heard.
             "wait": {"type": "bool"},
         },

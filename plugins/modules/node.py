@@ -50,6 +50,7 @@ author: The evenkeel.kube maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - evenkeel.kube.shared
   - evenkeel.kube.shared.node_changes
+  - evenkeel.kube.shared.ignore_problems
   - evenkeel.kube.shared.runtime
 """
 
@@ -90,7 +91,7 @@ problems:
   elements: dict
 """
 
-from ..module_utils._ansible.running import NODE_CHANGES, RUNTIME, STATE, run_module
+from ..module_utils._ansible.running import IGNORE_PROBLEMS, NODE_CHANGES, RUNTIME, STATE, run_module
 from ..module_utils._runs.node import run
 
 
@@ -107,6 +108,7 @@ def main() -> None:
             "drain": {"type": "bool", "default": True},
             "runtime": RUNTIME,
             **NODE_CHANGES,
+            **IGNORE_PROBLEMS,
         },
         required_if=[("runtime", "container", ("cluster",))],
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 
@@ -41,6 +41,11 @@ class RefusalError(KubeError):
 
 class DeadlineError(KubeError):
     """Time ran out."""
+
+
+def unignored(problems: Iterable[Problem], ignored: Collection[str]) -> list[Problem]:
+    """Returns the problems that fail a run: the errors whose codes are not in `ignore_problems`."""
+    return [problem for problem in problems if problem.severity == "error" and problem.code not in ignored]
 
 
 def refusal(code: str, message: str, remedy: str, node: str | None = None) -> RefusalError:

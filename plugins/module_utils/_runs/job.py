@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,7 +17,7 @@ from .._machines.engine import Engine
 from .._machines.engine_lease import EngineLease
 from .._machines.file_lock import FileLock
 from .._machines.leases import holder, holding, in_turn
-from .._plan.errors import KubeError, Problem, warning
+from .._plan.errors import KubeError, Problem, unignored, warning
 from .._plan.secrets import scrubbed
 from .._plan.steps import Action
 from .pulling import PullMeter
@@ -81,6 +81,12 @@ class Job:
         finally:
             entry["seconds"] = round(time.monotonic() - began, 1)
             self.tell(f"{title}: {outcome} {entry['seconds']} s")
+
+    def fail_on_problems(self, ignored: Collection[str]) -> None:
+        """Fails a task that has taken its steps and still has a problem, unless its code is `ignored`."""
+        failing = unignored(self.problems, ignored)
+        if failing:
+            raise KubeError("\n".join(map(str, failing)), self.problems)
 
     def pulling(self, image: str) -> Callable[[Mapping[str, Any]], object]:
         """What to call with each of the engine's reports on the pull of an image."""

@@ -34,6 +34,7 @@ class Choices:
     # The archive's path on the controller.
     snapshot: str = ""
     force: bool = False
+    ignore_problems: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,7 @@ def _choices(options: Data, run: Data) -> Choices:
         removal=Removal(**{key: run[key] for key in ("drain", "delete_local_data", "ignore_disruption_budgets")}),
         snapshot=str(Path(snapshot).expanduser().absolute()) if snapshot else "",
         force=run.get("force", False),
+        ignore_problems=tuple(map(str, _listed(run.get("ignore_problems", [])))),
     )
 
 
