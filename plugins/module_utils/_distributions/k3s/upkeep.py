@@ -15,9 +15,10 @@ from ..._services import etcd_snapshot
 from ..base import Cluster
 from ..certificates import read_certificates
 from ..upkeep import ETCD_FILE, SQLITE_FILE, Upkeep
-from . import datastore, images, joining, k3d, settings
+from . import datastore, images, joining, k3d
 from . import node as k3s_node
 from .entrypoint import ASIDE, DATA, DATABASE, JOINED, RANCHER
+from .restorable import settings_to_match
 
 _AUTHORITIES = ("server-ca", "client-ca", "request-header-ca", "etcd/server-ca", "etcd/peer-ca")
 _LEAVES = (
@@ -29,7 +30,6 @@ _FILES = {
     **{name: f"tls/{name}.crt" for name in (*_AUTHORITIES, *_LEAVES)},
     **{name: f"{name}.crt" for name in _AGENT_LEAVES},
 }
-_STORED_IN_OBJECTS = ("cluster-cidr", "service-cidr", "cluster-domain", "flannel-backend", "secrets-encryption")
 _SQLITE_FILES = (SQLITE_FILE, f"{SQLITE_FILE}-wal")
 # It encrypts the authorities and their keys, which are in the datastore.
 _TOKEN_FILE = "token"  # noqa: S105 - a name
@@ -57,8 +57,7 @@ class K3sUpkeep(Upkeep):
         return read_certificates(machine, paths, _FILES, deadline, authorities=_AUTHORITIES)
 
     def fixed_settings(self, cluster: Cluster, node: Node) -> Mapping[str, str]:
-        chosen = {**settings.FIXED, **cluster.record.settings_of(Role.CONTROL_PLANE)}
-        return {key: str(chosen[key]) for key in _STORED_IN_OBJECTS}
+        return settings_to_match(cluster.record.settings_of(Role.CONTROL_PLANE))
 
     def capture(self, cluster: Cluster, node: Node, folder: Path) -> None:
         """Not through `k3s etcd-snapshot`, which some releases send to whichever server the balancer picks."""
