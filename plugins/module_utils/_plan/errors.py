@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 
@@ -43,9 +43,12 @@ class DeadlineError(KubeError):
     """Time ran out."""
 
 
-def unignored(problems: Iterable[Problem], ignored: Collection[str]) -> list[Problem]:
+def unignored(problems: Sequence[Problem], ignored: Collection[str]) -> list[Problem]:
     """Returns the problems that fail a run: the errors whose codes are not in `ignore_problems`."""
-    return [problem for problem in problems if problem.severity == "error" and problem.code not in ignored]
+    # A control plane that may be down takes its datastore member with it.
+    excused = {("member_unhealthy", problem.node) for problem in problems if problem.code in ignored and problem.node}
+    errors = (problem for problem in problems if problem.severity == "error" and problem.code not in ignored)
+    return [problem for problem in errors if (problem.code, problem.node) not in excused]
 
 
 def refusal(code: str, message: str, remedy: str, node: str | None = None) -> RefusalError:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from . import adoption, certificates, registries
 from .datastore import Datastore
@@ -11,6 +11,11 @@ from .observed import Api, Observed, Power
 from .record import Node, Phase, Record
 
 _START = "Run cluster with state: started."
+# How long a run waits at its end for such problems to pass.
+GRACE_SECONDS = 45
+_MAY_PASS = frozenset(
+    {"api_down", "component_down", "member_unhealthy", "no_quorum", "node_not_ready", "node_unresponsive", "not_usable"}
+)
 
 
 def state(observed: Observed) -> str:
@@ -42,6 +47,11 @@ def problems(observed: Observed) -> list[Problem]:
         found += _strays(record, observed)
     found += api_problems(observed.api)
     return found
+
+
+def may_pass(found: Sequence[Problem]) -> bool:
+    """Whether there are problems, and all are ones that an election or a starting pod causes for some seconds."""
+    return bool(found) and all(problem.code in _MAY_PASS for problem in found)
 
 
 def is_healthy(found: list[Problem]) -> bool:

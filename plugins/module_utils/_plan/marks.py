@@ -13,6 +13,12 @@ from .selectors import check_keys
 _WORD = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 CONTROL_PLANE_TAINT = "node-role.kubernetes.io/control-plane:NoSchedule"
+# A new Node gets its own, which differ if its machine or its role does.
+_SYSTEM_LABEL = re.compile(
+    r"(beta\.)?kubernetes\.io/(arch|hostname|instance-type|os)"
+    r"|node\.kubernetes\.io/(instance-type|microk8s-.*)|node-role\.kubernetes\.io/(control-plane|etcd|master)"
+)
+_SYSTEM_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,14 @@ class Marks:
     our_taints: tuple[str, ...] = ()
     cordoned: bool = False
     our_cordon: bool = False
+    # For a node that joins again: what others had set on its old Node. It gets them back, and they stay theirs.
+    other_labels: Mapping[str, str] = field(default_factory=dict)
+    other_taints: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def registration_taints(self) -> dict[str, str]:
+        """The taints that a joining node registers with, so that no pod gets there before them."""
+        return {**self.other_taints, **self.taints}
 
     def wanting(self, labels: Mapping[str, str] | None, taints: Mapping[str, str] | None) -> Marks:
         new_labels, our_labels = _reconcile(self.labels, self.our_labels, labels)
@@ -32,12 +46,37 @@ class Marks:
         return replace(self, labels=new_labels, our_labels=our_labels, taints=new_taints, our_taints=our_taints)
 
     def lasting(self) -> Marks:
-        """What a rebuilt node should get back: what we set, and a deliberate cordon."""
+        """Returns what a Node with these marks must get back when it joins again: all that Kubernetes does not set."""
+        labels = {key: value for key, value in self.labels.items() if not _SYSTEM_LABEL.fullmatch(key)}
+        taints = {key: value for key, value in self.taints.items() if not key.startswith(_SYSTEM_TAINTS)}
         return Marks(
             labels={key: value for key, value in self.labels.items() if key in self.our_labels},
             taints={key: value for key, value in self.taints.items() if key in self.our_taints},
             cordoned=self.cordoned and not self.our_cordon,
+            other_labels={key: value for key, value in labels.items() if key not in self.our_labels},
+            other_taints={key: value for key, value in taints.items() if key not in self.our_taints},
         )
+
+    def with_others_of(self, earlier: Marks) -> Marks:
+        """Adds the labels, taints and cordon that others had set, from the `lasting` marks of an earlier Node."""
+        return replace(
+            self,
+            cordoned=self.cordoned or earlier.cordoned,
+            other_labels={**self.other_labels, **earlier.other_labels},
+            other_taints={**self.other_taints, **earlier.other_taints},
+        )
+
+    def after_joining(self, given: Marks) -> Marks:
+        """Returns the marks of a Node that has just registered, once it has those that it was to be `given`."""
+        claimed = replace(
+            self,
+            labels={**self.labels, **given.other_labels},
+            taints={**self.taints, **given.other_taints},
+            # They may have come with it when it registered.
+            our_taints=tuple(given.taints),
+            cordoned=given.cordoned,
+        )
+        return claimed.wanting(given.labels, given.taints)
 
 
 def _reconcile(

@@ -21,7 +21,7 @@ T = TypeVar("T")
 FORMAT = 1
 SQLITE = "sqlite"
 # Keys that release 0.1 does not know. They are left out while empty, so that it can read a cluster that uses none.
-_LATER = frozenset({"registries", "upgrading_to", "upgraded", "restoring", "restored"})
+_LATER = frozenset({"registries", "upgrading_to", "upgraded", "restoring", "restored", "other_labels", "other_taints"})
 # A distribution's own settings for the nodes of each role. A value is a text, or a list of them.
 Settings = Mapping[str, Mapping[str, Any]]
 

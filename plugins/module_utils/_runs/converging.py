@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from .._distributions.base import Cluster, Distribution
 from .._distributions.table import CONFIGURABLE, DEFAULT
+from .._machines.deadline import attempt
 from .._plan import health, registries
-from .._plan.errors import RefusalError, refusal
+from .._plan.errors import RefusalError, refusal, unignored
 from .._plan.observed import Observed
 from .._plan.record import Record
 from .._plan.steps import WAITS, Plan
@@ -23,6 +25,7 @@ from .observing import observe_inside
 from .preflight import Preflight, builds
 
 _MOST_ROUNDS = 4
+_PAUSE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -90,8 +93,12 @@ def converge(
     *,
     preflight: bool = True,
     wait: bool = True,
+    ignore_problems: Collection[str] | None = None,
 ) -> Observed:
-    """Returns the cluster as it is afterwards. The planner is told whether the plan is the task's first."""
+    """Returns the cluster as it is afterwards. The planner is told whether the plan is the task's first.
+
+    With `ignore_problems`, it fails if it leaves a running cluster with any other problem.
+    """
     job, observed, rounds = target.job, observe(), 0
     while True:
         rounds += 1
@@ -120,5 +127,24 @@ def converge(
         observed = observe()
         if not (blind and observed.api and rounds < _MOST_ROUNDS and planner(observed, False).changes):
             break
+    # In check mode, steps that are only planned may be what would make the cluster healthy.
+    if ignore_problems is None or observed.stopped or (job.check_mode and plan.steps):
+        target.describe(observed)
+        return observed
+    if not job.check_mode:
+        observed = _settled(job, observed, observe, ignore_problems)
     target.describe(observed)
+    job.fail_on_problems(ignore_problems)
+    return observed
+
+
+def _settled(job: Job, observed: Observed, observe: Callable[[], Observed], ignored: Collection[str]) -> Observed:
+    """Observes the cluster again for a while, if all its problems are of the kind that pass by themselves."""
+    grace, told = job.deadline.within(health.GRACE_SECONDS), False
+    while grace.remaining and health.may_pass(failing := unignored(health.problems(observed), ignored)):
+        if not told:
+            job.tell(f"Waiting for the cluster to be healthy: {failing[0].message}")
+            told = True
+        time.sleep(min(_PAUSE_SECONDS, grace.remaining))
+        observed = attempt(observe) or observed
     return observed

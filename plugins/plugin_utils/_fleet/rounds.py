@@ -162,6 +162,7 @@ def _looks(roster: Roster, enlisted: Mapping[str, Enlistment], hosts: Sequence[s
         endpoint = f"{endpoint}:{port}" if endpoint and ":" not in endpoint else endpoint
         inquiry = RULES[roster.distribution].inquiry(wish) if wish and roster.choices.operation == "upgrade" else None
         data = {"endpoint": endpoint, "leaving": roster.choices.remove, "inquiry": inquiry}
+        data["paths"] = wish.host_paths if wish else ()
         return Order(Act.OBSERVE, host, host, host, data, False)
 
     return [look(host) for host in hosts]

@@ -122,7 +122,10 @@ def node_configurations(
     kind registers the first control plane by the one and every other node by the other. We found control planes
     together and may join the first again, so both documents get the part that kind would have used.
     """
-    taints = {**({CONTROL_PLANE_TAINT: ""} if tainted and node.is_control_plane else {}), **node.marks.taints}
+    taints = {
+        **({CONTROL_PLANE_TAINT: ""} if tainted and node.is_control_plane else {}),
+        **node.marks.registration_taints,
+    }
     provider = f"kind://{'podman' if engine.podman else 'docker'}/{record.name}/{node.name}"
     own, version = record.config.of(node.name, node.role), cluster["apiVersion"]
     kubelet = {"node-ip": ",".join(record.addresses_of(node)), "provider-id": provider}

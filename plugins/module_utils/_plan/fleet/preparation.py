@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from ..errors import Problem
 from . import preflight
@@ -10,6 +11,7 @@ from .orders import Act, FleetPlan, order
 from .preflight import Candidate, Needs, Setup
 from .standing import Fleet
 from .state import FleetHost, Standing
+from .survey import Firewall, Survey
 
 
 def problems(fleet: Fleet, needs: Needs) -> list[Problem]:
@@ -64,13 +66,17 @@ def _candidates(fleet: Fleet) -> list[Candidate]:
     def is_node(host: FleetHost) -> bool:
         return host.standing is Standing.MEMBER or (host.managed and host.is_new)
 
+    def relevant(host: FleetHost, survey: Survey) -> Survey:
+        """A firewall that the user manages gets no rules. The port probes still find what it blocks."""
+        return replace(survey, firewall=Firewall()) if host.wish and not host.wish.manage_firewall else survey
+
     return [
         Candidate(
             host=host.host,
             name=host.name,
             role=host.role if fleet.traits.makes_nodes else None,
             address=host.address,
-            survey=host.sighting.survey,
+            survey=relevant(host, host.sighting.survey),
             asked_at=host.asked_at,
             answered_at=host.answered_at,
             new=host.is_new,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 from ..errors import Problem, refusal
@@ -20,6 +20,10 @@ AUTHORITY = "authority"
 class Rules(ABC):
     traits: ClassVar[FleetTraits]
     version_variables: ClassVar[str] = ""
+
+    def read_variables(self, options: Data, host: Data, find_file: Callable[[str], str]) -> tuple[Data, Data]:  # noqa: ARG002
+        """Returns the role's and the host's variables, with other tools' translated and the files they name read."""
+        return options, host
 
     @abstractmethod
     def wish(self, options: Data, role: Role, common: Wish) -> Wish:

@@ -25,6 +25,7 @@ class Fleet:
     # Empty while there is no cluster.
     authority: str = ""
     view: View = field(default_factory=View)
+    ignore_problems: tuple[str, ...] = ()
 
     @property
     def store(self) -> Datastore:

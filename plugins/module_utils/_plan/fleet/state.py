@@ -179,6 +179,8 @@ class Sighting:
     restore: RestoreMark | None = None
     upgrade: UpgradeMark | None = None
     offer: Offer | None = None
+    # Those of the wish's host_paths that exist.
+    present_paths: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -196,6 +198,9 @@ class Wish:
     # Each with its arguments, or None to disable it.
     addons: Mapping[str, tuple[str, ...] | None] | None = field(default=None, repr=False)
     preflight: bool = True
+    manage_firewall: bool = True
+    # Files that its settings name, which the host is asked about.
+    host_paths: tuple[str, ...] = ()
 
 
 class Standing(str, Enum):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from ..._machines.deadline import Deadline
 from ..._machines.host import Host
@@ -19,6 +19,7 @@ def answer(text: str) -> str:
     try:
         sighting = sight(host, order["distribution"], deadline, data["endpoint"], data["leaving"])
         sighting = with_offer(sighting, host, data.get("inquiry"), deadline)
+        sighting = replace(sighting, present_paths=tuple(filter(host.has, data.get("paths", ()))))
         if order["turn"]:
             end_turn(host, Turn(**order["turn"]))
         # Last, so that it tells of any step that ran during the look.
