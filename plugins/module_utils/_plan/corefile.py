@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from .errors import refusal
 
 _TOKEN = re.compile(r'#[^\n]*|"(?:\\.|[^"\\])*"|[^\s#\ufeff]+')
-_DNS_PORT = "53"
+DNS_PORT = 53
 
 Line = tuple[str, ...]
 
@@ -27,7 +27,7 @@ class Block:
         zones = []
         for key in self.keys:
             zone, _colon, port = key.lower().removeprefix("dns://").partition(":")
-            if port in ("", _DNS_PORT):
+            if port in ("", str(DNS_PORT)):
                 zones.append(zone.rstrip("."))
         return zones
 

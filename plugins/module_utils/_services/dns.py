@@ -10,6 +10,7 @@ from ipaddress import ip_address
 from typing import Any, NamedTuple
 
 from .._machines.deadline import Deadline, NotYetError
+from .._plan.corefile import DNS_PORT
 from .._plan.errors import KubeError
 from .kube import RemoteKube
 
@@ -17,6 +18,7 @@ from .kube import RemoteKube
 class Server(NamedTuple):
     address: str
     pod: str = ""
+    port: int = DNS_PORT
 
 
 # Given a server and names, the addresses that it answers for each.
@@ -60,9 +62,9 @@ def port_forward_lookup(kube: RemoteKube) -> Lookup:
             # A client of its own, since forwarding replaces a method of the client that it is given.
             api = client.CoreV1Api(client.ApiClient(kube.client.configuration))
             forward: Any = stream.portforward(
-                api.connect_get_namespaced_pod_portforward, server.pod, "kube-system", ports="53"
+                api.connect_get_namespaced_pod_portforward, server.pod, "kube-system", ports=str(server.port)
             )
-            with closing(forward.socket(53)) as connection:
+            with closing(forward.socket(server.port)) as connection:
                 return converse(connection, queries, count)
 
         try:
