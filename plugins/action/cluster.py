@@ -16,13 +16,13 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action.normal import ActionModule as PlainAction
 from ansible.utils.display import Display
 
+from ..plugin_utils._folders import COLLECTION, UsersFolderAction
 from ..plugin_utils._progress import listening
 
-_COLLECTION = Path(__file__).parents[2]
 _PROFILE = "legacy"
 
 
-class ActionModule(PlainAction):
+class ActionModule(UsersFolderAction, PlainAction):
     _installed = False
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Any:
@@ -60,12 +60,12 @@ class ActionModule(PlainAction):
             return super()._configure_module(module_name, module_args, task_vars)
         name, encoder = module_name.rpartition(".")[2], get_module_encoder(_PROFILE, Direction.CONTROLLER_TO_MODULE)
         arguments = json.dumps({"ANSIBLE_MODULE_ARGS": module_args}, cls=encoder)
-        call = (str(_COLLECTION), str(Path(constants.__file__).parents[1]), name, arguments)
-        script = (_COLLECTION / "plugins/plugin_utils/_launcher.py").read_bytes() + f"launch{call!a}\n".encode()
+        call = (str(COLLECTION), str(Path(constants.__file__).parents[1]), name, arguments)
+        script = (COLLECTION / "plugins/plugin_utils/_launcher.py").read_bytes() + f"launch{call!a}\n".encode()
         built = module_common._BuiltModule(  # noqa: SLF001 - what this method has to return
             b_module_data=script, module_style="new", shebang=f"#!{sys.executable}", serialization_profile=_PROFILE
         )
-        return built, str(_COLLECTION / f"plugins/modules/{name}.py")
+        return built, str(COLLECTION / f"plugins/modules/{name}.py")
 
     def _wanted(self, variables: dict[str, Any]) -> bool:
         name, choice = "evenkeel_progress", self._templar.template(variables.get("evenkeel_progress"))

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ansible.errors import AnsibleFileNotFound
-from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._plan.errors import KubeError
@@ -17,10 +15,11 @@ from ..plugin_utils._fleet.enlisting import enlist
 from ..plugin_utils._fleet.report import report
 from ..plugin_utils._fleet.roster import Roster
 from ..plugin_utils._fleet.scratch import Scratch
+from ..plugin_utils._folders import UsersFolderAction
 from ..plugin_utils._plain import plain
 
 
-class ActionModule(ActionBase):
+class ActionModule(UsersFolderAction):
     _requires_connection = False
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -40,13 +39,10 @@ class ActionModule(ActionBase):
         return result
 
     def _find_folder(self, path: str) -> str:
-        try:
-            found = Path(self._find_needle("files", path))
-        except AnsibleFileNotFound as error:
-            raise KubeError(f"The folder {path} is not on the controller.") from error
-        if not found.is_dir():
+        found = self._find_on_controller(path)
+        if not Path(found).is_dir():
             raise KubeError(f"{path} is a file; name the folder that holds it.")
-        return str(found)
+        return found
 
 
 def _tell(line: str) -> None:

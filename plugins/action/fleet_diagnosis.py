@@ -11,7 +11,6 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
-from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._machines.deadline import Deadline
@@ -24,6 +23,7 @@ from ..plugin_utils._alarm import Silence, alarm
 from ..plugin_utils._fleet.codec import decode
 from ..plugin_utils._fleet.diagnosing import Answer, clusters
 from ..plugin_utils._fleet.scratch import Scratch
+from ..plugin_utils._folders import UsersFolderAction
 from ..plugin_utils._plain import plain
 
 # For connecting, and for sending the answer.
@@ -31,7 +31,7 @@ _GRACE_SECONDS = 30
 _SUFFIXES = (".tar.gz", ".tgz")
 
 
-class ActionModule(ActionBase):
+class ActionModule(UsersFolderAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         given, variables = plain(self._task.args["variables"]), task_vars or {}
@@ -121,5 +121,4 @@ class ActionModule(ActionBase):
 
 
 def _destination(given: dict[str, Any]) -> str:
-    """From where Ansible was started. A module would go by the playbook's folder, which is the collection's."""
     return str(Path(str(given["dest"])).expanduser().absolute())
