@@ -11,11 +11,10 @@ from ..._machines.machine import Machine
 from ..._plan.errors import KubeError, Problem
 from ..configs.reading import unsupported
 from ..images import age_problems, entrypoint_problems
+from .settings import OLDEST
 
 CHANNELS_URL = "https://update.k3s.io/v1-release/channels"
 DEFAULT_VERSION = "1.35.5"
-# Every release from this one on has etcd's gateway on port 2382.
-_OLDEST = (1, 29)
 _REMEDY = "Use a rancher/k3s image."
 
 
@@ -52,7 +51,7 @@ def content_problems(name: str, probe: Machine, deadline: Deadline) -> list[Prob
 
 def too_old(name: str, machine: Machine, deadline: Deadline) -> list[Problem]:
     found = version(machine, deadline)
-    return age_problems(name, found, _OLDEST) if found else []
+    return age_problems(name, found, OLDEST) if found else []
 
 
 def version(machine: Machine, deadline: Deadline) -> str:

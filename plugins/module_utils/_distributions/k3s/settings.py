@@ -11,6 +11,7 @@ from ..._plan.addresses import is_range
 from ..._plan.errors import KubeError
 from ..._plan.marks import Marks, as_text
 from ..._plan.observed import EngineFacts
+from ..._plan.pod_ranges import PodRanges
 from ..._plan.quoting import as_yaml
 from ..._plan.record import Node, Record, Settings, merged_settings
 from ..._plan.traits import Role
@@ -18,6 +19,8 @@ from ..images import refuses_cgroup_v1
 
 Values = dict[str, Any]
 
+# Every release from this one on has etcd's gateway on port 2382.
+OLDEST = (1, 29)
 # With the values that k3s gives them.
 RANGES = {"cluster-cidr": "10.42.0.0/16", "service-cidr": "10.43.0.0/16"}
 # Servers must agree on most of these, so they cannot change one at a time. The rest shape a node's first start.
@@ -94,6 +97,14 @@ def why_reserved(key: str, reserved: Mapping[str, str] = _RESERVED) -> str | Non
 def secrets_in(*settings: Settings) -> list[str]:
     entries = [entry for by_role in settings for values in by_role.values() for entry in values.items()]
     return [str(value) for key, value in entries if _SECRET.search(key)]
+
+
+def pod_ranges(values: Mapping[str, Any]) -> PodRanges:
+    """Returns the pod range of a server's settings, with what decides how it is divided."""
+    given = (*values.get("kube-controller-arg", ()), *values.get("kube-controller-manager-arg", ()))
+    arguments = {name: value for name, _equals, value in (text.lstrip("-").partition("=") for text in given)}
+    ranges = values.get("cluster-cidr", RANGES["cluster-cidr"])
+    return PodRanges("cluster-cidr", ranges, arguments, values.get("flannel-backend") != "none")
 
 
 def for_node(values: Mapping[str, Any], record: Record, node: Node, engine: EngineFacts, version: str) -> Values:
