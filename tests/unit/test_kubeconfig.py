@@ -20,6 +20,7 @@ KEYS = kubeconfig.Credentials("Q0E=", {"client-certificate-data": "Q0VSVA==", "c
 SAVED = {
     "plain": WORK.encode(),
     "crlf": WORK.replace("\n", "\r\n").encode(),
+    "cr": WORK.replace("\n", "\r").encode(),
     "bom": WORK.encode("utf-8-sig"),
     "powershell": WORK.replace("\n", "\r\n").encode("utf-16"),
     "comments and markers": f"# mine\n---\n{WORK}---\n".encode(),
@@ -45,7 +46,7 @@ def remove(path):
 
 
 def load(path):
-    return yaml.safe_load(path.read_bytes())
+    return next(yaml.safe_load_all(path.read_bytes()))
 
 
 def test_a_private_file_comes_and_goes(tmp_path):

@@ -1,19 +1,21 @@
-"""Reading and rewriting a kubeconfig file so that its other entries mean the same to kubectl."""
+"""Reading and rewriting a kubeconfig file so that its other entries, comments, mode and owner stay as they are."""
 
 from __future__ import annotations
 
 import fcntl
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .._machines.deadline import Deadline, NotYetError
+from .._machines.deadline import Deadline, NotYetError, attempt
 from .._machines.packages import require
 from .._plan.errors import KubeError, refusal
+from .yaml_editing import YamlText
 
 SECTIONS = ("clusters", "users", "contexts")
 _LOCK_SECONDS = 30
@@ -28,10 +30,14 @@ class _Scalar(str):
 
 
 def load(path: str) -> dict[str, Any]:
+    return parse(_read(path), path)
+
+
+def _read(path: str) -> bytes:
     try:
-        return parse(Path(path).read_bytes(), path)
+        return Path(path).read_bytes()
     except FileNotFoundError:
-        return parse(b"", path)
+        return b""
     except OSError as error:
         raise refusal("kubeconfig", f"{path} cannot be read: {error.strerror}.", "Choose another path.") from error
 
@@ -42,7 +48,7 @@ def parse(content: bytes, origin: str) -> dict[str, Any]:
 
     try:
         documents = _documents(content, origin)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, UnicodeError, RecursionError) as error:
         # Only the position: the error's own text quotes the file, which holds keys.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
@@ -87,14 +93,19 @@ def _documents(content: bytes, origin: str) -> list[Any]:
             scalar.tag, scalar.style = node.tag, node.style
             return scalar
 
+    return [document for document in yaml.load_all(_text(content), Loader) if document is not None]
+
+
+def _text(content: bytes) -> str:
+    text = content.decode(json.detect_encoding(content))
     with suppress(ValueError):
-        json.loads(content)
+        json.loads(text)
         # In JSON a tab can only be spacing, where PyYAML rejects it.
-        content = content.decode(json.detect_encoding(content)).replace("\t", " ").encode()
-    return [document for document in yaml.load_all(content, Loader) if document is not None]
+        return text.replace("\t", " ")
+    return text
 
 
-def _dump(config: dict[str, Any]) -> str:
+def _dump(config: object) -> str:
     import yaml
 
     class Dumper(yaml.SafeDumper):
@@ -106,24 +117,50 @@ def _dump(config: dict[str, Any]) -> str:
 
 @contextmanager
 def editing(path: str, deadline: Deadline) -> Iterator[dict[str, Any]]:
+    """Yield the file's content under a lock, and save it. Entries must be replaced, not changed in place."""
     target = Path(path).resolve()
     try:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with _locked(path, target, deadline.within(_LOCK_SECONDS)):
-            config = load(path)
+            content = _read(path)
+            before = parse(content, path)
+            config = {**before, **{section: list(before[section]) for section in SECTIONS}}
             yield config
-            if not any(config[section] for section in SECTIONS) and not Path(path).is_symlink():
+            text = YamlText(_text(content), _dump)
+            holds_more = any(value for key, value in config.items() if key not in ("apiVersion", "kind"))
+            if not (holds_more or text.comments or Path(path).is_symlink()):
                 target.unlink(missing_ok=True)
-                return
-            with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=target.parent, delete=False) as file:
-                file.write(_dump(config))
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists() and os.geteuid() == 0:
-                os.chown(file.name, target.stat().st_uid, target.stat().st_gid)
-            Path(file.name).replace(target)
+            elif config != before:
+                _save(target, _edited(text, before, config).encode())
     except OSError as error:
         raise KubeError(f"The kubeconfig {path} cannot be written: {error.strerror}.") from error
+
+
+def _edited(text: YamlText, before: dict[str, Any], config: dict[str, Any]) -> str:
+    edited = text.edited(before, config)
+    # A replaced line may have held an anchor that other lines refer to.
+    return edited if attempt(lambda: parse(edited.encode(), "")) == config else text.rewritten(config)
+
+
+def _save(target: Path, content: bytes) -> None:
+    """Replace the file in one step, or write into it where a new file could not have its owner or hard links."""
+    old = target.stat() if target.exists() else None
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        new = Path(folder, target.name)
+        new.touch(0o600)
+        with new.open("wb") as file:
+            if old:
+                with suppress(PermissionError):
+                    os.chown(new, old.st_uid, old.st_gid)
+                shutil.copystat(target, new)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        made = new.stat()
+        if old and (old.st_nlink, old.st_uid, old.st_gid) != (1, made.st_uid, made.st_gid):
+            target.write_bytes(content)
+        else:
+            new.replace(target)
 
 
 @contextmanager
