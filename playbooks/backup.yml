@@ -1,24 +1,38 @@
 ---
 - name: Save the clusters of the inventory to archives
   hosts: all
+  strategy: linear
   gather_facts: false
-  vars_files: [vars/fleet.yml]
+  vars_files: [vars/hosts.yml]
   vars:
     _evenkeel_operation: backup
   tasks:
+    - name: Check the variables  # noqa: run-once[task]
+      evenkeel.kube.check_variables:
+        scope: fleet
+        name: backup
+      register: _evenkeel_found
+      run_once: true
+
     - name: Back up
       ansible.builtin.import_tasks: tasks/snapshots_of_hosts.yml
 
 - name: Save a cluster in containers to an archive
-  hosts: "{{ evenkeel_hosts | default('localhost') }}"
+  hosts: "{{ _evenkeel_container_hosts }}"
   gather_facts: false
-  vars_files: [vars/fleet.yml]
+  vars_files: [vars/hosts.yml]
   vars:
     _evenkeel_operation: backup
   tasks:
+    - name: Check the variables
+      evenkeel.kube.check_variables:
+        scope: either
+        name: backup
+      register: _evenkeel_found
+
     - name: Leave it to the first play if there is a fleet
       ansible.builtin.meta: end_play
-      when: _evenkeel_has_fleet
+      when: _evenkeel_found.has_fleet
 
     - name: Find the archive
       ansible.builtin.import_tasks: tasks/archive.yml

@@ -1,8 +1,15 @@
 ---
 - name: Remove a cluster and its data
-  hosts: "{{ evenkeel_hosts | default('localhost') }}"
+  hosts: "{{ _evenkeel_container_hosts }}"
   gather_facts: false
+  vars_files: [vars/hosts.yml]
   tasks:
+    - name: Check the variables
+      evenkeel.kube.check_variables:
+        scope: containers
+        name: destroy
+      register: _evenkeel_found
+
     - name: Manage the cluster
       ansible.builtin.import_tasks: tasks/cluster.yml
       vars:

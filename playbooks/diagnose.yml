@@ -1,30 +1,40 @@
 ---
 - name: Write a redacted archive of each cluster, and name likely causes
-  hosts: "{{ evenkeel_hosts | default('all,localhost') }}"
+  hosts: "{{ _evenkeel_container_hosts if evenkeel_hosts is defined else 'all,localhost' }}"
+  strategy: linear
   gather_facts: false
+  vars_files: [vars/hosts.yml, ../roles/fleet/vars/main.yml]
   vars:
-    _evenkeel_of: "{{ evenkeel_distribution | default('kind') }}"
-    _evenkeel_control_planes: "{{ [evenkeel_control_plane_group] if evenkeel_control_plane_group is defined else ['control_planes', 'server'] }}"
-    _evenkeel_workers: "{{ [evenkeel_worker_group] if evenkeel_worker_group is defined else ['workers', 'agent'] }}"
+    _evenkeel_chosen: "{{ _evenkeel_distribution | default(_evenkeel_local.implied[inventory_hostname]) | default('') }}"
+    _evenkeel_of: "{{ _evenkeel_chosen or 'kind' }}"
     _evenkeel_role: >-
-      {{ none if evenkeel_distribution | default('kind') == 'kind'
-         else 'control_plane' if _evenkeel_control_planes | intersect(group_names)
-         else 'worker' if _evenkeel_workers | intersect(group_names) else none }}
+      {{ none if _evenkeel_distribution | default('kind') == 'kind'
+         else 'control_plane' if fleet_groups.control_plane | intersect(group_names)
+         else 'worker' if fleet_groups.worker | intersect(group_names) else none }}
     _evenkeel_is_local: "{{ ansible_connection | default('') | split('.') | last == 'local' }}"
     _evenkeel_in_fleet: >-
-      {{ _evenkeel_role is truthy or (evenkeel_distribution | default('') == 'kind' and inventory_hostname in groups.all) }}
+      {{ _evenkeel_role is truthy or (_evenkeel_distribution | default('') == 'kind' and inventory_hostname in groups.all) }}
   tasks:
+    - name: Check the variables  # noqa: run-once[task]
+      evenkeel.kube.check_variables:
+        scope: fleet
+        name: diagnose
+      register: _evenkeel_found
+      run_once: true
+
+    - name: Check those of a cluster in containers
+      evenkeel.kube.check_variables:
+        scope: either
+        name: diagnose
+      register: _evenkeel_local
+      when: _evenkeel_role is falsy and (evenkeel_hosts is defined or inventory_hostname == 'localhost')
+
     - name: Check the destination  # noqa: run-once[task] args[module]
       evenkeel.kube.fleet_diagnosis:
         phase: check
         variables:
           dest: "{{ evenkeel_dest | default('.') }}"
       run_once: true
-
-    - name: Check the distribution
-      ansible.builtin.fail:
-        msg: evenkeel_distribution is '{{ evenkeel_distribution }}', and it is one of k3s, microk8s and kind.
-      when: _evenkeel_of not in ['k3s', 'microk8s', 'kind']
 
     - name: Find the hosts of fleets
       ansible.builtin.set_fact:
@@ -44,7 +54,7 @@
         phase: collect
         variables:
           cluster: "{{ lookup('vars', _evenkeel_of ~ '_name', default=evenkeel_cluster | default('evenkeel')) }}"
-          distribution: "{{ evenkeel_distribution | default('') }}"
+          distribution: "{{ _evenkeel_chosen }}"
           role: "{{ _evenkeel_role }}"
           timeout: "{{ lookup('vars', _evenkeel_of ~ '_timeout', default=600) }}"
           connection:

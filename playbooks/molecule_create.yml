@@ -21,6 +21,12 @@
         msg: The distribution is '{{ _evenkeel_distribution }}', and a cluster in containers is either kind or k3s.
       when: _evenkeel_distribution not in ['', 'kind', 'k3s']
 
+    - name: Check the variables
+      evenkeel.kube.check_variables:
+        scope: molecule
+        name: "{{ _evenkeel_role }}"
+      register: _evenkeel_checked
+
     - name: Check that the options are a mapping
       ansible.builtin.fail:
         msg: evenkeel_cluster_options must be a mapping of the options of evenkeel.kube.cluster.

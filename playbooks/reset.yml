@@ -1,16 +1,25 @@
 ---
 - name: Take clusters off their hosts
-  hosts: all
+  hosts: "{{ _evenkeel_fleet_hosts }}"
+  strategy: linear
   gather_facts: false
+  vars_files: [vars/hosts.yml]
   vars:
     _evenkeel_confirmed: >-
       {{ ([evenkeel_confirm | default([])] | flatten | join(',')).split(',') | map('trim') | select }}
   tasks:
+    - name: Check the variables  # noqa: run-once[task]
+      evenkeel.kube.check_variables:
+        scope: fleet
+        name: reset
+      register: _evenkeel_found
+      run_once: true
+
     - name: Find each host's cluster
       ansible.builtin.set_fact:
         _evenkeel_doomed: >-
-          {{ lookup('vars', evenkeel_distribution ~ '_name', default=evenkeel_cluster | default('evenkeel')) | string }}
-      when: evenkeel_distribution is defined
+          {{ lookup('vars', _evenkeel_distribution ~ '_name', default=evenkeel_cluster | default('evenkeel')) | string }}
+      when: _evenkeel_distribution is defined
 
     - name: Check the confirmation  # noqa: run-once[task]
       ansible.builtin.fail:
@@ -40,4 +49,4 @@
           vars:
             _evenkeel_on_hosts: true
             _evenkeel_state: absent
-          when: evenkeel_distribution == 'kind'
+          when: _evenkeel_distribution == 'kind'

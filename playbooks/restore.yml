@@ -1,11 +1,19 @@
 ---
 - name: Restore the clusters of the inventory from archives
   hosts: all
+  strategy: linear
   gather_facts: false
-  vars_files: [vars/fleet.yml]
+  vars_files: [vars/hosts.yml]
   vars:
     _evenkeel_operation: restore
   tasks:
+    - name: Check the variables  # noqa: run-once[task]
+      evenkeel.kube.check_variables:
+        scope: fleet
+        name: restore
+      register: _evenkeel_found
+      run_once: true
+
     - name: Restore
       ansible.builtin.import_tasks: tasks/snapshots_of_hosts.yml
 
@@ -17,18 +25,24 @@
       vars:
         _evenkeel_on_hosts: true
         _evenkeel_state: started
-      when: _evenkeel_has_fleet and evenkeel_distribution | default('') == 'kind' and not ansible_check_mode
+      when: _evenkeel_found.has_fleet and _evenkeel_distribution | default('') == 'kind' and not ansible_check_mode
 
 - name: Restore a cluster in containers from an archive
-  hosts: "{{ evenkeel_hosts | default('localhost') }}"
+  hosts: "{{ _evenkeel_container_hosts }}"
   gather_facts: false
-  vars_files: [vars/fleet.yml]
+  vars_files: [vars/hosts.yml]
   vars:
     _evenkeel_operation: restore
   tasks:
+    - name: Check the variables
+      evenkeel.kube.check_variables:
+        scope: either
+        name: restore
+      register: _evenkeel_found
+
     - name: Leave it to the first play if there is a fleet
       ansible.builtin.meta: end_play
-      when: _evenkeel_has_fleet
+      when: _evenkeel_found.has_fleet
 
     - name: Find the archive
       ansible.builtin.import_tasks: tasks/archive.yml

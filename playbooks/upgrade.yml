@@ -1,11 +1,20 @@
 ---
 - name: Upgrade the clusters of the inventory, node by node
-  hosts: all
+  hosts: "{{ _evenkeel_fleet_hosts }}"
+  strategy: linear
   gather_facts: false
+  vars_files: [vars/hosts.yml]
   tasks:
+    - name: Check the variables  # noqa: run-once[task]
+      evenkeel.kube.check_variables:
+        scope: fleet
+        name: upgrade
+      register: _evenkeel_found
+      run_once: true
+
     - name: Find where snapshots go
       ansible.builtin.import_tasks: tasks/archive.yml
-      when: evenkeel_distribution is defined
+      when: _evenkeel_distribution is defined
 
     - name: Upgrade clusters of hosts
       ansible.builtin.import_tasks: tasks/fleet.yml
@@ -21,4 +30,4 @@
         _evenkeel_on_hosts: true
         _evenkeel_state: started
         _evenkeel_must_exist: true
-      when: evenkeel_distribution | default('') == 'kind'
+      when: _evenkeel_distribution | default('') == 'kind'

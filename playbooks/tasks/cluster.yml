@@ -8,14 +8,9 @@
     - lookup('ansible.builtin.config', 'INTERPRETER_PYTHON') is match('auto')
     - ansible_python_interpreter is undefined
 
-- name: Check the distribution
-  ansible.builtin.fail:
-    msg: evenkeel_distribution is '{{ evenkeel_distribution }}', and a cluster in containers is either kind or k3s.
-  when: evenkeel_distribution | default('kind') not in ['kind', 'k3s']
-
 - name: Run the distribution's role
   ansible.builtin.include_role:
-    name: evenkeel.kube.{{ evenkeel_distribution | default('kind') }}
+    name: evenkeel.kube.{{ _evenkeel_distribution | default('kind') }}
   vars:
     k3s_runtime: container
-    _evenkeel_any_distribution: "{{ evenkeel_distribution is undefined }}"
+    _evenkeel_any_distribution: "{{ _evenkeel_distribution is undefined }}"

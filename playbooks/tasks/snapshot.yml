@@ -4,11 +4,6 @@
     msg: evenkeel_snapshot must name the archive, or a folder with a '/' at its end.
   when: _evenkeel_archive is falsy
 
-- name: Check the distribution
-  ansible.builtin.fail:
-    msg: evenkeel_distribution is '{{ evenkeel_distribution }}', and a cluster in containers is either kind or k3s.
-  when: evenkeel_distribution | default('kind') not in ['kind', 'k3s']
-
 # Discovery would pick the system's Python, which lacks the packages installed beside Ansible.
 - name: Use Ansible's own Python on the controller
   ansible.builtin.set_fact:
@@ -33,7 +28,7 @@
     client_cert: "{{ lookup('vars', _evenkeel_kind ~ '_client_cert', default=omit) }}"
     client_key: "{{ lookup('vars', _evenkeel_kind ~ '_client_key', default=omit) }}"
   vars:
-    _evenkeel_kind: "{{ evenkeel_distribution | default('kind') }}"
+    _evenkeel_kind: "{{ _evenkeel_distribution | default('kind') }}"
     _evenkeel_is_local: "{{ ansible_connection | default('') | split('.') | last == 'local' }}"
     _evenkeel_engine: "{{ {'engine': kind_engine | default(none) if _evenkeel_kind == 'kind' else none} | evenkeel.kube.engine_host_options }}"
   register: evenkeel_snapshot_result

@@ -1,10 +1,10 @@
 ---
 - name: Work on the clusters of the inventory
-  when: _evenkeel_has_fleet
+  when: _evenkeel_found.has_fleet
   block:
     - name: Find the archives
       ansible.builtin.import_tasks: archive.yml
-      when: evenkeel_distribution is defined
+      when: _evenkeel_distribution is defined
 
     - name: List the archives  # noqa: run-once[task]
       ansible.builtin.set_fact:
@@ -22,7 +22,7 @@
         _evenkeel_sharers: >-
           {{ _evenkeel_archives | selectattr('path', 'eq', _evenkeel_use.path) | map(attribute='of') | reject('match', 'kind ') }}
       # That of a kind cluster is on its own host.
-      when: evenkeel_distribution | default('kind') != 'kind' and _evenkeel_archive is truthy and _evenkeel_sharers | length > 1
+      when: _evenkeel_distribution | default('kind') != 'kind' and _evenkeel_archive is truthy and _evenkeel_sharers | length > 1
 
     - name: Work on clusters of hosts
       ansible.builtin.import_tasks: fleet.yml
@@ -32,4 +32,4 @@
         file: snapshot.yml
         apply:
           become: true
-      when: evenkeel_distribution | default('') == 'kind'
+      when: _evenkeel_distribution | default('') == 'kind'

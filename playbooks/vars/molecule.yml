@@ -14,7 +14,9 @@ _evenkeel_scenario: "{{ lookup('ansible.builtin.env', 'MOLECULE_SCENARIO_NAME') 
 _evenkeel_digest: "{{ [lookup('ansible.builtin.env', 'MOLECULE_SCENARIO_DIRECTORY'), _evenkeel_scratch] | join(' ') | hash('sha256') }}"
 _evenkeel_name: "{{ evenkeel_cluster | default(['molecule', _evenkeel_scenario[:14] | trim('-'), _evenkeel_digest[:8]] | select | join('-')) }}"
 
-_evenkeel_distribution: "{{ evenkeel_distribution | default(lookup('ansible.builtin.env', 'EVENKEEL_DISTRIBUTION')) }}"
+_evenkeel_distribution: >-
+  {{ evenkeel_distribution | default(lookup('ansible.builtin.env', 'EVENKEEL_DISTRIBUTION'))
+     or ('k3s' if k3s_k3d_config is defined and kind_config is undefined else '') }}
 _evenkeel_given: "{{ evenkeel_cluster_options | default({}, true) }}"
 
 # The variables that evenkeel.kube.up reads work here too, for their own distribution. The roles themselves cannot
@@ -23,8 +25,6 @@ _evenkeel_role: "{{ 'k3s' if _evenkeel_distribution == 'k3s' else 'kind' }}"
 _evenkeel_engine_names: [docker_host, tls, validate_certs, ca_path, client_cert, client_key]
 _evenkeel_own_names: [name, distribution, state, kubeconfig, merge_kubeconfig]
 _evenkeel_cluster_names:
-  - control_planes
-  - workers
   - version
   - image
   - balancer_image
@@ -36,6 +36,11 @@ _evenkeel_cluster_names:
   - mounts
   - env
   - registries
+  - upgrade_batch
+  - upgrade_snapshots
+  - recover
+  - delete_local_data
+  - ignore_disruption_budgets
   - wait
   - preflight
   - timeout
@@ -45,5 +50,6 @@ _evenkeel_variables: >-
 _evenkeel_options: >-
   {{ (_evenkeel_given if _evenkeel_given is mapping else {})
      | combine(dict(_evenkeel_variables | map('regex_replace', '^(kind_|k3s_k3d_|k3s_(?!config))', '')
-                    | zip(query('ansible.builtin.vars', *_evenkeel_variables)))) }}
+                    | zip(query('ansible.builtin.vars', *_evenkeel_variables))),
+               _evenkeel_checked.options | default({})) }}
 _evenkeel_engine: "{{ _evenkeel_options | dict2items | selectattr('key', 'in', _evenkeel_engine_names) | items2dict }}"

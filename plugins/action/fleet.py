@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,14 @@ from ansible.utils.display import Display
 from ..module_utils._plan.errors import KubeError
 from ..module_utils._plan.traits import Role
 from ..plugin_utils._fleet import rounds, turns
-from ..plugin_utils._fleet.enlisting import enlist
+from ..plugin_utils._fleet.enlisting import Enlistment, enlist
 from ..plugin_utils._fleet.report import report
 from ..plugin_utils._fleet.roster import Roster
 from ..plugin_utils._fleet.scratch import Scratch
-from ..plugin_utils._folders import UsersFolderAction
+from ..plugin_utils._folders import UsersFolderAction, is_our_playbook
 from ..plugin_utils._plain import plain
+from ..plugin_utils._variables.names import Target
+from ..plugin_utils._variables.task import role_faults
 
 
 class ActionModule(UsersFolderAction):
@@ -27,7 +30,12 @@ class ActionModule(UsersFolderAction):
         args, variables = self._task.args, task_vars or {}
         host = variables["inventory_hostname"]
         if args["phase"] == "enlist":
-            Scratch.lobby().put(f"enlistment {host}", enlist(plain(args["variables"]), self._find_folder))
+            strategy = str(self._task.get_play().strategy)
+            # These let each host run ahead, and ignore run_once. Other collections' strategies keep the endings.
+            if strategy.endswith(("free", "host_pinned")) and len(variables["ansible_play_hosts_all"]) > 1:
+                reason = f"The hosts of a fleet must take each task together, which the strategy {strategy} prevents."
+                return {"failed": True, "msg": f"{reason} Give this play 'strategy: linear'. Nothing was changed."}
+            Scratch.lobby().put(f"enlistment {host}", self._enlistment(plain(args["variables"]), variables))
             return {}
         if args["phase"] == "begin":
             return _begin(args["variables"], variables, check_mode=bool(self._task.check_mode))
@@ -37,6 +45,13 @@ class ActionModule(UsersFolderAction):
         for warning in result.pop("warnings"):
             Display().warning(warning)
         return result
+
+    def _enlistment(self, given: dict[str, Any], variables: dict[str, Any]) -> Enlistment:
+        enlistment = enlist(given, self._find_folder)
+        if given["distribution"] == "engine":
+            return enlistment
+        faults = role_faults(self._task, self._templar, variables, Target(given["distribution"], on_hosts=True))
+        return replace(enlistment, wish=None, error=" ".join(faults)) if faults else enlistment
 
     def _find_folder(self, path: str) -> str:
         found = self._find_on_controller(path)
@@ -56,9 +71,12 @@ def _begin(given: dict[str, Any], variables: dict[str, Any], *, check_mode: bool
         for host in (host for group in given["groups"][role.value] for host in groups.get(group, ())):
             listed.setdefault(str(host), role)
 
+    implied = variables["_evenkeel_found"]["implied"] if is_our_playbook(variables) else {}
+
     def kin(host: str) -> str:
         own = variables["hostvars"][host]
-        return repr((own.get("evenkeel_distribution"), own.get(f"{distribution}_name", own.get("evenkeel_cluster"))))
+        stated = own.get("evenkeel_distribution", implied.get(host))
+        return repr((stated, own.get(f"{distribution}_name", own.get("evenkeel_cluster"))))
 
     def await_turn(clusters: Sequence[Roster]) -> None:
         turns.take(

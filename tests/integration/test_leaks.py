@@ -57,7 +57,7 @@ def test_no_secret_shows(kind, tmp_path):
             "evenkeel_distribution": name,
             "evenkeel_snapshot": str(tmp_path / "snapshot.tar.gz"),
             "evenkeel_dest": str(tmp_path / "diagnosis.tar.gz"),
-            "k3s_config": {"servers": {"token": given["token"]}},
+            **({"k3s_config": {"servers": {"token": given["token"]}}} if name == "k3s" else {}),
             f"{name}_env": {"HTTPS_PROXY": proxy},
             f"{name}_registries": registries,
             f"{name}_workers": 1,

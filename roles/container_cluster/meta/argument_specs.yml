@@ -10,6 +10,10 @@ argument_specs:
         type: str
         required: true
         choices: [kind, k3s]
+      container_cluster_checked:
+        description: The options that M(evenkeel.kube.check_variables) has read from the variables.
+        type: dict
+        required: true
       container_cluster_options:
         description: Values of C(api_address), C(tls_sans), C(env) and C(docker_host) that replace the variables'.
         type: dict

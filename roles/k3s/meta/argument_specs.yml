@@ -65,6 +65,14 @@ argument_specs:
       k3s_workers:
         description: Number of workers. A new cluster gets none if unset.
         type: int
+      k3s_servers:
+        description: In containers, another name for C(k3s_control_planes). A list or a mapping is left alone.
+        type: raw
+        version_added: 0.3.0
+      k3s_agents:
+        description: In containers, another name for C(k3s_workers). A list or a mapping is left alone.
+        type: raw
+        version_added: 0.3.0
       k3s_version:
         description: On hosts, a release such as C(v1.31.4+k3s1). In containers, the version that selects an official image.
         type: str
@@ -140,3 +148,8 @@ argument_specs:
       k3s_client_key:
         description: Path of the client certificate's key.
         type: path
+      evenkeel_ignore_problems:
+        description: Problem codes that do not fail the run, as a list or with commas.
+        type: list
+        elements: str
+        version_added: 0.3.0

@@ -25,6 +25,14 @@ argument_specs:
       kind_workers:
         description: Number of workers. A new cluster gets none if unset.
         type: int
+      kind_servers:
+        description: Another name for C(kind_control_planes). A list or a mapping is left alone.
+        type: raw
+        version_added: 0.3.0
+      kind_agents:
+        description: Another name for C(kind_workers). A list or a mapping is left alone.
+        type: raw
+        version_added: 0.3.0
       kind_version:
         description: Kubernetes version, which selects an official node image.
         type: str
@@ -131,3 +139,8 @@ argument_specs:
       kind_controller_kubeconfig:
         description: Its path; C(~/.kube/evenkeel/NAME@HOST.yaml) if unset.
         type: path
+      evenkeel_ignore_problems:
+        description: Problem codes that do not fail the run, as a list or with commas.
+        type: list
+        elements: str
+        version_added: 0.3.0

@@ -1,4 +1,10 @@
 ---
+- name: Check the variables
+  evenkeel.kube.check_variables:
+    scope: role
+    name: kind
+  register: _kind_checked
+
 - name: Prepare the host's engine
   evenkeel.kube.engine_host:
     install: "{{ _kind_installs }}"
@@ -16,6 +22,7 @@
     rolespec_validate: false
   vars:
     container_cluster_of: kind
+    container_cluster_checked: "{{ _kind_checked.options }}"
     container_cluster_options: "{{ _kind_options }}"
   when: not _kind_may_lack_engine or _kind_host.ready
 

@@ -50,3 +50,8 @@ argument_specs:
       microk8s_timeout:
         description: Seconds allowed for each step; 600 if unset.
         type: int
+      evenkeel_ignore_problems:
+        description: Problem codes that do not fail the run, as a list or with commas.
+        type: list
+        elements: str
+        version_added: 0.3.0

@@ -1,0 +1,44 @@
+"""The first task of a playbook or of a role for containers, which refuses variables that would be ignored."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..module_utils._plan.errors import KubeError
+from ..plugin_utils._variables import checks, playbooks
+from ..plugin_utils._variables.names import Target, known
+from ..plugin_utils._variables.task import inventory_of, role_faults
+
+_PLAYBOOK_CHECKS = {
+    "fleet": playbooks.for_fleet,
+    "containers": playbooks.for_containers,
+    "either": playbooks.for_either,
+}
+# Ansible's main process imports this file, so every task's process inherits what is read here.
+known()
+
+
+class ActionModule(ActionBase):
+    _requires_connection = False
+
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        try:
+            return self._check(self._task.args["scope"], self._task.args["name"], task_vars or {})
+        except KubeError as error:
+            return {"failed": True, "msg": f"{error} Nothing was changed."}
+
+    def _check(self, scope: str, name: str, variables: dict[str, Any]) -> dict[str, Any]:
+        inventory = inventory_of(self._task, self._templar, variables)
+        host = inventory[variables["inventory_hostname"]]
+        if scope in _PLAYBOOK_CHECKS:
+            return _PLAYBOOK_CHECKS[scope](name, host, inventory)
+        target = Target(name, on_hosts=False)
+        if scope == "molecule":
+            faults = checks.misspellings(host, target)
+        else:
+            faults = role_faults(self._task, self._templar, variables, target)
+        playbooks.refuse({host.name: faults})
+        return {"options": checks.container_options(host, target)}

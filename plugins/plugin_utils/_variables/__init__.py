@@ -1,0 +1,1 @@
+"""Reading and checking the variables of the playbooks and roles, on the controller."""
