@@ -43,10 +43,12 @@ def engine_host_options(given: Mapping[str, Any]) -> dict[str, Any]:
     options: dict[str, Any] = {"names": []}
     if given.get("engine") and not given.get("docker_host"):
         options["docker_host"] = f"unix://{engine_host.SOCKETS[given['engine']]}"
-    if given.get("expose"):
+    if given.get("expose") or given.get("keep_names"):
         node_ip = str(given.get("node_ip") or "")
         options["names"] = engine_host.api_names(node_ip, str(given["contact"]), given.get("address") or "")
         options.update(engine_host.exposing(given, node_ip, options["names"]))
+        if not given.get("expose"):
+            del options["api_address"]
     try:
         proxy = parse_proxy(given.get("proxy"))
     except KubeError as error:

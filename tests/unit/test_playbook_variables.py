@@ -99,3 +99,15 @@ def test_a_role_refuses_on_every_host_a_strategy_that_lets_hosts_run_ahead(tmp_p
     assert set(played.failures) == {"s1", "s2", "a1"}
     assert all("strategy: linear" in said for said in played.failures.values())
     assert not (tmp_path / "called").exists()
+
+
+def test_up_keeps_the_names_that_site_put_into_a_hosts_certificate(tmp_path):
+    with serving() as engine:
+        own = {"ansible_connection": "local", "ansible_host": "builder.example.test", "evenkeel_distribution": "kind"}
+        own.update(kind_tls_sans=["api.example.test"], kind_docker_host=engine.url, kind_preflight=False)
+        options = ("--check", "-vvv", "-e", "evenkeel_hosts=all")
+        played = play(tmp_path, "up", *options, inventory={"all": {"hosts": {"b": own}}}, ANSIBLE_INJECT_INVOCATION="1")
+    assert played.status == 0, played.output
+    output = re.sub(r"\s", "", played.output)
+    assert '"tls_sans":["api.example.test","builder.example.test"' in output
+    assert '"api_address":"0.0.0.0"' not in output

@@ -14,7 +14,7 @@
     docker_host: "{{ kind_docker_host | default(omit) }}"
     timeout: "{{ kind_timeout | default(omit) }}"
   register: _kind_host
-  when: _kind_may_lack_engine or _kind_exposes
+  when: _kind_may_lack_engine or _kind_exposes or _kind_keeps_names
 
 - name: Manage the kind cluster
   ansible.builtin.import_role:
