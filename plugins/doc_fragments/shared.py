@@ -11,8 +11,8 @@ options:
   timeout:
     description:
       - Seconds for the whole task. Cleaning up and collecting logs after a timeout takes at most 15 more.
+      - If unset it is 600, and an upgrade adds as much for each control plane and each batch of workers.
     type: int
-    default: 600
   docker_host:
     description:
       - URL of the Docker or Podman API, such as V(unix:///var/run/docker.sock), V(tcp://HOST:2376) or V(ssh://HOST).
@@ -77,7 +77,9 @@ options:
     NODE_CHANGES = r"""
 options:
   wait:
-    description: Return only once the nodes that were acted on are ready, and pods can run and resolve names.
+    description:
+      - Return only once the nodes that were acted on are ready, and pods can run and resolve names.
+      - The task then fails if it leaves the cluster unhealthy, unless O(ignore_problems) has the problems' codes.
     type: bool
     default: true
   preflight:
@@ -85,7 +87,7 @@ options:
     type: bool
     default: true
   delete_local_data:
-    description: Allow removing a node that holds the data of a persistent volume.
+    description: Allow removing a node that holds the data of a persistent volume, or files in a pod's hostPath.
     type: bool
     default: false
   ignore_disruption_budgets:

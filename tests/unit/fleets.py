@@ -91,6 +91,7 @@ class Inventory:
             for name in self.hosts
             if role_of(name) is Role.CONTROL_PLANE
         }
+        self.local_data, self.saved_marks = (), {}
         self.store_type, self.leader, self.leases = "etcd", "s1", dict.fromkeys(self.hosts, NOW)
         self.hosts.update((name, blank(name, **options)) for name in new.split())
 
@@ -114,6 +115,10 @@ class Inventory:
 
     def node(self, name, **changes):
         self.nodes[name] = replace(self.nodes[name], **changes)
+        return self
+
+    def holding(self, *local_data):
+        self.local_data = local_data
         return self
 
     def cut_off(self, names):
@@ -143,7 +148,8 @@ class Inventory:
     def fleet(self):
         members = tuple(replace(member, leader=name == self.leader) for name, member in self.voters.items())
         store = Datastore(members, type=self.store_type)
-        view = View(store, Api(self.nodes) if store.quorum else None, self.leases)
+        view = View(store, Api(self.nodes, local_data=self.local_data) if store.quorum else None, self.leases)
+        view = replace(view, saved_marks=self.saved_marks)
         hosts = [
             replace(host, sighting=replace(host.sighting, view=host.sighting.view or view))
             if host.running and host.installation.role is Role.CONTROL_PLANE
@@ -154,7 +160,8 @@ class Inventory:
 
     def plan(self, operation="site", others=(), **choices):
         roles = {name: host.role for name, host in self.hosts.items()}
-        return planning.plan(Roster("demo", "k3s", Choices(operation, **choices), roles), self.fleet(), others)
+        fleet = replace(self.fleet(), ignore_problems=choices.get("ignore_problems", ()))
+        return planning.plan(Roster("demo", "k3s", Choices(operation, **choices), roles), fleet, others)
 
     def outline(self, operation="site", **choices):
         """A line for each wave but those that try ports: its act and its hosts."""

@@ -9,6 +9,7 @@ import pytest
 from ansible_collections.evenkeel.kube.plugins.module_utils._machines.deadline import Deadline, NotYetError
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import DeadlineError
 from ansible_collections.evenkeel.kube.plugins.module_utils._runs.waits import DnsProbe
+from ansible_collections.evenkeel.kube.plugins.module_utils._services.dns import Server
 
 NODES, SERVERS = ["one", "two"], ["10.96.0.10", "10.244.0.2"]
 
@@ -27,7 +28,7 @@ def probe_where(answers):
 
 
 def await_answers(probe):
-    Deadline(1).poll(lambda: probe.check(NODES, SERVERS), "DNS", 0.01)
+    Deadline(1).poll(lambda: probe.check(NODES, [*map(Server, SERVERS)]), "DNS", 0.01)
 
 
 def test_a_lookup_that_needs_longer_is_given_longer():
@@ -41,5 +42,5 @@ def test_an_answer_is_not_asked_for_again_and_silence_is_named():
     probe = probe_where(lambda node, server, _seconds: asked.append(node) or (node, server) != ("two", SERVERS[1]))
     for _round in range(3):
         with pytest.raises(NotYetError, match=f"DNS at {SERVERS[1]} does not answer two"):
-            probe.check(NODES, SERVERS)
+            probe.check(NODES, [*map(Server, SERVERS)])
     assert asked.count("one") == len(SERVERS)

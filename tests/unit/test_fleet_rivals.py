@@ -32,7 +32,7 @@ class Site:
         patch.setattr(time, "time", lambda: self.now)
         patch.setattr(time, "monotonic", lambda: self.now)
         patch.setattr(time, "sleep", self.wait)
-        patch.setattr(showing, "sight", lambda host, *_: self.hosts[host.path("/").name].sighting)
+        patch.setattr(showing, "sight", lambda host, *_, **_options: self.hosts[host.path("/").name].sighting)
         patch.setattr(serving, "carry_out", self.carry_out)
 
     def wait(self, seconds):

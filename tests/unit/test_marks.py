@@ -60,5 +60,5 @@ def test_only_our_marks_are_removed():
 
 def test_a_rebuilt_node_gets_back_our_marks_and_a_deliberate_cordon():
     marks = Marks(labels={"theirs": "1", "ours": "2"}, our_labels=("ours",), cordoned=True)
-    assert marks.lasting() == Marks(labels={"ours": "2"}, cordoned=True)
+    assert marks.lasting() == Marks(labels={"ours": "2"}, cordoned=True, other_labels={"theirs": "1"})
     assert Marks(cordoned=True, our_cordon=True).lasting() == Marks()

@@ -25,6 +25,7 @@ from worlds import (
     wanted,
     waves,
     with_kube_node,
+    with_volume,
 )
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.cluster import plan_cluster
@@ -209,7 +210,7 @@ def test_the_last_workers_pods_get_somewhere_to_go():
 
 
 def test_a_lowered_count_spares_local_data_unless_told():
-    observed = with_kube_node(healthy(1, 1), W1, local_volumes=("pvc-1",))
+    observed = with_volume(healthy(1, 1), "pvc-1", W1)
     assert "pvc-1" in refused("local_data", cluster, observed, workers=0)
     assert ("remove", W1) in waves(cluster(observed, workers=0, removal=Removal(delete_local_data=True)))
 

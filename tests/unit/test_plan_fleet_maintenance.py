@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from fleets import Inventory, address_of
 from test_plan_fleet import lines_run
+from worlds import volume_on
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.wanted import Removal
 
@@ -38,7 +39,14 @@ def test_a_server_that_is_down_reboots_first():
 
 
 def test_only_members_that_answer_are_rebooted():
-    assert Inventory("s1 w1 w2", "w3").switch_off("w1").only("reboot", "reboot") == ["s1", "w2"]
+    inventory = Inventory("s1 w1 w2", "w3").switch_off("w1")
+    assert list(inventory.refusal("reboot")) == ["node_not_ready"]
+    assert inventory.only("reboot", "reboot", ignore_problems=("host_unreachable",)) == ["s1", "w2"]
+    assert inventory.only("reboot", "reboot", removal=Removal(drain=False)) == ["s1", "w2"]
+
+
+def test_a_worker_that_is_not_ready_is_rebooted_before_a_working_node_is_drained():
+    assert Inventory("s1 w1 w2").node("w2", not_ready="it hangs").only("reboot", "reboot") == ["w2", "s1", "w1"]
 
 
 @pytest.mark.parametrize(("members", "removal"), [("s1", Removal()), ("s1 w1", Removal(drain=False))])
@@ -122,7 +130,7 @@ def test_a_foreign_host_does_not_keep_another_from_being_removed():
 
 
 def test_local_volumes_go_only_when_asked():
-    inventory = Inventory(FIVE).node("w1", local_volumes=("pvc-1",))
+    inventory = Inventory(FIVE).holding(volume_on("pvc-1", "w1"))
     assert "pvc-1" in "".join(inventory.refusal("remove_node", remove=("w1",)).values())
     assert "uninstall w1" in removing(inventory, "w1", removal=Removal(delete_local_data=True))
 
@@ -186,4 +194,5 @@ def test_a_host_that_has_lost_its_node_is_still_checked_for_local_data():
     inventory = Inventory(FIVE)
     del inventory.nodes["w1"]
     assert removing(inventory, "w1")[:2] == ["drain w1", "uninstall w1"]
-    assert inventory.orders("drain", "remove_node", remove=("w1",))["w1"].data["leaving"]
+    assert not inventory.orders("drain", "remove_node", remove=("w1",))["w1"].data["staying"]
+    assert list(inventory.holding(volume_on("pvc-1", "w1")).refusal("remove_node", remove=("w1",))) == ["local_data"]

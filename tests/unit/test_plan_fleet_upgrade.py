@@ -92,9 +92,9 @@ def test_a_limit_takes_servers_first_and_workers_later():
     assert later.outline("upgrade")[:3] == ["stage w2", "drain w2", "upgrade w2"]
 
 
-def test_a_silent_worker_and_a_blank_host_are_left_out():
+def test_a_worker_that_may_be_away_and_a_blank_host_are_left_out():
     inventory = Inventory("s1 w1 w2", new="w3").ask(version=NEXT).switch_off("w1")
-    assert inventory.only("upgrade", "upgrade") == ["s1", "w2"]
+    assert inventory.only("upgrade", "upgrade", ignore_problems=("host_unreachable",)) == ["s1", "w2"]
 
 
 def test_the_next_run_takes_no_snapshot_and_goes_on_with_the_node_that_failed():

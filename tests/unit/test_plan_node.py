@@ -23,6 +23,7 @@ from worlds import (
     waves,
     with_kube_node,
     with_store,
+    with_volume,
 )
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.datastore import Member
@@ -121,7 +122,7 @@ def test_removal_drains_unless_told_not_to():
 
 
 def test_going_without_a_drain_does_not_give_up_local_data():
-    observed = with_kube_node(healthy(1, 1), W1, local_volumes=("pvc-1",))
+    observed = with_volume(healthy(1, 1), "pvc-1", W1)
     refused("local_data", node, observed, W1, "absent", removal=Removal(drain=False))
 
 

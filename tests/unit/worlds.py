@@ -12,6 +12,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._plan import intent,
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.cluster import plan_cluster
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.datastore import Datastore, Member
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import RefusalError
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.local_data import LocalData
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.node import plan_node
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.observed import (
     Api,
@@ -169,7 +170,17 @@ def deleted(observed, *names, keep_volumes=False):
 
 
 def with_kube_node(observed, name, **changes):
-    return replace(observed, api=Api({**observed.api.nodes, name: replace(observed.api.nodes[name], **changes)}))
+    nodes = {**observed.api.nodes, name: replace(observed.api.nodes[name], **changes)}
+    return replace(observed, api=replace(observed.api, nodes=nodes))
+
+
+def with_volume(observed, volume, *nodes, path=""):
+    """The cluster has a persistent volume, which the API ties to these nodes."""
+    return replace(observed, api=replace(observed.api, local_data=(volume_on(volume, *nodes, path=path),)))
+
+
+def volume_on(volume, *nodes, path=""):
+    return LocalData(f"the persistent volume {volume}", path, nodes, volume, bound=True)
 
 
 def with_store(observed, **changes):

@@ -16,6 +16,7 @@ from .._runs.job import Job
 
 Spec = dict[str, dict[str, Any]]
 
+_DEFAULT_TIMEOUT = 600
 _CONNECTION: Spec = {
     "docker_host": {"type": "str", "aliases": ["docker_url"]},
     "tls": {"type": "bool", "default": False},
@@ -36,9 +37,10 @@ NODE_CHANGES: Spec = {
 
 
 def run_module(run: Callable[[Job, Mapping[str, Any]], None], options: Spec, **rules: Any) -> None:
-    spec = {**options, **_CONNECTION, "timeout": {"type": "int", "default": 600}}
+    spec = {**options, **_CONNECTION, "timeout": {"type": "int"}}
     module = AnsibleModule(argument_spec=spec, supports_check_mode=True, **rules)
-    params = dict(module.params)
+    timeout = module.params["timeout"]
+    params = {**module.params, "timeout": _DEFAULT_TIMEOUT if timeout is None else timeout}
     # Ansible would blank every "1" in the results for a variable that is set to 1. So we hide these ourselves.
     module.no_log_values.clear()
     # ansible-core 2.22 sends them to the controller instead, which blanks them for the rest of the run.
@@ -46,7 +48,7 @@ def run_module(run: Callable[[Job, Mapping[str, Any]], None], options: Spec, **r
         unsent.flush()
     module.params.update({name: HIDDEN for name, option in spec.items() if option.get("no_log") and params[name]})
     connection = Connection(**{name: params[name] for name in _CONNECTION})
-    job = Job(Deadline(params["timeout"]), connection, module.check_mode)
+    job = Job(Deadline(params["timeout"], is_default=timeout is None), connection, module.check_mode)
     failure = None
     try:
         if not 0 < params["timeout"] <= LONGEST_TIMEOUT:

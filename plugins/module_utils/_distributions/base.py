@@ -176,8 +176,8 @@ class Distribution(ABC):
     # One node
 
     @abstractmethod
-    def create_node(self, cluster: Cluster, node: Node, body: dict[str, Any]) -> None:
-        """Completes the container's settings, and creates it."""
+    def create_node(self, cluster: Cluster, node: Node, machine: Machine, body: dict[str, Any]) -> None:
+        """Completes the container's settings, and creates it as `machine`, which may not have the node's name yet."""
 
     @abstractmethod
     def write_environment(self, machine: Machine, variables: bytes, deadline: Deadline) -> None:

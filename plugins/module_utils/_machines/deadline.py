@@ -22,8 +22,9 @@ class NotYetError(KubeError):
 
 
 class Deadline:
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, *, is_default: bool = False) -> None:
         self._end = time.monotonic() + seconds
+        self._is_default = is_default
 
     @property
     def remaining(self) -> float:
@@ -35,6 +36,11 @@ class Deadline:
     def overtime(self, seconds: float) -> Deadline:
         """Time for cleaning up and explaining after a failure. All of it together ends soon after the deadline."""
         return Deadline(min(seconds, self._end + _MOST_OVERTIME - time.monotonic()))
+
+    def extend(self, seconds: float) -> None:
+        """Adds time for long work to a default deadline. One that the user has set stays as it is."""
+        if self._is_default:
+            self._end += seconds
 
     def cut_short(self) -> None:
         """Leaves no overtime either."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import tarfile
 from collections.abc import Iterator, Sequence
+from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple
@@ -48,6 +49,22 @@ def _unpacked(packed: bytes) -> dict[str, File]:
         found = {name: File(file.read(), members[name].mtime) for name, file in files.items() if file}
     links = {name: str(Path(name).with_name(Path(m.linkname).name)) for name, m in members.items() if m.issym()}
     return {**found, **{name: found[target] for name, target in links.items() if target in found}}
+
+
+def holds_files(machine: Machine, path: str, deadline: Deadline) -> bool:
+    """Whether the path is a file with content, or a folder with a file or a link below it."""
+
+    def look(api: Any) -> bool:
+        url = f"{api.base_url}/v{api.api_version}/containers/{machine.name}/archive"
+        # As a stream, which is closed at the first file.
+        with api.get(url, params={"path": path}, headers={"Accept-Encoding": "identity"}, stream=True) as reply:
+            if reply.status_code == HTTPStatus.NOT_FOUND:
+                return False
+            reply.raise_for_status()
+            with tarfile.open(fileobj=reply.raw, mode="r|") as archive:
+                return any(one.size or one.issym() or (one.isreg() and "/" in one.name) for one in archive)
+
+    return machine.engine.call(f"look into {path} on {machine.name}", look, deadline)
 
 
 def download(machine: Machine, path: str, target: Path, deadline: Deadline) -> None:

@@ -232,6 +232,13 @@ class Machine:
             f"copy files to {self.name}", lambda api: api.put_archive(self.name, folder, buffer.getvalue()), deadline
         )
 
+    def make_folder(self, path: str, deadline: Deadline) -> None:
+        """Makes it and its parents. Works on a stopped container too."""
+        entry = tarfile.TarInfo(path.lstrip("/"))
+        entry.type, entry.mode, entry.mtime = tarfile.DIRTYPE, 0o755, int(time.time())
+        packed = entry.tobuf() + bytes(2 * tarfile.BLOCKSIZE)
+        self.engine.call(f"make {path} on {self.name}", lambda api: api.put_archive(self.name, "/", packed), deadline)
+
     def write(self, path: str, content: bytes, deadline: Deadline, mode: str = "600") -> None:
         """Replaces a file of a running machine in one step."""
         self.shell(_WRITE, deadline, path, mode, stdin=content)

@@ -1,43 +1,66 @@
-"""Giving a container that another tool made a new image, while it keeps its settings, files and unnamed volumes."""
+"""Replacing a container by a new one, which keeps its files, volumes and networks."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
 from .._plan.observed import SUCCESSOR
+from .containers import image_reference
 from .deadline import Deadline
+from .engine import Engine
 from .machine import Machine
 
 _ADDED = 1
 
 
-def replace(machine: Machine, network: str, image: str, deadline: Deadline) -> None:
-    """Of a stopped container. Its successor holds the volumes before it goes, so they are never without an owner."""
-    engine, old = machine.engine, machine.inspect(deadline) or {}
-    successor, config = Machine(engine, machine.name + SUCCESSOR), old["Config"]
+def replace(machine: Machine, network: str, create: Callable[[Machine], None], deadline: Deadline) -> None:
+    """Replaces a stopped container by the one that `create` makes on `network`.
+
+    The old one goes only once its successor has everything, so a run that is killed loses nothing.
+    """
+    old, successor = machine.inspect(deadline) or {}, Machine(machine.engine, machine.name + SUCCESSOR)
+    successor.remove(deadline)
+    create(successor)
+    _copy_files(machine, successor, [PurePosixPath(mount["Destination"]) for mount in old["Mounts"]], deadline)
+    for name, endpoint in old["NetworkSettings"]["Networks"].items():
+        if name != network:
+            successor.enter(name, endpoint.get("Aliases") or (), deadline)
+    # Volumes that another container uses stay.
+    machine.remove(deadline)
+    take_name(machine, deadline)
+
+
+def body_like(old: Mapping[str, Any], network: str, image: str, engine: Engine, deadline: Deadline) -> dict[str, Any]:
+    """Returns the settings and volumes of an inspected container, for a new one with another image."""
+    config = old["Config"]
     inherited = ((engine.image(old["Image"], deadline) or {}).get("Config") or {}).get("Env") or ()
     endpoint = {"IPAMConfig": old["NetworkSettings"]["Networks"][network].get("IPAMConfig")}
-    body = {
+    return {
         **config,
-        "Image": image,
+        "Image": image_reference(image, engine.facts),
         "Env": [entry for entry in config.get("Env") or () if entry not in inherited],
         "HostConfig": {**old["HostConfig"], "NetworkMode": network, "VolumesFrom": [old["Id"]]},
         "NetworkingConfig": {"EndpointsConfig": {network: endpoint}},
     }
 
-    def copy_files(api: Any) -> None:
-        added = {PurePosixPath(change["Path"]) for change in api.diff(machine.name) or () if change["Kind"] == _ADDED}
-        for path in own_files(added, [PurePosixPath(mount["Destination"]) for mount in old["Mounts"]]):
-            api.put_archive(successor.name, str(path.parent), b"".join(api.get_archive(machine.name, str(path))[0]))
 
-    successor.remove(deadline)
-    successor.create(body, deadline)
-    engine.call(f"copy the files of {machine.name}", copy_files, deadline)
-    # Volumes that another container uses stay.
-    machine.remove(deadline)
-    take_name(machine, deadline)
+def _copy_files(source: Machine, target: Machine, mounts: Collection[PurePosixPath], deadline: Deadline) -> None:
+    """Copies what was added to the source's image, as streams, with owners and modes."""
+    engine = source.engine
+    changes = engine.call(f"list the files of {source.name}", lambda api: api.diff(source.name) or (), deadline)
+    added = {PurePosixPath(change["Path"]) for change in changes if change["Kind"] == _ADDED}
+
+    def copy(path: PurePosixPath, api: Any) -> None:
+        api.put_archive(target.name, str(path.parent), api.get_archive(source.name, str(path))[0])
+
+    for path in own_files(added, mounts):
+        if not target.has(str(path.parent), deadline):
+            # The new image lacks a folder that the old one had.
+            target.make_folder(str(path.parent), deadline)
+        engine.call(f"copy {path} of {source.name}", partial(copy, path), deadline)
 
 
 def take_name(machine: Machine, deadline: Deadline) -> None:

@@ -36,10 +36,12 @@ def plan_cluster(wanted: WantedCluster, observed: Observed, traits: Traits) -> P
         return _converge(wanted, intent.new_record(wanted, observed, traits), observed, traits)
     if record.restoring:
         raise RefusalError(*record.unfinished_restore())
-    if wanted.upgrade.image:
-        upgrade.check(wanted.upgrade, record, observed)
     if upgrade.half_replaced(observed):
         return Plan(record, [tuple(Step(Action.TAKE_NAME, name) for name in upgrade.half_replaced(observed))])
+    for name in upgrade.to_roll_back(wanted.upgrade, record, observed):
+        return Plan(record, [(Step(Action.ROLL_BACK, name),)])
+    if wanted.upgrade.image:
+        upgrade.check(wanted.upgrade, record, observed)
     plan = _converge(wanted, intent.revised_record(wanted, record, observed, traits), observed, traits)
     if needs_pinning(record, plan, observed, traits):
         pinned = adoption.pinned_record(record, observed, traits)
@@ -124,6 +126,7 @@ def _keep_started(
     going = [record.node(node.name) for node in going]
     healing.check_agreement(record, observed, going)
     joining = [node for node in record.in_phase(Phase.JOINING) if node not in going]
+    late = [node for node in joining if wanted.upgrade.image and upgrade.would_overtake(record, node)]
     founders = record.in_phase(Phase.FOUNDING)
     staying = [node for node in record.in_phase(Phase.MEMBER) if node not in going]
     store = observed.datastore
@@ -161,7 +164,7 @@ def _keep_started(
         replacements = [node for node in joining if steps.stale and store.member_of(node) in store.voters]
         steps.join(replacements)
         restarted = _apply_settings(steps, staying)
-        steps.join([node for node in joining if node not in replacements])
+        steps.join([node for node in joining if node not in (*replacements, *late)])
     if wanted.state is State.RESTARTED and rolling:
         _restart_in_turn(steps, [node for node in staying if node.name not in restarted])
     steps.remove([node for node in going if node.name not in steps.removed], wanted.removal)
@@ -169,7 +172,7 @@ def _keep_started(
     steps.uncordon(node for node in steps.record.nodes if node not in outdated)
     registry_steps.announce(steps)
     if wanted.upgrade.image:
-        upgrade.upgrade(steps, wanted.upgrade, traits)
+        upgrade.upgrade(steps, wanted.upgrade, traits, late)
     _finish(steps, wait=wanted.wait)
     return steps
 

@@ -61,8 +61,17 @@ def is_healthy(found: list[Problem]) -> bool:
 def api_problems(api: Api | None, start: str = _START) -> Iterator[Problem]:
     if api is None:
         yield Problem("api_down", "The Kubernetes API does not answer.", start)
-    elif api.not_usable:
-        yield Problem("not_usable", f"Pods cannot work yet: {api.not_usable}.", "Look at the pods in kube-system.")
+        return
+    for name in api.missing:
+        remedy = "Put it back in kube-system or, if something else does its work, add this code to ignore_problems."
+        yield Problem("component_missing", f"Pods cannot work: {name} has been deleted or scaled to 0.", remedy)
+    if api.not_usable:
+        yield Problem("not_usable", f"Pods cannot work: {api.not_usable}.", "Look at the pods in kube-system.")
+
+
+def components_down(name: str, components: Sequence[str]) -> Problem:
+    message = f"{' and '.join(components)} {'are' if components[1:] else 'is'} not running on {name}."
+    return Problem("component_down", message, "Check its manifest in /etc/kubernetes/manifests, and its log.", name)
 
 
 def not_ready(name: str, reason: str) -> Problem:
@@ -137,6 +146,8 @@ def _node_problem(node: Node, observed: Observed) -> Problem | None:
     for applies, code, text, remedy in faults:
         if applies:
             return Problem(code, f"{node.name} {text}.", remedy, node.name)
+    if service and service.components_down:
+        return components_down(node.name, service.components_down)
     return not_ready(node.name, known.not_ready) if known and known.not_ready else None
 
 

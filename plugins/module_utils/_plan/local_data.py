@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from .errors import Problem, refusal, warning
+from .wanted import Removal
 
 Object = Mapping[str, Any]
 
@@ -81,8 +82,10 @@ def on_node(node: str, data: Iterable[LocalData], with_files: Collection[str] | 
     ]
 
 
-def check_none_held(node: str, held: Sequence[LocalData]) -> None:
-    if held:
+def check_removable(node: str, data: Iterable[LocalData], with_files: Collection[str] | None, removal: Removal) -> None:
+    """Refuses to remove a node that holds data, unless the user has given that up."""
+    held = on_node(node, data, with_files)
+    if held and not removal.delete_local_data:
         message = f"{node} holds the data of {listed(held)}."
         raise refusal("local_data", message, "Move or delete it, or set delete_local_data: true to lose it.", node)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from . import adoption, healing, intent
+from . import adoption, healing, intent, upgrade
 from .cluster import finish_tasks, needs_pinning
 from .datastore import check_quorum
 from .errors import RefusalError, refusal
@@ -51,6 +51,10 @@ def _plan(wanted: WantedNode, record: Record, observed: Observed, traits: Traits
     )
     if wanted.state is State.ABSENT or (node.phase is Phase.JOINING and not stays_down):
         _check_cluster_answers(observed, f"{'remove' if wanted.state is State.ABSENT else 'add'} {node.name}")
+    joins = node.phase is Phase.JOINING and not stays_down and wanted.state is not State.ABSENT
+    if joins and upgrade.would_overtake(record, node):
+        message = f"{node.name} would be newer than the control planes that an unfinished upgrade has not reached."
+        raise refusal("unfinished", message, "Finish the upgrade with cluster and state: started.", node.name)
     steps.save_record()
     _finish_pinning(steps)
     if wanted.state is State.ABSENT:

@@ -8,6 +8,7 @@ from enum import Enum
 
 from .certificates import Certificate
 from .datastore import Datastore
+from .local_data import LocalData
 from .marks import Marks
 from .mounts import Mount
 from .ports import Port
@@ -63,6 +64,8 @@ class Service:
     running: bool
     started_at: float = 0
     restarts: int = 0
+    # The programs of a control plane that run apart from the service, and are not running.
+    components_down: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,6 @@ class KubeNode:
     # Why it is not usable; empty if it is.
     not_ready: str = ""
     marks: Marks = field(default_factory=Marks)
-    # Names of the persistent volumes whose data is on it.
-    local_volumes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,10 @@ class Api:
     nodes: Mapping[str, KubeNode] = field(default_factory=dict)
     # Why pods cannot be run and resolve names; empty if they can.
     not_usable: str = ""
+    # The add-ons that the cluster needs and no longer has, such as kube-proxy. No wait brings them back.
+    missing: tuple[str, ...] = ()
+    # Read only by tasks that may remove data.
+    local_data: tuple[LocalData, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -154,6 +159,8 @@ class Observed:
     target_version: str = ""
     datastore: Datastore = field(default_factory=Datastore)
     api: Api | None = None
+    # For each node that is to be removed and whose disk could be read, the paths of local data that hold files there.
+    paths_with_files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # Kubeconfig files: the one to use, those that need writing, and those that hold this cluster.
     kubeconfig: str | None = None
     stale_kubeconfigs: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from .datastore import Datastore
 from .errors import Problem, RefusalError
+from .observed import KubeNode
 from .record import Node
 from .versions import numbers
 
@@ -31,11 +32,13 @@ def removal_order(going: Iterable[tuple[Node, T]], store: Datastore) -> list[T]:
     return [item for _node, item in sorted(going, key=place)]
 
 
-def check_ready_to_drain(not_ready: Mapping[str, str], operation: str, remedy: str) -> None:
-    """Refuses to drain working nodes while others, each given with its reason, cannot take their pods."""
+def check_ready_to_drain(nodes: Mapping[str, KubeNode | None], operation: str, remedy: str) -> None:
+    """Refuses to drain working nodes while any of these, given by name with its Node, could not take their pods."""
+    reasons = {name: known.not_ready if known else "it has no Node" for name, known in nodes.items()}
     problems = [
         Problem("node_not_ready", f"{operation} needs every node, and {name} is not ready: {why}.", remedy, name)
-        for name, why in not_ready.items()
+        for name, why in reasons.items()
+        if why
     ]
     if problems:
         raise RefusalError(*problems)

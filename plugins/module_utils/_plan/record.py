@@ -21,7 +21,10 @@ T = TypeVar("T")
 FORMAT = 1
 SQLITE = "sqlite"
 # Keys that release 0.1 does not know. They are left out while empty, so that it can read a cluster that uses none.
-_LATER = frozenset({"registries", "upgrading_to", "upgraded", "restoring", "restored", "other_labels", "other_taints"})
+_LATER = frozenset(
+    {"registries", "upgrading_to", "upgraded", "restoring", "restored", "other_labels", "other_taints"}
+    | {"finishing_restore", "volumes_without_data"}
+)
 # A distribution's own settings for the nodes of each role. A value is a text, or a list of them.
 Settings = Mapping[str, Mapping[str, Any]]
 
@@ -110,6 +113,10 @@ class Record:
     # The path of the archive that is half restored, and the id of the one that was last restored.
     restoring: str = ""
     restored: str = ""
+    # True from the start of a restore until its task has seen the nodes join and has reported on the volumes.
+    finishing_restore: bool = False
+    # The archive's volumes whose files that restore did not find on the nodes.
+    volumes_without_data: tuple[str, ...] = ()
     # 0 until it has been written.
     generation: int = 0
 
@@ -225,6 +232,7 @@ def parse_record(content: bytes) -> Record | None:
             inherited_mounts=_mount,
             companions=str,
             upgraded=str,
+            volumes_without_data=str,
             unfinished=Task,
             tls_sans=str,
             kubeconfigs=str,

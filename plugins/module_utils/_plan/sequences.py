@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from . import layout
+from . import healing, layout, local_data, policy
 from .datastore import FEWEST_VOTERS_FOR_ROLLING, Datastore, check_addition, check_downtime, check_removal
 from .errors import refusal
 from .marks import CONTROL_PLANE_TAINT
-from .observed import Observed, Power
+from .observed import Observed, Power, Service
 from .record import Node, Phase, Record, Task
 from .steps import Action, Plan, Step
 from .traits import Traits
@@ -93,7 +93,7 @@ class Sequences:
             service = self.observed.services.get(name)
             if self.power[name] is not Power.STARTED:
                 steps.append(Step(Action.UNPAUSE if self.power[name] is Power.PAUSED else Action.START, name))
-            elif service and not service.running and name in members - self.acted_on:
+            elif service and self._needs_restart(name, service) and name in members - self.acted_on:
                 steps.append(Step(Action.RESTART_SERVICE, name))
             self.power[name] = Power.STARTED
         # Another tool's balancer may look its nodes up only once, and they have names only while they run.
@@ -174,7 +174,7 @@ class Sequences:
             known = [self.observed.kube_node(node.name) for node in staying]
             if any(node is None or CONTROL_PLANE_TAINT in node.marks.taints for node in known):
                 self.plan.then(Action.OPEN_CONTROL_PLANES)
-        for node in nodes:
+        for node in policy.removal_order(((node, node) for node in nodes), self.observed.datastore):
             if removal.drain and node.phase is Phase.MEMBER:
                 self.plan.then(Action.DRAIN, node.name)
             if node.phase is not Phase.LEAVING:
@@ -198,6 +198,11 @@ class Sequences:
         running = {name for name in names if self.power.get(name) is Power.STARTED}
         awaited = tuple(node.name for node in self.record.nodes if node.name in running)
         self.plan.together([Step(Action.AWAIT_READY, awaited=awaited)])
+
+    def _needs_restart(self, name: str, service: Service) -> bool:
+        """A new kubelet starts a crashed component at once, where the old one may wait five minutes."""
+        stuck = bool(service.components_down) and name not in healing.still_starting(self.observed)
+        return stuck or not service.running
 
     def _may_be_known(self, node: Node) -> bool:
         recorded = self.observed.record is not None and self.observed.record.has_node(node.name)
@@ -225,19 +230,9 @@ class Sequences:
                 "Add another first, or remove the whole cluster with state: absent.",
                 node.name,
             )
-        known = self.observed.kube_node(node.name)
-        if known and node.phase is not Phase.LEAVING:
-            check_local_data(node.name, known.local_volumes, removal)
-
-
-def check_local_data(node: str, volumes: Sequence[str], removal: Removal) -> None:
-    if volumes and not removal.delete_local_data:
-        raise refusal(
-            "local_data",
-            f"{node} holds the data of the persistent volumes {', '.join(volumes)}.",
-            "Move or delete them, or set delete_local_data: true to lose that data.",
-            node,
-        )
+        if self.observed.api and node.phase is not Phase.LEAVING:
+            with_files = self.observed.paths_with_files.get(node.name)
+            local_data.check_removable(node.name, self.observed.api.local_data, with_files, removal)
 
 
 def _adopted_balancer_serves(before: Record, after: Record) -> bool:

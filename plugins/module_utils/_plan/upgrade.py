@@ -5,17 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from . import healing
+from . import healing, policy
 from .datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
-from .errors import refusal
+from .intent import same_image
 from .names import tag_of
 from .observed import SUCCESSOR, Observed
-from .record import Node, Record
+from .record import Node, Phase, Record
 from .sequences import Sequences
-from .steps import Action, Step
+from .steps import Action, Plan, Step
 from .traits import Traits
 from .versions import check_upgrade
 from .wanted import Upgrade
+
+# What an upgrade adds to a task's time for each control plane and each batch of workers. kubeadm takes minutes.
+_SECONDS_FOR_EACH = 600
 
 
 def check(wanted: Upgrade, record: Record, observed: Observed) -> None:
@@ -31,13 +34,32 @@ def half_replaced(observed: Observed) -> list[str]:
     return [name for name in names if name not in observed.containers]
 
 
+def to_roll_back(wanted: Upgrade, record: Record, observed: Observed) -> list[str]:
+    """Returns the first node of an upgrade, if it does not work on the new image and the old one is asked for again."""
+    if not record.upgrading_to or record.upgraded or not same_image(wanted.image, record.image):
+        return []
+    containers = (observed.containers[node.name] for node in record.nodes if node.name in observed.containers)
+    return [c.name for c in containers if same_image(c.image, record.upgrading_to) and not observed.is_ready(c.name)]
+
+
+def would_overtake(record: Record, node: Node) -> bool:
+    """Whether a worker that joined now would get the new image while an API server still has the old one."""
+    behind = [other for other in record.in_phase(Phase.MEMBER) if other.name not in record.upgraded]
+    return bool(record.upgraded) and not node.is_control_plane and any(other.is_control_plane for other in behind)
+
+
+def extra_seconds(plan: Plan) -> int:
+    """Returns the time that a plan's upgrade needs beyond that of any other task."""
+    return _SECONDS_FOR_EACH * sum(wave[0].action is Action.UPGRADE for wave in plan.waves)
+
+
 def pending(wanted: Upgrade, record: Record) -> list[Node]:
     done = record.upgraded if wanted.image == record.upgrading_to else ()
     return [node for node in record.nodes if node.name not in done] if wanted.image else []
 
 
-def upgrade(steps: Sequences, wanted: Upgrade, traits: Traits) -> None:
-    """Follows the steps that make the cluster whole."""
+def upgrade(steps: Sequences, wanted: Upgrade, traits: Traits, late: Sequence[Node]) -> None:
+    """Adds the steps of an upgrade to those that make the cluster whole. The `late` workers join half-way."""
     record, observed, plan = steps.record, steps.observed, steps.plan
     # What failed last time comes first, so that no second node is taken down beside it.
     todo = sorted(pending(wanted, record), key=lambda node: observed.is_ready(node.name))
@@ -51,6 +73,9 @@ def upgrade(steps: Sequences, wanted: Upgrade, traits: Traits) -> None:
     for node in todo:
         if node.is_control_plane:
             _take(steps, [node])
+    steps.join(late)
+    if late and not traits.upgrades_by_replacing:
+        plan.then(Action.STAGE, subject=wanted.image)
     workers = [node for node in todo if not node.is_control_plane]
     for start in range(0, len(workers), wanted.batch):
         _take(steps, workers[start : start + wanted.batch])
@@ -67,12 +92,9 @@ def _tag(image: str) -> str:
 def _await_health(steps: Sequences) -> None:
     observed = steps.observed
     coming = steps.acted_on | healing.still_starting(observed)
-    for node in steps.record.nodes:
-        known = observed.kube_node(node.name)
-        if observed.api and node.name not in coming and not observed.is_ready(node.name):
-            reason = known.not_ready if known else "it has no Node"
-            message = f"An upgrade needs every node, and {node.name} is not ready: {reason}."
-            raise refusal("node_not_ready", message, "Repair or remove it first.", node.name)
+    if observed.api:
+        known = {node.name: observed.kube_node(node.name) for node in steps.record.nodes if node.name not in coming}
+        policy.check_ready_to_drain(known, "An upgrade", "Repair or remove it first.")
     if coming or observed.api is None:
         steps.await_ready(coming)
 

@@ -83,3 +83,8 @@ class WantedNode:
     taints: Mapping[str, str] | None = None
     wait: bool = True
     removal: Removal = Removal()
+
+    @property
+    def judges_health(self) -> bool:
+        """Whether the task fails if it leaves the cluster unhealthy."""
+        return self.wait and self.state is not State.STOPPED

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from .._distributions.base import Cluster, Distribution, NodeError
 from .._machines.deadline import attempt, in_parallel
 from .._machines.machine import Machine
+from .._plan import upgrade
 from .._plan.errors import DeadlineError, KubeError, Problem, RefusalError
 from .._plan.observed import Observed
 from .._plan.record import Task
@@ -22,6 +23,7 @@ from . import access, recovery, registries, upkeep_steps, waits
 from .backups import Unpacked
 from .container_steps import ContainerSteps
 from .job import Job, ReplanError
+from .local_data import LostData
 from .node_steps import NodeSteps
 from .records import Recorder
 
@@ -42,6 +44,7 @@ _SHARE_SHELLS = WAITS | {
 
 def apply(job: Job, target: Target, plan: Plan, observed: Observed, removal: Removal) -> None:
     name, distribution = target.name, target.distribution
+    job.deadline.extend(upgrade.extra_seconds(plan))
     if plan.record is None:
         handlers = _destroying(job, access.identity_of(name, distribution, observed.engine, observed.record))
     else:
@@ -86,7 +89,8 @@ def _destroying(job: Job, identity: kubeconfig.Identity) -> Handlers:
 def _converging(job: Job, cluster: Cluster, observed: Observed, removal: Removal, source: Unpacked | None) -> Handlers:
     holders = [name for name, container in observed.containers.items() if container.role or container.ours]
     recorder, distribution = Recorder(cluster, holders), cluster.distribution
-    containers, nodes = ContainerSteps(cluster, recorder, observed), NodeSteps(cluster, recorder, removal)
+    containers, lost_data = ContainerSteps(cluster, recorder, observed), LostData(cluster, observed, job.warnings)
+    nodes = NodeSteps(cluster, recorder, removal, observed, lost_data)
 
     upgrades = upkeep_steps.UpgradeSteps(cluster, recorder, containers)
 
@@ -96,6 +100,11 @@ def _converging(job: Job, cluster: Cluster, observed: Observed, removal: Removal
     def finishing(task: Task, work: Callable[[Cluster], None], _step: Step) -> None:
         work(cluster)
         recorder.save(lambda record: record.finishing(task))
+
+    def await_ready(step: Step) -> None:
+        # For containers that were made again around their volumes, and did not have to join.
+        lost_data.report()
+        job.warnings.extend(waits.await_ready(cluster, step.awaited))
 
     def recover(_step: Step) -> None:
         if not recovery.recover(cluster, recorder):
@@ -140,7 +149,7 @@ def _converging(job: Job, cluster: Cluster, observed: Observed, removal: Removal
         Action.CLEAR_ALARM: lambda _step: cluster.etcd().clear_space_alarm(cluster.deadline),
         Action.WRITE_KUBECONFIG: lambda step: access.write_kubeconfig(cluster, str(step.subject)),
         Action.AWAIT_DATASTORE: lambda step: waits.await_datastore(cluster, step.awaited, observed),
-        Action.AWAIT_READY: lambda step: job.warnings.extend(waits.await_ready(cluster, step.awaited)),
+        Action.AWAIT_READY: await_ready,
     }
 
 

@@ -6,14 +6,16 @@ import re
 from collections.abc import Collection, Iterable
 
 from .._distributions.base import Cluster
+from .._machines import succession
 from .._machines.containers import FORMAT_LABEL, IMAGE_LABEL, container_body, host_address, image_reference, our_labels
 from .._machines.engine import EngineError
+from .._machines.machine import Machine
 from .._plan import addresses, environment
 from .._plan.config import twin
 from .._plan.errors import refusal
 from .._plan.intent import shares_network
 from .._plan.observed import Observed, Power
-from .._plan.record import Phase, Record, Task
+from .._plan.record import Node, Phase, Record, Task
 from .._plan.traits import Traits
 from .._services import balancer
 from .job import ReplanError
@@ -91,12 +93,38 @@ class ContainerSteps:
     def configure_balancer(self, name: str) -> None:
         balancer.configure(self._cluster.machine(name), self._cluster.record, self._deadline)
 
-    def create(self, name: str, image: str = "") -> None:
-        record, facts = self._cluster.record, self._engine.facts
-        node, volumes = record.node(name), self._traits.volume_names(name)
-        image = image or record.image_of(node)
+    def create(self, name: str) -> None:
+        node = self._cluster.record.node(name)
         if node.phase is Phase.JOINING:
             self._remove_volumes(f"{name}-{suffix}" for suffix in self._traits.identity_volumes)
+        self._create(node, self._cluster.machine(name), self._cluster.record.image_of(node), [])
+        self._recorder.add_holder(name)
+
+    def recreate(self, name: str, image: str) -> None:
+        """Gives a node a stopped container of another image, with the old one's volumes, files and networks."""
+        record, machine, deadline = self._cluster.record, self._cluster.machine(name), self._deadline
+        old = machine.inspect(deadline)
+        if old is None:
+            raise ReplanError(f"{name} has lost its container.")
+
+        def create_successor(successor: Machine) -> None:
+            if FORMAT_LABEL not in old["Config"]["Labels"]:
+                body = succession.body_like(old, record.network, image, self._engine, deadline)
+                successor.create(body, deadline)
+                return
+            node = record.node(name)
+            named = {*self._traits.volumes.values(), *(mount.target for mount in record.mounts_of(node))}
+            unnamed = any(mount.get("Name") and mount["Destination"] not in named for mount in old["Mounts"])
+            self._create(node, successor, image, [old["Id"]] if unnamed else [])
+
+        machine.stop(deadline)
+        self._recorder.drop_holder(name)
+        succession.replace(machine, record.network, create_successor, deadline)
+        self._recorder.add_holder(name)
+
+    def _create(self, node: Node, machine: Machine, image: str, volumes_from: list[str]) -> None:
+        record, facts, name = self._cluster.record, self._engine.facts, node.name
+        volumes = self._traits.volume_names(name)
         for volume in volumes:
             self._engine.create_volume(volume, {**our_labels(record), IMAGE_LABEL: image}, self._deadline)
         body = container_body(record, name, node.address, record.ports_of(node))
@@ -112,8 +140,9 @@ class ContainerSteps:
         }
         table = {**{host: [address] for host, address in hosts.items()}, **record.config.cluster.get("hostAliases", {})}
         body["HostConfig"]["ExtraHosts"] = [f"{host}:{address}" for host in table for address in table[host]]
-        self._cluster.distribution.create_node(self._cluster, node, body)
-        self._recorder.add_holder(name)
+        if volumes_from:
+            body["HostConfig"]["VolumesFrom"] = volumes_from
+        self._cluster.distribution.create_node(self._cluster, node, machine, body)
 
     def start(self, name: str) -> None:
         machine, record = self._cluster.machine(name), self._cluster.record

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from .._distributions.base import Cluster, Distribution
 from .._distributions.table import CONFIGURABLE, DEFAULT
-from .._machines.deadline import attempt
 from .._plan import health, registries
-from .._plan.errors import RefusalError, refusal, unignored
+from .._plan.errors import RefusalError, refusal
 from .._plan.observed import Observed
 from .._plan.record import Record
 from .._plan.steps import WAITS, Plan
@@ -25,7 +23,6 @@ from .observing import observe_inside
 from .preflight import Preflight, builds
 
 _MOST_ROUNDS = 4
-_PAUSE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -85,7 +82,7 @@ def secrets_of(record: Record) -> list[str]:
     return [*record.env.values(), *settings, *registries.secrets_in(record.registries), *record.config.secrets()]
 
 
-def converge(
+def converge(  # noqa: PLR0913
     target: Target,
     observe: Callable[[], Observed],
     planner: Callable[[Observed, bool], Plan],
@@ -128,23 +125,18 @@ def converge(
         if not (blind and observed.api and rounds < _MOST_ROUNDS and planner(observed, False).changes):
             break
     # In check mode, steps that are only planned may be what would make the cluster healthy.
-    if ignore_problems is None or observed.stopped or (job.check_mode and plan.steps):
-        target.describe(observed)
-        return observed
-    if not job.check_mode:
-        observed = _settled(job, observed, observe, ignore_problems)
+    judging = not observed.stopped and not (job.check_mode and plan.steps)
+    return _conclude(target, observed, observe, ignore_problems if judging else None)
+
+
+def _conclude(
+    target: Target, observed: Observed, observe: Callable[[], Observed], ignored: Collection[str] | None
+) -> Observed:
+    """Puts the cluster into the result. With `ignored`, it fails on any other problem."""
+    job = target.job
+    if ignored is not None and not job.check_mode:
+        observed = job.settled(observed, observe, health.problems, ignored)
     target.describe(observed)
-    job.fail_on_problems(ignore_problems)
-    return observed
-
-
-def _settled(job: Job, observed: Observed, observe: Callable[[], Observed], ignored: Collection[str]) -> Observed:
-    """Observes the cluster again for a while, if all its problems are of the kind that pass by themselves."""
-    grace, told = job.deadline.within(health.GRACE_SECONDS), False
-    while grace.remaining and health.may_pass(failing := unignored(health.problems(observed), ignored)):
-        if not told:
-            job.tell(f"Waiting for the cluster to be healthy: {failing[0].message}")
-            told = True
-        time.sleep(min(_PAUSE_SECONDS, grace.remaining))
-        observed = attempt(observe) or observed
+    if ignored is not None:
+        job.fail_on_problems(ignored)
     return observed

@@ -8,19 +8,24 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from .._machines import progress
 from .._machines.connection import Connection
-from .._machines.deadline import Deadline
+from .._machines.deadline import Deadline, attempt
 from .._machines.engine import Engine
 from .._machines.engine_lease import EngineLease
 from .._machines.file_lock import FileLock
 from .._machines.leases import holder, holding, in_turn
+from .._plan import health
 from .._plan.errors import KubeError, Problem, unignored, warning
 from .._plan.secrets import scrubbed
 from .._plan.steps import Action
 from .pulling import PullMeter
+
+T = TypeVar("T")
+
+_PAUSE_SECONDS = 2
 
 
 class ReplanError(KubeError):
@@ -81,6 +86,19 @@ class Job:
         finally:
             entry["seconds"] = round(time.monotonic() - began, 1)
             self.tell(f"{title}: {outcome} {entry['seconds']} s")
+
+    def settled(
+        self, state: T, observe: Callable[[], T], problems: Callable[[T], list[Problem]], ignored: Collection[str]
+    ) -> T:
+        """Observes a cluster again for a while, if all its problems are of the kind that pass by themselves."""
+        grace, told = self.deadline.within(health.GRACE_SECONDS), False
+        while grace.remaining and health.may_pass(failing := unignored(problems(state), ignored)):
+            if not told:
+                self.tell(f"Waiting for the cluster to be healthy: {failing[0].message}")
+                told = True
+            time.sleep(min(_PAUSE_SECONDS, grace.remaining))
+            state = attempt(observe) or state
+        return state
 
     def fail_on_problems(self, ignored: Collection[str]) -> None:
         """Fails a task that has taken its steps and still has a problem, unless its code is `ignored`."""

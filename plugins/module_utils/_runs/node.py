@@ -44,7 +44,10 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
             now = wanted if first or wanted.state is not State.RESTARTED else replace(wanted, state=State.STARTED)
             return plan_node(now, observed, target.distribution.traits)
 
-        observed = converge(target, observe, planner, wanted.removal, preflight=params["preflight"], wait=wanted.wait)
+        # Other nodes may have been stopped on purpose, which only this module does.
+        ignored = [*params["ignore_problems"], "node_stopped"] if wanted.judges_health else None
+        options = {"preflight": params["preflight"], "wait": wanted.wait, "ignore_problems": ignored}
+        observed = converge(target, observe, planner, wanted.removal, **options)
     record = observed.record
     known = record and record.has_node(wanted.name)
     job.result["node"] = report.node(record.node(wanted.name), observed) if record and known else None

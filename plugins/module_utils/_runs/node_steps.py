@@ -9,15 +9,18 @@ from .._distributions.base import Cluster
 from .._machines.deadline import attempt
 from .._plan.datastore import FEWEST_VOTERS_FOR_ROLLING, check_addition, check_downtime, check_removal
 from .._plan.errors import KubeError
+from .._plan.local_data import check_removable
 from .._plan.marks import CONTROL_PLANE_TAINT, Marks
+from .._plan.observed import Observed
 from .._plan.record import Node, Phase, Record, Task
-from .._plan.sequences import check_local_data
 from .._plan.steps import Step
 from .._plan.wanted import Removal
 from .._services import nodes
 from .._services.coredns import CoreDns
 from .._services.kube import Kube
+from .._services.local_data import in_cluster
 from .container_steps import host_names
+from .local_data import LostData, paths_with_files
 from .records import Recorder
 
 _CLEAN_UP_SECONDS = 30
@@ -26,10 +29,14 @@ _TAINT_BEFORE_1_25 = "node-role.kubernetes.io/master:NoSchedule"
 
 
 class NodeSteps:
-    def __init__(self, cluster: Cluster, recorder: Recorder, removal: Removal) -> None:
+    def __init__(
+        self, cluster: Cluster, recorder: Recorder, removal: Removal, observed: Observed, lost_data: LostData
+    ) -> None:
         self._cluster = cluster
         self._recorder = recorder
         self._removal = removal
+        self._observed = observed
+        self._lost_data = lost_data
         self._distribution, self._deadline = cluster.distribution, cluster.deadline
         self._finished: set[str] = set()
         self._cleared_to_leave: set[str] = set()
@@ -71,19 +78,17 @@ class NodeSteps:
         if kube.get(f"{nodes.NODES}/{name}", self._deadline):
             self.remove_node(name)
         try:
-            self._distribution.join(cluster, node)
+            self._distribution.join(cluster, self._node(name))
         except KubeError:
             self._abandon(node)
             raise
 
-        def restore(marks: Marks) -> Marks:
-            # Its taints came with it when it registered, so that no pod got there first.
-            claimed = replace(marks, our_taints=tuple(node.marks.taints), cordoned=node.marks.cordoned)
-            return claimed.wanting(node.marks.labels, node.marks.taints)
-
-        if node.marks != Marks():
-            nodes.mark_once_registered(kube, name, restore, self._deadline)
-        self._recorder.save(lambda record: record.with_node(name, phase=Phase.MEMBER))
+        given = self._node(name).marks
+        if given != Marks():
+            nodes.mark_once_registered(kube, name, lambda marks: marks.after_joining(given), self._deadline)
+        # Others may change their labels and taints, so these are read again before each join.
+        ours = replace(given, other_labels={}, other_taints={})
+        self._recorder.save(lambda record: record.with_node(name, phase=Phase.MEMBER, marks=ours))
 
     def restart_service(self, name: str) -> None:
         self._distribution.restart_service(self._cluster.machine(name), self._deadline)
@@ -132,7 +137,7 @@ class NodeSteps:
             # Without it the others hold an election, which only takes longer.
             attempt(lambda: etcd.hand_over(store, member, self._deadline))
 
-    def drain(self, name: str, *, staying: bool = False) -> None:
+    def drain(self, name: str, *, staying: bool) -> None:
         if not staying:
             self._check_may_leave(name)
         kube, service = self._cluster.api(), self._cluster.services([name]).get(name)
@@ -163,16 +168,33 @@ class NodeSteps:
             # While it ran, it may have added itself again.
             self.remove_member(name)
         kube = self._cluster.api(avoid=name)
-        nodes.delete_node(kube, name, self._deadline)
+        rejoining = node.phase is Phase.JOINING
+        if rejoining:
+            self._lost_data.report()
+            self._save_marks(kube, name)
+        nodes.delete_node(kube, name, self._deadline, rejoining=rejoining)
         self._distribution.forget_node(kube, name, self._deadline)
 
     def _node(self, name: str) -> Node:
         return self._cluster.record.node(name)
 
+    def _save_marks(self, kube: Kube, name: str) -> None:
+        """Stores the Node's labels and taints in the record, which a plan made without the API could not do."""
+        live, planned = nodes.lasting_marks(kube, name, self._deadline), self._node(name).marks
+        if live is None:
+            return
+        if self._observed.api is None and (live.labels or live.taints):
+            planned = replace(planned, labels=live.labels, taints=live.taints)
+        marks = planned.with_others_of(live)
+        if marks != self._node(name).marks:
+            self._recorder.save(lambda record: record.with_node(name, marks=marks))
+
     def _check_may_leave(self, name: str) -> None:
         if name in self._cleared_to_leave:
             return
-        check_local_data(name, nodes.local_volumes(self._cluster.api(), name, self._deadline), self._removal)
+        if not self._removal.delete_local_data:
+            data = in_cluster(self._cluster.api(), self._deadline)
+            check_removable(name, data, paths_with_files(self._cluster, self._node(name), data), self._removal)
         if self._node(name).is_control_plane:
             store = self._cluster.etcd().settled(self._deadline)
             member = store.member_of(self._node(name))

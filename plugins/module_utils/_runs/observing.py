@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import replace
+from functools import partial
 
 from .._distributions.base import Cluster
 from .._machines.deadline import attempt, in_background, in_parallel
@@ -13,8 +14,9 @@ from .._plan.certificates import Certificate
 from .._plan.datastore import majority
 from .._plan.observed import Api, Container, Damage, Observed, Power, Service
 from .._plan.record import Node, Phase
-from .._services import nodes
+from .._services import local_data
 from .._services.readiness import Readiness, Start
+from .local_data import paths_with_files
 
 _BOOT_SECONDS = 30
 _LOOK_SECONDS = 20
@@ -72,12 +74,7 @@ def _with_control_plane(
         expect = cluster.distribution.expectations(record, kube, deadline.within(_LOOK_SECONDS))
         starts = starts_of(services.result().containers, services.result().services)
         api = Readiness(kube, expect, starts, deadline.within(_LOOK_SECONDS)).summary()
-        holders = {
-            name: replace(node, local_volumes=nodes.local_volumes(kube, name, deadline))
-            for name, node in api.nodes.items()
-            if name in leaving
-        }
-        return replace(api, nodes={**api.nodes, **holders})
+        return replace(api, local_data=local_data.in_cluster(kube, deadline)) if leaving else api
 
     if patient and datastore.result().quorum:
         api = attempt(lambda: deadline.within(_PATIENCE_SECONDS).poll(look, "the API"))
@@ -85,7 +82,16 @@ def _with_control_plane(
         api = attempt(look)
     # Otherwise running out of time would be reported as a cluster that does not answer.
     deadline.check(f"the state of {record.name}")
-    return replace(services.result(), datastore=datastore.result(), api=api)
+    observed = replace(services.result(), datastore=datastore.result(), api=api)
+    return _with_disks(cluster, observed, leaving)
+
+
+def _with_disks(cluster: Cluster, observed: Observed, leaving: Collection[str]) -> Observed:
+    """Adds the paths that hold local data on the nodes that are to be removed."""
+    data = observed.api.local_data if observed.api else ()
+    nodes = [node for node in cluster.record.nodes if data and node.name in leaving]
+    found = {node.name: attempt(partial(paths_with_files, cluster, node, data)) for node in nodes}
+    return replace(observed, paths_with_files={name: paths for name, paths in found.items() if paths is not None})
 
 
 def _with_services(cluster: Cluster, observed: Observed, running: Sequence[str]) -> Observed:

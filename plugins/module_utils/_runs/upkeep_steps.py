@@ -8,7 +8,6 @@ from pathlib import Path
 
 from .._distributions.base import Cluster
 from .._machines import succession
-from .._machines.containers import FORMAT_LABEL, image_reference
 from .._machines.deadline import NotYetError, in_parallel
 from .._plan.marks import Marks
 from .._plan.record import Node, Phase, Record
@@ -80,6 +79,7 @@ class UpgradeSteps:
             Action.BEGIN_UPGRADE: lambda step: self._aim_at(str(step.subject)),
             Action.STAGE: lambda _step: self._stage(),
             Action.UPGRADE: _on_node(cluster, self._replace if replacing else self._upkeep.upgrade),
+            Action.ROLL_BACK: _on_node(cluster, self._roll_back),
             Action.TAKE_NAME: lambda step: self._take_name(str(step.node)),
             Action.CONFIRM_UPGRADE: lambda step: self._confirm(str(step.node)),
             Action.FINISH_UPGRADE: lambda _step: self._finish(),
@@ -87,25 +87,21 @@ class UpgradeSteps:
 
     def _stage(self) -> None:
         record = self._cluster.record
-        self._upkeep.stage(self._cluster, [node for node in record.nodes if node.name not in record.upgraded])
+        self._upkeep.stage(
+            self._cluster, [node for node in record.in_phase(Phase.MEMBER) if node.name not in record.upgraded]
+        )
 
     def _replace(self, cluster: Cluster, node: Node) -> None:
-        """Its volumes and its address stay, and so do the networks that the user attached it to."""
-        machine, deadline = cluster.machine(node.name), self._deadline
-        old, record = machine.inspect(deadline), cluster.record
-        attached = old["NetworkSettings"]["Networks"] if old else {}
-        machine.stop(deadline)
-        self._recorder.drop_holder(node.name)
-        if old and FORMAT_LABEL not in old["Config"]["Labels"]:
-            image = image_reference(record.upgrading_to, cluster.engine.facts)
-            succession.replace(machine, record.network, image, deadline)
-            self._recorder.add_holder(node.name)
-        else:
-            machine.remove(deadline)
-            self._containers.create(node.name, record.upgrading_to)
-        for network in attached.keys() - {record.network}:
-            machine.enter(network, attached[network].get("Aliases") or (), deadline)
-        cluster.distribution.reconfigure(cluster, node)
+        self._restart_on(node, cluster.record.upgrading_to)
+
+    def _roll_back(self, cluster: Cluster, node: Node) -> None:
+        self._restart_on(node, cluster.record.image_of(node))
+        self._aim_at("")
+        raise ReplanError(f"{node.name} has its old image back.")
+
+    def _restart_on(self, node: Node, image: str) -> None:
+        self._containers.recreate(node.name, image)
+        self._cluster.distribution.reconfigure(self._cluster, node)
         self._containers.start(node.name)
 
     def _take_name(self, name: str) -> None:

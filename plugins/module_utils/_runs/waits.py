@@ -8,9 +8,9 @@ from dataclasses import replace
 from .._distributions.base import Cluster, CrashWatch
 from .._machines.containers import parse_container
 from .._machines.deadline import Deadline, NotYetError, attempt, in_parallel
-from .._plan import adoption, healing
+from .._plan import adoption, healing, health
 from .._plan.datastore import Datastore
-from .._plan.errors import DeadlineError, KubeError, Problem, warning
+from .._plan.errors import DeadlineError, KubeError, Problem, RefusalError, warning
 from .._plan.names import host_and_port
 from .._plan.observed import Container, Observed, Power
 from .._plan.record import Phase
@@ -27,6 +27,7 @@ _LOOK_SECONDS = 20
 _GLANCE_SECONDS = 5
 # Less than the second after which a connection is tried again.
 _FREEING_SECONDS = 0.5
+_WATCH_SECONDS = 5
 _DNS_SECONDS = 3
 _REACH_SECONDS = 30
 _FAR_REACH_SECONDS = 5
@@ -74,6 +75,7 @@ class ReadyCheck:
         self._cluster = cluster
         self._names = names
         self._watch = CrashWatch(cluster, names)
+        self._components = ComponentWatch(cluster, names)
         self._kube = cluster.api()
         self._expect = cluster.distribution.expectations(cluster.record, self._kube, cluster.deadline)
         self._dns = DnsProbe(cluster, self._expect.domain)
@@ -82,6 +84,7 @@ class ReadyCheck:
 
     def __call__(self) -> None:
         self._watch.check()
+        self._components.check()
         if not self._trusted.remaining:
             self._kube, self._trusted = self._cluster.find_api(), Deadline(_GLANCE_SECONDS)
         try:
@@ -97,6 +100,9 @@ class ReadyCheck:
             self._starts = _starts(cluster)
             _release_leaders(cluster, self._kube)
         look = Readiness(self._kube, self._expect, self._starts, cluster.deadline.within(_LOOK_SECONDS))
+        if set(look.missing()) & set(self._expect.required_agents):
+            # Pods would never work. The cluster's health says why.
+            return
         for name in self._names:
             reason = look.why_not_ready(name)
             if reason:
@@ -105,7 +111,7 @@ class ReadyCheck:
         if reason:
             self._free_connections()
             raise NotYetError(reason)
-        self._dns.check(self._names, look.dns_addresses())
+        self._dns.check(self._names, look.dns_servers())
         last: list[Callable[[], object]] = [cluster.find_api, self._check_no_restart, self._check_datastore]
         in_parallel(lambda check: check(), last)
 
@@ -120,15 +126,46 @@ class ReadyCheck:
             self._freed = Deadline(_FREEING_SECONDS)
 
     def _check_no_restart(self) -> None:
-        if _starts(self._cluster) != self._starts:
+        running = _running(self._cluster)
+        services = self._cluster.services(list(running))
+        if starts_of(running, services) != self._starts:
             self._starts = {}
             self._dns.forget()
             raise NotYetError("a node restarted meanwhile")
+        for name in self._names:
+            if name in services and services[name].components_down:
+                raise NotYetError(health.components_down(name, services[name].components_down).message)
 
     def _check_datastore(self) -> None:
         store = self._cluster.etcd().observe(self._cluster.deadline)
         if not store.quorum or store.alarms:
             raise NotYetError(f"etcd has the alarm {store.alarms[0]}" if store.alarms else "etcd has no quorum")
+
+
+class ComponentWatch:
+    """Ends a wait when a program of the control plane stays down on an awaited node, or on all control planes."""
+
+    def __init__(self, cluster: Cluster, names: Sequence[str]) -> None:
+        self._cluster = cluster
+        self._names = names
+        self._pause = Deadline(_WATCH_SECONDS)
+        self._patience: dict[tuple[str, str], Deadline] = {}
+
+    def check(self) -> None:
+        if self._pause.remaining:
+            return
+        services = self._cluster.services([node.name for node in self._cluster.record.control_planes])
+        down = [
+            (name, component)
+            for name, service in services.items()
+            for component in service.components_down
+            if name in self._names or all(component in other.components_down for other in services.values())
+        ]
+        self._pause = Deadline(_WATCH_SECONDS)
+        self._patience = {key: self._patience.get(key) or Deadline(health.GRACE_SECONDS) for key in down}
+        for (name, _component), patience in self._patience.items():
+            if not patience.remaining:
+                raise RefusalError(health.components_down(name, services[name].components_down))
 
 
 def _check_for_surprises(cluster: Cluster, store: Datastore, planned_on: Observed) -> None:
@@ -191,27 +228,27 @@ class DnsProbe:
     def __init__(self, cluster: Cluster, domain: str) -> None:
         self._cluster = cluster
         self._question = [f"kubernetes.default.svc.{domain}"]
-        self._answered: set[tuple[str, str]] = set()
+        self._answered: set[tuple[str, Server]] = set()
         self._seconds = _DNS_SECONDS
 
     def forget(self) -> None:
         self._answered.clear()
 
-    def check(self, names: Sequence[str], addresses: Sequence[str]) -> None:
+    def check(self, names: Sequence[str], servers: Sequence[Server]) -> None:
         cluster, seconds = self._cluster, self._seconds
 
         def ask_from(name: str) -> None:
             lookup = cluster.distribution.lookup(cluster.machine(name))
-            for address in addresses:
-                if (name, address) in self._answered:
+            for server in servers:
+                if (name, server) in self._answered:
                     continue
                 try:
-                    lookup(Server(address), self._question, cluster.deadline.within(seconds))
+                    lookup(server, self._question, cluster.deadline.within(seconds))
                 except KubeError as error:
                     if isinstance(error, DeadlineError):
                         self._seconds = min(seconds + _DNS_SECONDS, _LOOK_SECONDS)
-                    raise NotYetError(f"DNS at {address} does not answer {name}") from error
-                self._answered.add((name, address))
+                    raise NotYetError(f"DNS at {server.address} does not answer {name}") from error
+                self._answered.add((name, server))
 
         in_parallel(ask_from, names)
 

@@ -8,8 +8,8 @@ from .._machines.deadline import Deadline, in_parallel
 from .._machines.engine import parse_time
 from .kube import Kube, Object
 
-_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
-_ELECTED = ("kube-controller-manager", "kube-scheduler")
+ELECTIONS = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+ELECTED = ("kube-controller-manager", "kube-scheduler")
 
 
 def release_dead_leaders(kube: Kube, boots: Mapping[str, float], deadline: Deadline) -> None:
@@ -22,4 +22,4 @@ def release_dead_leaders(kube: Kube, boots: Mapping[str, float], deadline: Deadl
         if boot and parse_time(spec["renewTime"]) < boot:
             spec["holderIdentity"] = ""
 
-    in_parallel(lambda name: kube.update(f"{_LEASES}/{name}", release, deadline), _ELECTED)
+    in_parallel(lambda name: kube.update(f"{ELECTIONS}/{name}", release, deadline), ELECTED)

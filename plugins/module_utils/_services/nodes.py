@@ -27,6 +27,12 @@ def marks_of(node: Object) -> Marks:
     )
 
 
+def lasting_marks(kube: Kube, name: str, deadline: Deadline) -> Marks | None:
+    """Returns what a node must get back when it joins again, or None if it has no Node."""
+    node = kube.get(f"{NODES}/{name}", deadline)
+    return marks_of(node).lasting() if node else None
+
+
 def taint_objects(taints: Iterable[tuple[str, str]]) -> list[Object]:
     return [
         dict(zip(("key", "effect"), key.split(":")), **({"value": value} if value else {})) for key, value in taints
@@ -78,38 +84,8 @@ def uncordon(kube: Kube, name: str, deadline: Deadline) -> None:
     mark(kube, name, lambda m: replace(m, cordoned=False, our_cordon=False) if m.our_cordon else m, deadline)
 
 
-def local_volumes(kube: Kube, name: str, deadline: Deadline) -> tuple[str, ...]:
-    """The persistent volumes that are tied to the node, or are a host path that one of its pods uses."""
-    volumes = kube.items("/api/v1/persistentvolumes", deadline)
-    if not volumes:
-        return ()
-    labels = (kube.get(f"{NODES}/{name}", deadline) or {}).get("metadata", {}).get("labels", {})
-    claims = {
-        (pod["metadata"]["namespace"], volume["persistentVolumeClaim"]["claimName"])
-        for pod in _pods_on(kube, name, deadline)
-        for volume in pod["spec"].get("volumes", ())
-        if "persistentVolumeClaim" in volume
-    }
-
-    def is_here(spec: Object) -> bool:
-        on_disk = "local" in spec or "hostPath" in spec
-        terms = spec.get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", ())
-        for rule in (
-            rule for term in terms for rule in (*term.get("matchExpressions", ()), *term.get("matchFields", ()))
-        ):
-            values = rule.get("values", ()) if rule["operator"] == "In" else ()
-            if name in values or (on_disk and labels.get(rule["key"]) in values):
-                return True
-        claim = spec.get("claimRef", {})
-        return on_disk and (claim.get("namespace"), claim.get("name")) in claims
-
-    return tuple(sorted(volume["metadata"]["name"] for volume in volumes if is_here(volume["spec"])))
-
-
-def drain(
-    kube: Kube, name: str, deadline: Deadline, *, ignore_budgets: bool, alive: bool, staying: bool = False
-) -> None:
-    """A node that is `staying` keeps the pods that no controller would make again."""
+def drain(kube: Kube, name: str, deadline: Deadline, *, ignore_budgets: bool, alive: bool, staying: bool) -> None:
+    """Cordons a node and evicts its pods. One that is `staying` keeps those that no controller would make again."""
     if not mark(kube, name, lambda m: m if m.cordoned else replace(m, cordoned=True, our_cordon=True), deadline):
         return
 
@@ -142,9 +118,12 @@ def drain(
     deadline.poll(empty, f"the pods to leave {name}", 1)
 
 
-def delete_node(kube: Kube, name: str, deadline: Deadline) -> None:
-    """The node must be off. Its pods go now, or they would stay in Services until the next garbage collection."""
-    pods = _pods_on(kube, name, deadline)
+def delete_node(kube: Kube, name: str, deadline: Deadline, *, rejoining: bool = False) -> None:
+    """Deletes the Node of a node that is off, and its pods, which would stay in Services until garbage collection.
+
+    One that is `rejoining` keeps the pods that no controller would make again.
+    """
+    pods = [pod for pod in _pods_on(kube, name, deadline) if _controller(pod) or not rejoining]
     kube.delete(f"{NODES}/{name}", deadline)
     in_parallel(lambda pod: kube.delete(f"{_pod_path(pod)}?gracePeriodSeconds=0", deadline), pods)
 
@@ -164,5 +143,10 @@ def _pod_path(pod: Object) -> str:
 
 
 def _must_leave(pod: Object, *, staying: bool) -> bool:
-    owners = {owner["kind"] for owner in pod["metadata"].get("ownerReferences", ())}
-    return not owners & {"DaemonSet", "Node"} and (bool(owners) or not staying)
+    controller = _controller(pod)
+    return controller not in ("DaemonSet", "Node") and (bool(controller) or not staying)
+
+
+def _controller(pod: Object) -> str:
+    """Returns the kind of the pod's controller, if it has one. An owner that is no controller makes no new pod."""
+    return next((owner["kind"] for owner in pod["metadata"].get("ownerReferences", ()) if owner.get("controller")), "")

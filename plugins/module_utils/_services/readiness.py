@@ -6,15 +6,20 @@ start of the node it is about, going by that node's own clock.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from .._machines.deadline import Deadline
 from .._machines.engine import parse_time
+from .._plan.corefile import DNS_PORT
 from .._plan.observed import Api, KubeNode
 from .._plan.traits import Role
+from .dns import Server
 from .kube import SYSTEM, SYSTEM_APPS, Kube, Object
+from .leaders import ELECTED, ELECTIONS
 from .nodes import NODES, marks_of
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
@@ -23,8 +28,16 @@ _PATHS = {
     "leases": LEASES,
     "pods": f"{SYSTEM}/pods?labelSelector=k8s-app",
     "endpoints": "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices"
-    "?labelSelector=kubernetes.io/service-name%3Dkube-dns",
+    "?labelSelector=k8s-app%20in%20(kube-dns,coredns)",
+    "elections": ELECTIONS,
     "account": "/api/v1/namespaces/default/serviceaccounts/default",
+}
+# The k8s-app labels of the pods that a node needs before its other pods can reach anything.
+_AGENTS = ("kube-proxy", "kindnet", "calico-node")
+# The names of the DaemonSets that users install in the place of each.
+_REPLACEMENTS = {
+    "kube-proxy": re.compile(r"anetd|antrea|calico|cilium|kube-ovn|kube-router|ovnkube"),
+    "kindnet": re.compile(r"antrea|calico|canal|cilium|flannel|kube-ovn|kube-router|ovnkube|weave"),
 }
 _STARTUP_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", "node.cloudprovider.")
 _CONTROL_PLANE_LABELS = (
@@ -41,8 +54,8 @@ class Expectations:
     network: bool = True
     dns: bool = True
     domain: str = "cluster.local"
-    # The k8s-app labels of the pods that a node needs before its other pods can reach anything.
-    agents: tuple[str, ...] = ()
+    # The DaemonSets that the cluster was given, and cannot do without unless the user has replaced them.
+    required_agents: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -53,8 +66,11 @@ class Start:
 
 def has_network_plugin(kube: Kube, deadline: Deadline) -> bool:
     """Every network plugin runs as a DaemonSet, so with none the user has chosen to have no network yet."""
-    names = {item["metadata"]["name"] for item in kube.items("/apis/apps/v1/daemonsets", deadline)}
-    return any(name != "kube-proxy" and not name.startswith("svclb-") for name in names)
+    return any(name != "kube-proxy" and not name.startswith("svclb-") for name in _daemon_sets(kube, deadline))
+
+
+def _daemon_sets(kube: Kube, deadline: Deadline) -> set[str]:
+    return {item["metadata"]["name"] for item in kube.items("/apis/apps/v1/daemonsets", deadline)}
 
 
 class Readiness:
@@ -73,13 +89,14 @@ class Readiness:
     def summary(self) -> Api:
         self._read_all()
         nodes = {name: self._describe(node) for name, node in self._named("nodes").items()}
-        return Api(nodes, self.why_not_usable())
+        return Api(nodes, self.why_not_usable(), self.missing())
 
     def alone(self, name: str) -> KubeNode | None:
         """Narrows this look to one Node and its Lease, which is all that a kubelet may read."""
         for what in ("nodes", "leases"):
             found = self._kube.once("GET", f"{_PATHS[what]}/{name}", self._deadline)
             self._read[what] = {"items": [found] if found else []}
+        self._read["pods"] = {}
         return next(map(self._describe, self._named("nodes").values()), None)
 
     def renewals(self) -> dict[str, float]:
@@ -95,16 +112,26 @@ class Readiness:
         lacks_network = "NetworkPluginNotReady" in ready.get("message", "")
         if ready.get("status") != "True" and (self._expect.network or not lacks_network):
             return f"its Node is not Ready ({ready.get('message', 'no status yet').rstrip('.')})"
-        if self._starts is None:
-            return ""
-        if name not in self._starts:
+        if self._starts is not None and name not in self._starts:
             return "it is not running"
         renewed = self._named("leases").get(name, {}).get("spec", {}).get("renewTime")
-        if not renewed or parse_time(renewed) < self._starts[name].service:
+        if self._starts is not None and (not renewed or parse_time(renewed) < self._starts[name].service):
             return "its kubelet has not renewed its Lease since it started"
         return self._why_no_pods(node) if self._expect.network else ""
 
+    def missing(self) -> tuple[str, ...]:
+        """Returns the add-ons that the cluster needs, and that have been deleted or scaled to zero."""
+        agents = tuple(agent for agent, exists in self._agents_without_pods.items() if not exists)
+        without_dns = self._expect.network and self._expect.dns and not self._dns_endpoints()
+        return (*agents, *(["CoreDNS"] if without_dns and self._dns_is_switched_off() else []))
+
     def why_not_usable(self) -> str:
+        """Returns why a new workload would not run, as far as waiting may change that."""
+        for name, lease in self._named("elections").items():
+            if name in ELECTED and self._has_lapsed(lease["spec"]):
+                return f"no {name} has renewed its Lease since {lease['spec']['renewTime'][:19]}Z"
+        for agent in (agent for agent, exists in self._agents_without_pods.items() if exists):
+            return f"{agent} has no pods"
         if self._expect.network and self._expect.dns:
             endpoints = self._dns_endpoints()
             if not endpoints and not self._dns_is_switched_off():
@@ -113,13 +140,32 @@ class Readiness:
                 return "DNS still has an endpoint from before a restart"
         return "" if self._get("account") else "the default ServiceAccount does not exist"
 
-    def dns_addresses(self) -> list[str]:
-        """Where every node must get an answer: the Service, and each pod behind it."""
+    def dns_servers(self) -> list[Server]:
+        """Returns where every node must get an answer: the Service, and each pod behind it."""
         if not self._dns_endpoints():
             return []
-        service = self._kube.once("GET", f"{SYSTEM}/services/kube-dns", self._deadline)
-        pods = [endpoint["addresses"][0] for endpoint in self._dns_endpoints()]
-        return [*([service["spec"]["clusterIP"]] if service else []), *pods]
+        part = next(part for part in self._get("endpoints")["items"] if part.get("endpoints"))
+        name = part["metadata"]["labels"]["kubernetes.io/service-name"]
+        service = self._kube.once("GET", f"{SYSTEM}/services/{name}", self._deadline)
+        port = next((entry["port"] for entry in part.get("ports") or () if entry["protocol"] == "UDP"), DNS_PORT)
+        pods = [Server(endpoint["addresses"][0], port=port) for endpoint in self._dns_endpoints()]
+        return [*([Server(service["spec"]["clusterIP"])] if service else []), *pods]
+
+    def _has_lapsed(self, lease: Object) -> bool:
+        """Takes the time from the kubelets' Leases: if it can from that of the holder's node, which has its clock."""
+        clocks, holder = self.renewals(), lease.get("holderIdentity", "").rpartition("_")[0].lower()
+        now = clocks[holder] if holder in clocks and not self.why_not_ready(holder) else max(clocks.values(), default=0)
+        return "renewTime" in lease and parse_time(lease["renewTime"]) + lease.get("leaseDurationSeconds", 0) < now
+
+    @cached_property
+    def _agents_without_pods(self) -> dict[str, bool]:
+        """The required agents that have no pod and no replacement, each with whether its DaemonSet exists."""
+        idle = [agent for agent in self._expect.required_agents if not self._pods_of(agent)]
+        names = _daemon_sets(self._kube, self._deadline) if idle else set()
+        return {agent: agent in names for agent in idle if not any(map(_REPLACEMENTS[agent].search, names))}
+
+    def _pods_of(self, agent: str) -> list[Object]:
+        return [pod for pod in self._named("pods").values() if pod["metadata"]["labels"]["k8s-app"] == agent]
 
     def _dns_endpoints(self) -> list[Object]:
         listed = [
@@ -137,9 +183,8 @@ class Readiness:
         for taint in node["spec"].get("taints", ()):
             if taint["key"].startswith(_STARTUP_TAINTS):
                 return f"it still has the taint {taint['key']}"
-        for agent in self._expect.agents:
-            pods = [pod for pod in self._named("pods").values() if pod["metadata"]["labels"]["k8s-app"] == agent]
-            # No such pod anywhere means that the user took it out.
+        for agent in _AGENTS:
+            pods = self._pods_of(agent)
             if pods and not any(pod["spec"].get("nodeName") == name and self._runs_now(pod) for pod in pods):
                 return f"its {agent} pod is not running"
         return ""
@@ -150,7 +195,7 @@ class Readiness:
         return pod is not None and self._runs_now(pod) and not addresses.isdisjoint(endpoint["addresses"])
 
     def _runs_now(self, pod: Object) -> bool:
-        start = (self._starts or {}).get(pod["spec"].get("nodeName"))
+        start = Start(0, 0) if self._starts is None else self._starts.get(pod["spec"].get("nodeName"))
         statuses = pod["status"].get("containerStatuses", ())
         times = [
             status["state"].get("running", {}).get("startedAt") if status["ready"] else None for status in statuses

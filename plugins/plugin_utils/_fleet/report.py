@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ...module_utils._plan.errors import KubeError, Problem
 from ...module_utils._plan.fleet import health
+from ...module_utils._plan.fleet.maintenance import named_hosts
 from ...module_utils._plan.fleet.orders import PORT_CHECKS, Act
 from ...module_utils._plan.fleet.standing import Fleet, restore_problems
 from ...module_utils._plan.fleet.state import Data
@@ -18,8 +20,9 @@ from .roster import Roster
 from .scratch import Scratch
 
 # Remedies name the modules' options, which the playbooks take as variables.
-_OPTIONS = re.compile(r"\b(delete_local_data|ignore_disruption_budgets)\b")
+_OPTIONS = re.compile(r"\b(delete_local_data|ignore_disruption_budgets|ignore_problems)\b")
 _KEEP_ACCESS = ("site", "remove_node", "restore", "upgrade")
+_JUDGE_HEALTH = ("site", "reboot", "restore", "upgrade")
 _UNEVENTFUL = {"changed": False, "warnings": []}
 
 
@@ -52,6 +55,8 @@ class Journal:
     plans: int = 0
     # Zero unless another run has the turn.
     waiting_since: float = 0
+    # Zero until the steps are over, and the run waits for the cluster to be healthy.
+    settling_since: float = 0
 
     def take_results(self, dispatch: Dispatch, *, last: bool, overtaken: bool) -> bool:
         """True if another plan is called for."""
@@ -82,12 +87,23 @@ class Journal:
             self.failures.setdefault("", []).append(str(error))
 
 
+def unmet(roster: Roster, fleet: Fleet, journal: Journal) -> list[Problem]:
+    """Returns the problems that fail a run whose steps have all succeeded."""
+    operation = roster.choices.operation
+    fleet = _without_removed(roster, fleet, journal)
+    if operation == "backup":
+        # A fresh archive is all that it was asked for.
+        return []
+    # remove_node runs on every cluster of the inventory, and answers only for those that it has changed.
+    judges = fleet.traits.makes_nodes and (operation in _JUDGE_HEALTH or (operation == "remove_node" and journal.steps))
+    return health.failures(fleet, [*journal.warnings, *(health.problems(fleet) if judges else health.silences(fleet))])
+
+
 def conclude(scratch: Scratch, roster: Roster, fleet: Fleet, journal: Journal, *, check_mode: bool) -> None:
     dispatch, operation = Dispatch(scratch, roster.name), roster.choices.operation
     cluster, found = None, []
     if fleet.traits.makes_nodes and operation != "preflight":
-        if operation == "remove_node" and not check_mode:
-            fleet = replace(fleet, hosts=tuple(h for h in fleet.hosts if _stays(h.host, h.name, roster, journal)))
+        fleet = fleet if check_mode else _without_removed(roster, fleet, journal)
         found = health.problems(fleet) if operation != "reset" else list(health.silences(fleet))
         access = _maintain_access(roster, fleet, journal, check_mode=check_mode)
         cluster = describe(fleet, found, access.url if access and fleet.members else None)
@@ -106,7 +122,10 @@ def conclude(scratch: Scratch, roster: Roster, fleet: Fleet, journal: Journal, *
     # What a plan is about to mend is no news.
     planned = check_mode and any(step.changes for step in journal.steps)
     news = [problem for problem in problems if problem.severity == "warning" or problem.code == "host_unreachable"]
-    news = news if planned or refusal or "" in journal.failures else problems
+    ended_early = planned or bool(refusal) or "" in journal.failures
+    failing = [p for p in unmet(roster, fleet, journal) if p.code == "host_unreachable" or not ended_early]
+    news = [problem for problem in (news if ended_early else problems) if problem not in failing]
+    failing_by_host = _by_host(roster, fleet, failing)
     own: dict[str, list[Step]] = {}
     for step in (step for step in journal.steps if step.changes):
         # An archive is on the controller, whichever host it came from.
@@ -119,7 +138,13 @@ def conclude(scratch: Scratch, roster: Roster, fleet: Fleet, journal: Journal, *
             result["diff"] = {"before": "", "after": "".join(f"{step.label}\n" for step in steps), "after_header": host}
         failures = [*refusal, *journal.failures.get("", ()), *journal.failures.get(host, ())]
         failures += unfinished if failures or (operation == "restore" and not check_mode) else []
-        result.update({"failed": True, "msg": _OPTIONS.sub(r"evenkeel_\1", "\n".join(failures))} if failures else {})
+        own_problems = failing_by_host.get(host, [])
+        unreachable = any(p.code == "host_unreachable" for p in own_problems) and not dispatch.look(host).broken
+        if host not in journal.failures:
+            failures += map(str, (*own_problems, *([] if unreachable else failing_by_host.get("", ()))))
+        if failures:
+            message = _OPTIONS.sub(r"evenkeel_\1", "\n".join(dict.fromkeys(failures)))
+            result.update({"unreachable" if unreachable else "failed": True, "msg": message})
         result["warnings"] = list(map(str, news)) if first else []
         if result != _UNEVENTFUL:
             scratch.put(f"report of {host}", result)
@@ -130,8 +155,21 @@ def report(scratch: Scratch, host: str) -> dict[str, Any]:
     return {**scratch.get(f"report {cluster}"), **scratch.get(f"report of {host}", _UNEVENTFUL)}
 
 
-def _stays(host: str, name: str, roster: Roster, journal: Journal) -> bool:
-    return bool(journal.refused or journal.failures) or {host, name}.isdisjoint(roster.choices.remove)
+def _without_removed(roster: Roster, fleet: Fleet, journal: Journal) -> Fleet:
+    if journal.refused or journal.failures:
+        return fleet
+    removed = {host.host for host in named_hosts(fleet, roster.choices.remove).values()}
+    return replace(fleet, hosts=tuple(h for h in fleet.hosts if h.host not in removed)) if removed else fleet
+
+
+def _by_host(roster: Roster, fleet: Fleet, problems: Sequence[Problem]) -> dict[str, list[Problem]]:
+    """Groups problems by the host of the play that they are about, and under "" those of the whole cluster."""
+    enlisted = set(roster.enlisted)
+    hosts = {name: host.host for host in fleet.hosts if host.host in enlisted for name in (host.name, host.host)}
+    grouped: dict[str, list[Problem]] = {}
+    for problem in problems:
+        grouped.setdefault(hosts.get(problem.node or "", ""), []).append(problem)
+    return grouped
 
 
 def _maintain_access(roster: Roster, fleet: Fleet, journal: Journal, *, check_mode: bool) -> Access | None:

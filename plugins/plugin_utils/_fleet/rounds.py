@@ -13,15 +13,18 @@ from typing import Any
 from ...module_utils._machines.host_lease import Turn
 from ...module_utils._machines.leases import Tell, busy, taken_by
 from ...module_utils._plan.errors import KubeError
+from ...module_utils._plan.fleet.maintenance import named_hosts
 from ...module_utils._plan.fleet.orders import CHANGES_NOTHING, PORT_CHECKS, Act, Order
 from ...module_utils._plan.fleet.standing import Fleet
+from ...module_utils._plan.health import GRACE_SECONDS, may_pass
+from ...module_utils._plan.local_data import paths_of
 from ...module_utils._plan.traits import Role
 from . import planning, rivals, turns
 from .access import Access
 from .codec import decode
 from .dispatch import Dispatch, Ticket, label
 from .enlisting import Enlistment
-from .report import Journal, Step, conclude
+from .report import Journal, Step, conclude, unmet
 from .roster import Roster, rosters
 from .scratch import Scratch
 from .table import RULES
@@ -29,6 +32,8 @@ from .table import RULES
 Waves = list[dict[str, list[Ticket]]]
 # A plan made while the API was down may be followed by one that knows more, and that by one for what it set off.
 _MOST_PLANS = 3
+_READ_LOCAL_DATA = ("remove_node", "reset", "backup", "restore")
+_SETTLE_PAUSE_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -75,11 +80,11 @@ def advance(scratch: Scratch, tell: Tell = str, *, check_mode: bool) -> dict[str
     fleets = {r.name: planning.observed(r, enlisted, looks[r.name]) for r in active}
     journals, issued, pauses = {}, [], []
     for roster in active:
-        dispatch, journal = Dispatch(scratch, roster.name), state.journals[roster.name]
+        dispatch, journal, fleet = Dispatch(scratch, roster.name), state.journals[roster.name], fleets[roster.name]
         overtaken = dispatch.was_overtaken(state.round)
         journal.plans -= overtaken
         replan = journal.take_results(dispatch, last=journal.plans >= _MOST_PLANS, overtaken=overtaken)
-        turn = rivals.own_turn() if fleets[roster.name].traits.makes_nodes and not check_mode else None
+        turn = rivals.own_turn() if fleet.traits.makes_nodes and not check_mode else None
         other = rivals.rival(looks[roster.name].values()) if turn else None
         waves: Sequence[Sequence[Order]] = ()
         try:
@@ -89,21 +94,44 @@ def advance(scratch: Scratch, tell: Tell = str, *, check_mode: bool) -> dict[str
                 if journal.continues:
                     pauses.append(_give_way(roster, journal, other, tell))
                     waves = [_looks(roster, enlisted, list(roster.roles))]
+                elif unexamined := _unexamined(roster, fleet):
+                    journal.continues = True
+                    waves = [_looks(roster, enlisted, unexamined, paths_of(fleet.local_data))]
                 else:
                     waves = _next_waves(roster, enlisted, fleets, journal, state.round + 1, check_mode=check_mode)
         except KubeError as error:
             journal.refuse(error)
+        if not waves and not check_mode and _is_settling(roster, fleet, journal):
+            pauses.append(_SETTLE_PAUSE_SECONDS)
+            waves = [_looks(roster, enlisted, [host.host for host in fleet.hosts if host.sighting])]
         if waves:
             journals[roster.name] = journal
             issued.append(dispatch.issue(roster, waves, state.round + 1, turn))
         else:
-            conclude(scratch, roster, fleets[roster.name], journal, check_mode=check_mode)
+            conclude(scratch, roster, fleet, journal, check_mode=check_mode)
     scratch.put("state", _State(state.rosters, state.round + 1, journals))
     if not journals:
         turns.give_back()
     elif len(pauses) == len(journals):
         time.sleep(min(pauses))
     return {"run": scratch.name, "waves": _side_by_side(issued)}
+
+
+def _unexamined(roster: Roster, fleet: Fleet) -> list[str]:
+    """Returns the hosts that are to be uninstalled, and whose disks have yet to be searched for local data."""
+    if not paths_of(fleet.local_data):
+        return []
+    going = fleet.hosts if roster.choices.operation == "reset" else named_hosts(fleet, roster.choices.remove).values()
+    return [host.host for host in going if host.sighting and host.sighting.paths_with_files is None]
+
+
+def _is_settling(roster: Roster, fleet: Fleet, journal: Journal) -> bool:
+    """Whether a run that is over should look again, since the problems that would fail it may pass by themselves."""
+    failing = [problem for problem in unmet(roster, fleet, journal) if problem.code != "host_unreachable"]
+    if journal.refused or journal.failures or not may_pass(failing):
+        return False
+    journal.continues, journal.settling_since = False, journal.settling_since or time.time()
+    return time.time() - journal.settling_since < min(GRACE_SECONDS, roster.choices.timeout)
 
 
 def _give_way(roster: Roster, journal: Journal, other: Turn | None, tell: Tell) -> float:
@@ -155,13 +183,20 @@ def _next_waves(
     return waves
 
 
-def _looks(roster: Roster, enlisted: Mapping[str, Enlistment], hosts: Sequence[str]) -> list[Order]:
+def _looks(
+    roster: Roster, enlisted: Mapping[str, Enlistment], hosts: Sequence[str], data_paths: Sequence[str] = ()
+) -> list[Order]:
     def look(host: str) -> Order:
         wish, port = enlisted[host].wish if host in enlisted else None, RULES[roster.distribution].traits.api_port
         endpoint = wish.settings.get("api_endpoint", "") if wish and roster.roles[host] is Role.CONTROL_PLANE else ""
         endpoint = f"{endpoint}:{port}" if endpoint and ":" not in endpoint else endpoint
         inquiry = RULES[roster.distribution].inquiry(wish) if wish and roster.choices.operation == "upgrade" else None
-        data = {"endpoint": endpoint, "leaving": roster.choices.remove, "inquiry": inquiry}
+        data = {
+            "endpoint": endpoint,
+            "local_data": roster.choices.operation in _READ_LOCAL_DATA,
+            "data_paths": data_paths,
+            "inquiry": inquiry,
+        }
         data["paths"] = wish.host_paths if wish else ()
         return Order(Act.OBSERVE, host, host, host, data, False)
 

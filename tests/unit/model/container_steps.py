@@ -23,13 +23,14 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import 
     RefusalError,
     refusal,
 )
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.local_data import check_removable
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.observed import Damage
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.record import Phase, Task
-from ansible_collections.evenkeel.kube.plugins.module_utils._plan.sequences import check_local_data
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.steps import WAITS, Action
 from ansible_collections.evenkeel.kube.plugins.module_utils._runs.job import ReplanError
 
 from .engine import Box, Data, Identity, load_layout
+from .seeing import claims_of
 
 WAITING = object()
 # They touch nothing that the simulation has.
@@ -326,7 +327,7 @@ class Steps:
         if name in self.cleared:
             return
         yield from self._api()
-        check_local_data(name, ["volume"] if name in self.engine.claims else [], self.removal)
+        check_removable(name, claims_of(self.engine), (), self.removal)
         if self.current.node(name).is_control_plane:
             store = yield from self._settled()
             member = store.member_of(self.current.node(name))

@@ -106,6 +106,8 @@ class NodeApi(Kube):
             reply = {"items": [self._node(store, name) for name in store.nodes]}
         elif name == "persistentvolumes":
             reply = {"items": [_volume(name) for name in sorted(self._world.claims)]}
+        elif "/configmaps/" in path:
+            raise api_error("NotFound", name)
         elif not path.startswith((NODES, LEASES)):
             reply = {}
         elif name not in store.nodes:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.local_data import LocalData
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.marks import Marks
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.observed import Api, KubeNode
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.traits import Role
 
 
+def claims_of(world):
+    return tuple(LocalData("the persistent volume", "", (name,), "volume") for name in sorted(world.claims))
+
+
 def api_of(world, store, leaving):
-    """Local data is looked for on the `leaving` nodes."""
+    """Local data is looked for only if nodes are `leaving`."""
     kubelets = world.kubelets()
 
     def shown(name, node):
@@ -19,7 +24,8 @@ def api_of(world, store, leaving):
             node.version,
             not_ready="" if kubelets.get(name) is store else "its kubelet is silent",
             marks=Marks(cordoned=node.cordoned, our_cordon=node.cordoned),
-            local_volumes=("volume",) if name in world.claims and name in leaving else (),
         )
 
-    return Api({name: shown(name, node) for name, node in store.nodes.items()})
+    return Api(
+        {name: shown(name, node) for name, node in store.nodes.items()}, local_data=claims_of(world) if leaving else ()
+    )

@@ -119,12 +119,12 @@ class K3s(Distribution):
         clusters = {container.labels[k3d.CLUSTER_LABEL] for container in containers}
         return labels.get("app") == "k3d" and labels.get(k3d.CLUSTER_LABEL) in clusters
 
-    def create_node(self, cluster: Cluster, node: Node, body: dict[str, Any]) -> None:
+    def create_node(self, cluster: Cluster, node: Node, machine: Machine, body: dict[str, Any]) -> None:
         facts = cluster.engine.facts
         body["Labels"].update(k3d.labels(cluster.record, k3d.ROLE_NAMES[node.role], facts.host))
         k3s_node.complete_body(body, facts, control_plane=node.is_control_plane)
         extras.complete_body(body, cluster.record.config.of(node.name, node.role))
-        cluster.machine(node.name).create(body, cluster.deadline)
+        machine.create(body, cluster.deadline)
         extras.write_files(cluster, node)
 
     def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:

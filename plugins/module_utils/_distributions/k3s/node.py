@@ -10,6 +10,8 @@ from ..._machines.containers import FORMAT_LABEL, PODMAN_PIDS_LIMIT
 from ..._machines.deadline import Deadline, NotYetError
 from ..._machines.engine import EngineError, parse_time
 from ..._machines.machine import Machine, telling_lines
+from ..._plan.corefile import DNS_PORT
+from ..._plan.names import host_and_port
 from ..._plan.observed import Damage, EngineFacts, Service
 from ..._plan.record import Node, merged_settings
 from ..._services import dns
@@ -174,7 +176,8 @@ def kube(machine: Machine) -> NodeKube:
 
 def lookup(machine: Machine) -> dns.Lookup:
     def ask(server: dns.Server, names: Sequence[str], deadline: Deadline) -> dict[str, set[str]]:
-        return parse_lookups(machine.shell(_LOOKUP, deadline, server.address, *names).text)
+        where = server.address if server.port == DNS_PORT else host_and_port(server.address, server.port)
+        return parse_lookups(machine.shell(_LOOKUP, deadline, where, *names).text)
 
     return ask
 

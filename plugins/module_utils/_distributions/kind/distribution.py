@@ -114,8 +114,8 @@ class Kind(Distribution):
     def adopted_volume(self, labels: Mapping[str, str], containers: Sequence[Container]) -> bool:
         return any(labels.get(container.name) == "true" for container in containers)
 
-    def create_node(self, cluster: Cluster, node: Node, body: dict[str, Any]) -> None:
-        machine, facts = cluster.machine(node.name), cluster.engine.facts
+    def create_node(self, cluster: Cluster, node: Node, machine: Machine, body: dict[str, Any]) -> None:
+        facts = cluster.engine.facts
         body["Labels"].update({self.cluster_label: cluster.record.name, _ROLE_LABEL: _ROLE_NAMES[node.role]})
         kind_node.complete_body(body, facts, control_plane=node.is_control_plane)
         config = cluster.record.config.cluster
@@ -126,8 +126,11 @@ class Kind(Distribution):
         containerd.patch(machine, config, cluster.deadline)
 
     def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
-        if (record.adopted or "disableDefaultCNI" in record.config.cluster) and not has_network_plugin(kube, deadline):
+        own_network = record.adopted or "disableDefaultCNI" in record.config.cluster
+        if own_network and not has_network_plugin(kube, deadline):
             return Expectations(network=False)
         # Without kube-proxy, CoreDNS cannot reach the API until the user has put something in its place.
         dns = kubeadm.addons(record) == ["coredns", "kube-proxy"]
-        return Expectations(dns=dns, domain=kubeadm.dns_domain(record), agents=("kube-proxy", "kindnet"))
+        required = ["kube-proxy"] if "kube-proxy" in kubeadm.addons(record) else []
+        required += [] if own_network else ["kindnet"]
+        return Expectations(dns=dns, domain=kubeadm.dns_domain(record), required_agents=tuple(required))

@@ -45,14 +45,18 @@ timeout 3 sh -c 'until [ -S /run/containerd/containerd.sock ] && systemctl is-ac
 [ -e {CONFIG} ] || [ ! -e {_CONFIG_COPY} ] || cp {_CONFIG_COPY} {CONFIG}
 """
 # The kubelet's values come last, and so win.
-_SERVICE = """
+_SERVICE = f"""
 units=$(TZ=UTC systemctl show containerd kubelet -p ActiveState -p NRestarts -p ExecMainStartTimestamp)
 case $units in
   *ActiveState=active*ActiveState=active*) echo working ;;
   *) echo "$(systemctl is-system-running)" ;;
 esac
 echo "$units"
+[ ! -e {PKI}/sa.key ] || echo Programs=$(cat /proc/[0-9]*/comm 2>/dev/null)
 """
+_COMPONENTS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
+# The kernel keeps only the start of a program's name.
+_NAME_LENGTH = 15
 _LOG = """
 journalctl -q -b -u kubelet -u containerd -o cat -n 300 --no-pager
 for log in /var/log/containers/etcd-*.log /var/log/containers/kube-apiserver-*.log; do
@@ -72,7 +76,7 @@ done
 """
 # Bash is the one program in the image that can open a bare TCP connection.
 _DNS_EXCHANGE = """
-exec 3<>"/dev/tcp/$1/53"
+exec 3<>"/dev/tcp/$1/$3"
 cat >&3
 for ((left = $2; left > 0; left--)); do
   read -r high low < <(dd bs=2 count=1 iflag=fullblock status=none <&3 | od -An -tu1) || exit 0
@@ -144,10 +148,13 @@ def service(machine: Machine, deadline: Deadline) -> Service:
     lines = machine.shell(_SERVICE, deadline).text.splitlines()
     values = dict(line.partition("=")[::2] for line in lines[1:])
     started = re.search(r"([0-9-]{10}) ([0-9:]{8})", values.get("ExecMainStartTimestamp", ""))
+    # Only a control plane lists them.
+    programs = values.get("Programs", "").split()
     return Service(
         running=lines[0] in ("working", "initializing", "starting"),
         started_at=parse_time(f"{started[1]}T{started[2]}Z") if started else 0,
         restarts=int(values.get("NRestarts") or 0),
+        components_down=tuple(name for name in _COMPONENTS if programs and name[:_NAME_LENGTH] not in programs),
     )
 
 
@@ -187,7 +194,7 @@ def linger(machine: Machine, path: str, deadline: Deadline) -> None:
 def lookup(machine: Machine) -> dns.Lookup:
     def ask(server: dns.Server, names: Sequence[str], deadline: Deadline) -> dict[str, set[str]]:
         def exchange(queries: bytes, count: int) -> bytes:
-            argv = ["bash", "-c", _DNS_EXCHANGE, "bash", server.address, str(count)]
+            argv = ["bash", "-c", _DNS_EXCHANGE, "bash", server.address, str(count), str(server.port)]
             return machine.run(argv, deadline, queries, check=False).stdout
 
         return dns.lookup_over(exchange, names)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .. import certificates
-from ..errors import Problem, warning
+from ..errors import Problem, unignored, warning
 from ..health import api_problems, datastore_problems, not_ready
-from .standing import Fleet, foreign_problems, restore_problems
+from ..record import SQLITE
+from ..traits import Role
+from .standing import Fleet, foreign_problems, node_name, restore_problems, split_brain_problems
 from .state import FleetHost, Standing
 
 SITE = "Run evenkeel.kube.site."
@@ -30,12 +32,24 @@ def problems(fleet: Fleet) -> list[Problem]:
         return found
     found += filter(None, (_host_problem(host, fleet) for host in fleet.hosts))
     found += cluster_problems(fleet)
-    listed = {clue for host in fleet.hosts for clue in (host.name, host.address)}
+    listed = {clue for host in fleet.hosts for clue in (node_name(host, fleet), host.address)}
     for known in fleet.view.api.nodes.values() if fleet.view.api else ():
         if listed.isdisjoint((known.name, known.address or known.name)):
             remedy = f"To remove it, run evenkeel.kube.remove_node with evenkeel_remove={known.name}."
             found.append(warning("unknown_node", f"The Node {known.name} is not in the inventory.", remedy, known.name))
     return found
+
+
+def failures(fleet: Fleet, found: Sequence[Problem]) -> list[Problem]:
+    """Returns the problems that fail a run, which leaves out those of hosts outside --limit."""
+    silent = {node_name(host, fleet) for host in fleet.hosts if host.standing is Standing.SILENT}
+    outside = {name for host in fleet.hosts if host.wish is None for name in (host.host, node_name(host, fleet))}
+    return [
+        problem
+        for problem in unignored(found, fleet.ignore_problems)
+        # host_unreachable stands for that host's member too.
+        if problem.node not in outside and not (problem.code == "member_unhealthy" and problem.node in silent)
+    ]
 
 
 def own_problems(fleet: Fleet) -> list[Problem]:
@@ -53,7 +67,7 @@ def own_problems(fleet: Fleet) -> list[Problem]:
 
 
 def cluster_problems(fleet: Fleet) -> list[Problem]:
-    found = [*datastore_problems(fleet.store, SITE), *api_problems(fleet.view.api, SITE)]
+    found = [*datastore_problems(fleet.store, SITE), *_missing_members(fleet), *api_problems(fleet.view.api, SITE)]
     return [replace(problem, remedy=_FREE_SPACE) if problem.code == "etcd_nospace" else problem for problem in found]
 
 
@@ -63,6 +77,20 @@ def silences(fleet: Fleet) -> Iterator[Problem]:
             message = f"{host.host} was left as it is, since it did not answer: {host.silence.rstrip('.')}."
             remedy = "Bring it back, or remove it with evenkeel.kube.remove_node."
             yield Problem("host_unreachable", message, remedy, host.host)
+
+
+def _missing_members(fleet: Fleet) -> list[Problem]:
+    """Returns a problem for each control plane that the datastore does not list."""
+    store, found = fleet.store, split_brain_problems(fleet)
+    if found or not store.quorum or store.type == SQLITE or fleet.view.api is None:
+        return found
+    addresses = {address for member in store.members for address in member.hosts}
+    names = {member.node for member in store.members}
+    return [
+        Problem("member_missing", f"{known.name} is not part of the cluster's {store.type}.", SITE, known.name)
+        for known in fleet.view.api.nodes.values()
+        if known.role is Role.CONTROL_PLANE and known.name not in names and known.address not in addresses
+    ]
 
 
 def _upkeep(fleet: Fleet) -> list[Problem]:

@@ -47,6 +47,7 @@ class Act(str, Enum):
     HALT = "halt"
     RESTORE = "restore"
     REJOIN = "rejoin"
+    FIND_VOLUMES = "find_volumes"
     FINISH_RESTORE = "finish_restore"
     STAGE = "stage"
     UPGRADE = "upgrade"
@@ -59,7 +60,7 @@ class Act(str, Enum):
 CHANGES_NOTHING = frozenset(
     {
         *(Act.OBSERVE, Act.TAKE_TURN, Act.LISTEN, Act.PROBE_PORTS, Act.STOP_LISTENING, Act.RESOLVE_VERSION),
-        *(Act.CHECK_SPACE, Act.AWAIT_SERVICE, Act.AWAIT_READY, Act.AWAIT_DNS),
+        *(Act.CHECK_SPACE, Act.FIND_VOLUMES, Act.AWAIT_SERVICE, Act.AWAIT_READY, Act.AWAIT_DNS),
     }
 )
 # These run in check mode too.

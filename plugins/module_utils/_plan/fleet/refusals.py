@@ -8,7 +8,7 @@ from ..datastore import Member, majority
 from ..errors import Problem
 from ..names import LONGEST_DNS_NAME, is_dns_name
 from ..record import SQLITE, Phase
-from .standing import Fleet, foreign_problems, has_moved, member_at
+from .standing import Fleet, foreign_problems, has_moved, member_at, split_brain_problems
 from .state import FleetHost, Standing
 
 RECOVER = "Bring them back or, if they are gone for good, see Lost majority in the collection's docs/fleets.md."
@@ -23,6 +23,7 @@ def site_problems(fleet: Fleet) -> Iterator[Problem]:
         if host.managed:
             yield from _host_problems(host, fleet)
     if not foreign:
+        yield from split_brain_problems(fleet)
         yield from _growth_problems(fleet) if fleet.authority else _founding_problems(fleet)
 
 

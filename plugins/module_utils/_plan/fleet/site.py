@@ -8,13 +8,12 @@ from dataclasses import replace
 from ..certificates import due_leaves
 from ..datastore import DQLITE, FEWEST_VOTERS_FOR_ROLLING, Datastore, check_addition, check_downtime, check_removal
 from ..errors import RefusalError
-from ..healing import STARTING_SECONDS
 from ..marks import Marks
 from ..record import SQLITE, Phase
 from . import preparation, refusals
 from .orders import Act, FleetPlan, Order, await_ready, marks_data, order
 from .preflight import Needs
-from .standing import Fleet, foreign_problems, has_moved
+from .standing import Fleet, foreign_problems, has_just_started, has_moved
 from .state import FleetHost, Standing, arguments_digest
 
 _NO_NODE = "its Node is missing"
@@ -45,7 +44,7 @@ def plan_preflight(fleet: Fleet, needs: Needs) -> FleetPlan:
 def marks_for(host: FleetHost, fleet: Fleet) -> Marks:
     """What a node that joins is given: what it is asked to have, else what it had."""
     known, wish = fleet.kube_node(host.name), host.wish
-    marks = known.marks.lasting() if known else Marks()
+    marks = fleet.view.saved_marks.get(host.name) or (known.marks.lasting() if known else Marks())
     labels = marks.labels if wish is None or wish.labels is None else wish.labels
     return replace(marks, labels=labels, taints=marks.taints if wish is None or wish.taints is None else wish.taints)
 
@@ -162,7 +161,7 @@ class _Site:
 
     def _lacks_node(self, host: FleetHost) -> bool:
         """A kubelet registers only when it starts."""
-        about_to = _is_young(host) and host.record is not None and host.record.phase is not Phase.MEMBER
+        about_to = has_just_started(host) and host.record is not None and host.record.phase is not Phase.MEMBER
         return self._fleet.answers and not self._fleet.kube_node(host.name) and not about_to
 
     def _awaits_turn(self, host: FleetHost) -> bool:
@@ -173,7 +172,7 @@ class _Site:
         fleet, record = self._fleet, host.record
         unfinished = record is not None and record.phase is not Phase.MEMBER
         unusable = fleet.view.api is not None and bool(fleet.view.api.not_usable)
-        unsettled = _is_young(host) and (unusable or not fleet.is_ready(host))
+        unsettled = has_just_started(host) and (unusable or not fleet.is_ready(host))
         return unfinished or unsettled or (host.is_control_plane and not fleet.answers)
 
     def _holds_quorum(self, host: FleetHost, *, at_stake: bool = False) -> bool:
@@ -195,7 +194,10 @@ class _Site:
             if member or (host.is_control_plane and not fleet.answers):
                 self._plan.then(order(Act.REMOVE_MEMBER, host, sponsor, replacing=True))
         known = [host for host in self._new if not fleet.answers or fleet.kube_node(host.name) or host.installation]
-        self._plan.together(order(Act.REMOVE_NODE, host, sponsor, replacing=not fleet.answers) for host in known)
+        self._plan.together(
+            order(Act.REMOVE_NODE, h, sponsor, wiped=not h.installation, replacing=not fleet.answers, rejoining=True)
+            for h in known
+        )
         self._fleet = replace(fleet, view=replace(fleet.view, datastore=store))
 
     def _roll(self, stale: Sequence[FleetHost]) -> None:
@@ -255,9 +257,12 @@ class _Site:
 
     def _mark(self, host: FleetHost, sponsor: FleetHost) -> Order | None:
         wish, known = host.wish, self._fleet.kube_node(host.name)
-        if host.is_new:
+        saved = host.name in self._fleet.view.saved_marks
+        if host.is_new or saved:
             marks = marks_for(host, self._fleet)
-            return None if marks == Marks() else order(Act.MARK, host, sponsor, marks=marks_data(marks))
+            # The step also drops what was saved of its old Node.
+            needed = marks != Marks() or saved or (known is not None and known.marks.lasting() != Marks())
+            return order(Act.MARK, host, sponsor, marks=marks_data(marks)) if needed else None
         if wish is None or (known is None and host.host not in self._acted_on):
             return None
         current = known.marks if known else Marks()
@@ -274,12 +279,6 @@ def _is_stale(host: FleetHost) -> bool:
 def _why_restart(host: FleetHost) -> tuple[str, ...]:
     renewal = f"certificates {'have expired' if host.drift.expired else 'expire soon'}"
     return (*host.drift.needs_restart, *([renewal] if host.drift.renew else ()))
-
-
-def _is_young(host: FleetHost) -> bool:
-    if host.sighting is None or host.installation is None:
-        return False
-    return host.sighting.survey.clock - host.installation.service.started_at < STARTING_SECONDS
 
 
 def _has_only_vote(host: FleetHost, store: Datastore) -> bool:

@@ -9,6 +9,8 @@ from functools import cached_property
 
 from ..datastore import Datastore, Member, majority
 from ..errors import Problem, RefusalError
+from ..healing import STARTING_SECONDS
+from ..local_data import LocalData
 from ..observed import KubeNode
 from ..record import Phase
 from ..traits import Role
@@ -32,6 +34,10 @@ class Fleet:
         return self.view.datastore
 
     @property
+    def local_data(self) -> tuple[LocalData, ...]:
+        return self.view.api.local_data if self.view.api else ()
+
+    @property
     def members(self) -> list[FleetHost]:
         return [host for host in self.hosts if host.standing is Standing.MEMBER]
 
@@ -43,6 +49,12 @@ class Fleet:
     def servers(self) -> list[FleetHost]:
         """The control planes among the members."""
         return [host for host in self.members if host.is_control_plane]
+
+    @cached_property
+    def node_count(self) -> int:
+        """Its Nodes, and the hosts that are to become one."""
+        hosts = (host for host in self.hosts if host.standing is Standing.MEMBER or (host.managed and host.is_new))
+        return len({*(host.name for host in hosts), *(self.view.api.nodes if self.view.api else ())})
 
     def model_for(self, role: Role) -> FleetHost | None:
         """The member that a new host of this role takes after."""
@@ -136,6 +148,39 @@ def has_moved(host: FleetHost) -> bool:
     bound = found.address if found and found.joined and host.is_control_plane else ""
     # A survey has only IPv4 addresses.
     return bool(bound) and ":" not in bound and bound not in addresses_of(host)
+
+
+def has_just_started(host: FleetHost) -> bool:
+    """Whether its node started so recently that it is still expected to become ready by itself."""
+    if host.sighting is None or host.installation is None:
+        return False
+    return host.sighting.survey.clock - host.installation.service.started_at < STARTING_SECONDS
+
+
+def node_name(host: FleetHost, fleet: Fleet) -> str:
+    """Returns the name of the host's Node. For one that does not answer, it is looked up by name and address."""
+    if host.sighting:
+        return host.name
+    nodes = fleet.view.api.nodes if fleet.view.api else {}
+    heard = {other.name for other in fleet.hosts if other.sighting}
+    places = (host.wish.address, host.wish.contact) if host.wish else ()
+    clues = filter(None, (host.host.lower(), host.host.lower().partition(".")[0], *places))
+    matches = (n.name for clue in clues for n in nodes.values() if clue in (n.name, n.address) and n.name not in heard)
+    return next(matches, host.host)
+
+
+def split_brain_problems(fleet: Fleet) -> list[Problem]:
+    """Names each control plane that runs a datastore of its own beside the cluster's, and that no majority outvotes."""
+    ours = {member.id for member in fleet.store.members}
+    others = ", ".join(member.node or str(member) for member in fleet.store.members)
+    problems = []
+    for host in fleet.servers:
+        own = _view(host).datastore
+        if own.quorum and fleet.store.member_of(host.node) is None and ours.isdisjoint(m.id for m in own.members):
+            message = f"{host.host} and {others} each run a datastore of their own, so their objects differ."
+            remedy = "Stop the one whose data is wrong, move its datastore away, and run evenkeel.kube.site."
+            problems.append(Problem("member_missing", message, remedy, host.name))
+    return problems
 
 
 def member_at(host: FleetHost, fleet: Fleet) -> Member | None:

@@ -12,6 +12,7 @@ from typing import Any
 from ..certificates import Certificate
 from ..datastore import Datastore
 from ..errors import Problem, refusal
+from ..marks import Marks
 from ..observed import Api, Service
 from ..record import Node, Phase
 from ..traits import Role
@@ -89,6 +90,8 @@ class RestoreMark:
     # Whether its credentials are of no use in the restored cluster.
     rekey: bool = False
     stage: Stage = Stage.STOPPED
+    # The paths of the archive's volumes that held files here before the restored pods could write any.
+    paths_with_data: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -158,6 +161,8 @@ class View:
     kubeconfig: str = field(default="", repr=False)
     # The enabled ones, each with a digest of the arguments that we gave it, or "" if somebody else enabled it.
     addons: Mapping[str, str] = field(default_factory=dict)
+    # The labels and taints of the nodes that are joining again, whose Nodes have been deleted for that.
+    saved_marks: Mapping[str, Marks] = field(default_factory=dict)
 
 
 def arguments_digest(arguments: Sequence[str]) -> str:
@@ -179,6 +184,8 @@ class Sighting:
     restore: RestoreMark | None = None
     upgrade: UpgradeMark | None = None
     offer: Offer | None = None
+    # The paths of the cluster's local data that hold files here. None unless the host was asked.
+    paths_with_files: tuple[str, ...] | None = None
     # Those of the wish's host_paths that exist.
     present_paths: tuple[str, ...] = ()
 

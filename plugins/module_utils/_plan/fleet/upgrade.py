@@ -9,10 +9,10 @@ from ..traits import Role
 from ..versions import check_upgrade, numbers
 from ..wanted import Removal
 from .backup import save
-from .maintenance import check_answers, take_turn, turns
+from .maintenance import check_answers, check_others_ready, take_turn, turns
 from .orders import Act, FleetPlan, order
 from .rules import Rules
-from .standing import Fleet, foreign_problems
+from .standing import Fleet, foreign_problems, has_just_started
 from .state import Data, FleetHost, Standing, Target
 
 _AGAIN = "Run evenkeel.kube.upgrade again."
@@ -48,6 +48,7 @@ def plan_upgrade(fleet: Fleet, rules: Rules, batch: int, removal: Removal, snaps
     check_answers(fleet, "upgrade it")
     _check_servers_answer(fleet)
     groups = turns(fleet, pending, batch, "Upgrading")
+    _await_others(plan, fleet, pending)
     if any(host.is_control_plane for host in pending) and not _is_under_way(fleet):
         plan.then(save(fleet, rules, snapshot_path))
     _stage(plan, pending, targets, limits)
@@ -68,6 +69,21 @@ def check_target(version: str, running: Mapping[str, str], ceilings: Mapping[str
         if numbers(own) and numbers(own) < numbers(version):
             message = f"The control plane {name} would stay at {own}, and no worker may be newer than that."
             raise refusal("outside_limit", message, "Include it in the run.", name)
+
+
+def _await_others(plan: FleetPlan, fleet: Fleet, pending: Sequence[FleetHost]) -> None:
+    """Starts stopped nodes and awaits starting ones, and refuses if any other node is not ready."""
+    # The node at which the last run stopped goes first, and may need its upgrade to work at all.
+    resumed = [host for host in pending if host.upgrading and host.upgrading.begun]
+    unready = [host for host in fleet.members if host.managed and not fleet.is_ready(host) and host not in resumed]
+    coming = [host for host in unready if not host.running or has_just_started(host)]
+    check_others_ready(fleet, [*resumed, *coming], "An upgrade")
+    if coming and "node_not_ready" not in fleet.ignore_problems:
+        servers = [host.address for host in fleet.servers]
+        plan.together(order(Act.START, host, critical=True, servers=servers) for host in coming if not host.running)
+        plan.together(order(Act.AWAIT_SERVICE, host, critical=True) for host in coming)
+        names = {host.host: host.name for host in coming}
+        plan.then(order(Act.AWAIT_READY, fleet.sponsors()[0], awaited=names, starts={}, nodes_only=True))
 
 
 def _is_pending(host: FleetHost, target: Target) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..._machines.deadline import NotYetError
+from ..._plan.fleet import health
 from ..._plan.fleet.node import plan_node
 from ..._plan.fleet.orders import CHANGES_NOTHING, Act, FleetPlan, order
 from ..._plan.fleet.standing import Fleet
@@ -20,7 +21,7 @@ from .turns import guarding_quorum
 
 def run(job: Job, params: Mapping[str, Any], wanted: WantedNode) -> None:
     cluster = OwnCluster(job, params)
-    fleet = cluster.observe((wanted.name,) if wanted.state is State.ABSENT else ())
+    fleet = cluster.observe(with_local_data=wanted.state is State.ABSENT)
     own = fleet.hosts[0]
     plan = plan_node(fleet, own, wanted)
     awaited = wanted.wait and wanted.name == own.name and wanted.state in (State.STARTED, State.RESTARTED)
@@ -38,8 +39,14 @@ def run(job: Job, params: Mapping[str, Any], wanted: WantedNode) -> None:
             fleet = job.deadline.poll(lambda: _ready(cluster), f"{own.name} to be ready", 1)
     elif job.changed and not job.check_mode:
         fleet = cluster.observe()
+    # In check mode, steps that are only planned may be what would make the cluster healthy.
+    judging = wanted.judges_health and (own.running or awaited) and not (job.check_mode and plan.waves)
+    if judging and not job.check_mode:
+        fleet = job.settled(fleet, cluster.observe, health.own_problems, params["ignore_problems"])
     cluster.describe(fleet)
     job.result["node"] = next((node for node in job.result["cluster"]["nodes"] if node["name"] == wanted.name), None)
+    if judging:
+        job.fail_on_problems(params["ignore_problems"])
 
 
 def _carry_out(job: Job, cluster: OwnCluster, fleet: Fleet, plan: FleetPlan) -> None:

@@ -38,10 +38,10 @@ class OwnCluster:
         installed = next((name for name, paths in TRACES.items() if any(map(host.has, paths))), next(iter(TRACES)))
         self.local = Local(host_distribution(installed)(host, job.deadline))
 
-    def observe(self, leaving: tuple[str, ...] = ()) -> Fleet:
+    def observe(self, *, with_local_data: bool = False) -> Fleet:
         """Its only host is this one."""
         distribution = self.local.distribution
-        sighting = sight(self.local.host, distribution.name, self._job.deadline, leaving=leaving)
+        sighting = sight(self.local.host, distribution.name, self._job.deadline, with_local_data=with_local_data)
         record, found = sighting.record, sighting.installation
         name = record.cluster if record and found else self._asked or distribution.name
         if self._asked not in (None, name):

@@ -9,6 +9,7 @@ from ..._machines.deadline import Deadline
 from ..._machines.host import Host
 from ..._machines.host_lease import Turn, end_turn, last_turn
 from ..._plan.errors import KubeError
+from ..._services.local_data import with_files
 from .failures import as_reply
 from .sighting import sight, with_offer
 
@@ -17,7 +18,9 @@ def answer(text: str) -> str:
     order = json.loads(text)
     host, deadline, data = Host(), Deadline(order["timeout"]), order["data"]
     try:
-        sighting = sight(host, order["distribution"], deadline, data["endpoint"], data["leaving"])
+        sighting = sight(host, order["distribution"], deadline, data["endpoint"], with_local_data=data["local_data"])
+        if data["data_paths"]:
+            sighting = replace(sighting, paths_with_files=with_files(host.run, data["data_paths"], deadline))
         sighting = with_offer(sighting, host, data.get("inquiry"), deadline)
         sighting = replace(sighting, present_paths=tuple(filter(host.has, data.get("paths", ()))))
         if order["turn"]:

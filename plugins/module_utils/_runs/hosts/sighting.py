@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import socket
 import ssl
-from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -13,9 +12,8 @@ from ..._machines.deadline import Deadline, attempt, in_background
 from ..._machines.host import Host
 from ..._plan.errors import KubeError
 from ..._plan.fleet.state import Data, Offer, Sighting, View
-from ..._plan.observed import Api
 from ..._plan.traits import Role
-from ..._services import nodes
+from ..._services import local_data, saved_marks
 from ..._services.host_survey import survey
 from ..._services.readiness import Readiness
 from .local import Local, read_record, read_restore_mark, read_upgrade_mark, staged_files
@@ -29,7 +27,7 @@ _OTHERS = {
 }
 
 
-def sight(host: Host, name: str, deadline: Deadline, endpoint: str = "", leaving: Sequence[str] = ()) -> Sighting:
+def sight(host: Host, name: str, deadline: Deadline, endpoint: str = "", *, with_local_data: bool = False) -> Sighting:
     """`name` is the distribution's. Any other stands for a host that only runs a container engine."""
     if name not in TRACES:
         return Sighting(survey(host, deadline))
@@ -39,7 +37,7 @@ def sight(host: Host, name: str, deadline: Deadline, endpoint: str = "", leaving
     traces = {**_OTHERS, **{other: paths for other, paths in TRACES.items() if other != name}}
     serves = found is not None and found.role is Role.CONTROL_PLANE and found.whole
     return Sighting(
-        view=_view(local, leaving) if serves else None,
+        view=_view(local, with_local_data=with_local_data) if serves else None,
         survey=surveyed.result(),
         record=read_record(host),
         installation=found,
@@ -62,14 +60,16 @@ def with_offer(sighting: Sighting, host: Host, inquiry: Data | None, deadline: D
     return replace(sighting, offer=offer)
 
 
-def _view(local: Local, leaving: Sequence[str]) -> View:
+def _view(local: Local, *, with_local_data: bool) -> View:
     distribution, deadline = local.distribution, local.deadline.within(_LOOK_SECONDS)
     store = in_background(lambda: distribution.store().observe(deadline))
     kubeconfig = local.host.read(distribution.admin_kubeconfig()) or ""
     try:
         look = Readiness(local.admin, local.expectations(deadline), None, deadline)
-        api = _with_volumes(local, look.summary(), leaving, deadline)
-        view = View(api=api, leases=look.renewals(), addons=distribution.addons(local.admin))
+        api, saved = look.summary(), saved_marks.read(local.admin, deadline)
+        if with_local_data:
+            api = replace(api, local_data=local_data.in_cluster(local.admin, deadline))
+        view = View(api=api, leases=look.renewals(), addons=distribution.addons(local.admin), saved_marks=saved)
     except KubeError:
         view = View()
     seen = attempt(store.result) or view.datastore
@@ -78,14 +78,6 @@ def _view(local: Local, leaving: Sequence[str]) -> View:
         later = attempt(lambda: distribution.store().settled(local.deadline.within(_LOOK_SECONDS)))
         seen = later if later and later.quorum else seen
     return replace(view, datastore=seen, kubeconfig=kubeconfig)
-
-
-def _with_volumes(local: Local, api: Api, leaving: Sequence[str], deadline: Deadline) -> Api:
-    known = {
-        name: replace(node, local_volumes=nodes.local_volumes(local.admin, name, deadline)) if name in leaving else node
-        for name, node in api.nodes.items()
-    }
-    return replace(api, nodes=known)
 
 
 def _speaks_tls(endpoint: str, deadline: Deadline) -> bool:

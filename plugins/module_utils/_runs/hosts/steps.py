@@ -12,12 +12,12 @@ from ..._plan.certificates import due_leaves
 from ..._plan.datastore import FEWEST_VOTERS_FOR_ROLLING, check_addition, check_downtime, check_removal
 from ..._plan.errors import DeadlineError, KubeError, Problem, RefusalError, refusal
 from ..._plan.fleet.state import Data, HostRecord
+from ..._plan.local_data import check_removable, lost, on_node
 from ..._plan.marks import Marks
 from ..._plan.record import SQLITE, Node, Phase
-from ..._plan.sequences import check_local_data
 from ..._plan.traits import Role
 from ..._plan.wanted import Removal
-from ..._services import nodes
+from ..._services import local_data, nodes, saved_marks
 from ..._services.host_survey import booted_at
 from ..job import ReplanError
 from . import waits
@@ -126,22 +126,22 @@ class Steps:
         def change(marks: Marks) -> Marks:
             if "marks" not in self._data:
                 return marks.wanting(self._data["labels"], self._data["taints"])
-            # Its taints may have come with it when it registered.
-            claimed = replace(marks, our_taints=tuple(self._marks.taints), cordoned=self._marks.cordoned)
-            return claimed.wanting(self._marks.labels, self._marks.taints)
+            return marks.after_joining(self._marks)
 
         nodes.mark_once_registered(self._local.admin, self._node.name, change, self._deadline)
+        saved_marks.drop(self._local.admin, self._node.name, self._deadline)
 
     def drain(self) -> None:
         kube, name, removal = self._local.admin, self._node.name, Removal(**self._data["removal"])
-        if self._data.get("leaving"):
-            check_local_data(name, nodes.local_volumes(kube, name, self._deadline), removal)
+        staying = self._data["staying"]
+        if not staying:
+            check_removable(name, local_data.in_cluster(kube, self._deadline), self._data["paths_with_files"], removal)
         if not removal.drain:
             self._outcome.changed = False
             return
-        alive = self._ready_address() is not None
+        alive, ignore = self._ready_address() is not None, removal.ignore_disruption_budgets
         try:
-            nodes.drain(kube, name, self._deadline, ignore_budgets=removal.ignore_disruption_budgets, alive=alive)
+            nodes.drain(kube, name, self._deadline, ignore_budgets=ignore, alive=alive, staying=staying)
         except KubeError:
             attempt(lambda: nodes.uncordon(kube, name, self._deadline.overtime(_CLEAN_UP_SECONDS)))
             raise
@@ -184,8 +184,13 @@ class Steps:
         if self._node.is_control_plane:
             # While it ran, it may have added itself again.
             self.remove_member()
-        nodes.delete_node(self._local.admin, self._node.name, self._deadline)
-        self._distribution.forget_node(self._local.admin, self._node.name)
+        kube, name, rejoining = self._local.admin, self._node.name, self._data["rejoining"]
+        (saved_marks.save if rejoining else saved_marks.drop)(kube, name, self._deadline)
+        if self._data.get("wiped"):
+            held = on_node(name, local_data.in_cluster(kube, self._deadline), None)
+            self._outcome.warnings += lost(name, "has lost its installation", held)
+        nodes.delete_node(kube, name, self._deadline, rejoining=rejoining)
+        self._distribution.forget_node(kube, name)
 
     def uninstall(self) -> None:
         record = read_record(self._local.host)

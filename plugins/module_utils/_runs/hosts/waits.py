@@ -130,7 +130,7 @@ def await_ready(local: Local, data: Data) -> Data:
         reason = look.why_not_usable()
         if reason:
             raise NotYetError(reason)
-        return look.dns_addresses()[:1] if expect.network else []
+        return [server.address for server in look.dns_servers()[:1]] if expect.network else []
 
     addresses = deadline.poll(ready, "the cluster to be usable", 1)
     config = attempt(lambda: CoreDns(kube).read(deadline)) if addresses else None
@@ -160,7 +160,7 @@ def await_dns(question: Data, deadline: Deadline) -> None:
 
 def lookup(server: dns.Server, names: Sequence[str], deadline: Deadline) -> dict[str, set[str]]:
     def exchange(queries: bytes, count: int) -> bytes:
-        with socket.create_connection((server.address, 53), deadline.remaining + 1) as connection:
+        with socket.create_connection((server.address, server.port), deadline.remaining + 1) as connection:
             return dns.converse(connection, queries, count)
 
     try:

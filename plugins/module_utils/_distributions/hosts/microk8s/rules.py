@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ...._plan import mirrors
+from ...._plan import mirrors, policy
 from ...._plan.errors import Problem, RefusalError, refusal
 from ...._plan.fleet.preflight import Needs
 from ...._plan.fleet.preflight_needs import PortNeed
@@ -102,8 +102,10 @@ class MicroK8sRules(Rules):
 
 
 def _model(fleet: Fleet) -> Installation | None:
-    model = fleet.model_for(Role.CONTROL_PLANE)
-    return model.installation if model else None
+    """Returns the installation that a new host takes after: that of the oldest control plane."""
+    found = [host.installation for host in fleet.servers if host.installation]
+    oldest = policy.version_for_new_node(own.version for own in found)
+    return next((own for own in found if own.version == oldest), next(iter(found), None))
 
 
 def _ranges(fleet: Fleet) -> tuple[str, ...]:

@@ -1,0 +1,86 @@
+"""Local data on the disks of nodes in containers, whether these run, are stopped or have been deleted."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+
+from .._distributions.base import Cluster
+from .._machines import files, survey
+from .._machines.deadline import attempt
+from .._machines.machine import Machine
+from .._plan import local_data
+from .._plan.errors import Problem
+from .._plan.local_data import LocalData, is_below
+from .._plan.observed import Observed
+from .._plan.record import Node, Phase
+from .._services import local_data as on_cluster
+
+_LOOK_SECONDS = 20
+
+
+def paths_with_files(cluster: Cluster, node: Node, data: Sequence[LocalData]) -> tuple[str, ...]:
+    """Returns the paths of `data` that hold files on the node, and would be deleted with it."""
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    mounted = [mount.target for mount in cluster.record.mounts_of(node)]
+    paths = [path for path in local_data.paths_of(data) if not is_below(path, mounted)]
+    status = machine.status(deadline) if paths else ""
+    if status == "gone":
+        return _in_volumes(cluster, node, paths)
+    if status == "running":
+        # The engine does not show what the node has mounted by itself, such as /tmp.
+        found = attempt(lambda: on_cluster.with_files(machine.run, paths, deadline.within(_LOOK_SECONDS)))
+        if found is not None:
+            return found
+    return _through_engine(cluster, machine, paths)
+
+
+def _in_volumes(cluster: Cluster, node: Node, paths: Sequence[str]) -> tuple[str, ...]:
+    """Looks into the volumes that a deleted container has left, through one that is never started."""
+    engine, record, deadline = cluster.engine, cluster.record, cluster.deadline
+    existing = {volume["Name"] for volume in engine.volumes(deadline)}
+    left = {name: at for name, at in cluster.distribution.traits.volume_names(node.name).items() if name in existing}
+    kept = [path for path in paths if is_below(path, left.values())]
+    if not kept:
+        return ()
+    binds = [f"{name}:{at}:ro" for name, at in left.items()]
+    with survey.probe(engine, record.name, record.image_of(node), deadline, HostConfig={"Binds": binds}) as probe:
+        return _through_engine(cluster, probe, kept)
+
+
+def _through_engine(cluster: Cluster, machine: Machine, paths: Sequence[str]) -> tuple[str, ...]:
+    return tuple(path for path in paths if files.holds_files(machine, path, cluster.deadline))
+
+
+class LostData:
+    """Names the local data that went with the deleted containers of nodes that are being healed."""
+
+    def __init__(self, cluster: Cluster, observed: Observed, warnings: list[Problem]) -> None:
+        self._cluster = cluster
+        self._observed = observed
+        self._warnings = warnings
+        members = observed.record.in_phase(Phase.MEMBER) if observed.record else ()
+        self._deleted = [node for node in members if node.name not in observed.containers]
+        self._lock = threading.Lock()
+
+    def report(self) -> None:
+        """Adds the warnings, once. It needs the API, and must come before the pods of those nodes are deleted."""
+        cluster = self._cluster
+        with self._lock:
+            deleted, self._deleted = [node for node in self._deleted if cluster.record.has_node(node.name)], []
+            data = on_cluster.in_cluster(cluster.api(), cluster.deadline) if deleted else ()
+            # A volume that nothing ties to a node, and that no other node has, can only have been on a deleted one.
+            unplaced = {item for item in data if item.bound and item.path and not item.nodes}
+            for node in (node for node in cluster.record.nodes if node.name in self._observed.containers):
+                elsewhere = paths_with_files(cluster, node, sorted(unplaced))
+                unplaced = {item for item in unplaced if item.path not in elsewhere}
+            for node in deleted:
+                kept = self._surviving_folders(node)
+                held = sorted({*local_data.on_node(node.name, data, None), *unplaced})
+                gone = [item for item in held if item.path and not is_below(item.path, kept)]
+                self._warnings += local_data.lost(node.name, "has lost its container", gone)
+
+    def _surviving_folders(self, node: Node) -> list[str]:
+        volumes = self._cluster.distribution.traits.volume_names(node.name)
+        own = [folder for name, folder in volumes.items() if name in self._observed.volumes]
+        return [*own, *(mount.target for mount in self._cluster.record.mounts_of(node))]
