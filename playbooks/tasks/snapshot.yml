@@ -16,10 +16,12 @@
 - name: "{{ 'Restore' if _evenkeel_operation == 'restore' else 'Back up' }} the cluster in containers"  # noqa: name[template]
   evenkeel.kube.snapshot:
     cluster: "{{ lookup('vars', _evenkeel_kind ~ '_name', default=evenkeel_cluster | default('evenkeel')) }}"
-    # On the controller, a module's working folder is the playbook's.
-    path: "{{ _evenkeel_use.path if _evenkeel_is_local else _evenkeel_archive }}"
+    path: "{{ _evenkeel_archive }}"
     state: "{{ 'restored' if _evenkeel_operation == 'restore' else 'present' }}"
-    force: "{{ evenkeel_force | default(false) | bool }}"
+    force: "{{ _evenkeel_operation == 'restore' or evenkeel_force | default(false) | bool }}"
+    keep: "{{ evenkeel_keep | default(omit) }}"
+    max_age: "{{ evenkeel_max_age | default(omit) }}"
+    ignore_problems: "{{ evenkeel_ignore_problems | default(omit) }}"
     timeout: "{{ lookup('vars', _evenkeel_kind ~ '_timeout', default=omit) }}"
     docker_host: "{{ lookup('vars', _evenkeel_kind ~ '_docker_host', default=_evenkeel_engine.docker_host | default(omit)) }}"
     tls: "{{ lookup('vars', _evenkeel_kind ~ '_tls', default=omit) }}"
@@ -29,6 +31,5 @@
     client_key: "{{ lookup('vars', _evenkeel_kind ~ '_client_key', default=omit) }}"
   vars:
     _evenkeel_kind: "{{ _evenkeel_distribution | default('kind') }}"
-    _evenkeel_is_local: "{{ ansible_connection | default('') | split('.') | last == 'local' }}"
     _evenkeel_engine: "{{ {'engine': kind_engine | default(none) if _evenkeel_kind == 'kind' else none} | evenkeel.kube.engine_host_options }}"
   register: evenkeel_snapshot_result

@@ -59,7 +59,7 @@ class ActionModule(ActionBase):
                 if order["act"] == Act.REBOOT:
                     return self._reboot(order["timeout"], variables)
                 if order["act"] == Act.SNAPSHOT:
-                    return self._snapshot(order, variables)
+                    return self._snapshot(order, dispatch, variables)
                 order["uploads"] = self._upload(order, dispatch)
             with alarm(seconds), self._tidying():
                 return self._call(order, variables)
@@ -81,7 +81,7 @@ class ActionModule(ActionBase):
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)  # noqa: SLF001
 
-    def _snapshot(self, order: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+    def _snapshot(self, order: dict[str, Any], dispatch: Dispatch, variables: dict[str, Any]) -> dict[str, Any]:
         """The host leaves it in the connection's own private folder, from where it is copied as a stream."""
         shell, deadline = self._connection._shell, Deadline(order["timeout"])  # noqa: SLF001
         with self._tidying(), tempfile.TemporaryDirectory(dir=constants.DEFAULT_LOCAL_TMP) as folder:  # type: ignore[attr-defined]
@@ -90,7 +90,7 @@ class ActionModule(ActionBase):
             if reply.get("failure"):
                 return reply
             self._connection.fetch_file(order["download"], str(fetched))
-            return {**reply, "learned": {"snapshot": archives.keep(fetched, order["data"]["path"], deadline)}}
+            return {**reply, "learned": {"snapshot": archives.keep(fetched, order["data"], dispatch, deadline)}}
 
     def _call(self, order: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         module = "fleet_sighting" if order["act"] == Act.OBSERVE else "fleet_step"

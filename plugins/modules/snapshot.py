@@ -25,39 +25,57 @@ options:
     required: true
   state:
     description:
-      - V(present) writes the archive, unless a whole one of this cluster is there.
-      - V(restored) replaces the cluster's data with the archive's, unless that archive was the last one restored. Every
-        node restarts, and the replaced data is kept on the control planes.
+      - V(present) writes a new archive. The one that it replaces stays beside it under its date.
+      - V(restored) replaces the cluster's data with the archive's. Every node restarts, and the replaced data is kept
+        on the control planes. The task then fails if the cluster is unhealthy, or with C(volume_data_missing) if the
+        nodes lack the data of Bound volumes.
     type: str
     choices: [present, restored]
     default: present
   force:
-    description: Replace the file at O(path), or restore the same archive again.
+    description:
+      - With O(state=present), V(true) writes the archive whatever O(max_age) says, and also over a file that is not an
+        archive of this cluster.
+      - With O(state=restored) and the archive that was last restored, V(true) restores it again and V(false) leaves the
+        cluster alone. If it is not set, the task refuses with C(already_restored). An unfinished restore goes on.
     type: bool
-    default: false
+  keep:
+    description: How many earlier archives of this cluster stay beside O(path). No other file is ever deleted.
+    type: int
+    default: 7
+    version_added: 0.3.0
+  max_age:
+    description: Write no archive if this cluster's archive at O(path) is younger than this many seconds.
+    type: int
+    version_added: 0.3.0
 version_added: 0.2.0
 author: The evenkeel.kube maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - evenkeel.kube.shared
+  - evenkeel.kube.shared.ignore_problems
 """
 
 EXAMPLES = r"""
-- name: Keep the latest backup
+- name: Back up at most once an hour, and keep the 24 archives before
   evenkeel.kube.snapshot:
     cluster: demo
     path: backups/demo.tar.gz
-    force: true
+    max_age: 3600
+    keep: 24
 
 - name: Make a copy of the cluster from it
   evenkeel.kube.snapshot:
     cluster: copy
     path: backups/demo.tar.gz
     state: restored
+    force: false
 """
 
 RETURN = r"""
 snapshot:
-  description: What the archive holds; null for one that check mode did not write. C(size) is in bytes, unpacked.
+  description:
+    - What the archive holds; null for one that check mode did not write. C(size) is in bytes, unpacked.
+    - For an archive that the task wrote, C(earlier) lists those that stay beside it, the latest first.
   returned: success
   type: dict
   sample:
@@ -69,6 +87,7 @@ snapshot:
     version: v1.34.0
     datastore: etcd
     size: 2297888
+    earlier: [/home/me/backups/demo-20260228T120000Z-4be07c1d.tar.gz]
 cluster:
   description: The cluster afterwards, as M(evenkeel.kube.cluster) returns it.
   returned: when O(state=restored)
@@ -85,7 +104,7 @@ problems:
   elements: dict
 """
 
-from ..module_utils._ansible.running import run_module
+from ..module_utils._ansible.running import IGNORE_PROBLEMS, run_module
 from ..module_utils._runs.snapshot import run
 
 
@@ -96,7 +115,10 @@ def main() -> None:
             "cluster": {"type": "str", "required": True},
             "path": {"type": "path", "required": True},
             "state": {"type": "str", "default": "present", "choices": ["present", "restored"]},
-            "force": {"type": "bool", "default": False},
+            "force": {"type": "bool"},
+            "keep": {"type": "int", "default": 7},
+            "max_age": {"type": "int"},
+            **IGNORE_PROBLEMS,
         },
     )
 

@@ -8,8 +8,9 @@ import tarfile
 
 import modules
 import pytest
-from clusters import POD_IMAGE, K3sCluster, docker, on_engine, run, scratch_cluster
+from clusters import POD_IMAGE, K3sCluster, attempt, docker, on_engine, scratch_cluster
 from expiry import expire_while_stopped
+from stored import bind_volume
 
 
 @pytest.fixture(scope="module")
@@ -17,15 +18,16 @@ def original():
     with scratch_cluster("first") as cluster:
         cluster.ensure(registries={"local": True})
         cluster.seed(wait=False)
+        bind_volume(cluster, "db-data")
+        docker("exec", cluster.control_plane(), "sh", "-c", "mkdir /var/db-data; echo row >/var/db-data/table")
         yield cluster
 
 
 @pytest.fixture(scope="module")
 def archive(original, tmp_path_factory):
     path = tmp_path_factory.mktemp("backups") / "new folder" / "first.tar.gz"
-    modules.cycle(
-        "snapshot", witness=lambda: path.exists() and path.read_bytes(), cluster=original.name, path=str(path)
-    )
+    arguments = {"cluster": original.name, "path": str(path), "max_age": 3600}
+    modules.cycle("snapshot", witness=lambda: path.exists() and path.read_bytes(), **arguments)
     return path
 
 
@@ -42,6 +44,16 @@ def test_the_archive_is_one_private_file_with_the_authorities(archive):
         assert {"manifest.json", "etcd.db", "pki/ca.key", "pki/sa.key"} <= set(content.getnames())
 
 
+def test_each_backup_is_fresh_and_the_latest_earlier_ones_stay(original, tmp_path):
+    path, contents = tmp_path / "first.tar.gz", []
+    for _ in range(3):
+        result = modules.succeed("snapshot", cluster=original.name, path=str(path), keep=1)
+        contents.append(path.read_bytes())
+    (earlier,) = set(tmp_path.iterdir()) - {path}
+    assert (result["changed"], result["snapshot"]["earlier"]) == (True, [str(earlier)])
+    assert (len(set(contents)), earlier.read_bytes()) == (3, contents[1])
+
+
 def test_a_cut_off_or_foreign_archive_leaves_the_cluster_untouched(original, archive, tmp_path):
     cut, foreign, before = tmp_path / "cut", tmp_path / "foreign", on_engine()
     cut.write_bytes(archive.read_bytes()[:-2000])
@@ -56,7 +68,7 @@ def test_a_cut_off_or_foreign_archive_leaves_the_cluster_untouched(original, arc
     assert not original.ensure()["changed"]
 
 
-def test_a_destroyed_cluster_comes_back_under_another_name(original, archive, copy):
+def test_a_destroyed_cluster_comes_back_under_another_name_and_names_the_volume_that_did_not(original, archive, copy):
     original.ensure(state="absent")
     copy.data = original.data
     arguments = {"cluster": copy.name, "path": str(archive), "state": "restored"}
@@ -65,9 +77,12 @@ def test_a_destroyed_cluster_comes_back_under_another_name(original, archive, co
     assert on_engine() == before
 
     variables = json.dumps({"evenkeel_cluster": copy.name, "evenkeel_snapshot": str(archive)})
-    run("ansible-playbook", "evenkeel.kube.restore", "--extra-vars", variables, timeout=700)
+    played = attempt("ansible-playbook", "evenkeel.kube.restore", "--extra-vars", variables, timeout=700)
+    assert played.returncode
+    assert "without their data: db-data (/var/db-data" in played.stdout, played.stdout
 
-    result = modules.succeed("snapshot", **arguments)
+    modules.refuse("snapshot", "already_restored", **arguments)
+    result = modules.succeed("snapshot", force=False, **arguments)
     assert not result["changed"]
     copy.check_whole(result, 1, 0)
     gateway = docker("network", "inspect", "--format={{(index .IPAM.Config 0).Gateway}}", result["cluster"]["network"])

@@ -80,7 +80,7 @@ def age(fleet, host, days):
         fleet.shell(host, f"cat >{leaf}.crt <<END\n{certificate}END")
 
 
-def test_a_backup_is_private_and_stays_unless_it_is_forced(fleet):
+def test_a_backup_is_private_and_stays_while_it_is_younger_than_max_age(fleet):
     starts = fleet.starts()
     assert (fleet.play("backup", "--check").nodes("snapshot"), fleet.archive.exists()) == (fleet.servers[:1], False)
     saved = fleet.play("backup", "-vvv")
@@ -89,7 +89,7 @@ def test_a_backup_is_private_and_stays_unless_it_is_forced(fleet):
     assert (len(saved.changed), saved.result["snapshot"]["path"]) == (1, str(fleet.archive))
 
     content = fleet.archive.read_bytes()
-    assert (fleet.play("backup").changed, fleet.archive.read_bytes()) == (set(), content)
+    assert (fleet.play("backup", evenkeel_max_age=3600).changed, fleet.archive.read_bytes()) == (set(), content)
     cut = fleet.folder / "cut.tar.gz"
     cut.write_bytes(content[: len(content) // 2])
     assert "damaged_archive" in fleet.play("restore", fails=True, evenkeel_snapshot=str(cut)).codes
@@ -119,9 +119,6 @@ def test_a_restore_in_place_that_is_killed_holds_up_the_rest_and_is_finished(fle
     assert later not in config_maps(fleet)
     assert {fleet.shell(host, f"cat {data}/volumes/file") for host in everyone} == {"kept"}
     assert all(fleet.shell(host, f"grep -rl {later} {data}/evenkeel-aside-*") for host in fleet.servers[:1])
-
-    fleet.kubectl("create", "configmap", later)
-    assert (fleet.play("restore").changed, later in config_maps(fleet)) == (set(), True)
 
 
 def test_an_upgrade_that_is_killed_is_continued_and_loses_no_write(fleet):

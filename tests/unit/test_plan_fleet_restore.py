@@ -14,9 +14,11 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import 
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.fleet import health
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.fleet.node import plan_node
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.fleet.state import RestoreMark, Stage
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.local_data import LocalData
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.record import Phase
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.snapshots import Origin
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.traits import Role
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.volumes import Volume
 from ansible_collections.evenkeel.kube.plugins.module_utils._services import archive
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import archives
 
@@ -27,10 +29,10 @@ ALL = "s1 s2 s3 w1 w2"
 
 @pytest.fixture
 def pack(tmp_path):
-    def pack(name="demo.tar.gz", **changes):
+    def pack(name="demo.tar.gz", volumes=(), **changes):
         (tmp_path / "content").mkdir(exist_ok=True)
         (tmp_path / "content/etcd.db").write_bytes(bytes(range(256)) * 99)
-        archive.write(tmp_path / name, replace(ORIGIN, **changes), tmp_path / "content", Deadline(9))
+        archive.write(tmp_path / name, replace(ORIGIN, **changes), tmp_path / "content", Deadline(9), volumes=volumes)
         return str(tmp_path / name)
 
     return pack
@@ -65,9 +67,19 @@ def test_a_backup_needs_a_cluster_that_answers_and_a_place(tmp_path):
     assert "archive_path" in Inventory("s1").refusal("backup", snapshot=str(tmp_path))
 
 
-def test_a_backup_leaves_its_own_archive_alone_and_refuses_any_other_file(pack, path, tmp_path):
-    plan = Inventory("s1").plan("backup", snapshot=path)
+def test_a_backup_over_its_own_archive_is_fresh_or_fails(path):
+    assert Inventory("s1").orders("snapshot", "backup", snapshot=path)["s1"].data["keep"] == 7
+    assert "no_quorum" in Inventory(ALL).stop("s1 s2").refusal("backup", snapshot=path)
+
+
+def test_an_archive_younger_than_max_age_stays_unless_forced(path):
+    choices = {"snapshot": path, "retention": enlisted(run={"max_age": "600"}).choices.retention}
+    plan = Inventory("s1").plan("backup", **choices)
     assert (plan.waves, plan.snapshot["path"]) == ([], path)
+    assert Inventory("s1").outline("backup", force=True, **choices) == ["snapshot s1"]
+
+
+def test_a_backup_refuses_any_other_file(pack, tmp_path):
     (tmp_path / "notes").write_text("mine")
     earlier = pack("earlier", fixed={"authority": "other"})
     for other in (str(tmp_path / "notes"), pack("theirs", cluster="theirs"), earlier):
@@ -80,7 +92,7 @@ def test_a_download_that_is_cut_off_leaves_the_good_archive(pack, path, tmp_path
     fetched.parent.mkdir()
     fetched.write_bytes(Path(pack("next")).read_bytes()[:-30])
     with pytest.raises(RefusalError, match="damaged"):
-        archives.keep(fetched, path, Deadline(9))
+        archives.keep(fetched, {"path": path, "volumes": [], "keep": 0}, None, Deadline(9))
     assert Path(path).read_bytes() == good
 
 
@@ -191,11 +203,16 @@ def test_a_node_that_is_off_and_unlisted_is_no_obstacle(path):
     assert list(order.data["nodes"]) == ["s1", "s2", "s3", "w1"]
 
 
-def test_the_archive_last_restored_changes_nothing_unless_forced(pack, path):
+def test_the_archive_last_restored_is_restored_again_but_once_in_a_run(pack, path):
     inventory = marked(Inventory(ALL, new="w3"), path, done=ALL)
-    assert inventory.outline("restore", snapshot=path) == []
+    assert inventory.outline("restore", snapshot=path, force=False) == []
     assert inventory.only("join") == ["w3"]
-    for choices in ({"snapshot": path, "force": True}, {"snapshot": pack("later")}):
+    unforced = enlisted(run={"force": False}).choices.force
+    for choices in (
+        {"snapshot": path, "force": unforced},
+        {"snapshot": path, "force": True},
+        {"snapshot": pack("later")},
+    ):
         assert inventory.orders("halt", "restore", **choices)["w1"].data["mark"]["attempt"] == 2
 
 
@@ -293,3 +310,28 @@ def test_a_server_that_the_restored_datastore_does_not_list_joins_it(path, marks
     inventory = marked(Inventory("s1 s2"), path, working=marks).stop("s2")
     del inventory.voters["s2"]
     assert inventory.only("join", "restore", snapshot=path) == ["s2"]
+
+
+def with_volume(inventory):
+    view, data = inventory.fleet().view, LocalData("the persistent volume db", "/db", ("w1",), "db", bound=True)
+    return inventory.sighted("s1", view=replace(view, api=replace(view.api, local_data=(data,))))
+
+
+def test_a_backup_looks_for_files_only_on_the_hosts_that_volumes_can_be_on(path):
+    assert with_volume(Inventory(ALL)).outline("backup", snapshot=path) == ["find_volumes w1", "snapshot s1"]
+
+
+@pytest.mark.parametrize(("listed", "paths"), [([Volume("old", "/old", ("s1",), False)], ["/old"]), (None, ["/db"])])
+def test_a_restore_looks_for_the_volumes_before_blank_hosts_join(pack, listed, paths):
+    """An archive that lists none of its own is judged by those of the restored cluster."""
+    path = pack(volumes=listed)
+    inventory = with_volume(marked(Inventory("s1", new="w1"), path, working="s1"))
+    first = inventory.plan("restore", snapshot=path).waves[0]
+    assert [(order.host, order.data["paths"]) for order in first] == [("s1", paths), ("w1", paths)]
+
+
+@pytest.mark.parametrize(("stage", "noted"), [("working", ()), ("done", None)])
+def test_only_an_unfinished_restore_passes_on_what_it_found_on_a_disk(path, stage, noted):
+    inventory = marked(Inventory("s1"), path, **{stage: "s1"})
+    inventory.change("s1", "restore", paths_with_data=())
+    assert inventory.orders("halt", "restore", snapshot=path, force=True)["s1"].data["mark"]["paths_with_data"] == noted

@@ -23,6 +23,8 @@ SQLITE_FILE = "state.db"
 class Upkeep(ABC):
     # On the volume that holds a control plane's datastore.
     data_folder: str
+    # On a control plane, the certificate of the cluster's authority.
+    authority_file: str
 
     # These three work on a stopped node too.
 

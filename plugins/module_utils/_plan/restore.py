@@ -17,8 +17,15 @@ from .traits import Role, Traits
 from .wanted import Defaults, WantedCluster
 
 
-def is_restored(snapshot: Snapshot, record: Record) -> bool:
-    return record.restored == snapshot.id and not record.restoring
+def loads_data(snapshot: Snapshot, path: str, record: Record, *, force: bool | None) -> bool:
+    """Whether the task replaces the cluster's data. If it may already have, the user must say."""
+    if force or record.restoring or record.restored != snapshot.id:
+        return True
+    if force is None and not record.finishing_restore:
+        message = f"{record.name} was last restored from {path}, and may have been written to since."
+        remedy = "Set force: true to restore it again, or force: false to leave the cluster as it is."
+        raise refusal("already_restored", message, remedy)
+    return False
 
 
 def cluster_like(source: Record, name: str, balancer_image: str, traits: Traits) -> WantedCluster:
@@ -69,6 +76,8 @@ def plan_restore(snapshot: Snapshot, path: str, source: Record, observed: Observ
     steps.acted_on.update(halted)
     steps.start([record.balancer, *companions, *halted])
     plan.each(Action.HALT, halted)
+    if snapshot.volumes:
+        plan.then(Action.FIND_VOLUMES)
     if traits.founds_together:
         plan.each(Action.RESTORE, [node.name for node in control_planes])
         plan.each(Action.RESTORE, workers)
@@ -113,6 +122,15 @@ def plan_rest(observed: Observed, traits: Traits) -> Plan:
     return steps.plan
 
 
+def plan_end(observed: Observed) -> Plan:
+    """Records that nothing is left of the restore, after which the same archive counts as already restored."""
+    if observed.record is None or not observed.record.finishing_restore:
+        return Plan(observed.record)
+    plan = Plan(replace(observed.record, finishing_restore=False, volumes_without_data=()))
+    plan.then(Action.RECORD)
+    return plan
+
+
 def _restoring(snapshot: Snapshot, path: str, observed: Observed, traits: Traits) -> Record:
     """Nodes that cannot take part are left to join afterwards."""
     record = observed.record
@@ -134,4 +152,6 @@ def _restoring(snapshot: Snapshot, path: str, observed: Observed, traits: Traits
         raise refusal("data_lost", message, "Remove what is left with state: absent, and restore again.")
     # The restored members are new, with the addresses that they have now.
     record = healing.with_network(record, observed).finishing(Task.REPAIR_ADDRESSES).finishing(Task.MIGRATE_DATASTORE)
+    again = record.restoring == path or (record.finishing_restore and record.restored == snapshot.id)
+    record = replace(record, finishing_restore=True, volumes_without_data=record.volumes_without_data if again else ())
     return replace(record, restoring=path, recovering_on=None, datastore=snapshot.origin.datastore)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from .._distributions.base import Cluster
 from .._machines.deadline import Deadline
 from .._plan.datastore import check_quorum
 from .._plan.record import SQLITE, Node, Record, parse_record
-from .._plan.snapshots import Origin, Snapshot, check_room
-from .._services import archive
+from .._plan.snapshots import AUTHORITY, Origin, Snapshot, check_room
+from .._services import archive, rotation
+from . import volumes
 
 RUNTIME = "container"
 _RECORD_FILE = "record.json"
@@ -34,8 +37,14 @@ def origin_of(cluster: Cluster, node: Node) -> Origin:
     return Origin(record.name, record.distribution, RUNTIME, version, record.datastore, fixed)
 
 
-def back_up(cluster: Cluster, path: Path) -> Snapshot:
-    """From the leader, which has every write that was acknowledged."""
+def authority_of(cluster: Cluster, node: Node) -> str:
+    """Returns a digest of the certificate authority of a control plane, which may be stopped."""
+    certificate = cluster.machine(node.name).read(cluster.distribution.upkeep.authority_file, cluster.deadline)
+    return hashlib.sha256(certificate.strip()).hexdigest() if certificate else ""
+
+
+def back_up(cluster: Cluster, path: Path, keep: int | None = None) -> dict[str, Any]:
+    """Writes an archive from the leader, which has every acknowledged write. Without `keep` it deletes no archive."""
     record, deadline = cluster.record, cluster.deadline
     store = cluster.etcd().settled(deadline)
     check_quorum(store, f"take a snapshot of {record.name}")
@@ -46,7 +55,9 @@ def back_up(cluster: Cluster, path: Path) -> Snapshot:
             check_room(str(folder.parent), archive.free_space(folder), size)
         cluster.distribution.upkeep.capture(cluster, node, folder)
         (folder / _RECORD_FILE).write_bytes(replace(record, kubeconfigs=()).to_json())
-        return archive.write(path, origin_of(cluster, node), folder, deadline)
+        origin = origin_of(cluster, node)
+        origin = replace(origin, fixed={**origin.fixed, AUTHORITY: authority_of(cluster, node)})
+        return rotation.write(path, origin, folder, deadline, volumes=volumes.with_data(cluster), keep=keep)
 
 
 @contextmanager

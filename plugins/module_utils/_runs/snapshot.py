@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
+import time
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,14 @@ from .._machines.packages import require
 from .._plan import restore
 from .._plan.cluster import plan_cluster
 from .._plan.datastore import check_quorum
-from .._plan.errors import RefusalError, refusal
+from .._plan.errors import KubeError, refusal
 from .._plan.observed import Observed, Power
 from .._plan.record import Node, Phase, Record
-from .._plan.snapshots import Snapshot, check_fits, check_room
+from .._plan.snapshots import AUTHORITY, Retention, Snapshot, check_fits, check_room, parse_retention
 from .._plan.steps import Action, Plan
 from .._plan.wanted import Removal, WantedCluster
-from .._services import archive
-from . import backups
+from .._services import rotation
+from . import backups, volumes
 from .access import Access
 from .converging import Target, converge, secrets_of
 from .discovery import Holdings, choose_distribution, default_balancer_image
@@ -32,20 +32,21 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
     require("yaml", "PyYAML")
     name, path = params["cluster"], Path(params["path"]).absolute()
     if params["state"] == "present":
+        retention = parse_retention(params["keep"], params["max_age"])
         with job.alone_with(name):
-            snapshot = _take(job, name, path, force=params["force"])
+            job.result["snapshot"] = _take(job, name, path, retention, force=bool(params["force"]))
     else:
         with backups.unpacked(path, job.deadline) as source, job.alone_with(name):
-            snapshot = source.snapshot
-            _restore(job, name, str(path), source, force=params["force"])
-    job.result["snapshot"] = snapshot.described(str(path)) if snapshot else None
+            job.result["snapshot"] = source.snapshot.described(str(path))
+            _restore(job, name, str(path), source, params["ignore_problems"], force=params["force"])
 
 
-def _take(job: Job, name: str, path: Path, *, force: bool) -> Snapshot | None:
-    archive.check_writable(path)
-    if path.exists() and not force:
-        return _existing(job, name, path)
-    cluster = Target.named(job, name).running()
+def _take(job: Job, name: str, path: Path, retention: Retention, *, force: bool) -> dict[str, Any] | None:
+    existing = rotation.replaceable(path, name, backups.RUNTIME, job.deadline, force=force)
+    target = Target.named(job, name)
+    if existing and existing.is_younger(retention.max_age, time.time()) and _is_of(target, existing):
+        return existing.described(str(path))
+    cluster = target.running()
     job.diff = {"before": {"archive": str(path) if path.exists() else None}, "after": {"archive": f"{path} (new)"}}
     if job.check_mode:
         check_quorum(cluster.etcd().settled(job.deadline), f"take a snapshot of {name}")
@@ -53,23 +54,25 @@ def _take(job: Job, name: str, path: Path, *, force: bool) -> Snapshot | None:
         return None
     # One that fails leaves everything as it was.
     with job.step(Action.SNAPSHOT.value, subject=str(path), changes=False):
-        snapshot = backups.back_up(cluster, path)
+        written = backups.back_up(cluster, path, retention.keep)
     job.changed = True
-    return snapshot
+    return written
 
 
-def _existing(job: Job, name: str, path: Path) -> Snapshot:
-    remedy = "Choose another path, or set force: true to replace it."
-    try:
-        snapshot = archive.read(path, job.deadline)
-    except RefusalError as error:
-        raise RefusalError(*(replace(problem, remedy=remedy) for problem in error.problems)) from error
-    if snapshot.origin.cluster != name:
-        raise refusal("foreign_archive", f"{path} is a snapshot of the cluster {snapshot.origin.cluster}.", remedy)
-    return snapshot
+def _is_of(target: Target, snapshot: Snapshot) -> bool:
+    """Whether it is an archive of this cluster, as opposed to an earlier one of the same name."""
+    job = target.job
+    record = Holdings(job.engine, job.deadline).cluster(target.name, target.distribution).record
+    if record is None:
+        return False
+    cluster = Cluster(job.engine, target.distribution, record, job.deadline)
+    archived = snapshot.origin.fixed.get(AUTHORITY)
+    return any(backups.authority_of(cluster, node) == archived for node in record.control_planes)
 
 
-def _restore(job: Job, name: str, path: str, source: backups.Unpacked, *, force: bool) -> None:
+def _restore(
+    job: Job, name: str, path: str, source: backups.Unpacked, ignored: Collection[str], *, force: bool | None
+) -> None:
     snapshot, was = source.snapshot, source.record
     if was is None or snapshot.origin.distribution not in DISTRIBUTIONS:
         message = f"{path} is not a snapshot of a cluster in containers."
@@ -78,35 +81,63 @@ def _restore(job: Job, name: str, path: str, source: backups.Unpacked, *, force:
     existing = choose_distribution(Holdings(job.engine, job.deadline), name)
     distribution = existing or DISTRIBUTIONS[snapshot.origin.distribution]
     target = Target(job, name, distribution, Access(maintained=True), source=source)
-    traits, observed = distribution.traits, target.observe()
-
-    def start(wanted: WantedCluster) -> None:
-        converge(target, target.observe, lambda now, _first: plan_cluster(wanted, now, traits), Removal())
-
-    if observed.record is None or (observed.record.in_phase(Phase.FOUNDING) and not observed.record.restoring):
-        start(
-            restore.cluster_like(was, name, default_balancer_image(), traits)
-            if observed.record is None
-            else WantedCluster(name)
-        )
-        if job.check_mode:
-            job.note(Action.RESTORE.value, subject=path)
-            return
-    elif restore.is_restored(snapshot, observed.record) and not force:
-        converge(target, target.observe, lambda now, _first: restore.plan_rest(now, traits), Removal())
-        return
+    record = target.observe().record
 
     def planner(now: Observed, first: bool) -> Plan:
         if now.record and not (first or now.record.restoring):
             return Plan(now.record)
-        plan = restore.plan_restore(snapshot, path, was, now, traits)
+        plan = restore.plan_restore(snapshot, path, was, now, distribution.traits)
         if now.record and plan.record:
             _check(job, Cluster(job.engine, distribution, now.record, job.deadline), plan.record, now, snapshot)
         return plan
 
+    if record is None or (record.in_phase(Phase.FOUNDING) and not record.restoring):
+        like = None if record else restore.cluster_like(was, name, default_balancer_image(), distribution.traits)
+        _start(target, like or WantedCluster(name))
+        if job.check_mode:
+            job.note(Action.RESTORE.value, subject=path)
+            return
+    elif not restore.loads_data(snapshot, path, record, force=force):
+        _go_on(target, snapshot, ignored)
+        return
     after = converge(target, target.observe, planner, Removal()).record
     if after and not job.check_mode and restore.has_work_left(after):
-        start(WantedCluster(name))
+        _start(target, WantedCluster(name))
+    _end(target, snapshot, ignored)
+
+
+def _start(target: Target, wanted: WantedCluster) -> None:
+    traits = target.distribution.traits
+    converge(target, target.observe, lambda now, _first: plan_cluster(wanted, now, traits), Removal())
+
+
+def _go_on(target: Target, snapshot: Snapshot, ignored: Collection[str]) -> None:
+    """Does what is left of a restore that has loaded its data, which is nothing if it has ended."""
+    observed, traits = target.observe(), target.distribution.traits
+    if observed.record is None or not observed.record.finishing_restore:
+        target.describe(observed)
+        return
+    if observed.stopped:
+        _start(target, WantedCluster(target.name))
+    else:
+        converge(target, target.observe, lambda now, _first: restore.plan_rest(now, traits), Removal())
+    _end(target, snapshot, ignored)
+
+
+def _end(target: Target, snapshot: Snapshot, ignored: Collection[str]) -> None:
+    """Ends the restore, and only then fails for what is wrong with the cluster or with its volumes."""
+    job = target.job
+    if job.check_mode:
+        job.note(Action.RECORD.value)
+        return
+    missing = volumes.missing_data(target.running(), snapshot)
+    try:
+        converge(target, target.observe, lambda now, _first: restore.plan_end(now), Removal(), ignore_problems=ignored)
+    except KubeError as error:
+        # The record no longer has their names, so no later task would tell of them.
+        raise KubeError("\n".join(map(str, (error, *missing))), (*error.problems, *missing)) from error
+    job.problems += missing
+    job.fail_on_problems(ignored)
 
 
 def _check(job: Job, cluster: Cluster, planned: Record, observed: Observed, snapshot: Snapshot) -> None:

@@ -15,7 +15,7 @@ from .._plan.steps import Action, Step
 from .._plan.versions import numbers
 from .._services import nodes
 from .._services.coredns import CoreDns
-from . import backups
+from . import backups, volumes
 from .container_steps import ContainerSteps
 from .job import ReplanError
 from .node_steps import NodeSteps
@@ -57,6 +57,7 @@ def restoring(cluster: Cluster, recorder: Recorder, node_steps: NodeSteps, sourc
 
     return {
         Action.HALT: _on_node(cluster, distribution.upkeep.halt),
+        Action.FIND_VOLUMES: lambda _step: volumes.note_missing(cluster, recorder, source.snapshot),
         Action.RESTORE: _on_node(cluster, lambda _, node: distribution.upkeep.restore(cluster, node, source.folder)),
         Action.SETTLE: settle,
         Action.REJOIN: _on_node(cluster, distribution.upkeep.rejoin),

@@ -14,7 +14,7 @@ import shutil
 import tarfile
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -22,7 +22,8 @@ from typing import IO, Any
 
 from .._machines.deadline import Deadline
 from .._plan.errors import KubeError, RefusalError, refusal
-from .._plan.snapshots import Origin, Snapshot, check_room
+from .._plan.snapshots import TIME_FORMAT, Origin, Snapshot, check_room
+from .._plan.volumes import Volume, parse_volume
 from .tar_entries import BoundedEntry, EntryError
 
 FORMAT = 1
@@ -37,21 +38,30 @@ _MEMBER = re.compile(r"[\w-][\w.-]*(/[\w-][\w.-]*)*", re.ASCII)
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
-def write(path: Path, origin: Origin, folder: Path, deadline: Deadline) -> Snapshot:
+def write(
+    path: Path,
+    origin: Origin,
+    folder: Path,
+    deadline: Deadline,
+    *,
+    volumes: Sequence[Volume] | None = (),
+    before_replacing: Callable[[Path], object] = lambda _target: None,
+) -> Snapshot:
     """Packs the files below the folder. What was at the path stays until the new archive has been read back."""
     files = {file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*")) if file.is_file()}
     manifest = {
         "kind": _KIND,
         "format": FORMAT,
-        "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        "created": time.strftime(TIME_FORMAT, time.gmtime()),
         # So that two backups of an idle cluster are two archives.
         "nonce": secrets.token_hex(8),
         "origin": asdict(origin),
+        "volumes": None if volumes is None else list(map(asdict, volumes)),
         "files": {name: _entry(file, deadline) for name, file in files.items()},
     }
     content = json.dumps(manifest, indent=1).encode()
     try:
-        with _replacing(path) as (partial, output):
+        with _replacing(path, before_replacing) as (partial, output):
             check_room(str(path.parent), free_space(path), sum(file.stat().st_size for file in files.values()))
             with tarfile.open(fileobj=output, mode="w:gz", compresslevel=1) as archive:
                 archive.addfile(_header(_MANIFEST, len(content)), io.BytesIO(content))
@@ -87,6 +97,17 @@ def read(path: Path, deadline: Deadline, into: Path | None = None) -> Snapshot:
         raise KubeError(f"The archive {path} cannot be {'unpacked' if into else 'read'}: {error.strerror}.") from error
 
 
+def peek(path: Path) -> Snapshot | None:
+    """Reads only the manifest. None for anything that does not start as an archive of a format that we read."""
+    if not path.is_file():
+        return None
+    try:
+        with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|", tarinfo=BoundedEntry) as archive:
+            return _read_manifest(path, archive, next(iter(archive)))[0]
+    except (KubeError, EntryError, OSError, EOFError, StopIteration, zlib.error, tarfile.TarError):
+        return None
+
+
 def check_writable(path: Path) -> None:
     folder = _nearest_folder(path)
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
@@ -109,10 +130,7 @@ def _read_members(path: Path, stream: gzip.GzipFile, deadline: Deadline, into: P
     stream.seek(0)
     with tarfile.open(fileobj=stream, mode="r|", tarinfo=BoundedEntry) as archive:
         members = iter(archive)
-        content = _content(path, archive, next(members)).read(_LONGEST_MANIFEST + 1)
-        if len(content) > _LONGEST_MANIFEST:
-            raise _beyond_limits(path, f"its manifest is larger than {_LONGEST_MANIFEST >> 20} MiB")
-        snapshot, sums = _parse_manifest(path, content)
+        snapshot, sums = _read_manifest(path, archive, next(members))
         _check_limits(path, snapshot)
         if into:
             check_room(str(into), free_space(into / _MANIFEST), sum(snapshot.sizes.values()))
@@ -127,6 +145,13 @@ def _read_members(path: Path, stream: gzip.GzipFile, deadline: Deadline, into: P
     return snapshot
 
 
+def _read_manifest(path: Path, archive: tarfile.TarFile, member: tarfile.TarInfo) -> tuple[Snapshot, dict[str, str]]:
+    content = _content(path, archive, member).read(_LONGEST_MANIFEST + 1)
+    if len(content) > _LONGEST_MANIFEST:
+        raise _beyond_limits(path, f"its manifest is larger than {_LONGEST_MANIFEST >> 20} MiB")
+    return _parse_manifest(path, content)
+
+
 def _parse_manifest(path: Path, content: bytes) -> tuple[Snapshot, dict[str, str]]:
     try:
         manifest = json.loads(content)
@@ -139,11 +164,13 @@ def _parse_manifest(path: Path, content: bytes) -> tuple[Snapshot, dict[str, str
         if not all(map(_MEMBER.fullmatch, files)):
             raise _damaged(path, "its manifest names a file outside the archive")
         texts = [str(origin[key]) for key in ("cluster", "distribution", "runtime", "version", "datastore")]
+        listed = manifest.get("volumes")
         snapshot = Snapshot(
             id=hashlib.sha256(content).hexdigest(),
             created=str(manifest["created"]),
             origin=Origin(texts[0], texts[1], texts[2], texts[3], texts[4], dict(origin["fixed"])),
             sizes={name: int(entry["size"]) for name, entry in files.items()},
+            volumes=None if listed is None else tuple(map(parse_volume, listed)),
         )
         return snapshot, {name: entry["sha256"] for name, entry in files.items()}
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
@@ -196,7 +223,7 @@ def _header(name: str, size: int) -> tarfile.TarInfo:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[tuple[Path, IO[bytes]]]:
+def _replacing(path: Path, before_replacing: Callable[[Path], object]) -> Iterator[tuple[Path, IO[bytes]]]:
     """A file that takes the path's place if the block ends well. Its name is fixed, so killed runs leave only one."""
     target = path.resolve()
     target.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -215,6 +242,7 @@ def _replacing(path: Path) -> Iterator[tuple[Path, IO[bytes]]]:
             output.truncate()
             yield partial, output
             os.fsync(output.fileno())
+            before_replacing(target)
         except BaseException:
             partial.unlink()
             raise

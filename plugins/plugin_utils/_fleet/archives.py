@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from ...module_utils._machines.deadline import Deadline
-from ...module_utils._plan.errors import RefusalError, refusal
+from ...module_utils._plan import volumes
+from ...module_utils._plan.errors import Problem
 from ...module_utils._plan.fleet.state import Data
 from ...module_utils._plan.snapshots import Snapshot
-from ...module_utils._services import archive
+from ...module_utils._services import archive, rotation
+from .dispatch import Dispatch
 from .roster import Roster
 
 
 def existing(roster: Roster) -> Snapshot | None:
-    """The one that a backup leaves alone."""
-    path = Path(roster.choices.snapshot)
-    if path.is_file() and not roster.choices.force:
-        try:
-            return read(roster)
-        except RefusalError as error:
-            remedy = "Choose another path, or replace it with evenkeel_force=true."
-            raise refusal("archive_exists", error.problems[0].message, remedy) from error
-    archive.check_writable(path)
-    return None
+    """Returns the cluster's archive that a backup would replace, and refuses any other file."""
+    choices = roster.choices
+    path, deadline = Path(choices.snapshot), Deadline(choices.timeout)
+    return rotation.replaceable(path, roster.name, "host", deadline, force=bool(choices.force))
 
 
 def read(roster: Roster) -> Snapshot:
@@ -37,8 +34,27 @@ def before_upgrade(roster: Roster) -> str:
     return str(folder / f"{roster.name}-before-upgrade-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.tar.gz")
 
 
-def keep(fetched: Path, path: str, deadline: Deadline) -> Data:
-    """It is checked and packed again, so that nothing but a whole archive ever takes the path's place."""
+def keep(fetched: Path, data: Data, dispatch: Dispatch, deadline: Deadline) -> Data:
+    """Stores the archive that a host made for the order with this `data`.
+
+    It is checked and packed again, so that nothing but a whole archive ever takes the path's place.
+    """
     folder = fetched.with_name("content")
     origin = archive.read(fetched, deadline, into=folder).origin
-    return archive.write(Path(path), origin, folder, deadline).described(path)
+    bound = list(map(volumes.parse_volume, data["volumes"]))
+    held = volumes.with_data(bound, _disks(dispatch, {node for volume in bound for node in volume.nodes}))
+    return rotation.write(Path(data["path"]), origin, folder, deadline, volumes=held, keep=data["keep"])
+
+
+def missing_data(dispatch: Dispatch, nodes: Iterable[str]) -> list[Problem]:
+    """Returns the problem of a restore whose steps have found volumes without their data, if they have."""
+    sought = dispatch.learned("volumes")
+    if not sought:
+        return []
+    judge = volumes.without_data if sought["archived"] else volumes.empty
+    return volumes.missing_data(judge(map(volumes.parse_volume, sought["volumes"]), _disks(dispatch, nodes)))
+
+
+def _disks(dispatch: Dispatch, nodes: Iterable[str]) -> volumes.Disks:
+    found = {node: dispatch.learned(f"paths with data on {node}") for node in nodes}
+    return {node: paths for node, paths in found.items() if paths is not None}

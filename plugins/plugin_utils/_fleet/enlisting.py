@@ -15,6 +15,7 @@ from ...module_utils._plan.fleet.proxy import parse_proxy
 from ...module_utils._plan.fleet.state import Data, Wish
 from ...module_utils._plan.marks import parse_labels, parse_taints
 from ...module_utils._plan.names import checked_address, checked_name, is_address, is_dns_name
+from ...module_utils._plan.snapshots import Retention, parse_retention
 from ...module_utils._plan.traits import Role
 from ...module_utils._plan.wanted import Removal
 from .table import RULES
@@ -33,7 +34,9 @@ class Choices:
     removal: Removal = field(default_factory=Removal)
     # The archive's path on the controller.
     snapshot: str = ""
-    force: bool = False
+    # None unless it is asked for. False stands for a later plan of the run, which repeats nothing.
+    force: bool | None = None
+    retention: Retention = field(default_factory=Retention)
     ignore_problems: tuple[str, ...] = ()
 
 
@@ -138,7 +141,8 @@ def _choices(options: Data, run: Data) -> Choices:
         remove=tuple(map(str, _listed(run.get("remove", [])))),
         removal=Removal(**{key: run[key] for key in ("drain", "delete_local_data", "ignore_disruption_budgets")}),
         snapshot=str(Path(snapshot).expanduser().absolute()) if snapshot else "",
-        force=run.get("force", False),
+        force=run.get("force") or None,
+        retention=parse_retention(run.get("keep"), run.get("max_age"), "evenkeel_"),
         ignore_problems=tuple(map(str, _listed(run.get("ignore_problems", [])))),
     )
 

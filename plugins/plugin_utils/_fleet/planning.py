@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -31,7 +32,8 @@ def observed(roster: Roster, enlisted: Mapping[str, Enlistment], looks: Mapping[
         look, wish = looks[name], enlisted[name].wish if name in enlisted else None
         sighting = decode(Sighting, look.sighting) if look.sighting else None
         hosts.append(FleetHost(name, role, wish, sighting, look.silence, look.asked_at, look.answered_at))
-    return assess(roster.name, RULES[roster.distribution].traits, hosts)
+    fleet = assess(roster.name, RULES[roster.distribution].traits, hosts)
+    return replace(fleet, ignore_problems=roster.choices.ignore_problems)
 
 
 def plan(roster: Roster, fleet: Fleet, others: Sequence[Fleet]) -> FleetPlan:
@@ -45,7 +47,7 @@ def plan(roster: Roster, fleet: Fleet, others: Sequence[Fleet]) -> FleetPlan:
         "reboot": lambda: plan_reboot(fleet, choices.batch, choices.removal),
         "remove_node": lambda: _removal(roster, fleet, others),
         "reset": lambda: plan_reset(fleet),
-        "backup": lambda: plan_backup(fleet, rules, choices.snapshot, archives.existing(roster)),
+        "backup": lambda: _backup(roster, fleet),
         "restore": lambda: _restore(roster, fleet),
         "upgrade": lambda: _upgrade(roster, fleet),
     }
@@ -62,6 +64,11 @@ def _site(roster: Roster, fleet: Fleet) -> FleetPlan:
     rules = RULES[roster.distribution]
     fleet = replace(fleet, hosts=tuple(_completed(host, fleet, roster) for host in fleet.hosts))
     return plan_site(fleet, rules.needs(fleet), expects_dns=rules.expects_dns(fleet))
+
+
+def _backup(roster: Roster, fleet: Fleet) -> FleetPlan:
+    rules, choices = RULES[roster.distribution], roster.choices
+    return plan_backup(fleet, rules, choices.snapshot, archives.existing(roster), choices.retention, now=time.time())
 
 
 def _restore(roster: Roster, fleet: Fleet) -> FleetPlan:

@@ -14,6 +14,7 @@ from ...module_utils._plan.fleet.orders import PORT_CHECKS, Act
 from ...module_utils._plan.fleet.standing import Fleet, restore_problems
 from ...module_utils._plan.fleet.state import Data
 from ...module_utils._runs.hosts.describing import describe
+from . import archives
 from .access import Access
 from .dispatch import Dispatch
 from .roster import Roster
@@ -101,6 +102,7 @@ def unmet(roster: Roster, fleet: Fleet, journal: Journal) -> list[Problem]:
 
 def conclude(scratch: Scratch, roster: Roster, fleet: Fleet, journal: Journal, *, check_mode: bool) -> None:
     dispatch, operation = Dispatch(scratch, roster.name), roster.choices.operation
+    journal.warnings += archives.missing_data(dispatch, [host.name for host in fleet.hosts])
     cluster, found = None, []
     if fleet.traits.makes_nodes and operation != "preflight":
         fleet = fleet if check_mode else _without_removed(roster, fleet, journal)

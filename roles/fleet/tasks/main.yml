@@ -22,6 +22,8 @@
         remove: "{{ evenkeel_remove | default([]) if _evenkeel_operation | default('') == 'remove_node' else [] }}"
         snapshot: "{{ _evenkeel_archive | default(none) }}"
         force: "{{ evenkeel_force | default(false) | bool }}"
+        keep: "{{ evenkeel_keep | default(none) }}"
+        max_age: "{{ evenkeel_max_age | default(none) }}"
         ignore_problems: "{{ evenkeel_ignore_problems | default([]) }}"
         drain: "{{ evenkeel_drain | default(true) | bool }}"
         delete_local_data: "{{ evenkeel_delete_local_data | default(false) | bool }}"

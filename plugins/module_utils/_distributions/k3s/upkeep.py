@@ -47,6 +47,7 @@ rmdir "$aside" 2>/dev/null || sync
 
 class K3sUpkeep(Upkeep):
     data_folder = DATA
+    authority_file = f"{DATA}/server/tls/server-ca.crt"
 
     version = staticmethod(images.version)
     rejoin = staticmethod(joining.join)

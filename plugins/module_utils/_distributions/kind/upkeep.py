@@ -5,10 +5,12 @@ from __future__ import annotations
 from ..upkeep import Upkeep
 from . import images, snapshots, upgrading
 from .certificates import read, renew
+from .node import PKI
 
 
 class KindUpkeep(Upkeep):
     data_folder = "/var"
+    authority_file = f"{PKI}/ca.crt"
 
     certificates = staticmethod(read)
     version = staticmethod(images.stored_version)

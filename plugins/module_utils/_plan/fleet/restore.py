@@ -11,11 +11,12 @@ from dataclasses import asdict, replace
 
 from ..errors import Problem, RefusalError, refusal
 from ..record import Phase
-from ..snapshots import Snapshot, check_fits
+from ..snapshots import AUTHORITY, Snapshot, check_fits
 from ..versions import numbers
-from .backup import origin_of
+from ..volumes import paths_of
+from .backup import bound_volumes, find_volumes, origin_of
 from .orders import Act, FleetPlan, await_ready, marks_data, order
-from .rules import AUTHORITY, Rules
+from .rules import Rules
 from .site import marks_for, plan_preflight, plan_site
 from .standing import Fleet, addresses_of, foreign_problems, member_at
 from .state import FleetHost, RestoreMark, Stage, Standing
@@ -43,13 +44,17 @@ def claimed(fleet: Fleet, snapshot: Snapshot) -> Fleet:
     return replace(fleet, hosts=tuple(map(claim, fleet.hosts)))
 
 
-def plan_restore(fleet: Fleet, rules: Rules, snapshot: Snapshot, path: str, *, force: bool) -> FleetPlan:
-    """The hosts have been claimed and completed."""
+def plan_restore(fleet: Fleet, rules: Rules, snapshot: Snapshot, path: str, *, force: bool | None) -> FleetPlan:
+    """The hosts have been claimed and completed.
+
+    An unfinished restore goes on, unless `force` is true. A finished one is done again, unless it is false, as it is
+    for the later plans of a run.
+    """
     marks = {host.host: host.restore_mark for host in fleet.hosts if host.restore_mark}
     newest = max((mark.attempt for mark in marks.values()), default=0)
     latest = {name: mark for name, mark in marks.items() if (mark.attempt, mark.archive) == (newest, snapshot.id)}
     if force or not any(host.restoring for host in fleet.hosts):
-        if not force and latest and fleet.authority == snapshot.origin.fixed.get(AUTHORITY):
+        if force is False and latest and fleet.authority == snapshot.origin.fixed.get(AUTHORITY):
             return FleetPlan(snapshot=snapshot.described(path))
         latest = {}
     _check(fleet, rules, snapshot)
@@ -65,7 +70,7 @@ def plan_restore(fleet: Fleet, rules: Rules, snapshot: Snapshot, path: str, *, f
         plan.together(order(Act.START, h) for h in down if latest[h.host].stage is not Stage.STOPPED and not h.running)
         _bring_back(plan, fleet, founder, latest)
     else:
-        plan = _conclude(fleet, rules, founder)
+        plan = _conclude(fleet, rules, snapshot, founder)
     plan.snapshot = snapshot.described(path)
     return plan
 
@@ -154,11 +159,14 @@ def _begin(fleet: Fleet, rules: Rules, snapshot: Snapshot, path: str, attempt: i
             attempt=attempt,
             address=host.address,
             founder=host is founder,
+            # An attempt that was cut short has looked before its pods wrote anything.
+            paths_with_data=old.paths_with_data if (old := host.restoring) and old.archive == snapshot.id else None,
             rekey=is_strange(host) or (is_strange(founder) and not host.is_control_plane),
         )
         for host in nodes
     }
-    plan.together(order(Act.HALT, host, critical=True, mark=asdict(marks[host.host])) for host in nodes)
+    paths = None if snapshot.volumes is None else paths_of(snapshot.volumes)
+    plan.together(order(Act.HALT, host, critical=True, mark=asdict(marks[host.host]), paths=paths) for host in nodes)
     # One that never finished joining may have a copy of the old data, and even its only vote.
     half_joined = [h for h in fleet.hosts if h.host not in marks and h.running and h.record]
     plan.together(order(Act.STOP, host, critical=True) for host in half_joined)
@@ -189,12 +197,17 @@ def _rejoin(plan: FleetPlan, fleet: Fleet, hosts: Sequence[FleetHost], *, invite
     plan.together(order(Act.REJOIN, host, invited=invited, marks=marks_data(marks_for(host, fleet))) for host in hosts)
 
 
-def _conclude(fleet: Fleet, rules: Rules, founder: FleetHost) -> FleetPlan:
+def _conclude(fleet: Fleet, rules: Rules, snapshot: Snapshot, founder: FleetHost) -> FleetPlan:
     dns = rules.expects_dns(fleet)
     plan = plan_site(fleet, rules.needs(fleet), expects_dns=dns)
     if not plan.refusal:
         # It ends before the last wait: a fault that is in the archive must not keep `site` from mending it.
         plan.waves = [wave for wave in plan.waves if wave[0].act not in (Act.AWAIT_READY, Act.AWAIT_DNS)]
+        volumes = bound_volumes(fleet) if snapshot.volumes is None else snapshot.volumes
+        sought = {"volumes": list(map(asdict, volumes)), "archived": snapshot.volumes is not None}
+        if volumes:
+            # Before blank hosts join, and pods start on them.
+            plan.waves.insert(0, tuple(find_volumes(fleet.hosts, volumes, sought=sought)))
         plan.together(order(Act.FINISH_RESTORE, host, critical=True) for host in fleet.hosts if host.restoring)
         await_ready(plan, fleet, fleet.hosts, founder, dns=dns)
     return plan

@@ -13,9 +13,6 @@ from .preflight import Needs
 from .standing import Fleet
 from .state import Data, FleetHost, FleetTraits, Target, Wish
 
-# Among an archive's fixed settings, the digest of its cluster's certificate authority.
-AUTHORITY = "authority"
-
 
 class Rules(ABC):
     traits: ClassVar[FleetTraits]

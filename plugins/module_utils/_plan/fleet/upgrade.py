@@ -50,7 +50,7 @@ def plan_upgrade(fleet: Fleet, rules: Rules, batch: int, removal: Removal, snaps
     groups = turns(fleet, pending, batch, "Upgrading")
     _await_others(plan, fleet, pending)
     if any(host.is_control_plane for host in pending) and not _is_under_way(fleet):
-        plan.then(save(fleet, rules, snapshot_path))
+        save(plan, fleet, rules, snapshot_path)
     _stage(plan, pending, targets, limits)
     for group in groups:
         orders = [

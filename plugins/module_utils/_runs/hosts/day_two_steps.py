@@ -12,6 +12,7 @@ from ..._plan.fleet.state import RestoreMark, Stage, UpgradeMark
 from ..._plan.fleet.upgrade import check_target
 from ..._plan.snapshots import Origin
 from ..._plan.versions import same_minor
+from ..._services import local_data
 from . import snapshots, waits
 from .local import UPGRADE_MARK, read_record, read_restore_mark, read_upgrade_mark
 from .steps import Steps
@@ -29,8 +30,20 @@ class DayTwoSteps(Steps):
         snapshots.unpack(self._local, Path(self._order["uploads"][ARCHIVE]), expected)
 
     def halt(self) -> None:
-        self._local.mark(RestoreMark(**{**self._data["mark"], "stage": Stage.STOPPED}))
+        mark = RestoreMark(**{**self._data["mark"], "stage": Stage.STOPPED})
+        if mark.paths_with_data is None and self._data["paths"]:
+            mark = replace(mark, paths_with_data=self._paths_with_data())
+        self._local.mark(mark)
         self._distribution.backups().halt()
+
+    def find_volumes(self) -> None:
+        """Tells which of the paths hold files here. In a restore, it tells which did when the host was halted."""
+        mark = read_restore_mark(self._local.host)
+        noted = mark.paths_with_data if mark and mark.stage is not Stage.DONE else None
+        learned = self._outcome.learned
+        learned[f"paths with data on {self._node.name}"] = self._paths_with_data() if noted is None else noted
+        if "sought" in self._data:
+            learned["volumes"] = self._data["sought"]
 
     def restore(self) -> None:
         backups, mark, nodes_by_name = self._distribution.backups(), self._restore_mark, self._data["nodes"]
@@ -100,6 +113,9 @@ class DayTwoSteps(Steps):
         if mark is None:
             raise KubeError("The host has lost its note of this restore. Run it again, with evenkeel_force=true.")
         return mark
+
+    def _paths_with_data(self) -> tuple[str, ...]:
+        return local_data.with_files(self._local.host.run, self._data["paths"], self._deadline)
 
     def _reach(self, stage: Stage) -> None:
         self._local.mark(replace(self._restore_mark, stage=stage))

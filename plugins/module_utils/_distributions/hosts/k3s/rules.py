@@ -12,12 +12,12 @@ from ...._plan.errors import Problem
 from ...._plan.fleet.preflight import Needs, PortNeed
 from ...._plan.fleet.proxy import complete_proxy
 from ...._plan.fleet.refusals import REGAIN_ADDRESS
-from ...._plan.fleet.rules import AUTHORITY, Rules, kept_settings
+from ...._plan.fleet.rules import Rules, kept_settings
 from ...._plan.fleet.standing import Fleet, addresses_of
 from ...._plan.fleet.state import Data, Drift, FleetHost, FleetTraits, Standing, Target, Wish
 from ...._plan.ports import API_PORT
 from ...._plan.record import SQLITE
-from ...._plan.snapshots import Snapshot
+from ...._plan.snapshots import AUTHORITY, Snapshot
 from ...._plan.traits import Role
 from ...k3s.settings import FIXED, RANGES, Values, config_file, secrets_in
 from ..mappings import mapping
