@@ -69,6 +69,15 @@ def test_host_records_survive_new_arguments_for_dns_also_when_the_first_try_fail
     assert cluster.maps["evenkeel-addons"] == {"dns": arguments_digest(["192.0.2.53"])}
 
 
+def test_new_arguments_for_dns_change_the_forwarders_and_keep_other_edits(tmp_path):
+    cluster = Cluster(tmp_path)
+    edited = ".:53 {\n    log\n    forward . %s {\n        prefer_udp\n    }\n}\n"
+    edited += "office.test:53 {\n    forward . 192.0.2.9\n}\n"
+    cluster.maps["coredns"]["Corefile"] = edited % "8.8.8.8 8.8.4.4"
+    assert cluster.addons.set("dns", ["192.0.2.53"])
+    assert cluster.maps["coredns"]["Corefile"] == edited % "192.0.2.53"
+
+
 def test_data_and_secrets_are_safe(tmp_path):
     cluster = Cluster(tmp_path)
     with pytest.raises(RefusalError, match="may delete its data"):

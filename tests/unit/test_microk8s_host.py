@@ -260,11 +260,13 @@ def test_local_volumes_outlive_the_snap_when_a_node_is_installed_anew(server, mo
     monkeypatch.setattr(Snapd, "remove", purge)
     monkeypatch.setattr(MicroK8s, "settle", lambda *_args: False)
     monkeypatch.setattr(Settings, "apply_quiet", lambda *_args: None)
-    server.write(f"{COMMON}/default-storage/claim/file", "data")
+    kept = [f"{COMMON}/{folder}/file" for folder in ("default-storage/claim", "my-volumes", "var/openebs/local")]
+    for path in (*kept, f"{COMMON}/var/lib/kubelet/state"):
+        server.write(path, "data")
     if cut_short:
         server.answers["snap install"] = KubeError("the store is down")
         with pytest.raises(KubeError, match="the store is down"):
             install()
         del server.answers["snap install"]
     install()
-    assert server.read(f"{COMMON}/default-storage/claim/file") == "data"
+    assert [server.read(path) for path in (*kept, f"{COMMON}/var/lib/kubelet/state")] == ["data"] * 3 + [None]

@@ -104,6 +104,14 @@ def test_what_would_lose_data_is_refused():
     assert [problem.code for problem in site_problems(assess("c", RULES.traits, [server]))] == ["fixed_option"]
 
 
+def test_a_registry_file_that_the_host_lacks_is_refused_before_anything_is_stored():
+    server, _worker = completed({"registries": {"configs": {"a.test": {"tls": {"ca_file": "/etc/a.crt"}}}}})
+    assert server.wish.host_paths == ("/etc/a.crt",)
+    assert [(problem.code, "/etc/a.crt" in problem.message) for problem in server.objections] == [
+        ("registry_file", True)
+    ]
+
+
 def test_addons_as_people_write_them():
     written = {"core/dns": None, "rbac": "false", "metallb": "2001:db8::/120", "minio": "-c 9Gi", "x/y": ["a b", 1]}
     assert RULES.wish({"addons": written}, SERVER, Wish()).addons == {

@@ -10,7 +10,6 @@ from ..._machines.containers import PODMAN_PIDS_LIMIT
 from ..._machines.deadline import Deadline, NotYetError, attempt
 from ..._machines.engine import EngineError, parse_time
 from ..._machines.machine import CommandError, Machine, last_lines, telling_lines
-from ..._plan import environment
 from ..._plan.observed import EngineFacts, Service
 from ..._plan.ports import API_PORT
 from ..._services import dns
@@ -30,11 +29,9 @@ STATE = "/var/lib/evenkeel"
 CONFIG = "/kind/kubeadm.conf"
 _CONFIG_COPY = f"{STATE}/kubeadm.conf"
 _ENVIRONMENT = "/etc/evenkeel/environment"
-# The lock keeps out a kubeadm that a killed run left behind. kubeadm passes its proxy on to the pods that it makes.
-_KUBEADM = (
-    f'{environment.reading(_ENVIRONMENT)}; how=$1; shift; exec flock "$how" /run/evenkeel-kubeadm.lock kubeadm "$@"'
-)
-
+# The lock keeps out a kubeadm that a killed run left behind. It is not given a proxy that has a password, which it
+# would copy into the specs of the pods that it makes.
+_KUBEADM = 'how=$1; shift; exec flock "$how" /run/evenkeel-kubeadm.lock kubeadm "$@"'
 _BOOT_LINE = re.compile(r"Reached target .*Multi-User System")
 _BOOT_LINE_SECONDS = 30
 _ETCD_CLIENT = f"{PKI}/etcd/healthcheck-client"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ...._machines.deadline import Deadline, NotYetError, attempt
 from ...._machines.host import Host
@@ -21,6 +22,9 @@ _MAPS = f"{SYSTEM}/configmaps"
 _NOTES = "evenkeel-addons"
 # No add-on has a dot in its name.
 _RECORDS = "coredns.records"
+_COREFILE = "coredns.corefile"
+# The servers that the root zone forwards to, which are all that the arguments of dns put into a Corefile.
+_FORWARDERS = re.compile(r"(?ms)(^\.(?::53)?\s*\{.*?^[ \t]*forward[ \t]+\.[ \t]+)([^{#\n]*[^{#\s])")
 _UNFINISHED = "unfinished"
 # Disabling these deletes volumes, or the objects that describe them.
 _HOLD_DATA = frozenset(
@@ -52,7 +56,7 @@ class Addons:
         """While no Node is plainly Ready, `microk8s status` lists none, and our notes are all there is."""
         notes, states = self._notes(), attempt(self._states)
         if states is None:
-            return {name: digest for name, digest in notes.items() if name != _RECORDS}
+            return {name: digest for name, digest in notes.items() if name not in (_RECORDS, _COREFILE)}
         return {name: notes.get(_bare(name), "") for name, enabled in states.items() if enabled}
 
     def set(self, name: str, arguments: Sequence[str] | None) -> bool:
@@ -67,12 +71,12 @@ class Addons:
         problem = data_problem(name, current, arguments)
         if problem:
             raise RefusalError(problem)
-        self._note({_bare(name): _UNFINISHED, **self._records_to_keep()})
+        self._note({_bare(name): _UNFINISHED, **self._records_to_keep(), **self._corefile_to_keep(name)})
         if current is not None and (arguments is None or _bare(name) not in _HOLD_DATA):
             self._switch("disable", name, ())
         if arguments is not None:
             self._switch("enable", name, arguments)
-        self._put_records_back()
+        self._put_edits_back()
         self._note({_bare(name): wanted})
         return True
 
@@ -116,12 +120,20 @@ class Addons:
         records = CoreDns(self._kube).read(self._deadline).records if self._has_coredns() else {}
         return {_RECORDS: json.dumps({**self._kept_records(), **records})} if records else {}
 
-    def _put_records_back(self) -> None:
-        kept, coredns = self._kept_records(), CoreDns(self._kube)
-        if not kept or not self._has_coredns():
+    def _corefile_to_keep(self, name: str) -> dict[str, str]:
+        """One that an earlier try has kept stays, since the cluster may have the add-on's own by now."""
+        resets = _bare(name) == "dns" and _COREFILE not in self._notes() and self._has_coredns()
+        return {_COREFILE: CoreDns(self._kube).read(self._deadline).corefile} if resets else {}
+
+    def _put_edits_back(self) -> None:
+        """Restores the kept Corefile, with the forwarders of the new one, and the kept host records."""
+        kept, corefile, coredns = self._kept_records(), self._notes().get(_COREFILE), CoreDns(self._kube)
+        if not (kept or corefile) or not self._has_coredns():
             return
 
         def restore(config: DnsConfig) -> DnsConfig:
+            if corefile:
+                config = replace(config, corefile=_with_forwarders_of(config.corefile, corefile))
             records = {**kept, **config.records}
             return config if records == config.records else config.with_records(records)
 
@@ -129,7 +141,7 @@ class Addons:
         if after != before:
             # They have only just been made, and would take up to two minutes to reload.
             coredns.delete_pods(self._deadline)
-        self._note({_RECORDS: None})
+        self._note({_RECORDS: None, _COREFILE: None})
 
     def _kept_records(self) -> dict[str, tuple[str, ...]]:
         return {name: tuple(addresses) for name, addresses in json.loads(self._notes().get(_RECORDS, "{}")).items()}
@@ -147,6 +159,11 @@ class Addons:
 
         self._kube.create(_MAPS, {"metadata": {"name": _NOTES}}, self._deadline)
         self._kube.update(f"{_MAPS}/{_NOTES}", edit, self._deadline)
+
+
+def _with_forwarders_of(new: str, old: str) -> str:
+    forwarders = _FORWARDERS.search(new)
+    return _FORWARDERS.sub(lambda found: found[1] + forwarders[2], old, count=1) if forwarders else old
 
 
 def _bare(name: str) -> str:

@@ -22,7 +22,7 @@ from ...._services.host_kube import HostKube
 from ...._services.kube import Kube
 from ...._services.systemd import Unit
 from ..base import HostDistribution
-from . import channels, dqlite, joining, layout, renewal, texts
+from . import channels, dqlite, joining, layout, renewal, texts, volumes
 from .addons import Addons
 from .backups import MicroK8sBackups
 from .layout import AGENT, CERTS, COMMON, DATA, DB, DQLITE, KUBELITE, LOCKS, SNAP
@@ -32,9 +32,6 @@ from .snapd import Snapd, is_held
 
 _LAUNCH = f"{COMMON}/etc/launcher/install.yaml"
 _LOW_MEMORY = "low-memory-guard.lock"
-# Those of hostpath-storage, which would go with the snap, and where they wait while it is installed anew.
-_VOLUMES = f"{COMMON}/default-storage"
-_KEPT_VOLUMES = "/var/snap/evenkeel-microk8s-volumes"
 
 
 class MicroK8s(HostDistribution):
@@ -122,14 +119,14 @@ class MicroK8s(HostDistribution):
         self._snapd.provide(package["family"])
         self._snapd.set_proxy(kept.get("proxy_env", {}))
         if not self._is_unused(package):
-            self._move(_VOLUMES, _KEPT_VOLUMES)
+            volumes.set_aside(self.host)
             self._purge()
             self._services.guard()
             if package["files"]:
                 self._snapd.install_files(package["files"])
             else:
                 self._snapd.install(package["channel"])
-        self._move(_KEPT_VOLUMES, _VOLUMES)
+        volumes.put_back(self.host)
         self._settings.apply_quiet(settings)
         version = self._snapd.describe().get("version", "")
         if package["minor"] not in ("", channels.minor(version)):
@@ -221,8 +218,8 @@ class MicroK8s(HostDistribution):
         """Never `microk8s leave`, which on the last control plane wipes the datastore and reports success."""
         self._purge()
         self._snapd.set_proxy({})
-        for folder in (layout.OURS, _KEPT_VOLUMES):
-            shutil.rmtree(self.host.path(folder), ignore_errors=True)
+        shutil.rmtree(self.host.path(layout.OURS), ignore_errors=True)
+        volumes.discard(self.host)
 
     def set_addon(self, kube: Kube, name: str, arguments: Sequence[str] | None) -> bool:
         return Addons(self.host, kube, self.deadline).set(name, arguments)
@@ -253,11 +250,6 @@ class MicroK8s(HostDistribution):
         used = any(layout.locked(self.host, lock) for lock in ("no-cert-reissue", "join-in-progress", "clustered.lock"))
         same = not package["files"] and package["channel"] in ("", found.facts["channel"])
         return same and not used and not self.host.has(f"{DB}.backup")
-
-    def _move(self, source: str, target: str) -> None:
-        """By renaming, so that the data is always whole in one place. It fails if the target holds any."""
-        if self.host.has(source):
-            self.host.path(source).rename(self.host.path(target))
 
     def _purge(self) -> None:
         self._snapd.remove()

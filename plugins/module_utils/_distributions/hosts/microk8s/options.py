@@ -33,7 +33,8 @@ def parse_wish(options: Data, common: Wish) -> Wish:
         settings["registries"] = _registries(given["registries"])
     source = {"folder": str(given["snap_dir"])} if "snap_dir" in given else {}
     addons = _addons(given["addons"]) if "addons" in given else None
-    return replace(common, settings=settings, source=source, addons=addons)
+    paths = tuple(mirrors.node_paths(settings.get("registries", {})))
+    return replace(common, settings=settings, source=source, addons=addons, host_paths=paths)
 
 
 def _truth(value: object) -> bool | None:

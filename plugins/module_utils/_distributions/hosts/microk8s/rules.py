@@ -167,6 +167,10 @@ def _drift(host: FleetHost, found: Installation, fleet: Fleet) -> Drift:
 
 def _objections(host: FleetHost, wish: Wish, fleet: Fleet) -> Iterator[Problem]:
     yield from _channel_problems(host, wish.settings.get("channel", ""), fleet)
+    for path in wish.host_paths:
+        if host.sighting and path not in host.sighting.present_paths:
+            message = f"microk8s_registries names the file {path}, which {host.host} does not have."
+            yield Problem("registry_file", message, "Put it there first.", host.name)
     if host.is_new and "folder" in wish.source:
         yield from _file_problems(host, wish)
     if host.host == next((other.host for other in fleet.hosts if other.managed), None):
