@@ -18,7 +18,7 @@ class Running:
     def __init__(self, module, arguments, *, env=None, prelude=""):
         target = f"ansible_collections.evenkeel.kube.plugins.modules.{module}"
         self.began = time.monotonic()
-        self.limit = arguments.get("timeout", 600) + 60
+        self.limit = arguments.get("timeout", 3000 if "upgrade_snapshots" in arguments else 600) + 60
         self.process = subprocess.Popen(
             [sys.executable, "-c", f"{prelude}\nfrom {target} import main\nmain()"],
             stdin=subprocess.PIPE,

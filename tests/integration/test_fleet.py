@@ -104,7 +104,7 @@ def test_a_host_joins_alone_is_reported_when_dropped_and_is_removed_when_gone(fl
     fleet.power("off", fleet.spare)
     fleet.workers.append(fleet.spare)
     fleet.host_variables[fleet.workers[0]] = {"evenkeel_labels": {"example.test/seen": "yes"}}
-    partial = fleet.play()
+    partial = fleet.play(evenkeel_ignore_problems="host_unreachable")
     assert (partial.changed, "host_unreachable" in partial.codes) == ({fleet.workers[0]}, True)
     assert fleet.get("node", fleet.workers[0])["metadata"]["labels"]["example.test/seen"] == "yes"
 
@@ -171,10 +171,35 @@ def test_modules_act_on_the_host_that_runs_them(fleet):
     fleet.check(fleet.play())
 
 
+def test_check_mode_finds_data_on_a_hosts_disk_and_reset_needs_every_server(fleet):
+    holder, size = fleet.workers[0], {"storage": "1Mi"}
+    spec = {"capacity": size, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/srv/db"}}
+    fleet.apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "db"}, "spec": spec})
+    fleet.shell(holder, "mkdir /srv/db; echo kept >/srv/db/rows")
+    refused = fleet.play("remove_node", "--check", evenkeel_remove=holder, fails=True)
+    assert f"{holder} holds the data of the persistent volume db (/srv/db)" in refused.result["msg"]
+    planned = fleet.play("reset", "--check", "--diff", evenkeel_confirm=fleet.name)
+    assert f"+uninstall {holder} (with the data of the persistent volume db (/srv/db))" in planned.output
+    assert f"+uninstall {fleet.workers[1]}\n" in planned.output
+    fleet.kubectl("delete", "persistentvolume", "db")
+
+    unlisted = fleet.servers.pop()
+    try:
+        refused = fleet.play("reset", evenkeel_confirm=fleet.name, fails=True)
+    finally:
+        fleet.servers.append(unlisted)
+    assert (f"goes on on {unlisted}, outside the inventory" in refused.result["msg"], refused.changed) == (True, set())
+
+
 def test_a_power_cut_and_a_stop_are_survived(fleet):
     before, everyone = members(fleet.play()), fleet.servers + fleet.workers
     fleet.power("off", *everyone)
-    fleet.power("on", *everyone)
+    late = fleet.servers[2]
+    fleet.power("on", *(host for host in everyone if host != late))
+    short = fleet.play(fails=True)
+    assert {host for host, counts in short.recap.items() if counts["unreachable"]} == {late}
+    assert short.changed == set()
+    fleet.power("on", late)
     returned = fleet.play()
     assert (returned.changed, members(returned)) == (set(), before)
     fleet.check(returned)
@@ -220,8 +245,12 @@ def test_a_fresh_host_starts_no_second_cluster(fleet):
 @extended
 def test_a_wiped_first_server_rejoins(fleet):
     before, first = members(fleet.play()), fleet.servers[0]
+    fleet.kubectl("label", "node", first, "disk=ssd")
+    fleet.kubectl("taint", "node", first, "only=db:PreferNoSchedule")
     fleet.power("wipe", first)
     healed = fleet.play()
+    node = fleet.get("node", first)
+    assert (node["metadata"]["labels"]["disk"], [taint["key"] for taint in node["spec"]["taints"]]) == ("ssd", ["only"])
     assert (healed.nodes("found"), healed.nodes("join")) == ([], [first])
     assert [name for name, identity in members(healed).items() if identity != before[name]] == [first]
     fleet.check(healed)
@@ -245,9 +274,12 @@ def test_reboot_goes_host_by_host_while_a_client_writes(fleet):
         return {fleet.boot(host) for host in fleet.servers + fleet.workers}
 
     before = boots()
+    fleet.start_pod("bare", "busybox sleep 3600", nodeName=fleet.workers[0], restartPolicy="Always")
     with client_writing(fleet):
         rebooted = fleet.play("reboot", evenkeel_batch=2)
     assert not before & boots()
+    fleet.kubectl("wait", "--for=condition=Ready", "pod/bare", "--timeout=100s")
+    fleet.kubectl("delete", "pod", "bare")
     assert not [node for node in fleet.get("nodes")["items"] if node["spec"].get("unschedulable")]
     fleet.check(rebooted)
 

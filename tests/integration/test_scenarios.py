@@ -5,12 +5,18 @@ from __future__ import annotations
 import pytest
 from clusters import ROOT, Cluster, on_engine, run
 
-pytestmark = pytest.mark.extended
+extended = pytest.mark.extended
 
 
 @pytest.mark.parametrize(
     ("distribution", "scenario"),
-    [("k3s", "restart"), ("kind", "default"), ("kind", "restart"), ("kind", "node_add"), ("k3s", "node_add")],
+    [
+        ("kind", "restart"),
+        ("kind", "node_add"),
+        pytest.param("kind", "default", marks=extended),
+        pytest.param("k3s", "restart", marks=extended),
+        pytest.param("k3s", "node_add", marks=extended),
+    ],
 )
 def test_molecule_scenario(distribution, scenario):
     before = on_engine()
@@ -19,6 +25,7 @@ def test_molecule_scenario(distribution, scenario):
     assert on_engine() == before
 
 
+@extended
 def test_demo_ends_with_a_usable_cluster():
     cluster = Cluster("demo")
     try:

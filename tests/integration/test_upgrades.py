@@ -69,7 +69,7 @@ def test_a_restore_in_place_is_finished_by_the_next_run_and_blocks_all_else_unti
 
 def test_kind_goes_from_1_30_to_1_31_and_loses_no_write(kind, old_image, tmp_path):
     before = identities(kind.info())
-    arguments = {"image": os.environ["EVENKEEL_KIND_IMAGE"], "upgrade_snapshots": str(tmp_path), "timeout": 1500}
+    arguments = {"image": os.environ["EVENKEEL_KIND_IMAGE"], "upgrade_snapshots": str(tmp_path)}
 
     def second_has_begun():
         return "v1.31" in docker("exec", kind.control_plane(1), "kubeadm", "version", "-o", "short")
