@@ -91,6 +91,8 @@ options:
     description:
       - Paths of the engine's host, or volumes, to mount. Each is C("SOURCE:TARGET[:OPTIONS]"), or a mapping with
         C(source), C(target), C(read_only), C(options) and C(node). Fixed on existing nodes.
+      - A missing source of a writable mount is made as a folder of the task's user when its first node is created.
+        A missing read-only source is refused, and so is one that has vanished since or that a remote engine lacks.
     type: list
     elements: raw
   env:
@@ -108,6 +110,7 @@ options:
     description:
       - Where nodes pull images from. C(mirrors) and C(configs) are as in k3s's C(registries.yaml), on kind too; C(tls)
         also takes C(ca), C(cert) and C(key) as PEM text.
+      - C(ca_file), C(cert_file) and C(key_file) are read on the task's host, unless a mount gives them to the nodes.
       - C(local) is V(true), or a mapping with C(name), C(port), C(address), C(container_port), C(image), C(volumes) and
         C(proxy). It runs a registry that this machine and the nodes know as C(localhost:PORT), from
         E(EVENKEEL_REGISTRY_IMAGE) or the official image.
@@ -128,6 +131,7 @@ options:
   wait:
     description:
       - Return only once the nodes that were acted on are ready, and pods can run and resolve names.
+      - The task then fails if it leaves the cluster unhealthy, unless O(ignore_problems) has the problems' codes.
       - Defaults to what a k3d O(config) says, else V(true).
     type: bool
     default: null

@@ -222,7 +222,10 @@ def test_every_version_gives_the_same_cluster():
     first, *others = (Planned(text, name=None).record for text in files)
     assert others == [first] * 3
     assert first.settings == {"control_plane": {"tls-san": ["a.test"]}}
-    assert first.config.cluster == {"runtime.labels of the loadbalancer": {"x": "y"}}
+    assert first.config.cluster == {
+        "runtime.labels of the loadbalancer": {"x": "y"},
+        "ports without an address": ["registry"],
+    }
     assert first.config.nodes == {
         A0: {"env": {"a": "b,c"}},
         A1: {"env": {"a": "b,c"}},

@@ -130,7 +130,8 @@ def test_a_node_gets_only_its_own_ports_and_mounts():
     first, worker = (created(name=name, record=record) for name in (CP1, W1))
     assert first["PortBindings"] == {"53/udp": [{"HostIp": "127.0.0.1", "HostPort": "53"}]}
     assert worker["PortBindings"] == {}
-    assert ("/a:/b:ro" in first["Binds"], "/a:/b:ro" in worker["Binds"]) == (False, True)
+    assert "Mounts" not in first
+    assert worker["Mounts"] == [{"Type": "bind", "Source": "/a", "Target": "/b", "ReadOnly": True}]
 
 
 def booting(cgroup_version, status="running"):

@@ -67,7 +67,7 @@ def beside(observed, name, *ports):
         ({"configs": {"r.test": {"auth": {"password": SECRET}}}}, "both username and password"),
         ({"configs": {"r.test": {"auth": {"auth": SECRET}}}}, "base64"),
         ({"configs": {"r.test": {"tls": {"ca": "/home/me/ca.pem"}}}}, "lookup"),
-        ({"configs": {"r.test": {"tls": {"ca_file": "ca.pem"}}}}, "absolute path in the nodes"),
+        ({"configs": {"r.test": {"tls": {"ca_file": "~ci/ca.pem"}}}}, "home in full"),
         ({"configs": {"r.test": {"tls": {"cert": CA}}}}, "and its key"),
         ({"configs": {"r.test": {"tls": {"insecure_skip_verify": "maybe"}}}}, "true or false"),
         ({"local": 5001}, "local must be a mapping"),

@@ -79,7 +79,7 @@ def healthy(control_planes=1, workers=0, traits=TRAITS, **options):
         record.balancer,
         Power.STARTED,
         addresses={record.network: record.balancer_address},
-        published=layout.published(record),
+        published=layout.published(record, EngineFacts()),
     )
     members = tuple(
         Member(number, n.name, (f"https://{n.address}:2380",), node=n.name, leader=number == 1, healthy=True)

@@ -14,6 +14,7 @@ from .._plan.errors import KubeError, Problem
 from .._plan.evidence import Clues
 from .._plan.mirrors import Sources
 from .._plan.observed import Container, Damage, EngineFacts, Service
+from .._plan.pod_ranges import PodRanges
 from .._plan.record import SQLITE, Node, Phase, Record
 from .._plan.traits import Role, Traits
 from .._services.dns import Lookup
@@ -117,6 +118,8 @@ class NodeError(KubeError):
 class Distribution(ABC):
     traits: Traits
     image_variable: str
+    # The oldest supported version of Kubernetes.
+    oldest: tuple[int, int]
     cluster_label: str
     # Where a node keeps the record: the mount point of a volume, and a path below it.
     record_location: tuple[str, str]
@@ -172,6 +175,13 @@ class Distribution(ABC):
     def review(self, record: Record, engine: EngineFacts, version: str) -> list[Problem]:
         """Tries the record's config on that version of Kubernetes, which is empty if it is not known yet."""
         return []
+
+    @abstractmethod
+    def pod_ranges(self, cluster: Cluster) -> PodRanges:
+        """Returns the ranges that the controller manager divides among the nodes."""
+
+    def check_registries(self, machine: Machine, sources: Sources, deadline: Deadline) -> None:
+        """Refuses registries that clash with a node's own settings. The node may be stopped."""
 
     # One node
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,6 +23,12 @@ def entrypoint_problems(name: str, image: Mapping[str, Any], kind: str, needed: 
         return []
     message = f"{name} is not a {kind} node image: its entrypoint is {entrypoint}, not {needed}."
     return [Problem("not_a_node_image", message, remedy, found=entrypoint, needed=needed)]
+
+
+def tag_problems(name: str, oldest: tuple[int, int]) -> list[Problem]:
+    """Judges an image that has not been pulled by its tag, if that has the form of an official one."""
+    found = re.search(r"(?:\bkindest/node:|:(?=[^:/@]*-k3s[0-9]))(v[0-9]+\.[0-9]+\.[0-9]+)", name)
+    return age_problems(name, found[1], oldest) if found else []
 
 
 def age_problems(name: str, version: str, oldest: tuple[int, int]) -> list[Problem]:

@@ -35,6 +35,11 @@ def parse_container(data: Mapping[str, Any], role: Role | None) -> Container:
     power = _POWER.get(state["Status"], Power.STOPPED)
     networks = data["NetworkSettings"].get("Networks") or {}
     binds = [bind.split(":") for bind in host.get("Binds") or ()]
+    binds += [
+        [mount["Source"], mount["Target"], "ro" if mount.get("ReadOnly") else ""]
+        for mount in host.get("Mounts") or ()
+        if mount.get("Type") == "bind"
+    ]
     return Container(
         name=data["Name"].lstrip("/"),
         power=power,

@@ -11,7 +11,7 @@ from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from .._plan.errors import DeadlineError, KubeError, refusal
+from .._plan.errors import DeadlineError, KubeError, Problem, refusal
 from .._plan.observed import EngineFacts
 from .connection import Connection
 from .deadline import Deadline
@@ -34,6 +34,8 @@ class Engine:
         self.url = connection.docker_host or "the default address"
         self._api: Any = None
         self.shells = Shells(deadline)
+        # By container, as last observed: the mounts whose sources have vanished.
+        self.missing_mounts: dict[str, list[Problem]] = {}
 
         def connect(_unused: Any) -> tuple[Any, Any]:
             self.url, tls = connection.resolve()

@@ -28,6 +28,7 @@ def read_files(machine: Machine, path: str, deadline: Deadline) -> dict[str, Fil
     def read(api: Any) -> dict[str, File]:
         return _unpacked(b"".join(api.get_archive(machine.name, path)[0]))
 
+    machine.check_mounts()
     return machine.engine.find(f"read {path} from {machine.name}", read, deadline) or {}
 
 
@@ -78,6 +79,7 @@ def download(machine: Machine, path: str, target: Path, deadline: Deadline) -> N
                 content = archive.extractfile(archive.getmembers()[0]) or io.BytesIO()
                 output.writelines(iter(lambda: content.read(_CHUNK), b""))
 
+    machine.check_mounts()
     machine.engine.find(f"read {path} from {machine.name}", copy, deadline)
 
 
@@ -92,6 +94,7 @@ def upload(machine: Machine, source: Path, folder: str, deadline: Deadline) -> N
             yield from iter(lambda: file.read(_CHUNK), b"")
         yield bytes(-header.size % tarfile.BLOCKSIZE + 2 * tarfile.BLOCKSIZE)
 
+    machine.check_mounts()
     what = f"copy {source.name} to {machine.name}"
     machine.engine.call(what, lambda api: api.put_archive(machine.name, folder, packed()), deadline)
 

@@ -13,7 +13,7 @@ from http import HTTPStatus
 from pathlib import PurePosixPath
 from typing import Any
 
-from .._plan.errors import DeadlineError, KubeError
+from .._plan.errors import DeadlineError, KubeError, RefusalError
 from .deadline import Deadline, NotYetError
 from .engine import Engine
 from .shells import LONGEST_INPUT
@@ -70,10 +70,20 @@ class Machine:
         data = self.inspect(deadline)
         return str(data["State"]["Status"]) if data else "gone"
 
+    def check_mounts(self) -> None:
+        """Refuses a start or a copy of files while a mount's source is gone.
+
+        Docker would make the source as root's folder, or say of every file that it does not exist.
+        """
+        if self.engine.missing_mounts.get(self.name):
+            raise RefusalError(*self.engine.missing_mounts[self.name])
+
     def create(self, body: Mapping[str, Any], deadline: Deadline) -> None:
+        self.engine.missing_mounts.pop(self.name, None)
         self.engine.call(f"create {self.name}", lambda api: api.create_container_from_config(body, self.name), deadline)
 
     def start(self, deadline: Deadline) -> None:
+        self.check_mounts()
         self.engine.call(f"start {self.name}", lambda api: api.start(self.name), deadline)
 
     def unpause(self, deadline: Deadline) -> None:
@@ -207,6 +217,7 @@ class Machine:
                 file = archive.extractfile(archive.getmembers()[0])
                 return file.read() if file else b""
 
+        self.check_mounts()
         return self.engine.find(f"read {path} from {self.name}", read, deadline)
 
     def has(self, path: str, deadline: Deadline) -> bool:
@@ -218,10 +229,12 @@ class Machine:
                 reply.raise_for_status()
             return bool(reply.ok)
 
+        self.check_mounts()
         return self.engine.call(f"look for {path} on {self.name}", has, deadline)
 
     def put(self, folder: str, files: Mapping[str, bytes], deadline: Deadline, mode: int = 0o600) -> None:
         """Places files below a folder that exists. Works on a stopped container too, but not below a tmpfs."""
+        self.check_mounts()
         buffer = io.BytesIO()
         with tarfile.open(fileobj=buffer, mode="w") as archive:
             for name, content in files.items():

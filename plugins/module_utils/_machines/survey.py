@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import re
+import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +18,7 @@ from .._plan.ports import Port
 from .._plan.preflight import Host
 from .containers import PROBE_LABEL, image_reference
 from .deadline import Deadline, attempt
-from .engine import Engine
+from .engine import Engine, EngineError
 from .machine import Machine
 
 # Each line is a tag and its words. $1 is the user whose inotify instances count; $2 a path on the engine's disk.
@@ -45,9 +48,14 @@ class Survey:
 
 
 @contextmanager
-def probe(engine: Engine, cluster: str, image: str, deadline: Deadline, **overrides: Any) -> Iterator[Machine]:
-    """A short-lived container, not yet started. The label lets a later run clear one that a killed run left."""
-    machine = Machine(engine, f"{cluster}-evenkeel-probe")
+def probe(
+    engine: Engine, cluster: str, image: str, deadline: Deadline, *, unique: bool = False, **overrides: Any
+) -> Iterator[Machine]:
+    """A short-lived container, not yet started. The label lets a later run clear one that a killed run left.
+
+    A task that does not hold the cluster's lock asks for a `unique` name, so as not to remove another task's probe.
+    """
+    machine = Machine(engine, f"{cluster}-evenkeel-probe{f'-{os.urandom(4).hex()}' if unique else ''}")
     if PROBE_LABEL in ((machine.inspect(deadline) or {}).get("Config", {}).get("Labels") or {}):
         machine.remove(deadline)
     body = {
@@ -62,6 +70,42 @@ def probe(engine: Engine, cluster: str, image: str, deadline: Deadline, **overri
         yield machine
     finally:
         attempt(lambda: machine.remove(deadline.overtime(_CLEAN_UP_SECONDS)))
+
+
+def has_image(engine: Engine, image: str, deadline: Deadline) -> bool:
+    return engine.image(image_reference(image, engine.facts), deadline) is not None
+
+
+def objection(engine: Engine, deadline: Deadline, **settings: Any) -> str:
+    """Returns what Docker has against a container with these settings, and creates none.
+
+    Docker checks mounts and networks first, and then refuses a container that has no image and no command.
+    """
+    try:
+        engine.call("check settings", lambda api: api.create_container_from_config({"Image": "", **settings}), deadline)
+    except EngineError as error:
+        return str(error)
+    return ""
+
+
+def lacks_address_here(address: str) -> bool:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as listener:
+            listener.bind((address, 0))
+    except OSError as error:
+        return error.errno in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
+    return False
+
+
+def lacks_address_there(engine: Engine, cluster: str, image: str, address: str, deadline: Deadline) -> bool:
+    """Has the engine publish any free port on the address."""
+    bindings = {"PortBindings": {"9/tcp": [{"HostIp": address, "HostPort": ""}]}}
+    try:
+        with probe(engine, cluster, image, deadline, ExposedPorts={"9/tcp": {}}, HostConfig=bindings) as machine:
+            machine.start(deadline)
+    except EngineError as error:
+        return "assign requested address" in str(error)
+    return False
 
 
 def host_probe_settings() -> dict[str, Any]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from ipaddress import IPv4Network, ip_network
 from itertools import chain
 
-from .errors import KubeError, refusal
+from .errors import KubeError, Problem, refusal
 from .observed import Surroundings
 from .ports import API_PORT, Port
 
@@ -70,6 +70,11 @@ def _rotation(cluster: str, length: int) -> Iterator[int]:
     """Starts at a place given by the name, so that clusters made at the same moment rarely want the same thing."""
     start = zlib.crc32(cluster.encode()) % length
     return chain(range(start, length), range(start))
+
+
+def without_subnet(network: str) -> Problem:
+    message = f"The config's network {network} was made without a subnet, so it takes no fixed addresses."
+    return Problem("unsupported_field", message, "Create it again with --subnet, or remove it.")
 
 
 def gateway(subnet: str) -> str:

@@ -14,6 +14,10 @@ from .traits import Role
 # Plain JSON values, by the name of their field in the file. A field that has its default is left out.
 Section = Mapping[str, Any]
 
+# The key in `Config.cluster` that lists what a k3d file publishes without an address: ports, and REGISTRY.
+FOR_NODES = "ports without an address"
+REGISTRY = "registry"
+
 _SECRET = re.compile(r"token|passw|secret|^auth$|authorization|access-key|vpn-auth$", re.IGNORECASE)
 _TWINS = IPv6Address("fd65:7665:6e6b::")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from .config import Config
+from .config import FOR_NODES, Config
 from .errors import Problem, warning
 from .ports import ANY_PORT, Port
 from .record import Node, Phase, Record, Settings
@@ -16,7 +16,7 @@ from .wanted import WantedCluster
 
 # The options that a file can give and take away again, with what each is when empty.
 WITHDRAWABLE: Mapping[str, Any] = {"ports": (), "mounts": (), "settings": {}, "registries": {}}
-_CHANGEABLE = ("configOverrides", "switchCurrentContext")
+_CHANGEABLE = ("configOverrides", "switchCurrentContext", FOR_NODES)
 # Adoption does not read these from a node's command line.
 _UNREAD = ("token", "node-label", "node-taint")
 _READ_AT_START = ("extraArgs", "files")
@@ -118,7 +118,7 @@ def remarks(wanted: Config, settings: Settings, before: Record | None, after: Re
         if names_one_node(name) and not after.has_node(name):
             message = f"The config gives {', '.join(section)} to the node {name}, which the cluster does not have."
             yield warning("unknown_node", message, "Raise the count, or take that out of the config.")
-    fields = sorted({*wanted.cluster, *(key for section in wanted.nodes.values() for key in section)})
+    fields = sorted({*wanted.cluster, *(key for section in wanted.nodes.values() for key in section)} - {FOR_NODES})
     fields += [key for key in _UNREAD if "settings" in wanted.options and any(key in s for s in settings.values())]
     if before and before.adopted and fields:
         yield warning(

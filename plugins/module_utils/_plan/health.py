@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from . import adoption, certificates, registries
+from . import adoption, certificates, mount_sources, registries
 from .datastore import Datastore
 from .errors import Problem, warning
 from .observed import Api, Observed, Power
@@ -40,6 +40,7 @@ def problems(observed: Observed) -> list[Problem]:
         return found
     if record.balancer and observed.power(record.balancer) is not Power.STARTED:
         found.append(Problem("balancer_down", f"The balancer {record.balancer} is not running.", _START))
+    found += mount_sources.vanished(observed)
     found += registries.problems(record, observed, _START)
     found += filter(None, (_node_problem(node, observed) for node in record.nodes))
     found += datastore_problems(observed.datastore)

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import combinations, islice
 
 from . import addresses, configured, registries, settings
 from .config import Config
@@ -225,6 +225,11 @@ def _checked(record: Record, traits: Traits) -> Record:
         Problem("subnet_clash", f"The subnet {record.subnet} overlaps {inner}, used inside the cluster.", "Change it.")
         for inner in settings.inner_ranges(record, traits)
         if not record.generation and not record.adopted and addresses.overlaps(record.subnet, inner)
+    ]
+    problems += [
+        Problem("subnet_clash", f"The ranges {one} and {other}, of pods and Services, overlap.", "Change one of them.")
+        for one, other in combinations(settings.inner_ranges(record, traits), 2)
+        if not record.generation and not record.adopted and addresses.overlaps(one, other)
     ]
     problems += [
         Problem("bad_mount", f"{mount.target} holds the node's own data.", "Mount a path below it instead.")

@@ -4,15 +4,37 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 
-from .ports import API_PORT, Port
+from . import addresses
+from .config import FOR_NODES
+from .observed import EngineFacts
+from .ports import ANY_PORT, API_PORT, LOOPBACK, Port
 from .record import Phase, Record
 from .selectors import ALL, selects
 
 
-def published(record: Record) -> tuple[Port, ...]:
-    return tuple(sorted({record.api_binding, *(replace(port, node=ALL) for port in record.ports if port.balanced)}))
+def published(record: Record, engine: EngineFacts | None = None) -> tuple[Port, ...]:
+    balanced = [replace(port, node=ALL) for port in record.ports if port.balanced]
+    return tuple(sorted({record.api_binding, *(with_gateway(balanced, record, engine) if engine else balanced)}))
+
+
+def with_gateway(ports: Iterable[Port], record: Record, engine: EngineFacts) -> list[Port]:
+    """Returns the ports, and again on the network's gateway those that a k3d file gives no address.
+
+    Nodes and pods know that address as host.k3d.internal, and other machines have no route to it.
+    """
+    listed, wanted = list(ports), record.config.cluster.get(FOR_NODES, ())
+    chosen = [port for port in listed if str(port) in wanted or str(replace(port, host_port=ANY_PORT)) in wanted]
+    return [*listed, *on_gateway(chosen, record, engine)]
+
+
+def on_gateway(ports: Iterable[Port], record: Record, engine: EngineFacts) -> list[Port]:
+    # A VM passes its host's name on to loopback. There, and in a user namespace, the host has no such address.
+    if engine.rootless or not (engine.local or engine.host):
+        return []
+    return [replace(port, address=addresses.gateway(record.subnet)) for port in ports if port.address == LOOPBACK]
 
 
 def backends(record: Record) -> dict[int, list[str]]:

@@ -6,7 +6,7 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -40,9 +40,10 @@ def section(value: object, where: str, keys: tuple[str, ...] | None = None) -> d
     return {key: entry for key, entry in value.items() if entry is not None}
 
 
-def parse_sources(given: Mapping[str, Any], option: str) -> dict[str, Any]:
+def parse_sources(given: Mapping[str, Any], option: str, locate: Callable[[str], str] = str) -> dict[str, Any]:
+    """`locate` may make the path of a certificate's file absolute."""
     parsed: dict[str, Any] = {}
-    for key, parse in (("mirrors", _mirror), ("configs", _config)):
+    for key, parse in (("mirrors", _mirror), ("configs", lambda entry, where: _config(entry, where, locate))):
         for typed, entry in section(given.get(key), f"{option}.{key}").items():
             host = _host(typed, f"{option}.{key}")
             if host in parsed.setdefault(key, {}):
@@ -87,7 +88,7 @@ def check_no_rewrites(sources: Sources, option: str, distribution: str) -> None:
 
 
 def node_paths(sources: Sources) -> list[str]:
-    """The files that nodes must already have."""
+    """The files that are named by path, which nodes must have."""
     settings = [config.get("tls", {}) for config in sources.get("configs", {}).values()]
     return sorted({tls[f"{key}_file"] for tls in settings for key in PEM_KEYS if f"{key}_file" in tls})
 
@@ -129,9 +130,9 @@ def _mirror(entry: object, where: str) -> dict[str, Any]:
     return {"endpoint": list(dict.fromkeys(urls)), **({"rewrite": rewrite} if rewrite else {})}
 
 
-def _config(entry: object, where: str) -> dict[str, Any]:
+def _config(entry: object, where: str, locate: Callable[[str], str]) -> dict[str, Any]:
     given = section(entry, where, ("auth", "tls"))
-    parts = {"auth": _auth(given.get("auth"), f"{where}.auth"), "tls": _tls(given.get("tls"), f"{where}.tls")}
+    parts = {"auth": _auth(given.get("auth"), f"{where}.auth"), "tls": _tls(given.get("tls"), f"{where}.tls", locate)}
     return {key: part for key, part in parts.items() if part}
 
 
@@ -146,7 +147,7 @@ def _auth(entry: object, where: str) -> dict[str, str]:
     return auth
 
 
-def _tls(entry: object, where: str) -> dict[str, Any]:
+def _tls(entry: object, where: str, locate: Callable[[str], str]) -> dict[str, Any]:
     given = section(entry, where, (*PEM_KEYS, *(f"{key}_file" for key in PEM_KEYS), "insecure_skip_verify"))
     tls: dict[str, Any] = {}
     for key in PEM_KEYS:
@@ -154,9 +155,14 @@ def _tls(entry: object, where: str) -> dict[str, Any]:
         if text and path:
             raise KubeError(f"{where} has both {key} and {key}_file.")
         if text:
-            tls[key] = _pem(as_text(text, f"{where}.{key}"), key, where)
+            tls[key] = parse_pem(
+                as_text(text, f"{where}.{key}"),
+                key,
+                f"{where}.{key}",
+                f"Name a file as {key}_file, or read it with lookup('file', PATH).",
+            )
         elif path:
-            tls[f"{key}_file"] = as_text(path, f"{where}.{key}_file").strip()
+            tls[f"{key}_file"] = locate(as_text(path, f"{where}.{key}_file").strip())
             if not tls[f"{key}_file"].startswith("/"):
                 raise KubeError(f"{where}.{key}_file must be an absolute path in the nodes. For PEM text, use {key}.")
     if len({name.removesuffix("_file") for name in tls} & {"cert", "key"}) == 1:
@@ -167,14 +173,14 @@ def _tls(entry: object, where: str) -> dict[str, Any]:
     return {**tls, **({"insecure_skip_verify": True} if skip else {})}
 
 
-def _pem(text: str, key: str, where: str) -> str:
+def parse_pem(text: str, key: str, where: str, hint: str) -> str:
     """Without what editors and YAML do to it."""
     label = "PRIVATE KEY" if key == "key" else "CERTIFICATE"
     blocks = [(name, "".join(body.split())) for name, body in _PEM.findall(text) if name.endswith(label)]
     if "ENCRYPTED" in text and key == "key":
-        raise KubeError(f"{where}.key has a passphrase, which containerd cannot ask for.")
+        raise KubeError(f"{where} has a passphrase, which containerd cannot ask for.")
     if not blocks or not all(_decoded(body) for _name, body in blocks):
-        raise KubeError(f"{where}.{key} holds no {label.lower()} as PEM text. Read a file with lookup('file', PATH).")
+        raise KubeError(f"{where} holds no {label.lower()} as PEM text. {hint}")
     lines = (
         line
         for name, body in blocks

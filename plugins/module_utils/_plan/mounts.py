@@ -12,11 +12,12 @@ from .errors import KubeError
 from .limits import MOST_MOUNTS
 from .selectors import ALL, check_keys, parse_selector
 
+PROPAGATIONS = ("shared", "rshared", "slave", "rslave", "private", "rprivate")
 # A mount takes at most one of each group.
 _CHOICES = (
     ("ro", "rw"),
     ("z", "Z"),
-    ("shared", "rshared", "slave", "rslave", "private", "rprivate"),
+    PROPAGATIONS,
     ("cached", "delegated"),
 )
 _OPTIONS = tuple(option for group in _CHOICES for option in group)
@@ -29,6 +30,15 @@ class Mount:
     target: str
     options: str = ""
     node: str = ALL
+
+    @property
+    def is_path(self) -> bool:
+        """Whether its source is a path of the engine's host, as opposed to a volume."""
+        return self.source.startswith("/")
+
+    @property
+    def read_only(self) -> bool:
+        return "ro" in self.options.split(",")
 
     def __str__(self) -> str:
         return ":".join(part for part in (self.source, self.target, self.options) if part)
@@ -77,13 +87,17 @@ def _from_mapping(entry: Mapping[str, Any], cwd: str, home: str) -> Mount:
         raise KubeError("a path cannot be empty or hold a colon or a line break.")
     if not target.startswith("/") or not posixpath.normpath(target).strip("/"):
         raise KubeError("the target must be an absolute path other than /.")
-    if source == "~" or source.startswith("~/"):
-        source = home + source[1:]
-    elif source.startswith("~"):
-        raise KubeError("write another user's home in full.")
     if not _VOLUME_NAME.fullmatch(source):
-        source = _normal(posixpath.join(cwd, source))
+        source = absolute(source, cwd, home)
     return Mount(source, _normal(target), _options(entry), parse_selector(entry.get("node")))
+
+
+def absolute(path: str, cwd: str, home: str) -> str:
+    if path == "~" or path.startswith("~/"):
+        path = home + path[1:]
+    elif path.startswith("~"):
+        raise KubeError(f"write another user's home in full, not as {path}.")
+    return _normal(posixpath.join(cwd, path))
 
 
 def _normal(path: str) -> str:

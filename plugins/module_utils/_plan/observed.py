@@ -49,6 +49,8 @@ class Container:
     volumes: tuple[str, ...] = ()
     published: tuple[Port, ...] = ()
     mounts: tuple[Mount, ...] = ()
+    # The sources of its mounts that the engine's host no longer has.
+    missing_sources: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     labels: Mapping[str, str] = field(default_factory=dict, repr=False)
     entrypoint: tuple[str, ...] = field(default=(), repr=False)

@@ -127,13 +127,25 @@ def clash_problems(plan: Plan, record: Record, observed: Observed, host: Host, t
         for name in sorted(taken):
             message = f"A {kind} named {name} exists and is not part of this cluster."
             yield Problem("name_clash", message, "Remove it, or choose another name.", found=name, needed="a free name")
-    ports = [port for node in record.nodes if node.name in created for port in record.ports_of(node)]
-    if record.balancer in created:
-        ports += layout.published(record)
-    for port in ports:
+    for port in new_ports(plan, record):
         yield from _port_problems(port, record, observed, host)
     if any(step.action is Action.CREATE_NETWORK for step in plan.steps) or not record.generation:
         yield from _network_problems(record, observed)
+
+
+def new_ports(plan: Plan, record: Record) -> list[Port]:
+    """Returns the ports that the plan's new nodes and balancer publish."""
+    created = plan.nodes_of(Action.CREATE, Action.CREATE_BALANCER)
+    ports = [port for node in record.nodes if node.name in created for port in record.ports_of(node)]
+    return [*ports, *(layout.published(record) if record.balancer in created else ())]
+
+
+def foreign_address(address: str, record: Record) -> Problem:
+    remedy = "Give one of its addresses, or 0.0.0.0 for all."
+    if address == record.config.cluster.get("kubeAPI.host") == record.api_address:
+        remedy = "Set kubeAPI.hostIP to one of its addresses, or to 0.0.0.0 for all."
+    message = f"A port is to be published on {address}, which is not an address of the engine's host."
+    return Problem("foreign_address", message, remedy, found=address, needed="an address of the engine's host")
 
 
 def _port_problems(port: Port, record: Record, observed: Observed, host: Host) -> Iterator[Problem]:

@@ -14,7 +14,7 @@ from .errors import KubeError, Problem, refusal
 from .images import full_name
 from .marks import as_text
 from .mirrors import Sources, section
-from .mounts import parse_mounts
+from .mounts import Mount, absolute, parse_mounts
 from .names import checked_address, checked_name, host_and_port
 from .observed import Observed, Power
 from .ports import LOOPBACK, WILDCARDS, Port, checked_port
@@ -31,7 +31,7 @@ _USED = re.compile(r"(?:https?://)?([A-Za-z0-9][\w.-]*)(?::([0-9]+))?", re.ASCII
 
 def parse(given: Mapping[Any, Any], *, cwd: str = "/", home: str = "/") -> Data:
     data = section(given, "registries", ("mirrors", "configs", "local", "use"))
-    parsed = mirrors.parse_sources(data, "registries")
+    parsed = mirrors.parse_sources(data, "registries", lambda path: absolute(path, cwd, home))
     local = str(data.get("local", False)).lower()
     if local not in ("false", "no"):
         parsed["local"] = _local({} if local in ("true", "yes") else data["local"], cwd, home)
@@ -51,9 +51,10 @@ def revised(record: Record, wanted: Data | None, observed: Observed, traits: Tra
     before = record
     if wanted or (wanted is not None and record.registries):
         record = replace(record, registries=_completed(record, wanted or {}, observed))
-        _check(record, traits)
     if not record.registries:
         return record
+    if wanted or _may_clash_anew(observed.record, record):
+        _check(record, traits)
     if local_of(record):
         local = {**local_of(record), "ip": _address(record, observed, traits)}
         record = replace(record, registries={**record.registries, "local": local})
@@ -72,6 +73,10 @@ def local_of(record: Record) -> Data:
 
 def used_by(record: Record) -> list[str]:
     return [entry["name"] for entry in record.registries.get("use", ())]
+
+
+def volumes(record: Record) -> list[Mount]:
+    return [Mount(*entry.split(":")) for entry in local_of(record).get("volumes", ())]
 
 
 def binding(local: Data) -> Port:
@@ -104,7 +109,7 @@ def sources(record: Record) -> Sources:
         ]
         names += [f"{name}:{inner}", _outer_name(entry)]
         if "proxy" in entry:
-            cached = mirrors.host_of(entry["proxy"]["url"])
+            cached = mirrors.host_of(entry["proxy"]["url"]) or mirrors.ANY
             names.append(mirrors.HUB if cached == mirrors.HUB_SERVER else cached)
         found.update(dict.fromkeys(names, endpoint))
     parts = {"mirrors": {**found, **record.registries.get("mirrors", {})}, "configs": record.registries.get("configs")}
@@ -183,7 +188,11 @@ def _local(given: object, cwd: str, home: str) -> Data:
     proxy = section(data.get("proxy"), f"{where}.proxy", ("url", "username", "password"))
     if proxy:
         local["proxy"] = {key: as_text(value, f"{where}.proxy.{key}") for key, value in proxy.items() if value != ""}
-        local["proxy"]["url"] = mirrors.parse_url(proxy.get("url", ""), f"{where}.proxy.url")
+        # Some images take "*" for every registry.
+        if local["proxy"].get("url") != mirrors.ANY:
+            local["proxy"]["url"] = mirrors.parse_url(proxy.get("url", ""), f"{where}.proxy.url")
+        elif "image" not in local:
+            raise KubeError(f"{where}.proxy.url is '*', and the default image caches one registry. Set its image.")
     return local
 
 
@@ -253,12 +262,16 @@ def _address(record: Record, observed: Observed, traits: Traits) -> str:
     return addresses.free_addresses(record.subnet, taken, 1, shared=shared)[0] if shared or beside in taken else beside
 
 
+def _may_clash_anew(before: Record | None, after: Record) -> bool:
+    return not before or (before.mounts, before.settings, before.ports) != (after.mounts, after.settings, after.ports)
+
+
 def _check(record: Record, traits: Traits) -> None:
     if not traits.reads_registries_at_start:
         mirrors.check_no_rewrites(record.registries, "registries", traits.name)
     if not sources(record):
         return
-    for mount in {mount for node in record.nodes for mount in record.mounts_of(node)}:
+    for mount in {*record.mounts, *(mount for node in record.nodes for mount in record.mounts_of(node))}:
         if any(f"{path}/".startswith(f"{mount.target.rstrip('/')}/") for path in traits.registry_paths):
             message = f"registries would write into the mount at {mount.target}."
             raise refusal("registries_clash", message, "Move its content into registries, or leave registries out.")

@@ -19,7 +19,7 @@ def provide(steps: Sequences) -> list[str]:
         steps.plan.then(Action.REMOVE_REGISTRY, name)
         del steps.power[name]
     if local and (Task.ATTACH in record.unfinished or not _is_built(local, record.network, observed)):
-        _check_free(local, observed)
+        check_free(local, observed)
         steps.plan.then(Action.CREATE_REGISTRY, local["name"])
         steps.power[local["name"]] = Power.STOPPED
     # A companion is k3d's to keep on the network.
@@ -57,7 +57,7 @@ def _is_built(local: Data, network: str, observed: Observed) -> bool:
     )
 
 
-def _check_free(local: Data, observed: Observed) -> None:
+def check_free(local: Data, observed: Observed) -> None:
     name, port, ours = local["name"], registries.binding(local), set(observed.registries.builds)
     if name in observed.surroundings.container_names - ours:
         message = f"A container named {name} exists and is not this cluster's registry."

@@ -61,7 +61,7 @@ class Sequences:
             return
         current = self.observed.containers.get(name)
         if current and before and before.balancer == name:
-            fits = set(current.published) == set(layout.published(self.record))
+            fits = set(current.published) == set(layout.published(self.record, self.observed.engine))
             if current.ours and fits and before.balancer_image == self.record.balancer_image:
                 if self.observed.balancer_layout != layout.fingerprint(self.record):
                     self.plan.then(Action.CONFIGURE_BALANCER, name)

@@ -12,6 +12,7 @@ from .record import Record
 
 class Action(str, Enum):
     PULL_IMAGE = "pull_image"
+    MAKE_FOLDER = "make_folder"
     RECORD = "record"
     CREATE_NETWORK = "create_network"
     TAKE_OVER = "take_over"

@@ -19,7 +19,7 @@ from .._plan.record import Task
 from .._plan.steps import WAITS, Action, Plan, Step
 from .._plan.wanted import Removal
 from .._services import kubeconfig
-from . import access, recovery, registries, upkeep_steps, waits
+from . import access, mount_sources, recovery, registries, upkeep_steps, waits
 from .backups import Unpacked
 from .container_steps import ContainerSteps
 from .job import Job, ReplanError
@@ -113,6 +113,7 @@ def _converging(job: Job, cluster: Cluster, observed: Observed, removal: Removal
     return {
         **upgrades.handlers(),
         **(upkeep_steps.restoring(cluster, recorder, nodes, source) if source else {}),
+        Action.MAKE_FOLDER: lambda step: mount_sources.make_folder(cluster, str(step.subject)),
         Action.RECORD: lambda _step: recorder.save(),
         Action.CREATE_NETWORK: lambda _step: containers.create_network(),
         Action.TAKE_OVER: on_node(nodes.take_over),

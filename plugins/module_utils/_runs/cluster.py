@@ -27,7 +27,7 @@ from .._plan.ports import checked_port, parse_ports
 from .._plan.steps import Plan
 from .._plan.traits import Role
 from .._plan.wanted import Defaults, Removal, State, WantedCluster
-from . import config, upgrades
+from . import config, registry_certificates, upgrades
 from .access import Access
 from .converging import Target, converge
 from .discovery import Holdings, choose_distribution, default_balancer_image
@@ -45,6 +45,7 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
     require("yaml", "PyYAML")
     with job.alone_with(wanted.name):
         distribution = _distribution(job, wanted, params["distribution"])
+        wanted = config.for_network(job, wanted)
         running = wanted.state not in (State.ABSENT, State.STOPPED)
         access = Access(params["kubeconfig"], bool(params["merge_kubeconfig"]), maintained=running)
         target = Target(job, wanted.name, distribution, access, wanted.state is State.ABSENT, wanted.recover)
@@ -64,27 +65,40 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
             now = wanted if first or wanted.state is not State.RESTARTED else replace(wanted, state=State.STARTED)
             if observed.record is None and running:
                 now = replace(now, image=image_of_channel()) if channel else now
-                now = replace(now, defaults=_defaults(now, distribution))
+                now = config.with_api_address(job, replace(now, defaults=_defaults(now, distribution)))
             elif observed.record and wanted.state is not State.ABSENT:
                 now = replace(now, upgrade=upgrades.wanted_upgrade(now, observed.record, distribution))
+            if wanted.state is not State.ABSENT:
+                now = registry_certificates.of_task(job, now, observed)
             plan = plan_cluster(now, observed, distribution.traits)
             plan.warnings += config.remarks(now, observed, plan.record)
             return plan
 
-        converge(target, observe, planner, wanted.removal, preflight=params["preflight"], wait=wanted.wait)
+        ignored = params["ignore_problems"] if running and wanted.wait else None
+        converge(
+            target,
+            observe,
+            planner,
+            wanted.removal,
+            preflight=params["preflight"],
+            wait=wanted.wait,
+            ignore_problems=ignored,
+        )
 
 
 def asked_for(job: Job, params: Mapping[str, Any]) -> tuple[Mapping[str, Any], WantedCluster, str]:
     """The options with a config's beneath them, what they come to, and the channel that the config has for an image."""
     if params["config"] is None:
         return params, parse(params), ""
-    reading = config.read(params)
-    params = config.options(reading)
+    with config.naming_unset() as unset:
+        reading = config.read(params, unset)
+        params = config.options(reading)
+        wanted = config.completed(parse(params), reading)
     if reading.seconds:
         job.deadline = Deadline(min(reading.seconds, LONGEST_TIMEOUT))
     job.warnings += reading.warnings
     job.secrets.update(reading.config.secrets())
-    return params, config.completed(parse(params), reading), reading.channel
+    return params, wanted, reading.channel
 
 
 def parse(params: Mapping[str, Any]) -> WantedCluster:

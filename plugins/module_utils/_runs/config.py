@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +16,11 @@ from .._distributions.configs import documents, variables
 from .._distributions.configs.reading import Reading
 from .._distributions.configs.shapes import naming, shaped
 from .._distributions.table import DISTRIBUTIONS
-from .._plan import configured, versions
+from .._plan import addresses, configured, versions
+from .._plan.config import FOR_NODES, REGISTRY
 from .._plan.errors import KubeError, Problem, refusal, warning
 from .._plan.mounts import checked_mounts
-from .._plan.names import checked_name, tag_of
+from .._plan.names import checked_name, is_address, tag_of
 from .._plan.observed import Observed
 from .._plan.ports import checked_ports
 from .._plan.quoting import as_yaml
@@ -31,9 +35,27 @@ _GROUP = "|".join({re.escape(version.partition("/")[0]) for version in _EXPANDIN
 _EXPANDS = re.compile(rf"(?m)^[^#\r\n]*apiVersion[\"']?\s*:\s*[\"']?(?:{_GROUP})/")
 
 
-def read(params: Mapping[str, Any]) -> Reading:
+@contextmanager
+def naming_unset() -> Iterator[set[str]]:
+    """Gives a set to collect unset variables in, and names them in any error, since they are its likely cause."""
+    unset: set[str] = set()
     try:
-        document, folder, unset = _document(params["config"])
+        yield unset
+    except KubeError as error:
+        if not unset:
+            raise
+        warnings = [_unset_warning(variable) for variable in sorted(unset)]
+        raise KubeError(" ".join(map(str, (error, *warnings))), [*error.problems, *warnings]) from error
+
+
+def _unset_warning(variable: str) -> Problem:
+    message = f"The config uses ${variable}, which is not set, so it is empty there, as it is for k3d."
+    return warning("unset_variable", message, "Set it in the task's environment.")
+
+
+def read(params: Mapping[str, Any], unset: set[str]) -> Reading:
+    try:
+        document, folder = _document(params["config"], unset)
     except KubeError as error:
         raise KubeError(str(error), error.problems or [Problem("bad_config", str(error), "Correct it.")]) from error
     version = document.get("apiVersion")
@@ -50,7 +72,7 @@ def read(params: Mapping[str, Any]) -> Reading:
     form = _FORMATS[distribution]
     name = params["name"] or shaped(form.name_in(document) or "", str, "name")
     if not name and unset and params["state"] == State.ABSENT.value:
-        message = f"The config gives no name, and uses {', '.join(unset)}, which the environment lacks."
+        message = f"The config gives no name, and uses {', '.join(sorted(unset))}, which the environment lacks."
         raise refusal("bad_config", message, f"Set name, so that {form.DEFAULT_NAME} is not removed by mistake.")
     if name and params["state"] != State.ABSENT.value:
         # Before the names of nodes, which are made from it, are found to be wrong.
@@ -62,9 +84,7 @@ def read(params: Mapping[str, Any]) -> Reading:
     elif not name:
         # The name may be there and misspelt, and the default one be another cluster's.
         form.checked(document)
-    for variable in unset:
-        message = f"The config uses ${variable}, which is not set, so it is empty there, as it is for k3d."
-        reading.warnings.append(warning("unset_variable", message, "Set it in the task's environment."))
+    reading.warnings += map(_unset_warning, sorted(unset))
     return reading
 
 
@@ -91,7 +111,47 @@ def completed(wanted: WantedCluster, reading: Reading) -> WantedCluster:
         both = {role.value: {k: v for layer in layers for k, v in layer.get(role.value, {}).items()} for role in Role}
         wanted, gave = replace(wanted, settings={role: both[role] for role in both if both[role]}), [*gave, "settings"]
     targets = reading.port_targets if "ports" in gave else {}
-    return replace(wanted, config=replace(reading.config, port_targets=targets, options=gave))
+    for_nodes = sorted({entry for entry in reading.for_nodes if entry == REGISTRY or "ports" in gave})
+    cluster = {**reading.cluster, **({FOR_NODES: for_nodes} if for_nodes else {})}
+    return replace(wanted, config=replace(reading.config, cluster=cluster, port_targets=targets, options=gave))
+
+
+def with_api_address(job: Job, wanted: WantedCluster) -> WantedCluster:
+    """Has a new cluster's API listen where its kubeconfig will point, if a k3d file has a host and no hostIP."""
+    host = wanted.config.cluster.get("kubeAPI.host") if wanted.config else None
+    if host is None or wanted.api_address or host.rpartition(".")[2] == "localhost":
+        return wanted
+    if is_address(host):
+        return replace(wanted, api_address=str(ip_address(host)))
+    try:
+        address = job.deadline.call(lambda: socket.gethostbyname(host), f"the address of {host}")
+    except OSError:
+        address = ""
+    # Where a name leads can change, so only loopback is taken from it.
+    if not (address and ip_address(address).is_loopback):
+        message = f"The config's kubeAPI.host is {host}, and without hostIP the API would listen only on loopback."
+        raise refusal("bad_config", message, "Set kubeAPI.hostIP to the address to listen on, or to 0.0.0.0 for all.")
+    return replace(wanted, api_address=address)
+
+
+def for_network(job: Job, wanted: WantedCluster) -> WantedCluster:
+    """Publishes nothing on the gateway of a user's network unless the engine's host has the address that we expect."""
+    if wanted.config is None or not {"network", FOR_NODES} <= wanted.config.cluster.keys():
+        return wanted
+    network = job.engine.network(wanted.config.cluster["network"], job.deadline)
+    if network is None or _has_usual_gateway(network):
+        return wanted
+    cluster = {key: value for key, value in wanted.config.cluster.items() if key != FOR_NODES}
+    return replace(wanted, config=replace(wanted.config, cluster=cluster))
+
+
+def _has_usual_gateway(network: Mapping[str, Any]) -> bool:
+    pools = [p for p in (network.get("IPAM") or {}).get("Config") or () if addresses.is_range(p.get("Subnet", ""))]
+    return (network.get("Driver"), bool(network.get("Internal"))) == ("bridge", False) and all(
+        (pool.get("Gateway") or addresses.gateway(pool.get("IPRange") or pool["Subnet"]))
+        == addresses.gateway(pool["Subnet"])
+        for pool in pools
+    )
 
 
 def with_neighbours(job: Job, wanted: WantedCluster, observed: Observed) -> Observed:
@@ -120,36 +180,34 @@ def remarks(wanted: WantedCluster, observed: Observed, record: Record | None) ->
     ]
 
 
-def _document(given: object) -> tuple[Mapping[str, Any], Path, list[str]]:
-    """With the folder that its files are in, and the variables that it uses and that are not set."""
+def _document(given: object, unset: set[str]) -> tuple[Mapping[str, Any], Path]:
+    """With the folder that its files are in. Adds the variables that it uses and that are not set to `unset`."""
     folder, what = Path.cwd(), "The config"
     if isinstance(given, Mapping):
         # Through the reader of files, for its bounds.
         given = as_yaml(given)
         (document,) = documents.load(given, what, typed=True) or [{}]
         if document.get("apiVersion") not in _EXPANDING:
-            return document, folder, []
-        unset: list[str] = []
-        return variables.expanded(document, lambda name: _variable(name, unset)), folder, sorted(set(unset))
+            return document, folder
+        return variables.expanded(document, lambda name: _variable(name, unset)), folder
     if not isinstance(given, str) or not given.strip():
         raise KubeError("config must be the path of a kind or k3d config file, its text, or a mapping.")
     text = given.removeprefix("\ufeff")
     if "\n" not in text.strip() and not text.lstrip().startswith("{"):
         path = Path(os.path.expanduser(text.strip())).absolute()  # noqa: PTH111 - Path's raises for an unknown user
         text, folder, what = documents.read_text(path, what), path.parent, f"{what} {path}"
-    unset = []
     if _EXPANDS.search(text):
         # Only for the warning, which a variable in a comment does not earn.
         variables.expanded(re.sub(r"(?m)(^|\s)#.*", "", text), lambda name: _variable(name, unset))
-        text = variables.expanded(text, lambda name: _variable(name, []))
+        text = variables.expanded(text, lambda name: _variable(name, set()))
     found = documents.load(text, what, typed=False)
     if len(found) != 1 or not isinstance(found[0], Mapping):
         has = f"{len(found)} documents" if len(found) > 1 else "no mapping" if found else "nothing in it"
         raise refusal("bad_config", f"{what} has {has}.", "It needs one document, with apiVersion and kind.")
-    return found[0], folder, sorted(set(unset))
+    return found[0], folder
 
 
-def _variable(name: str, unset: list[str]) -> str:
+def _variable(name: str, unset: set[str]) -> str:
     if name not in os.environ:
-        unset.append(name)
+        unset.add(name)
     return os.environ.get(name, "")

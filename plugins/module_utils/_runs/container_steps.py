@@ -7,12 +7,13 @@ from collections.abc import Collection, Iterable
 
 from .._distributions.base import Cluster
 from .._machines import succession
+from .._machines.binds import add_mounts
 from .._machines.containers import FORMAT_LABEL, IMAGE_LABEL, container_body, host_address, image_reference, our_labels
 from .._machines.engine import EngineError
 from .._machines.machine import Machine
-from .._plan import addresses, environment
+from .._plan import addresses, environment, layout
 from .._plan.config import twin
-from .._plan.errors import refusal
+from .._plan.errors import RefusalError
 from .._plan.intent import shares_network
 from .._plan.observed import Observed, Power
 from .._plan.record import Node, Phase, Record, Task
@@ -127,13 +128,13 @@ class ContainerSteps:
         volumes = self._traits.volume_names(name)
         for volume in volumes:
             self._engine.create_volume(volume, {**our_labels(record), IMAGE_LABEL: image}, self._deadline)
-        body = container_body(record, name, node.address, record.ports_of(node))
+        body = container_body(record, name, node.address, layout.with_gateway(record.ports_of(node), record, facts))
         body["Image"] = image_reference(image, facts)
         body["Env"] = environment.shown(environment.node_environment(record, self._traits, node))
         # Podman mounts volumes so that nothing on them can run, unless told otherwise.
         options = ":suid,exec,dev" if facts.podman else ""
-        binds = [f"{volume}:{path}{options}" for volume, path in volumes.items()]
-        body["HostConfig"]["Binds"] = [*binds, *map(str, record.mounts_of(node))]
+        body["HostConfig"]["Binds"] = [f"{volume}:{path}{options}" for volume, path in volumes.items()]
+        add_mounts(body["HostConfig"], record.mounts_of(node), self._engine, self._deadline)
         hosts = {
             **dict.fromkeys(host_names(record, self._traits), host_address(record, facts)),
             **record.inherited_hosts,
@@ -185,14 +186,11 @@ class ContainerSteps:
         self._recorder.save(lambda record: record.without_node(name))
 
     def _check_pinnable(self, error: EngineError, name: str) -> None:
-        """Only trying shows whether a network that a config file names takes fixed addresses."""
+        """Before Docker 25, only a start shows whether a network that a config file names takes fixed addresses."""
         record = self._cluster.record
         if self._observed.record is None and name == record.balancer and "user configured subnets" in str(error):
             self._clear_first_steps([name])
-            message = (
-                f"The config's network {record.network} was made without a subnet, so it takes no fixed addresses."
-            )
-            raise refusal("unsupported_field", message, "Create it again with --subnet, or remove it.") from error
+            raise RefusalError(addresses.without_subnet(record.network)) from error
 
     def _remove_volumes(self, names: Iterable[str]) -> None:
         for name in self._observed.volumes.intersection(names):

@@ -17,6 +17,7 @@ from . import report
 from .access import Access
 from .applying import apply
 from .backups import Unpacked
+from .checking import checked_plan
 from .discovery import Holdings, choose_distribution
 from .job import Job, ReplanError
 from .observing import observe_inside
@@ -99,11 +100,11 @@ def converge(  # noqa: PLR0913
     job, observed, rounds = target.job, observe(), 0
     while True:
         rounds += 1
-        plan = planner(observed, rounds == 1)
+        plan = checked_plan(job, target.distribution, planner, observed, first=rounds == 1)
         if plan.record and builds(plan):
             checks = Preflight(job, target.distribution, judging=preflight)
             observed = checks.gather(plan, plan.record, observed)
-            plan = planner(observed, rounds == 1)
+            plan = checked_plan(job, target.distribution, planner, observed, first=rounds == 1)
             checks.judge(plan, observed)
         job.warnings += plan.warnings
         if plan.changes and not job.diff:

@@ -10,6 +10,7 @@ from typing import Any
 from .._distributions import registries
 from .._distributions.base import Distribution
 from .._distributions.table import DISTRIBUTIONS
+from .._machines import binds
 from .._machines.containers import CLUSTER_LABEL, DISTRIBUTION_LABEL, PROBE_LABEL, parse_container
 from .._machines.deadline import Deadline, attempt, in_parallel
 from .._machines.engine import Engine
@@ -94,7 +95,8 @@ class Holdings:
 
     def _parsed(self, listed: Iterable[Listed], distribution: Distribution) -> list[Container]:
         inspected = in_parallel(lambda entry: Machine(self._engine, entry["Id"]).inspect(self._deadline), listed)
-        return [parse_container(data, distribution.role_of(labels_of(data["Config"]))) for data in inspected if data]
+        found = [parse_container(data, distribution.role_of(labels_of(data["Config"]))) for data in inspected if data]
+        return binds.with_missing_sources(self._engine, found, self._deadline)
 
     def _observed(
         self, name: str, distribution: Distribution, containers: list[Container], record: Record | None

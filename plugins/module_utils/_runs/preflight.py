@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from .._distributions.base import Distribution
+from .._distributions.images import tag_problems
 from .._machines import survey
 from .._machines.containers import FORMAT_LABEL, image_reference, published_ports
 from .._machines.deadline import attempt, in_parallel
 from .._machines.engine import EngineError
 from .._machines.machine import Machine
-from .._plan import intent, preflight
-from .._plan.errors import Problem, RefusalError, warning
+from .._plan import addresses, intent, preflight, registries, registry_steps
+from .._plan.errors import KubeError, Problem, RefusalError, warning
 from .._plan.observed import Observed
-from .._plan.ports import Port
+from .._plan.ports import LOOPBACK, WILDCARDS, Port
 from .._plan.record import Record
 from .._plan.steps import Action, Plan
-from .._services import registry
-from .discovery import labels_of, name_of
+from .._services import balancer, registry
+from .discovery import default_balancer_image, labels_of, name_of
 from .job import Job
 
 _BUILDING = (
@@ -33,7 +35,14 @@ _SURVEY_SECONDS = 60
 
 
 def builds(plan: Plan) -> bool:
-    return any(step.action in _BUILDING for step in plan.steps)
+    # A stopped cluster stores its registry's settings now, and makes the container when it starts.
+    stores = (Action.RECORD,) if plan.record and registries.local_of(plan.record) else ()
+    return any(step.action in (*_BUILDING, *stores) for step in plan.steps)
+
+
+def _new_registry(record: Record, observed: Observed) -> bool:
+    local = registries.local_of(record)
+    return bool(local) and not (observed.record and registries.local_of(observed.record) == local)
 
 
 class Preflight:
@@ -52,16 +61,17 @@ class Preflight:
         job, engine = self._job, self._job.engine
         if self._judging:
             self._problems += preflight.engine_problems(engine.facts)
-        if plan.nodes_of(Action.CREATE_BALANCER):
-            self._fetch(record.balancer_image)
-        if plan.nodes_of(Action.CREATE_REGISTRY):
-            self._fetch(registry.image_of(record))
+        if plan.nodes_of(Action.CREATE_BALANCER) and self._fetch(record.balancer_image) and self._judging:
+            self._check_balancer_image(record)
+        needs_registry = plan.nodes_of(Action.CREATE_REGISTRY) or _new_registry(record, observed)
+        if needs_registry and self._fetch(registry.image_of(record)) and self._judging:
+            self._check_registry_image(record, observed)
         found = None
         target = next((str(step.subject) for step in plan.steps if step.action is Action.BEGIN_UPGRADE), "")
         images = [record.image_of(record.node(name)) for name in plan.nodes_of(Action.CREATE)]
         for image in dict.fromkeys(filter(None, (*images, target))):
             # Only the image itself tells for sure what an upgrade leads to.
-            if self._fetch(image, node=True) and (self._judging or image == target) and not job.check_mode:
+            if self._fetch(image, node=True) and (self._judging or image == target):
                 found = self._probe(record.name, image)
         if found is None and engine.facts.local:
             found = attempt(lambda: survey.survey_here(job.deadline.within(_SURVEY_SECONDS)))
@@ -83,13 +93,56 @@ class Preflight:
         if self._judging and record:
             host = self._survey.host
             self._problems += preflight.clash_problems(plan, record, observed, host, self._distribution.traits)
+            self._problems += self._address_problems(plan, record, observed)
             created = [record.node(name) for name in plan.nodes_of(Action.CREATE)]
             if created:
                 self._problems += preflight.host_problems(host, created)
                 self._problems += preflight.setting_problems(record, observed.engine)
         if any(problem.severity == "error" for problem in self._problems):
             raise RefusalError(*self._problems)
+        if record and _new_registry(record, observed):
+            registry_steps.check_free(registries.local_of(record), observed)
         self._job.warnings += self._problems
+
+    def _address_problems(self, plan: Plan, record: Record, observed: Observed) -> list[Problem]:
+        job, ports = self._job, preflight.new_ports(plan, record)
+        ports += [registries.binding(registries.local_of(record))] if _new_registry(record, observed) else []
+        # The gateway's address comes with the cluster's network.
+        asked = sorted({port.address for port in ports} - {LOOPBACK, *WILDCARDS, addresses.gateway(record.subnet)})
+
+        def lacks(address: str) -> bool:
+            if job.engine.facts.local:
+                return survey.lacks_address_here(address)
+            if job.check_mode:
+                return False
+            return survey.lacks_address_there(job.engine, record.name, record.image, address, job.deadline)
+
+        return [preflight.foreign_address(address, record) for address in asked if lacks(address)]
+
+    def _check_balancer_image(self, record: Record) -> None:
+        job, image = self._job, record.balancer_image
+        if image == default_balancer_image():
+            return
+
+        def has_program() -> bool:
+            with survey.probe(job.engine, record.name, image, job.deadline, unique=job.check_mode) as machine:
+                return balancer.has_program(machine, job.deadline)
+
+        if attempt(has_program) is False:
+            message = f"The balancer_image {image} has no program haproxy."
+            self._problems.append(Problem("wrong_image", message, "Use an image of HAProxy.", found=image))
+
+    def _check_registry_image(self, record: Record, observed: Observed) -> None:
+        local = registries.local_of(record)
+        before = registries.local_of(observed.record) if observed.record else {}
+        # Without its volumes or its source, a sound registry may end too.
+        if self._job.check_mode or local.get("image") in (None, before.get("image")) or {"volumes", "proxy"} & {*local}:
+            return
+        try:
+            registry.try_image(self._job.engine, record, self._job.deadline)
+        except KubeError as error:
+            message = f"registries.local.image {local['image']} does not work as a registry. {error}"
+            self._problems.append(Problem("wrong_image", message, "Use an image of a registry.", found=local["image"]))
 
     def _fetch(self, name: str, *, node: bool = False) -> bool:
         """Whether the image is there and fit."""
@@ -97,6 +150,10 @@ class Preflight:
         find = partial(engine.image, image_reference(name, engine.facts), job.deadline)
         try:
             image = find()
+            by_tag = tag_problems(name, self._distribution.oldest) if image is None and node and self._judging else []
+            if by_tag:
+                self._problems += by_tag
+                return False
             if image is None and job.check_mode:
                 job.note(Action.PULL_IMAGE.value, subject=name)
             elif image is None:
@@ -121,15 +178,19 @@ class Preflight:
         return not problems
 
     def _probe(self, cluster: str, image: str) -> survey.Survey | None:
-        deadline = self._job.deadline
+        deadline, checking = self._job.deadline, self._job.check_mode
         settings = survey.host_probe_settings()
         try:
-            with survey.probe(self._job.engine, cluster, image, deadline, HostConfig=settings) as machine:
+            with survey.probe(
+                self._job.engine, cluster, image, deadline, unique=checking, HostConfig=settings
+            ) as machine:
                 problems = self._distribution.content_problems(image, machine, deadline)
                 self._problems += problems
                 if problems:
                     return None
                 self._versions[image] = self._distribution.upkeep.version(machine, deadline)
+                if checking:
+                    return None
                 machine.start(deadline)
                 return survey.survey_through(machine, deadline)
         except EngineError as error:
@@ -156,7 +217,7 @@ class Preflight:
             return None
         (address,) = intent.unused_addresses(record, 1, observed, traits)
         endpoints = {"EndpointsConfig": {record.network: {"IPAMConfig": {"IPv4Address": address}}}}
-        settings = {"HostConfig": {"NetworkMode": record.network}, "NetworkingConfig": endpoints}
+        settings: dict[str, Any] = {"HostConfig": {"NetworkMode": record.network}, "NetworkingConfig": endpoints}
         try:
             with survey.probe(job.engine, record.name, record.image, job.deadline, **settings) as machine:
                 machine.start(job.deadline)

@@ -14,6 +14,7 @@ from .._plan.record import Record
 
 IMAGE = "docker.io/library/haproxy:3.0-alpine"
 FOLDER = "/usr/local/etc/haproxy"
+_USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _LAYOUT_FILE = "evenkeel-layout"
 
 # Watches and `kubectl exec` stay silent for long; a dead backend must cost a retry, not a failed request.
@@ -52,7 +53,7 @@ def render(record: Record) -> str:
 
 
 def create(machine: Machine, record: Record, labels: Mapping[str, str], deadline: Deadline) -> None:
-    body = container_body(record, machine.name, record.balancer_address, layout.published(record))
+    body = container_body(record, machine.name, record.balancer_address, layout.published(record, machine.engine.facts))
     body["Labels"].update({**record.config.cluster.get("runtime.labels of the loadbalancer", {}), **labels})
     body.update(
         Image=image_reference(record.balancer_image, machine.engine.facts),
@@ -65,6 +66,13 @@ def create(machine: Machine, record: Record, labels: Mapping[str, str], deadline
     machine.create(body, deadline)
     files = {"haproxy.cfg": render(record).encode(), _LAYOUT_FILE: layout.fingerprint(record).encode()}
     machine.put(FOLDER, files, deadline)
+
+
+def has_program(probe: Machine, deadline: Deadline) -> bool:
+    """Whether an unstarted container has `haproxy` on its PATH."""
+    env = (probe.inspect(deadline) or {}).get("Config", {}).get("Env") or ()
+    path = next((entry.removeprefix("PATH=") for entry in env if entry.startswith("PATH=")), _USUAL_PATH)
+    return any(probe.has(f"{folder}/haproxy", deadline) for folder in path.split(":"))
 
 
 def configure(machine: Machine, record: Record, deadline: Deadline) -> None:

@@ -5,13 +5,17 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from typing import Any
 
+from .._machines import binds, survey
 from .._machines.containers import container_body, image_reference, our_labels
 from .._machines.deadline import Deadline, NotYetError
-from .._machines.engine import EngineError
+from .._machines.engine import Engine, EngineError
 from .._machines.machine import Machine, last_lines
-from .._plan import environment, registries
+from .._plan import environment, layout, registries
+from .._plan.config import FOR_NODES, REGISTRY
 from .._plan.errors import KubeError
+from .._plan.mounts import Mount
 from .._plan.record import Record
 from .kube import Kube, Object
 
@@ -36,14 +40,16 @@ def image_of(record: Record) -> str:
 
 def create(machine: Machine, record: Record, deadline: Deadline) -> None:
     local, engine = registries.local_of(record), machine.engine
-    binds = list(local.get("volumes", ()))
-    if not any(bind.split(":")[1] == _DATA for bind in binds):
+    mounts, ports = registries.volumes(record), [registries.binding(local)]
+    if not any(mount.target == _DATA for mount in mounts):
         volume = f"{record.name}-registry-images"
         engine.create_volume(volume, our_labels(record), deadline)
-        binds.append(f"{volume}:{_DATA}")
-    body = container_body(record, machine.name, local["ip"], [registries.binding(local)])
+        mounts.append(Mount(volume, _DATA))
+    if REGISTRY in record.config.cluster.get(FOR_NODES, ()):
+        ports += layout.on_gateway(ports, record, engine.facts)
+    body = container_body(record, machine.name, local["ip"], ports)
     body["Labels"][LABEL] = registries.build_of(local)
-    body["HostConfig"]["Binds"] = binds
+    binds.add_mounts(body["HostConfig"], mounts, engine, deadline)
     env = _environment(record)
     body.update(Image=image_reference(image_of(record), engine.facts), Env=environment.shown(env))
     if environment.hidden(env):
@@ -51,6 +57,16 @@ def create(machine: Machine, record: Record, deadline: Deadline) -> None:
         body["Entrypoint"] = ["sh", "-c", f'{environment.reading(f"/{_HIDDEN}")}; exec "$@"', "sh"]
         body["Cmd"] = [*(own.get("Entrypoint") or ()), *(own.get("Cmd") or ())]
     machine.create(body, deadline)
+
+
+def try_image(engine: Engine, record: Record, deadline: Deadline) -> None:
+    """Raises if a container of the registry's image does not listen."""
+    settings: dict[str, Any] = {"Entrypoint": None, "Cmd": None, "Env": environment.shown(_environment(record))}
+    with survey.probe(
+        engine, record.name, image_of(record), deadline, HostConfig={"NetworkMode": "none"}, **settings
+    ) as probe:
+        probe.start(deadline)
+        await_listening(probe, record, deadline)
 
 
 def write_environment(machine: Machine, record: Record, deadline: Deadline) -> None:

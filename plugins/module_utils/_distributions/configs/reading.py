@@ -47,6 +47,8 @@ class Reading:
     options: dict[str, Any] = field(default_factory=dict)
     ports: list[Port] = field(default_factory=list)
     port_targets: dict[str, list[str]] = field(default_factory=dict)
+    # The ports that are given no address, as text, and REGISTRY if the registry is given none.
+    for_nodes: list[str] = field(default_factory=list)
     mounts: list[Mount] = field(default_factory=list)
     settings: Settings = field(default_factory=dict)
     cluster: dict[str, Any] = field(default_factory=dict)

@@ -10,7 +10,8 @@ from ..._machines.engine import Engine
 from ..._machines.machine import Machine
 from ..._plan.evidence import Clues, end_of
 from ..._plan.observed import Container
-from ..._plan.record import Node, Record
+from ..._plan.pod_ranges import PodRanges
+from ..._plan.record import Node, Record, merged_settings
 from ..._plan.traits import Role, Traits
 from ..._services.kube import Kube
 from ..._services.readiness import Expectations, has_network_plugin
@@ -51,6 +52,7 @@ class K3s(Distribution):
         reads_registries_at_start=True,
     )
     image_variable = "EVENKEEL_K3S_IMAGE"
+    oldest = settings.OLDEST
     cluster_label = k3d.CLUSTER_LABEL
     record_location = (entrypoint.RANCHER, "evenkeel/record.json")
     admin_kubeconfig = entrypoint.ADMIN_KUBECONFIG
@@ -126,6 +128,11 @@ class K3s(Distribution):
         extras.complete_body(body, cluster.record.config.of(node.name, node.role))
         machine.create(body, cluster.deadline)
         extras.write_files(cluster, node)
+
+    def pod_ranges(self, cluster: Cluster) -> PodRanges:
+        record, first = cluster.record, cluster.record.control_planes[0]
+        own = record.config.of(first.name, first.role).get("extraArgs", {})
+        return settings.pod_ranges(merged_settings(record.settings_of(first.role), own))
 
     def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
         chosen = {**settings.FIXED, **record.settings_of(Role.CONTROL_PLANE)}

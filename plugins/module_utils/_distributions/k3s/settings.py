@@ -112,7 +112,8 @@ def for_node(values: Mapping[str, Any], record: Record, node: Node, engine: Engi
     kubelet = [f"{_GATES}KubeletInUserNamespace=true"] if engine.rootless else []
     if engine.cgroup_version == 1 and refuses_cgroup_v1(version):
         kubelet.append("fail-cgroupv1=false")
-    ours: Values = {"node-ip": node.address, "kubelet-arg": kubelet, "node-taint": taint_flags(node.marks)}
+    taints = taint_flags(node.marks, values.get("node-taint", ()))
+    ours: Values = {"node-ip": node.address, "kubelet-arg": kubelet, "node-taint": taints}
     if node.is_control_plane:
         ours["tls-san"] = [*record.api_names(engine.host), *filter(None, [record.balancer_address])]
     merged = merged_settings(ours, values)
@@ -128,8 +129,11 @@ def config_file(values: Mapping[str, object]) -> bytes:
     return "".join(lines or ["{}\n"]).encode()
 
 
-def taint_flags(marks: Marks) -> list[str]:
-    return [key.replace(":", f"={value}:" if value else ":") for key, value in marks.taints.items()]
+def taint_flags(marks: Marks, given: Sequence[str] = ()) -> list[str]:
+    """Leaves out those that are `given` already, since the API refuses a Node with one key and effect twice."""
+    taken = {re.sub(r"=[^:]*", "", flag) for flag in given}
+    taints = marks.registration_taints
+    return [key.replace(":", f"={value}:" if value else ":") for key, value in taints.items() if key not in taken]
 
 
 def _one_gate_list(arguments: Sequence[str]) -> list[str]:

@@ -20,6 +20,7 @@ from ..adopting import describe
 from ..base import Cluster, Distribution
 from . import config_file, containerd, endpoint, founding, images, joining, kubeadm, kubelet, registries, repair
 from . import node as kind_node
+from .pod_ranges import pod_ranges
 from .review import review
 from .upkeep import KindUpkeep
 
@@ -44,6 +45,7 @@ class Kind(Distribution):
         registry_paths=(registries.HOSTS, registries.CONFIG),
     )
     image_variable = "EVENKEEL_KIND_IMAGE"
+    oldest = images.OLDEST
     cluster_label = "io.x-k8s.kind.cluster"
     record_location = ("/var", "lib/evenkeel/record.json")
     admin_kubeconfig = kind_node.ADMIN_KUBECONFIG
@@ -65,6 +67,8 @@ class Kind(Distribution):
     image_problems = staticmethod(images.image_problems)
     content_problems = staticmethod(images.content_problems)
     review = staticmethod(review)
+    pod_ranges = staticmethod(pod_ranges)
+    check_registries = staticmethod(registries.check)
     write_registries = staticmethod(registries.write)
     write_environment = staticmethod(kind_node.write_environment)
     await_boot = staticmethod(kind_node.await_boot)

@@ -27,7 +27,7 @@ DIGESTS = {
     "1.30.0": "047357ac0cfea04663786a612ba1eaba9702bef25227a794b52890dd8bcd692e",
 }
 DEFAULT_VERSION = "1.36.4"
-_OLDEST = (1, 24)
+OLDEST = (1, 24)
 ENTRYPOINT = "/usr/local/bin/entrypoint"
 _REMEDY = "Use a kindest/node image, or one from `kind build node-image`."
 
@@ -57,7 +57,7 @@ def content_problems(name: str, probe: Machine, deadline: Deadline) -> list[Prob
     if not re.match(r"v[0-9]+\.[0-9]+", version):
         message = f"{name} is not a kind node image: it has no version in {VERSION}."
         return [Problem("not_a_node_image", message, _REMEDY, found=version or "nothing", needed=VERSION)]
-    problems = age_problems(name, version, _OLDEST)
+    problems = age_problems(name, version, OLDEST)
     # Earlier images do not make the kubelet's cgroups in a private cgroup namespace on cgroup v1.
     if probe.engine.facts.cgroup_version == 1 and probe.read("/kind/bin/create-kubelet-cgroup-v2.sh", deadline) is None:
         message = f"{name} was built by kind 0.19 or earlier, and its kubelet cannot start on this cgroup v1 host."

@@ -88,7 +88,7 @@ def complete_body(body: dict[str, Any], engine: EngineFacts, *, control_plane: b
     body["Tty"] = True
     host.update(Privileged=True, CgroupnsMode="private", Tmpfs={"/tmp": "", "/run": ""})  # noqa: S108
     # The engine refuses two mounts at one path, and config files often have these.
-    mounted = {bind.split(":")[1] for bind in host["Binds"]}
+    mounted = {bind.split(":")[1] for bind in host["Binds"]} | {mount["Target"] for mount in host.get("Mounts", ())}
     if "/lib/modules" not in mounted:
         host["Binds"].append("/lib/modules:/lib/modules:ro")
     if control_plane:

@@ -24,6 +24,10 @@ systemctl restart containerd
 _ANSWERS = "ctr --connect-timeout=3s plugins list | awk '$1 ~ /cri/ || $2 == \"cri\" { print $NF }'"
 
 
+def check(machine: Machine, sources: Sources, deadline: Deadline) -> None:
+    registry_files.with_sources((machine.read(CONFIG, deadline) or b"").decode(), sources, HOSTS, machine.name)
+
+
 def write(machine: Machine, sources: Sources, before: Mapping[str, Any], deadline: Deadline) -> dict[str, Any]:
     old = machine.run(["cat", CONFIG], deadline).text
     new, folder = registry_files.with_sources(old, sources, HOSTS, machine.name)

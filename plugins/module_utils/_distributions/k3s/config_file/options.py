@@ -24,6 +24,7 @@ _OUR_LABELS = re.compile(r"(k3s|k3d|evenkeel)\..*|app")
 _ULIMITS = "core cpu data fsize locks memlock msgqueue nice nofile nproc rss rtprio rttime sigpending stack"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _SPAN = r"([0-9]+(?:\.[0-9]+)?)(ns|us|ms|s|m|h)"
+_UNLIMITED = -1
 _LEAST_MEMORY = 6 << 20
 # The value that is not what we do, and why.
 _NOT_OURS = {
@@ -141,7 +142,10 @@ def _runtime(data: Mapping[str, Any], reading: Reading) -> None:
         with naming(f"options.runtime.ulimits[{index}]"):
             if needed(entry, "name") not in _ULIMITS.split():
                 raise KubeError(f"{entry['name']!r} is not one of {_ULIMITS.replace(' ', ', ')}.")
-            reading.give([ALL], "ulimits", {entry["name"]: [needed(entry, "soft"), needed(entry, "hard")]})
+            soft, hard = needed(entry, "soft"), needed(entry, "hard")
+            if hard != _UNLIMITED and (soft == _UNLIMITED or soft > hard):
+                raise KubeError(f"the soft limit {soft} is above the hard limit {hard}.")
+            reading.give([ALL], "ulimits", {entry["name"]: [soft, hard]})
 
 
 def _container_label(text: str, selectors: list[str], reading: Reading) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ...._plan.config import REGISTRY
 from ...._plan.errors import KubeError
 from ...._plan.names import is_address
 from ...configs import documents
@@ -57,6 +58,8 @@ def _local(data: Mapping[str, Any], reading: Reading) -> dict[str, Any]:
     host, proxy = data.get("host", ""), data.get("proxy", {})
     if host and not is_address(host):
         reading.ignore("registries.create.host", "a port is published on an address, not on a name", "Give an address.")
+    if not is_address(host) and "local" not in (reading.given.get("registries") or ()):
+        reading.for_nodes.append(REGISTRY)
     upstream = {"url": proxy.get("remoteURL"), "username": proxy.get("username"), "password": proxy.get("password")}
     local = {
         "name": data.get("name") or f"k3d-{reading.name}-registry",

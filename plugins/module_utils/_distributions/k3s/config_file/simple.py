@@ -170,6 +170,7 @@ def _proxied(data: Mapping[str, Any], nodes: Filters, reading: Reading) -> list[
     for field, entry in _entries(data, "ports"):
         with naming(field):
             ports, ways = _port_range(needed(entry, "port")), _ways(entry.get("nodeFilters") or [ALL], nodes)
+            reading.for_nodes += [] if _has_address(entry["port"]) else map(str, ports)
             if "direct" in ways:
                 chosen = nodes.nodes(ways["direct"])
                 if len(chosen) != 1:
@@ -211,6 +212,11 @@ def _ways(texts: list[str], nodes: Filters) -> dict[str, list[str]]:
             return {"proxy": [ALL]}
         ways.setdefault(suffix or "proxy", []).append(text.strip().removesuffix(f":{suffix}"))
     return {way: [s for s in nodes.select(found) if s != BALANCER] for way, found in ways.items()}
+
+
+def _has_address(text: str) -> bool:
+    match = _PORT.fullmatch(text.strip())
+    return bool(match and match["address"])
 
 
 def _port_range(text: str) -> list[Port]:
