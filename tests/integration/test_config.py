@@ -229,8 +229,7 @@ def test_a_k3d_file(tmp_path):
         server, agent, network = cluster.control_plane(), cluster.worker(), f"{cluster.name}-net"
         docker("network", "create", network)
         try:
-            refused = modules.fail("cluster", config=str(path), environment=environment)
-            assert "unsupported_field" in modules.codes(refused)
+            modules.refuse("cluster", "unsupported_field", config=str(path), environment=environment)
             assert cluster.containers() == []
             docker("network", "rm", network)
 
