@@ -155,6 +155,7 @@ def test_a_cache_of_every_registry():
         (EngineFacts(local=False, host="builder"), {}, [80, 82]),
         (EngineFacts(local=False), {}, []),
         (EngineFacts(rootless=True), {}, []),
+        (EngineFacts(podman=True), {}, []),
         (EngineFacts(), {"ports": ["8080:80"]}, []),
     ],
 )
@@ -162,6 +163,16 @@ def test_ports_without_an_address_also_listen_on_the_gateway(engine, options, ex
     text = "subnet: 10.213.7.0/24\nports: [{port: '8080:80'}, {port: '127.0.0.1:8081:81'}, {port: '82'}]"
     published = layout.published(Planned(k3d(text), **options).record, engine)
     assert [port.container_port for port in published if port.address == "10.213.7.1"] == expected
+
+
+@pytest.mark.parametrize(
+    ("address", "podman", "warned"),
+    [("", False, False), ("", True, True), ("127.0.0.1:", False, True), ("0.0.0.0:", True, False)],
+)
+def test_a_mirror_that_nodes_cannot_reach_is_named(address, podman, warned):
+    given = {"mirrors": {"r.test": {"endpoint": "http://host.k3d.internal:8080"}}}
+    record = Planned(k3d(f"ports: [{{port: '{address}8080:80'}}]"), registries=given).record
+    assert bool(list(layout.unreachable_mirrors(record, EngineFacts(podman=podman), K3S.host_names))) is warned
 
 
 def test_what_no_container_or_cluster_can_start_with():

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from urllib.parse import urlsplit
 
-from . import addresses
-from .config import FOR_NODES
+from . import addresses, registries
+from .config import FOR_NODES, REGISTRY
+from .errors import Problem, warning
 from .observed import EngineFacts
 from .ports import ANY_PORT, API_PORT, LOOPBACK, Port
 from .record import Phase, Record
@@ -31,10 +33,34 @@ def with_gateway(ports: Iterable[Port], record: Record, engine: EngineFacts) -> 
 
 
 def on_gateway(ports: Iterable[Port], record: Record, engine: EngineFacts) -> list[Port]:
-    # A VM passes its host's name on to loopback. There, and in a user namespace, the host has no such address.
-    if engine.rootless or not (engine.local or engine.host):
-        return []
-    return [replace(port, address=addresses.gateway(record.subnet)) for port in ports if port.address == LOOPBACK]
+    gateway = gateway_to_publish_on(record, engine)
+    return [replace(port, address=gateway) for port in ports if gateway and port.address == LOOPBACK]
+
+
+def gateway_to_publish_on(record: Record, engine: EngineFacts) -> str | None:
+    """The host lacks that address if the engine is rootless or in a VM, and Podman binds ports before it has it."""
+    usable = (engine.local or engine.host) and not (engine.rootless or engine.podman)
+    return addresses.gateway(record.subnet) if usable else None
+
+
+def unreachable_mirrors(record: Record, engine: EngineFacts, host_names: Sequence[str]) -> Iterator[Problem]:
+    """Yields a warning for each mirror at the engine's host whose port the cluster publishes only on loopback."""
+    if not (engine.local or engine.host):
+        # A VM passes those names on to loopback.
+        return
+    ports, local = with_gateway(record.ports, record, engine), registries.local_of(record)
+    ports += registry_ports(record, engine) if local else []
+    closed = {p.host_port for p in ports} - {p.host_port for p in ports if p.address != LOOPBACK}
+    for mirror in record.registries.get("mirrors", {}).values():
+        for url in map(urlsplit, mirror.get("endpoint", ())):
+            if url.hostname in host_names and url.port in closed:
+                message = f"Nodes cannot reach the mirror {url.netloc}, as that port is published only on loopback."
+                yield warning("mirror_on_loopback", message, "Publish it on 0.0.0.0, or name the mirror's container.")
+
+
+def registry_ports(record: Record, engine: EngineFacts) -> list[Port]:
+    ports = [registries.binding(registries.local_of(record))]
+    return ports + on_gateway(ports if REGISTRY in record.config.cluster.get(FOR_NODES, ()) else (), record, engine)
 
 
 def backends(record: Record) -> dict[int, list[str]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._distributions.base import Cluster, Distribution
 from .._machines import survey
-from .._plan import addresses, mirrors, pod_ranges, registries
+from .._plan import addresses, layout, mirrors, pod_ranges, registries
 from .._plan.errors import Problem, RefusalError
 from .._plan.observed import Observed
 from .._plan.steps import Action, Plan, Step
@@ -34,6 +34,7 @@ def checked_plan(
     if problems:
         raise RefusalError(*problems)
     _check_nodes_take_registries(cluster, observed)
+    plan.warnings += layout.unreachable_mirrors(plan.record, observed.engine, distribution.traits.host_names)
     for step in plan.steps:
         if step.action is Action.SNAPSHOT:
             archive.check_writable(Path(str(step.subject)))

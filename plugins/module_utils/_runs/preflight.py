@@ -13,7 +13,7 @@ from .._machines.containers import FORMAT_LABEL, image_reference, published_port
 from .._machines.deadline import attempt, in_parallel
 from .._machines.engine import EngineError
 from .._machines.machine import Machine
-from .._plan import addresses, intent, preflight, registries, registry_steps
+from .._plan import intent, layout, preflight, registries, registry_steps
 from .._plan.errors import KubeError, Problem, RefusalError, warning
 from .._plan.observed import Observed
 from .._plan.ports import LOOPBACK, WILDCARDS, Port
@@ -108,7 +108,8 @@ class Preflight:
         job, ports = self._job, preflight.new_ports(plan, record)
         ports += [registries.binding(registries.local_of(record))] if _new_registry(record, observed) else []
         # The gateway's address comes with the cluster's network.
-        asked = sorted({port.address for port in ports} - {LOOPBACK, *WILDCARDS, addresses.gateway(record.subnet)})
+        gateway = layout.gateway_to_publish_on(record, observed.engine)
+        asked = sorted({port.address for port in ports} - {LOOPBACK, *WILDCARDS, gateway})
 
         def lacks(address: str) -> bool:
             if job.engine.facts.local:

@@ -13,7 +13,6 @@ from .._machines.deadline import Deadline, NotYetError
 from .._machines.engine import Engine, EngineError
 from .._machines.machine import Machine, last_lines
 from .._plan import environment, layout, registries
-from .._plan.config import FOR_NODES, REGISTRY
 from .._plan.errors import KubeError
 from .._plan.mounts import Mount
 from .._plan.record import Record
@@ -40,13 +39,11 @@ def image_of(record: Record) -> str:
 
 def create(machine: Machine, record: Record, deadline: Deadline) -> None:
     local, engine = registries.local_of(record), machine.engine
-    mounts, ports = registries.volumes(record), [registries.binding(local)]
+    mounts, ports = registries.volumes(record), layout.registry_ports(record, engine.facts)
     if not any(mount.target == _DATA for mount in mounts):
         volume = f"{record.name}-registry-images"
         engine.create_volume(volume, our_labels(record), deadline)
         mounts.append(Mount(volume, _DATA))
-    if REGISTRY in record.config.cluster.get(FOR_NODES, ()):
-        ports += layout.on_gateway(ports, record, engine.facts)
     body = container_body(record, machine.name, local["ip"], ports)
     body["Labels"][LABEL] = registries.build_of(local)
     binds.add_mounts(body["HostConfig"], mounts, engine, deadline)
