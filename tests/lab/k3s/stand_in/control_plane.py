@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
+import json
+
 from . import pki, private
 from .options import service_address
 from .runtime import announce, supervise, write
@@ -46,6 +50,18 @@ def serving(options):
     return {"tls-cert-file": f"{stem}.crt", "tls-private-key-file": f"{stem}.key", "profiling": "false"}
 
 
+def write_encryption_config(options):
+    """k3s shares a random key among its servers. This one follows from a key that they already share."""
+    secret = base64.b64encode(hashlib.sha256((options.tls / "service.key").read_bytes()).digest()).decode()
+    providers = [{"aescbc": {"keys": [{"name": "aescbckey", "secret": secret}]}}, {"identity": {}}]
+    config = {
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "EncryptionConfiguration",
+        "resources": [{"resources": ["secrets"], "providers": providers}],
+    }
+    return write(options.server_dir / "cred/encryption-config.json", json.dumps(config))
+
+
 def api_server_command(options, embedded_etcd):
     tls = options.tls
     issuer = f"https://kubernetes.default.svc.{options['cluster-domain']}"
@@ -86,6 +102,8 @@ def api_server_command(options, embedded_etcd):
         "service-node-port-range": options["service-node-port-range"],
         "version": options.version,
     }
+    if options["secrets-encryption"]:
+        settings["encryption-provider-config"] = write_encryption_config(options)
     return announce("kube-apiserver", settings | store | serving(options), options["kube-apiserver-arg"])
 
 
