@@ -47,7 +47,7 @@ class ActionModule(UsersFolderAction):
         return result
 
     def _enlistment(self, given: dict[str, Any], variables: dict[str, Any]) -> Enlistment:
-        enlistment = enlist(given, self._find_folder)
+        enlistment = enlist(given, self._find_folder, self._find_on_controller)
         if given["distribution"] == "engine":
             return enlistment
         faults = role_faults(self._task, self._templar, variables, Target(given["distribution"], on_hosts=True))

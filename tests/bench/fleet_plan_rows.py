@@ -43,9 +43,11 @@ def plan(count, folder, *, new):
     from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import dispatch, report, rounds, scratch
 
     names = " ".join(["s1", "s2", "s3", *(f"w{number + 1}" for number in range(count - 3))])
-    hosts = (fleets.Inventory(new=names) if new else fleets.Inventory(names)).fleet().hosts
+    # The default pod range has room for 256 nodes.
+    config = {"cluster-cidr": "10.64.0.0/11"}
+    hosts = fleets.Inventory(**{"new" if new else "members": names}, config=config).fleet().hosts
     for host in hosts:
-        enlistment = fleets.enlisted({"role": host.role.value}, kubeconfig=f"{folder}/kubeconfig")
+        enlistment = fleets.enlisted({"role": host.role.value}, kubeconfig=f"{folder}/kubeconfig", config=config)
         scratch.Scratch.lobby().put(f"enlistment {host.host}", enlistment)
     roles = {host.host: host.role for host in hosts}
     run = scratch.Scratch(rounds.begin("k3s", names.split(), roles, str, lambda _clusters: None)["run"])

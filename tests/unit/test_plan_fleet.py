@@ -268,7 +268,9 @@ def lines_run(function):
 def test_planning_a_thousand_hosts_is_linear():
     def work(size):
         workers = [f"w{number}" for number in range(1, size + 1)]
-        inventory = Inventory(" ".join(("s1 s2 s3", *workers[::2])), " ".join(workers[1::2])).ask(config=CHANGED)
+        room = {"cluster-cidr": "10.64.0.0/12"}
+        inventory = Inventory(" ".join(("s1 s2 s3", *workers[::2])), " ".join(workers[1::2]), config=room)
+        inventory.ask(config={**room, **CHANGED})
         return lines_run(lambda: (inventory.plan(), health.problems(inventory.fleet())))
 
     assert work(1000) < 10.5 * work(100)

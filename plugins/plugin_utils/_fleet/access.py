@@ -20,6 +20,7 @@ _REACH_SECONDS = 3
 class Access:
     def __init__(self, roster: Roster, fleet: Fleet) -> None:
         self._fleet, self._merge = fleet, roster.choices.merge_kubeconfig
+        self._context = roster.choices.context or fleet.name
         self.path = roster.choices.kubeconfig or kubeconfig.private_path(fleet.name)
         self._paths = [self.path]
         if self._merge and not roster.choices.kubeconfig:
@@ -78,7 +79,7 @@ class Access:
 
     def _identity(self, url: str) -> Identity:
         # The URL tells it from a namesake, and lets a cluster that is built anew take its predecessor's place.
-        return Identity(self._fleet.name, self._fleet.name, url, url)
+        return Identity(self._context, self._context, url, url)
 
     def _credentials(self) -> Credentials | None:
         return kubeconfig.parse_credentials(self._text.encode()) if self._text else None

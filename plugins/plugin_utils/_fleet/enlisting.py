@@ -29,6 +29,8 @@ class Choices:
     timeout: int = 600
     kubeconfig: str = ""
     merge_kubeconfig: bool = False
+    # The name of the kubeconfig's entries, if it is not the cluster's.
+    context: str = ""
     batch: int = 1
     remove: tuple[str, ...] = ()
     removal: Removal = field(default_factory=Removal)
@@ -50,8 +52,8 @@ class Enlistment:
     error: str = ""
 
 
-def enlist(args: Data, find: Callable[[str], str]) -> Enlistment:
-    """`find` gives the full path of a folder on the controller. A variable that is null counts as not set."""
+def enlist(args: Data, find: Callable[[str], str], find_file: Callable[[str], str] = str) -> Enlistment:
+    """`find` and `find_file` give the full path of a folder and a file on the controller. Null counts as not set."""
     rules, given = RULES[args["distribution"]], _set(args["host"])
     options = _set(args["options"])
     cluster = str(options.pop("name", ""))
@@ -61,10 +63,11 @@ def enlist(args: Data, find: Callable[[str], str]) -> Enlistment:
             checked_name(cluster, "cluster name")
             if "role" not in given:
                 raise KubeError(f"It is in none of the groups {', '.join(given['groups'])}.")
-        wish = rules.wish(options, role, _common(options, given))
+        settings, host = rules.read_variables(options, given, find_file)
+        wish = rules.wish(settings, role, _common(settings, host))
         if "folder" in wish.source:
             wish = replace(wish, source={**wish.source, "folder": find(wish.source["folder"])})
-        return Enlistment(cluster, role, wish, _choices(options, _set(args["run"])))
+        return Enlistment(cluster, role, wish, _choices(settings, _set(args["run"])))
     except KubeError as error:
         return Enlistment(cluster, role, error=str(error))
 
@@ -137,6 +140,7 @@ def _choices(options: Data, run: Data) -> Choices:
         timeout=_number(options.get("timeout", Choices.timeout), "timeout", LONGEST_TIMEOUT),
         kubeconfig=str(Path(path).expanduser().absolute()) if path else "",
         merge_kubeconfig=options.get("merge_kubeconfig", False),
+        context=options.get("context", ""),
         batch=_number(run.get("batch", 1), "evenkeel_batch", LONGEST_TIMEOUT),
         remove=tuple(map(str, _listed(run.get("remove", [])))),
         removal=Removal(**{key: run[key] for key in ("drain", "delete_local_data", "ignore_disruption_budgets")}),

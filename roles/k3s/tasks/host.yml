@@ -1,8 +1,8 @@
 ---
-- name: Refuse a state that only containers have
-  ansible.builtin.fail:
-    msg: On hosts, k3s_state can only be started. To take k3s off them, run evenkeel.kube.reset.
-  when: k3s_state | default('started') != 'started'
+- name: Gather the facts that the variables of k3s-ansible may use
+  ansible.builtin.setup:
+  ignore_unreachable: true
+  when: _k3s_ansible and ansible_facts.interfaces is undefined
 
 - name: Manage the cluster on hosts
   ansible.builtin.import_role:
@@ -12,6 +12,7 @@
     fleet_of: k3s
     fleet_options:
       name: "{{ k3s_name }}"
+      state: "{{ k3s_state | default(none) }}"
       version: "{{ k3s_version | default(none) }}"
       channel: "{{ k3s_channel | default(none) }}"
       airgap_dir: "{{ k3s_airgap_dir | default(none) }}"
@@ -24,9 +25,10 @@
       tls_sans: "{{ k3s_tls_sans | default(none) }}"
       api_endpoint: "{{ k3s_api_endpoint | default(none) }}"
       kubeconfig: "{{ k3s_kubeconfig | default(none) }}"
-      merge_kubeconfig: "{{ k3s_merge_kubeconfig | default(false) | bool }}"
+      merge_kubeconfig: "{{ k3s_merge_kubeconfig | bool if k3s_merge_kubeconfig is defined else none }}"
       preflight: "{{ k3s_preflight | default(true) | bool }}"
       timeout: "{{ k3s_timeout | default(none) }}"
+      k3s_ansible: "{{ _k3s_ansible_inventory if _k3s_ansible else none }}"
 
 - name: Report
   evenkeel.kube.fleet:

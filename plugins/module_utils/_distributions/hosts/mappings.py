@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -14,22 +15,32 @@ _MOST_REPEATED = 100_000
 @lru_cache(maxsize=256)
 def mapping(text: str, origin: str) -> dict[str, Any]:
     """Every scalar stays text, as the distributions pass it on. Callers share the result, and must not change it."""
+    found = next(_documents(text, origin), {})
+    if not isinstance(found, dict):
+        raise KubeError(f"{origin} is not a mapping.")
+    return found
+
+
+def documents(text: str, origin: str) -> list[object]:
+    """All that are not empty."""
+    return list(_documents(text, origin))
+
+
+def _documents(text: str, origin: str) -> Iterator[object]:
     require("yaml", "PyYAML")
     import yaml
 
     loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
     try:
-        found: object = next(filter(None, yaml.load_all(text, loader)), {})
+        for document in filter(None, yaml.load_all(text, loader)):
+            _check_aliases(document, origin)
+            yield document
     except RecursionError:
         raise KubeError(f"{origin} is nested too deep.") from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         # Only the position: the error's own text quotes the file, which may hold a token.
         mark = getattr(error, "problem_mark", None)
         raise KubeError(f"{origin} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.") from error
-    if not isinstance(found, dict):
-        raise KubeError(f"{origin} is not a mapping.")
-    _check_aliases(found, origin)
-    return found
 
 
 def _check_aliases(document: object, origin: str) -> None:

@@ -68,7 +68,7 @@ class K3s(HostDistribution):
         return K3sBackups(self.host, installed.find(self.host), self.deadline)
 
     def resolve_version(self, package: Data, settings: Data) -> str:
-        software.use_proxy(settings["kept"].get("proxy_env", {}))
+        software.use_proxy(settings["kept"])
         return software.resolve(package, self.deadline)
 
     def install(self, node: Node, package: Data, settings: Data) -> None:
@@ -107,7 +107,7 @@ class K3s(HostDistribution):
         return self.resolve_version(inquiry, {"kept": kept})
 
     def stage(self, package: Data, kept: Data) -> str:
-        software.use_proxy(kept.get("proxy_env", {}))
+        software.use_proxy(kept)
         return software.stage(self.host, self._layout, package, self.deadline)
 
     def upgrade(self, package: Data) -> None:
@@ -178,15 +178,18 @@ class K3s(HostDistribution):
         return self._setup.layout
 
     def _provide(self, layout: Layout, package: Data, settings: Data) -> None:
-        software.use_proxy(settings["kept"].get("proxy_env", {}))
+        software.use_proxy(settings["kept"])
         software.provide(self.host, layout, package, self.deadline)
         if package["selinux"]:
             software.provide_policy(self.host, layout, package, self.deadline)
 
     def _enter(self, values: Data, marks: Marks) -> None:
         # Taints come with the Node when it registers, so that no pod gets there first.
-        taints = {"node-taint": taint_flags(marks)} if marks.taints else {}
-        self._write({self._layout.join: config_file({**values, **taints}).decode()})
+        setup = self._setup
+        # The API refuses a Node that has one taint twice.
+        new = {key: value for key, value in marks.registration_taints.items() if not setup.has_taint(key)}
+        taints = {"node-taint": taint_flags(Marks(taints=new))} if new else {}
+        self._write({setup.layout.join: config_file({**values, **taints}).decode()})
         self.unit().start(self.deadline)
 
     def _write(self, contents: Mapping[str, str]) -> None:

@@ -12,7 +12,8 @@ RANCHER = "/etc/rancher/k3s"
 CONFIG = f"{RANCHER}/config.yaml"
 ADMIN_KUBECONFIG = f"{RANCHER}/k3s.yaml"
 REGISTRIES = f"{RANCHER}/registries.yaml"
-PROXY = f"{RANCHER}/evenkeel.env"
+REGISTRY_FILES = f"{RANCHER}/registries.d"
+ENVIRONMENT = f"{RANCHER}/evenkeel.env"
 # In a folder that k3s's own uninstall script deletes, so that it never holds up a later installation.
 MEMBER = f"{RANCHER}/evenkeel-member"
 PASSWORD = "/etc/rancher/node/password"  # noqa: S105 - a path
@@ -99,8 +100,17 @@ class Layout:
     def database(self) -> str:
         return f"{self.data}/server/db"
 
+    @property
+    def unit_environment(self) -> str:
+        """The file that k3s's install script and k3s-ansible write."""
+        return f"{self.unit_path}.env"
+
+    @property
+    def manifests(self) -> str:
+        return f"{self.data}/server/manifests"
+
     def manifest(self, name: str) -> str:
-        return f"{self.data}/server/manifests/evenkeel-{name}.yaml"
+        return f"{self.manifests}/evenkeel-{name}.yaml"
 
     def unit_text(self) -> str:
         command, kind = ("server", "notify") if self.role is Role.CONTROL_PLANE else ("agent", "simple")
@@ -108,7 +118,7 @@ class Layout:
 
     def drop_in_text(self) -> str:
         guard = _GUARD.format(member=MEMBER, db=self.database) if self.role is Role.CONTROL_PLANE else ""
-        return f"{OUR_UNIT}\n[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nEnvironmentFile=-{PROXY}\n{guard}"
+        return f"{OUR_UNIT}\n[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nEnvironmentFile=-{ENVIRONMENT}\n{guard}"
 
 
 BLANK = Layout(Role.WORKER, UNIT_NAMES[Role.WORKER])

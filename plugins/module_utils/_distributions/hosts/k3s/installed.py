@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import PurePosixPath
+from posixpath import normpath
 
 from ...._machines.deadline import Deadline
 from ...._machines.host import Host
@@ -66,6 +67,13 @@ class Setup:
         found += (value.partition(",")[0] for flag, value in self.flags if flag == key)
         return str(found[-1])
 
+    def has_taint(self, taint: str) -> bool:
+        """Whether node-taint has this KEY:EFFECT, apart from the file that a join writes."""
+        key, _colon, effect = taint.rpartition(":")
+        texts = [re.sub(r"(?m)^\s*#.*", "", text) for path, text in self.configs.items() if path != self.layout.join]
+        texts += (value for flag, value in self.flags if flag == "node-taint")
+        return any(re.search(rf"(?<![\w./=-]){re.escape(key)}(=[\w.-]*)?:{effect}\b", text) for text in texts)
+
 
 def find(host: Host) -> Setup | None:
     for path, text in host.read_all(f"{UNITS}/k3s*.service").items():
@@ -89,10 +97,10 @@ def _of_unit(host: Host, path: str, unit: str) -> Setup | None:
     pairs = [pair for line in re.findall(r"(?m)^Environment=(.+)", text) for pair in _words(line, path)]
     for name in re.findall(r"(?m)^EnvironmentFile=-?(\S+)", text):
         pairs += (host.read(name.replace("%N", PurePosixPath(path).stem)) or "").splitlines()
-    env = {key.strip(): value.strip().strip("\"'") for key, _equals, value in (pair.partition("=") for pair in pairs)}
+    env = {name: unquoted(value) for name, value in parse_environment(pairs).items()}
     arguments = [part for word in words[words.index(command) + 1 :] for part in _expanded(word, env, path)]
     role = Role.CONTROL_PLANE if command == "server" else Role.WORKER
-    return _with_configs(host, Layout(role, PurePosixPath(path).name, words[0]), _flags(arguments), env)
+    return _with_configs(host, Layout(role, PurePosixPath(path).name, words[0]), parse_flags(arguments)[0], env)
 
 
 def _words(line: str, path: str) -> list[str]:
@@ -108,15 +116,33 @@ def _expanded(word: str, env: Mapping[str, str], path: str) -> list[str]:
     return [re.sub(r"\$\{(\w+)\}", lambda variable: env.get(variable[1], ""), word)]
 
 
-def _flags(words: Sequence[str]) -> list[tuple[str, str]]:
-    flags = []
-    for word, following in zip(words, (*words[1:], "-")):
-        if word.startswith("-"):
-            key, equals, value = word.lstrip("-").partition("=")
-            flags.append(
-                (_SHORT_FLAGS.get(key, key), value if equals else "true" if following[:1] == "-" else following)
-            )
-    return flags
+def parse_flags(words: Sequence[str]) -> tuple[list[tuple[str, str]], list[str]]:
+    """Returns each flag's long name and value, and the words that belong to no flag."""
+    flags, strays, pending = [], [], list(words)
+    while pending:
+        word = pending.pop(0)
+        key, equals, value = word.lstrip("-").partition("=")
+        if not word.startswith("-"):
+            strays.append(word)
+            continue
+        if not equals:
+            # The value of a flag such as --kubelet-arg may itself start with dashes.
+            value = pending.pop(0) if pending and (key.endswith("-arg") or pending[0][:1] != "-") else "true"
+        flags.append((_SHORT_FLAGS.get(key, key), value))
+    return flags, strays
+
+
+def parse_environment(lines: Iterable[str]) -> dict[str, str]:
+    """The values keep their quotes."""
+    return {name.strip(): value.strip() for name, _equals, value in (line.partition("=") for line in lines)}
+
+
+def unquoted(value: str) -> str:
+    return value.strip("\"'")
+
+
+def text_digest(text: str) -> str:
+    return hashlib.sha256(text.strip().encode()).hexdigest()
 
 
 def _with_configs(host: Host, layout: Layout, flags: Sequence[tuple[str, str]], env: Mapping[str, str]) -> Setup:
@@ -141,6 +167,12 @@ def token_digest(token: str) -> str:
 def _own_token(host: Host, setup: Setup) -> str:
     file = setup.value("token-file")
     return (host.read(file) or "") if file else dict(setup.flags).get("token", "")
+
+
+def data_target(host: Host, layout: Layout) -> str:
+    """Where the data folder leads. For k3s_server_location, k3s-ansible makes it a link."""
+    folder = host.path(layout.data)
+    return normpath(PurePosixPath(layout.data).parent / folder.readlink()) if folder.is_symlink() else layout.data
 
 
 def has_etcd(host: Host, layout: Layout) -> bool:
@@ -172,7 +204,9 @@ def describe(host: Host, setup: Setup, deadline: Deadline) -> Installation:
         name = f"{name or host.hostname()}-{(host.read('/etc/rancher/node/id') or '').strip()}"
     reasons = [reason for key, reason in _UNSUPPORTED.items() if setup.value(key).lower() not in ("", "false")]
     reasons += [] if PLAIN_PATH.fullmatch(layout.data) else [f"its data folder {layout.data!r} has a special character"]
-    ours = (files.REGISTRIES, files.PROXY, files.MEMBER, layout.unit_path, layout.drop_in, layout.manifest("*"))
+    ours = (files.REGISTRIES, files.ENVIRONMENT, files.MEMBER, layout.unit_path, layout.drop_in, layout.manifest("*"))
+    # These may be large or secret, and the planner only compares them.
+    compared = host.read_all(f"{layout.manifests}/**/*", f"{files.REGISTRY_FILES}/evenkeel-*")
     return Installation(
         distribution="k3s",
         role=layout.role,
@@ -186,11 +220,13 @@ def describe(host: Host, setup: Setup, deadline: Deadline) -> Installation:
         service=state.service,
         faults=() if state.enabled or not state.service.running else ("it does not start at boot",),
         unsupported=next(iter(reasons), ""),
-        files={**setup.configs, **host.read_all(*ours)},
+        files={**setup.configs, **host.read_all(*ours, layout.unit_environment)},
         facts={
             "layout": asdict(layout),
             "flags": setup.flags,
             "configs": list(setup.configs),
+            "digests": {path: text_digest(text) for path, text in compared.items()},
+            "data_target": data_target(host, layout),
             "token": token_digest(host.read(f"{layout.data}/server/token") or ""),
             # One that no file of ours can override.
             "own_token": token_digest(_own_token(host, setup)),

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
 from ...._plan.errors import Problem, RefusalError
 from ...._plan.fleet.rules import offered
 from ...._plan.fleet.standing import Fleet
 from ...._plan.fleet.state import Data, FleetHost, Target
+from ...._plan.policy import version_for_new_node
 from ...._plan.versions import numbers
-from .software import ARCHIVE, BINARIES
+from ...k3s.settings import OLDEST
+from .software import ARCHIVE, BINARIES, VERSION
 
 _NO_UPGRADE = "Run evenkeel.kube.upgrade, or ask for the version that runs."
 
@@ -18,7 +25,7 @@ def choose(host: FleetHost, fleet: Fleet) -> tuple[Data, tuple[str, ...], list[P
         return {}, (), []
     source, survey, staged = host.wish.source, host.sighting.survey, host.sighting.staged
     own = host.installation.version if host.installation and not host.is_new else ""
-    running = own or next(filter(None, (s.installation.version for s in fleet.servers if s.installation)), "")
+    running = own or version_for_new_node(_server_versions(fleet))
     problems = []
     if running and source.get("version", running) != running:
         message = f"k3s_version is {source['version']}, but {host.host if own else fleet.name} runs {running}."
@@ -31,6 +38,16 @@ def choose(host: FleetHost, fleet: Fleet) -> tuple[Data, tuple[str, ...], list[P
     if own and binary and staged.get(binary, files[binary]["sha256"]) != files[binary]["sha256"]:
         message = f"{binary} in {source['folder']} is not the one that {host.host} runs."
         problems.append(Problem("fixed_option", message, _NO_UPGRADE, host.name))
+    version = running or source.get("version", "")
+    if binary and not own:
+        built = _version_of_binary(files[binary]["path"], files[binary]["sha256"])
+        if built and version and built != version:
+            needs = f"{fleet.name} runs" if running else "k3s_version is"
+            message = f"{binary} in {source['folder']} is k3s {built}, but {needs} {version}."
+            remedy = "Put that release there." if running else "Put that release there, or leave k3s_version out."
+            problems.append(Problem("airgap_incomplete", message, remedy))
+        version = version or built
+    problems += _age_problems(host, fleet, version or ("" if binary else source["channel"]))
     if own:
         files = {name: file for name, file in files.items() if ARCHIVE.fullmatch(name)}
     lacking = [] if own else ["k3s is missing"]
@@ -42,7 +59,7 @@ def choose(host: FleetHost, fleet: Fleet) -> tuple[Data, tuple[str, ...], list[P
         "release": survey.release,
         "version": running or source.get("version", ""),
         "files": files,
-        "selinux": survey.selinux_enforcing and not own,
+        "selinux": survey.selinux_enforcing and not own and not source.get("skip_selinux_rpm"),
     }
     return package, tuple(lacking), problems
 
@@ -65,6 +82,38 @@ def target(host: FleetHost, fleet: Fleet) -> Target:
     if version or binary is None:
         return Target(version, package, version != host.installation.version, asked)
     return Target("", package, host.sighting.staged.get(binary) != files[binary]["sha256"])
+
+
+def _server_versions(fleet: Fleet) -> Iterator[str]:
+    """Those on their disks and those of their Nodes, which also tell of servers that are silent or not listed."""
+    yield from (host.installation.version for host in fleet.servers if host.installation)
+    names = {*(host.name for host in fleet.control_planes), *(member.node for member in fleet.store.members)}
+    rejoining = {host.name for host in fleet.control_planes if host.is_new}
+    nodes = filter(None, (fleet.kube_node(name) for name in names - rejoining if name))
+    yield from (node.version for node in nodes if VERSION.fullmatch(node.version))
+
+
+def _age_problems(host: FleetHost, fleet: Fleet, version: str) -> list[Problem]:
+    """Older releases lack the port at which we reach etcd. A cluster that is already ours on etcd goes on."""
+    if not host.is_control_plane or not numbers(version) or numbers(version) >= OLDEST:
+        return []
+    on_etcd = [server for server in fleet.servers if server.installation and server.installation.joined]
+    restores = host.wish is not None and host.wish.source.get("restores")
+    if restores or any(server.record for server in on_etcd) or not (host.is_new or on_etcd):
+        return []
+    needed = "v{}.{}".format(*OLDEST)
+    message = (
+        f"{fleet.name} {'runs' if fleet.servers else 'would run'} k3s {version}, and the oldest supported is {needed}."
+    )
+    remedy = "Upgrade it with the tool that installed it." if fleet.servers else "Ask for a newer release."
+    return [Problem("k3s_too_old", message, remedy, found=version, needed=needed)]
+
+
+@cache
+def _version_of_binary(path: str, _checksum: str) -> str:
+    """Go records the linker's flags in a binary, and k3s's hold its version. Empty if they were left out."""
+    found = re.search(rb"/pkg/version\.Version=(" + VERSION.pattern.encode() + rb")", Path(path).read_bytes())
+    return found[1].decode() if found else ""
 
 
 def _under_way(fleet: Fleet) -> str:

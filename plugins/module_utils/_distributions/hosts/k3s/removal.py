@@ -14,6 +14,7 @@ from ...._plan.errors import KubeError
 from ...._services.systemd import reload_units
 from . import files
 from .files import Layout
+from .installed import data_target
 
 _POD_MOUNTS = ("/run/k3s/", "/var/lib/kubelet/pods/", "/var/lib/kubelet/plugins/", "/run/netns/cni-")
 _LINKS = ("cni0", "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6", "kube-ipvs0")
@@ -56,7 +57,7 @@ def delete_files(host: Host, layout: Layout, deadline: Deadline) -> None:
         layout.join,
         layout.drop_in,
         layout.next_binary,
-        f"{layout.unit_path}.env",
+        layout.unit_environment,
     ):
         host.remove(path)
     host.remove(layout.unit_path)
@@ -97,7 +98,8 @@ def _mounts(host: Host) -> list[str]:
 
 def _pod_processes(host: Host, layout: Layout) -> list[int]:
     """k3s's shims and their descendants, but not those of a k3s in a container on this host."""
-    shim = re.compile(rf"{re.escape(layout.data)}/data/[^/]+/bin/containerd-shim".encode())
+    folders = "|".join(map(re.escape, (layout.data, data_target(host, layout))))
+    shim = re.compile(rf"({folders})/data/[^/]+/bin/containerd-shim".encode())
     own_namespace = host.path("/proc/self/ns/pid").readlink()
     children: dict[int, list[int]] = {}
     found = []

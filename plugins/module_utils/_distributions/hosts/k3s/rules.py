@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,20 +17,32 @@ from ...._plan.fleet.standing import Fleet, addresses_of
 from ...._plan.fleet.state import Data, Drift, FleetHost, FleetTraits, Standing, Target, Wish
 from ...._plan.ports import API_PORT
 from ...._plan.record import SQLITE
+from ...._plan.redaction import secrets_in_data
 from ...._plan.snapshots import AUTHORITY, Snapshot
 from ...._plan.traits import Role
+from ...k3s.restorable import settings_to_match
 from ...k3s.settings import FIXED, RANGES, Values, config_file, secrets_in
 from ..mappings import mapping
-from . import files, packages
+from . import files, packages, registries
 from .files import Layout
-from .installed import token_digest
-from .options import parse_options
-from .values import Current, beyond, current, differing, layered, shareable, without_joining
+from .installed import parse_environment, text_digest, token_digest, unquoted
+from .k3s_ansible.variables import translate
+from .objections import objections
+from .options import parse_options, read_registry_files
+from .values import (
+    Current,
+    beyond,
+    cluster_values,
+    current,
+    differing,
+    first_server,
+    layered,
+    shareable,
+    without_joining,
+)
 
 _OWN = ("name", "address", "contact", "proxy", "proxy_env", "subnets", "inherited", "selinux")
-_FIXED = {**FIXED, "data-dir": files.DATA, "https-listen-port": str(API_PORT), "node-name": None}
-_FREE_TO_DIFFER = ("snapshotter", "node-label", "node-taint", "node-name", "data-dir", "token", "agent-token")
-_IN_THE_DATA = (*RANGES, "cluster-domain", "cluster-dns", "secrets-encryption")
+_PROXY_NAMES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 _SERVERS, _ALL = (Role.CONTROL_PLANE,), tuple(Role)
 _BACKEND_PORTS = {"vxlan": 8472, "wireguard-native": 51820}
 
@@ -46,6 +58,11 @@ class K3sRules(Rules):
     )
     version_variables = "k3s_version, k3s_channel or k3s_airgap_dir"
 
+    def read_variables(self, options: Data, host: Data, find_file: Callable[[str], str]) -> tuple[Data, Data]:
+        if "k3s_ansible" in options:
+            options, host = translate(options, host, find_file)
+        return read_registry_files(options, find_file), host
+
     def wish(self, options: Data, role: Role, common: Wish) -> Wish:
         return parse_options(options, role, common)
 
@@ -60,11 +77,11 @@ class K3sRules(Rules):
         settings["secrets"] = [token, *secrets_in({"": wanted.effective}), *_credentials(kept)]
         package, package_drift, package_problems = packages.choose(host, fleet)
         drift = Drift() if host.is_new else _drift(host, now, wanted, settings, package_drift)
-        objections = (*package_problems, *_objections(host, fleet, now, wanted))
-        return replace(host, settings=settings, package=package, drift=drift, objections=objections)
+        problems = (*package_problems, *objections(host, fleet, now, wanted))
+        return replace(host, settings=settings, package=package, drift=drift, objections=problems)
 
     def needs(self, fleet: Fleet) -> Needs:
-        values = _cluster_values(fleet)
+        values = cluster_values(fleet)
         ports = [
             PortNeed(self.api_port(fleet), "tcp", _SERVERS, _ALL, public=True),
             PortNeed(2379, "tcp", _SERVERS, _SERVERS, last=2380),
@@ -78,28 +95,28 @@ class K3sRules(Rules):
         )
 
     def expects_dns(self, fleet: Fleet) -> bool:
-        return "coredns" not in _cluster_values(fleet).get("disable", ())
+        return "coredns" not in cluster_values(fleet).get("disable", ())
 
     def api_port(self, fleet: Fleet) -> int:
-        return int(_cluster_values(fleet).get("https-listen-port", API_PORT))
+        return int(cluster_values(fleet).get("https-listen-port", API_PORT))
 
     def fixed(self, fleet: Fleet) -> Mapping[str, str]:
-        values = _cluster_values(fleet)
-        return {key: values.get(key, FIXED[key]) or "its default" for key in _IN_THE_DATA}
+        return settings_to_match(cluster_values(fleet))
 
     def digests(self, fleet: Fleet) -> Mapping[str, str]:
         found = fleet.sponsors()[0].installation
         return {"token": found.facts["token"] if found else ""}
 
     def wish_for_archive(self, wish: Wish, snapshot: Snapshot, *, founds: bool) -> Wish:
-        """The token is the archive's."""
+        """The token is the archive's, and so is the version, however old."""
         version = {"version": snapshot.origin.version} if founds and "folder" not in wish.source else {}
-        return replace(wish, source={**version, **wish.source, "token": ""})
+        return replace(wish, source={**version, **wish.source, "token": "", "restores": True})
 
     def archive_problems(self, host: FleetHost, snapshot: Snapshot) -> Iterator[Problem]:
         tokens, found = ("", snapshot.origin.fixed.get("token")), host.installation
         if host.wish and token_digest(host.wish.source.get("token", "")) not in tokens:
-            message = f"k3s_token of {host.host} is not the archive's token, which the restored cluster will have."
+            variable = host.wish.source.get("token_variable", "k3s_token")
+            message = f"{variable} of {host.host} is not the archive's token, which the restored cluster will have."
             yield Problem("archive_mismatch", message, "Leave it out.", host.name)
         if host.standing is not Standing.BLANK and _lost_address(host):
             message = f"k3s on {host.host} is set to {_lost_address(host)}, an address that the host no longer has."
@@ -123,32 +140,23 @@ class K3sRules(Rules):
         return packages.target(host, fleet)
 
 
-def _first_server(fleet: Fleet) -> FleetHost | None:
-    return next(iter((*fleet.servers, *(host for host in fleet.control_planes if host.managed))), None)
-
-
-def _cluster_values(fleet: Fleet) -> Values:
-    server = _first_server(fleet)
-    if server is None:
-        return {}
-    now = current(server.installation)
-    asked = server.wish.settings.get("config") if server.wish else None
-    return (now if asked is None else replace(now, ours=asked)).effective
-
-
 def _ranges(values: Values) -> list[str]:
     return [part for key, default in RANGES.items() for part in values.get(key, default).split(",")]
 
 
 def _inner(fleet: Fleet) -> Iterator[str]:
     """The cluster's ranges and domain, which only a host with a proxy asks for."""
-    values = _cluster_values(fleet)
+    values = cluster_values(fleet)
     yield from _ranges(values)
     yield f".{values.get('cluster-domain', FIXED['cluster-domain'])}"
 
 
 def _kept(host: FleetHost, fleet: Fleet, now: Current) -> dict[str, Any]:
     kept, wish = kept_settings(host, fleet, _OWN), host.wish or Wish()
+    if "registry_files" in wish.source and host.sighting:
+        variable, read = wish.source.get("registries_variable", "k3s_registries"), wish.source["registry_files"]
+        found = registries.with_sent_files(wish.settings["registries"], variable, read, host.sighting.present_paths)
+        kept["registries"], kept["registry_files"] = found
     if wish.address and (host.is_new or "address" in kept or wish.address != _known_address(host, fleet)):
         kept["address"] = wish.address
     elif _lost_address(host):
@@ -159,7 +167,7 @@ def _kept(host: FleetHost, fleet: Fleet, now: Current) -> dict[str, Any]:
     theirs = current(model.installation if model else None)
     if "config" in kept and "config" not in wish.settings:
         kept["config"] = shareable(kept["config"])
-    fellow = model or _first_server(fleet)
+    fellow = model or first_server(fleet)
     if "registries" not in kept and fellow and fellow.installation and files.REGISTRIES in fellow.installation.files:
         kept["registries"] = fellow.installation.files[files.REGISTRIES]
     # Our unit takes the place of the one that it may have had, so that one's flags move to a file.
@@ -181,14 +189,15 @@ def _recovered(host: FleetHost, now: Current) -> dict[str, Any]:
     held = host.installation.files if host.installation else {}
     prefix = now.layout.manifest("").removesuffix(".yaml") if now.layout else "-"
     ours = dict(now.ours)
-    proxy = dict(line.partition("=")[::2] for line in held.get(files.PROXY, "").splitlines())
+    env = parse_environment(held.get(files.ENVIRONMENT, "").splitlines())
     found = {
         "inherited": now.inherited,
         "address": ours.pop("node-ip", ""),
         "tls_sans": ours.pop("tls-san", []),
         "selinux": ours.pop("selinux") if ours.get("selinux") == "true" else "",
         "config": ours,
-        "proxy": proxy,
+        "proxy": {name: unquoted(value) for name, value in env.items() if name in _PROXY_NAMES},
+        "env": {name: value for name, value in env.items() if name not in _PROXY_NAMES},
         "manifests": {
             path[len(prefix) : -len(".yaml")]: text for path, text in held.items() if path.startswith(prefix)
         },
@@ -207,11 +216,25 @@ def _wanted(host: FleetHost, now: Current, kept: Data) -> Current:
     ours: Values = {"node-ip": kept["address"]} if kept.get("address") else {}
     ours.update({"selinux": "true"} if kept.get("selinux") else {})
     if host.is_control_plane:
-        endpoint = urlsplit(f"//{kept.get('api_endpoint') or ''}").hostname
-        names = dict.fromkeys((kept.get("contact"), endpoint, *kept.get("tls_sans", ())))
+        names = dict.fromkeys((kept.get("contact"), _endpoint_name(host, now, kept), *kept.get("tls_sans", ())))
         ours["tls-san"] = [name for name in names if name and name != host.address]
     base = replace(now, inherited=kept.get("inherited", {}), ours={}, flags={} if host.is_new else now.flags)
-    return replace(base, ours=beyond(layered(ours, kept.get("config", {})), base.effective))
+    config = dict(kept.get("config", {}))
+    target = host.installation.facts.get("data_target") if host.installation else None
+    if now.layout and target != now.layout.data and config.get("data-dir", "").rstrip("/") == target:
+        # A link already leads there.
+        del config["data-dir"]
+    return replace(base, ours=beyond(layered(ours, config), base.effective))
+
+
+def _endpoint_name(host: FleetHost, now: Current, kept: Data) -> str | None:
+    """The endpoint's name for the certificate, unless it would cost a member a restart for nothing."""
+    name = urlsplit(f"//{kept.get('api_endpoint') or ''}").hostname
+    if host.is_new or name in now.ours.get("tls-san", ()):
+        return name
+    # k3s puts the node's own name there by itself, and another server's never leads here.
+    covered = (host.name, *(listed.lower() for listed in now.effective.get("tls-san", ())))
+    return None if name in covered or (host.wish and host.wish.source.get("endpoint_is_another_server")) else name
 
 
 def _layout(host: FleetHost, now: Current, wanted: Current) -> Layout:
@@ -226,27 +249,49 @@ def _files(wanted: Current, kept: Data, layout: Layout, host: FleetHost) -> tupl
     restarting = {
         layout.inherited: config_file(wanted.inherited).decode() if wanted.inherited else "",
         layout.settings: config_file(wanted.ours).decode() if wanted.ours else "",
-        files.PROXY: "".join(f"{name}={value}\n" for name, value in kept.get("proxy_env", {}).items()),
+        files.ENVIRONMENT: _environment(kept, {} if host.is_new else wanted.env),
     }
     if "registries" in kept:
         restarting[files.REGISTRIES] = kept["registries"]
     prefix = layout.manifest("").removesuffix(".yaml")
     old = [path for path in host.installation.files if path.startswith(prefix)] if host.installation else []
+    before = host.record.settings if host.record else {}
+    old += (f"{layout.manifests}/{name}" for name in before.get("extra_manifests", ()))
     manifests = {layout.manifest(name): text for name, text in kept.get("manifests", {}).items()}
+    manifests.update((f"{layout.manifests}/{name}", text) for name, text in kept.get("extra_manifests", {}).items())
+    restarting.update({**dict.fromkeys(before.get("registry_files", ()), ""), **kept.get("registry_files", {})})
     return restarting, {layout.drop_in: layout.drop_in_text(), **dict.fromkeys(old, ""), **manifests}
+
+
+def _environment(kept: Data, theirs: Mapping[str, str]) -> str:
+    """The proxy, and the variables that the unit's own file does not already give."""
+    env = {name: value for name, value in kept.get("env", {}).items() if theirs.get(name) != unquoted(value)}
+    return "".join(f"{name}={value}\n" for name, value in {**env, **kept.get("proxy_env", {})}.items())
+
+
+def _holds(host: FleetHost, path: str, text: str) -> bool:
+    found = host.installation
+    if found and path not in found.files and path in found.facts.get("digests", ()):
+        return bool(text) and found.facts["digests"][path] == text_digest(text)
+    return (found.files if found else {}).get(path, "") == text
 
 
 def _drift(host: FleetHost, now: Current, wanted: Current, settings: Data, package: tuple[str, ...]) -> Drift:
     held = host.installation.files if host.installation else {}
     restart = [*differing(now.inherited, wanted.inherited), *differing(now.ours, wanted.ours)]
-    registries = settings["files"].get(files.REGISTRIES)
-    if registries is not None and mapping(registries, "k3s_registries") != _registries(held.get(files.REGISTRIES, "")):
+    text, sent = settings["files"].get(files.REGISTRIES), settings["kept"].get("registry_files", {})
+    changed = text is not None and mapping(text, "k3s_registries") != _registries(held.get(files.REGISTRIES, ""))
+    if changed or not all(_holds(host, path, pem) for path, pem in sent.items()):
         restart.append("registries")
-    if held.get(files.PROXY, "") != settings["files"][files.PROXY]:
-        restart.append("proxy")
+    if held.get(files.ENVIRONMENT, "") != settings["files"][files.ENVIRONMENT]:
+        restart.append("environment" if "env" in settings["kept"] else "proxy")
     if host.record is None:
         return Drift(tuple(restart), ("take it over", *package))
-    quiet = [path.rpartition("/")[2] for path, text in settings["quiet_files"].items() if held.get(path, "") != text]
+    quiet = [
+        path.rpartition("/")[2] + ("" if text else " goes, and its objects stay")
+        for path, text in settings["quiet_files"].items()
+        if not _holds(host, path, text)
+    ]
     quiet += ["its unit is missing"] if now.layout and now.layout.unit_path not in held else []
     if not (restart or quiet) and _filled(host.record.settings) != _filled(settings["kept"]):
         quiet.append("its record")
@@ -257,6 +302,7 @@ def _credentials(kept: Data) -> list[str]:
     logins = re.findall(
         r"""(?m)\b(?:password|auth|identity_token)["']?: +["']?([^\s"'{]+)""", kept.get("registries", "")
     )
+    logins += secrets_in_data({name: unquoted(value) for name, value in kept.get("env", {}).items()})
     return [*logins, *filter(None, (urlsplit(url).password for url in kept.get("proxy", {}).values()))]
 
 
@@ -267,37 +313,3 @@ def _filled(kept: Data) -> dict[str, Any]:
 
 def _registries(text: str) -> Values:
     return mapping(text, files.REGISTRIES)
-
-
-def _objections(host: FleetHost, fleet: Fleet, now: Current, wanted: Current) -> Iterator[Problem]:
-    """Names only: values may be secret."""
-    rebuild = "Set it back, or build a new cluster."
-    after, server = wanted.effective, _first_server(fleet)
-    if not host.is_new:
-        for key in _fixed_changes(now.effective, after):
-            yield Problem("fixed_option", f"The setting {key} of {host.host} cannot change.", rebuild, host.name)
-    elif host.is_control_plane and server:
-        agreed = current(server.installation).effective if fleet.servers else _cluster_values(fleet)
-        for key in _fixed_changes(agreed, after) if server.host != host.host else ():
-            if key not in _FREE_TO_DIFFER:
-                message = (
-                    f"The setting {key} of {host.host} differs from that of {server.host}, and servers must agree."
-                )
-                yield Problem("fixed_option", message, rebuild, host.name)
-    for key, value in wanted.ours.items():
-        if key in wanted.flags and not isinstance(value, list):
-            message = f"The setting {key} of {host.host} is on its unit's command line, which no file can override."
-            yield Problem("fixed_option", message, "Take it out of the unit.", host.name)
-    if now.layout and now.effective.get("data-dir", now.layout.data).rstrip("/") != now.layout.data:
-        message = f"The data-dir of {host.host} is written in a way that cannot be read on the host."
-        yield Problem("unsupported", message, "Write it on a line of its own, as data-dir: PATH.", host.name)
-    token, found = host.wish.source.get("token") if host.wish else "", host.installation
-    if token and found and not host.is_new and found.facts["token"] not in ("", token_digest(token)):
-        message = f"k3s_token is not the token of {fleet.name}, as {host.host} has it."
-        yield Problem("fixed_option", message, "Leave it out, or run `k3s token rotate` first.", host.name)
-
-
-def _fixed_changes(before: Values, after: Values) -> Iterator[str]:
-    yield from (key for key, default in _FIXED.items() if before.get(key, default) != after.get(key, default))
-    if ("servicelb" in before.get("disable", ())) != ("servicelb" in after.get("disable", ())):
-        yield "disable: servicelb"

@@ -7,7 +7,7 @@ import http.client
 import os
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from http import HTTPStatus
 from typing import IO, TypeVar
@@ -21,7 +21,7 @@ from ...._plan.fleet.state import Data
 from ...._services.host_setup import install_packages
 from ..base import STAGED
 from .files import Layout
-from .installed import version_of
+from .installed import unquoted, version_of
 
 T = TypeVar("T")
 VERSION = re.compile(r"v[0-9]+\.[0-9]+\.[0-9]+(-rc[0-9]+)?\+k3s[0-9]+")
@@ -39,8 +39,10 @@ gpgkey=https://rpm.rancher.io/public.key
 """
 
 
-def use_proxy(env: Mapping[str, str]) -> None:
+def use_proxy(kept: Data) -> None:
     """For our downloads and the package manager."""
+    given = {name.upper(): unquoted(value) for name, value in kept.get("env", {}).items()}
+    env = {**{name: value for name, value in given.items() if name.endswith("_PROXY")}, **kept.get("proxy_env", {})}
     os.environ.update({spelling: value for name, value in env.items() for spelling in (name, name.lower())})
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from ...._plan.fleet.state import Installation
+from ...._plan.fleet.standing import Fleet
+from ...._plan.fleet.state import FleetHost, Installation
 from ...._plan.record import merged_settings
 from ...k3s.settings import REPEATABLE, Values
 from ..mappings import mapping
 from .files import Layout
+from .installed import parse_environment, unquoted
 
 _OWN_TO_A_HOST = re.compile(
     r"cluster-(init|reset.*)|server|token(-file)?|agent-token-file|config|with-node-id"
@@ -29,6 +31,8 @@ class Current:
     flags: Values = field(default_factory=dict)
     inherited: Values = field(default_factory=dict)
     ours: Values = field(default_factory=dict)
+    # Of the file that k3s's install script writes.
+    env: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def effective(self) -> Values:
@@ -43,9 +47,11 @@ def current(found: Installation | None) -> Current:
     for path in found.facts["configs"]:
         if path not in (layout.inherited, layout.settings, layout.join):
             theirs = _over(theirs, mapping(found.files[path], path))
-    flags = layered(*({key: _value(key, value)} for key, value in found.facts["flags"]))
+    flags = layered(*({key: setting_value(key, value)} for key, value in found.facts["flags"]))
     own = (_over({}, mapping(found.files.get(path, ""), path)) for path in (layout.inherited, layout.settings))
-    return Current(layout, theirs, flags, *own)
+    inherited, ours = own
+    env = parse_environment(found.files.get(layout.unit_environment, "").splitlines())
+    return Current(layout, theirs, flags, inherited, ours, {name: unquoted(value) for name, value in env.items()})
 
 
 def layered(*layers: Values) -> Values:
@@ -78,15 +84,29 @@ def differing(first: Values, second: Values) -> list[str]:
     return sorted(key for key in {*first, *second} if first.get(key) != second.get(key))
 
 
+def first_server(fleet: Fleet) -> FleetHost | None:
+    return next(iter((*fleet.servers, *(host for host in fleet.control_planes if host.managed))), None)
+
+
+def cluster_values(fleet: Fleet) -> Values:
+    """The first server's settings, as it has them or will."""
+    server = first_server(fleet)
+    if server is None:
+        return {}
+    now = current(server.installation)
+    asked = server.wish.settings.get("config") if server.wish else None
+    return (now if asked is None else replace(now, ours=asked)).effective
+
+
 def _over(values: Values, file: Values) -> Values:
     for spelled, raw in file.items():
         key = spelled.removesuffix("+")
-        entry = {key: _value(key, raw)}
+        entry = {key: setting_value(key, raw)}
         values = merged_settings(values, entry) if spelled.endswith("+") else {**values, **entry}
     return values
 
 
-def _value(key: str, raw: Any) -> str | list[str]:
+def setting_value(key: str, raw: Any) -> str | list[str]:
     texts = [str(item).lower() if item in ("True", "False") else str(item) for item in _items(raw)]
     if key == "disable":
         return [part.strip() for text in texts for part in text.split(",")]

@@ -1,0 +1,100 @@
+"""A host's registries.yaml, and the certificates and keys that it names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+from ...._plan.errors import KubeError, refusal
+from ...._plan.fleet.state import Data
+from ...._plan.mirrors import PEM_KEYS, parse_sources, section
+from ...._plan.registry_files import pem_name
+from ..mappings import mapping
+from . import files
+from .texts import as_yaml_documents, read_text
+
+_LOGIN = ("username", "password", "auth", "identity_token")
+
+
+def as_text(given: object, variable: str) -> str:
+    found = mapping(given.removeprefix("\ufeff"), variable) if isinstance(given, str) else given
+    if not isinstance(found, Mapping) or not found.keys() <= {"mirrors", "configs", "auths"}:
+        raise KubeError(f"{variable} must be a mapping with the keys mirrors and configs.")
+    return "" if not found else given.removeprefix("\ufeff") if isinstance(given, str) else as_yaml_documents([given])
+
+
+def check(text: str, variable: str) -> None:
+    """k3s does not start with a file of the wrong shape, and skips keys that it does not know."""
+    found = _load(text, variable)
+    for _where, tls, key in _file_settings(found, variable):
+        # A relative path is one on the controller, and parse_sources knows only the nodes'.
+        tls[f"{key}_file"] = f"/{tls[f'{key}_file']}"
+    _normalized(found, variable)
+    for host, mirror in section(found.get("mirrors"), variable).items():
+        if mirror and not isinstance(mirror.get("endpoint") or [], list):
+            raise KubeError(f"{variable}.mirrors.{host}.endpoint must be a list.")
+    for host, config in section(found.get("configs"), variable).items():
+        for key in PEM_KEYS:
+            if config and key in (config.get("tls") or {}):
+                raise KubeError(f"On hosts, {variable}.configs.{host}.tls takes a path as {key}_file, and no {key}.")
+
+
+def read_named_files(text: str, variable: str, find_file: Callable[[str], str]) -> dict[str, dict[str, str]]:
+    """Returns for each path its "text" on the controller, or the "error" of reading it. The host may have the file."""
+    found = {}
+    for _where, tls, key in _file_settings(_load(text, variable), variable):
+        path = str(tls[f"{key}_file"])
+        try:
+            found[path] = {"text": read_text(find_file(path), variable)}
+        except KubeError as error:
+            found[path] = {"error": str(error)}
+    return found
+
+
+def with_sent_files(text: str, variable: str, read: Data, on_host: Collection[str]) -> tuple[str, dict[str, str]]:
+    """Returns the host's registries.yaml, and by path the files to send for those that the host lacks."""
+    content, sent = _load(text, variable), {}
+    for where, tls, key in _file_settings(content, variable):
+        path = str(tls[f"{key}_file"])
+        if path in on_host:
+            continue
+        pem, label = read[path].get("text", ""), "PRIVATE KEY" if key == "key" else "CERTIFICATE"
+        if f"{label}-----" not in pem:
+            cause = read[path].get("error", f"The controller's holds no {label.lower()} as PEM text.")
+            raise refusal("bad_variable", f"{where} is {path}, which is not on the host. {cause}", "Correct the path.")
+        tls[f"{key}_file"] = place = f"{files.REGISTRY_FILES}/{pem_name(key, pem)}"
+        sent[place] = pem
+    return as_yaml_documents([_normalized(content, variable)]) if sent else text, sent
+
+
+def _normalized(content: Data, variable: str) -> dict[str, Any]:
+    """Checks the content, and gives each value its type. Credentials stay as given: k3s takes a password alone too."""
+    configs = {host: section(entry, variable) for host, entry in section(content.get("configs"), variable).items()}
+    logins = [
+        section(entry.pop("auth", None), f"{variable}.configs.{host}.auth", _LOGIN) for host, entry in configs.items()
+    ]
+    parsed = parse_sources({**content, "configs": configs}, variable)
+    for entry, login in zip(parsed.get("configs", {}).values(), logins):
+        entry.update({"auth": login} if login else {})
+    return {**content, **parsed}
+
+
+def _load(text: str, variable: str) -> dict[str, Any]:
+    """Returns a copy that may be changed. Scalars stay text, so that a password such as 0123 does, but for null."""
+
+    def with_nulls(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: entry if key == "password" else with_nulls(entry) for key, entry in value.items()}
+        return None if value in ("", "~", "null") else value
+
+    return dict(with_nulls(mapping(text, variable)))
+
+
+def _file_settings(content: Data, variable: str) -> Iterator[tuple[str, dict[str, Any], str]]:
+    """Yields each one's name, the mapping that holds it, and its entry of PEM_KEYS."""
+    for host, config in section(content.get("configs"), f"{variable}.configs").items():
+        where = f"{variable}.configs.{host}"
+        tls = section(config, where).get("tls") or {}
+        for key in PEM_KEYS:
+            if section(tls, f"{where}.tls").get(f"{key}_file"):
+                yield f"{where}.tls.{key}_file", tls, key
