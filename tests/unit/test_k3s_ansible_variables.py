@@ -110,6 +110,11 @@ def test_a_manifest_that_is_taken_out_loses_its_file(tmp_path):
     assert configure.why == ("a.yaml goes, and its objects stay",)
 
 
+def test_a_lost_record_changes_no_proxy_in_the_environment():
+    inventory = Inventory("s1", **theirs(extra_service_envs=["HTTPS_PROXY=http://proxy.test", "GOGC=50"]))
+    assert inventory.sighted("s1", record=None).outline() == ["configure s1"]
+
+
 def test_the_air_gap_the_firewall_and_the_selinux_policy_follow_their_variables(tmp_path):
     (tmp_path / "k3s").write_text("binary")
     inventory = Inventory(new="s1").change("s1", "survey", firewall=Firewall(UFW), selinux_enforcing=True)
@@ -165,6 +170,7 @@ def test_ours_and_theirs_that_agree_add_up():
         ({"registries": {}}, {"registries_config_yaml": REGISTRIES}, "k3s_registries and registries_config_yaml"),
         ({"airgap_dir": "/a"}, {"airgap_dir": "/b"}, "k3s_airgap_dir and airgap_dir"),
         ({"kubeconfig": "/a"}, {"kubeconfig": "/b"}, "k3s_kubeconfig and kubeconfig"),
+        ({}, {"server_group": "masters"}, "must agree with evenkeel_control_plane_group"),
         ({}, {"use_external_database": "yes"}, "use_external_database is not supported"),
         ({}, {"systemd_dir": "/usr/lib/systemd/system"}, "systemd_dir is not supported"),
         ({}, {"manage_firewall": "maybe"}, "manage_firewall must be true or false"),

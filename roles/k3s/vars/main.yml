@@ -11,7 +11,7 @@ _k3s_ansible_signs: "^(extra_(server|agent)_args|(server|agent|registries)_confi
 # The other role's variables may refer to what this host lacks.
 _k3s_ansible_patterns:
   all: "^(token|api_(endpoint|port)|registries_config_yaml|airgap_dir|extra_(service|install)_envs|k3s_server_location\
-    |systemd_dir|manage_firewall|kubeconfig|cluster_context)$"
+    |systemd_dir|manage_firewall|kubeconfig|cluster_context|(server|agent)_group)$"
   server: ^(extra_server_args|server_config_yaml|extra_manifests|use_external_database|user_kubectl)$
   agent: ^(extra_agent_args|agent_config_yaml)$
 _k3s_ansible_names: >-

@@ -21,11 +21,11 @@ from ...._plan.redaction import secrets_in_data
 from ...._plan.snapshots import AUTHORITY, Snapshot
 from ...._plan.traits import Role
 from ...k3s.restorable import settings_to_match
-from ...k3s.settings import FIXED, RANGES, Values, config_file, secrets_in
-from ..mappings import mapping
+from ...k3s.settings import FIXED, RANGES, Values, secrets_in
 from . import files, packages, registries
+from .contents import drift_of, filled, wanted_files
 from .files import Layout
-from .installed import parse_environment, text_digest, token_digest, unquoted
+from .installed import parse_environment, token_digest, unquoted
 from .k3s_ansible.variables import translate
 from .objections import objections
 from .options import parse_options, read_registry_files
@@ -34,7 +34,6 @@ from .values import (
     beyond,
     cluster_values,
     current,
-    differing,
     first_server,
     layered,
     shareable,
@@ -71,12 +70,12 @@ class K3sRules(Rules):
         kept = complete_proxy(_kept(host, fleet, now), host, fleet, _inner(fleet))
         wanted = _wanted(host, now, kept)
         layout = _layout(host, now, wanted)
-        restarting, quiet = _files(wanted, kept, layout, host)
+        restarting, quiet = wanted_files(wanted, kept, layout, host)
         token = host.wish.source.get("token", "") if host.wish else ""
         settings = {"kept": kept, "layout": vars(layout), "files": restarting, "quiet_files": quiet, "token": token}
         settings["secrets"] = [token, *secrets_in({"": wanted.effective}), *_credentials(kept)]
         package, package_drift, package_problems = packages.choose(host, fleet)
-        drift = Drift() if host.is_new else _drift(host, now, wanted, settings, package_drift)
+        drift = Drift() if host.is_new else drift_of(host, now, wanted, settings, package_drift)
         problems = (*package_problems, *objections(host, fleet, now, wanted))
         return replace(host, settings=settings, package=package, drift=drift, objections=problems)
 
@@ -190,19 +189,21 @@ def _recovered(host: FleetHost, now: Current) -> dict[str, Any]:
     prefix = now.layout.manifest("").removesuffix(".yaml") if now.layout else "-"
     ours = dict(now.ours)
     env = parse_environment(held.get(files.ENVIRONMENT, "").splitlines())
+    asked = host.wish.settings.get("env", {}) if host.wish else {}
+    proxy = {name: unquoted(value) for name, value in env.items() if name in _PROXY_NAMES and name not in asked}
     found = {
         "inherited": now.inherited,
         "address": ours.pop("node-ip", ""),
         "tls_sans": ours.pop("tls-san", []),
         "selinux": ours.pop("selinux") if ours.get("selinux") == "true" else "",
         "config": ours,
-        "proxy": {name: unquoted(value) for name, value in env.items() if name in _PROXY_NAMES},
-        "env": {name: value for name, value in env.items() if name not in _PROXY_NAMES},
+        "proxy": proxy,
+        "env": {name: value for name, value in env.items() if name not in proxy},
         "manifests": {
             path[len(prefix) : -len(".yaml")]: text for path, text in held.items() if path.startswith(prefix)
         },
     }
-    return _filled(found)
+    return filled(found)
 
 
 def _known_address(host: FleetHost, fleet: Fleet) -> str:
@@ -244,72 +245,9 @@ def _layout(host: FleetHost, now: Current, wanted: Current) -> Layout:
     return Layout(host.role, files.UNIT_NAMES[host.role], now.layout.binary if now.layout else files.BINARY, data=data)
 
 
-def _files(wanted: Current, kept: Data, layout: Layout, host: FleetHost) -> tuple[Data, Data]:
-    """Those that k3s reads at a start, and the others. One with no text is to be deleted."""
-    restarting = {
-        layout.inherited: config_file(wanted.inherited).decode() if wanted.inherited else "",
-        layout.settings: config_file(wanted.ours).decode() if wanted.ours else "",
-        files.ENVIRONMENT: _environment(kept, {} if host.is_new else wanted.env),
-    }
-    if "registries" in kept:
-        restarting[files.REGISTRIES] = kept["registries"]
-    prefix = layout.manifest("").removesuffix(".yaml")
-    old = [path for path in host.installation.files if path.startswith(prefix)] if host.installation else []
-    before = host.record.settings if host.record else {}
-    old += (f"{layout.manifests}/{name}" for name in before.get("extra_manifests", ()))
-    manifests = {layout.manifest(name): text for name, text in kept.get("manifests", {}).items()}
-    manifests.update((f"{layout.manifests}/{name}", text) for name, text in kept.get("extra_manifests", {}).items())
-    restarting.update({**dict.fromkeys(before.get("registry_files", ()), ""), **kept.get("registry_files", {})})
-    return restarting, {layout.drop_in: layout.drop_in_text(), **dict.fromkeys(old, ""), **manifests}
-
-
-def _environment(kept: Data, theirs: Mapping[str, str]) -> str:
-    """The proxy, and the variables that the unit's own file does not already give."""
-    env = {name: value for name, value in kept.get("env", {}).items() if theirs.get(name) != unquoted(value)}
-    return "".join(f"{name}={value}\n" for name, value in {**env, **kept.get("proxy_env", {})}.items())
-
-
-def _holds(host: FleetHost, path: str, text: str) -> bool:
-    found = host.installation
-    if found and path not in found.files and path in found.facts.get("digests", ()):
-        return bool(text) and found.facts["digests"][path] == text_digest(text)
-    return (found.files if found else {}).get(path, "") == text
-
-
-def _drift(host: FleetHost, now: Current, wanted: Current, settings: Data, package: tuple[str, ...]) -> Drift:
-    held = host.installation.files if host.installation else {}
-    restart = [*differing(now.inherited, wanted.inherited), *differing(now.ours, wanted.ours)]
-    text, sent = settings["files"].get(files.REGISTRIES), settings["kept"].get("registry_files", {})
-    changed = text is not None and mapping(text, "k3s_registries") != _registries(held.get(files.REGISTRIES, ""))
-    if changed or not all(_holds(host, path, pem) for path, pem in sent.items()):
-        restart.append("registries")
-    if held.get(files.ENVIRONMENT, "") != settings["files"][files.ENVIRONMENT]:
-        restart.append("environment" if "env" in settings["kept"] else "proxy")
-    if host.record is None:
-        return Drift(tuple(restart), ("take it over", *package))
-    quiet = [
-        path.rpartition("/")[2] + ("" if text else " goes, and its objects stay")
-        for path, text in settings["quiet_files"].items()
-        if not _holds(host, path, text)
-    ]
-    quiet += ["its unit is missing"] if now.layout and now.layout.unit_path not in held else []
-    if not (restart or quiet) and _filled(host.record.settings) != _filled(settings["kept"]):
-        quiet.append("its record")
-    return Drift(tuple(restart), (*quiet, *package))
-
-
 def _credentials(kept: Data) -> list[str]:
     logins = re.findall(
         r"""(?m)\b(?:password|auth|identity_token)["']?: +["']?([^\s"'{]+)""", kept.get("registries", "")
     )
     logins += secrets_in_data({name: unquoted(value) for name, value in kept.get("env", {}).items()})
     return [*logins, *filter(None, (urlsplit(url).password for url in kept.get("proxy", {}).values()))]
-
-
-def _filled(kept: Data) -> dict[str, Any]:
-    """A setting for the servers alone leaves an agent an empty one, which is no change."""
-    return {name: value for name, value in kept.items() if value}
-
-
-def _registries(text: str) -> Values:
-    return mapping(text, files.REGISTRIES)

@@ -25,6 +25,7 @@ from . import config, environment, manifests
 
 # Only with this value does k3s-ansible merge the cluster into the user's own kubeconfig.
 _MERGED_KUBECONFIG = "~/.kube/config.new"
+_GROUPS = {"server_group": "evenkeel_control_plane_group", "agent_group": "evenkeel_worker_group"}
 _NONE: Data = MappingProxyType({})
 
 
@@ -59,6 +60,9 @@ class _Translation:
             raise KubeError(
                 f"systemd_dir is not supported: units are in {UNITS}. Move any unit there, and take it out."
             )
+        for name, ours in _GROUPS.items():
+            if name in self._given and self._given[name] not in self.host["groups"]:
+                raise KubeError(f"{name} counts only for hosts in k3s_cluster, and must agree with {ours}.")
         if self._is_true("user_kubectl"):
             remedy = "Take it out or set it to false. On a server, use `sudo k3s kubectl`."
             self._only_if_adopted("user_kubectl is not supported: no user's home gets the admin's keys.", remedy)
