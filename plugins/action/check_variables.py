@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ansible import constants
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._plan.errors import KubeError
@@ -34,7 +35,8 @@ class ActionModule(ActionBase):
         inventory = inventory_of(self._task, self._templar, variables)
         host = inventory[variables["inventory_hostname"]]
         if scope in _PLAYBOOK_CHECKS:
-            return _PLAYBOOK_CHECKS[scope](name, host, inventory)
+            found = _PLAYBOOK_CHECKS[scope](name, host, inventory)
+            return {**found, "python": self._python(variables)} if scope == "containers" else found
         target = Target(name, on_hosts=False)
         if scope == "molecule":
             faults = checks.misspellings(host, target)
@@ -42,3 +44,13 @@ class ActionModule(ActionBase):
             faults = role_faults(self._task, self._templar, variables, target)
         playbooks.refuse({host.name: faults})
         return {"options": checks.container_options(host, target)}
+
+    def _python(self, variables: dict[str, Any]) -> str:
+        """Return the interpreter to use. On the controller, discovery would miss the packages beside Ansible."""
+        python = str(
+            self._templar.template(constants.config.get_config_value("INTERPRETER_PYTHON", variables=variables))
+        )
+        is_open = python.startswith("auto") and "ansible_python_interpreter" not in variables
+        return (
+            str(variables["ansible_playbook_python"]) if is_open and self._connection.transport == "local" else python
+        )

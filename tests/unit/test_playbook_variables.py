@@ -111,3 +111,9 @@ def test_up_keeps_the_names_that_site_put_into_a_hosts_certificate(tmp_path):
     output = re.sub(r"\s", "", played.output)
     assert '"tls_sans":["api.example.test","builder.example.test"' in output
     assert '"api_address":"0.0.0.0"' not in output
+
+
+def test_up_leaves_a_remote_hosts_python_to_discovery(tmp_path):
+    inventory = {"all": {"hosts": {"far": silent_hosts(tmp_path)}}}
+    play(tmp_path, "up", "-e", "evenkeel_hosts=far", inventory=inventory)
+    assert "command -v" in (tmp_path / "called").read_text()

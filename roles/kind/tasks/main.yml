@@ -26,18 +26,17 @@
     container_cluster_options: "{{ _kind_options }}"
   when: not _kind_may_lack_engine or _kind_host.ready
 
-- name: Note that a host without an engine has no cluster
+- name: Keep the result
   ansible.builtin.set_fact:
-    container_cluster_result: # noqa: var-naming[no-role-prefix]
+    kind_result: "{{ _kind_outcome }}"
+    container_cluster_result: "{{ _kind_outcome }}" # noqa: var-naming[no-role-prefix]
+  vars:
+    _kind_outcome: "{{ _kind_without_engine if container_cluster_result.skipped | default(false) else container_cluster_result }}"
+    _kind_without_engine:
       changed: "{{ _kind_host.changed }}"
       cluster: {name: "{{ kind_name }}", state: absent, healthy: false, api_url: null, kubeconfig: null, nodes: []}
       steps: "{{ _kind_host.steps }}"
       problems: []
-  when: _kind_may_lack_engine and not _kind_host.ready
-
-- name: Keep the result
-  ansible.builtin.set_fact:
-    kind_result: "{{ container_cluster_result }}"
 
 - name: Keep the controller's kubeconfig
   ansible.builtin.include_tasks: kubeconfig.yml
