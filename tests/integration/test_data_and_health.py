@@ -93,6 +93,26 @@ def test_a_new_image_keeps_the_files_outside_the_volumes(cluster, tmp_path):
     assert "-evenkeel-next" not in " ".join(on_engine())
 
 
+def test_the_old_image_brings_back_a_server_that_the_new_one_cannot_start(cluster, tmp_path):
+    if cluster.distribution != "k3s":
+        pytest.skip("a kind node keeps its container when it is upgraded")
+    old, broken, server = cluster.info()["cluster"]["image"], f"{cluster.name}:v1.31.4-k3s3", cluster.control_plane()
+    docker("exec", server, "sh", "-c", "mkdir -p /srv; echo kept >/srv/rows")
+    (tmp_path / "k3s").write_text("#!/bin/sh\nexit 1\n")
+    (tmp_path / "k3s").chmod(0o755)
+    draft = docker("create", old).strip()
+    docker("cp", str(tmp_path / "k3s"), f"{draft}:/bin/k3s")
+    docker("commit", draft, broken)
+    docker("rm", "--volumes", draft)
+    try:
+        modules.fail("cluster", name=cluster.name, image=broken, upgrade_snapshots=str(tmp_path), timeout=60)
+        assert docker("inspect", "--format={{.Config.Image}}", server).strip() == broken
+        cluster.check_whole(cluster.ensure(image=old), 1, 1)
+    finally:
+        attempt("docker", "rmi", broken)
+    assert docker("exec", server, "cat", "/srv/rows") == "kept\n"
+
+
 def await_problem(cluster, code):
     def found():
         result = cluster.info()
