@@ -6,7 +6,8 @@ import json
 
 import modules
 import pytest
-from clusters import ROOT, on_engine, run, scratch_cluster
+from clusters import ROOT, docker, on_engine, run, scratch_cluster
+from dns_layouts import check_other_layout, check_whole_blocks
 
 SYSTEM = "--namespace=kube-system"
 THEIRS = "    # theirs\n    hosts {\n        192.0.2.200 theirs.example.test\n        fallthrough\n    }\n"
@@ -147,3 +148,32 @@ def test_an_import_of_coredns_custom_is_used(cluster):
     assert cluster.resolve("custom.example.test", "theirs.example.test") == [["192.0.2.5"], ["192.0.2.200"]]
     assert "custom.example.test" not in corefile(cluster)
     assert cluster.get(SYSTEM, "configmap", "coredns-custom")["data"]["theirs.override"] == "# theirs"
+
+
+@pytest.mark.extended
+def test_a_service_that_pods_cannot_reach_fails_the_task(cluster):
+    hosts = {"unreachable.example.test": "192.0.2.6"}
+    modules.succeed("coredns_hosts", cluster=cluster.name, hosts=hosts)
+
+    def drop(verb):
+        for chain in ("PREROUTING", "OUTPUT"):
+            docker("exec", cluster.control_plane(), "iptables", "-t", "raw", verb, chain, "-d10.96.0.10", "-jDROP")
+
+    drop("-A")
+    targets = ({"cluster": cluster.name}, {"kubeconfig": str(cluster.kubeconfig)})
+    runs = [modules.Running("coredns_hosts", {**target, "hosts": hosts}) for target in targets]
+    results = [run.result() for run in runs]
+    drop("-D")
+
+    for result in results:
+        assert (result.get("failed"), modules.codes(result)) == (True, {"dns_down"})
+        assert "kube-dns at 10.96.0.10" in result["msg"]
+
+
+def test_another_port_and_config_map(cluster):
+    check_other_layout(cluster, lambda **options: modules.attempt("coredns_hosts", cluster=cluster.name, **options))
+
+
+@pytest.mark.extended
+def test_a_corefile_that_imports_only_whole_blocks(cluster):
+    check_whole_blocks(cluster)

@@ -74,7 +74,7 @@ WORD = st.sampled_from(["errors", "a.test", "{$A}", '"}"', '"a { b"', '"# c"', r
 def structure(text):
     """Without the records."""
     blocks = parse_corefile(text).blocks
-    return [(block.keys, [line for line in block.directives if line[0] != "template"]) for block in blocks]
+    return [(block.keys, [line for line in block.directives if line.name != "template"]) for block in blocks]
 
 
 @given(spoiled(*SAVED.values(), K3S, OLD_K3S), RECORDS)
@@ -92,7 +92,7 @@ def test_quotes_and_comments_hide_braces_in_a_corefile(blocks, before_end):
         f"z{number}:53 {{{end}{''.join(' '.join(line) + end for line in lines)}}}{end}"
         for number, lines in enumerate(blocks)
     )
-    found = [(block.zones, list(map(len, block.directives))) for block in parse_corefile(text).blocks]
+    found = [(block.zones, [len(line.words) for line in block.directives]) for block in parse_corefile(text).blocks]
     assert found == [([f"z{number}"], list(map(len, lines))) for number, lines in enumerate(blocks)]
 
 

@@ -127,26 +127,30 @@ def test_a_corefile_that_imports_overrides_is_never_written(text):
 
 
 @pytest.mark.parametrize(
-    ("forwards", "upstream"),
+    "rules",
     [
-        ("forward . 192.0.2.53 192.0.2.54", "192.0.2.53 192.0.2.54"),
-        ("forward corp.test 192.0.2.53\n    forward . 192.0.2.54", "192.0.2.53"),
-        ("forward other.test 192.0.2.53\n    forward . 192.0.2.54", "192.0.2.54"),
-        ("errors", "/etc/resolv.conf"),
+        "forward . 192.0.2.53 192.0.2.54",
+        "forward eu.db.corp.test 192.0.2.53\n    forward . 192.0.2.54",
+        "forward . tls://192.0.2.53 {\n      tls_servername resolver.example.test\n    }",
+        "rewrite name old.db.corp.test new.corp.test",
+        'template IN A kid.db.corp.test {\nmatch kid\nanswer "kid.db.corp.test. 60 IN A 192.0.2.9"\n  fallthrough\n}',
     ],
 )
-def test_a_block_of_our_own_sends_the_names_children_where_they_went_before(forwards, upstream):
-    text = OLD_K3S.replace("forward . /etc/resolv.conf", forwards)
+def test_a_block_of_our_own_answers_the_names_children_as_before(rules):
+    text = OLD_K3S.replace("forward . /etc/resolv.conf", rules)
     added = DnsConfig(text).with_records(DB)
-    (block,) = parse_corefile(added.custom["evenkeel.server"]).blocks
-    assert (added.corefile, added.records) == (text, DB)
-    assert (block.keys, " ".join(block.arguments("forward"))) == (("db.corp.test:53",), f". {upstream}")
+    (ours,), (theirs,) = (parse_corefile(file).blocks for file in (added.custom["evenkeel.server"], text))
+    assert (added.corefile, added.records, ours.keys) == (text, DB, ("db.corp.test:53",))
+    repeated, original = ours.directives[2:], theirs.directives[1:]
+    assert [(rule.words, rule.options) for rule in repeated] == [(rule.words, rule.options) for rule in original]
 
 
-def test_a_block_of_our_own_keeps_a_forward_for_a_zone_below_the_name():
-    text = OLD_K3S.replace("    forward", "    forward eu.db.corp.test 192.0.2.53\n    forward")
-    server = DnsConfig(text).with_records(DB).custom["evenkeel.server"]
-    assert "  forward eu.db.corp.test 192.0.2.53\n  forward . /etc/resolv.conf\n" in server
+@pytest.mark.parametrize("line", ["file /zones/corp corp.test", "import custom/*.include"])
+def test_a_block_that_cannot_be_repeated_takes_the_record_itself(line):
+    text = OLD_K3S.replace("forward . /etc/resolv.conf", line)
+    added = DnsConfig(text).with_records(DB)
+    assert (added.custom, added.records) == ({}, DB)
+    assert refusal_code(DnsConfig(text, rewritten=True).with_records, DB) == "zone_taken"
 
 
 def test_a_zone_that_has_a_block_does_not_get_a_second():
@@ -192,8 +196,9 @@ def test_a_broken_custom_key_is_named_and_only_when_it_matters():
 
 
 @pytest.mark.parametrize("zone", ["corp.test:53", "db.corp.test", "\ufeffdb.corp.test"])
-def test_a_name_that_somebody_elses_custom_block_serves_is_refused(zone):
-    config = DnsConfig(K3S, {"theirs.server": f"{zone} {{\n  forward . 192.0.2.53\n}}\n"})
+@pytest.mark.parametrize("text", [K3S, OLD_K3S], ids=["override", "server"])
+def test_a_name_that_somebody_elses_custom_block_serves_is_refused(zone, text):
+    config = DnsConfig(text, {"theirs.server": f"{zone} {{\n  forward . 192.0.2.53\n}}\n"})
     config.check_names(["db.other.test"])
     assert refusal_code(config.check_names, DB) == "zone_taken"
 

@@ -23,7 +23,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._plan.corefile impor
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import DeadlineError, KubeError
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.hosts import DnsConfig
 from ansible_collections.evenkeel.kube.plugins.module_utils._services import image_archives
-from ansible_collections.evenkeel.kube.plugins.module_utils._services.coredns import CoreDns
+from ansible_collections.evenkeel.kube.plugins.module_utils._services.coredns_checks import Checks
 
 COREFILES = pytest.mark.parametrize("text", [KUBEADM, K3S, OLD_K3S], ids=["inline", "override", "server"])
 BOMB = "{0: &0 [x], " + "".join(f"{n + 1}: &{n + 1} [{f'*{n},' * 8}], " for n in range(5)) + "kind: A}"
@@ -72,7 +72,7 @@ def test_a_thousand_records_are_proven_by_a_node_that_is_slow_to_ask():
         # The last one is new, and is served from the second time that it is asked for.
         return {name: set(wanted[name] if len(asked) != len(wanted) else ()) for name in names}
 
-    CoreDns(Mock(**{"items.return_value": [pod]})).await_answers(lookup, wanted, {}, Deadline(5))
+    Checks(Mock(**{"pods.return_value": [pod]}), lookup, on_node=True).await_pods(wanted, {}, Deadline(5))
     assert set(asked) == set(wanted)
     assert len(wanted) < len(asked) < len(wanted) + 100
 

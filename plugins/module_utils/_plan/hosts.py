@@ -2,20 +2,22 @@
 
 A record is a pair of `template` rules that match one exact name, inside the block that serves that name. `hosts`
 may appear only once in a block, and a block of our own would take the name's children away from the block that
-serves them now.
+serves them now. Where only whole blocks can be imported, ours repeats the rules that answer those children.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from .corefile import Block, Corefile, Line, parse_corefile, within
+from .coredns_layout import Layout
+from .corefile import Block, Corefile, Directive, parse_corefile, parse_directives, within
 from .errors import KubeError, RefusalError, refusal
 from .names import checked_address, is_dns_name
+from .shadowing import answering_template, rewriting_rule
 
 Records = Mapping[str, tuple[str, ...]]
 
@@ -25,87 +27,148 @@ TTL = 30
 _BEGIN = "# BEGIN evenkeel.kube hosts"
 _END = "# END evenkeel.kube hosts"
 _SECTION = re.compile(rf"^[ \t]*{_BEGIN}[ \t\r]*\n(.*?)^[ \t]*{_END}[ \t\r]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
-_RULE = re.compile(r'template IN (?:A|AAAA) \S+ \{\s+match \S+\s+(?:answer "[^"\n]*"\s+)*fallthrough\s+\}')
-_ANSWER = re.compile(r'^\s*answer "(\S+)\. [0-9]+ IN (?:A|AAAA) (\S+)"', re.MULTILINE)
-_CUSTOM_FOLDER = "custom/"
+_RULE = re.compile(r'template IN (?:A|AAAA) (\S+) \{\s+match (\S+)\s+((?:answer "[^"\n]*"\s+)*)fallthrough\s+\}')
+_ADDRESS = re.compile(r' IN (?:A|AAAA) (\S+)"')
+_OVERRIDES, _SERVERS = "custom/*.override", "custom/*.server"
 _OVERRIDE_KEY = "evenkeel.override"
+# Keys are imported in the order of their names, and the first template that matches answers.
+_EARLY_OVERRIDE_KEY = "0-evenkeel.override"
 _SERVER_KEY = "evenkeel.server"
+_OUR_KEYS = (_OVERRIDE_KEY, _EARLY_OVERRIDE_KEY, _SERVER_KEY)
+# The plugins that a block of our own repeats, and those that do not decide what a name outside the cluster resolves to.
+_REPEATED = {"acl", "bind", "forward", "hosts", "rewrite", "template"}
+_LEFT_OUT = {
+    *("autopath", "bufsize", "cache", "cancel", "debug", "errors", "health", "kubernetes", "loadbalance", "log"),
+    *("loop", "metadata", "minimal", "pprof", "prometheus", "ready", "reload"),
+}
 
 
 @dataclass(frozen=True)
 class DnsConfig:
     corefile: str
-    # The data of the coredns-custom ConfigMap.
+    # The data of the ConfigMap that is mounted in the folder `custom`.
     custom: Mapping[str, str] = field(default_factory=dict)
     # k3s writes its Corefile anew at each server start, so nothing of ours can be kept there.
     rewritten: bool = False
+    layout: Layout = field(default_factory=Layout)
 
     @cached_property
     def records(self) -> Records:
         inline = [] if self.rewritten else _SECTION.findall(self.corefile)
-        texts = [*inline, self.custom.get(_OVERRIDE_KEY, ""), self.custom.get(_SERVER_KEY, "")]
         found: dict[str, set[str]] = {}
-        for text in texts:
-            for name, address in _ANSWER.findall(text):
-                found.setdefault(name, set()).add(address)
+        for text in (*inline, *(self.custom.get(key, "") for key in _OUR_KEYS)):
+            for name, pattern, answers in _RULE.findall(text):
+                if answers and pattern == _pattern(name):
+                    found.setdefault(name, set()).update(_ADDRESS.findall(answers))
         return {name: tuple(sorted(found[name])) for name in sorted(found)}
 
     @property
     def imports_custom(self) -> bool:
-        parsed = parse_corefile(self.corefile)
-        return _imports(parsed.imports, "*.server") or any(_imports_overrides(block) for block in parsed.blocks)
+        return self._imports_servers or any(map(self._imports_overrides, self._parsed.blocks))
+
+    @property
+    def reloads(self) -> bool:
+        """Whether a running CoreDNS picks up a change by itself."""
+        return self.layout.refreshed and any(block.has("reload") for block in self._parsed.blocks)
 
     def with_records(self, records: Records) -> DnsConfig:
         if len(records) > MOST_RECORDS:
             raise KubeError(f"{len(records)} names are too many: a cluster holds at most {MOST_RECORDS}.")
         text = self.corefile if self.rewritten else _without_records(self.corefile)
-        parsed = parse_corefile(text)
-        custom = {key: value for key, value in self.custom.items() if key not in (_OVERRIDE_KEY, _SERVER_KEY)}
+        custom = {key: value for key, value in self.custom.items() if key not in _OUR_KEYS}
         inline: dict[int, list[str]] = {}
-        overrides, servers = [], []
+        overrides, servers, override_key = [], [], _OVERRIDE_KEY
         for name in sorted(records):
-            block = parsed.serving(name)
-            if block and _imports_overrides(block):
+            block = self._parsed.serving(name)
+            if block and self._imports_overrides(block):
                 overrides.append(name)
-            # CoreDNS does not start with two blocks for one zone.
-            elif _imports(parsed.imports, "*.server") and not (block and name in block.zones):
-                servers.append(name)
-            elif block and self.rewritten:
-                raise self._no_lasting_place(name)
-            elif block:
+                if answering_template(name, self._overrides(before=_OVERRIDE_KEY)):
+                    override_key = _EARLY_OVERRIDE_KEY
+            elif self._imports_servers and _allows_own_block(name, block):
+                servers += _server(name, records, block, self.layout.ports.target)
+            elif block and not self.rewritten:
                 inline.setdefault(block.opens_at, []).append(name)
             else:
-                raise refusal("bad_corefile", f"No block of the Corefile serves {name}.", "Add a block for `.:53`.")
+                raise self._no_place(name, block)
         for position, names in sorted(inline.items(), reverse=True):
             text = _inserted(text, position, names, records)
         if overrides:
-            custom[_OVERRIDE_KEY] = _section(_rules(overrides, records))
+            custom[override_key] = _section(_rules(overrides, records))
         if servers:
-            custom[_SERVER_KEY] = _section(line for name in servers for line in _server(name, records, parsed))
-        _check_size("coredns", [text], len(records))
-        _check_size("coredns-custom", custom.values(), len(records))
+            custom[_SERVER_KEY] = _section(servers)
+        _check_size(self.layout.config_map, [text], len(records))
+        _check_size(str(self.layout.custom_map), custom.values(), len(records))
         return replace(self, corefile=text, custom=custom)
 
     def check_names(self, names: Iterable[str]) -> None:
-        parsed = parse_corefile(self.corefile)
+        """Refuse a name that belongs to the cluster, or whose queries would not reach its record."""
         for name in names:
-            for domain in parsed.cluster_domains:
+            for domain in self._parsed.cluster_domains:
                 if within(domain, name) or within(name, f"svc.{domain}") or within(name, f"pod.{domain}"):
                     message = f"{name} would shadow names of the cluster, whose domain is {domain}."
                     raise refusal("shadows_cluster", message, "Use a name outside its svc and pod zones.")
-            block = parsed.serving(name)
-            for zone in self._foreign_zones if _imports(parsed.imports, "*.server") else ():
-                if zone == name or (zone and within(name, zone) and block and _imports_overrides(block)):
-                    message = f"Another key of coredns-custom serves {zone}, so it would get the queries for {name}."
+            block = self._parsed.serving(name)
+            nearest = max((len(zone) for zone in block.zones if within(name, zone)), default=0) if block else -1
+            for zone, key in self._foreign_zones.items():
+                if within(name, zone) and len(zone) > nearest:
+                    message = f"{name} is in the zone {zone or '.'}, which {self._origin(key)} serves."
                     raise refusal("zone_taken", message, "Put the record in that key's block.")
+            if rule := block and self._shadowing_rule(name, block):
+                words = " ".join(rule.text.split())
+                message = f"Queries for {name} would not reach its record: `{words}` in {rule.origin} takes them first."
+                raise refusal("record_shadowed", message, "Make that rule leave the name out, or use another name.")
 
     @cached_property
-    def _foreign_zones(self) -> list[str]:
-        keys = [key for key in self.custom if key.endswith(".server") and key != _SERVER_KEY]
-        files = [parse_corefile(self.custom[key], f"the key {key} of coredns-custom") for key in keys]
-        return [zone for file in files for block in file.blocks for zone in block.zones]
+    def _parsed(self) -> Corefile:
+        """The Corefile without our records."""
+        return parse_corefile(
+            self.corefile if self.rewritten else _SECTION.sub("", self.corefile), ports=self.layout.ports
+        )
 
-    def _no_lasting_place(self, name: str) -> RefusalError:
+    @property
+    def _imports_servers(self) -> bool:
+        return bool(self.layout.custom_map) and any(path.endswith(_SERVERS) for path in self._parsed.imports)
+
+    def _imports_overrides(self, block: Block) -> bool:
+        return bool(self.layout.custom_map) and any(map(_is_override_import, block.directives))
+
+    @cached_property
+    def _foreign_zones(self) -> dict[str, str]:
+        """The key that serves each zone."""
+        keys = self._foreign_keys(".server") if self._imports_servers else ()
+        files = {key: parse_corefile(self.custom[key], self._origin(key), self.layout.ports) for key in keys}
+        return {zone: key for key, file in files.items() for block in file.blocks for zone in block.zones}
+
+    @cached_property
+    def _foreign_overrides(self) -> dict[str, list[Directive]]:
+        return {key: parse_directives(self.custom[key], self._origin(key)) for key in self._foreign_keys(".override")}
+
+    def _overrides(self, before: str | None = None) -> list[Directive]:
+        """Return the directives of others' .override keys, or of those that are imported before the given key."""
+        keys = [key for key in self._foreign_overrides if before is None or key < before]
+        return [directive for key in keys for directive in self._foreign_overrides[key]]
+
+    def _foreign_keys(self, suffix: str) -> list[str]:
+        return sorted(key for key in self.custom if key.endswith(suffix) and key not in _OUR_KEYS)
+
+    def _origin(self, key: str) -> str:
+        return f"the key {key} of {self.layout.custom_map}"
+
+    def _shadowing_rule(self, name: str, block: Block) -> Directive | None:
+        if not self._imports_overrides(block):
+            # The record is then the first template of its block.
+            return rewriting_rule(name, block.directives)
+        at = list(map(_is_override_import, block.directives)).index(True)
+        above, below = block.directives[:at], block.directives[at:]
+        return rewriting_rule(name, (*above, *self._overrides(), *below)) or answering_template(
+            name, (*above, *self._overrides(before=_EARLY_OVERRIDE_KEY))
+        )
+
+    def _no_place(self, name: str, block: Block | None) -> RefusalError:
+        if block is None:
+            port = self.layout.ports.target
+            message = f"No block of the Corefile serves {name} on port {port}, where pods' queries arrive."
+            return refusal("bad_corefile", message, f"Add a block for `.:{port}`.")
         if self.imports_custom:
             message = f"{name} is served by a block of the Corefile, which k3s rewrites at each server start."
             return refusal("zone_taken", message, "Let that block import /etc/coredns/custom/*.override.")
@@ -165,12 +228,8 @@ def _inserted(text: str, brace: int, names: list[str], records: Records) -> str:
     return text[:line_end] + _section(_rules(names, records), "    ") + text[line_end:]
 
 
-def _imports(paths: Iterable[str], pattern: str) -> bool:
-    return any(path.endswith(_CUSTOM_FOLDER + pattern) for path in paths)
-
-
-def _imports_overrides(block: Block) -> bool:
-    return _imports(block.arguments("import"), "*.override")
+def _is_override_import(directive: Directive) -> bool:
+    return directive.name == "import" and directive.words[-1].endswith(_OVERRIDES)
 
 
 def _section(lines: Iterable[str], indent: str = "") -> str:
@@ -183,24 +242,24 @@ def _rules(names: Iterable[str], records: Records) -> list[str]:
         # A family with no address gets an empty answer, so that it is not looked up outside.
         for kind, is_v6 in (("A", False), ("AAAA", True)):
             answers = [f'  answer "{name}. {TTL} IN {kind} {a}"' for a in records[name] if (":" in a) == is_v6]
-            pattern = f"{name}.".replace(".", "[.]")
-            lines += [f"template IN {kind} {name} {{", f"  match ^{pattern}$", *answers, "  fallthrough", "}"]
+            lines += [f"template IN {kind} {name} {{", f"  match {_pattern(name)}", *answers, "  fallthrough", "}"]
     return lines
 
 
-def _server(name: str, records: Records, corefile: Corefile) -> list[str]:
-    block = corefile.serving(name)
-    rules = [*_rules([name], records), *_forwards(name, block.directives if block else ())]
-    return [f"{name}:53 {{", *(f"  {rule}" for rule in rules), "}"]
+def _pattern(name: str) -> str:
+    return f"^{name}.$".replace(".", "[.]")
 
 
-def _forwards(name: str, directives: Iterable[Line]) -> Iterator[str]:
-    """Sends the name's children where they go now: to the first `forward` whose zone holds them."""
-    for _forward, source, *upstreams in (line for line in directives if line[0] == "forward" and line[2:]):
-        forwarded = source.lower().rstrip(".")
-        if within(name, forwarded):
-            yield f"forward . {' '.join(upstreams)}"
-            return
-        if within(forwarded, name):
-            yield f"forward {forwarded} {' '.join(upstreams)}"
-    yield "forward . /etc/resolv.conf"
+def _allows_own_block(name: str, block: Block | None) -> bool:
+    """Whether a block for just this name can answer the name's children as the serving block does."""
+    if block is None:
+        return True
+    # CoreDNS does not start with two blocks for one zone.
+    return name not in block.zones and {directive.name for directive in block.directives} <= _REPEATED | _LEFT_OUT
+
+
+def _server(name: str, records: Records, serving: Block | None, port: int) -> list[str]:
+    repeated = [directive.text for directive in (serving.directives if serving else ()) if directive.name in _REPEATED]
+    # No indentation, so that the largest number of records still fits in a ConfigMap.
+    lines = [line.strip() for text in (*_rules([name], records), *repeated) for line in text.splitlines()]
+    return [f"{name}:{port} {{", *lines, "}"]

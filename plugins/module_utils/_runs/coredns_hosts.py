@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._distributions.table import DISTRIBUTIONS
-from .._machines.deadline import attempt
-from .._plan.errors import DeadlineError, KubeError, refusal, warning
+from .._machines.deadline import NotYetError, attempt
+from .._plan.errors import DeadlineError, KubeError, RefusalError, refusal, warning
 from .._plan.hosts import DnsConfig, Records, parse_hosts, wanted_records
 from .._services.coredns import CoreDns
-from .._services.dns import Lookup, port_forward_lookup
+from .._services.coredns_checks import Checks
+from .._services.dns import port_forward_lookup
 from .._services.kube import RemoteKube
 from .cluster_info import describe_remote
 from .converging import Target
@@ -31,7 +32,8 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
     def change(config: DnsConfig) -> DnsConfig:
         config.check_names(hosts if present else ())
         records = wanted_records(config.records, hosts, present=present, exclusive=params["exclusive"], keep=keep)
-        return config if records == config.records else config.with_records(records)
+        # Records that are stored already move if the Corefile or the Service has changed around them.
+        return config.with_records(records) if present or records != config.records else config
 
     if params["runtime"] == "host":
         from .hosts.own import OwnCluster
@@ -40,36 +42,39 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
         own = OwnCluster(job, params)
         own.control_plane("change DNS")
         job.deadline.within(_API_SECONDS).poll(lambda: own.local.admin.check_ready(job.deadline), "the API")
-        _Edit(job, CoreDns(own.local.admin), lookup, wait=params["wait"]).make(change, hosts)
+        _Edit(job, Checks(CoreDns(own.local.admin), lookup, on_node=True), wait=params["wait"]).make(change, hosts)
         own.describe(own.observe())
     elif params["kubeconfig"]:
         remote = RemoteKube(params["kubeconfig"], params["context"], job.deadline)
-        _Edit(job, CoreDns(remote), port_forward_lookup(remote), wait=params["wait"]).make(change, hosts)
+        checks = Checks(CoreDns(remote), port_forward_lookup(remote), on_node=False)
+        _Edit(job, checks, wait=params["wait"]).make(change, hosts)
         describe_remote(job, remote, params["kubeconfig"])
     else:
         with job.alone_with(params["cluster"]), job.engine.shells.kept():
             target = Target.named(job, params["cluster"])
             cluster = target.running()
             kube = job.deadline.within(_API_SECONDS).poll(cluster.find_api, "the API")
-            edit = _Edit(job, CoreDns(kube), cluster.distribution.lookup(kube.machine), wait=params["wait"])
-            edit.make(change, hosts)
+            checks = Checks(CoreDns(kube), cluster.distribution.lookup(kube.machine), on_node=True)
+            _Edit(job, checks, wait=params["wait"]).make(change, hosts)
             target.describe(target.observe())
 
 
 class _Edit:
-    def __init__(self, job: Job, coredns: CoreDns, lookup: Lookup, *, wait: bool) -> None:
+    def __init__(self, job: Job, checks: Checks, *, wait: bool) -> None:
         self._job = job
-        self._coredns = coredns
-        self._lookup = lookup
+        self._coredns = checks.coredns
+        self._checks = checks
         self._wait = wait
 
     def make(self, change: Callable[[DnsConfig], DnsConfig], names: Records) -> None:
         job, deadline = self._job, self._job.deadline
         before = self._coredns.read(deadline)
         after = change(before)
+        # A CoreDNS that does not reload needs new pods, and it is only safe to replace them after a trial.
+        wait = self._wait or (not before.reloads and bool(self._coredns.pods(deadline)))
         if after != before and job.check_mode:
             job.note("write_records")
-            for action in ("try_config", "await_dns") if self._wait else ():
+            for action in ("try_config", "await_dns") if wait else ():
                 job.note(action, changes=False)
         elif after != before:
             with job.step("write_records", changes=False):
@@ -81,53 +86,63 @@ class _Edit:
         if job.check_mode:
             return
         served = {name: addresses for name, addresses in after.records.items() if name in names}
-        if job.changed and self._wait:
-            with job.step("try_config", changes=False):
-                self._try(before.records, after.records)
-            with job.step("await_dns", changes=False):
-                self._await(served, {name: old for name, old in before.records.items() if name not in after.records})
-        elif job.changed:
+        if job.changed and not wait:
             self._coredns.hasten(deadline)
+        elif job.changed or (self._wait and served and not self._is_served(served)):
+            with job.step("try_config", changes=False):
+                self._try(before, after, served)
+            with job.step("await_dns", changes=False):
+                gone = {name: old for name, old in before.records.items() if name not in after.records}
+                self._await(served, gone, reloads=after.reloads)
         elif self._wait and served:
-            # An earlier task may have stored them without waiting.
-            self._coredns.await_answers(self._lookup, served, {}, deadline)
+            self._checks.await_service(served, deadline)
 
-    def _try(self, before: Records, after: Records) -> None:
+    def _is_served(self, records: Records) -> bool:
+        """An earlier task may have stored them without waiting."""
         try:
-            last_words = self._coredns.rejection(self._job.deadline)
-        except KubeError:
-            attempt(lambda: self._undo(before, after))
-            raise
-        if last_words:
-            self._undo(before, after)
-            raise refusal(
-                "coredns_rejected",
-                f"CoreDNS does not start on the changed configuration, so the change was undone. It said: {last_words}",
-                "Correct that in the ConfigMap coredns or coredns-custom.",
-            )
+            self._checks.check_pods(records, {}, self._job.deadline)
+        except (NotYetError, DeadlineError):
+            return False
+        return True
 
-    def _undo(self, before: Records, after: Records) -> None:
+    def _try(self, before: DnsConfig, after: DnsConfig, served: Records) -> None:
+        changed = {name: addresses for name, addresses in served.items() if before.records.get(name) != addresses}
+        try:
+            self._checks.try_config(changed or served, self._job.deadline)
+        except KubeError as error:
+            undone = self._job.changed and attempt(lambda: self._undo(before, after))
+            if undone and isinstance(error, RefusalError):
+                problem = error.problems[0]
+                raise refusal(problem.code, f"The change was undone. {problem.message}", problem.remedy) from error
+            raise
+
+    def _undo(self, before: DnsConfig, after: DnsConfig) -> DnsConfig:
         """Only the names that this task changed: others may have written theirs since."""
-        touched = {name for name in (*before, *after) if before.get(name) != after.get(name)}
+        old, new = before.records, after.records
+        touched = {name for name in (*old, *new) if old.get(name) != new.get(name)}
 
         def undo(config: DnsConfig) -> DnsConfig:
+            if config == after:
+                return before
             others = {name: addresses for name, addresses in config.records.items() if name not in touched}
-            return config.with_records({**others, **{name: before[name] for name in touched if name in before}})
+            return config.with_records({**others, **{name: old[name] for name in touched if name in old}})
 
         _changed, restored = self._coredns.edit(undo, self._job.deadline.overtime(_UNDO_SECONDS))
         self._job.changed, self._job.diff, self._job.result["hosts"] = False, {}, _as_data(restored.records)
+        return restored
 
-    def _await(self, served: Records, gone: Records) -> None:
-        coredns, deadline = self._coredns, self._job.deadline
-        if coredns.reloads(deadline):
-            coredns.hasten(deadline)
+    def _await(self, served: Records, gone: Records, *, reloads: bool) -> None:
+        deadline = self._job.deadline
+        if reloads:
+            self._coredns.hasten(deadline)
         else:
-            coredns.replace_pods(deadline)
+            self._coredns.replace_pods(deadline)
         if served:
-            coredns.await_answers(self._lookup, served, {}, deadline)
+            self._checks.await_pods(served, {}, deadline)
+            self._checks.await_service(served, deadline)
         try:
             if gone:
-                coredns.await_answers(self._lookup, {}, gone, deadline.within(_FORGET_SECONDS))
+                self._checks.await_pods({}, gone, deadline.within(_FORGET_SECONDS))
         except DeadlineError as error:
             if not deadline.remaining:
                 raise

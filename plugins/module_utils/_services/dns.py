@@ -1,4 +1,4 @@
-"""Asking one CoreDNS pod for names, over TCP."""
+"""Asking one DNS server for names, over TCP."""
 
 from __future__ import annotations
 
