@@ -11,6 +11,7 @@ description:
   - Records match their exact name only, and survive restarts and node changes.
   - They go into the ConfigMap C(coredns-custom) if the Corefile imports it, else into a marked part of the Corefile.
     Everything else in both is kept.
+  - The port and the names of the ConfigMaps are read from the cluster's DNS Service and its pods.
 requirements: ["docker, for O(cluster)", "kubernetes, for O(kubeconfig)", PyYAML]
 options:
   cluster:
@@ -37,7 +38,8 @@ options:
     default: false
   wait:
     description:
-      - Try the change on a spare CoreDNS pod and undo it if that fails, then return once every pod serves it.
+      - Try the change on a spare CoreDNS pod and undo it if that fails, then return once every CoreDNS pod and the
+        DNS Service give the names. A CoreDNS that does not reload by itself is always waited for.
       - With O(kubeconfig), this needs the rights to create pods and forward ports in C(kube-system).
     type: bool
     default: true

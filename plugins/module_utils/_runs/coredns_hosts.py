@@ -110,7 +110,7 @@ class _Edit:
         try:
             self._checks.try_config(changed or served, self._job.deadline)
         except KubeError as error:
-            undone = self._job.changed and attempt(lambda: self._undo(before, after))
+            undone = attempt(lambda: self._undo(before, after)) if self._job.changed else None
             if undone and isinstance(error, RefusalError):
                 problem = error.problems[0]
                 raise refusal(problem.code, f"The change was undone. {problem.message}", problem.remedy) from error
