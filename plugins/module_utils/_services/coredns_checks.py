@@ -178,7 +178,7 @@ def _as_relay(pod: Object, address: str, port: int) -> Object:
         command=[word for word in container.get("command", ())[:1] if word.endswith("coredns")],
         args=["-conf", "/relay/Corefile"],
         volumeMounts=[{"name": "relay", "mountPath": "/relay"}],
-        readinessProbe=None,
+        readinessProbe={"tcpSocket": {"port": port}, "periodSeconds": 1},
         startupProbe=None,
     )
     volumes = [{"name": "relay", "downwardAPI": {"items": [item]}}]
