@@ -313,7 +313,7 @@ def test_a_server_that_the_restored_datastore_does_not_list_joins_it(path, marks
 
 
 def with_volume(inventory):
-    view, data = inventory.fleet().view, LocalData("the persistent volume db", "/db", ("w1",), "db", bound=True)
+    view, data = inventory.fleet().view, LocalData("the persistent volume db", "/db", ("w1",), "db", True, ("w1",))
     return inventory.sighted("s1", view=replace(view, api=replace(view.api, local_data=(data,))))
 
 

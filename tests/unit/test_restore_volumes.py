@@ -21,7 +21,8 @@ SNAPSHOT = Snapshot("id", "", Origin("demo", "kind", "container", "", "etcd"), {
 def persistent(spec, only=None, phase="Bound"):
     rules = [{"key": key, "operator": "In", "values": [value]} for key, value in (only or {}).items()]
     affinity = {"nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": rules}]}}} if only else {}
-    return {"metadata": {"name": "db"}, "spec": {**spec, **affinity}, "status": {"phase": phase}}
+    claim = {"claimRef": {"namespace": "default", "name": "db"}}
+    return {"metadata": {"name": "db"}, "spec": {**spec, **affinity, **claim}, "status": {"phase": phase}}
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,9 @@ def persistent(spec, only=None, phase="Bound"):
     ],
 )
 def test_only_bound_volumes_on_the_disks_of_nodes_count(item, expected):
-    assert list(volumes.bound(local_data.in_cluster([item], NODES, (), ()), "ab")) == expected
+    used = {"nodeName": "b", "volumes": [{"persistentVolumeClaim": {"claimName": "db"}}]}
+    pod = {"metadata": {"namespace": "default", "name": "db"}, "spec": used}
+    assert list(volumes.bound(local_data.in_cluster([item], NODES, [pod], ()), "ab")) == expected
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,8 @@ class LocalData:
     # The name of the persistent volume, if it is one, and whether a claim is bound to it.
     volume: str = ""
     bound: bool = False
+    # Those of `nodes` that the volume's node affinity names.
+    affinity: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.owner} ({self.path})" if self.path else self.owner
@@ -109,12 +111,12 @@ def _of_volume(volume: Object, nodes: Sequence[Object], pods: Sequence[Object]) 
     # Drivers name the node under keys of their own. A value that is no node's name matches nothing.
     tied = {value for _key, value in allowed}
     if path:
-        claim = spec.get("claimRef", {})
         tied |= {node["metadata"]["name"] for node in nodes if allowed & node["metadata"].get("labels", {}).items()}
-        tied |= {pod["spec"].get("nodeName", "") for pod in pods if _uses(pod, claim)} - {""}
+    users = {pod["spec"].get("nodeName", "") for pod in pods if path and _uses(pod, spec.get("claimRef", {}))} - {""}
     if path or tied:
         bound = volume.get("status", {}).get("phase") == "Bound"
-        yield LocalData(f"the persistent volume {name}", path and _normal(path), tuple(sorted(tied)), name, bound)
+        owner, connected = f"the persistent volume {name}", tuple(sorted(tied | users))
+        yield LocalData(owner, path and _normal(path), connected, name, bound, tuple(sorted(tied)))
 
 
 def _uses(pod: Object, claim: Object) -> bool:

@@ -45,9 +45,9 @@ def bound(data: Iterable[LocalData], nodes: Iterable[str]) -> tuple[Volume, ...]
     names, found = tuple(sorted(nodes)), []
     for item in data:
         # An affinity also has values that are no nodes, such as the zone of a network disk.
-        allowed = tuple(name for name in names if name in item.nodes)
+        allowed = tuple(name for name in names if name in item.affinity)
         if item.bound and (item.path or allowed):
-            found.append(Volume(item.volume, item.path, allowed or item.nodes or names, bool(item.nodes)))
+            found.append(Volume(item.volume, item.path, allowed or item.affinity or names, bool(item.affinity)))
     return tuple(found)
 
 

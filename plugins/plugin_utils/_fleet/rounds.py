@@ -32,7 +32,7 @@ from .table import RULES
 Waves = list[dict[str, list[Ticket]]]
 # A plan made while the API was down may be followed by one that knows more, and that by one for what it set off.
 _MOST_PLANS = 3
-_READ_LOCAL_DATA = ("remove_node", "reset", "backup", "restore")
+_READ_LOCAL_DATA = ("remove_node", "reset", "backup", "restore", "upgrade")
 _SETTLE_PAUSE_SECONDS = 5
 
 
