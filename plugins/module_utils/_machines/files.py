@@ -66,7 +66,7 @@ def holds_files(machine: Machine, path: str, deadline: Deadline) -> bool:
                 return any(one.size or one.issym() or (one.isreg() and "/" in one.name) for one in archive)
 
     # With a mount's source gone, the engine says of every path that it does not exist.
-    machine.check_mounts(deadline)
+    machine.check_mounts()
     return machine.engine.call(f"look into {path} on {machine.name}", look, deadline)
 
 
