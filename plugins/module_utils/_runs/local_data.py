@@ -44,7 +44,9 @@ def _in_volumes(cluster: Cluster, node: Node, paths: Sequence[str]) -> tuple[str
     if not kept:
         return ()
     binds = [f"{name}:{at}:ro" for name, at in left.items()]
-    with survey.probe(engine, record.name, record.image_of(node), deadline, HostConfig={"Binds": binds}) as probe:
+    with survey.probe(
+        engine, record.name, record.image_of(node), deadline, unique=True, HostConfig={"Binds": binds}
+    ) as probe:
         return _through_engine(cluster, probe, kept)
 
 
