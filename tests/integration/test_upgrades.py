@@ -61,7 +61,7 @@ def test_a_restore_in_place_is_finished_by_the_next_run_and_blocks_all_else_unti
     modules.refuse("cluster", "restore_unfinished", name=kind.name)
     modules.refuse("node", "restore_unfinished", cluster=kind.name, name="extra")
     modules.refuse("snapshot", "restore_unfinished", force=True, **arguments)
-    result = modules.cycle("snapshot", witness=on_engine, state="restored", **arguments)
+    result = modules.cycle("snapshot", witness=on_engine, state="restored", force=False, **arguments)
     kind.check_whole(result, 3, 1)
     assert "later" not in kind.kubectl("get", "configmaps")
     assert len(set_aside(kind.control_plane(1))) == 2
