@@ -9,6 +9,8 @@ import yaml
 from clusters import eventually, run
 from fleet import hosts_for
 
+pytestmark = pytest.mark.extended
+
 TOKEN = "written-for-k3s-ansible"  # noqa: S105
 SERVER_ARGS = "--secrets-encryption --kubelet-arg max-pods=77"
 REGISTRIES = "mirrors:\n  docker.io:\n    endpoint: [https://mirror.example.test]\n"
@@ -73,7 +75,6 @@ def test_its_inventory_builds_the_cluster_that_it_describes(fleet):
     assert fleet.play(controller=folder).changed == set()
 
 
-@pytest.mark.extended
 def test_its_cluster_is_taken_over_with_the_same_inventory(fleet):
     server, agent = fleet.hosts
     folder, address = write_inventory(fleet, k3s_server_location="/srv/k3s"), fleet.address(server)
