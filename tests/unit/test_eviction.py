@@ -40,6 +40,7 @@ def kube():
 def carry_out(kube, order):
     local, outcome = Mock(admin=kube, deadline=Deadline(10)), Outcome()
     getattr(Steps(local, {"node": order.node, "data": order.data}, outcome), order.act.value)()
+    return outcome
 
 
 @pytest.mark.parametrize("operation", ["reboot", "upgrade"])
@@ -66,6 +67,21 @@ def test_a_disruption_budget_holds_unless_it_is_ignored(kube):
 def test_deleting_the_node_of_one_that_joins_again_spares_pods_without_a_controller(kube, rejoining, left):
     nodes.delete_node(kube, "w1", Deadline(10), rejoining=rejoining)
     assert (kube.names("nodes"), kube.names("pods")) == ([], left)
+
+
+def test_a_plan_made_without_the_api_keeps_the_labels_that_it_could_not_see(kube):
+    kube.objects[NODE] = node({"pool": "db"})
+    inventory = Inventory("s1 w1").wipe("w1").stop("s1").ask("w1", {"labels": {"ours": "1"}})
+    carry_out(kube, inventory.orders("remove_node")["w1"])
+    kube.objects[NODE] = node()
+    carry_out(kube, inventory.orders("mark")["w1"])
+    assert kube.objects[NODE]["metadata"]["labels"] == {"pool": "db", "ours": "1"}
+
+
+def test_a_wiped_host_is_said_to_have_lost_a_volume_that_nothing_ties_to_another_node(kube):
+    kube.objects["/api/v1/persistentvolumes/db"] = {"metadata": {"name": "db"}, "spec": {"hostPath": {"path": "/db"}}}
+    (warning,) = carry_out(kube, Inventory("s1 w1").wipe("w1").orders("remove_node")["w1"]).warnings
+    assert (warning.code, "db (/db)" in warning.message) == ("local_data_lost", True)
 
 
 def test_a_host_gets_its_labels_and_taints_back_although_the_run_that_deleted_its_node_was_killed(kube):

@@ -60,14 +60,15 @@ def test_a_network_volume_of_a_zone_is_on_no_node():
     assert held("w1", None, [volume("db", ("rack", "a"), csi={}), volume("share", nfs={"path": "/x"})]) == []
 
 
-@pytest.mark.parametrize("path", ["/mnt/data", "/tmp/cache", "/var/lib/postgresql", "/var/lib/rancher/k3s/storage/x"])
+@pytest.mark.parametrize("path", ["/mnt/data", "/tmp/cache", "/usr/local/pgdata", "/var/lib/rancher/k3s/storage/x"])
 def test_a_pods_host_path_counts_if_it_has_files_or_the_disk_cannot_be_read(path):
     pods = [pod({"hostPath": {"path": path}}, nodeName="w1")]
     assert [held("w1", paths, pods=pods) for paths in ([path], None, [])] == [[f"the pod app/web ({path})"]] * 2 + [[]]
 
 
 @pytest.mark.parametrize(
-    "path", ["/", "/etc/cni/net.d", "/var/log/pods", "/var/lib/etcd", "/run/x.lock", "/lib/modules"]
+    "path",
+    ["/", "/etc/cni/net.d", "/var/log/pods", "/var/lib/etcd", "/run/x.lock", "/usr/src", "/usr/share/ca-certificates"],
 )
 def test_the_systems_folders_do_not_count(path):
     assert held("w1", [path], pods=[pod({"hostPath": {"path": path}}, nodeName="w1")]) == []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import pytest
-from worlds import CP1, CP2, IMAGE, K3S, S0, cluster, down, healthy, waves
+from worlds import CP1, CP2, IMAGE, K3S, S0, cluster, deleted, down, healthy, node, waves
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._machines.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan import health
@@ -52,3 +52,11 @@ def test_the_old_image_takes_back_a_first_node_that_fails_on_the_new_one():
     observed = replace(observed, record=replace(observed.record, upgrading_to=NEW), containers=containers)
     assert waves(cluster(observed, upgrade=Upgrade(IMAGE))) == [("roll_back", S0)]
     assert not waves(cluster(observed, upgrade=Upgrade(NEW)), "roll_back")
+
+
+def test_node_gives_a_half_replaced_container_its_name_before_anything_else():
+    observed = healthy(3, traits=K3S)
+    successor = replace(observed.containers[S0], name=f"{S0}-evenkeel-next")
+    observed = deleted(observed, S0, keep_volumes=True)
+    observed = replace(observed, containers={**observed.containers, successor.name: successor})
+    assert waves(node(observed, S0)) == waves(node(observed, S0, "absent")) == [("take_name", S0)]

@@ -46,6 +46,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._plan import health
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.certificates import Certificate, parse_certificate
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.cluster import plan_cluster
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.hosts import DnsConfig
+from ansible_collections.evenkeel.kube.plugins.module_utils._plan.marks import Marks
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.mounts import Mount
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.observed import Service
 from ansible_collections.evenkeel.kube.plugins.module_utils._plan.ports import Port
@@ -93,7 +94,9 @@ def test_an_upgrade_takes_a_snapshot_then_control_planes_alone_then_workers_in_b
 
 def test_the_next_run_goes_on_with_the_node_that_failed_and_takes_no_second_snapshot():
     observed = with_record(healthy(3, 1), image=NEW, upgrading_to=NEW, upgraded=(CP1,))
-    plan = upgrade(with_kube_node(observed, CP3, not_ready="its kubelet is silent"))
+    plan = upgrade(
+        with_kube_node(observed, CP3, not_ready="its kubelet is silent", marks=Marks(cordoned=True, our_cordon=True))
+    )
     assert waves(plan, "snapshot", "begin_upgrade", "upgrade") == [("upgrade", CP3), ("upgrade", CP2), ("upgrade", W1)]
     assert [problem.code for problem in health.problems(observed)] == ["unfinished"]
 

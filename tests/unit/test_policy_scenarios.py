@@ -163,6 +163,12 @@ SCENARIOS = [
         Refused("node_not_ready"),
     ),
     Scenario(
+        "an unfinished upgrade does not go on while a node that it has passed is not ready",
+        Given(upgraded=("s1", "s2", "s3", "w1"), not_ready=("w1",)),
+        lambda cluster: cluster.upgrade(),
+        Refused("node_not_ready"),
+    ),
+    Scenario(
         "a stopped worker is started before any node is drained",
         Given(stopped=("w2",)),
         lambda cluster: starts_before_any_drain(cluster.upgrade(), "w2"),
@@ -229,3 +235,10 @@ def test_remove_node_uninstalls_no_host_outside_the_limit():
     inventory = Inventory("s1 w1 w2").limit("s1 w1")
     assert "w2 would be uninstalled" in inventory.refusal("remove_node", remove=("w1", "w2"))["outside_limit"]
     assert inventory.switch_off("w2").only("remove_node", "remove_node", remove=("w2",)) == ["w2"]
+
+
+def test_hosts_that_are_not_ready_are_rebooted_first_and_left_out_of_an_upgrade_that_ignores_them():
+    assert Inventory("s1 s2 s3").node("s3", not_ready="it hangs").only("reboot", "reboot") == ["s3", "s2", "s1"]
+    inventory = Inventory("s1 w1 w2").node("w1", not_ready="it hangs").ask(version=NEXT)
+    assert inventory.only("upgrade", "upgrade", ignore_problems=("node_not_ready",)) == ["s1", "w2"]
+    assert "w1" in inventory.plan("upgrade", ignore_problems=("node_not_ready",)).warnings[0].message

@@ -10,15 +10,23 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._plan.health import 
 from ansible_collections.evenkeel.kube.plugins.module_utils._services.dns import Server
 from ansible_collections.evenkeel.kube.plugins.module_utils._services.kube import SYSTEM, SYSTEM_APPS
 from ansible_collections.evenkeel.kube.plugins.module_utils._services.leaders import ELECTIONS
+from ansible_collections.evenkeel.kube.plugins.module_utils._services.network_agents import once_installed
 from ansible_collections.evenkeel.kube.plugins.module_utils._services.readiness import LEASES, Expectations, Readiness
 
 SLICE = "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices/dns"
 PROXY, PROXY_POD = f"{SYSTEM_APPS}/daemonsets/kube-proxy", f"{SYSTEM}/pods/kube-proxy-1"
+ACCOUNT = "/api/v1/namespaces/default/serviceaccounts/default"
 SCHEDULER = f"{ELECTIONS}/kube-scheduler"
 
 
 def named(path, labels=(), **parts):
-    return {path: {"metadata": {"name": path.rpartition("/")[2], "labels": dict(labels)}, "spec": {}, **parts}}
+    return {
+        path: {
+            "metadata": {"name": path.rpartition("/")[2], "namespace": "kube-system", "labels": dict(labels)},
+            "spec": {},
+            **parts,
+        }
+    }
 
 
 def lease(path, minute, holder=""):
@@ -47,7 +55,7 @@ def look(changes=(), without=()):
         **named(PROXY),
         **named(SLICE, {"kubernetes.io/service-name": "dns"}, endpoints=endpoints, ports=ports),
         **named(f"{SYSTEM}/services/dns", spec={"clusterIP": "10.96.0.10"}),
-        **named("/api/v1/namespaces/default/serviceaccounts/default"),
+        **named(ACCOUNT),
         **dict(changes),
     }
     kube = Objects({path: item for path, item in objects.items() if path not in without})
@@ -76,8 +84,39 @@ def test_kube_proxy_must_run_unless_something_has_replaced_it():
     deleted = [PROXY, PROXY_POD]
     assert [code for code, _message in problems(without=deleted)] == ["component_missing"]
     assert problems(without=[PROXY_POD]) == [("not_usable", "Pods cannot work: kube-proxy has no pods.")]
-    assert problems(named(f"{SYSTEM_APPS}/daemonsets/cilium"), without=deleted) == []
+    assert problems(named(f"{SYSTEM_APPS}/daemonsets/kube-router"), without=deleted) == []
     assert problems(named(f"{SYSTEM_APPS}/daemonsets/log-shipper"), without=deleted) != []
+
+
+@pytest.mark.parametrize(
+    ("plugin", "setting"),
+    [
+        ("cilium", named(f"{SYSTEM}/configmaps/cilium-config", data={"kube-proxy-replacement": "true"})),
+        ("calico-node", named("/apis/crd.projectcalico.org/v1/felixconfigurations/default", spec={"bpfEnabled": True})),
+    ],
+)
+def test_cilium_and_calico_replace_kube_proxy_only_when_they_are_set_to(plugin, setting):
+    installed, deleted = named(f"{SYSTEM_APPS}/daemonsets/{plugin}"), [PROXY, PROXY_POD]
+    assert [code for code, _message in problems(installed, without=deleted)] == ["component_missing"]
+    assert problems({**installed, **setting}, without=deleted) == []
+
+
+def test_without_kube_proxy_nodes_are_still_awaited_and_dns_is_not():
+    unwell = named("/api/v1/nodes/s1", status={"conditions": [{"type": "Ready", "status": "False"}]})
+    found = look(unwell, without=[PROXY, PROXY_POD])
+    assert (bool(found.why_not_ready("s1")), found.dns_servers()) == (True, [])
+
+
+def test_an_agent_is_required_of_another_tools_cluster_if_it_has_left_a_trace():
+    kube = Objects(named(f"{SYSTEM}/serviceaccounts/kindnet"))
+    assert once_installed(kube, ["kube-proxy", "kindnet"], Deadline(10)) == ("kindnet",)
+
+
+@pytest.mark.parametrize(("created", "missing"), [("09:00:00", ("CoreDNS",)), ("10:29:50", ())])
+def test_dns_that_does_not_exist_has_been_deleted_unless_the_cluster_is_new(created, missing):
+    account = {ACCOUNT: {"metadata": {"creationTimestamp": f"2030-01-01T{created}Z"}}}
+    api = look(account, without=[SLICE]).summary()
+    assert (api.missing, bool(api.not_usable)) == (missing, not missing)
 
 
 def test_a_node_without_its_kube_proxy_is_not_ready():

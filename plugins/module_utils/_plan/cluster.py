@@ -36,8 +36,8 @@ def plan_cluster(wanted: WantedCluster, observed: Observed, traits: Traits) -> P
         return _converge(wanted, intent.new_record(wanted, observed, traits), observed, traits)
     if record.restoring:
         raise RefusalError(*record.unfinished_restore())
-    if upgrade.half_replaced(observed):
-        return Plan(record, [tuple(Step(Action.TAKE_NAME, name) for name in upgrade.half_replaced(observed))])
+    if renaming := upgrade.finish_replacing(record, observed):
+        return renaming
     for name in upgrade.to_roll_back(wanted.upgrade, record, observed):
         return Plan(record, [(Step(Action.ROLL_BACK, name),)])
     if wanted.upgrade.image:

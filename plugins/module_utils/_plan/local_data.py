@@ -16,12 +16,13 @@ Object = Mapping[str, Any]
 
 # What pods mount from here belongs to the operating system, to Kubernetes or to a network plugin.
 _SYSTEM_FOLDER = re.compile(
-    r"/(bin|boot|dev|etc|kind|lib|lib64|proc|run|sbin|snap|sys|usr|opt/cni|var/(lock|log|run)"
+    r"/(bin|boot|dev|etc|kind|lib|lib64|proc|run|sbin|snap|sys|opt/cni|var/(lock|log|run)"
+    r"|usr(/local)?/(s?bin|lib[a-z0-9]*|src|share/(ca-certificates|zoneinfo))"
     r"|var/lib/(calico|cilium|cni|containerd|containers|docker|etcd|evenkeel|kube-router|kubelet|weave)"
     r"|var/lib/rancher/k3s/(agent|data|server)"
     r"|var/snap/microk8s/(current|x?[0-9]+|common/(etc|opt|run|var)))(/.*)?"
     # Monitoring agents mount these as a whole.
-    r"|/(tmp|var|var/lib)?"
+    r"|/(tmp|usr|var|var/lib)?"
 )
 _NOT_FILES = ("Socket", "CharDevice", "BlockDevice")
 
@@ -82,6 +83,11 @@ def on_node(node: str, data: Iterable[LocalData], with_files: Collection[str] | 
         for item in data
         if item.path in (with_files or ()) or (node in item.nodes and (item.volume or with_files is None))
     ]
+
+
+def may_be_on(node: str, data: Iterable[LocalData]) -> list[LocalData]:
+    """Returns the data that a node whose disk is gone may have held: all that the API connects with no other node."""
+    return [item for item in data if node in item.nodes or (item.path and not item.nodes)]
 
 
 def check_removable(node: str, data: Iterable[LocalData], with_files: Collection[str] | None, removal: Removal) -> None:

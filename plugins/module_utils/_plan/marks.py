@@ -57,6 +57,12 @@ class Marks:
             other_taints={key: value for key, value in taints.items() if key not in self.our_taints},
         )
 
+    def overridden(self, labels: Mapping[str, str] | None, taints: Mapping[str, str] | None) -> Marks:
+        """Returns the marks for a joining node, with our labels and taints replaced by those that are given."""
+        return replace(
+            self, labels=self.labels if labels is None else labels, taints=self.taints if taints is None else taints
+        )
+
     def with_others_of(self, earlier: Marks) -> Marks:
         """Adds the labels, taints and cordon that others had set, from the `lasting` marks of an earlier Node."""
         return replace(

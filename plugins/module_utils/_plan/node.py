@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from . import adoption, healing, intent, upgrade
 from .cluster import finish_tasks, needs_pinning
 from .datastore import check_quorum
@@ -30,6 +28,8 @@ def plan_node(wanted: WantedNode, observed: Observed, traits: Traits) -> Plan:
         raise refusal(
             "unfinished", f"{record.name} is only half made or recovered.", "Run cluster with state: started."
         )
+    if renaming := upgrade.finish_replacing(record, observed):
+        return renaming
     plan = _plan(wanted, record, observed, traits)
     if needs_pinning(record, plan, observed, traits):
         plan = _plan(wanted, adoption.pinned_record(record, observed, traits), observed, traits)
@@ -101,12 +101,7 @@ def _with_wanted_node(wanted: WantedNode, record: Record, observed: Observed, tr
     elif node.phase is Phase.MEMBER and node.name in observed.damage:
         record = record.with_node(node.name, stale=True)
     if node.phase is Phase.JOINING:
-        marks = replace(
-            node.marks,
-            labels=node.marks.labels if wanted.labels is None else wanted.labels,
-            taints=node.marks.taints if wanted.taints is None else wanted.taints,
-        )
-        record = record.with_node(node.name, marks=marks)
+        record = record.with_node(node.name, marks=node.marks.overridden(wanted.labels, wanted.taints))
     return record
 
 

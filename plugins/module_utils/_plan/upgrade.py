@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from . import healing, policy
 from .datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
@@ -28,10 +28,11 @@ def check(wanted: Upgrade, record: Record, observed: Observed) -> None:
         check_upgrade(running, observed.target_version or _tag(wanted.image))
 
 
-def half_replaced(observed: Observed) -> list[str]:
-    """The nodes whose new container has their volumes, and not yet their name."""
+def finish_replacing(record: Record, observed: Observed) -> Plan | None:
+    """Returns the plan that comes before any other, if a node's new container has its files and not yet its name."""
     names = (name.removesuffix(SUCCESSOR) for name in observed.containers if name.endswith(SUCCESSOR))
-    return [name for name in names if name not in observed.containers]
+    steps = tuple(Step(Action.TAKE_NAME, name) for name in names if name not in observed.containers)
+    return Plan(record, [steps]) if steps else None
 
 
 def to_roll_back(wanted: Upgrade, record: Record, observed: Observed) -> list[str]:
@@ -66,6 +67,9 @@ def upgrade(steps: Sequences, wanted: Upgrade, traits: Traits, late: Sequence[No
     if not record.upgrading_to:
         _await_health(steps)
         plan.then(Action.SNAPSHOT, subject=wanted.snapshot)
+    elif todo:
+        # The node at which the last run stopped may need its upgrade to work at all.
+        _check_ready(steps, exempt=[node.name for node in todo if _was_interrupted(node, record, observed)])
     if wanted.image != record.upgrading_to:
         plan.then(Action.BEGIN_UPGRADE, subject=wanted.image)
     if todo and not traits.upgrades_by_replacing:
@@ -90,13 +94,26 @@ def _tag(image: str) -> str:
 
 
 def _await_health(steps: Sequences) -> None:
+    coming = _check_ready(steps, exempt=())
+    if coming or steps.observed.api is None:
+        steps.await_ready(coming)
+
+
+def _check_ready(steps: Sequences, exempt: Collection[str]) -> set[str]:
+    """Refuses if a node is neither ready, nor starting, nor `exempt`. Returns those that are starting."""
     observed = steps.observed
     coming = steps.acted_on | healing.still_starting(observed)
     if observed.api:
-        known = {node.name: observed.kube_node(node.name) for node in steps.record.nodes if node.name not in coming}
+        names = (node.name for node in steps.record.in_phase(Phase.MEMBER) if node.name not in {*coming, *exempt})
+        known = {name: observed.kube_node(name) for name in names}
         policy.check_ready_to_drain(known, "An upgrade", "Repair or remove it first.")
-    if coming or observed.api is None:
-        steps.await_ready(coming)
+    return coming
+
+
+def _was_interrupted(node: Node, record: Record, observed: Observed) -> bool:
+    """Whether an upgrade had drained the node. A lone node is not drained."""
+    known = observed.kube_node(node.name)
+    return len(record.nodes) == 1 or (known is not None and known.marks.our_cordon)
 
 
 def _take(steps: Sequences, nodes: Sequence[Node]) -> None:

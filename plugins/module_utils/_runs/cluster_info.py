@@ -12,7 +12,8 @@ from .._machines.packages import require
 from .._plan import health
 from .._plan.errors import KubeError, Problem, RefusalError
 from .._plan.observed import Observed
-from .._services.kube import SYSTEM, ApiError, RemoteKube
+from .._services.kube import ApiError, RemoteKube
+from .._services.network_agents import AGENTS, once_installed
 from .._services.readiness import Expectations, Readiness
 from . import report
 from .converging import Target
@@ -50,9 +51,8 @@ def describe_remote(job: Job, kube: RemoteKube, path: str) -> None:
     """Of a cluster whose machines we cannot see, only what its API says is known."""
     try:
         deadline = job.deadline.within(_LOOK_SECONDS)
-        # kubeadm gives kube-proxy this ConfigMap, which outlasts its DaemonSet.
-        proxied = kube.once("GET", f"{SYSTEM}/configmaps/kube-proxy", deadline) is not None
-        api = Readiness(kube, Expectations(required_agents=("kube-proxy",) * proxied), None, deadline).summary()
+        expect = Expectations(required_agents=once_installed(kube, AGENTS, deadline))
+        api = Readiness(kube, expect, None, deadline).summary()
     except KubeError as error:
         if isinstance(error, ApiError) and error.reason in ("Unauthorized", "Forbidden", "Untrusted"):
             raise KubeError(f"The kubeconfig {path} does not give access to {kube.url}: {error}") from error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -100,9 +100,9 @@ class Job:
             state = attempt(observe) or state
         return state
 
-    def fail_on_problems(self, ignored: Collection[str]) -> None:
+    def fail_on_problems(self, ignored: Collection[str], among: Sequence[Problem] | None = None) -> None:
         """Fails a task that has taken its steps and still has a problem, unless its code is `ignored`."""
-        failing = unignored(self.problems, ignored)
+        failing = unignored(self.problems if among is None else among, ignored)
         if failing:
             raise KubeError("\n".join(map(str, failing)), self.problems)
 

@@ -61,8 +61,11 @@ class LostData:
         self._cluster = cluster
         self._observed = observed
         self._warnings = warnings
-        members = observed.record.in_phase(Phase.MEMBER) if observed.record else ()
-        self._deleted = [node for node in members if node.name not in observed.containers]
+        # One that a killed run had begun to heal is joining, and still has its Node.
+        nodes = (
+            node for node in (observed.record.nodes if observed.record else ()) if node.name not in observed.containers
+        )
+        self._deleted = [node for node in nodes if node.phase is Phase.MEMBER or observed.kube_node(node.name)]
         self._lock = threading.Lock()
 
     def report(self) -> None:
@@ -71,14 +74,15 @@ class LostData:
         with self._lock:
             deleted, self._deleted = [node for node in self._deleted if cluster.record.has_node(node.name)], []
             data = on_cluster.in_cluster(cluster.api(), cluster.deadline) if deleted else ()
-            # A volume that nothing ties to a node, and that no other node has, can only have been on a deleted one.
-            unplaced = {item for item in data if item.bound and item.path and not item.nodes}
-            for node in (node for node in cluster.record.nodes if node.name in self._observed.containers):
-                elsewhere = paths_with_files(cluster, node, sorted(unplaced))
-                unplaced = {item for item in unplaced if item.path not in elsewhere}
+            # What no pod uses now, and another node has, was not on a deleted one.
+            unplaced = [item for item in data if not item.nodes]
+            others = (node for node in cluster.record.nodes if node.name in self._observed.containers)
+            elsewhere = {path for node in others for path in paths_with_files(cluster, node, unplaced)}
             for node in deleted:
                 kept = self._surviving_folders(node)
-                held = sorted({*local_data.on_node(node.name, data, None), *unplaced})
+                held = (
+                    item for item in local_data.may_be_on(node.name, data) if item.nodes or item.path not in elsewhere
+                )
                 gone = [item for item in held if item.path and not is_below(item.path, kept)]
                 self._warnings += local_data.lost(node.name, "has lost its container", gone)
 

@@ -100,9 +100,6 @@ class ReadyCheck:
             self._starts = _starts(cluster)
             _release_leaders(cluster, self._kube)
         look = Readiness(self._kube, self._expect, self._starts, cluster.deadline.within(_LOOK_SECONDS))
-        if set(look.missing()) & set(self._expect.required_agents):
-            # Pods would never work. The cluster's health says why.
-            return
         for name in self._names:
             reason = look.why_not_ready(name)
             if reason:

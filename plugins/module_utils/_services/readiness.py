@@ -6,7 +6,6 @@ start of the node it is about, going by that node's own clock.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +19,7 @@ from .._plan.traits import Role
 from .dns import Server
 from .kube import SYSTEM, SYSTEM_APPS, Kube, Object
 from .leaders import ELECTED, ELECTIONS
+from .network_agents import AGENTS, unreplaced
 from .nodes import NODES, marks_of
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
@@ -32,13 +32,8 @@ _PATHS = {
     "elections": ELECTIONS,
     "account": "/api/v1/namespaces/default/serviceaccounts/default",
 }
-# The k8s-app labels of the pods that a node needs before its other pods can reach anything.
-_AGENTS = ("kube-proxy", "kindnet", "calico-node")
-# The names of the DaemonSets that users install in the place of each.
-_REPLACEMENTS = {
-    "kube-proxy": re.compile(r"anetd|antrea|calico|cilium|kube-ovn|kube-router|ovnkube"),
-    "kindnet": re.compile(r"antrea|calico|canal|cilium|flannel|kube-ovn|kube-router|ovnkube|weave"),
-}
+# A distribution installs DNS within this time of founding a cluster.
+_INSTALL_SECONDS = 180
 _STARTUP_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", "node.cloudprovider.")
 _CONTROL_PLANE_LABELS = (
     "node-role.kubernetes.io/control-plane",
@@ -62,15 +57,6 @@ class Expectations:
 class Start:
     machine: float
     service: float
-
-
-def has_network_plugin(kube: Kube, deadline: Deadline) -> bool:
-    """Every network plugin runs as a DaemonSet, so with none the user has chosen to have no network yet."""
-    return any(name != "kube-proxy" and not name.startswith("svclb-") for name in _daemon_sets(kube, deadline))
-
-
-def _daemon_sets(kube: Kube, deadline: Deadline) -> set[str]:
-    return {item["metadata"]["name"] for item in kube.items("/apis/apps/v1/daemonsets", deadline)}
 
 
 class Readiness:
@@ -110,19 +96,19 @@ class Readiness:
             return "its Node has not registered"
         ready: Object = next((c for c in node["status"].get("conditions", ()) if c["type"] == "Ready"), {})
         lacks_network = "NetworkPluginNotReady" in ready.get("message", "")
-        if ready.get("status") != "True" and (self._expect.network or not lacks_network):
+        if ready.get("status") != "True" and (self._has_network or not lacks_network):
             return f"its Node is not Ready ({ready.get('message', 'no status yet').rstrip('.')})"
         if self._starts is not None and name not in self._starts:
             return "it is not running"
         renewed = self._named("leases").get(name, {}).get("spec", {}).get("renewTime")
         if self._starts is not None and (not renewed or parse_time(renewed) < self._starts[name].service):
             return "its kubelet has not renewed its Lease since it started"
-        return self._why_no_pods(node) if self._expect.network else ""
+        return self._why_no_pods(node) if self._has_network else ""
 
     def missing(self) -> tuple[str, ...]:
         """Returns the add-ons that the cluster needs, and that have been deleted or scaled to zero."""
         agents = tuple(agent for agent, exists in self._agents_without_pods.items() if not exists)
-        without_dns = self._expect.network and self._expect.dns and not self._dns_endpoints()
+        without_dns = self._has_network and self._expect.dns and not self._dns_endpoints()
         return (*agents, *(["CoreDNS"] if without_dns and self._dns_is_switched_off() else []))
 
     def why_not_usable(self) -> str:
@@ -132,7 +118,7 @@ class Readiness:
                 return f"no {name} has renewed its Lease since {lease['spec']['renewTime'][:19]}Z"
         for agent in (agent for agent, exists in self._agents_without_pods.items() if exists):
             return f"{agent} has no pods"
-        if self._expect.network and self._expect.dns:
+        if self._has_network and self._expect.dns:
             endpoints = self._dns_endpoints()
             if not endpoints and not self._dns_is_switched_off():
                 return "DNS has no ready endpoint"
@@ -142,7 +128,7 @@ class Readiness:
 
     def dns_servers(self) -> list[Server]:
         """Returns where every node must get an answer: the Service, and each pod behind it."""
-        if not self._dns_endpoints():
+        if not (self._has_network and self._dns_endpoints()):
             return []
         part = next(part for part in self._get("endpoints")["items"] if part.get("endpoints"))
         name = part["metadata"]["labels"]["kubernetes.io/service-name"]
@@ -157,12 +143,16 @@ class Readiness:
         now = clocks[holder] if holder in clocks and not self.why_not_ready(holder) else max(clocks.values(), default=0)
         return "renewTime" in lease and parse_time(lease["renewTime"]) + lease.get("leaseDurationSeconds", 0) < now
 
+    @property
+    def _has_network(self) -> bool:
+        """False also if an agent has been deleted, since a wait for pods to work would then never end."""
+        return self._expect.network and all(self._agents_without_pods.values())
+
     @cached_property
     def _agents_without_pods(self) -> dict[str, bool]:
         """The required agents that have no pod and no replacement, each with whether its DaemonSet exists."""
         idle = [agent for agent in self._expect.required_agents if not self._pods_of(agent)]
-        names = _daemon_sets(self._kube, self._deadline) if idle else set()
-        return {agent: agent in names for agent in idle if not any(map(_REPLACEMENTS[agent].search, names))}
+        return unreplaced(self._kube, idle, self._deadline) if idle else {}
 
     def _pods_of(self, agent: str) -> list[Object]:
         return [pod for pod in self._named("pods").values() if pod["metadata"]["labels"]["k8s-app"] == agent]
@@ -175,15 +165,22 @@ class Readiness:
         return [endpoint for endpoint in ready if self._starts is None or endpoint.get("nodeName") in self._starts]
 
     def _dns_is_switched_off(self) -> bool:
+        """Whether CoreDNS is scaled to zero, or its pods or its Service have been deleted."""
         deployment = self._kube.once("GET", f"{SYSTEM_APPS}/deployments/coredns", self._deadline)
-        return deployment is not None and deployment["spec"]["replicas"] == 0
+        if deployment and deployment["spec"]["replicas"] == 0:
+            return True
+        created = self._get("account").get("metadata", {}).get("creationTimestamp")
+        if not created or max(self.renewals().values(), default=0) < parse_time(created) + _INSTALL_SECONDS:
+            return False
+        has_pods = deployment or self._pods_of("kube-dns") or self._pods_of("coredns")
+        return not (has_pods and self._get("endpoints").get("items"))
 
     def _why_no_pods(self, node: Object) -> str:
         name = node["metadata"]["name"]
         for taint in node["spec"].get("taints", ()):
             if taint["key"].startswith(_STARTUP_TAINTS):
                 return f"it still has the taint {taint['key']}"
-        for agent in _AGENTS:
+        for agent in AGENTS:
             pods = self._pods_of(agent)
             if pods and not any(pod["spec"].get("nodeName") == name and self._runs_now(pod) for pod in pods):
                 return f"its {agent} pod is not running"

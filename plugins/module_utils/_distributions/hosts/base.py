@@ -69,6 +69,8 @@ class HostDistribution(ABC):
     name: ClassVar[str]
     # As in its traits on the controller.
     workers_keep_token: ClassVar[bool] = False
+    # The DaemonSets that it installs for the network of pods.
+    network_agents: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, host: Host, deadline: Deadline) -> None:
         self.host = host

@@ -14,7 +14,8 @@ from ..._plan.pod_ranges import PodRanges
 from ..._plan.record import Node, Record, merged_settings
 from ..._plan.traits import Role, Traits
 from ..._services.kube import Kube
-from ..._services.readiness import Expectations, has_network_plugin
+from ..._services.network_agents import has_network_plugin
+from ..._services.readiness import Expectations
 from ..base import Cluster, Distribution
 from . import datastore, entrypoint, extras, images, joining, k3d, registries, settings
 from . import node as k3s_node

@@ -15,7 +15,8 @@ from ..._plan.observed import Container
 from ..._plan.record import Node, Record
 from ..._plan.traits import Role, Traits
 from ..._services.kube import Kube
-from ..._services.readiness import Expectations, has_network_plugin
+from ..._services.network_agents import has_network_plugin, once_installed
+from ..._services.readiness import Expectations
 from ..adopting import describe
 from ..base import Cluster, Distribution
 from . import config_file, containerd, endpoint, founding, images, joining, kubeadm, kubelet, registries, repair
@@ -130,11 +131,13 @@ class Kind(Distribution):
         containerd.patch(machine, config, cluster.deadline)
 
     def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
-        own_network = record.adopted or "disableDefaultCNI" in record.config.cluster
-        if own_network and not has_network_plugin(kube, deadline):
-            return Expectations(network=False)
+        if record.adopted:
+            agents = once_installed(kube, ("kube-proxy", "kindnet"), deadline)
+        else:
+            agents = ("kube-proxy",) if "kube-proxy" in kubeadm.addons(record) else ()
+            agents += () if "disableDefaultCNI" in record.config.cluster else ("kindnet",)
+        if "kindnet" not in agents and not has_network_plugin(kube, deadline):
+            return Expectations(network=False, required_agents=agents)
         # Without kube-proxy, CoreDNS cannot reach the API until the user has put something in its place.
         dns = kubeadm.addons(record) == ["coredns", "kube-proxy"]
-        required = ["kube-proxy"] if "kube-proxy" in kubeadm.addons(record) else []
-        required += [] if own_network else ["kindnet"]
-        return Expectations(dns=dns, domain=kubeadm.dns_domain(record), required_agents=tuple(required))
+        return Expectations(dns=dns, domain=kubeadm.dns_domain(record), required_agents=agents)

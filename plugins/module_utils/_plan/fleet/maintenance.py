@@ -58,10 +58,10 @@ def turns(fleet: Fleet, hosts: Sequence[FleetHost], batch: int, doing: str) -> l
     store = fleet.store
 
     def place(host: FleetHost) -> tuple[bool, ...]:
-        """One that is down already goes first, then one at which an upgrade stopped, and the leader last."""
+        """First one that is down, at which an upgrade stopped or that is not ready, and the leader last."""
         member, begun = fleet.store.member_of(host.node), bool(host.upgrading and host.upgrading.begun)
         serves = fleet.store.works_on(host.node)
-        return not host.is_control_plane, serves, not begun, member is not None and member.leader
+        return not host.is_control_plane, serves, not begun, fleet.is_ready(host), member is not None and member.leader
 
     ordered = sorted(hosts, key=place)
     servers, workers = ([host for host in ordered if host.is_control_plane is which] for which in (True, False))

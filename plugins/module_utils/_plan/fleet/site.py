@@ -45,8 +45,7 @@ def marks_for(host: FleetHost, fleet: Fleet) -> Marks:
     """What a node that joins is given: what it is asked to have, else what it had."""
     known, wish = fleet.kube_node(host.name), host.wish
     marks = fleet.view.saved_marks.get(host.name) or (known.marks.lasting() if known else Marks())
-    labels = marks.labels if wish is None or wish.labels is None else wish.labels
-    return replace(marks, labels=labels, taints=marks.taints if wish is None or wish.taints is None else wish.taints)
+    return marks.overridden(wish.labels, wish.taints) if wish else marks
 
 
 def _with_renewals(host: FleetHost, fleet: Fleet) -> FleetHost:
@@ -262,7 +261,8 @@ class _Site:
             marks = marks_for(host, self._fleet)
             # The step also drops what was saved of its old Node.
             needed = marks != Marks() or saved or (known is not None and known.marks.lasting() != Marks())
-            return order(Act.MARK, host, sponsor, marks=marks_data(marks)) if needed else None
+            asked = {"labels": wish and wish.labels, "taints": wish and wish.taints}
+            return order(Act.MARK, host, sponsor, marks=marks_data(marks), asked=asked) if needed else None
         if wish is None or (known is None and host.host not in self._acted_on):
             return None
         current = known.marks if known else Marks()

@@ -37,7 +37,7 @@ def plan_upgrade(fleet: Fleet, rules: Rules, batch: int, removal: Removal, snaps
         return plan
     limits = _limits(fleet, pending)
     check_target(targets[pending[0].host].version, **limits)
-    broken = [host for host in pending if host.is_control_plane and host.upgrading and host.upgrading.begun]
+    broken = [host for host in pending if host.is_control_plane and _has_begun(host)]
     if broken and not fleet.answers:
         # The cluster is down for want of the node at which the last run stopped.
         _stage(plan, broken, targets, limits)
@@ -47,6 +47,7 @@ def plan_upgrade(fleet: Fleet, rules: Rules, batch: int, removal: Removal, snaps
         return plan
     check_answers(fleet, "upgrade it")
     _check_servers_answer(fleet)
+    pending = _without_ignored(plan, fleet, pending)
     groups = turns(fleet, pending, batch, "Upgrading")
     _await_others(plan, fleet, pending)
     if any(host.is_control_plane for host in pending) and not _is_under_way(fleet):
@@ -71,10 +72,24 @@ def check_target(version: str, running: Mapping[str, str], ceilings: Mapping[str
             raise refusal("outside_limit", message, "Include it in the run.", name)
 
 
+def _without_ignored(plan: FleetPlan, fleet: Fleet, pending: Sequence[FleetHost]) -> list[FleetHost]:
+    """Leaves for a later run the workers that are not ready, if that is ignored. They would be awaited in vain."""
+    ignored = "node_not_ready" in fleet.ignore_problems
+    left = [h.host for h in pending if ignored and not (h.is_control_plane or fleet.is_ready(h) or _has_begun(h))]
+    if left:
+        message = f"The upgrade leaves out {', '.join(left)}, for not being ready."
+        plan.warnings.append(warning("upgrade_unfinished", message, _AGAIN))
+    return [host for host in pending if host.host not in left]
+
+
+def _has_begun(host: FleetHost) -> bool:
+    return host.upgrading is not None and host.upgrading.begun
+
+
 def _await_others(plan: FleetPlan, fleet: Fleet, pending: Sequence[FleetHost]) -> None:
     """Starts stopped nodes and awaits starting ones, and refuses if any other node is not ready."""
     # The node at which the last run stopped goes first, and may need its upgrade to work at all.
-    resumed = [host for host in pending if host.upgrading and host.upgrading.begun]
+    resumed = [host for host in pending if _has_begun(host)]
     unready = [host for host in fleet.members if host.managed and not fleet.is_ready(host) and host not in resumed]
     coming = [host for host in unready if not host.running or has_just_started(host)]
     check_others_ready(fleet, [*resumed, *coming], "An upgrade")
@@ -95,7 +110,7 @@ def _is_pending(host: FleetHost, target: Target) -> bool:
 def _is_under_way(fleet: Fleet) -> bool:
     """A snapshot taken now would not be of the cluster as it was before."""
     versions = {host.installation.version for host in fleet.servers if host.installation}
-    return len(versions) > 1 or any(host.upgrading and host.upgrading.begun for host in fleet.members)
+    return len(versions) > 1 or any(_has_begun(host) for host in fleet.members)
 
 
 def _check_agreement(members: Sequence[FleetHost], targets: Mapping[str, Target]) -> None:

@@ -20,12 +20,14 @@ from ..._plan.errors import KubeError
 from ..._plan.fleet.state import Data, HostRecord, RestoreMark, Stage, UpgradeMark, parse_host_record
 from ..._services.host_kube import HostKube
 from ..._services.kube import SYSTEM, Kube
-from ..._services.readiness import Expectations, has_network_plugin
+from ..._services.network_agents import has_network_plugin, once_installed
+from ..._services.readiness import Expectations
 
 RECORD = f"{STATE}/host.json"
 RESTORE_MARK = f"{STATE}/restore.json"
 UPGRADE_MARK = f"{STATE}/upgrade.json"
 _LOCK = "/run/evenkeel.lock"
+_DNS_OBJECTS = ("services/kube-dns", "configmaps/coredns")
 _CHECKSUM = ".sha256"
 
 
@@ -69,11 +71,12 @@ class Local:
         return HostKube(self.host, self.distribution.kubelet_kubeconfig())
 
     def expectations(self, deadline: Deadline, dns: bool | None = None) -> Expectations:
-        """Unless told, DNS is expected where its Service exists."""
+        """Unless told, DNS is expected where its Service or its ConfigMap exists."""
         network = self.distribution.brings_network() or has_network_plugin(self.admin, deadline)
         if dns is None:
-            dns = self.admin.once("GET", f"{SYSTEM}/services/kube-dns", deadline) is not None
-        return Expectations(network=network, dns=dns)
+            dns = any(self.admin.once("GET", f"{SYSTEM}/{path}", deadline) for path in _DNS_OBJECTS)
+        agents = once_installed(self.admin, self.distribution.network_agents, deadline)
+        return Expectations(network=network, dns=dns, required_agents=agents)
 
     def save(self, record: HostRecord) -> None:
         if record != read_record(self.host):

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..._machines.deadline import NotYetError
+from ..._plan.errors import Problem
 from ..._plan.fleet import health
 from ..._plan.fleet.node import plan_node
 from ..._plan.fleet.orders import CHANGES_NOTHING, Act, FleetPlan, order
@@ -41,12 +42,17 @@ def run(job: Job, params: Mapping[str, Any], wanted: WantedNode) -> None:
         fleet = cluster.observe()
     # In check mode, steps that are only planned may be what would make the cluster healthy.
     judging = wanted.judges_health and (own.running or awaited) and not (job.check_mode and plan.waves)
+
+    def problems(seen: Fleet) -> list[Problem]:
+        # One host cannot tell whether another was stopped on purpose.
+        return [problem for problem in health.own_problems(seen) if problem.node in (None, wanted.name)]
+
     if judging and not job.check_mode:
-        fleet = job.settled(fleet, cluster.observe, health.own_problems, params["ignore_problems"])
+        fleet = job.settled(fleet, cluster.observe, problems, params["ignore_problems"])
     cluster.describe(fleet)
     job.result["node"] = next((node for node in job.result["cluster"]["nodes"] if node["name"] == wanted.name), None)
     if judging:
-        job.fail_on_problems(params["ignore_problems"])
+        job.fail_on_problems(params["ignore_problems"], among=problems(fleet))
 
 
 def _carry_out(job: Job, cluster: OwnCluster, fleet: Fleet, plan: FleetPlan) -> None:

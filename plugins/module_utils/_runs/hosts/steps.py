@@ -12,7 +12,7 @@ from ..._plan.certificates import due_leaves
 from ..._plan.datastore import FEWEST_VOTERS_FOR_ROLLING, check_addition, check_downtime, check_removal
 from ..._plan.errors import DeadlineError, KubeError, Problem, RefusalError, refusal
 from ..._plan.fleet.state import Data, HostRecord
-from ..._plan.local_data import check_removable, lost, on_node
+from ..._plan.local_data import check_removable, lost, may_be_on
 from ..._plan.marks import Marks
 from ..._plan.record import SQLITE, Node, Phase
 from ..._plan.traits import Role
@@ -123,13 +123,15 @@ class Steps:
         self._outcome.changed = changed
 
     def mark(self) -> None:
-        def change(marks: Marks) -> Marks:
-            if "marks" not in self._data:
-                return marks.wanting(self._data["labels"], self._data["taints"])
-            return marks.after_joining(self._marks)
-
-        nodes.mark_once_registered(self._local.admin, self._node.name, change, self._deadline)
-        saved_marks.drop(self._local.admin, self._node.name, self._deadline)
+        kube, name, data = self._local.admin, self._node.name, self._data
+        if "marks" not in data:
+            nodes.mark_once_registered(kube, name, lambda m: m.wanting(data["labels"], data["taints"]), self._deadline)
+            return
+        # A plan made while the API was down does not know what the old Node had.
+        saved = self._deadline.poll(lambda: saved_marks.read(kube, self._deadline), "the API").get(name)
+        given = saved.overridden(**data["asked"]) if saved else self._marks
+        nodes.mark_once_registered(kube, name, lambda marks: marks.after_joining(given), self._deadline)
+        saved_marks.drop(kube, name, self._deadline)
 
     def drain(self) -> None:
         kube, name, removal = self._local.admin, self._node.name, Removal(**self._data["removal"])
@@ -187,7 +189,7 @@ class Steps:
         kube, name, rejoining = self._local.admin, self._node.name, self._data["rejoining"]
         (saved_marks.save if rejoining else saved_marks.drop)(kube, name, self._deadline)
         if self._data.get("wiped"):
-            held = on_node(name, local_data.in_cluster(kube, self._deadline), None)
+            held = may_be_on(name, local_data.in_cluster(kube, self._deadline))
             self._outcome.warnings += lost(name, "has lost its installation", held)
         nodes.delete_node(kube, name, self._deadline, rejoining=rejoining)
         self._distribution.forget_node(kube, name)

@@ -36,6 +36,7 @@ _LOW_MEMORY = "low-memory-guard.lock"
 
 class MicroK8s(HostDistribution):
     name = layout.NAME
+    network_agents = ("calico-node",)
 
     def __init__(self, host: Host, deadline: Deadline) -> None:
         super().__init__(host, deadline)
