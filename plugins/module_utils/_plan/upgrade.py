@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from . import healing, policy
 from .datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
@@ -65,11 +65,12 @@ def upgrade(steps: Sequences, wanted: Upgrade, traits: Traits, late: Sequence[No
     # What failed last time comes first, so that no second node is taken down beside it.
     todo = sorted(pending(wanted, record), key=lambda node: observed.is_ready(node.name))
     if not record.upgrading_to:
-        _await_health(steps)
+        _await_health(steps, record.nodes)
         plan.then(Action.SNAPSHOT, subject=wanted.snapshot)
-    elif todo:
+    elif todo and observed.api:
         # The node at which the last run stopped may need its upgrade to work at all.
-        _check_ready(steps, exempt=[node.name for node in todo if _was_interrupted(node, record, observed)])
+        resumed = [node for node in todo if _was_interrupted(node, record, observed)]
+        _await_health(steps, [node for node in record.in_phase(Phase.MEMBER) if node not in resumed])
     if wanted.image != record.upgrading_to:
         plan.then(Action.BEGIN_UPGRADE, subject=wanted.image)
     if todo and not traits.upgrades_by_replacing:
@@ -93,21 +94,18 @@ def _tag(image: str) -> str:
     return tag if re.match(r"v1\.[0-9]+\.[0-9]+", tag) else ""
 
 
-def _await_health(steps: Sequences) -> None:
-    coming = _check_ready(steps, exempt=())
-    if coming or steps.observed.api is None:
-        steps.await_ready(coming)
-
-
-def _check_ready(steps: Sequences, exempt: Collection[str]) -> set[str]:
-    """Refuses if a node is neither ready, nor starting, nor `exempt`. Returns those that are starting."""
-    observed = steps.observed
-    coming = steps.acted_on | healing.still_starting(observed)
+def _await_health(steps: Sequences, nodes: Sequence[Node]) -> None:
+    """Awaits those of the nodes that are starting or being healed, and refuses if another is not ready."""
+    observed, names = steps.observed, {node.name for node in nodes}
+    coming = (steps.acted_on | healing.still_starting(observed)) & names
+    if observed.api and steps.record.balancer in steps.acted_on:
+        # Kubelets reach the API through it.
+        coming |= {name for name in names if not observed.is_ready(name)}
     if observed.api:
-        names = (node.name for node in steps.record.in_phase(Phase.MEMBER) if node.name not in {*coming, *exempt})
-        known = {name: observed.kube_node(name) for name in names}
+        known = {name: observed.kube_node(name) for name in sorted(names - coming)}
         policy.check_ready_to_drain(known, "An upgrade", "Repair or remove it first.")
-    return coming
+    if coming or observed.api is None:
+        steps.await_ready(coming)
 
 
 def _was_interrupted(node: Node, record: Record, observed: Observed) -> bool:
