@@ -139,6 +139,20 @@ def test_the_kubeconfig_goes_where_k3s_ansible_puts_it(variables, expected):
     assert (choices.kubeconfig, choices.context, choices.merge_kubeconfig) == expected
 
 
+@pytest.mark.parametrize(
+    ("variables", "ours", "expected"),
+    [
+        ({"kubeconfig": "/srv/kc.yaml"}, {"kubeconfig": "/srv/kc.yaml"}, ("/srv/kc.yaml", "", False)),
+        ({"kubeconfig": "~/.kube/config.new"}, {"kubeconfig": "/srv/kc.yaml"}, ("/srv/kc.yaml", "", False)),
+        ({"kubeconfig": "~/.kube/config.new"}, {"merge_kubeconfig": True}, ("", "", True)),
+        ({"kubeconfig": "/a", "cluster_context": "home"}, {"kubeconfig": "/a"}, ("/a", "home", False)),
+    ],
+)
+def test_our_own_variables_keep_the_clusters_name_as_the_context(variables, ours, expected):
+    choices = enlisted(**theirs(**variables), **ours).choices
+    assert (choices.kubeconfig, choices.context, choices.merge_kubeconfig) == expected
+
+
 def test_ours_and_theirs_that_agree_add_up():
     found = enlisted(
         {"address": "192.0.2.7"},

@@ -175,8 +175,14 @@ class _Translation:
 
     def kubeconfig(self) -> None:
         context = as_text(self._given.get("cluster_context", ""), "cluster_context").strip()
-        if self._given.get("kubeconfig", _MERGED_KUBECONFIG) != _MERGED_KUBECONFIG:
+        has_ours = "kubeconfig" in self.options or self.options.get("merge_kubeconfig")
+        has_own_file = self._given.get("kubeconfig", _MERGED_KUBECONFIG) != _MERGED_KUBECONFIG
+        if has_own_file:
             self._set_path("kubeconfig")
+        if has_ours and not context:
+            # The file that our variables name has the cluster's name as its context.
+            return
+        if has_own_file:
             # k3s-ansible leaves k3s's own name in such a file.
             self.options["context"] = context or "default"
         elif context or "kubeconfig" in self._given:
