@@ -293,7 +293,9 @@ def test_a_host_of_a_stand_in(distribution, build, tmp_path):
                 name = private.partition(":")[0]
                 address = docker("inspect", "--format={{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", name)
                 fleet.shell(host, f"echo {address.strip()} {name} >> /etc/hosts; echo '{ca}' > /etc/ca.pem")
-                tls = {"ca": ca} if distribution == "microk8s" else {"ca_file": "/etc/ca.pem"}
+                (tmp_path / "ca.pem").write_text(ca)
+                # The first is only on the controller, and the second only on the host.
+                tls = {"ca_file": str(tmp_path / "ca.pem") if distribution == "microk8s" else "/etc/ca.pem"}
                 configs = {private: {"tls": tls, "auth": {"username": "ci", "password": PASSWORD}}}
                 fleet.variables[f"{distribution}_registries"] = {"configs": configs}
                 played = fleet.play("site", "--diff")

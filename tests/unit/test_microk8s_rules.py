@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -48,15 +49,17 @@ VIEW = View(
 )
 
 
-def completed(options, common=None, kept=None, **facts):
+def completed(options, common=None, kept=None, present=(), **facts):
     """A control plane that is installed, with our record if it has kept settings, and a blank worker."""
     found = Installation("microk8s", SERVER, "v1.31.4", address="192.0.2.1", authority="ca", whole=True)
     found = replace(found, service=Service(running=True), facts={**FACTS, **facts})
     record = HostRecord("c", "microk8s", SERVER, Phase.MEMBER, kept) if kept else None
     survey = Survey("a", addresses=("192.0.2.1/24", "198.51.100.1/24"), default_address="192.0.2.1")
     blank = Sighting(Survey("w", addresses=("192.0.2.9/24",), default_address="192.0.2.9"))
+    seen = Sighting(survey, record, found, VIEW, present_paths=present)
+    options, _host = RULES.read_variables(options, {}, str)
     hosts = [
-        FleetHost("a", SERVER, RULES.wish(options, SERVER, common or Wish()), Sighting(survey, record, found, VIEW)),
+        FleetHost("a", SERVER, RULES.wish(options, SERVER, common or Wish()), seen),
         FleetHost("w", Role.WORKER, RULES.wish(options, Role.WORKER, Wish()), blank),
     ]
     fleet = assess("c", RULES.traits, hosts)
@@ -104,12 +107,27 @@ def test_what_would_lose_data_is_refused():
     assert [problem.code for problem in site_problems(assess("c", RULES.traits, [server]))] == ["fixed_option"]
 
 
-def test_a_registry_file_that_the_host_lacks_is_refused_before_anything_is_stored():
-    server, _worker = completed({"registries": {"configs": {"a.test": {"tls": {"ca_file": "/etc/a.crt"}}}}})
-    assert server.wish.host_paths == ("/etc/a.crt",)
-    assert [(problem.code, "/etc/a.crt" in problem.message) for problem in server.objections] == [
-        ("registry_file", True)
-    ]
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_registry_file_is_the_hosts_own_or_else_the_controllers(tmp_path, monkeypatch, as_text):
+    monkeypatch.chdir(tmp_path)
+    pems = {"ca": "CERTIFICATE", "cert": "CERTIFICATE", "key": "PRIVATE KEY"}
+    pems = {key: f"-----BEGIN {label}-----\nc2VjcmV0\n-----END {label}-----\n" for key, label in pems.items()}
+    for key, text in pems.items():
+        (tmp_path / key).write_text("\ufeff" + text.replace("\n", "\r\n"))
+    ca = str(tmp_path / "ca")
+    given = {"configs": {"A.test": {"tls": {"ca_file": ca, "cert_file": "cert", "key_file": "key"}}}}
+    server, worker = completed({"registries": json.dumps(given) if as_text else given}, present=(ca,))
+    assert server.wish.host_paths == (ca,)
+    own = {"ca_file": ca, "cert": pems["cert"], "key": pems["key"]}
+    assert server.settings["kept"]["registries"] == {"configs": {"a.test": {"tls": own}}}
+    assert worker.settings["kept"]["registries"] == {"configs": {"a.test": {"tls": pems}}}
+    assert (worker.objections, worker.settings["secrets"]) == ((), ["c2VjcmV0"])
+
+
+def test_a_registry_file_that_is_nowhere_is_refused_before_anything_is_stored(tmp_path):
+    with pytest.raises(KubeError, match=r"a\.crt, which is not on the host.*controller") as caught:
+        completed({"registries": {"configs": {"a.test": {"tls": {"ca_file": str(tmp_path / "a.crt")}}}}})
+    assert [problem.code for problem in caught.value.problems] == ["bad_variable"]
 
 
 def test_addons_as_people_write_them():

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from ...._plan.errors import KubeError, refusal
+from ...._plan.errors import KubeError
 from ...._plan.fleet.state import Data
 from ...._plan.mirrors import PEM_KEYS, parse_sources, section
 from ...._plan.registry_files import pem_name
+from ..controller_files import certificates_to_send, read_certificates, with_absolute_paths
 from ..mappings import mapping
 from . import files
-from .texts import as_yaml_documents, read_text
+from .texts import as_yaml_documents
 
 _LOGIN = ("username", "password", "auth", "identity_token")
 
@@ -25,10 +26,7 @@ def as_text(given: object, variable: str) -> str:
 
 def check(text: str, variable: str) -> None:
     """k3s does not start with a file of the wrong shape, and skips keys that it does not know."""
-    found = _load(text, variable)
-    for _where, tls, key in _file_settings(found, variable):
-        # A relative path is one on the controller, and parse_sources knows only the nodes'.
-        tls[f"{key}_file"] = f"/{tls[f'{key}_file']}"
+    found = with_absolute_paths(_load(text, variable), variable)
     _normalized(found, variable)
     for host, mirror in section(found.get("mirrors"), variable).items():
         if mirror and not isinstance(mirror.get("endpoint") or [], list):
@@ -40,28 +38,13 @@ def check(text: str, variable: str) -> None:
 
 
 def read_named_files(text: str, variable: str, find_file: Callable[[str], str]) -> dict[str, dict[str, str]]:
-    """Returns for each path its "text" on the controller, or the "error" of reading it. The host may have the file."""
-    found = {}
-    for _where, tls, key in _file_settings(_load(text, variable), variable):
-        path = str(tls[f"{key}_file"])
-        try:
-            found[path] = {"text": read_text(find_file(path), variable)}
-        except KubeError as error:
-            found[path] = {"error": str(error)}
-    return found
+    return read_certificates(_load(text, variable), variable, find_file)
 
 
 def with_sent_files(text: str, variable: str, read: Data, on_host: Collection[str]) -> tuple[str, dict[str, str]]:
     """Returns the host's registries.yaml, and by path the files to send for those that the host lacks."""
     content, sent = _load(text, variable), {}
-    for where, tls, key in _file_settings(content, variable):
-        path = str(tls[f"{key}_file"])
-        if path in on_host:
-            continue
-        pem, label = read[path].get("text", ""), "PRIVATE KEY" if key == "key" else "CERTIFICATE"
-        if f"{label}-----" not in pem:
-            cause = read[path].get("error", f"The controller's holds no {label.lower()} as PEM text.")
-            raise refusal("bad_variable", f"{where} is {path}, which is not on the host. {cause}", "Correct the path.")
+    for tls, key, pem in certificates_to_send(content, variable, read, on_host):
         tls[f"{key}_file"] = place = f"{files.REGISTRY_FILES}/{pem_name(key, pem)}"
         sent[place] = pem
     return as_yaml_documents([_normalized(content, variable)]) if sent else text, sent
@@ -88,13 +71,3 @@ def _load(text: str, variable: str) -> dict[str, Any]:
         return None if value in ("", "~", "null") else value
 
     return dict(with_nulls(mapping(text, variable)))
-
-
-def _file_settings(content: Data, variable: str) -> Iterator[tuple[str, dict[str, Any], str]]:
-    """Yields each one's name, the mapping that holds it, and its entry of PEM_KEYS."""
-    for host, config in section(content.get("configs"), f"{variable}.configs").items():
-        where = f"{variable}.configs.{host}"
-        tls = section(config, where).get("tls") or {}
-        for key in PEM_KEYS:
-            if section(tls, f"{where}.tls").get(f"{key}_file"):
-                yield f"{where}.tls.{key}_file", tls, key

@@ -1,22 +1,12 @@
-"""Reading, checking and writing the text of users' files on the controller."""
+"""Checking and writing the text of users' files on the controller."""
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 from ...._machines.packages import require
 from ...._plan.errors import KubeError
 from ..mappings import documents
-
-
-def read_text(path: str, variable: str) -> str:
-    try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise KubeError(f"{path} in {variable} cannot be read on the controller: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise KubeError(f"{path} in {variable} is not UTF-8 text. Save it as that.") from error
 
 
 def check_manifest(text: str, what: str) -> None:

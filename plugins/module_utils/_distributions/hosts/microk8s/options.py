@@ -8,11 +8,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...._plan import mirrors
 from ...._plan.errors import KubeError
 from ...._plan.fleet.state import Data, Wish
 from ...._plan.marks import as_text
-from ..mappings import mapping
 from .channels import parse_channel
 
 _ADDON = re.compile(r"([a-z0-9][a-z0-9_-]*/)?[a-z0-9][a-z0-9_-]*")
@@ -29,25 +27,17 @@ def parse_wish(options: Data, common: Wish) -> Wish:
         settings["channel"] = parse_channel(as_text(given["channel"], "microk8s_channel").strip())
     if "users" in given:
         settings["users"] = _users(given["users"])
+    source: dict[str, Any] = {"folder": str(given["snap_dir"])} if "snap_dir" in given else {}
     if "registries" in given:
-        settings["registries"] = _registries(given["registries"])
-    source = {"folder": str(given["snap_dir"])} if "snap_dir" in given else {}
+        source.update(registries=given["registries"], registry_files=given["registry_files"])
     addons = _addons(given["addons"]) if "addons" in given else None
-    paths = tuple(mirrors.node_paths(settings.get("registries", {})))
+    paths = tuple(path for path in source.get("registry_files", ()) if path.startswith("/"))
     return replace(common, settings=settings, source=source, addons=addons, host_paths=paths)
 
 
 def _truth(value: object) -> bool | None:
     """An INI inventory and -e give text."""
     return _TRUTHS.get(str(value).lower())
-
-
-def _registries(value: object) -> Data:
-    option = "microk8s_registries"
-    given = mapping(value, option) if isinstance(value, str) else value
-    sources = mirrors.parse_sources(mirrors.section(given, option, ("mirrors", "configs")), option)
-    mirrors.check_no_rewrites(sources, option, "MicroK8s")
-    return sources
 
 
 def _users(value: object) -> list[str]:

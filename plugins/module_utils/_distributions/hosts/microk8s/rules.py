@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from ...._plan import mirrors, policy
@@ -16,7 +16,7 @@ from ...._plan.fleet.state import Data, Drift, FleetHost, FleetTraits, Installat
 from ...._plan.names import is_address, is_dns_name
 from ...._plan.snapshots import Snapshot
 from ...._plan.traits import Role
-from . import channels, layout
+from . import channels, layout, registries
 from .addons import data_problem
 from .options import parse_wish
 from .settings import names_differ, registries_differ
@@ -33,6 +33,9 @@ class MicroK8sRules(Rules):
         layout.NAME, layout.API_PORT, workers_join_together=False, resolves_version=False, data_folder="/var/snap"
     )
     version_variables = "microk8s_channel or microk8s_snap_dir"
+
+    def read_variables(self, options: Data, host: Data, find_file: Callable[[str], str]) -> tuple[Data, Data]:
+        return registries.read_registry_files(options, find_file), host
 
     def wish(self, options: Data, role: Role, common: Wish) -> Wish:  # noqa: ARG002
         return parse_wish(options, common)
@@ -115,6 +118,8 @@ def _ranges(fleet: Fleet) -> tuple[str, ...]:
 
 def _kept(host: FleetHost, wish: Wish, fleet: Fleet) -> Data:
     kept = kept_settings(host, fleet, own=("contact", "address", "users"))
+    if "registries" in wish.source and host.sighting:
+        kept["registries"] = registries.for_host(wish.source, host.sighting.present_paths)
     pinned = kept.get("address") or (host.installation.facts["node_ip"] if host.installation else "")
     # A kubelet does not run on an address that its host has lost.
     if wish.address or (pinned and not host.is_new and pinned not in addresses_of(host)):
@@ -167,10 +172,6 @@ def _drift(host: FleetHost, found: Installation, fleet: Fleet) -> Drift:
 
 def _objections(host: FleetHost, wish: Wish, fleet: Fleet) -> Iterator[Problem]:
     yield from _channel_problems(host, wish.settings.get("channel", ""), fleet)
-    for path in wish.host_paths:
-        if host.sighting and path not in host.sighting.present_paths:
-            message = f"microk8s_registries names the file {path}, which {host.host} does not have."
-            yield Problem("registry_file", message, "Put it there first.", host.name)
     if host.is_new and "folder" in wish.source:
         yield from _file_problems(host, wish)
     if host.host == next((other.host for other in fleet.hosts if other.managed), None):

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ....._plan.errors import KubeError
-from ..texts import check_manifest, read_text
+from ...controller_files import read_text
+from ..texts import check_manifest
 
 _APPLIED = (".yaml", ".yml", ".json")
 # Beside a manifest, it keeps k3s from applying that one.
