@@ -85,3 +85,22 @@ def test_single_node_is_pinned_in_place_and_grows_a_balancer():
         assert (started["cluster"]["network"], addresses([cluster.control_plane()])) == ("kind-shared", before)
         cluster.check_whole(cluster.cycle(control_planes=2), 2, 0)
         cluster.check_whole(cluster.cycle_node(cluster.control_plane(), state="absent"), 1, 0)
+
+
+@pytest.mark.extended
+def test_nodes_that_move_to_another_network_still_reach_their_registry():
+    registry = "kind-registry"
+    with made_by_kind(["control-plane"]) as cluster:
+        options = (f"--name={registry}", "--network=kind-shared", "--network-alias=images.test")
+        try:
+            docker("run", "--detach", *options, os.environ["EVENKEEL_REGISTRY_IMAGE"])
+            cluster.cycle(state="stopped")
+            assert cluster.cycle(state="started")["cluster"]["network"] == f"evenkeel-{cluster.name}"
+
+            for host in (registry, "images.test"):
+                docker("exec", cluster.control_plane(), "bash", "-c", f"exec 3<>/dev/tcp/{host}/5000")
+            assert "kind-shared" in json.loads(
+                docker("inspect", "--format={{json .NetworkSettings.Networks}}", registry)
+            )
+        finally:
+            attempt("docker", "rm", "--force", "--volumes", registry)

@@ -6,12 +6,13 @@ import re
 from collections.abc import Collection, Iterable
 
 from .._distributions.base import Cluster
+from .._distributions.table import DISTRIBUTIONS
 from .._machines import succession
 from .._machines.binds import add_mounts
 from .._machines.containers import FORMAT_LABEL, IMAGE_LABEL, container_body, host_address, image_reference, our_labels
 from .._machines.engine import EngineError
 from .._machines.machine import Machine
-from .._plan import addresses, environment, layout
+from .._plan import addresses, environment, layout, registries
 from .._plan.config import twin
 from .._plan.errors import RefusalError
 from .._plan.intent import shares_network
@@ -24,6 +25,7 @@ from .records import Recorder
 
 _SUBNET_TAKEN = re.compile(r"overlap|already used|already being used", re.IGNORECASE)
 _PORT_TAKEN = re.compile(r"already allocated|already in use", re.IGNORECASE)
+_CLUSTER_LABELS = {FORMAT_LABEL, *(one.cluster_label for one in DISTRIBUTIONS.values())}
 
 
 class ContainerSteps:
@@ -58,6 +60,8 @@ class ContainerSteps:
             self.create_network()
         elif FORMAT_LABEL not in (network.get("Labels") or {}) and not shares_network(record, self._traits):
             self._replace_network(wanted)
+        if Task.REPAIR_ADDRESSES in record.unfinished:
+            self._connect_neighbours(wanted)
         for name, container in self._observed.containers.items():
             if name in wanted:
                 # A node must have one address on the cluster's network. Networks that the user added stay.
@@ -66,6 +70,22 @@ class ContainerSteps:
                 ipv6 = twin(wanted[name]) if record.config.has_ipv6 else None
                 self._cluster.machine(name).pin(record.network, wanted[name], leave, self._deadline, ipv6)
         self._recorder.save(lambda record: record.finishing(Task.ATTACH))
+
+    def _connect_neighbours(self, ours: Collection[str]) -> None:
+        """Connects the containers on the network that the nodes leave, such as a registry, to the new one as well."""
+        record, observed, deadline = self._cluster.record, self._observed, self._deadline
+        left = {one.network for one in observed.containers.values() if one.name in ours and not one.ours}
+        # A step of their own attaches these.
+        planned = set(registries.used_by(record)) - observed.registries.neighbours
+        for network in sorted(left - {record.network}):
+            for name, aliases in self._engine.neighbours(network, deadline).items():
+                machine = self._cluster.machine(name)
+                found = None if name in observed.containers or name in planned else machine.inspect(deadline)
+                if found is None or record.network in found["NetworkSettings"]["Networks"]:
+                    continue
+                # Another cluster's node would not know which of two addresses is its own.
+                if not _CLUSTER_LABELS.intersection(found["Config"]["Labels"] or ()):
+                    machine.enter(record.network, aliases, deadline)
 
     def _replace_network(self, ours: Collection[str]) -> None:
         """Makes another tool's network for this cluster again, so that it takes fixed addresses and keeps them free."""
