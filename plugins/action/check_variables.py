@@ -8,7 +8,7 @@ from ansible import constants
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._plan.errors import KubeError
-from ..plugin_utils._variables import checks, playbooks
+from ..plugin_utils._variables import checks, paths, playbooks
 from ..plugin_utils._variables.names import Target, known
 from ..plugin_utils._variables.task import inventory_of, role_faults
 
@@ -40,6 +40,7 @@ class ActionModule(ActionBase):
         target = Target(name, on_hosts=False)
         if scope == "molecule":
             faults = checks.misspellings(host, target)
+            faults += paths.written_into_collection("molecule_create", host, target)
         else:
             faults = role_faults(self._task, self._templar, variables, target)
         playbooks.refuse({host.name: faults})

@@ -39,6 +39,7 @@ def playbook(name, folder, variables, *options, **env):
         ({}, {"EVENKEEL_DISTRIBUTION": "microk8s"}, "MicroK8s runs only on hosts"),
         ({"evenkeel_distribution": "k3s", "k3s_runtime": "host"}, {}, "k3s_runtime asks for hosts"),
         ({"evenkeel_distribution": "k3d"}, {}, "The distribution is 'k3d'"),
+        ({"evenkeel_cluster_options": {"mounts": ["{{ playbook_dir }}/a:/a"]}}, {}, "from inventory_dir"),
         ({"evenkeel_cluster_options": ["workers"]}, {}, "must be a mapping"),
         ({"evenkeel_cluster_options": {"state": "absent"}, "kind_kubeconfig": "x"}, {}, "may set state, kubeconfig."),
     ],
@@ -84,3 +85,17 @@ def test_destroy_finds_the_name_and_engine_of_a_create_that_failed(tmp_path):
     assert done.returncode == 0, done.stdout
     assert "DELETE /networks/half" in dict(engine.calls)
     assert not noted.exists()
+
+
+def test_a_side_effect_accepts_the_other_distributions_variables_as_create_does(tmp_path):
+    (tmp_path / "inventory").mkdir()
+    scenario = {"evenkeel_distribution": "k3s", "kind_workers": 2}
+    (tmp_path / "inventory/scenario.json").write_text(json.dumps({"all": {"vars": scenario}}))
+    with serving() as engine:
+        assert "kind_workers is for kind" in playbook("stop", tmp_path, {}, DOCKER_HOST=engine.url).stdout
+        # The unknown option ends it once it has noted the cluster's name.
+        playbook("molecule_create", tmp_path, {"evenkeel_cluster_options": {"end": 1}}, DOCKER_HOST=engine.url)
+        engine.calls.clear()
+        done = playbook("stop", tmp_path, {}, DOCKER_HOST=engine.url)
+    assert "kind_workers" not in done.stdout
+    assert engine.calls

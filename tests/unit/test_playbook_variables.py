@@ -117,3 +117,16 @@ def test_up_leaves_a_remote_hosts_python_to_discovery(tmp_path):
     inventory = {"all": {"hosts": {"far": silent_hosts(tmp_path)}}}
     play(tmp_path, "up", "-e", "evenkeel_hosts=far", inventory=inventory)
     assert "command -v" in (tmp_path / "called").read_text()
+
+
+@pytest.mark.parametrize(
+    ("playbook", "name", "on_hosts"),
+    [("backup", "evenkeel_snapshot", False), ("up", "kind_kubeconfig", False), ("diagnose", "evenkeel_dest", True)],
+)
+def test_an_imported_playbook_writes_nothing_below_playbook_dir(tmp_path, playbook, name, on_hosts):
+    plays = [{"import_playbook": f"evenkeel.kube.{playbook}", "vars": {name: "{{ playbook_dir }}/out"}}]
+    inventory = fleet(tmp_path, evenkeel_distribution="k3s") if on_hosts else None
+    with serving() as engine:
+        played = play(tmp_path, plays, "--check", inventory=inventory, DOCKER_HOST=engine.url)
+    assert re.search(rf"{name} .*/playbooks/out.* inventory_dir", "".join(played.failures.values())), played.output
+    assert not engine.calls

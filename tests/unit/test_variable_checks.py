@@ -12,6 +12,7 @@ from ansible_collections.evenkeel.kube.plugins.plugin_utils._variables import ch
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._variables.inventory import Host, Inventory
 
 K3S, MICROK8S, KIND = ({"evenkeel_distribution": name} for name in ("k3s", "microk8s", "kind"))
+OURS = str(ROOT / "playbooks")
 
 
 def inventory(hosts, extra, shared, play=None):
@@ -86,6 +87,16 @@ def test_a_near_miss_is_refused_with_the_right_name(run, given, said, origin):
         (up, {"kind_cluster_name": "demo"}, "Use kind_name."),
         (up, {"evenkeel_kubeconfig": "kc.yaml"}, "Use kind_kubeconfig."),
         (up, {"kind_ignore_problems": "a"}, "Use evenkeel_ignore_problems."),
+        (up, {"kind_nodes": "3"}, "Use kind_control_planes and kind_workers."),
+        (up, {"kind_worker_count": "2"}, "Use kind_workers."),
+        (up, {"kind_num_masters": "3"}, "Use kind_control_planes."),
+        (up, {"kind_extra_mounts": "./a:/a"}, "Use kind_mounts."),
+        (up, {"kind_extra_port_mappings": ["80:80"]}, "Use kind_ports."),
+        (up, {"kind_k8s_version": "1.30"}, "Use kind_version."),
+        (up, {"k3s_agent_count": "2", **K3S}, "Use k3s_agents."),
+        (up, {"k3s_worker": "2"}, "Use k3s_workers for k3s, or kind_workers for kind."),
+        (up, {"k3s_worker_nodes": "2"}, "Use k3s_workers for k3s"),
+        (site, {"microk8s_kubernetes_version": "1.30", **MICROK8S}, "Use microk8s_channel."),
         (up, {"k3d_config": "a.yaml", **K3S}, "Use k3s_k3d_config."),
         (up, {**K3S, "kind_version": "1.31"}, "Use k3s_version."),
         (up, {**KIND, "k3s_config": {"disable": []}}, "k3s_config is for k3s"),
@@ -114,6 +125,10 @@ def test_other_variables_are_left_alone(run, distribution, origin):
         "k3s_servers": ["a"],
         "kind_images": ["a"],
         "kind_of_day": "fine",
+        "kind_nodes": ["a"],
+        "kind_retry_count": 3,
+        "kind_kubectl_version": "1.30",
+        "k3s_extra_args": "--debug",
         "k8s_version": "1",
         "bind_config": "a",
         "kind_result": result,
@@ -126,6 +141,42 @@ def test_other_variables_are_left_alone(run, distribution, origin):
         "k3d_version": "5",
     }
     assert run(**{origin: {**others, **distribution}})["implied"] == {}
+
+
+def test_a_similar_name_is_the_users_own_if_it_gives_ours_its_value():
+    assert up(extra={"kind_worker_count": "2"}, shared={"kind_workers": 2})["implied"] == {}
+    with pytest.raises(KubeError, match="Use kind_workers"):
+        up(extra={"kind_worker_count": "2"}, shared={"kind_workers": 1})
+
+
+@pytest.mark.parametrize(
+    ("run", "name", "value", "refusing", "accepting"),
+    [
+        (up, "evenkeel_snapshot", f"{OURS}/backups/", "backup", "restore up"),
+        (up, "evenkeel_dest", OURS, "diagnose", "backup up"),
+        (up, "kind_kubeconfig", f"{OURS}/../kc.yaml", "up start", "stop destroy backup restore"),
+        (up, "k3s_upgrade_snapshots", OURS, "up", "stop destroy"),
+        (up, "kind_mounts", f"./a:/a,{OURS}:/b", "up", "stop destroy"),
+        (up, "kind_mounts", [{"source": f"{OURS}/a", "target": "/a"}], "up", "stop destroy"),
+        (up, "kind_config", {"nodes": [{"extraMounts": [{"hostPath": OURS}]}]}, "up", "destroy"),
+        (up, "k3s_k3d_config", {"volumes": [{"volume": f"{OURS}/a:/a"}]}, "up", "destroy"),
+        (site, "evenkeel_snapshot", f"{OURS}/", "backup upgrade", "restore site"),
+        (site, "k3s_kubeconfig", f"{OURS}/kc.yaml", "site upgrade restore", "reset backup"),
+        (site, "kubeconfig", f"{OURS}/kc.yaml", "site", "reset"),
+    ],
+)
+def test_nothing_is_written_among_the_collections_playbooks(run, name, value, refusing, accepting):
+    given = {name: value, **({**K3S, "user_kubectl": False} if run is site else {})}
+    for playbook in accepting.split():
+        run(shared=given, playbook=playbook)
+    for playbook in refusing.split():
+        with pytest.raises(KubeError, match=rf"\b{name} .* inventory_dir"):
+            run(shared=given, playbook=playbook)
+
+
+def test_paths_elsewhere_are_accepted():
+    given = {"kind_kubeconfig": f"{OURS}-mine/kc.yaml", "kind_mounts": [f"data:{OURS}"], "kubeconfig": f"{OURS}/a"}
+    assert up(given)["implied"] == {}
 
 
 def test_an_inventory_may_hold_several_kinds_of_cluster():

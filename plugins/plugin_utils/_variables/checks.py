@@ -7,7 +7,18 @@ from typing import Any
 
 from . import spelling
 from .inventory import NODE_GROUPS, Host, Inventory
-from .names import ALIASES, FLEETS, K3S_ON_HOSTS, PREFIXES, Target, Variable, counterparts, known
+from .names import (
+    ALIASES,
+    FLEETS,
+    K3S_IN_CONTAINERS,
+    K3S_ON_HOSTS,
+    KIND,
+    PREFIXES,
+    Target,
+    Variable,
+    counterparts,
+    known,
+)
 
 
 def of_role(host: Host, target: Target, inventory: Inventory) -> list[str]:
@@ -18,9 +29,11 @@ def of_role(host: Host, target: Target, inventory: Inventory) -> list[str]:
 
 def of_playbook(host: Host, target: Target, inventory: Inventory) -> list[str]:
     """Return the faults for one of the collection's playbooks."""
+    # molecule_create writes this variable. A scenario's inventory may have settings for each distribution.
+    in_scenario = "_evenkeel_created_on" in host.variables and not target.on_hosts
     return [
         *_misspelt(host, target),
-        *_unread(host.named(*PREFIXES), host, target, inventory),
+        *_unread([] if in_scenario else host.named(*PREFIXES), host, target, inventory),
         *_disagreeing(host, target),
         *_overruled(host, target),
     ]
@@ -47,14 +60,36 @@ def _misspelt(host: Host, target: Target) -> Iterator[str]:
             continue
         candidates = spelling.misspelt(name, target)
         if name in host.direct:
-            candidates += spelling.guessed(name, target)
+            candidates += _guessed(name, host, target)
         else:
             # Beside the right name, a similar one is the user's own.
             candidates = [one for one in candidates if target in one.readers and one.name not in host.variables]
         meant = next((one for one in candidates if one.accepts(host.value(name))), None)
         if meant:
-            remedy = f"Use {meant.name}." if target in meant.readers else _remedy(meant, host, target)
-            yield f"There is no variable {name}. {remedy}"
+            yield f"There is no variable {name}. {_correction(name, meant, host, target)}"
+
+
+def _may_be_k3s(host: Host, target: Target) -> bool:
+    """Return whether the cluster counts as kind only because nothing says otherwise."""
+    return target == KIND and host.stated_distribution is None
+
+
+def _guessed(name: str, host: Host, target: Target) -> list[Variable]:
+    """Return the variables that were meant, but for those that take their value from this name, as an inventory may."""
+    found = spelling.guessed(name, target)
+    if not found and _may_be_k3s(host, target):
+        found = spelling.guessed(name, K3S_IN_CONTAINERS)
+    return [one for one in found if str(host.value(one.name)) != str(host.value(name))]
+
+
+def _correction(name: str, meant: Variable, host: Host, target: Target) -> str:
+    if target in meant.readers:
+        counts_all = meant.option == "workers" and "node" in name and "worker" not in name and "agent" not in name
+        return f"Use {target.variable('control_planes')} and {meant.name}." if counts_all else f"Use {meant.name}."
+    if _may_be_k3s(host, target) and K3S_IN_CONTAINERS in meant.readers:
+        instead = counterparts(meant, target)
+        return f"Use {meant.name} for k3s{f', or {instead[0]} for kind' if instead else ''}."
+    return _remedy(meant, host, target)
 
 
 def _unread(variables: list[Variable], host: Host, target: Target, inventory: Inventory) -> Iterator[str]:

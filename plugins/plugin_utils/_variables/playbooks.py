@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._plan.errors import KubeError
-from . import checks
+from . import checks, paths
 from .inventory import LOCALHOST, Host, Inventory
 from .names import DISTRIBUTIONS, KIND, Target
 
@@ -25,7 +25,8 @@ def for_containers(playbook: str, host: Host, inventory: Inventory) -> dict[str,
     if stated not in (None, "kind", "k3s"):
         raise KubeError(f"evenkeel_distribution is '{stated}', and a cluster in containers is either kind or k3s.")
     implied = inventory.implied_container(host) if stated is None else None
-    refuse({host.name: _faults(playbook, host, Target(stated or implied or "kind", on_hosts=False), inventory)})
+    target = Target(stated or implied or "kind", on_hosts=False)
+    refuse({host.name: _faults(playbook, host, target, inventory, in_fleet=False)})
     return {"implied": {host.name: implied} if implied else {}, "has_fleet": False}
 
 
@@ -56,7 +57,8 @@ def for_fleet(playbook: str, first: Host, inventory: Inventory) -> dict[str, Any
         elif distribution not in DISTRIBUTIONS:
             faults[host.name] = [f"evenkeel_distribution is '{distribution}', and it is one of k3s, microk8s and kind."]
         elif host.role or distribution == "kind" or host.name not in LOCALHOST:
-            faults[host.name] = _faults(playbook, host, Target(distribution, distribution != "kind"), inventory)
+            target = Target(distribution, distribution != "kind")
+            faults[host.name] = _faults(playbook, host, target, inventory, in_fleet=True)
             acted_on.add(distribution)
     refuse(faults)
     if not acted_on:
@@ -89,8 +91,9 @@ def _has_fleet(host: Host, inventory: Inventory) -> bool:
     return "evenkeel_hosts" not in host.variables and (inventory.states_a_fleet or inventory.has_control_planes)
 
 
-def _faults(playbook: str, host: Host, target: Target, inventory: Inventory) -> list[str]:
+def _faults(playbook: str, host: Host, target: Target, inventory: Inventory, *, in_fleet: bool) -> list[str]:
     faults = checks.of_playbook(host, target, inventory)
+    faults += paths.written_into_collection(playbook, host, target, in_fleet=in_fleet)
     is_named = target.variable("name") in host.variables or "evenkeel_cluster" in host.variables
     if playbook in _FOR_BOTH and not target.on_hosts and target.config_file in host.variables and not is_named:
         faults.append(f"{playbook} does not read {target.config_file}. Name the cluster with evenkeel_cluster.")

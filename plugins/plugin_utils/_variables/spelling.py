@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from .names import PREFIXES, Target, Variable, known
+import re
+
+from .names import MICROK8S, PREFIXES, Target, Variable, known
 
 # Natural guesses at an option's name, which other roles may use as well.
 _GUESSES = {
@@ -10,9 +12,22 @@ _GUESSES = {
     "cluster_name": "name",
     "config_file": "config",
     "config_path": "config",
+    "kubeconfig_file": "kubeconfig",
     "kubeconfig_path": "kubeconfig",
-    "masters": "control_planes",
     "node_image": "image",
+    **dict.fromkeys(("extra_mounts", "volumes", "extra_volumes"), "mounts"),
+    **dict.fromkeys(("extra_ports", "port_mappings", "extra_port_mappings"), "ports"),
+    **dict.fromkeys(("k8s_version", "kube_version", "kubernetes_version", "cluster_version"), "version"),
+    **dict.fromkeys(("api_server_port", "apiserver_port"), "api_port"),
+    **dict.fromkeys(("api_server_address", "apiserver_address"), "api_address"),
+}
+# A number of nodes, as in worker_count, num_masters or agent_nodes, and the option for each word in the middle.
+_COUNT = re.compile(r"(?:num_|number_of_)?(\w+?)s?(?:_nodes?)?(?:_count|_num|_replicas)?")
+_COUNTED = {
+    **dict.fromkeys(("control_plane", "controlplane", "master"), "control_planes"),
+    **dict.fromkeys(("worker", "node"), "workers"),
+    "server": "servers",
+    "agent": "agents",
 }
 # From this length on, an option may have two typing errors.
 _LONG = 12
@@ -41,12 +56,16 @@ def guessed(name: str, target: Target) -> list[Variable]:
         return []
     if option in ("distribution", "ignore_problems"):
         return [known()[f"evenkeel_{option}"]]
-    if prefix != "k3d" and option not in _GUESSES:
+    count = _COUNT.fullmatch(option)
+    guess = _GUESSES.get(option) or (_COUNTED.get(count[1]) if count else None)
+    if prefix != "k3d" and not guess:
         return []
-    option = _GUESSES.get(option, option)
+    if guess == "version" and target == MICROK8S:
+        return [known()["microk8s_channel"]]
+    option = guess or option
     if prefix == "k3d":
         # k3d_version is that of the program.
-        meant = {"config": "k3s_k3d_config", "version": ""}.get(option, f"k3s_{option}")
+        meant = {"config": "k3s_k3d_config", "version": "k3s_version" if guess else ""}.get(option, f"k3s_{option}")
     else:
         meant = target.config_file if option == "config" and not target.on_hosts else target.variable(option)
     return [known()[meant]] if meant in known() else []
