@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -460,3 +461,20 @@ def test_the_file_that_k3d_made_a_cluster_from_changes_nothing_in_it():
     planned = Planned(text, observed)
     assert planned.plan.steps == []
     assert "taken to have the config's token" in planned.named
+
+
+def test_a_new_node_of_an_adopted_cluster_gets_its_role_s_labels_and_taints():
+    given = (("--node-label=tier=edge", "agent:*"), ("--node-taint=edge=yes:NoSchedule", "agent:*"))
+    observed = worlds.adopted(worlds.healthy(1, 1, K3S))
+    assert Planned(arguments(*given, counts="agents: 1"), observed).plan.steps == []
+    grown = Planned(arguments(*given, counts="agents: 2"), observed)
+    expected = {"node-label": ["tier=edge"], "node-taint": ["edge=yes:NoSchedule"]}
+    assert grown.own(worlds.A1).get("registration") == expected
+    assert "registration" not in grown.own(worlds.S0)
+    assert "registration" not in grown.named
+
+    # A record that was stored without them takes them, and no node restarts.
+    config = replace(grown.record.config, nodes={})
+    stored = replace(observed, record=replace(observed.record, config=config, generation=1))
+    again = Planned(arguments(*given, counts="agents: 1"), stored)
+    assert [step.action.value for step in again.plan.steps] == ["record"]

@@ -17,6 +17,8 @@ Section = Mapping[str, Any]
 # The key in `Config.cluster` that lists what a k3d file publishes without an address: ports, and REGISTRY.
 FOR_NODES = "ports without an address"
 REGISTRY = "registry"
+# The key in `Config.nodes` for the settings that give a role's labels and taints to new nodes of an adopted cluster.
+REGISTRATION = "registration"
 
 _SECRET = re.compile(r"token|passw|secret|^auth$|authorization|access-key|vpn-auth$", re.IGNORECASE)
 _TWINS = IPv6Address("fd65:7665:6e6b::")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from .config import FOR_NODES, Config
+from .config import FOR_NODES, REGISTRATION, Config
 from .errors import Problem, warning
 from .ports import ANY_PORT, Port
 from .record import Node, Phase, Record, Settings
@@ -18,7 +18,8 @@ from .wanted import WantedCluster
 WITHDRAWABLE: Mapping[str, Any] = {"ports": (), "mounts": (), "settings": {}, "registries": {}}
 _CHANGEABLE = ("configOverrides", "switchCurrentContext", FOR_NODES)
 # Adoption does not read these from a node's command line.
-_UNREAD = ("token", "node-label", "node-taint")
+_MARKS = ("node-label", "node-taint")
+_UNREAD = ("token", *_MARKS)
 _READ_AT_START = ("extraArgs", "files")
 
 
@@ -52,15 +53,18 @@ def _beside_inheritance(wanted: WantedCluster, config: Config, record: Record) -
         ]
         wanted = replace(wanted, mounts=tuple(new))
     if "settings" in config.options:
-        settings = {}
+        settings, nodes = {}, dict(config.nodes)
         for role, values in (wanted.settings or {}).items():
             inherited = record.inherited_settings.get(role, {})
+            marks = {key: values[key] for key in _MARKS if key in values}
+            if marks:
+                nodes[role] = {**nodes.get(role, {}), REGISTRATION: marks}
             settings[role] = {
                 key: value
                 for key, value in values.items()
                 if key not in _UNREAD and not (isinstance(value, list) and set(value) <= set(inherited.get(key, ())))
             }
-        wanted = replace(wanted, settings=settings)
+        wanted = replace(wanted, settings=settings, config=replace(config, nodes=nodes))
     return wanted
 
 
@@ -98,6 +102,8 @@ def unchangeable(before: Record, wanted: WantedCluster, traits: Traits, remedy: 
 def _fixed_on(node: Node, before: Record, after: Config, traits: Traits, *, upgrading: bool) -> Iterator[str]:
     old, new = before.config.of(node.name, node.role), after.of(node.name, node.role)
     for key in _differing(old, new):
+        if key == REGISTRATION:
+            continue
         # Another tool's nodes have theirs on the command line.
         if key == "extraArgs" and not before.adopted:
             names = [name for name in _differing(old.get(key, {}), new.get(key, {})) if name in traits.fixed_settings]

@@ -10,6 +10,7 @@ from ..._machines.containers import FORMAT_LABEL, PODMAN_PIDS_LIMIT
 from ..._machines.deadline import Deadline, NotYetError
 from ..._machines.engine import EngineError, parse_time
 from ..._machines.machine import Machine, telling_lines
+from ..._plan.config import REGISTRATION
 from ..._plan.corefile import DNS_PORT
 from ..._plan.names import host_and_port
 from ..._plan.observed import Damage, EngineFacts, Service
@@ -155,7 +156,8 @@ def write_settings(cluster: Cluster, node: Node) -> None:
     # k3d's nodes have the inherited ones on their command line.
     values = record.settings_of(node.role) if is_ours(machine, deadline) else record.settings.get(node.role.value, {})
     if is_ours(machine, deadline):
-        values = merged_settings(values, record.config.of(node.name, node.role).get("extraArgs", {}))
+        own = record.config.of(node.name, node.role)
+        values = merged_settings(merged_settings(values, own.get(REGISTRATION, {})), own.get("extraArgs", {}))
     extras.write_files(cluster, node)
     complete = settings.for_node(values, record, node, cluster.engine.facts, images.version(machine, deadline))
     machine.put(RANCHER, {SETTINGS: settings.config_file(complete)}, deadline)
