@@ -173,3 +173,15 @@ def test_keep_and_max_age_are_whole_numbers(bad):
         parse_retention(bad, None, "evenkeel_")
     with pytest.raises(KubeError, match=r"max_age .* seconds"):
         parse_retention(None, bad)
+
+
+@pytest.mark.parametrize("damaged", ["the path's", "the dated one"])
+def test_of_two_copies_of_an_archive_the_whole_one_stays(back_up, path, damaged):
+    first = back_up()
+    dated = Path(back_up()["earlier"][0])
+    shutil.copy(dated, path)
+    cut = path if damaged == "the path's" else dated
+    os.truncate(cut, cut.stat().st_size - 4)
+    assert archive.peek(cut).id == first["id"]
+
+    assert ids(back_up()["earlier"]) == [first["id"]]

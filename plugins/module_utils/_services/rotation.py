@@ -9,6 +9,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +51,8 @@ def write(
 ) -> dict[str, Any]:
     """Writes an archive, and leaves the `keep` latest of those before it; None leaves all. Returns it as a result."""
     replaced = archive.peek(path)
-    snapshot = archive.write(path, origin, folder, deadline, volumes=volumes, before_replacing=_set_aside)
+    set_aside = partial(_set_aside, deadline=deadline)
+    snapshot = archive.write(path, origin, folder, deadline, volumes=volumes, before_replacing=set_aside)
     try:
         earlier = _earlier(path.resolve(), origin, replaced)
         staying = earlier[:keep]
@@ -84,13 +87,16 @@ def _dated_path(target: Path, snapshot: Snapshot) -> Path:
     return target.with_name(_EXTENSION.sub(rf"-{date}-{snapshot.id[:_ID_DIGITS]}\g<0>", target.name, count=1))
 
 
-def _set_aside(target: Path) -> None:
+def _set_aside(target: Path, deadline: Deadline) -> None:
     """Gives the archive its dated name as a second one, so that the path holds an archive at every moment."""
     found = archive.peek(target)
     if found is None:
         return
     dated = _dated_path(target, found)
-    # A killed run may have left it, or the user may have copied it back to the path.
+    # A killed run may have left it, or the user may have copied it back to the path, and that copy may be cut off.
+    with suppress(RefusalError):
+        if not dated.is_symlink() and archive.read(dated, deadline).id == found.id:
+            return
     dated.unlink(missing_ok=True)
     try:
         os.link(target, dated)
