@@ -60,6 +60,8 @@ class ActionModule(ActionBase):
                     return self._reboot(order["timeout"], variables)
                 if order["act"] == Act.SNAPSHOT:
                     return self._snapshot(order, dispatch, variables)
+                if order["act"] == Act.FINISH_RESTORE:
+                    order["data"]["volumes_without_data"] = archives.to_remember(order["data"], dispatch)
                 order["uploads"] = self._upload(order, dispatch)
             with alarm(seconds), self._tidying():
                 return self._call(order, variables)

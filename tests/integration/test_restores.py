@@ -65,6 +65,7 @@ def test_containers(kind, tmp_path):
         check_named(modules.fail("snapshot", **restore))
         assert docker("inspect", "--format={{.State.StartedAt}}", cluster.control_plane()) == started
         modules.refuse("snapshot", "already_restored", **restore)
+        check_named(modules.fail("snapshot", force=True, **restore))
 
 
 def test_hosts(tmp_path):
@@ -82,7 +83,10 @@ def test_hosts(tmp_path):
         fleet.kubeconfig.unlink()
         check_named(fleet.play("restore", fails=True).result)
 
-        fleet.shell(fleet.servers[0], "echo row >/var/db-data/table")
+        eventually(lambda: fleet.shell(fleet.servers[0], "cat /var/db-data/log || true"))
+        check_named(fleet.play("restore", fails=True).result)
+        fleet.play("restore", evenkeel_ignore_problems=["volume_data_missing"])
+
         fleet.kubectl("create", "configmap", "later")
         assert fleet.play("restore").codes == set()
         assert "later" not in fleet.kubectl("get", "configmaps")

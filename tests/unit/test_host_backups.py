@@ -30,6 +30,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._plan.fleet.state im
     FleetHost,
     Installation,
     Offer,
+    RestoreMark,
     Sighting,
     UpgradeMark,
     Wish,
@@ -40,6 +41,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._plan.snapshots impo
 from ansible_collections.evenkeel.kube.plugins.module_utils._runs.hosts import snapshots
 from ansible_collections.evenkeel.kube.plugins.module_utils._runs.hosts.local import (
     Local,
+    read_restore_mark,
     read_upgrade_mark,
     staged_files,
 )
@@ -283,3 +285,12 @@ def test_microk8s_keeps_its_confinement_and_a_snap_from_a_file_needs_a_source():
     with pytest.raises(RefusalError, match="classic and strict"):
         snap_target({"channel": "1.32-strict"}, "v1.32.1")
     assert not snap_target({}, "", channel="").asked
+
+
+def test_the_end_of_a_restore_notes_the_volumes_without_data(tmp_path):
+    host = K3sHost(tmp_path)
+    host.local.mark(RestoreMark("c", "id", "/archive", 1, NODE.address))
+    data = {"role": "control_plane", "address": "", "volumes_without_data": ["db"]}
+    carry_out(host, {"act": "finish_restore", "distribution": "k3s", "node": "a", "data": data}, Deadline(5), Outcome())
+    mark = read_restore_mark(host)
+    assert (mark.stage.value, list(mark.volumes_without_data)) == ("done", ["db"])

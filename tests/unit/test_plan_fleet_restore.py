@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from fleets import VERSION, Inventory, address_of, enlisted
@@ -335,3 +336,25 @@ def test_only_an_unfinished_restore_passes_on_what_it_found_on_a_disk(path, stag
     inventory = marked(Inventory("s1"), path, **{stage: "s1"})
     inventory.change("s1", "restore", paths_with_data=())
     assert inventory.orders("halt", "restore", snapshot=path, force=True)["s1"].data["mark"]["paths_with_data"] == noted
+
+
+def test_a_volume_that_was_missing_stays_so_for_the_same_archive(pack):
+    path = pack(volumes=[Volume("db", "/db", ("s1",), True)])
+    inventory = marked(Inventory("s1 w1"), path, done="s1").change("s1", "restore", volumes_without_data=("db",))
+    for archive_path, expected in ((path, ("db",)), (pack("other"), ())):
+        halts = inventory.orders("halt", "restore", snapshot=archive_path)
+        assert {order.data["mark"]["volumes_without_data"] for order in halts.values()} == {expected}
+
+    inventory.change("s1", "restore", stage=Stage.WORKING)
+    sought = inventory.orders("find_volumes", "restore", snapshot=path)["s1"].data["sought"]
+    dispatch = SimpleNamespace(learned={"volumes": sought, "paths with data on s1": ["/db"]}.get)
+    assert ["data: db." in one.message for one in archives.missing_data(dispatch, ["s1"])] == [True]
+    for ignored, expected in (((), ["db"]), (("volume_data_missing",), [])):
+        finish = inventory.orders("finish_restore", "restore", snapshot=path, ignore_problems=ignored)["s1"]
+        assert archives.to_remember(finish.data, dispatch) == expected
+
+
+@pytest.mark.parametrize(("installed", "new", "noted"), [("", "s1", ()), ("s1", "", None)])
+def test_a_host_that_the_restore_installs_has_no_data_if_the_archive_lists_no_volumes(pack, installed, new, noted):
+    halt = Inventory(installed, new=new).orders("halt", "restore", snapshot=pack(volumes=None))["s1"]
+    assert halt.data["mark"]["paths_with_data"] == noted

@@ -74,7 +74,7 @@ def test_a_backup_notes_the_nodes_that_have_files_or_may_have(disks, nodes):
 )
 def test_a_restore_names_the_volumes_whose_files_are_gone(volume, disks, missing):
     for judge in (volumes.without_data, *([volumes.empty] if volume.pinned else [])):
-        problems = volumes.missing_data(judge([volume], disks))
+        problems = volumes.missing_data(list(map(str, judge([volume], disks))))
         assert [(one.code, "db (" in one.message) for one in problems] == [("volume_data_missing", True)] * missing
 
 
@@ -90,11 +90,26 @@ def test_the_disks_are_looked_at_while_no_pod_runs():
     assert waves(plan())[1:4] == [("halt", CP1), ("find_volumes",), ("restore", CP1)]
 
 
-def test_what_a_killed_restore_found_missing_holds_only_for_its_own_archive():
+def test_what_a_restore_found_missing_holds_only_for_its_own_archive():
     killed = partial(plan, finishing_restore=True, volumes_without_data=("db",))
     assert parse_record(killed(restoring="/archive").record.to_json()).volumes_without_data == ("db",)
     assert killed(restored="id").record.volumes_without_data == ("db",)
     assert killed(restoring="/other").record.volumes_without_data == ()
+    assert killed(restoring="/other", restored="id").record.volumes_without_data == ()
+    assert plan(restored="id", volumes_without_data=("db",)).record.volumes_without_data == ("db",)
+
+
+def test_the_nodes_that_a_restore_makes_are_noted_if_the_archive_lists_no_volumes():
+    def noted(snapshot, now, **options):
+        planned = restore.plan_restore(snapshot, "/archive", now.record, now, TRAITS, **options).record
+        return parse_record(planned.to_json()).made_by_restore
+
+    unlisted, whole = replace(SNAPSHOT, volumes=None), healthy(1, 1)
+    worker = whole.record.nodes[1].name
+    lost = replace(whole, containers={name: one for name, one in whole.containers.items() if name != worker})
+    assert (noted(unlisted, whole), noted(unlisted, lost)) == ((), (worker,))
+    assert (noted(unlisted, healthy(), created=True), noted(SNAPSHOT, healthy(), created=True)) == ((CP1,), ())
+    assert noted(unlisted, observed(restoring="/archive", made_by_restore=(CP1,))) == (CP1,)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +132,7 @@ def test_the_archive_last_restored_is_loaded_again_only_if_the_user_says_so(stat
 
 
 def test_a_restore_that_has_ended_leaves_no_key_that_an_older_release_does_not_know():
-    unfinished = observed(finishing_restore=plan().record.finishing_restore, volumes_without_data=("db",))
-    ended = restore.plan_end(unfinished)
+    unfinished = observed(finishing_restore=plan().record.finishing_restore, made_by_restore=(CP1,))
+    ended = restore.plan_end(unfinished, ())
     assert (waves(ended), ended.record.to_json()) == ([("record",)], healthy().record.to_json())
     assert b"finishing_restore" not in ended.record.to_json()

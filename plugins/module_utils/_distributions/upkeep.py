@@ -57,6 +57,9 @@ class Upkeep(ABC):
 
     # Steps that not every distribution has anything to do for
 
+    def check_restorable(self, cluster: Cluster, node: Node) -> None:
+        """Refuses a control plane, which may be stopped, that would not read the restored data."""
+
     def rejoin(self, cluster: Cluster, node: Node) -> None:
         """Has a halted node join a restored control plane, as the Node that it was."""
 

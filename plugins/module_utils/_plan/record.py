@@ -23,7 +23,7 @@ SQLITE = "sqlite"
 # Keys that release 0.1 does not know. They are left out while empty, so that it can read a cluster that uses none.
 _LATER = frozenset(
     {"registries", "upgrading_to", "upgraded", "restoring", "restored", "other_labels", "other_taints"}
-    | {"finishing_restore", "volumes_without_data"}
+    | {"finishing_restore", "volumes_without_data", "made_by_restore"}
 )
 # A distribution's own settings for the nodes of each role. A value is a text, or a list of them.
 Settings = Mapping[str, Mapping[str, Any]]
@@ -113,10 +113,12 @@ class Record:
     # The path of the archive that is half restored, and the id of the one that was last restored.
     restoring: str = ""
     restored: str = ""
-    # True from the start of a restore until its task has seen the nodes join and has reported on the volumes.
+    # True from the start of a restore until a task has seen the nodes join and has reported on the volumes.
     finishing_restore: bool = False
-    # The archive's volumes whose files that restore did not find on the nodes.
+    # The volumes whose files a restore of that archive did not find, as messages name them, until the user accepts it.
     volumes_without_data: tuple[str, ...] = ()
+    # The nodes that an unfinished restore makes, if its archive does not list the volumes.
+    made_by_restore: tuple[str, ...] = ()
     # 0 until it has been written.
     generation: int = 0
 
@@ -233,6 +235,7 @@ def parse_record(content: bytes) -> Record | None:
             companions=str,
             upgraded=str,
             volumes_without_data=str,
+            made_by_restore=str,
             unfinished=Task,
             tls_sans=str,
             kubeconfigs=str,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from ipaddress import ip_address
 
@@ -55,9 +56,14 @@ def cluster_like(source: Record, name: str, balancer_image: str, traits: Traits)
     )
 
 
-def plan_restore(snapshot: Snapshot, path: str, source: Record, observed: Observed, traits: Traits) -> Plan:
-    """`source` is the record of the cluster that the snapshot was taken of."""
+def plan_restore(
+    snapshot: Snapshot, path: str, source: Record, observed: Observed, traits: Traits, *, created: bool = False
+) -> Plan:
+    """`source` is the record of the snapshot's cluster. `created` says that the task has just made the target."""
     record = _restoring(snapshot, path, observed, traits)
+    if snapshot.volumes is None:
+        made = {node.name for node in record.nodes if created or node.phase is Phase.JOINING}
+        record = replace(record, made_by_restore=tuple(sorted({*record.made_by_restore, *made})))
     if record.registries or source.registries:
         # The restored objects tell of the archive's registry.
         record = record.beginning(Task.CONFIGURE_REGISTRIES)
@@ -122,11 +128,12 @@ def plan_rest(observed: Observed, traits: Traits) -> Plan:
     return steps.plan
 
 
-def plan_end(observed: Observed) -> Plan:
+def plan_end(observed: Observed, without_data: Sequence[str]) -> Plan:
     """Records that nothing is left of the restore, after which the same archive counts as already restored."""
     if observed.record is None or not observed.record.finishing_restore:
         return Plan(observed.record)
-    plan = Plan(replace(observed.record, finishing_restore=False, volumes_without_data=()))
+    ended = replace(observed.record, finishing_restore=False, made_by_restore=())
+    plan = Plan(replace(ended, volumes_without_data=tuple(without_data)))
     plan.then(Action.RECORD)
     return plan
 
@@ -152,6 +159,8 @@ def _restoring(snapshot: Snapshot, path: str, observed: Observed, traits: Traits
         raise refusal("data_lost", message, "Remove what is left with state: absent, and restore again.")
     # The restored members are new, with the addresses that they have now.
     record = healing.with_network(record, observed).finishing(Task.REPAIR_ADDRESSES).finishing(Task.MIGRATE_DATASTORE)
-    again = record.restoring == path or (record.finishing_restore and record.restored == snapshot.id)
-    record = replace(record, finishing_restore=True, volumes_without_data=record.volumes_without_data if again else ())
-    return replace(record, restoring=path, recovering_on=None, datastore=snapshot.origin.datastore)
+    again = record.restoring == path if record.restoring else record.restored == snapshot.id
+    if not again:
+        record = replace(record, volumes_without_data=(), made_by_restore=())
+    record = replace(record, restoring=path, finishing_restore=True)
+    return replace(record, recovering_on=None, datastore=snapshot.origin.datastore)

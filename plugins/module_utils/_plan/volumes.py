@@ -12,6 +12,7 @@ from typing import Any
 from .errors import Problem
 from .local_data import LocalData
 
+MISSING = "volume_data_missing"
 # For each node that was looked at, the paths that hold files there.
 Disks = Mapping[str, Collection[str]]
 
@@ -82,9 +83,10 @@ def empty(volumes: Iterable[Volume], disks: Disks) -> list[Volume]:
     return [volume for volume in volumes if not any(volume.is_on(node, disks) for node in volume.nodes)]
 
 
-def missing_data(volumes: Sequence[Volume]) -> list[Problem]:
-    message = (
-        f"The cluster is restored, but these Bound volumes are without their data: {', '.join(map(str, volumes))}."
+def missing_data(volumes: Sequence[str]) -> list[Problem]:
+    message = f"The cluster is restored, but these Bound volumes are without their data: {', '.join(volumes)}."
+    remedy = (
+        "An archive holds no files of volumes. Copy them to the nodes, or delete the claims to start empty. "
+        f"Restoring this archive again names the same volumes, until one restore has {MISSING} in ignore_problems."
     )
-    remedy = "An archive holds no files of volumes. Copy them to the nodes, or delete the claims to start empty."
-    return [Problem("volume_data_missing", message, remedy)] if volumes else []
+    return [Problem(MISSING, message, remedy)] if volumes else []

@@ -27,7 +27,7 @@ from .._plan.ports import checked_port, parse_ports
 from .._plan.steps import Plan
 from .._plan.traits import Role
 from .._plan.wanted import Defaults, Removal, State, WantedCluster
-from . import config, registry_certificates, upgrades
+from . import config, registry_certificates, restore_end, upgrades
 from .access import Access
 from .converging import Target, converge
 from .discovery import Holdings, choose_distribution, default_balancer_image
@@ -75,7 +75,7 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
             return plan
 
         ignored = params["ignore_problems"] if running and wanted.wait else None
-        converge(
+        after = converge(
             target,
             observe,
             planner,
@@ -84,6 +84,8 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
             wait=wanted.wait,
             ignore_problems=ignored,
         )
+        if running:
+            restore_end.end_if_healed(target, after, params["ignore_problems"])
 
 
 def asked_for(job: Job, params: Mapping[str, Any]) -> tuple[Mapping[str, Any], WantedCluster, str]:

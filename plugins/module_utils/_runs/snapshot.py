@@ -14,14 +14,14 @@ from .._machines.packages import require
 from .._plan import restore
 from .._plan.cluster import plan_cluster
 from .._plan.datastore import check_quorum
-from .._plan.errors import KubeError, refusal
+from .._plan.errors import refusal
 from .._plan.observed import Observed, Power
 from .._plan.record import Node, Phase, Record
 from .._plan.snapshots import AUTHORITY, Retention, Snapshot, check_fits, check_room, parse_retention
 from .._plan.steps import Action, Plan
 from .._plan.wanted import Removal, WantedCluster
 from .._services import rotation
-from . import backups, volumes
+from . import backups, restore_end
 from .access import Access
 from .converging import Target, converge, secrets_of
 from .discovery import Holdings, choose_distribution, default_balancer_image
@@ -82,16 +82,17 @@ def _restore(
     distribution = existing or DISTRIBUTIONS[snapshot.origin.distribution]
     target = Target(job, name, distribution, Access(maintained=True), source=source)
     record = target.observe().record
+    creates = record is None or bool(record.in_phase(Phase.FOUNDING) and not record.restoring)
 
     def planner(now: Observed, first: bool) -> Plan:
         if now.record and not (first or now.record.restoring):
             return Plan(now.record)
-        plan = restore.plan_restore(snapshot, path, was, now, distribution.traits)
+        plan = restore.plan_restore(snapshot, path, was, now, distribution.traits, created=creates)
         if now.record and plan.record:
             _check(job, Cluster(job.engine, distribution, now.record, job.deadline), plan.record, now, snapshot)
         return plan
 
-    if record is None or (record.in_phase(Phase.FOUNDING) and not record.restoring):
+    if record is None or creates:
         like = None if record else restore.cluster_like(was, name, default_balancer_image(), distribution.traits)
         _start(target, like or WantedCluster(name))
         if job.check_mode:
@@ -103,7 +104,7 @@ def _restore(
     after = converge(target, target.observe, planner, Removal()).record
     if after and not job.check_mode and restore.has_work_left(after):
         _start(target, WantedCluster(name))
-    _end(target, snapshot, ignored)
+    restore_end.end(target, ignored, listed=snapshot.volumes is not None)
 
 
 def _start(target: Target, wanted: WantedCluster) -> None:
@@ -121,28 +122,14 @@ def _go_on(target: Target, snapshot: Snapshot, ignored: Collection[str]) -> None
         _start(target, WantedCluster(target.name))
     else:
         converge(target, target.observe, lambda now, _first: restore.plan_rest(now, traits), Removal())
-    _end(target, snapshot, ignored)
-
-
-def _end(target: Target, snapshot: Snapshot, ignored: Collection[str]) -> None:
-    """Ends the restore, and only then fails for what is wrong with the cluster or with its volumes."""
-    job = target.job
-    if job.check_mode:
-        job.note(Action.RECORD.value)
-        return
-    missing = volumes.missing_data(target.running(), snapshot)
-    try:
-        converge(target, target.observe, lambda now, _first: restore.plan_end(now), Removal(), ignore_problems=ignored)
-    except KubeError as error:
-        # The record no longer has their names, so no later task would tell of them.
-        raise KubeError("\n".join(map(str, (error, *missing))), (*error.problems, *missing)) from error
-    job.problems += missing
-    job.fail_on_problems(ignored)
+    restore_end.end(target, ignored, listed=snapshot.volumes is not None)
 
 
 def _check(job: Job, cluster: Cluster, planned: Record, observed: Observed, snapshot: Snapshot) -> None:
     nodes = [node for node in planned.in_phase(Phase.MEMBER) if node.is_control_plane]
     check_fits(snapshot, backups.origin_of(cluster, nodes[0]))
+    for node in nodes:
+        cluster.distribution.upkeep.check_restorable(cluster, node)
     free = _free_space(job, cluster, nodes, observed)
     if free is not None:
         # Their volumes are on one disk.

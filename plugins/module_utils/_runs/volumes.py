@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from .._distributions.base import Cluster
 from .._machines.deadline import Deadline, attempt, in_parallel
 from .._plan import volumes
-from .._plan.errors import Problem
 from .._plan.local_data import is_below
-from .._plan.record import Phase
+from .._plan.record import Node, Phase
 from .._plan.snapshots import Snapshot
 from .._plan.volumes import Disks, Volume
 from .._services import local_data
@@ -29,22 +28,32 @@ def with_data(cluster: Cluster) -> tuple[Volume, ...] | None:
 def note_missing(cluster: Cluster, recorder: Recorder, snapshot: Snapshot) -> None:
     """Records which of the archive's volumes have no data on the halted nodes."""
     archived = snapshot.volumes or ()
-    disks, record = dict(_disks(cluster, archived)), cluster.record
-    for node in record.in_phase(Phase.JOINING):
-        # It gets a new container, in which only the folders that are mounted from outside have files.
-        mounted = [mount.target for mount in record.mounts_of(node)]
-        disks[node.name] = [path for path in volumes.paths_of(archived) if is_below(path, mounted)]
-    missing = {volume.name for volume in volumes.without_data(archived, disks)}
-    # What an earlier attempt missed stays missing, whatever its pods have written since.
+    disks = dict(_disks(cluster, archived))
+    for node in cluster.record.in_phase(Phase.JOINING):
+        disks[node.name] = _mounted(cluster, node, volumes.paths_of(archived))
+    missing = [str(volume) for volume in volumes.without_data(archived, disks)]
+    # What an earlier restore of the archive missed stays missing, whatever its pods have written since.
     recorder.save(lambda old: replace(old, volumes_without_data=tuple(sorted({*old.volumes_without_data, *missing}))))
 
 
-def missing_data(cluster: Cluster, snapshot: Snapshot) -> list[Problem]:
-    """Returns the problem of a restored cluster that has volumes without their data, if it has."""
-    if snapshot.volumes is None:
-        bound = _bound(cluster, cluster.deadline)
-        return volumes.missing_data(volumes.empty(bound, _disks(cluster, bound)))
-    return volumes.missing_data([one for one in snapshot.volumes if one.name in cluster.record.volumes_without_data])
+def without_data(cluster: Cluster, *, listed: bool) -> list[str]:
+    """Returns the volumes of a restored cluster that lack their data. `listed` says that its archive lists them."""
+    record = cluster.record
+    if listed:
+        return list(record.volumes_without_data)
+    bound = _bound(cluster, cluster.deadline)
+    disks = dict(_disks(cluster, bound))
+    for node in (node for node in record.nodes if node.name in record.made_by_restore):
+        # The restored pods have written whatever else is there.
+        if kept := _mounted(cluster, node, disks.pop(node.name, ())):
+            disks[node.name] = kept
+    return sorted({*record.volumes_without_data, *map(str, volumes.empty(bound, disks))})
+
+
+def _mounted(cluster: Cluster, node: Node, paths: Iterable[str]) -> list[str]:
+    """Returns the paths that are mounted from outside, the only ones that can have files in a new container."""
+    targets = [mount.target for mount in cluster.record.mounts_of(node)]
+    return [path for path in paths if is_below(path, targets)]
 
 
 def _bound(cluster: Cluster, deadline: Deadline) -> tuple[Volume, ...]:

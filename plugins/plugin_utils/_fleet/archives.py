@@ -48,11 +48,21 @@ def keep(fetched: Path, data: Data, dispatch: Dispatch, deadline: Deadline) -> D
 
 def missing_data(dispatch: Dispatch, nodes: Iterable[str]) -> list[Problem]:
     """Returns the problem of a restore whose steps have found volumes without their data, if they have."""
+    return volumes.missing_data(_without_data(dispatch, nodes))
+
+
+def to_remember(data: Data, dispatch: Dispatch) -> list[str]:
+    """Returns the volumes without data that a host notes when it ends a restore by the order with this `data`."""
+    return [] if data["accepted"] else _without_data(dispatch, data["nodes"])
+
+
+def _without_data(dispatch: Dispatch, nodes: Iterable[str]) -> list[str]:
     sought = dispatch.learned("volumes")
     if not sought:
         return []
     judge = volumes.without_data if sought["archived"] else volumes.empty
-    return volumes.missing_data(judge(map(volumes.parse_volume, sought["volumes"]), _disks(dispatch, nodes)))
+    found = judge(map(volumes.parse_volume, sought["volumes"]), _disks(dispatch, nodes))
+    return sorted({*sought["missed"], *map(str, found)})
 
 
 def _disks(dispatch: Dispatch, nodes: Iterable[str]) -> volumes.Disks:

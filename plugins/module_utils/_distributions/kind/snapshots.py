@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..._machines.deadline import in_parallel
 from ..._machines.files import upload
-from ..._plan.errors import KubeError
+from ..._plan.errors import KubeError, refusal
 from ..._plan.record import Node, Phase
 from ..._services import etcd_snapshot
 from ..._services.nodes import NODES, registered
@@ -21,6 +21,7 @@ from .node import KUBERNETES, PKI, STATE
 from .unpacking import CTR_SETTINGS
 
 AGENTS = ("daemonsets/kube-proxy", "daemonsets/kindnet")
+_DATA = "/var/lib/etcd"
 _WORK = f"{STATE}/restoring"
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 # Its Node may come back with another pod range.
@@ -47,9 +48,9 @@ esac
 in_image $tool snapshot restore {ETCD_FILE} --data-dir data "$@"
 aside=$(mktemp -d "{STATE}/replaced-$(date -u +%Y%m%dT%H%M%SZ)-XXXX")
 cp -a {PKI} "$aside"
-mkdir -p /var/lib/etcd
-[ ! -d /var/lib/etcd/member ] || mv /var/lib/etcd/member "$aside"
-mv data/member /var/lib/etcd
+mkdir -p {_DATA}
+[ ! -d {_DATA}/member ] || mv {_DATA}/member "$aside"
+mv data/member {_DATA}
 rm -r {ETCD_FILE} data
 sync -f "$aside"
 """
@@ -70,6 +71,14 @@ def capture(cluster: Cluster, node: Node, folder: Path) -> None:
     trust = ("--cacert", f"{PKI}/etcd/ca.crt", "--cert", f"{client}.crt", "--key", f"{client}.key")
     command = ["curl", "-sS", "--noproxy", "*", *trust, "-d", "{}", f"{kind_node.ETCD}{etcd_snapshot.PATH}"]
     etcd_snapshot.save(lambda sink: machine.run(command, deadline, sink=sink), folder / ETCD_FILE)
+
+
+def check_restorable(cluster: Cluster, node: Node) -> None:
+    folder = _etcd(cluster, node)[1].get("--data-dir", _DATA)
+    if folder.rstrip("/") != _DATA:
+        message = f"etcd on {node.name} keeps its data in {folder}, and a restore writes it to {_DATA}."
+        remedy = "Create a cluster whose config does not move etcd's dataDir, and restore into that."
+        raise refusal("etcd_data_moved", message, remedy, node.name)
 
 
 def halt(cluster: Cluster, node: Node) -> None:
@@ -124,10 +133,15 @@ def _control_planes(cluster: Cluster) -> list[Node]:
 
 def _member(cluster: Cluster, node: Node) -> tuple[str, str, str]:
     """The image, name and peer URL that its etcd will start with."""
+    image, flags = _etcd(cluster, node)
+    return image, flags["--name"], flags["--initial-advertise-peer-urls"]
+
+
+def _etcd(cluster: Cluster, node: Node) -> tuple[str, dict[str, str]]:
+    """Returns the image and the flags in the node's manifest of etcd."""
     path = f"{KUBERNETES}/manifests/etcd.yaml"
     pod = kubeadm.load(cluster.machine(node.name).read(path, cluster.deadline) or b"").get("Pod")
     if pod is None:
         raise KubeError(f"{node.name} has no {path}. Delete its container, and it joins again after the restore.")
     container = pod["spec"]["containers"][0]
-    flags = dict(word.partition("=")[::2] for word in container["command"])
-    return container["image"], flags["--name"], flags["--initial-advertise-peer-urls"]
+    return container["image"], dict(word.partition("=")[::2] for word in container["command"])

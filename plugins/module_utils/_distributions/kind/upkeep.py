@@ -16,6 +16,7 @@ class KindUpkeep(Upkeep):
     version = staticmethod(images.stored_version)
     fixed_settings = staticmethod(snapshots.fixed_settings)
     capture = staticmethod(snapshots.capture)
+    check_restorable = staticmethod(snapshots.check_restorable)
     halt = staticmethod(snapshots.halt)
     restore = staticmethod(snapshots.restore)
     settle = staticmethod(snapshots.settle)

@@ -13,7 +13,7 @@ from ..errors import Problem, RefusalError, refusal
 from ..record import Phase
 from ..snapshots import AUTHORITY, Snapshot, check_fits
 from ..versions import numbers
-from ..volumes import paths_of
+from ..volumes import MISSING, paths_of
 from .backup import bound_volumes, find_volumes, origin_of
 from .orders import Act, FleetPlan, await_ready, marks_data, order
 from .rules import Rules
@@ -151,6 +151,13 @@ def _begin(fleet: Fleet, rules: Rules, snapshot: Snapshot, path: str, attempt: i
         trusted = host.installation.authority if host.installation and not host.is_new else ""
         return trusted != snapshot.origin.fixed.get(AUTHORITY) or bool(host.restoring and host.restoring.rekey)
 
+    def paths_with_data(host: FleetHost) -> tuple[str, ...] | None:
+        if host.restoring and host.restoring.archive == snapshot.id:
+            # An attempt that was cut short has looked before its pods wrote anything.
+            return host.restoring.paths_with_data
+        # Without the archive's list, a host is looked at only once pods run. On a new one, the files are theirs.
+        return () if snapshot.volumes is None and host.standing is Standing.BLANK else None
+
     marks = {
         host.host: RestoreMark(
             cluster=fleet.name,
@@ -159,8 +166,8 @@ def _begin(fleet: Fleet, rules: Rules, snapshot: Snapshot, path: str, attempt: i
             attempt=attempt,
             address=host.address,
             founder=host is founder,
-            # An attempt that was cut short has looked before its pods wrote anything.
-            paths_with_data=old.paths_with_data if (old := host.restoring) and old.archive == snapshot.id else None,
+            paths_with_data=paths_with_data(host),
+            volumes_without_data=_missed_before(fleet, snapshot),
             rekey=is_strange(host) or (is_strange(founder) and not host.is_control_plane),
         )
         for host in nodes
@@ -172,6 +179,12 @@ def _begin(fleet: Fleet, rules: Rules, snapshot: Snapshot, path: str, attempt: i
     plan.together(order(Act.STOP, host, critical=True) for host in half_joined)
     _bring_back(plan, fleet, founder, marks)
     return plan
+
+
+def _missed_before(fleet: Fleet, snapshot: Snapshot) -> tuple[str, ...]:
+    """Returns the volumes that an earlier restore of the archive found empty, and that its pods may have written to."""
+    marks = (host.restore_mark for host in fleet.hosts if host.restore_mark)
+    return tuple(sorted({name for mark in marks if mark.archive == snapshot.id for name in mark.volumes_without_data}))
 
 
 def _bring_back(plan: FleetPlan, fleet: Fleet, founder: FleetHost, marks: dict[str, RestoreMark]) -> None:
@@ -205,9 +218,12 @@ def _conclude(fleet: Fleet, rules: Rules, snapshot: Snapshot, founder: FleetHost
         plan.waves = [wave for wave in plan.waves if wave[0].act not in (Act.AWAIT_READY, Act.AWAIT_DNS)]
         volumes = bound_volumes(fleet) if snapshot.volumes is None else snapshot.volumes
         sought = {"volumes": list(map(asdict, volumes)), "archived": snapshot.volumes is not None}
+        sought["missed"] = _missed_before(fleet, snapshot)
         if volumes:
             # Before blank hosts join, and pods start on them.
             plan.waves.insert(0, tuple(find_volumes(fleet.hosts, volumes, sought=sought)))
-        plan.together(order(Act.FINISH_RESTORE, host, critical=True) for host in fleet.hosts if host.restoring)
+        names, accepted = [host.name for host in fleet.hosts], MISSING in fleet.ignore_problems
+        marked = (host for host in fleet.hosts if host.restoring)
+        plan.together(order(Act.FINISH_RESTORE, host, critical=True, nodes=names, accepted=accepted) for host in marked)
         await_ready(plan, fleet, fleet.hosts, founder, dns=dns)
     return plan

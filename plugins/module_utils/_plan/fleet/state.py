@@ -92,6 +92,8 @@ class RestoreMark:
     stage: Stage = Stage.STOPPED
     # The paths of the archive's volumes that held files here before the restored pods could write any.
     paths_with_data: tuple[str, ...] | None = None
+    # The volumes whose files a restore of this archive did not find, as messages name them, until the user accepts it.
+    volumes_without_data: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

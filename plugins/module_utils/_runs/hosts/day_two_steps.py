@@ -70,8 +70,9 @@ class DayTwoSteps(Steps):
 
     def finish_restore(self) -> None:
         # One that had to be installed anew has lost its mark.
-        if read_restore_mark(self._local.host):
-            self._reach(Stage.DONE)
+        if mark := read_restore_mark(self._local.host):
+            missing = tuple(self._data.get("volumes_without_data", ()))
+            self._local.mark(replace(mark, stage=Stage.DONE, volumes_without_data=missing))
 
     def stage(self) -> None:
         local, package, uploads = self._local, self._data["package"], self._order.get("uploads", {})
