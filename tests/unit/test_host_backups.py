@@ -294,3 +294,10 @@ def test_the_end_of_a_restore_notes_the_volumes_without_data(tmp_path):
     carry_out(host, {"act": "finish_restore", "distribution": "k3s", "node": "a", "data": data}, Deadline(5), Outcome())
     mark = read_restore_mark(host)
     assert (mark.stage.value, list(mark.volumes_without_data)) == ("done", ["db"])
+
+
+@pytest.mark.parametrize("flags", ["", "--token-auth-file=${SNAP_DATA}/credentials/known_tokens.csv\n"])
+def test_microk8s_tells_whether_it_takes_tokens_from_a_file(tmp_path, flags):
+    host = DbctlHost(tmp_path, {})
+    host.write(f"{layout.ARGS}/kube-apiserver", flags)
+    assert host.microk8s.installation().facts["token_file"] is bool(flags)

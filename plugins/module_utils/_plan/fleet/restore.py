@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-from ..errors import Problem, RefusalError, refusal
+from ..errors import Problem, RefusalError, refusal, unignored
 from ..record import Phase
 from ..snapshots import AUTHORITY, Snapshot, check_fits
 from ..versions import numbers
@@ -96,7 +96,7 @@ def _check(fleet: Fleet, rules: Rules, snapshot: Snapshot) -> None:
     ahead = [version for version in found if numbers(version)[:2] > numbers(snapshot.origin.version)[:2]]
     for version in dict.fromkeys((*(versions or planned), *ahead)):
         check_fits(snapshot, origin_of(fleet, rules, version))
-    problems = [*foreign_problems(fleet)]
+    problems = [*foreign_problems(fleet), *unignored([*rules.restore_problems(fleet, snapshot)], fleet.ignore_problems)]
     for host in fleet.hosts:
         problems += (*_host_problems(host, fleet), *host.objections)
     if problems:

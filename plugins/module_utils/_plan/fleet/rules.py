@@ -55,6 +55,10 @@ class Rules(ABC):
         """What a host asks for in a restore: one that `founds` gets the archive's version, unless told otherwise."""
         return wish
 
+    def restore_problems(self, fleet: Fleet, snapshot: Snapshot) -> Iterable[Problem]:  # noqa: ARG002
+        """What a restore onto these hosts would lose. It is refused, unless ignore_problems has their codes."""
+        return ()
+
     def archive_problems(self, host: FleetHost, snapshot: Snapshot) -> Iterable[Problem]:  # noqa: ARG002
         return ()
 

@@ -74,6 +74,7 @@ class MicroK8s(HostDistribution):
                 "strict": layout.manifest(host, "confinement") == "strict",
                 "guarded": services.is_guarded(),
                 "dns": bool(texts.flag(kubelet, "--cluster-dns")),
+                "token_file": bool(texts.flag(services.arguments("kube-apiserver"), "--token-auth-file")),
                 "ranges": f"{pods},{cluster_ips or layout.SERVICE_RANGE}".split(","),
             },
             certificates=renewal.held(host),

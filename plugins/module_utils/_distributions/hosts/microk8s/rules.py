@@ -14,8 +14,9 @@ from ...._plan.fleet.rules import Rules, kept_settings, offered
 from ...._plan.fleet.standing import Fleet, addresses_of
 from ...._plan.fleet.state import Data, Drift, FleetHost, FleetTraits, Installation, Target, Wish
 from ...._plan.names import is_address, is_dns_name
-from ...._plan.snapshots import Snapshot
+from ...._plan.snapshots import AUTHORITY, Snapshot
 from ...._plan.traits import Role
+from ...._plan.versions import numbers
 from . import channels, layout, registries
 from .addons import data_problem
 from .options import parse_wish
@@ -26,6 +27,9 @@ _SERVERS = (Role.CONTROL_PLANE,)
 _ALL = (Role.CONTROL_PLANE, Role.WORKER)
 _KUBELET_PORT = 10250
 _VXLAN_PORT = 4789
+_AUTH_FLAG = "token-auth-file"
+# The first version whose new clusters have no file of tokens.
+_CERTIFICATES_ONLY = (1, 28)
 
 
 class MicroK8sRules(Rules):
@@ -75,6 +79,22 @@ class MicroK8sRules(Rules):
 
     def fixed(self, fleet: Fleet) -> Mapping[str, str]:
         return {"the ranges": ",".join(_ranges(fleet))}
+
+    def digests(self, fleet: Fleet) -> Mapping[str, str]:
+        has_tokens = any(host.installation.facts.get("token_file") for host in fleet.servers if host.installation)
+        return {_AUTH_FLAG: "set"} if has_tokens else {}
+
+    def restore_problems(self, fleet: Fleet, snapshot: Snapshot) -> Iterator[Problem]:
+        origin = snapshot.origin
+        has_tokens = _AUTH_FLAG in origin.fixed or numbers(origin.version) < _CERTIFICATES_ONLY
+        own = {host.installation.authority for host in fleet.control_planes if host.installation}
+        if has_tokens and origin.fixed.get(AUTHORITY) not in own:
+            message = (
+                "The archive's cluster accepts the tokens in its hosts' known_tokens.csv, which the archive does not "
+                f"hold. On the hosts of {fleet.name}, clients with those tokens would be turned away."
+            )
+            remedy = "Restore it in place, or put tokens_not_restored in evenkeel_ignore_problems to give them up."
+            yield Problem("tokens_not_restored", message, remedy)
 
     def wish_for_archive(self, wish: Wish, snapshot: Snapshot, *, founds: bool) -> Wish:
         channel = {"channel": f"{channels.minor(snapshot.origin.version)}/stable"} if founds else {}
