@@ -29,7 +29,7 @@ from .._plan.traits import Role
 from .._plan.wanted import Defaults, Removal, State, WantedCluster
 from . import config, registry_certificates, restore_end, upgrades
 from .access import Access
-from .converging import Target, converge
+from .converging import Options, Target, converge
 from .discovery import Holdings, choose_distribution, default_balancer_image
 from .job import Job
 
@@ -75,15 +75,7 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
             return plan
 
         ignored = params["ignore_problems"] if running and wanted.wait else None
-        after = converge(
-            target,
-            observe,
-            planner,
-            wanted.removal,
-            preflight=params["preflight"],
-            wait=wanted.wait,
-            ignore_problems=ignored,
-        )
+        after = converge(target, observe, planner, Options(wanted.removal, params["preflight"], wanted.wait, ignored))
         if running:
             restore_end.end_if_healed(target, after, params["ignore_problems"])
 

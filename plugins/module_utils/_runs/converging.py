@@ -83,26 +83,27 @@ def secrets_of(record: Record) -> list[str]:
     return [*record.env.values(), *settings, *registries.secrets_in(record.registries), *record.config.secrets()]
 
 
-def converge(  # noqa: PLR0913
-    target: Target,
-    observe: Callable[[], Observed],
-    planner: Callable[[Observed, bool], Plan],
-    removal: Removal,
-    *,
-    preflight: bool = True,
-    wait: bool = True,
-    ignore_problems: Collection[str] | None = None,
-) -> Observed:
-    """Returns the cluster as it is afterwards. The planner is told whether the plan is the task's first.
+@dataclass(frozen=True)
+class Options:
+    """How a task wants its plan carried out."""
 
-    With `ignore_problems`, it fails if it leaves a running cluster with any other problem.
-    """
+    removal: Removal = field(default_factory=Removal)
+    preflight: bool = True
+    wait: bool = True
+    # Unless it is None, the task fails if it leaves a running cluster with any other problem.
+    ignore_problems: Collection[str] | None = None
+
+
+def converge(
+    target: Target, observe: Callable[[], Observed], planner: Callable[[Observed, bool], Plan], options: Options
+) -> Observed:
+    """Returns the cluster as it is afterwards. The planner is told whether the plan is the task's first."""
     job, observed, rounds = target.job, observe(), 0
     while True:
         rounds += 1
         plan = checked_plan(job, target.distribution, planner, observed, first=rounds == 1)
         if plan.record and builds(plan):
-            checks = Preflight(job, target.distribution, judging=preflight)
+            checks = Preflight(job, target.distribution, judging=options.preflight)
             observed = checks.gather(plan, plan.record, observed)
             plan = checked_plan(job, target.distribution, planner, observed, first=rounds == 1)
             checks.judge(plan, observed)
@@ -114,9 +115,9 @@ def converge(  # noqa: PLR0913
                 job.note(step.action.value, step.node, step.subject, changes=step.action not in WAITS)
             break
         # A plan made while the API was down may have missed something that only shows now that it is up.
-        blind = wait and observed.record is not None and observed.api is None
+        blind = options.wait and observed.record is not None and observed.api is None
         try:
-            apply(job, target, plan, observed, removal)
+            apply(job, target, plan, observed, options.removal)
         except ReplanError:
             if rounds >= _MOST_ROUNDS:
                 raise
@@ -127,7 +128,7 @@ def converge(  # noqa: PLR0913
             break
     # In check mode, steps that are only planned may be what would make the cluster healthy.
     judging = not observed.stopped and not (job.check_mode and plan.steps)
-    return _conclude(target, observed, observe, ignore_problems if judging else None)
+    return _conclude(target, observed, observe, options.ignore_problems if judging else None)
 
 
 def _conclude(

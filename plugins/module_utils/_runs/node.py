@@ -14,7 +14,7 @@ from .._plan.selectors import ROLES
 from .._plan.steps import Plan
 from .._plan.wanted import Removal, State, WantedNode
 from . import report
-from .converging import Target, converge
+from .converging import Options, Target, converge
 from .hosts import node as on_host
 from .job import Job
 
@@ -46,8 +46,9 @@ def run(job: Job, params: Mapping[str, Any]) -> None:
 
         # Other nodes may have been stopped on purpose, which only this module does.
         ignored = [*params["ignore_problems"], "node_stopped"] if wanted.judges_health else None
-        options = {"preflight": params["preflight"], "wait": wanted.wait, "ignore_problems": ignored}
-        observed = converge(target, observe, planner, wanted.removal, **options)
+        observed = converge(
+            target, observe, planner, Options(wanted.removal, params["preflight"], wanted.wait, ignored)
+        )
     record = observed.record
     known = record and record.has_node(wanted.name)
     job.result["node"] = report.node(record.node(wanted.name), observed) if record and known else None

@@ -9,9 +9,8 @@ from .._plan.errors import KubeError, unignored
 from .._plan.observed import Observed
 from .._plan.steps import Action
 from .._plan.volumes import MISSING, missing_data
-from .._plan.wanted import Removal
 from . import volumes
-from .converging import Target, converge
+from .converging import Options, Target, converge
 
 
 def end(target: Target, ignored: Collection[str], *, listed: bool) -> None:
@@ -27,7 +26,7 @@ def end(target: Target, ignored: Collection[str], *, listed: bool) -> None:
     missing, remembered = missing_data(names), [] if MISSING in ignored else names
     try:
         converge(
-            target, target.observe, lambda now, _: restore.plan_end(now, remembered), Removal(), ignore_problems=ignored
+            target, target.observe, lambda now, _: restore.plan_end(now, remembered), Options(ignore_problems=ignored)
         )
     except KubeError as error:
         # The restore may have ended, and then only another one would tell of them.

@@ -19,11 +19,11 @@ from .._plan.observed import Observed, Power
 from .._plan.record import Node, Phase, Record
 from .._plan.snapshots import AUTHORITY, Retention, Snapshot, check_fits, check_room, parse_retention
 from .._plan.steps import Action, Plan
-from .._plan.wanted import Removal, WantedCluster
+from .._plan.wanted import WantedCluster
 from .._services import rotation
 from . import backups, restore_end
 from .access import Access
-from .converging import Target, converge, secrets_of
+from .converging import Options, Target, converge, secrets_of
 from .discovery import Holdings, choose_distribution, default_balancer_image
 from .job import Job
 
@@ -101,7 +101,7 @@ def _restore(
     elif not restore.loads_data(snapshot, path, record, force=force):
         _go_on(target, snapshot, ignored)
         return
-    after = converge(target, target.observe, planner, Removal()).record
+    after = converge(target, target.observe, planner, Options()).record
     if after and not job.check_mode and restore.has_work_left(after):
         _start(target, WantedCluster(name))
     restore_end.end(target, ignored, listed=snapshot.volumes is not None)
@@ -109,7 +109,7 @@ def _restore(
 
 def _start(target: Target, wanted: WantedCluster) -> None:
     traits = target.distribution.traits
-    converge(target, target.observe, lambda now, _first: plan_cluster(wanted, now, traits), Removal())
+    converge(target, target.observe, lambda now, _first: plan_cluster(wanted, now, traits), Options())
 
 
 def _go_on(target: Target, snapshot: Snapshot, ignored: Collection[str]) -> None:
@@ -121,7 +121,7 @@ def _go_on(target: Target, snapshot: Snapshot, ignored: Collection[str]) -> None
     if observed.stopped:
         _start(target, WantedCluster(target.name))
     else:
-        converge(target, target.observe, lambda now, _first: restore.plan_rest(now, traits), Removal())
+        converge(target, target.observe, lambda now, _first: restore.plan_rest(now, traits), Options())
     restore_end.end(target, ignored, listed=snapshot.volumes is not None)
 
 

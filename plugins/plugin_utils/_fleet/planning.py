@@ -11,9 +11,11 @@ from pathlib import Path
 
 from ...module_utils._plan.errors import KubeError, Problem, RefusalError, refusal, warning
 from ...module_utils._plan.fleet.backup import plan_backup
-from ...module_utils._plan.fleet.maintenance import named_hosts, plan_reboot, plan_removal, plan_reset
 from ...module_utils._plan.fleet.orders import FleetPlan
+from ...module_utils._plan.fleet.removal import named_hosts, plan_removal
+from ...module_utils._plan.fleet.reset import plan_reset
 from ...module_utils._plan.fleet.restore import claimed, plan_restore
+from ...module_utils._plan.fleet.rolling import plan_reboot
 from ...module_utils._plan.fleet.site import plan_preflight, plan_site
 from ...module_utils._plan.fleet.standing import Fleet, assess, check_not_restoring
 from ...module_utils._plan.fleet.state import Data, FleetHost, Sighting, Standing, Wish

@@ -9,8 +9,8 @@ from typing import Any
 
 from ...module_utils._plan.errors import KubeError, Problem
 from ...module_utils._plan.fleet import health
-from ...module_utils._plan.fleet.maintenance import named_hosts
 from ...module_utils._plan.fleet.orders import PORT_CHECKS, Act
+from ...module_utils._plan.fleet.removal import named_hosts
 from ...module_utils._plan.fleet.standing import Fleet, restore_problems
 from ...module_utils._plan.fleet.state import Data
 from ...module_utils._runs.hosts.describing import describe

@@ -13,8 +13,8 @@ from typing import Any
 from ...module_utils._machines.host_lease import Turn
 from ...module_utils._machines.leases import Tell, busy, taken_by
 from ...module_utils._plan.errors import KubeError
-from ...module_utils._plan.fleet.maintenance import named_hosts
 from ...module_utils._plan.fleet.orders import CHANGES_NOTHING, PORT_CHECKS, Act, Order
+from ...module_utils._plan.fleet.removal import named_hosts
 from ...module_utils._plan.fleet.standing import Fleet
 from ...module_utils._plan.health import GRACE_SECONDS, may_pass
 from ...module_utils._plan.local_data import paths_of

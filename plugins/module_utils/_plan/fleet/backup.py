@@ -9,8 +9,8 @@ from typing import Any
 from ..errors import refusal
 from ..snapshots import AUTHORITY, Origin, Retention, Snapshot
 from ..volumes import Volume, bound, paths_of
-from .maintenance import check_answers
 from .orders import Act, FleetPlan, Order, order
+from .refusals import check_answers
 from .rules import Rules
 from .standing import Fleet
 from .state import FleetHost

@@ -5,8 +5,8 @@ from __future__ import annotations
 from ..datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
 from ..errors import refusal
 from ..wanted import State, WantedNode
-from .maintenance import named_hosts, plan_removal
 from .orders import Act, FleetPlan, order
+from .removal import named_hosts, plan_removal
 from .standing import Fleet, check_not_restoring
 from .state import FleetHost, Standing
 

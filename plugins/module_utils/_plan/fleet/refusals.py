@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..datastore import Member, majority
-from ..errors import Problem
+from ..datastore import Member, check_quorum, majority
+from ..errors import Problem, RefusalError, refusal
 from ..names import LONGEST_DNS_NAME, is_dns_name
 from ..record import SQLITE, Phase
 from .standing import Fleet, foreign_problems, has_moved, member_at, split_brain_problems
 from .state import FleetHost, Standing
 
+_SITE = "Run evenkeel.kube.site first."
 RECOVER = "Bring them back or, if they are gone for good, see Lost majority in the collection's docs/fleets.md."
 REGAIN_ADDRESS = "Give the old address back or, with a backup, run evenkeel.kube.reset and then evenkeel.kube.restore."
 
@@ -25,6 +26,17 @@ def site_problems(fleet: Fleet) -> Iterator[Problem]:
     if not foreign:
         yield from split_brain_problems(fleet)
         yield from _growth_problems(fleet) if fleet.authority else _founding_problems(fleet)
+
+
+def check_answers(fleet: Fleet, change: str, *, foreign_matters: bool = True) -> None:
+    foreign = list(foreign_problems(fleet))
+    if foreign and (foreign_matters or not fleet.members):
+        raise RefusalError(*foreign)
+    if not fleet.authority:
+        raise refusal("no_cluster", f"Cannot {change}: no host that answers holds a cluster {fleet.name}.", _SITE)
+    check_quorum(fleet.store, change)
+    if fleet.view.api is None:
+        raise refusal("api_down", f"Cannot {change}: the API of {fleet.name} does not answer.", _SITE)
 
 
 def silent_servers(fleet: Fleet) -> str:

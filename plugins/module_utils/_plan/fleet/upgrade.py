@@ -9,8 +9,9 @@ from ..traits import Role
 from ..versions import check_upgrade, numbers
 from ..wanted import Removal
 from .backup import save
-from .maintenance import check_answers, check_others_ready, take_turn, turns
 from .orders import Act, FleetPlan, order
+from .refusals import check_answers
+from .rolling import check_others_ready, take_turn, turns
 from .rules import Rules
 from .standing import Fleet, foreign_problems, has_just_started
 from .state import Data, FleetHost, Standing, Target
