@@ -154,7 +154,8 @@ def _disagreeing(host: Host, target: Target) -> Iterator[str]:
     for pair in pairs:
         if len(set(map(str, pair.values()))) > 1:
             said = " and ".join(f"{name} is {value}" for name, value in pair.items())
-            yield f"{said}, but they are two names for one setting. Keep only {next(iter(pair))}."
+            first, *_others = pair
+            yield f"{said}, but they are two names for one setting. Keep only {first}."
 
 
 def _overruled(host: Host, target: Target) -> Iterator[str]:

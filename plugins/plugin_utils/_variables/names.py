@@ -126,7 +126,7 @@ def known() -> dict[str, Variable]:
 
 
 def _from_spec(name: str, spec: Mapping[str, Any]) -> Variable:
-    role, _, option = name.partition("_")
+    role, _underscore, option = name.partition("_")
     readers = tuple(target for target in TARGETS if target.distribution == role)
     if role == "k3s" and option not in _K3S_SHARED_OPTIONS:
         readers = (K3S_ON_HOSTS if option in _K3S_HOST_OPTIONS else K3S_IN_CONTAINERS,)

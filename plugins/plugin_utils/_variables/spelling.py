@@ -35,7 +35,7 @@ _LONG = 12
 
 def misspelt(name: str, target: Target) -> list[Variable]:
     """Return the variables that an unknown name differs from by a typing error, or by the prefix evenkeel_."""
-    prefix, _, option = name.lower().partition("_")
+    prefix, _underscore, option = name.lower().partition("_")
     # Not so for the short prefixes, where k8s_version would pass for k3s_version.
     prefix = "evenkeel" if _within(1, prefix, "evenkeel") else prefix
     if prefix not in PREFIXES:
@@ -51,7 +51,7 @@ def misspelt(name: str, target: Target) -> list[Variable]:
 
 def guessed(name: str, target: Target) -> list[Variable]:
     """Return the variables that an unknown name is another word for, or has with another prefix."""
-    prefix, _, option = name.partition("_")
+    prefix, _underscore, option = name.partition("_")
     if prefix not in ("evenkeel", "k3d", target.distribution):
         return []
     if option in ("distribution", "ignore_problems"):
