@@ -74,7 +74,8 @@ def test_preflight_reports_all_problems_at_once_and_creates_nothing():
 def test_preflight_reads_the_engines_own_limits():
     limit = int(docker("run", "--rm", POD_IMAGE, "busybox", "cat", "/proc/sys/fs/inotify/max_user_instances"))
 
-    result = modules.fail("cluster", name="doomed", workers=400)
+    roomy = {"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4", "networking": {"podSubnet": "10.244.0.0/14"}}
+    result = modules.fail("cluster", name="doomed", workers=400, config=roomy)
 
     # No machine that can hold these nodes is likely to run this test.
     problems = {problem["code"]: problem for problem in result["problems"]}
