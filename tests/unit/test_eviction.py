@@ -38,7 +38,7 @@ def kube():
 
 
 def carry_out(kube, order):
-    local, outcome = Mock(admin=kube, deadline=Deadline(10)), Outcome()
+    local, outcome = Mock(admin=kube, deadline=Deadline(10)), Outcome(changed=True)
     getattr(Steps(local, {"node": order.node, "data": order.data}, outcome), order.act.value)()
     return outcome
 
@@ -76,6 +76,13 @@ def test_a_plan_made_without_the_api_keeps_the_labels_that_it_could_not_see(kube
     kube.objects[NODE] = node()
     carry_out(kube, inventory.orders("mark")["w1"])
     assert kube.objects[NODE]["metadata"]["labels"] == {"pool": "db", "ours": "1"}
+
+
+@pytest.mark.parametrize(("value", "changed"), [("1", False), ("2", True)])
+def test_labels_that_were_planned_without_the_api_are_a_change_only_if_they_differ(kube, value, changed):
+    kube.objects[NODE] = node({"ours": "1"})
+    inventory = Inventory("s1 w1").stop("s1 w1").ask("w1", {"labels": {"ours": value}})
+    assert carry_out(kube, inventory.orders("mark")["w1"]).changed is changed
 
 
 def test_a_wiped_host_is_said_to_have_lost_a_volume_that_nothing_ties_to_another_node(kube):

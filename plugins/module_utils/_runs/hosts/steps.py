@@ -124,8 +124,15 @@ class Steps:
 
     def mark(self) -> None:
         kube, name, data = self._local.admin, self._node.name, self._data
+
+        def as_asked(marks: Marks) -> Marks:
+            wanted = marks.wanting(data["labels"], data["taints"])
+            # A plan made while the API was down could not compare them.
+            self._outcome.changed = wanted != marks
+            return wanted
+
         if "marks" not in data:
-            nodes.mark_once_registered(kube, name, lambda m: m.wanting(data["labels"], data["taints"]), self._deadline)
+            nodes.mark_once_registered(kube, name, as_asked, self._deadline)
             return
         # A plan made while the API was down does not know what the old Node had.
         saved = self._deadline.poll(lambda: saved_marks.read(kube, self._deadline), "the API").get(name)
