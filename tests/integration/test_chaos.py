@@ -28,7 +28,8 @@ def arena(request, kind):
         yield arena
 
 
-@pytest.mark.parametrize("kind", [Cluster, pytest.param(K3sCluster, marks=pytest.mark.extended)], ids=["kind", "k3s"])
+@pytest.mark.extended
+@pytest.mark.parametrize("kind", [Cluster, K3sCluster], ids=["kind", "k3s"])
 def test_a_few_seeded_kills(kind):
     with scratch_cluster("chaos", kind) as cluster:
         arena, choose = Arena(cluster), random.Random(f"{SEED} {kind.distribution}").choice

@@ -122,6 +122,7 @@ def test_diagnostics_end_with_a_paused_node_and_say_what_they_lack(copy, tmp_pat
         assert any(name.endswith("inspect.json") for name in content.getnames())
 
 
+@pytest.mark.extended
 def test_a_cluster_whose_certificates_ran_out_while_it_was_stopped_starts(copy):
     expire_while_stopped(copy, copy.control_plane())
     assert "certificate_expired" in modules.codes(copy.info())

@@ -191,7 +191,7 @@ def test_check_mode_finds_data_on_a_hosts_disk_and_reset_needs_every_server(flee
     assert (f"goes on on {unlisted}, outside the inventory" in refused.result["msg"], refused.changed) == (True, set())
 
 
-def test_a_power_cut_and_a_stop_are_survived(fleet):
+def test_a_power_cut_is_survived_and_a_server_that_stays_off_is_unreachable(fleet):
     before, everyone = members(fleet.play()), fleet.servers + fleet.workers
     fleet.power("off", *everyone)
     late = fleet.servers[2]
@@ -204,6 +204,10 @@ def test_a_power_cut_and_a_stop_are_survived(fleet):
     assert (returned.changed, members(returned)) == (set(), before)
     fleet.check(returned)
 
+
+@extended
+def test_stopped_nodes_start_with_one_fork(fleet):
+    before, everyone = members(fleet.play()), fleet.servers + fleet.workers
     for host in everyone:
         fleet.shell(host, "systemctl stop 'k3s*' 'snap.microk8s.*'")
     started = fleet.play("site", "--forks=1")

@@ -114,6 +114,7 @@ def test_failed_join_names_the_kubelets_error_and_leaves_no_learner(cluster):
     docker("rm", "--force", name)
 
 
+@pytest.mark.extended
 def test_grows_to_three_and_shrinks_to_one(cluster):
     url = cluster.info()["cluster"]["api_url"]
 

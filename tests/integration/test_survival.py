@@ -68,6 +68,7 @@ def test_kind_cli_knows_it(cluster, tmp_path):
     assert cluster.worker(1) in run("kubectl", f"--kubeconfig={tmp_path / 'config'}", "get", "nodes")
 
 
+@pytest.mark.extended
 def test_stop_and_start_keep_identities_and_a_deliberate_cordon(cluster):
     before = identities(cluster.info())
     cluster.kubectl("cordon", cluster.worker(1))
@@ -139,6 +140,7 @@ def test_started_heals_a_paused_node_a_failed_kubelet_and_a_lost_balancer(cluste
     cluster.check_whole(result, 3, 2)
 
 
+@pytest.mark.extended
 def test_clients_of_an_api_server_that_has_lost_its_etcd_are_sent_on(cluster):
     address = urlsplit(cluster.info()["cluster"]["api_url"]).netloc
     trusting = ssl.create_default_context()
