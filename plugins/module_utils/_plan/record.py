@@ -199,6 +199,10 @@ class Record:
         selected = (mount for mount in self.mounts if selects(mount.node, node.name, node.role))
         return (*self.inherited_mounts, *node.own_mounts, *selected)
 
+    def mount_targets(self, node: Node) -> list[str]:
+        """Returns the folders of a node whose files are outside its container, and so outlive it."""
+        return [mount.target for mount in self.mounts_of(node)]
+
     def to_json(self) -> bytes:
         data = asdict(
             self, dict_factory=lambda pairs: {key: value for key, value in pairs if value or key not in _LATER}

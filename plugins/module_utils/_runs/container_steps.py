@@ -134,7 +134,7 @@ class ContainerSteps:
                 successor.create(body, deadline)
                 return
             node = record.node(name)
-            named = {*self._traits.volumes.values(), *(mount.target for mount in record.mounts_of(node))}
+            named = {*self._traits.volumes.values(), *record.mount_targets(node)}
             unnamed = any(mount.get("Name") and mount["Destination"] not in named for mount in old["Mounts"])
             self._create(node, successor, image, [old["Id"]] if unnamed else [])
 

@@ -22,7 +22,7 @@ _LOOK_SECONDS = 20
 def paths_with_files(cluster: Cluster, node: Node, data: Sequence[LocalData]) -> tuple[str, ...]:
     """Returns the paths of `data` that hold files on the node, and would be deleted with it."""
     machine, deadline = cluster.machine(node.name), cluster.deadline
-    mounted = [mount.target for mount in cluster.record.mounts_of(node)]
+    mounted = cluster.record.mount_targets(node)
     paths = [path for path in local_data.paths_of(data) if not is_below(path, mounted)]
     status = machine.status(deadline) if paths else ""
     if status == "gone":
@@ -73,7 +73,9 @@ class LostData:
         cluster = self._cluster
         with self._lock:
             deleted, self._deleted = [node for node in self._deleted if cluster.record.has_node(node.name)], []
-            data = on_cluster.in_cluster(cluster.api(), cluster.deadline) if deleted else ()
+            if not deleted:
+                return
+            data = on_cluster.in_cluster(cluster.api(), cluster.deadline)
             # What no pod uses now, and another node has, was not on a deleted one.
             unplaced = [item for item in data if not item.nodes]
             others = (node for node in cluster.record.nodes if node.name in self._observed.containers)
@@ -89,4 +91,4 @@ class LostData:
     def _surviving_folders(self, node: Node) -> list[str]:
         volumes = self._cluster.distribution.traits.volume_names(node.name)
         own = [folder for name, folder in volumes.items() if name in self._observed.volumes]
-        return [*own, *(mount.target for mount in self._cluster.record.mounts_of(node))]
+        return [*own, *self._cluster.record.mount_targets(node)]

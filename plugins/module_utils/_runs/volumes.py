@@ -52,7 +52,7 @@ def without_data(cluster: Cluster, *, listed: bool) -> list[str]:
 
 def _mounted(cluster: Cluster, node: Node, paths: Iterable[str]) -> list[str]:
     """Returns the paths that are mounted from outside, the only ones that can have files in a new container."""
-    targets = [mount.target for mount in cluster.record.mounts_of(node)]
+    targets = cluster.record.mount_targets(node)
     return [path for path in paths if is_below(path, targets)]
 
 
