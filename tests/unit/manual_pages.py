@@ -65,5 +65,5 @@ class Page:
 
 
 PAGES = [
-    Page(path) for pattern in ("README.md", "docs/*.md", "roles/*/README.md") for path in sorted(ROOT.glob(pattern))
+    Page(path) for pattern in ("README.md", "docs/**/*.md", "roles/*/README.md") for path in sorted(ROOT.glob(pattern))
 ]

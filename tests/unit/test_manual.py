@@ -76,11 +76,11 @@ def test_links_lead_somewhere(page):
 
 def test_readme_lists_every_page():
     listed = {link.partition("#")[0] for link in Page(ROOT / "README.md").links}
-    assert {name_of(path) for path in ROOT.glob("docs/*.md")} <= listed
+    assert {name_of(path) for path in ROOT.glob("docs/**/*.md")} <= listed
 
 
 def test_pages_that_messages_name_exist():
-    named = {page for path in SOURCES for page in re.findall(r"docs/[\w-]+\.md", path.read_text())}
+    named = {page for path in SOURCES for page in re.findall(r"docs/[\w/-]+\.md", path.read_text())}
     assert named <= set(map(str, PAGES))
 
 

@@ -1,1 +1,1 @@
-"""A stand-in for the MicroK8s snap. See docs/microk8s-stand-in.md."""
+"""A stand-in for the MicroK8s snap. See docs/contributing/microk8s-stand-in.md."""

@@ -1,1 +1,1 @@
-"""A stand-in for snapd. See docs/microk8s-stand-in.md."""
+"""A stand-in for snapd. See docs/contributing/microk8s-stand-in.md."""
