@@ -6,24 +6,26 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: engine
-short_description: Run tasks in a node through the Docker or Podman API
+short_description: Run tasks in a node's container through the Docker or Podman API
 description:
-  - The connection of the hosts that P(evenkeel.kube.clusters#inventory) finds. Commands run as the container's own
-    user, which in a node is root.
-  - Node images promise no Python. M(ansible.builtin.raw) and M(ansible.builtin.script) work without it; other modules
-    work only on an image that has it.
+  - Runs commands in a container and copies files to and from it. The hosts that the inventory plugin
+    P(evenkeel.kube.clusters#inventory) finds use this connection.
+  - Commands run as the container's default user, which in a node is root.
+  - A node image may not contain Python. M(ansible.builtin.raw) and M(ansible.builtin.script) work without it. Other
+    modules work only if the image has Python.
 options:
   container:
-    description: Name of the container.
+    description: The name of the container.
     type: str
     vars: [{name: inventory_hostname}, {name: ansible_host}]
   timeout:
-    description: Seconds for reaching the engine and running a first command in the container.
+    description:
+      - The time limit, in seconds, for connecting to the container engine and running a first command in the container.
     type: int
     default: 30
     vars: [{name: ansible_timeout}]
   command_timeout:
-    description: Seconds after which a command or a transfer is ended.
+    description: The time limit, in seconds, for each command or file transfer.
     type: int
     default: 600
     vars: [{name: ansible_evenkeel_command_timeout}]

@@ -10,42 +10,56 @@ class ModuleDocFragment:
 options:
   timeout:
     description:
-      - Seconds for the whole task. Cleaning up and collecting logs after a timeout takes at most 15 more.
-      - If unset it is 600, and an upgrade adds as much for each control plane and each batch of workers.
+      - The time limit for the whole task, in seconds. After a timeout, cleaning up and collecting logs can take up to
+        15 seconds more.
+      - The default is 600. With the default, an upgrade gets another 600 seconds for each control plane and for each
+        batch of workers.
     type: int
   docker_host:
     description:
-      - URL of the Docker or Podman API, such as V(unix:///var/run/docker.sock), V(tcp://HOST:2376) or V(ssh://HOST).
-      - Defaults to E(DOCKER_HOST), then the current Docker context, then the usual Docker and Podman sockets.
+      - The URL of the API of the container engine (Docker or Podman), such as V(unix:///var/run/docker.sock),
+        V(tcp://HOST:2376) or V(ssh://HOST).
+      - It defaults to E(DOCKER_HOST), then to the current Docker context, and then to the usual Docker and Podman
+        sockets.
     type: str
     aliases: [docker_url]
   tls:
-    description: Use TLS to a V(tcp://) engine without checking its certificate. E(DOCKER_TLS) does the same.
+    description:
+      - Whether to connect to a V(tcp://) engine with TLS, without verifying its certificate. Setting E(DOCKER_TLS) has
+        the same effect.
     type: bool
     default: false
   validate_certs:
-    description: Use TLS to a V(tcp://) engine and check its certificate. E(DOCKER_TLS_VERIFY) does the same.
+    description:
+      - Whether to connect to a V(tcp://) engine with TLS and verify its certificate. Setting E(DOCKER_TLS_VERIFY) has
+        the same effect.
     type: bool
     default: false
     aliases: [tls_verify]
   ca_path:
-    description: CA certificate of the server. For an engine it defaults to C(ca.pem) in E(DOCKER_CERT_PATH).
+    description:
+      - The path of the CA certificate that the server's certificate is verified with. For a container engine, it
+        defaults to C(ca.pem) in E(DOCKER_CERT_PATH).
     type: path
     aliases: [ca_cert, tls_ca_cert, cacert_path]
   client_cert:
-    description: Client certificate. For an engine it defaults to C(cert.pem) in E(DOCKER_CERT_PATH).
+    description:
+      - The path of the TLS client certificate. For a container engine, it defaults to C(cert.pem) in
+        E(DOCKER_CERT_PATH).
     type: path
     aliases: [tls_client_cert, cert_path]
   client_key:
-    description: Key of O(client_cert). For an engine it defaults to C(key.pem) in E(DOCKER_CERT_PATH).
+    description:
+      - The path of the private key for O(client_cert). For a container engine, it defaults to C(key.pem) in
+        E(DOCKER_CERT_PATH).
     type: path
     aliases: [tls_client_key, key_path]
 attributes:
   check_mode:
-    description: Lists the steps that a real run would take, and takes none.
+    description: In check mode, the module lists the steps that a real run would take, and changes nothing.
     support: full
   diff_mode:
-    description: Shows what changes.
+    description: In diff mode, the module shows what it changes, or what it would change in check mode.
     support: full
 """
 
@@ -53,9 +67,10 @@ attributes:
 options:
   runtime:
     description:
-      - What the nodes are.
-      - V(host) acts on the k3s or MicroK8s of the machine that runs the task, and needs root. O(cluster) is then
-        optional, and must be that machine's cluster.
+      - Whether the cluster's nodes are containers or hosts.
+      - V(container) acts on a cluster on the Docker or Podman engine.
+      - V(host) acts on the k3s or MicroK8s that is installed on the host that runs the task, and needs root. O(cluster)
+        is then optional. If you give it, it must be the name of that host's cluster.
     type: str
     choices: [container, host]
     default: container
@@ -65,9 +80,9 @@ options:
 options:
   ignore_problems:
     description:
-      - Problem codes, such as V(node_stopped), that do not fail the task once it has taken its steps. They are still
-        listed in RV(problems).
-      - It does not lift a refusal.
+      - Problem codes, such as V(node_stopped), that should not fail the task if the cluster still has them after the
+        task's changes. They are still listed in RV(problems).
+      - This option does not override a check that stops the task before a change, such as the check for quorum.
     type: list
     elements: str
     default: []
@@ -78,20 +93,24 @@ options:
 options:
   wait:
     description:
-      - Return only once the nodes that were acted on are ready, and pods can run and resolve names.
-      - The task then fails if it leaves the cluster unhealthy, unless O(ignore_problems) has the problems' codes.
+      - Whether to wait until the nodes that the task acted on are ready, and pods can run and resolve names.
+      - If the cluster is still unhealthy after that, the task fails, unless O(ignore_problems) lists the codes of its
+        problems.
     type: bool
     default: true
   preflight:
-    description: Check limits, images, ports and subnets before anything is created.
+    description:
+      - Whether to check the host's resource limits, the images, the ports and the subnets before anything is created.
     type: bool
     default: true
   delete_local_data:
-    description: Allow removing a node that holds the data of a persistent volume, or files in a pod's hostPath.
+    description:
+      - Whether a node may be removed although it holds the data of a persistent volume, or files in a pod's C(hostPath)
+        volume.
     type: bool
     default: false
   ignore_disruption_budgets:
-    description: Delete the pods of a node that is being removed, even if a disruption budget protects them.
+    description: Whether to delete the pods of a node that is being removed even if a PodDisruptionBudget protects them.
     type: bool
     default: false
 """

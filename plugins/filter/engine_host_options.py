@@ -6,12 +6,16 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: engine_host_options
-short_description: Internal. What an inventory host adds to the options of its cluster
+short_description: Derive a cluster's options from the variables of its inventory host (internal)
 description:
-  - Used by the role C(evenkeel.kube.kind). Its options may change in any release.
+  - The role C(evenkeel.kube.kind) uses this filter to work out the options that make a cluster's API reachable from the
+    controller, and that pass the host's proxy to the nodes.
+  - It is internal, so its input and result can change in any release.
 options:
   _input:
-    description: The user's own C(api_address), C(tls_sans) and C(env), and the host's variables.
+    description:
+      - A mapping with the host's variables, and with the values that the user gave for C(api_address), C(tls_sans) and
+        C(env).
     type: dict
     required: true
 version_added: 0.1.0
@@ -24,7 +28,9 @@ options: "{{ {'expose': true, 'contact': ansible_host} | evenkeel.kube.engine_ho
 
 RETURN = r"""
 _value:
-  description: Options of M(evenkeel.kube.cluster), and as C(names) those by which the controller may reach the API.
+  description:
+    - A mapping of options for M(evenkeel.kube.cluster). It also has the key C(names), which lists the names and
+      addresses at which the controller may reach the API.
   type: dict
 """
 

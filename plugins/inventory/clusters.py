@@ -6,28 +6,31 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: clusters
-short_description: The running nodes of the kind and k3s clusters on a container engine
+short_description: Use the running nodes of kind and k3s clusters in containers as inventory hosts
 description:
-  - Finds the clusters of this collection, of kind and of k3d. The source is a YAML file of any name.
-  - Each running node is a host in the groups C(cluster_NAME), C(role_ROLE) and C(cluster_NAME_ROLE), where the role is
-    C(control_plane) or C(worker). In a group's name, what is not a letter or a digit becomes C(_).
-  - Its variables are C(evenkeel_node_cluster), and with the same prefix C(distribution), C(role), C(address),
-    C(network), C(image), C(labels) (the container's), C(api_url) and C(kubeconfig).
-  - It is reached through P(evenkeel.kube.engine#connection). Node images promise no Python, so use
-    M(ansible.builtin.raw) and M(ansible.builtin.script).
+  - Finds the clusters on a Docker or Podman engine that were created by this collection, by kind or by k3d. The
+    inventory source is a YAML file, which can have any name that ends in C(.yml) or C(.yaml).
+  - Each running node becomes a host in the groups C(cluster_NAME), C(role_ROLE) and C(cluster_NAME_ROLE), where the
+    role is C(control_plane) or C(worker). In a group's name, every character that is not a letter or a digit is
+    replaced with C(_).
+  - Each host has the variables C(evenkeel_node_cluster), C(evenkeel_node_distribution), C(evenkeel_node_role),
+    C(evenkeel_node_address), C(evenkeel_node_network), C(evenkeel_node_image), C(evenkeel_node_api_url) and
+    C(evenkeel_node_kubeconfig). The labels of its container are in C(evenkeel_node_labels).
+  - The hosts use the connection plugin P(evenkeel.kube.engine#connection). A node image may not contain Python, so use
+    M(ansible.builtin.raw) and M(ansible.builtin.script) on them.
 options:
   plugin:
-    description: The name of this plugin.
+    description: The name of this plugin, which marks the file as a source for it.
     type: str
     required: true
     choices: [evenkeel.kube.clusters]
   clusters:
-    description: Names of the clusters to list. Defaults to all.
+    description: The names of the clusters to include. By default, all clusters are included.
     type: list
     elements: str
     default: []
   timeout:
-    description: Seconds for reading the whole inventory.
+    description: The time limit, in seconds, for reading the whole inventory.
     type: int
     default: 30
 version_added: 0.2.0

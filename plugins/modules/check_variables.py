@@ -5,20 +5,22 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: check_variables
-short_description: Refuse variables that would be ignored (internal)
+short_description: Fail on variables that would have no effect (internal)
 description:
-  - The first task of the collection's playbooks, and of its roles for containers. It runs on the controller.
-  - Its interface can change in any release.
+  - Checks for variables that are misspelt or that would be ignored. It runs on the controller, as the first task of the
+    collection's playbooks and of its roles for clusters in containers.
+  - It is internal, so its options and results can change in any release.
 options:
   scope:
     description:
-      - What the variables are for. V(fleet) checks every host of the play, and the others check the task's host.
-      - V(either) is V(containers), unless the inventory has a fleet.
+      - What the variables are meant for. V(fleet) checks every host of the play. The other values check only the task's
+        host.
+      - V(either) means V(fleet) if the inventory describes a cluster on hosts, and otherwise V(containers).
     type: str
     required: true
     choices: [fleet, containers, either, molecule, role]
   name:
-    description: The playbook's name or, for V(role) and V(molecule), the distribution.
+    description: The name of the playbook. With O(scope=role) or O(scope=molecule), it is the name of the distribution.
     type: str
     required: true
 version_added: 0.3.0
@@ -27,4 +29,23 @@ author: The evenkeel.kube maintainers (!UNKNOWN)
 
 EXAMPLES = r"""
 # Use it through a playbook such as evenkeel.kube.up.
+"""
+
+RETURN = r"""
+options:
+  description: The options for M(evenkeel.kube.cluster) that the variables give.
+  returned: on success, when O(scope=role) or O(scope=molecule)
+  type: dict
+implied:
+  description: A mapping from host names to the distribution that their variables imply.
+  returned: on success, for a playbook
+  type: dict
+has_fleet:
+  description: Whether the playbook acts on a cluster on inventory hosts.
+  returned: on success, for a playbook
+  type: bool
+python:
+  description: The Python interpreter with which to run the modules.
+  returned: on success, when O(scope=containers)
+  type: str
 """

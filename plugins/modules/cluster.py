@@ -8,146 +8,189 @@ DOCUMENTATION = r"""
 module: cluster
 short_description: Create, start, stop, heal, scale and remove a Kubernetes cluster in containers
 description:
-  - Manages a kind or k3s cluster through the API of Docker or Podman. It needs neither C(kind) nor C(k3d), and also
-    manages clusters which those programs made.
-  - An option that is left out leaves an existing cluster as it is. A change that would need a rebuild is refused.
+  - Manages a kind or k3s cluster whose nodes are containers. The module talks to the API of the container engine, which
+    is Docker or Podman.
+  - It does not need the programs C(kind) or C(k3d), and it can manage clusters that they created.
+  - If you leave an option out, an existing cluster keeps its current setting. If a change would mean rebuilding the
+    cluster, the task fails before it changes anything.
+  - The kubeconfig is written to C(~/.kube/evenkeel/NAME.yaml), unless you set O(kubeconfig).
 requirements: [docker, PyYAML]
 options:
   name:
     description:
-      - Name of the cluster, of lower-case letters, digits and C(-).
-      - Required without O(config). With it, defaults to the name in there, else V(kind) or V(k3s-default).
+      - The name of the cluster. It may contain lower-case letters, digits and C(-).
+      - It is required unless you give O(config). With O(config), it defaults to the name in that file, and otherwise to
+        V(kind) or V(k3s-default).
     type: str
   config:
     description:
-      - A config of kind (C(kind.x-k8s.io/v1alpha4)) or of k3d (C(k3d.io/v1alpha2) to C(v1alpha5)), as the path of a
-        file on the task's host, as its text, or as a mapping. In k3d's, C($VAR) comes from the task's environment.
-      - It gives the distribution. The task's other options win over it.
-      - An unknown field is refused. A field that has no effect, or a patch that matches nothing, is named in a warning.
-      - Its ports listen on loopback unless it gives an address.
-      - Its JSON 6902 patches need the Python package C(jsonpatch), and its containerd patches C(tomlkit).
+      - A configuration file of kind (C(kind.x-k8s.io/v1alpha4)) or of k3d (C(k3d.io/v1alpha2) to C(v1alpha5)). Give the
+        path of a file on the host that runs the task, the file's text, or a mapping.
+      - The file decides the distribution. The task's other options take precedence over its settings.
+      - An unknown field fails the task. A field that has no effect, or a patch that matches nothing, causes a warning.
+      - Ports in the file listen on the loopback address, unless the file gives another address.
+      - In a k3d file, C($VAR) is replaced with the value from the task's environment.
+      - JSON 6902 patches need the Python package C(jsonpatch), and containerd patches need C(tomlkit).
     type: raw
     version_added: 0.2.0
   distribution:
-    description: Defaults to that of O(config), else that of the existing cluster, else V(kind).
+    description:
+      - The Kubernetes distribution. It defaults to that of O(config), then to that of the existing cluster, and
+        otherwise to V(kind).
     type: str
     choices: [kind, k3s]
   state:
     description:
-      - V(started) creates the cluster if need be, and brings back whatever is down.
+      - V(started) creates the cluster if it does not exist, and starts or repairs whatever is down.
       - V(present) does the same, but leaves a stopped cluster stopped.
-      - V(restarted) always changes. With three or more voters and quorum, it restarts control planes one at a time.
+      - V(stopped) stops the cluster's containers and keeps their data.
+      - V(restarted) restarts the cluster, and always reports a change. If etcd has quorum and at least three voting
+        members, the control planes restart one at a time.
       - V(absent) removes the cluster with all its data.
     type: str
     choices: [started, present, stopped, restarted, absent]
     default: started
   create:
-    description: With V(false), a cluster that does not exist is an error, unless O(state=absent).
+    description:
+      - Whether to create the cluster if it does not exist. With V(false), a missing cluster fails the task, unless
+        O(state=absent).
     type: bool
     default: true
     version_added: 0.2.0
   control_planes:
-    description: Number of control planes, from 1 to 9. A new cluster gets 1. Nodes added by name do not count.
+    description:
+      - The number of control planes, from 1 to 9. A new cluster gets one by default.
+      - Nodes that you added with M(evenkeel.kube.node) are not counted.
     type: int
     aliases: [servers]
   workers:
-    description: Number of workers. A new cluster gets none, and then runs pods on its control planes.
+    description: The number of workers. A new cluster gets none by default, and then runs pods on its control planes.
     type: int
     aliases: [agents]
   version:
     description:
-      - Kubernetes version in quotes, which selects an official image.
-      - For kind it is such as V("1.34") or V("1.34.0"); for k3s, V("1.35.5") or V("1.35.5+k3s1").
-      - A later version, like another O(image), upgrades an existing cluster in place, by at most one minor version.
+      - The Kubernetes version, which selects an official node image. Put it in quotes, so that YAML does not read it as
+        a number.
+      - For kind, write for example V("1.34") or V("1.34.0"). For k3s, write V("1.35.5") or V("1.35.5+k3s1").
+      - A later version, or a different O(image), upgrades an existing cluster in place. One upgrade can advance by at
+        most one minor version.
     type: str
   image:
-    description: Node image. Defaults to E(EVENKEEL_KIND_IMAGE) or E(EVENKEEL_K3S_IMAGE), else to that of O(version).
+    description:
+      - The container image of the nodes. It defaults to E(EVENKEEL_KIND_IMAGE) or E(EVENKEEL_K3S_IMAGE), and otherwise
+        to the official image for O(version).
     type: str
   balancer_image:
-    description: HAProxy image. Defaults to E(EVENKEEL_BALANCER_IMAGE), else the official one.
+    description:
+      - The HAProxy image for the load balancer in front of the nodes. It defaults to E(EVENKEEL_BALANCER_IMAGE), and
+        otherwise to the official image.
     type: str
   subnet:
-    description: IPv4 range of the cluster's network. Defaults to a free one. Fixed at creation.
+    description:
+      - The IPv4 range of the cluster's container network. By default a free range is chosen. It cannot change after the
+        cluster is created.
     type: str
   api_address:
-    description: Address of the engine's host on which the API listens. Defaults to loopback. Fixed at creation.
+    description:
+      - The address on the engine's host where the Kubernetes API listens. It defaults to the loopback address, and
+        cannot change after the cluster is created.
     type: str
   api_port:
-    description: Port on which the API listens. Defaults to a free one. Fixed at creation.
+    description:
+      - The port on the engine's host where the Kubernetes API listens. By default a free port is chosen. It cannot
+        change after the cluster is created.
     type: int
   tls_sans:
-    description: More names and addresses for the API's certificate.
+    description: Extra host names and IP addresses for the API server's certificate.
     type: list
     elements: str
   ports:
     description:
-      - Ports to publish, on loopback unless an address is given. Each is C("[ADDRESS:]HOST_PORT:PORT[/PROTOCOL]"), or
-        a mapping with C(host_port), C(container_port), C(protocol), C(address) and C(node).
-      - C(node) is V(all), V(control_plane), V(worker) or a node's name.
-      - TCP ports go through the balancer and can change. UDP, SCTP and ports for one node are fixed with that node.
+      - Ports of the nodes to publish on the engine's host. They listen on the loopback address, unless you give
+        another.
+      - Each entry is a string C("[ADDRESS:]HOST_PORT:PORT[/PROTOCOL]"), or a mapping with the keys C(host_port),
+        C(container_port), C(protocol), C(address) and C(node).
+      - C(node) selects the nodes. It is V(all), V(control_plane), V(worker) or the name of a node.
+      - TCP ports go through the load balancer, and you can change them later. UDP ports, SCTP ports and ports for a
+        single node cannot change once that node exists.
     type: list
     elements: raw
   mounts:
     description:
-      - Paths of the engine's host, or volumes, to mount. Each is C("SOURCE:TARGET[:OPTIONS]"), or a mapping with
-        C(source), C(target), C(read_only), C(options) and C(node). Fixed on existing nodes.
-      - A missing source of a writable mount is made as a folder of the task's user when its first node is created.
-        A missing read-only source is refused, and so is one that has vanished since or that a remote engine lacks.
+      - Paths on the engine's host, or named volumes, to mount into the nodes. The mounts of an existing node cannot
+        change.
+      - Each entry is a string C("SOURCE:TARGET[:OPTIONS]"), or a mapping with the keys C(source), C(target),
+        C(read_only), C(options) and C(node).
+      - If the source of a writable mount does not exist, it is created as a folder, owned by the task's user, when the
+        first node that mounts it is created.
+      - The task fails if the source of a read-only mount is missing, if a source has disappeared since the node was
+        created, or if a source is missing on a remote engine's host.
     type: list
     elements: raw
   env:
     description:
-      - Environment of the nodes. Fixed at creation, and kept out of results.
-      - E(HTTP_PROXY), E(HTTPS_PROXY) and E(NO_PROXY) default to the task's own.
+      - Environment variables for the nodes. They cannot change after the cluster is created, and their values are kept
+        out of the results.
+      - E(HTTP_PROXY), E(HTTPS_PROXY) and E(NO_PROXY) default to their values in the task's environment.
     type: dict
   k3s_config:
     description:
-      - Settings of k3s, by the names of its flags. Those under C(servers) or C(agents) are for these nodes only; those
-        under C(all), or at the top, are for every node that has such a setting.
-      - A change restarts the nodes concerned one at a time. A setting that cannot change is refused by name.
+      - Settings for k3s, with the names of its command-line flags as keys.
+      - Settings under the key C(servers) or C(agents) apply only to those nodes. Settings under C(all), or at the top
+        level, apply to every node that has such a setting.
+      - A change restarts the affected nodes one at a time. If a setting cannot change on an existing cluster, the task
+        fails and names it.
     type: dict
   registries:
     description:
-      - Where nodes pull images from. C(mirrors) and C(configs) are as in k3s's C(registries.yaml), on kind too; C(tls)
-        also takes C(ca), C(cert) and C(key) as PEM text.
-      - C(ca_file), C(cert_file) and C(key_file) are read on the task's host, unless a mount gives them to the nodes.
-      - C(local) is V(true), or a mapping with C(name), C(port), C(address), C(container_port), C(image), C(volumes) and
-        C(proxy). It runs a registry that this machine and the nodes know as C(localhost:PORT), from
-        E(EVENKEEL_REGISTRY_IMAGE) or the official image.
-      - C(use) lists existing registry containers to attach.
-      - It can change on a running cluster, where k3s's nodes restart one at a time. What it leaves out is removed.
+      - The registries that the nodes pull images from.
+      - The keys C(mirrors) and C(configs) have the format of k3s's C(registries.yaml), also for kind. In addition,
+        C(tls) accepts C(ca), C(cert) and C(key) as PEM text.
+      - The files named by C(ca_file), C(cert_file) and C(key_file) are read on the host that runs the task, unless a
+        mount already provides them to the nodes.
+      - The key C(local) runs a registry container, which both this machine and the nodes reach as C(localhost:PORT).
+        Set it to V(true), or to a mapping with the keys C(name), C(port), C(address), C(container_port), C(image),
+        C(volumes) and C(proxy). The image defaults to E(EVENKEEL_REGISTRY_IMAGE), and otherwise to the official one.
+      - The key C(use) lists existing registry containers to attach to the cluster.
+      - You can change this option on a running cluster; k3s nodes then restart one at a time. The new value replaces
+        the old one, so whatever it leaves out is removed.
     type: dict
     version_added: 0.2.0
   kubeconfig:
     description:
-      - Where to write the kubeconfig. Defaults to where it already is, else C(~/.kube/evenkeel/NAME.yaml).
+      - The path to write the kubeconfig to. It defaults to the file that already holds the cluster's kubeconfig, and
+        otherwise to C(~/.kube/evenkeel/NAME.yaml).
     type: path
   merge_kubeconfig:
     description:
-      - Allow O(kubeconfig) to hold other clusters. Without O(kubeconfig), also put the cluster into the file that
-        kubectl reads. Every other entry is kept.
-      - Defaults to what a k3d O(config) says, else V(false).
+      - Whether the file at O(kubeconfig) may also hold other clusters. Their entries are kept.
+      - If O(kubeconfig) is not set, V(true) also adds the cluster to the kubeconfig that kubectl reads by default.
+      - It defaults to the setting in a k3d O(config), and otherwise to V(false).
     type: bool
   wait:
     description:
-      - Return only once the nodes that were acted on are ready, and pods can run and resolve names.
-      - The task then fails if it leaves the cluster unhealthy, unless O(ignore_problems) has the problems' codes.
-      - Defaults to what a k3d O(config) says, else V(true).
+      - Whether to wait until the nodes that the task acted on are ready, and pods can run and resolve names.
+      - If the cluster is still unhealthy after that, the task fails, unless O(ignore_problems) lists the codes of its
+        problems.
+      - It defaults to the setting in a k3d O(config), and otherwise to V(true).
     type: bool
     default: null
   upgrade_batch:
-    description: How many workers an upgrade takes at once.
+    description: The number of workers that are upgraded at the same time.
     type: int
     default: 1
     version_added: 0.2.0
   upgrade_snapshots:
-    description: Folder for the snapshot that is taken before an upgrade. Defaults to C(~/.kube/evenkeel/snapshots).
+    description:
+      - The folder for the snapshot that is taken before an upgrade. It defaults to C(~/.kube/evenkeel/snapshots).
     type: path
     version_added: 0.2.0
   recover:
     description:
-      - If etcd has lost its majority for good, rebuild it from its most advanced member, after copying the data aside.
-      - Also rebuilds containers around volumes that outlived them. It does nothing to a cluster that can start.
+      - Whether to rebuild etcd if it has permanently lost a majority of its members. The data is first copied to a safe
+        place, and etcd is then rebuilt from the member with the most recent data.
+      - It also recreates node containers that were deleted, if their volumes still exist.
+      - It has no effect on a cluster that can start normally.
     type: bool
     default: false
 version_added: 0.1.0
@@ -159,7 +202,7 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Keep a cluster running
+- name: Create a cluster with five nodes, or start it if it exists
   evenkeel.kube.cluster:
     name: demo
     control_planes: 3
@@ -167,7 +210,7 @@ EXAMPLES = r"""
     ports: ["8080:30080"]
   register: demo
 
-- name: Keep a k3s cluster without its ingress controller
+- name: Create a k3s cluster without the Traefik ingress controller
   evenkeel.kube.cluster:
     name: edge
     distribution: k3s
@@ -177,7 +220,7 @@ EXAMPLES = r"""
       agents:
         kubelet-arg: [max-pods=50]
 
-- name: Keep the cluster of a kind or k3d file, with more workers than it has
+- name: Create a cluster from a kind or k3d file, and override its number of workers
   evenkeel.kube.cluster:
     config: "{{ playbook_dir }}/kind.yaml"
     workers: 3
@@ -190,7 +233,9 @@ EXAMPLES = r"""
 
 RETURN = r"""
 cluster:
-  description: The cluster afterwards. In check mode, as it is now.
+  description:
+    - The cluster after the task. In check mode, it is the cluster as it is now.
+    - Its fields are described under RV(evenkeel.kube.cluster_info#module:cluster) of M(evenkeel.kube.cluster_info).
   returned: success
   type: dict
   sample:
@@ -229,14 +274,47 @@ cluster:
           healthy: true
           started: true
           peer_urls: ["https://172.30.0.10:2380"]
+    certificates:
+      - node: demo-control-plane
+        name: apiserver
+        authority: false
+        expires: "2027-03-01T12:00:00Z"
+        days_left: 364
 steps:
-  description: The steps taken, also on failure, or those planned in check mode.
+  description:
+    - The steps that the task took, also if it failed. In check mode, they are the steps that a real run would take.
   returned: always
   type: list
   elements: dict
   sample: [{action: join, node: demo-worker, seconds: 4.1}]
+  contains:
+    action:
+      description: The name of the step, such as V(create), V(start) or V(join).
+      returned: always
+      type: str
+    node:
+      description:
+        - The name of the node or other container that the step acted on. It is null for a step that concerns the whole
+          cluster.
+      returned: always
+      type: str
+    subject:
+      description: What else the step acted on, such as an image, a file or an etcd member.
+      returned: when the step has one
+      type: str
+    seconds:
+      description: How long the step took, in seconds. It is 0 in check mode.
+      returned: always
+      type: float
+    failed:
+      description: It is V(true) for a step that failed, and is left out for the others.
+      returned: when the step failed
+      type: bool
 problems:
-  description: What is wrong, each with C(code), C(severity), C(node), C(message), C(remedy), C(found) and C(needed).
+  description:
+    - What is wrong with the cluster, or why the task refused to act.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster_info#module:problems) of
+      M(evenkeel.kube.cluster_info).
   returned: always
   type: list
   elements: dict

@@ -6,41 +6,48 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: coredns_hosts
-short_description: Keep host records in a cluster's CoreDNS
+short_description: Manage host records in a cluster's CoreDNS
 description:
-  - Records match their exact name only, and survive restarts and node changes.
-  - They go into the ConfigMap C(coredns-custom) if the Corefile imports it, else into a marked part of the Corefile.
-    Everything else in both is kept.
-  - The port and the names of the ConfigMaps are read from the cluster's DNS Service and its pods.
+  - Makes host names resolve to the addresses that you give, for the pods of a cluster. A record matches only its exact
+    name. Records survive restarts, and the addition or removal of nodes.
+  - If the Corefile imports the ConfigMap C(coredns-custom), the records are stored there. Otherwise they are stored in
+    a marked section of the Corefile. The rest of both is left as it is.
+  - The module finds the DNS port and the names of the ConfigMaps by reading the cluster's DNS Service and its pods.
 requirements: ["docker, for O(cluster)", "kubernetes, for O(kubeconfig)", PyYAML]
 options:
   cluster:
-    description: Name of a cluster on the engine.
+    description: The name of a cluster on the Docker or Podman engine.
     type: str
   kubeconfig:
-    description: Kubeconfig of any cluster, in place of O(cluster).
+    description: The path of a kubeconfig for any Kubernetes cluster. Use it in place of O(cluster).
     type: path
   context:
-    description: Context of O(kubeconfig). Defaults to its current one.
+    description: The context to use from O(kubeconfig). It defaults to the file's current context.
     type: str
   hosts:
-    description: Maps each name to an IPv4 or IPv6 address, or a list of them. For O(state=absent) only names count.
+    description:
+      - A mapping from each host name to an IPv4 or IPv6 address, or to a list of addresses.
+      - With O(state=absent), only the names are used.
     type: dict
     required: true
   state:
-    description: Whether the names are to be there.
+    description: V(present) adds or updates the records, and V(absent) removes them.
     type: str
     choices: [present, absent]
     default: present
   exclusive:
-    description: Remove every other record that this module keeps, except the cluster's own names for the host.
+    description:
+      - Whether to remove all other records that this module manages. The names by which pods reach the host of a
+        cluster in containers, such as C(host.evenkeel.internal), are kept.
     type: bool
     default: false
   wait:
     description:
-      - Try the change on a spare CoreDNS pod and undo it if that fails, then return once every CoreDNS pod and the
-        DNS Service give the names. A CoreDNS that does not reload by itself is always waited for.
-      - With O(kubeconfig), this needs the rights to create pods and forward ports in C(kube-system).
+      - Whether to test the change on a temporary CoreDNS pod, and then wait until every CoreDNS pod and the DNS Service
+        resolve the names. If the test fails, the change is undone.
+      - If CoreDNS does not reload its configuration by itself, the task always tests and waits.
+      - With O(kubeconfig), waiting needs permission to create pods and to forward ports in the namespace
+        C(kube-system).
     type: bool
     default: true
 version_added: 0.1.0
@@ -51,7 +58,7 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Let pods find the registry
+- name: Make two host names resolve in pods
   evenkeel.kube.coredns_hosts:
     cluster: demo
     hosts:
@@ -61,22 +68,29 @@ EXAMPLES = r"""
 
 RETURN = r"""
 hosts:
-  description: All the records that this module keeps in the cluster.
+  description: All records that this module manages in the cluster, as a mapping from each name to a list of addresses.
   returned: success
   type: dict
   sample: {registry.example.com: [192.0.2.10]}
 cluster:
-  description: The cluster afterwards, as M(evenkeel.kube.cluster) returns it.
+  description:
+    - The cluster after the task. Its fields are described under RV(evenkeel.kube.cluster_info#module:cluster) of
+      M(evenkeel.kube.cluster_info).
   returned: success
   type: dict
 steps:
-  description: The steps taken, also on failure, or those planned in check mode.
+  description:
+    - The steps that the task took, also if it failed. In check mode, they are the steps that a real run would take.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster#module:steps) of M(evenkeel.kube.cluster).
   returned: always
   type: list
   elements: dict
   sample: [{action: write_records, node: null, seconds: 4.1}]
 problems:
-  description: What is wrong, each with C(code), C(severity), C(node), C(message), C(remedy), C(found) and C(needed).
+  description:
+    - What is wrong with the cluster, or why the task refused to act.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster_info#module:problems) of
+      M(evenkeel.kube.cluster_info).
   returned: always
   type: list
   elements: dict

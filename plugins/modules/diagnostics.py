@@ -6,27 +6,32 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: diagnostics
-short_description: Collect a cluster's logs and state into one redacted archive, and name likely causes
+short_description: Collect a cluster's logs and state into a redacted archive, and report likely causes of failure
 description:
-  - Reads a cluster in any state, and changes nothing in it. It does not wait for other tasks on the cluster.
-  - What cannot be collected in time is listed in RV(missing) and in the archive. That does not fail the task, and
-    neither does an unhealthy cluster. A cluster that does not exist does.
-  - Collecting ends after 120 seconds, or at O(timeout) if that is less.
-  - Every run writes a new archive, and so reports a change. Check mode finds the same problems and writes nothing.
+  - Collects logs and state from a cluster, removes the secrets from them, and writes them to one archive.
+  - It works on a cluster in any state and changes nothing in it. It does not wait for other tasks that are working on
+    the cluster.
+  - Collection stops after 120 seconds, or after O(timeout) if that is shorter. Whatever could not be collected is
+    listed in RV(missing) and in the archive.
+  - The task fails if the cluster does not exist. It does not fail if the cluster is unhealthy or the archive is
+    incomplete.
+  - Every run writes a new archive, and so reports a change. Check mode reports the same problems and writes nothing.
 requirements: ["docker and PyYAML, for clusters on an engine"]
 options:
   cluster:
-    description: Name of the cluster. Required unless O(runtime=host).
+    description: The name of the cluster. It is required unless O(runtime=host).
     type: str
   dest:
     description:
-      - The archive, a gzipped tar file with mode 0600 on the machine that runs the task. It replaces an existing file.
-      - In a folder, which is a path that exists as one or ends with V(/), it is C(NAME-diagnostics-TIME.tar.gz).
+      - The path of the archive on the host that runs the task. The archive is a gzipped tar file with mode C(0600), and
+        it replaces an existing file.
+      - If the path is an existing folder or ends with V(/), the archive is written into it as
+        C(NAME-diagnostics-TIME.tar.gz).
     type: path
     required: true
 notes:
-  - Secrets are recognised by their values, names and shapes. One that only an application knows, and logs without a
-    telling name, stays in its log.
+  - Secrets are recognised by their known values, by the names of their keys and by their format. If an application logs
+    a secret that only it knows, without a name that marks it as one, the secret stays in that log.
 version_added: 0.2.0
 author: The evenkeel.kube maintainers (!UNKNOWN)
 extends_documentation_fragment:
@@ -35,13 +40,13 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Keep what explains a failure
+- name: Collect the logs and state of a cluster in containers
   evenkeel.kube.diagnostics:
     cluster: demo
     dest: /tmp/demo.tar.gz
   register: found
 
-- name: Collect from the k3s or MicroK8s of each host
+- name: Collect the logs and state of k3s or MicroK8s on each host
   evenkeel.kube.diagnostics:
     runtime: host
     dest: /var/tmp/
@@ -50,35 +55,57 @@ EXAMPLES = r"""
 
 RETURN = r"""
 dest:
-  description: The path of the archive.
+  description: The absolute path of the archive.
   returned: success
   type: str
+  sample: /tmp/demo.tar.gz
 cluster:
-  description: The cluster, as M(evenkeel.kube.cluster) returns it. Its C(state) is null if that could not be read.
+  description:
+    - The cluster. Its fields are described under RV(evenkeel.kube.cluster_info#module:cluster) of
+      M(evenkeel.kube.cluster_info).
+    - Its C(state) is null if the state could not be read.
   returned: success
   type: dict
 problems:
   description:
-    - What is wrong, each with C(code), C(severity), C(node), C(message), C(remedy), C(found) and C(needed).
-    - Errors come first, and among them the likely causes.
+    - What is wrong with the cluster. Errors come first, and the likely causes come first among them.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster_info#module:problems) of
+      M(evenkeel.kube.cluster_info).
   returned: always
   type: list
   elements: dict
 missing:
-  description: What the archive lacks, each with the C(item), its C(node) and the C(reason).
+  description: What could not be collected.
   returned: success
   type: list
   elements: dict
+  contains:
+    item:
+      description: The path that the item would have had in the archive. The path of a folder ends with C(/).
+      returned: always
+      type: str
+      sample: nodes/
+    node:
+      description: The name of the node that the item belongs to, or null if it belongs to no single node.
+      returned: always
+      type: str
+    reason:
+      description: Why the item could not be collected.
+      returned: always
+      type: str
 truncated:
-  description: The files in the archive that were cut to size.
+  description: The paths of the files in the archive that were shortened because they were too large.
   returned: success
   type: list
   elements: str
 steps:
-  description: What was done, each with C(action), C(node) and C(seconds).
+  description:
+    - The steps that the task took, also if it failed. In check mode, they are the steps that a real run would take.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster#module:steps) of M(evenkeel.kube.cluster).
   returned: always
   type: list
   elements: dict
+  sample: [{action: write_archive, node: null, subject: /tmp/demo.tar.gz, seconds: 0.2}]
 """
 
 from ..module_utils._ansible.running import RUNTIME, run_module

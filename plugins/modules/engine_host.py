@@ -6,23 +6,30 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: engine_host
-short_description: Internal. Look for a host's container engine, or install it
+short_description: Find or install a host's container engine (internal)
 description:
-  - Used by the role C(evenkeel.kube.kind). Its options may change in any release.
+  - The role C(evenkeel.kube.kind) uses this module to find Docker or Podman on a host, or to install it.
+  - It is internal, so its options and results can change in any release.
 options:
   install:
-    description: Install the engine, the Docker SDK and PyYAML from the system's packages, and keep the engine running.
+    description:
+      - Whether to install the container engine, the Docker SDK for Python and PyYAML from the system's packages, and to
+        keep the engine running.
     type: bool
     default: false
   engine:
-    description: Defaults to the one that is installed, else to Docker if the system packages it, else to Podman.
+    description:
+      - The container engine to use. It defaults to the one that is installed. If none is, it defaults to Docker where
+        the system has a package for it, and otherwise to Podman.
     type: str
     choices: [docker, podman]
   proxy:
-    description: For the packages and the engine, in a form of C(evenkeel_proxy). An empty mapping removes it.
+    description:
+      - The HTTP proxy for the package manager and the engine, in any form that the variable C(evenkeel_proxy) accepts.
+        An empty mapping removes the proxy.
     type: raw
   address:
-    description: An address that the host must have.
+    description: An IP address that the host must have. The task fails if it does not.
     type: str
 version_added: 0.1.0
 author: The evenkeel.kube maintainers (!UNKNOWN)
@@ -38,13 +45,31 @@ EXAMPLES = r"""
 
 RETURN = r"""
 ready:
-  description: Whether there is an engine to ask. False in check mode if it has yet to be installed or started.
+  description:
+    - Whether the host has a container engine to connect to. In check mode, it is V(false) if the engine still has to be
+      installed or started.
   returned: success
   type: bool
 address:
-  description: The host's address on its default route.
+  description: The IP address that the host uses for its default route.
   returned: success
   type: str
+steps:
+  description:
+    - The steps that the task took, also if it failed. In check mode, they are the steps that a real run would take.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster#module:steps) of M(evenkeel.kube.cluster).
+  returned: always
+  type: list
+  elements: dict
+  sample: [{action: start, node: null, subject: docker, seconds: 4.1}]
+problems:
+  description:
+    - What is wrong with the cluster, or why the task refused to act.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster_info#module:problems) of
+      M(evenkeel.kube.cluster_info).
+  returned: always
+  type: list
+  elements: dict
 """
 
 from ..module_utils._ansible.running import run_module

@@ -8,33 +8,40 @@ DOCUMENTATION = r"""
 module: etcd_member
 short_description: Add, promote, update and remove etcd members without losing quorum
 description:
-  - Works on the etcd of a cluster on the engine, or on any etcd 3.4 or later whose JSON gateway is on.
-  - It changes the member list only. M(evenkeel.kube.node) adds or removes a control plane together with its member.
+  - Manages one member of an etcd cluster. This can be the etcd of a cluster that this collection manages, or any etcd
+    3.4 or later that has its JSON gateway enabled.
+  - The module changes only etcd's list of members. To add or remove a control plane together with its member, use
+    M(evenkeel.kube.node).
 requirements: ["docker and PyYAML, for O(cluster)"]
 options:
   cluster:
-    description: Name of a cluster on the engine.
+    description: The name of a cluster on the Docker or Podman engine.
     type: str
   endpoints:
     description:
-      - Client URLs of any etcd, in place of O(cluster). One is enough if the others advertise URLs that can be reached.
-      - O(ca_path) (or C(ca_cert)), O(client_cert) and O(client_key) are then those of etcd.
+      - The client URLs of any etcd cluster. Use them in place of O(cluster). One URL is enough if the other members
+        advertise URLs that the task can reach.
+      - With this option, O(ca_path) (or its alias C(ca_cert)), O(client_cert) and O(client_key) are used for etcd, not
+        for the container engine.
     type: list
     elements: str
   name:
-    description: Name of the member. etcd learns it when the member first starts; until then O(peer_urls) finds it.
+    description:
+      - The name of the member. etcd learns a member's name only when the member first starts. Until then, the module
+        finds the member by its O(peer_urls).
     type: str
   id:
-    description: Hexadecimal id of the member, in quotes, in place of O(name).
+    description: The hexadecimal ID of the member, in quotes. Use it in place of O(name).
     type: str
   peer_urls:
-    description: Peer URLs of the member. Needed to add one.
+    description: The peer URLs of the member. They are required to add a member.
     type: list
     elements: str
   state:
     description:
-      - V(present) adds a missing member as a learner and returns at once.
-      - V(voter) also waits for it to start and catch up, and promotes it.
+      - V(present) adds a missing member as a learner, which has no vote, and returns at once.
+      - V(voter) also waits for the member to start and catch up, and then promotes it to a voting member.
+      - V(absent) removes the member.
     type: str
     choices: [present, voter, absent]
     default: present
@@ -46,7 +53,7 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Announce a new member
+- name: Add a new member as a learner
   evenkeel.kube.etcd_member: &member
     endpoints: ["https://192.0.2.1:2379"]
     ca_cert: /etc/etcd/ca.crt
@@ -54,9 +61,9 @@ EXAMPLES = r"""
     client_key: /etc/etcd/client.key
     name: fourth
     peer_urls: ["https://192.0.2.4:2380"]
-  register: announced
+  register: added
 
-- name: Promote it, after starting it with announced.initial_cluster
+- name: Promote the member, after you have started it with added.initial_cluster
   evenkeel.kube.etcd_member:
     <<: *member
     state: voter
@@ -70,30 +77,45 @@ EXAMPLES = r"""
 
 RETURN = r"""
 member:
-  description: The member's entry in RV(datastore), or null. In check mode, a member that is to be added has the id 0.
+  description:
+    - The member, or null if it does not exist. In check mode, a member that would be added has the ID V(0).
+    - Its fields are described under RV(evenkeel.kube.cluster_info#module:cluster.datastore.members) of
+      M(evenkeel.kube.cluster_info).
   returned: when etcd answers
   type: dict
 initial_cluster:
-  description: The value of C(--initial-cluster) to start the member with, beside C(--initial-cluster-state=existing).
+  description:
+    - The value to pass to etcd's flag C(--initial-cluster) when you start the member, together with
+      C(--initial-cluster-state=existing). It is null if the member does not exist.
   returned: when etcd answers
   type: str
   sample: first=https://192.0.2.1:2380,fourth=https://192.0.2.4:2380
 datastore:
-  description: Quorum and members, as in the result of M(evenkeel.kube.cluster).
+  description:
+    - The quorum and the members of etcd after the task. In check mode, it shows them as a real run would leave them.
+    - Its fields are described under RV(evenkeel.kube.cluster_info#module:cluster.datastore) of
+      M(evenkeel.kube.cluster_info).
   returned: when etcd answers
   type: dict
 cluster:
-  description: The cluster afterwards, as M(evenkeel.kube.cluster) returns it.
-  returned: on success, when O(cluster) is given
+  description:
+    - The cluster after the task. Its fields are described under RV(evenkeel.kube.cluster_info#module:cluster) of
+      M(evenkeel.kube.cluster_info).
+  returned: on success, unless O(endpoints) is given
   type: dict
 steps:
-  description: The steps taken, also on failure, or those planned in check mode.
+  description:
+    - The steps that the task took, also if it failed. In check mode, they are the steps that a real run would take.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster#module:steps) of M(evenkeel.kube.cluster).
   returned: always
   type: list
   elements: dict
-  sample: [{action: add_learner, node: null, seconds: 4.1}]
+  sample: [{action: add_learner, node: null, subject: fourth, seconds: 4.1}]
 problems:
-  description: What is wrong, each with C(code), C(severity), C(node), C(message), C(remedy), C(found) and C(needed).
+  description:
+    - What is wrong with the cluster, or why the task refused to act.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster_info#module:problems) of
+      M(evenkeel.kube.cluster_info).
   returned: always
   type: list
   elements: dict

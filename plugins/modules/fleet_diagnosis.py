@@ -5,12 +5,13 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: fleet_diagnosis
-short_description: Collect evidence for an archive on the controller (internal)
+short_description: Collect a host's logs and state for a diagnostics archive (internal)
 description:
-  - The part of the playbook C(evenkeel.kube.diagnose) that runs on hosts. Its interface can change in any release.
+  - The playbook C(evenkeel.kube.diagnose) runs this module on each host, and writes the archive on the controller.
+  - It is internal, so its options and results can change in any release.
 options:
   order:
-    description: What to collect, as JSON. The action plugin makes it from the playbook's variables.
+    description: What to collect, as JSON. The action plugin builds it from the playbook's variables.
     type: str
     required: true
 version_added: 0.2.0
@@ -19,6 +20,13 @@ author: The evenkeel.kube maintainers (!UNKNOWN)
 
 EXAMPLES = r"""
 # Use it through the playbook evenkeel.kube.diagnose.
+"""
+
+RETURN = r"""
+answer:
+  description: The collected logs and state, as JSON. They are not redacted yet, so only the action plugin reads them.
+  returned: success
+  type: str
 """
 
 from ..module_utils._ansible.stepping import run_step_module

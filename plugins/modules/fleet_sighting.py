@@ -5,12 +5,13 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: fleet_sighting
-short_description: Look at an inventory host (internal)
+short_description: Gather the facts about an inventory host that a plan needs (internal)
 description:
-  - The part of the role C(evenkeel.kube.fleet) that observes hosts. Its interface can change in any release.
+  - The role C(evenkeel.kube.fleet) runs this module on each host to read the state of the host and of its node.
+  - It is internal, so its options and results can change in any release.
 options:
   order:
-    description: What to look for, as JSON. The action plugin makes it from a ticket of the plan.
+    description: The facts to gather, as JSON. The action plugin builds it from the plan.
     type: str
     required: true
 version_added: 0.2.0
@@ -18,9 +19,16 @@ author: The evenkeel.kube maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""
-- name: Use it through a role
+- name: Use the role that runs this module
   ansible.builtin.include_role:
     name: evenkeel.kube.k3s
+"""
+
+RETURN = r"""
+answer:
+  description: The facts about the host, as JSON. Only the action plugin reads it.
+  returned: success
+  type: str
 """
 
 from ..module_utils._ansible.importing import compile_once

@@ -5,12 +5,13 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: fleet_step
-short_description: Take one step of a run on an inventory host (internal)
+short_description: Run one step of a plan on an inventory host (internal)
 description:
-  - The part of the role C(evenkeel.kube.fleet) that runs on hosts. Its interface can change in any release.
+  - The role C(evenkeel.kube.fleet) runs this module on a host for each step that the controller has planned.
+  - It is internal, so its options and results can change in any release.
 options:
   order:
-    description: The step, as JSON. The action plugin makes it from a ticket of the plan.
+    description: The step to run, as JSON. The action plugin builds it from the plan.
     type: str
     required: true
 version_added: 0.1.0
@@ -18,9 +19,16 @@ author: The evenkeel.kube maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""
-- name: Use it through a role
+- name: Use the role that runs this module
   ansible.builtin.include_role:
     name: evenkeel.kube.k3s
+"""
+
+RETURN = r"""
+answer:
+  description: The outcome of the step, as JSON. Only the action plugin reads it.
+  returned: success
+  type: str
 """
 
 from ..module_utils._ansible.importing import compile_once

@@ -8,38 +8,46 @@ DOCUMENTATION = r"""
 module: image
 short_description: Load container images into a cluster's nodes, or remove them
 description:
-  - Streams images from the engine or from an archive into all nodes at once, with no registry and no temporary file.
-  - A node gets only the images whose digest it lacks, and keeps only its own platform.
-  - A node that fails or freezes does not hold up the others. The task fails once they are done.
-requirements: [docker (not with runtime=host)]
+  - Copies images from the Docker or Podman engine, or from an archive, into the nodes of a cluster. The images are
+    streamed to all nodes at once, without a registry or a temporary file.
+  - A node receives only the images whose digest it does not have yet, and it keeps only the variant for its own
+    platform.
+  - If a node fails or hangs, the other nodes still receive their images. The task fails after they have finished.
+requirements: ["docker, unless O(runtime=host)"]
 options:
   cluster:
-    description: Name of the cluster. Required unless O(runtime=host).
+    description: The name of the cluster. It is required unless O(runtime=host).
     type: str
   name:
     description:
-      - Images in the engine, by the names that pods use.
-      - With O(archive), the images to take from it, or the name for its only image if that has none.
+      - The names of images in the container engine, written as pods refer to them.
+      - With O(archive), these are the images to take from the archive. If the archive holds a single image without a
+        name, this is the name to give it.
     type: list
     elements: str
   archive:
     description:
-      - A file of C(docker save) or C(podman save), or an OCI archive, on the machine that runs the task.
-      - It may be compressed with gzip, bzip2 or xz, or with zstd if that program is installed.
+      - The path of an image archive on the host that runs the task. It can be an OCI archive, or the output of C(docker
+        save) or C(podman save).
+      - It may be compressed with gzip, bzip2 or xz. It may also be compressed with zstd, if that program is installed.
     type: path
   nodes:
     description:
-      - Each is V(all), V(control_plane), V(worker) or a node's name. Defaults to all.
-      - A stopped node is left out with a warning, unless it is named.
+      - The nodes to act on. Each entry is V(all), V(control_plane), V(worker) or the name of a node. The default is all
+        nodes.
+      - A stopped node is skipped with a warning, unless you list it by name.
     type: list
     elements: str
   state:
-    description: V(absent) removes the names from the nodes, and the layers that nothing else uses.
+    description:
+      - V(present) loads the images.
+      - V(absent) removes the image names from the nodes, together with the layers that no other image uses.
     type: str
     choices: [present, absent]
     default: present
 notes:
-  - Kubernetes pulls an image with the tag C(latest), or with none, unless the pod sets C(imagePullPolicy).
+  - Kubernetes always tries to pull an image that has the tag C(latest) or no tag, unless the pod sets
+    C(imagePullPolicy).
 version_added: 0.2.0
 author: The evenkeel.kube maintainers (!UNKNOWN)
 extends_documentation_fragment:
@@ -59,7 +67,7 @@ EXAMPLES = r"""
     archive: build/images.tar.gz
     nodes: [worker]
 
-- name: Load an archive into the k3s or MicroK8s of each host
+- name: Load an archive into k3s or MicroK8s on each host
   become: true
   evenkeel.kube.image:
     runtime: host
@@ -68,19 +76,41 @@ EXAMPLES = r"""
 
 RETURN = r"""
 images:
-  description: Each name as the nodes spell it, its ID at the source, and the nodes that have it. Empty on removal.
+  description: The requested images, with one entry for each name. The list is empty with O(state=absent).
   returned: success
   type: list
   elements: dict
-  sample: [{name: "docker.io/shop/web:1.4", id: "sha256:4f1c...", nodes: [demo-control-plane, demo-worker]}]
+  contains:
+    name:
+      description: The full name of the image, as the nodes store it.
+      returned: always
+      type: str
+      sample: docker.io/shop/web:1.4
+    id:
+      description: The ID that the image has in the container engine or in the archive.
+      returned: always
+      type: str
+      sample: "sha256:4f1c..."
+    nodes:
+      description:
+        - The selected nodes that have the image after the task. In check mode, they are the nodes that would have it.
+      returned: always
+      type: list
+      elements: str
+      sample: [demo-control-plane, demo-worker]
 steps:
-  description: The steps taken, also on failure, or those planned in check mode.
+  description:
+    - The steps that the task took, also if it failed. In check mode, they are the steps that a real run would take.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster#module:steps) of M(evenkeel.kube.cluster).
   returned: always
   type: list
   elements: dict
   sample: [{action: load_image, node: demo-worker, subject: "docker.io/shop/web:1.4", seconds: 4.1}]
 problems:
-  description: What is wrong, each with C(code), C(severity), C(node), C(message), C(remedy), C(found) and C(needed).
+  description:
+    - What is wrong with the cluster, or why the task refused to act.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster_info#module:problems) of
+      M(evenkeel.kube.cluster_info).
   returned: always
   type: list
   elements: dict

@@ -6,48 +6,54 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: kubeconfig_copy
-short_description: Internal. Keep the controller's kubeconfig of a cluster on a host's engine
+short_description: Keep a kubeconfig on the controller for a cluster on a remote host (internal)
 description:
-  - Used by the role C(evenkeel.kube.kind). Its options may change in any release.
-  - Runs on the controller as the user who runs Ansible, whatever the task's connection and C(become).
+  - The role C(evenkeel.kube.kind) uses this action to give the controller access to a cluster that runs in containers
+    on an inventory host.
+  - It runs on the controller as the user who runs Ansible, regardless of the task's connection and C(become).
+  - It is internal, so its options and results can change in any release.
 options:
   name:
-    description: Name of the cluster.
+    description: The name of the cluster.
     type: str
     required: true
   host:
-    description: The host's name in the inventory.
+    description: The name of the host in the inventory.
     type: str
     required: true
   contact:
-    description: Where Ansible reaches the host, which tells it from a namesake in another inventory.
+    description:
+      - The address at which Ansible reaches the host. It distinguishes the host from one with the same name in another
+        inventory.
     type: str
     required: true
   state:
-    description: V(absent) removes only this cluster's entries, and the file if it holds no others.
+    description:
+      - V(present) writes the cluster's entries to the file.
+      - V(absent) removes only this cluster's entries. It deletes the file if no other entries remain.
     type: str
     choices: [present, absent]
     default: present
   path:
-    description: Defaults to C(~/.kube/evenkeel/NAME@HOST.yaml).
+    description: The path of the kubeconfig on the controller. It defaults to C(~/.kube/evenkeel/NAME@HOST.yaml).
     type: path
   merge:
-    description: Allow the file to hold other clusters.
+    description: Whether the file may also hold other clusters.
     type: bool
     default: false
   content:
-    description: The host's kubeconfig, in base64.
+    description: The kubeconfig from the host, encoded in base64.
     type: str
   distribution:
-    description: The cluster's, which names its entries in O(content).
+    description: The distribution of the cluster, which determines the names of its entries in O(content).
     type: str
     choices: [kind, k3s]
     default: kind
   api_url:
-    description: The API's URL on the host.
+    description: The URL of the Kubernetes API, as seen on the host.
     type: str
   names:
-    description: Names and addresses of the host on which to try the API.
+    description: The names and addresses of the host at which to try to reach the API.
     type: list
     elements: str
     default: []
@@ -56,7 +62,7 @@ author: The evenkeel.kube maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""
-- name: Forget a cluster
+- name: Remove a cluster from the controller's kubeconfig
   evenkeel.kube.kubeconfig_copy:
     name: demo
     host: "{{ inventory_hostname }}"
@@ -66,11 +72,11 @@ EXAMPLES = r"""
 
 RETURN = r"""
 path:
-  description: The file on the controller.
+  description: The path of the kubeconfig on the controller. It is null with O(state=absent).
   returned: success
   type: str
 api_url:
-  description: The URL in it.
+  description: The URL of the Kubernetes API in that kubeconfig. It is null with O(state=absent).
   returned: success
   type: str
 """

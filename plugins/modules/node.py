@@ -8,41 +8,51 @@ DOCUMENTATION = r"""
 module: node
 short_description: Add, remove, stop, start and label one node of a cluster
 description:
-  - A new node inherits the cluster's image and settings, and the counts of M(evenkeel.kube.cluster) leave it alone.
-  - Nothing that would cost etcd its quorum is done, and the last control plane is never removed.
-  - With O(runtime=host), it starts, stops and restarts the node of the host that runs the task. On a control plane it
-    also labels, taints and removes the others. The playbook C(evenkeel.kube.site) adds hosts.
+  - Manages a single node of an existing cluster. A new node gets the cluster's image and settings.
+  - A node that you add with this module does not count towards O(evenkeel.kube.cluster#module:control_planes) or
+    O(evenkeel.kube.cluster#module:workers), so M(evenkeel.kube.cluster) does not remove it when it scales the cluster.
+  - The module refuses any change that would make etcd lose quorum, and it never removes the last control plane.
+  - With O(runtime=host), the module starts, stops and restarts the node on the host that runs the task. If that host is
+    a control plane, it can also label, taint and remove other nodes. To add hosts, use the playbook
+    C(evenkeel.kube.site).
 requirements: ["docker and PyYAML, for containers"]
 options:
   cluster:
-    description: Name of the cluster. Needed unless O(runtime=host).
+    description: The name of the cluster. It is required unless O(runtime=host).
     type: str
   name:
-    description: Name of the Node, which is also that of its container, if it has one.
+    description: The name of the Kubernetes Node. For a node in a container, this is also the name of the container.
     type: str
     required: true
   role:
-    description: Defaults to V(worker) for a new node. It cannot change.
+    description:
+      - The role of the node. A new node is a V(worker) by default. The role of an existing node cannot change.
+      - V(server) is another name for V(control_plane), and V(agent) for V(worker).
     type: str
     choices: [control_plane, worker, server, agent]
   state:
     description:
-      - V(started) adds the node, or brings it back. V(present) does the same, but leaves a stopped node stopped.
-      - V(absent) drains it, then removes its etcd member, its Node, its container and its volumes.
+      - V(started) adds the node if it does not exist, and starts or repairs it if it is down.
+      - V(present) does the same, but leaves a stopped node stopped.
+      - V(stopped) stops the node and keeps its data. V(restarted) restarts it.
+      - V(absent) drains the node, and then removes its etcd member, its Node object, its container and its volumes.
     type: str
     choices: [started, present, stopped, restarted, absent]
     default: started
   labels:
-    description: Labels of the Node. Those that this option set earlier and no longer lists are removed; no others are.
+    description:
+      - The labels of the Node. A label that this option set earlier is removed when you no longer list it. Other labels
+        are never removed.
     type: dict
   taints:
     description:
-      - Taints of the Node, each C(KEY[=VALUE]:EFFECT) or a mapping with C(key), C(value) and C(effect).
-        They are removed as O(labels) are.
+      - The taints of the Node. Each entry is a string C(KEY[=VALUE]:EFFECT), or a mapping with the keys C(key),
+        C(value) and C(effect).
+      - A taint that this option set earlier is removed when you no longer list it. Other taints are never removed.
     type: list
     elements: raw
   drain:
-    description: Evict the node's pods before removing it.
+    description: Whether to evict the node's pods before the node is removed.
     type: bool
     default: true
 version_added: 0.1.0
@@ -62,7 +72,7 @@ EXAMPLES = r"""
     labels: {example.com/pool: batch}
     taints: ["example.com/pool=batch:NoSchedule"]
 
-- name: Remove it
+- name: Drain and remove that worker
   evenkeel.kube.node:
     cluster: demo
     name: demo-batch
@@ -71,21 +81,31 @@ EXAMPLES = r"""
 
 RETURN = r"""
 cluster:
-  description: The cluster afterwards, as M(evenkeel.kube.cluster) returns it.
+  description:
+    - The cluster after the task. Its fields are described under RV(evenkeel.kube.cluster_info#module:cluster) of
+      M(evenkeel.kube.cluster_info).
   returned: success
   type: dict
 node:
-  description: The node's entry in the cluster's C(nodes), or null if there is no such node.
+  description:
+    - The node after the task, or null if the cluster has no such node.
+    - Its fields are described under RV(evenkeel.kube.cluster_info#module:cluster.nodes) of
+      M(evenkeel.kube.cluster_info).
   returned: success
   type: dict
 steps:
-  description: The steps taken, also on failure, or those planned in check mode.
+  description:
+    - The steps that the task took, also if it failed. In check mode, they are the steps that a real run would take.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster#module:steps) of M(evenkeel.kube.cluster).
   returned: always
   type: list
   elements: dict
   sample: [{action: join, node: demo-batch, seconds: 4.1}]
 problems:
-  description: What is wrong, each with C(code), C(severity), C(node), C(message), C(remedy), C(found) and C(needed).
+  description:
+    - What is wrong with the cluster, or why the task refused to act.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster_info#module:problems) of
+      M(evenkeel.kube.cluster_info).
   returned: always
   type: list
   elements: dict

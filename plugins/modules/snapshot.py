@@ -8,44 +8,54 @@ DOCUMENTATION = r"""
 module: snapshot
 short_description: Back up a Kubernetes cluster in containers, or restore one
 description:
-  - Writes one archive with the cluster's datastore and all that a restore needs, or restores such an archive, in place
-    or into another cluster.
-  - The archive holds every Secret and the keys of the cluster's authorities, and has mode C(0600). The contents of
-    persistent volumes are not in it.
-  - Clusters on hosts are served by the playbooks C(evenkeel.kube.backup) and C(evenkeel.kube.restore).
+  - Writes an archive with the cluster's datastore and everything else that a restore needs. It also restores such an
+    archive, into the same cluster or into another one.
+  - The archive contains every Secret and the private keys of the cluster's certificate authorities, so it has mode
+    C(0600). It does not contain the data in persistent volumes.
+  - For clusters on inventory hosts, use the playbooks C(evenkeel.kube.backup) and C(evenkeel.kube.restore).
 requirements: [docker, PyYAML]
 options:
   cluster:
-    description: Name of the cluster. A restore creates it, like the archive's, if it does not exist.
+    description:
+      - The name of the cluster. If it does not exist, a restore creates it, modelled on the cluster that the archive
+        was taken from.
     type: str
     required: true
   path:
-    description: The archive, on the machine that runs the task.
+    description: The path of the archive on the host that runs the task.
     type: path
     required: true
   state:
     description:
-      - V(present) writes a new archive. The one that it replaces stays beside it under its date.
-      - V(restored) replaces the cluster's data with the archive's. Every node restarts, and the replaced data is kept
-        on the control planes. The task then fails if the cluster is unhealthy, or with C(volume_data_missing) if the
-        nodes lack the data of Bound volumes.
+      - V(present) writes a new archive. The previous archive is kept in the same folder, with its date added to its
+        name.
+      - V(restored) replaces the cluster's data with the data in the archive. Every node restarts, and a copy of the
+        replaced data is kept on the control planes.
+      - After a restore, the task fails if the cluster is unhealthy. It fails with the problem C(volume_data_missing) if
+        the nodes do not have the data of persistent volumes that are Bound.
     type: str
     choices: [present, restored]
     default: present
   force:
     description:
-      - With O(state=present), V(true) writes the archive whatever O(max_age) says, and also over a file that is not an
-        archive of this cluster.
-      - With O(state=restored) and the archive that was last restored, V(true) restores it again and V(false) leaves the
-        cluster alone. If it is not set, the task refuses with C(already_restored). An unfinished restore goes on.
+      - With O(state=present), V(true) writes an archive regardless of O(max_age). It also allows overwriting a file
+        that is not an archive of this cluster.
+      - With O(state=restored), it decides what happens if this archive is the one that was last restored. V(true)
+        restores it again, and V(false) leaves the cluster alone. If the option is not set, the task fails with the
+        problem C(already_restored).
+      - A restore that was interrupted is continued.
     type: bool
   keep:
-    description: How many earlier archives of this cluster stay beside O(path). No other file is ever deleted.
+    description:
+      - The number of earlier archives of this cluster to keep next to O(path). Older ones are deleted. No other file is
+        ever deleted.
     type: int
     default: 7
     version_added: 0.3.0
   max_age:
-    description: Write no archive if this cluster's archive at O(path) is younger than this many seconds.
+    description:
+      - A number of seconds. If the archive at O(path) belongs to this cluster and is younger than this, no new archive
+        is written.
     type: int
     version_added: 0.3.0
 version_added: 0.2.0
@@ -56,14 +66,14 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Back up at most once an hour, and keep the 24 archives before
+- name: Back up at most once an hour, and keep 24 earlier archives
   evenkeel.kube.snapshot:
     cluster: demo
     path: backups/demo.tar.gz
     max_age: 3600
     keep: 24
 
-- name: Make a copy of the cluster from it
+- name: Create a copy of the cluster from the archive
   evenkeel.kube.snapshot:
     cluster: copy
     path: backups/demo.tar.gz
@@ -74,31 +84,76 @@ EXAMPLES = r"""
 RETURN = r"""
 snapshot:
   description:
-    - What the archive holds; null for one that check mode did not write. C(size) is in bytes, unpacked.
-    - For an archive that the task wrote, C(earlier) lists those that stay beside it, the latest first.
+    - The archive that was written or restored, or that was kept because of O(max_age). It is null in check mode if a
+      new archive would be written.
   returned: success
   type: dict
-  sample:
-    path: /home/me/backups/demo.tar.gz
-    id: 9f2c0c6f5d1e4b7a8c3d2e1f0a9b8c7d6e5f4a3b2c1d0e9f8a7b6c5d4e3f2a1b
-    created: "2026-03-01T12:00:00Z"
-    cluster: demo
-    distribution: kind
-    version: v1.34.0
-    datastore: etcd
-    size: 2297888
-    earlier: [/home/me/backups/demo-20260228T120000Z-4be07c1d.tar.gz]
+  contains:
+    path:
+      description: The absolute path of the archive.
+      returned: always
+      type: str
+      sample: /home/me/backups/demo.tar.gz
+    id:
+      description: The ID of the archive, which stays the same if you copy or rename the file.
+      returned: always
+      type: str
+      sample: 9f2c0c6f5d1e4b7a8c3d2e1f0a9b8c7d6e5f4a3b2c1d0e9f8a7b6c5d4e3f2a1b
+    created:
+      description: The time at which the archive was made, in UTC.
+      returned: always
+      type: str
+      sample: "2026-03-01T12:00:00Z"
+    cluster:
+      description: The name of the cluster that the archive was taken from.
+      returned: always
+      type: str
+      sample: demo
+    distribution:
+      description: The distribution of that cluster.
+      returned: always
+      type: str
+      sample: kind
+    version:
+      description: The Kubernetes version of that cluster.
+      returned: always
+      type: str
+      sample: v1.34.0
+    datastore:
+      description: The type of that cluster's datastore.
+      returned: always
+      type: str
+      sample: etcd
+    size:
+      description: The size of the archive's contents when unpacked, in bytes.
+      returned: always
+      type: int
+      sample: 2297888
+    earlier:
+      description: The paths of the earlier archives that are kept next to it, with the newest first.
+      returned: when the task wrote the archive
+      type: list
+      elements: str
+      sample: [/home/me/backups/demo-20260228T120000Z-4be07c1d.tar.gz]
 cluster:
-  description: The cluster afterwards, as M(evenkeel.kube.cluster) returns it.
+  description:
+    - The cluster after the task. Its fields are described under RV(evenkeel.kube.cluster_info#module:cluster) of
+      M(evenkeel.kube.cluster_info).
   returned: when O(state=restored)
   type: dict
 steps:
-  description: The steps taken, also on failure, or those planned in check mode.
+  description:
+    - The steps that the task took, also if it failed. In check mode, they are the steps that a real run would take.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster#module:steps) of M(evenkeel.kube.cluster).
   returned: always
   type: list
   elements: dict
+  sample: [{action: snapshot, node: null, subject: /home/me/backups/demo.tar.gz, seconds: 4.1}]
 problems:
-  description: What is wrong, as M(evenkeel.kube.cluster) returns it.
+  description:
+    - What is wrong with the cluster, or why the task refused to act.
+    - The fields of each entry are described under RV(evenkeel.kube.cluster_info#module:problems) of
+      M(evenkeel.kube.cluster_info).
   returned: always
   type: list
   elements: dict

@@ -3,144 +3,172 @@ argument_specs:
   main:
     short_description: Manage a kind cluster on a Docker or Podman engine
     description:
-      - Passes each variable that is set to the option of M(evenkeel.kube.cluster) with the same name.
-      - Can install the engine, and give the controller a kubeconfig for the cluster of each inventory host.
-      - Keeps the module's result in C(kind_result).
+      - Creates, scales, stops, starts or removes a kind cluster. The role passes each variable that you set to the
+        option of M(evenkeel.kube.cluster) that has the same name without the prefix C(kind_).
+      - On inventory hosts, it can also install the container engine, and give the controller a kubeconfig for the
+        cluster on each host.
+      - The role stores the module's result in the variable C(kind_result). The path of the kubeconfig is in
+        C(kind_result.cluster.kubeconfig).
     author: The evenkeel.kube maintainers
     options:
       kind_name:
-        description: Name of the cluster. Defaults to C(evenkeel_cluster), else the name in C(kind_config), else C(evenkeel).
+        description:
+          - The name of the cluster. It defaults to C(evenkeel_cluster), then to the name in O(kind_config), and
+            otherwise to V(evenkeel).
         type: str
       kind_config:
-        description: A kind config, as the path of a file on the host, as text or as a mapping. Other variables win.
+        description:
+          - A kind configuration file. Give the path of a file on the host, the file's text, or a mapping. The other
+            variables take precedence over its settings.
         type: raw
         version_added: 0.2.0
       kind_state:
-        description: Wanted state; C(started) if unset. C(present) leaves a stopped cluster stopped.
+        description:
+          - The state that the cluster should be in. The default is V(started). V(present) is the same, but leaves a
+            stopped cluster stopped.
         type: str
         choices: [started, present, stopped, restarted, absent]
       kind_control_planes:
-        description: Number of control planes. A new cluster gets 1 if unset.
+        description: The number of control planes. A new cluster gets one by default.
         type: int
       kind_workers:
-        description: Number of workers. A new cluster gets none if unset.
+        description: The number of workers. A new cluster gets none by default.
         type: int
       kind_servers:
-        description: Another name for C(kind_control_planes). A list or a mapping is left alone.
+        description: Another name for O(kind_control_planes). If the value is a list or a mapping, the role ignores it.
         type: raw
         version_added: 0.3.0
       kind_agents:
-        description: Another name for C(kind_workers). A list or a mapping is left alone.
+        description: Another name for O(kind_workers). If the value is a list or a mapping, the role ignores it.
         type: raw
         version_added: 0.3.0
       kind_version:
-        description: Kubernetes version, which selects an official node image.
+        description: The Kubernetes version, which selects an official node image.
         type: str
       kind_image:
-        description: Node image.
+        description: The container image of the nodes.
         type: str
       kind_balancer_image:
-        description: HAProxy image for the load balancer.
+        description: The HAProxy image for the load balancer in front of the node containers.
         type: str
       kind_subnet:
-        description: Subnet of the cluster's network. Fixed at creation.
+        description: The IPv4 range of the cluster's container network. It cannot change after the cluster is created.
         type: str
       kind_api_address:
-        description: Host address on which the API listens; loopback if unset. Fixed at creation.
+        description:
+          - The address on the engine's host where the Kubernetes API listens. It defaults to the loopback address, and
+            cannot change after the cluster is created.
         type: str
       kind_api_port:
-        description: Host port on which the API listens. Fixed at creation.
+        description:
+          - The port on the engine's host where the Kubernetes API listens. It cannot change after the cluster is
+            created.
         type: int
       kind_tls_sans:
-        description: Extra names and addresses for the API server's certificate.
+        description: Extra host names and IP addresses for the API server's certificate.
         type: list
         elements: str
       kind_ports:
-        description: Ports to publish, as C(8080:80) or as mappings with a node selector.
+        description:
+          - Ports of the node containers to publish, such as V(8080:80). See O(evenkeel.kube.cluster#module:ports) for
+            all forms.
         type: list
         elements: raw
       kind_mounts:
-        description: Host paths to mount, as C(/src:/dst:ro) or as mappings with a node selector.
+        description:
+          - Host paths to mount into the node containers, such as V(/src:/dst:ro). See
+            O(evenkeel.kube.cluster#module:mounts) for all forms.
         type: list
         elements: raw
       kind_env:
-        description: Environment variables for the nodes.
+        description: Environment variables for the node containers.
         type: dict
       kind_registries:
-        description: Mirrors, credentials and a local registry, as a mapping or as YAML text.
+        description:
+          - Registry mirrors, credentials and a local registry, as a mapping or as YAML text. See
+            O(evenkeel.kube.cluster#module:registries) for the format.
         type: raw
         version_added: 0.2.0
       kind_upgrade_batch:
-        description: How many workers an upgrade takes at once.
+        description: The number of workers that are upgraded at the same time.
         type: int
         version_added: 0.2.0
       kind_upgrade_snapshots:
-        description: Folder for the snapshot that is taken before an upgrade.
+        description: The folder for the snapshot that is taken before an upgrade.
         type: path
         version_added: 0.2.0
       kind_kubeconfig:
-        description: Where to write the kubeconfig; C(~/.kube/evenkeel/NAME.yaml) if unset.
+        description: The path to write the kubeconfig to. It defaults to C(~/.kube/evenkeel/NAME.yaml).
         type: path
       kind_merge_kubeconfig:
-        description: Whether to merge the cluster's entry into a kubeconfig that holds others.
+        description: Whether to merge the cluster into a kubeconfig that also holds other clusters.
         type: bool
       kind_wait:
-        description: Whether to wait until the cluster is usable.
+        description: Whether to wait until the nodes are ready, and pods can run and resolve names.
         type: bool
       kind_preflight:
-        description: Whether to check the engine's host before creating anything.
+        description: Whether to check the engine's host before anything is created.
         type: bool
       kind_recover:
-        description: Whether etcd may be rebuilt from one member when its majority is lost for good.
+        description: Whether to rebuild etcd from one member if it has permanently lost a majority of its members.
         type: bool
       kind_delete_local_data:
-        description: Whether a node that holds local persistent data may be removed.
+        description: Whether a node may be removed although it holds persistent data.
         type: bool
       kind_ignore_disruption_budgets:
-        description: Whether draining a node may override disruption budgets.
+        description: Whether draining a node may delete pods that a PodDisruptionBudget protects.
         type: bool
       kind_timeout:
-        description: Seconds allowed for the whole task; 600 if unset.
+        description: The time limit for the whole task, in seconds. The default is 600.
         type: int
       kind_docker_host:
-        description: Engine URL. If unset, C(DOCKER_HOST), the Docker context, then the usual sockets.
+        description:
+          - The URL of the Docker or Podman API. It defaults to E(DOCKER_HOST), then to the current Docker context, and
+            then to the usual sockets.
         type: str
       kind_tls:
-        description: Whether to reach the engine over TLS.
+        description: Whether to connect to the container engine with TLS.
         type: bool
       kind_validate_certs:
-        description: Whether to verify the engine's certificate.
+        description: Whether to verify the container engine's TLS certificate.
         type: bool
       kind_ca_path:
-        description: CA certificate that signed the engine's certificate.
+        description: The path of the CA certificate that signed the container engine's certificate.
         type: path
       kind_client_cert:
-        description: Client certificate for the engine.
+        description: The path of the TLS client certificate for the container engine.
         type: path
       kind_client_key:
-        description: Path of the client certificate's key.
+        description: The path of the private key for O(kind_client_cert).
         type: path
       kind_install_engine:
-        description: Whether to install the engine, the Docker SDK and PyYAML from the system's packages.
+        description:
+          - Whether to install the container engine, the Docker SDK for Python and PyYAML from the system's packages.
         type: bool
         default: false
       kind_engine:
-        description: The engine to use. If unset, the installed one, else Docker if the system packages it, else Podman.
+        description:
+          - The container engine to use. It defaults to the one that is installed. If none is, it defaults to Docker
+            where the system has a package for it, and otherwise to Podman.
         type: str
         choices: [docker, podman]
       kind_expose_api:
-        description: >-
-          Whether the API listens on C(evenkeel_node_ip), else on every address. Fixed at creation.
-          If unset, true only in the playbook C(site).
+        description:
+          - Whether other machines can reach the Kubernetes API. It then listens on O(kind_api_address), or else on
+            C(evenkeel_node_ip), or else on every IPv4 address. This cannot change after the cluster is created.
+          - It defaults to V(true) in the playbook C(site), and to V(false) elsewhere.
         type: bool
       kind_fetch_kubeconfig:
-        description: Whether to keep a kubeconfig on the controller. If unset, true only in C(site) and C(reset).
+        description:
+          - Whether to keep a kubeconfig for the cluster on the controller. Its path and API URL are then in
+            C(kind_result.controller.kubeconfig) and C(kind_result.controller.api_url).
+          - It defaults to V(true) in the playbooks C(site) and C(reset), and to V(false) elsewhere.
         type: bool
       kind_controller_kubeconfig:
-        description: Its path; C(~/.kube/evenkeel/NAME@HOST.yaml) if unset.
+        description: The path of the kubeconfig on the controller. It defaults to C(~/.kube/evenkeel/NAME@HOST.yaml).
         type: path
       evenkeel_ignore_problems:
-        description: Problem codes that do not fail the run, as a list or with commas.
+        description: Problem codes that should not fail the run, as a list or as a comma-separated string.
         type: list
         elements: str
         version_added: 0.3.0

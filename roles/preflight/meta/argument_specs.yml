@@ -3,13 +3,15 @@ argument_specs:
   main:
     short_description: Check and prepare hosts for Kubernetes
     description:
-      - Reports all problems of all hosts before any change. Then sets kernel modules and sysctls, and opens the firewall.
-      - Keeps its result in C(preflight_result).
+      - Checks every host and reports all problems before it changes anything. If the checks pass, it loads kernel
+        modules, sets sysctls and opens the firewall. It does not install Kubernetes.
+      - The role stores RV(evenkeel.kube.fleet#module:steps) and RV(evenkeel.kube.fleet#module:problems) in the variable
+        C(preflight_result).
     author: The evenkeel.kube maintainers
     options:
       preflight_distribution:
         description:
-          - What the host will run; C(kind) stands for any cluster in containers.
-          - Defaults to C(evenkeel_distribution), else C(kind).
+          - The distribution that the host will run. Use V(kind) for any cluster in containers.
+          - It defaults to C(evenkeel_distribution), and otherwise to V(kind).
         type: str
         choices: [k3s, microk8s, kind]
