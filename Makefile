@@ -3,7 +3,7 @@ SHELL := bash
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
 endif
-.PHONY: help test test-all quick lint lint-python lint-shell lint-ansible lint-workflows format sanity unit model newest release-checks installed integration chaos scenarios bench demo lock
+.PHONY: help test test-all quick lint lint-python lint-shell lint-ansible lint-workflows format sanity unit model newest release-checks docs installed integration chaos scenarios bench demo lock
 
 RUN := tests/tools/run
 
@@ -63,6 +63,9 @@ newest: ## Sanity and unit tests on the newest ansible-core
 
 release-checks: ## galaxy-importer, antsibull-docs and ansible-builder on the built collection
 	$(RUN) --in release tests/tools/release
+
+docs: ## Build the manual and the reference as a site in build/docs; a warning fails it
+	$(RUN) --in docs tests/tools/docs
 
 installed: ## Install from the tarball and from git, and create clusters in the lab, also under Python 3.9
 	tests/lab/run pytest tests/integration/test_installed.py

@@ -22,6 +22,7 @@ build_ignore:
   - .*
   - "*.tar.gz"
   - Makefile
+  - build
   # A project of its own, whose imports of our playbooks galaxy-importer cannot follow.
   - examples/molecule
   - molecule

@@ -19,7 +19,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [release-checks, newest]
+        target: [release-checks, newest, docs]
     steps:
       - uses: actions/checkout@v4
         with:

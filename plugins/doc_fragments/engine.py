@@ -7,7 +7,8 @@ from __future__ import annotations
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
-requirements: ["docker, on the controller"]
+requirements:
+  - The Python package C(docker), on the controller
 options:
   docker_host:
     description:

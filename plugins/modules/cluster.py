@@ -14,7 +14,8 @@ description:
   - If you leave an option out, an existing cluster keeps its current setting. If a change would mean rebuilding the
     cluster, the task fails before it changes anything.
   - The kubeconfig is written to C(~/.kube/evenkeel/NAME.yaml), unless you set O(kubeconfig).
-requirements: [docker, PyYAML]
+requirements:
+  - The Python packages C(docker) and C(PyYAML)
 options:
   name:
     description:

@@ -11,7 +11,11 @@ description:
   - Returns information about one cluster in containers, about all clusters on a Docker or Podman engine, or about any
     cluster for which you have a kubeconfig. It changes nothing.
   - A cluster that is missing or unhealthy does not fail the task. Check RV(cluster.state) and RV(cluster.healthy).
-requirements: ["docker, for clusters on an engine", "kubernetes, for O(kubeconfig)", "jmespath, for O(query)", PyYAML]
+requirements:
+  - The Python package C(PyYAML)
+  - The Python package C(docker), for a cluster in containers
+  - The Python package C(kubernetes), for O(kubeconfig)
+  - The Python package C(jmespath), for O(query)
 options:
   cluster:
     description:

@@ -13,7 +13,10 @@ description:
   - If the Corefile imports the ConfigMap C(coredns-custom), the records are stored there. Otherwise they are stored in
     a marked section of the Corefile. The rest of both is left as it is.
   - The module finds the DNS port and the names of the ConfigMaps by reading the cluster's DNS Service and its pods.
-requirements: ["docker, for O(cluster)", "kubernetes, for O(kubeconfig)", PyYAML]
+requirements:
+  - The Python package C(PyYAML)
+  - The Python package C(docker), for a cluster in containers
+  - The Python package C(kubernetes), for O(kubeconfig)
 options:
   cluster:
     description: The name of a cluster on the Docker or Podman engine.

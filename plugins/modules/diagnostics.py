@@ -16,7 +16,8 @@ description:
   - The task fails if the cluster does not exist. It does not fail if the cluster is unhealthy or the archive is
     incomplete.
   - Every run writes a new archive, and so reports a change. Check mode reports the same problems and writes nothing.
-requirements: ["docker and PyYAML, for clusters on an engine"]
+requirements:
+  - The Python packages C(docker) and C(PyYAML), unless O(runtime=host)
 options:
   cluster:
     description: The name of the cluster. It is required unless O(runtime=host).

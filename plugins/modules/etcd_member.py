@@ -12,7 +12,8 @@ description:
     3.4 or later that has its JSON gateway enabled.
   - The module changes only etcd's list of members. To add or remove a control plane together with its member, use
     M(evenkeel.kube.node).
-requirements: ["docker and PyYAML, for O(cluster)"]
+requirements:
+  - The Python packages C(docker) and C(PyYAML), for a cluster in containers
 options:
   cluster:
     description: The name of a cluster on the Docker or Podman engine.

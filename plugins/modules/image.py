@@ -13,7 +13,8 @@ description:
   - A node receives only the images whose digest it does not have yet, and it keeps only the variant for its own
     platform.
   - If a node fails or hangs, the other nodes still receive their images. The task fails after they have finished.
-requirements: ["docker, unless O(runtime=host)"]
+requirements:
+  - The Python package C(docker), unless O(runtime=host)
 options:
   cluster:
     description: The name of the cluster. It is required unless O(runtime=host).

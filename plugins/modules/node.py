@@ -15,7 +15,8 @@ description:
   - With O(runtime=host), the module starts, stops and restarts the node on the host that runs the task. If that host is
     a control plane, it can also label, taint and remove other nodes. To add hosts, use the playbook
     C(evenkeel.kube.site).
-requirements: ["docker and PyYAML, for containers"]
+requirements:
+  - The Python packages C(docker) and C(PyYAML), unless O(runtime=host)
 options:
   cluster:
     description: The name of the cluster. It is required unless O(runtime=host).

@@ -13,7 +13,8 @@ description:
   - The archive contains every Secret and the private keys of the cluster's certificate authorities, so it has mode
     C(0600). It does not contain the data in persistent volumes.
   - For clusters on inventory hosts, use the playbooks C(evenkeel.kube.backup) and C(evenkeel.kube.restore).
-requirements: [docker, PyYAML]
+requirements:
+  - The Python packages C(docker) and C(PyYAML)
 options:
   cluster:
     description:
