@@ -9,8 +9,6 @@ extensions = ["myst_parser", "sphinx_antsibull_ext"]
 # Every reference that leads nowhere is a warning.
 nitpicky = True
 myst_heading_anchors = 6
-# It would turn the two hyphens of a flag into a dash.
-smartquotes = False
 
 pygments_style = "ansible"
 highlight_language = "YAML+Jinja"
