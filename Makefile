@@ -54,7 +54,7 @@ unit: ## Tests that need no cluster
 	$(RUN) pytest tests/unit
 
 model: ## The planners' model check at length; MODEL_SEED=N explores other cases
-	MODEL_EXAMPLES=2000 $(RUN) pytest tests/unit/model
+	MODEL_EXAMPLES=2000 $(RUN) pytest tests/unit/model_check
 
 # Its pylint needs a package that is in no index.
 newest: ## Sanity and unit tests on the newest ansible-core

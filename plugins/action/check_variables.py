@@ -7,7 +7,7 @@ from typing import Any
 from ansible import constants
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._plan.errors import KubeError
+from ..module_utils._core.errors import KubeError
 from ..plugin_utils._variables import checks, paths, playbooks
 from ..plugin_utils._variables.names import Target, known
 from ..plugin_utils._variables.task import inventory_of, role_faults

@@ -9,13 +9,13 @@ from typing import Any
 
 from ansible.utils.display import Display
 
-from ..module_utils._plan.errors import KubeError
-from ..module_utils._plan.traits import Role
-from ..plugin_utils._fleet import rounds, turns
-from ..plugin_utils._fleet.enlisting import Enlistment, enlist
+from ..module_utils._core.errors import KubeError
+from ..module_utils._model.node import Role
+from ..plugin_utils._fleet import controller_lock, rounds
+from ..plugin_utils._fleet.cluster_inventory import ClusterInventory
+from ..plugin_utils._fleet.host_variables import HostVariables, enlist
 from ..plugin_utils._fleet.report import report
-from ..plugin_utils._fleet.roster import Roster
-from ..plugin_utils._fleet.scratch import Scratch
+from ..plugin_utils._fleet.run_directory import RunDirectory
 from ..plugin_utils._folders import UsersFolderAction, is_our_playbook
 from ..plugin_utils._plain import plain
 from ..plugin_utils._variables.names import Target
@@ -35,23 +35,23 @@ class ActionModule(UsersFolderAction):
             if strategy.endswith(("free", "host_pinned")) and len(variables["ansible_play_hosts_all"]) > 1:
                 reason = f"The hosts of a fleet must take each task together, which the strategy {strategy} prevents."
                 return {"failed": True, "msg": f"{reason} Give this play 'strategy: linear'. Nothing was changed."}
-            Scratch.lobby().put(f"enlistment {host}", self._enlistment(plain(args["variables"]), variables))
+            RunDirectory.lobby().put(f"enlistment {host}", self._host_variables(plain(args["variables"]), variables))
             return {}
         if args["phase"] == "begin":
             return _begin(args["variables"], variables, check_mode=bool(self._task.check_mode))
         if args["phase"] == "plan":
-            return rounds.advance(Scratch(args["run"]), _tell, check_mode=bool(self._task.check_mode))
-        result = report(Scratch(args["run"]), host)
+            return rounds.advance(RunDirectory(args["run"]), _tell, check_mode=bool(self._task.check_mode))
+        result = report(RunDirectory(args["run"]), host)
         for warning in result.pop("warnings"):
             Display().warning(warning)
         return result
 
-    def _enlistment(self, given: dict[str, Any], variables: dict[str, Any]) -> Enlistment:
-        enlistment = enlist(given, self._find_folder, self._find_on_controller)
+    def _host_variables(self, given: dict[str, Any], variables: dict[str, Any]) -> HostVariables:
+        host_variables = enlist(given, self._find_folder, self._find_on_controller)
         if given["distribution"] == "engine":
-            return enlistment
+            return host_variables
         faults = role_faults(self._task, self._templar, variables, Target(given["distribution"], on_hosts=True))
-        return replace(enlistment, wish=None, error=" ".join(faults)) if faults else enlistment
+        return replace(host_variables, spec=None, error=" ".join(faults)) if faults else host_variables
 
     def _find_folder(self, path: str) -> str:
         found = self._find_on_controller(path)
@@ -78,8 +78,8 @@ def _begin(given: dict[str, Any], variables: dict[str, Any], *, check_mode: bool
         stated = own.get("evenkeel_distribution", implied.get(host))
         return repr((stated, own.get(f"{distribution}_name", own.get("evenkeel_cluster"))))
 
-    def await_turn(clusters: Sequence[Roster]) -> None:
-        turns.take(
+    def await_turn(clusters: Sequence[ClusterInventory]) -> None:
+        controller_lock.take(
             () if check_mode else clusters,
             lambda host: str(variables["hostvars"][host].get("ansible_host", host)),
             _tell,

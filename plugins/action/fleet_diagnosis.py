@@ -13,16 +13,16 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.utils.display import Display
 
-from ..module_utils._machines.deadline import Deadline
-from ..module_utils._machines.machine import last_lines
-from ..module_utils._plan.errors import KubeError
-from ..module_utils._plan.traits import Role
-from ..module_utils._runs.diagnostics import archive
-from ..module_utils._runs.diagnostics.module import MOST_SECONDS, REDACTING_SECONDS
+from ..module_utils._commands.diagnostics import MOST_SECONDS, REDACTING_SECONDS
+from ..module_utils._core.commands import last_lines
+from ..module_utils._core.deadline import Deadline
+from ..module_utils._core.errors import KubeError
+from ..module_utils._diagnostics import archive
+from ..module_utils._model.node import Role
 from ..plugin_utils._alarm import Silence, alarm
 from ..plugin_utils._fleet.codec import decode
 from ..plugin_utils._fleet.diagnosing import Answer, clusters
-from ..plugin_utils._fleet.scratch import Scratch
+from ..plugin_utils._fleet.run_directory import RunDirectory
 from ..plugin_utils._folders import UsersFolderAction
 from ..plugin_utils._plain import plain
 
@@ -66,7 +66,7 @@ class ActionModule(UsersFolderAction):
         role, ticket = Role(given["role"]) if given["role"] else None, uuid.uuid4().hex
         host = variables["inventory_hostname"]
         answer = Answer(host, str(given["cluster"]), given["distribution"], role, reply, began, time.time())
-        Scratch("diagnosis").put(ticket, answer)
+        RunDirectory("diagnosis").put(ticket, answer)
         return {"ticket": ticket, "ansible_facts": self._facts}
 
     def _reply(self, order: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
@@ -97,7 +97,7 @@ class ActionModule(UsersFolderAction):
         return {"failure": f"The module did not run; it needs Python 3.9, and on a fleet's host sudo: {said}"}
 
     def _archive(self, given: dict[str, Any], *, limited: bool) -> dict[str, Any]:
-        answers = [decode(Answer, Scratch("diagnosis").get(ticket)) for ticket in given["tickets"]]
+        answers = [decode(Answer, RunDirectory("diagnosis").get(ticket)) for ticket in given["tickets"]]
         found, dest = list(clusters(answers, limited=limited)), _destination(given)
         if not found:
             raise KubeError("No host of this run has a cluster to diagnose. Check evenkeel_distribution and --limit.")

@@ -15,14 +15,14 @@ from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._machines.deadline import Deadline
-from ..module_utils._machines.machine import last_lines
-from ..module_utils._plan.errors import KubeError
-from ..module_utils._plan.fleet.orders import Act
+from ..module_utils._core.commands import last_lines
+from ..module_utils._core.deadline import Deadline
+from ..module_utils._core.errors import KubeError
+from ..module_utils._hosts.plan.steps import Act
 from ..plugin_utils._alarm import Silence, alarm
 from ..plugin_utils._fleet import archives
-from ..plugin_utils._fleet.dispatch import Dispatch, Look, uploads
-from ..plugin_utils._fleet.scratch import Scratch
+from ..plugin_utils._fleet.dispatch import Dispatch, HostStatus, uploads
+from ..plugin_utils._fleet.run_directory import RunDirectory
 
 # For connecting, and for the module's own clean-up after its deadline.
 _GRACE_SECONDS = 30
@@ -32,7 +32,7 @@ class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         ticket = self._task.args["ticket"]
-        dispatch = Dispatch(Scratch(self._task.args["run"]), ticket["cluster"])
+        dispatch = Dispatch(RunDirectory(self._task.args["run"]), ticket["cluster"])
         order = dispatch.take(ticket["key"])
         if order is None:
             return {"skipped": True, "msg": "An earlier step has failed."}
@@ -43,7 +43,7 @@ class ActionModule(ActionBase):
         shown: dict[str, Any] = {"changed": result.changed, "ansible_facts": self._facts}
         if order["act"] == Act.OBSERVE:
             broken = bool(result.failure) and not reply.get("unreachable")
-            look = Look(reply.get("sighting"), result.failure, broken, began, time.time(), reply.get("turn"))
+            look = HostStatus(reply.get("sighting"), result.failure, broken, began, time.time(), reply.get("turn"))
             dispatch.keep_look(order["host"], look)
         elif result.failure and not result.replan:
             shown["failed"] = True

@@ -8,8 +8,8 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils._plan.errors import KubeError
-from ..module_utils._runs.kubeconfig_copy import run
+from ..module_utils._commands.kubeconfig_copy import run
+from ..module_utils._core.errors import KubeError
 from ..plugin_utils._plain import plain
 
 _OPTIONS = {

@@ -44,11 +44,12 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.connection import ConnectionBase
 
-from ..module_utils._machines import connection
-from ..module_utils._machines.deadline import Deadline
-from ..module_utils._machines.engine import Engine
-from ..module_utils._machines.machine import CommandError, Completed, Machine
-from ..module_utils._plan.errors import KubeError
+from ..module_utils._containers.engine import connection
+from ..module_utils._containers.engine.client import Engine
+from ..module_utils._containers.engine.machine import Machine
+from ..module_utils._core.commands import CommandError, Completed
+from ..module_utils._core.deadline import Deadline
+from ..module_utils._core.errors import KubeError
 
 
 class Connection(ConnectionBase):

@@ -40,19 +40,19 @@ from typing import Any
 from ansible.errors import AnsibleFilterError
 from ansible.module_utils.common.validation import check_type_dict
 
-from ..module_utils._plan import engine_host
-from ..module_utils._plan.errors import KubeError
-from ..module_utils._plan.fleet.proxy import parse_proxy
+from ..module_utils._core.errors import KubeError
+from ..module_utils._hosts.model import container_engine
+from ..module_utils._hosts.model.proxy import parse_proxy
 
 
 def engine_host_options(given: Mapping[str, Any]) -> dict[str, Any]:
     options: dict[str, Any] = {"names": []}
     if given.get("engine") and not given.get("docker_host"):
-        options["docker_host"] = f"unix://{engine_host.SOCKETS[given['engine']]}"
+        options["docker_host"] = f"unix://{container_engine.SOCKETS[given['engine']]}"
     if given.get("expose") or given.get("keep_names"):
         node_ip = str(given.get("node_ip") or "")
-        options["names"] = engine_host.api_names(node_ip, str(given["contact"]), given.get("address") or "")
-        options.update(engine_host.exposing(given, node_ip, options["names"]))
+        options["names"] = container_engine.api_names(node_ip, str(given["contact"]), given.get("address") or "")
+        options.update(container_engine.exposing(given, node_ip, options["names"]))
         if not given.get("expose"):
             del options["api_address"]
     try:
@@ -60,7 +60,7 @@ def engine_host_options(given: Mapping[str, Any]) -> dict[str, Any]:
     except KubeError as error:
         raise AnsibleFilterError(str(error)) from None
     if proxy:
-        options["env"] = engine_host.with_proxy(check_type_dict(given.get("env") or {}), proxy)
+        options["env"] = container_engine.with_proxy(check_type_dict(given.get("env") or {}), proxy)
     return options
 
 

@@ -61,11 +61,11 @@ from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 from ansible.template import trust_as_template
 
-from ..module_utils._machines.connection import Connection
-from ..module_utils._machines.deadline import LONGEST_TIMEOUT, Deadline
-from ..module_utils._plan.errors import KubeError
-from ..module_utils._runs.inventory import running_nodes
-from ..module_utils._runs.job import Job
+from ..module_utils._containers.engine.connection import Connection
+from ..module_utils._containers.inventory import running_nodes
+from ..module_utils._containers.job import EngineJob
+from ..module_utils._core.deadline import LONGEST_TIMEOUT, Deadline
+from ..module_utils._core.errors import KubeError
 
 _CONNECTION = {
     "ansible_connection": "evenkeel.kube.engine",
@@ -86,7 +86,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         super().parse(inventory, loader, path, cache)
         self._check(self._read_config_data(path))
         connection = Connection(**{option.name: self.get_option(option.name) for option in fields(Connection)})
-        job = Job(Deadline(self.get_option("timeout")), connection)
+        job = EngineJob(Deadline(self.get_option("timeout")), connection=connection)
         try:
             nodes = running_nodes(job, [str(name) for name in self.get_option("clusters") or ()])
         except KubeError as error:

@@ -321,8 +321,8 @@ problems:
   elements: dict
 """
 
-from ..module_utils._ansible.running import IGNORE_PROBLEMS, NODE_CHANGES, STATE, run_module
-from ..module_utils._runs.cluster import run
+from ..module_utils._ansible.run_module import IGNORE_PROBLEMS, NODE_CHANGES, STATE, run_module
+from ..module_utils._commands.cluster import run
 
 
 def main() -> None:

@@ -341,8 +341,8 @@ steps:
   elements: dict
 """
 
-from ..module_utils._ansible.running import RUNTIME, run_module
-from ..module_utils._runs.cluster_info import run
+from ..module_utils._ansible.run_module import RUNTIME, run_module
+from ..module_utils._commands.cluster_info import run
 
 
 def main() -> None:

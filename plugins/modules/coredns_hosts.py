@@ -99,8 +99,8 @@ problems:
   elements: dict
 """
 
-from ..module_utils._ansible.running import RUNTIME, run_module
-from ..module_utils._runs.coredns_hosts import run
+from ..module_utils._ansible.run_module import RUNTIME, run_module
+from ..module_utils._commands.coredns_hosts import run
 
 
 def main() -> None:

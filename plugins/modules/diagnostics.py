@@ -109,8 +109,8 @@ steps:
   sample: [{action: write_archive, node: null, subject: /tmp/demo.tar.gz, seconds: 0.2}]
 """
 
-from ..module_utils._ansible.running import RUNTIME, run_module
-from ..module_utils._runs.diagnostics.module import run
+from ..module_utils._ansible.run_module import RUNTIME, run_module
+from ..module_utils._commands.diagnostics import run
 
 
 def main() -> None:

@@ -72,8 +72,8 @@ problems:
   elements: dict
 """
 
-from ..module_utils._ansible.running import run_module
-from ..module_utils._runs.engine_host import run
+from ..module_utils._ansible.run_module import run_module
+from ..module_utils._commands.engine_host import run
 
 
 def main() -> None:

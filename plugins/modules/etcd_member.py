@@ -122,8 +122,8 @@ problems:
   elements: dict
 """
 
-from ..module_utils._ansible.running import RUNTIME, run_module
-from ..module_utils._runs.etcd_member import run
+from ..module_utils._ansible.run_module import RUNTIME, run_module
+from ..module_utils._commands.etcd_member import run
 
 
 def main() -> None:

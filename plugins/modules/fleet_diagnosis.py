@@ -29,8 +29,8 @@ answer:
   type: str
 """
 
-from ..module_utils._ansible.stepping import run_step_module
-from ..module_utils._runs.diagnostics.module import answer
+from ..module_utils._ansible.run_step_module import run_step_module
+from ..module_utils._commands.diagnostics import answer
 
 
 def main() -> None:

@@ -32,12 +32,12 @@ answer:
 """
 
 from ..module_utils._ansible.importing import compile_once
-from ..module_utils._ansible.stepping import run_step_module
+from ..module_utils._ansible.run_step_module import run_step_module
 
 
 def main() -> None:
     compile_once()
-    from ..module_utils._runs.hosts.serving import answer
+    from ..module_utils._commands.fleet_step import answer
 
     run_step_module(answer)
 

@@ -117,8 +117,8 @@ problems:
   elements: dict
 """
 
-from ..module_utils._ansible.running import RUNTIME, run_module
-from ..module_utils._runs.image import run
+from ..module_utils._ansible.run_module import RUNTIME, run_module
+from ..module_utils._commands.image import run
 
 
 def main() -> None:

@@ -112,8 +112,8 @@ problems:
   elements: dict
 """
 
-from ..module_utils._ansible.running import IGNORE_PROBLEMS, NODE_CHANGES, RUNTIME, STATE, run_module
-from ..module_utils._runs.node import run
+from ..module_utils._ansible.run_module import IGNORE_PROBLEMS, NODE_CHANGES, RUNTIME, STATE, run_module
+from ..module_utils._commands.node import run
 
 
 def main() -> None:

@@ -160,8 +160,8 @@ problems:
   elements: dict
 """
 
-from ..module_utils._ansible.running import IGNORE_PROBLEMS, run_module
-from ..module_utils._runs.snapshot import run
+from ..module_utils._ansible.run_module import IGNORE_PROBLEMS, run_module
+from ..module_utils._commands.snapshot import run
 
 
 def main() -> None:

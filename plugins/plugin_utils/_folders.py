@@ -8,7 +8,7 @@ from typing import Any
 from ansible.errors import AnsibleFileNotFound
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._plan.errors import KubeError
+from ..module_utils._core.errors import KubeError
 
 COLLECTION = Path(__file__).parents[2]
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from ..module_utils._machines.progress import LONGEST_LINE, LOOPBACK, VARIABLE
+from ..module_utils._core.progress import LONGEST_LINE, LOOPBACK, VARIABLE
 
 # For the steps of a wide wave, which all start at once.
 _BUFFER_BYTES = 1 << 20

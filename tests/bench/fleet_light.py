@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from clusters import eventually, repeating
 from kubernetes import client, config
+
+from support.live.clusters import eventually, repeating
 
 _FILES = (
     "etc/rancher etc/systemd/system/k3s-agent.service* var/lib/evenkeel var/lib/rancher/k3s/agent/*.crt"

@@ -27,7 +27,7 @@ ROWS = tuple(row for row, _kind, _count in _CASES)
 
 
 def measure(session):
-    sys.path.append(str(Path(__file__).resolve().parents[1] / "unit"))
+    sys.path.append(str(Path(__file__).resolve().parents[1]))
     for pair in range(session.pairs):
         for row, kind, count in _CASES[:: -1 if pair % 2 else 1]:
             if session.wants(row):
@@ -38,21 +38,24 @@ def measure(session):
 
 def plan(count, folder, *, new):
     """Seconds, and the number of orders."""
-    import fleets
-
-    from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import dispatch, report, rounds, scratch
+    from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import dispatch, report, rounds, run_directory
+    from support import inventories
 
     names = " ".join(["s1", "s2", "s3", *(f"w{number + 1}" for number in range(count - 3))])
     # The default pod range has room for 256 nodes.
     config = {"cluster-cidr": "10.64.0.0/11"}
-    hosts = fleets.Inventory(**{"new" if new else "members": names}, config=config).fleet().hosts
+    hosts = inventories.Inventory(**{"new" if new else "members": names}, config=config).fleet().hosts
     for host in hosts:
-        enlistment = fleets.enlisted({"role": host.role.value}, kubeconfig=f"{folder}/kubeconfig", config=config)
-        scratch.Scratch.lobby().put(f"enlistment {host.host}", enlistment)
+        host_variables = inventories.enlisted(
+            {"role": host.role.value}, kubeconfig=f"{folder}/kubeconfig", config=config
+        )
+        run_directory.RunDirectory.lobby().put(f"enlistment {host.host}", host_variables)
     roles = {host.host: host.role for host in hosts}
-    run = scratch.Scratch(rounds.begin("k3s", names.split(), roles, str, lambda _clusters: None)["run"])
+    run = run_directory.RunDirectory(rounds.begin("k3s", names.split(), roles, str, lambda _clusters: None)["run"])
     for host in hosts:
-        look = dispatch.Look(asdict(_at_full_size(host)), "", asked_at=host.asked_at, answered_at=host.answered_at)
+        look = dispatch.HostStatus(
+            asdict(_at_full_size(host)), "", asked_at=host.asked_at, answered_at=host.answered_at
+        )
         dispatch.Dispatch(run, "demo").keep_look(host.host, look)
 
     began = time.perf_counter()
@@ -70,8 +73,12 @@ def plan(count, folder, *, new):
 
 def _at_full_size(host):
     """With about as many sysctls, sockets and certificates as a real host shows."""
-    from ansible_collections.evenkeel.kube.plugins.module_utils._plan.certificates import Certificate
-    from ansible_collections.evenkeel.kube.plugins.module_utils._plan.fleet.survey import FLOORS, Listener, Sysctl
+    from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_facts import (
+        FLOORS,
+        Listener,
+        Sysctl,
+    )
+    from ansible_collections.evenkeel.kube.plugins.module_utils._model.certificates import Certificate
 
     sighting, found = host.sighting, host.installation
     ports = (22, 6444, 10010, 10248, 10249, 10250, 10256) if found else (22,)

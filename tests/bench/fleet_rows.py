@@ -20,9 +20,10 @@ _SETTINGS = {"ANSIBLE_PIPELINING": "1"}
 
 
 def measure(session):
-    sys.path += (str(timing.HERE.parent), str(timing.HERE.parent / "integration"))
+    sys.path.append(str(timing.HERE.parent))
     import fleet_light
-    from fleet import hosts_for
+
+    from support.live.fleet import hosts_for
 
     with tempfile.TemporaryDirectory() as folder, hosts_for("k3s", 5, Path(folder)) as fleet:
         fleet.servers, fleet.workers = fleet.hosts[:3], fleet.hosts[3:]

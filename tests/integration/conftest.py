@@ -1,9 +1,8 @@
 from __future__ import annotations
 
 import pytest
-from etcds import Etcds
 
-pytest.register_assert_rewrite("chaos", "clusters", "expiry", "fleet", "leaks", "modules", "writes")
+from support.live.etcds import Etcds
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,9 +7,10 @@ import os
 from contextlib import contextmanager
 from pathlib import Path
 
-import modules
 import pytest
-from clusters import attempt, docker, eventually, on_engine, run, scratch_cluster
+
+from support import modules
+from support.live.clusters import attempt, docker, eventually, on_engine, run, scratch_cluster
 
 
 @contextmanager

@@ -6,10 +6,11 @@ import os
 import random
 from contextlib import contextmanager
 
-import modules
 import pytest
-from chaos import SEED, Arena, cut_off
-from clusters import LAB, Cluster, K3sCluster, docker, eventually, run, scratch_cluster
+
+from support import modules
+from support.live.chaos import SEED, Arena, cut_off
+from support.live.clusters import LAB, Cluster, K3sCluster, docker, eventually, run, scratch_cluster
 
 pytestmark = pytest.mark.timeout(1800)
 KINDS = pytest.mark.parametrize("kind", [Cluster, K3sCluster], ids=["kind", "k3s"], scope="class")

@@ -9,9 +9,10 @@ import uuid
 from contextlib import contextmanager
 from ipaddress import ip_address, ip_network
 
-import modules
 import pytest
-from clusters import Cluster, K3sCluster, docker, eventually, free_port, on_engine, run, served
+
+from support import modules
+from support.live.clusters import Cluster, K3sCluster, docker, eventually, free_port, on_engine, run, served
 
 pytestmark = pytest.mark.extended
 

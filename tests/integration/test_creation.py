@@ -9,10 +9,11 @@ import socketserver
 import threading
 from contextlib import contextmanager
 
-import modules
 import pytest
 import yaml
-from clusters import POD_IMAGE, attempt, docker, eventually, on_engine, scratch_cluster
+
+from support import modules
+from support.live.clusters import POD_IMAGE, attempt, docker, eventually, on_engine, scratch_cluster
 
 STRANGER = {
     "apiVersion": "v1",

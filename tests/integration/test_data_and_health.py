@@ -2,9 +2,21 @@
 
 from __future__ import annotations
 
-import modules
 import pytest
-from clusters import LAB, POD_IMAGE, Cluster, K3sCluster, attempt, docker, eventually, on_engine, run, scratch_cluster
+
+from support import modules
+from support.live.clusters import (
+    LAB,
+    POD_IMAGE,
+    Cluster,
+    K3sCluster,
+    attempt,
+    docker,
+    eventually,
+    on_engine,
+    run,
+    scratch_cluster,
+)
 
 MANIFESTS = "/etc/kubernetes/manifests"
 K3S = pytest.param(K3sCluster, id="k3s", marks=pytest.mark.extended)

@@ -6,11 +6,12 @@ import json
 import stat
 import tarfile
 
-import modules
 import pytest
-from clusters import POD_IMAGE, K3sCluster, attempt, docker, on_engine, scratch_cluster
-from expiry import expire_while_stopped
-from stored import bind_volume
+
+from support import modules
+from support.live.clusters import POD_IMAGE, K3sCluster, attempt, docker, on_engine, scratch_cluster
+from support.live.expiry import expire_while_stopped
+from support.live.stored import bind_volume
 
 
 @pytest.fixture(scope="module")

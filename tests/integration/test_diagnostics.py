@@ -13,10 +13,11 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
-import modules
 import pytest
-from clusters import POD_IMAGE, K3sCluster, attempt, docker, eventually, on_engine, run, scratch_cluster
-from fleet import PLAIN_OUTPUT, hosts_for
+
+from support import modules
+from support.live.clusters import POD_IMAGE, K3sCluster, attempt, docker, eventually, on_engine, run, scratch_cluster
+from support.live.fleet import PLAIN_OUTPUT, hosts_for
 
 pytestmark = pytest.mark.extended
 K3S = "/var/lib/rancher/k3s"

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 
-import modules
 import pytest
-from clusters import ROOT, docker, on_engine, run, scratch_cluster
-from dns_layouts import check_other_layout, check_whole_blocks
+
+from support import modules
+from support.live.clusters import docker, on_engine, run, scratch_cluster
+from support.live.dns_layouts import check_other_layout, check_whole_blocks
+from support.paths import ROOT
 
 SYSTEM = "--namespace=kube-system"
 THEIRS = "    # theirs\n    hosts {\n        192.0.2.200 theirs.example.test\n        fallthrough\n    }\n"

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import modules
 import pytest
-from clusters import K3sCluster, scratch_cluster
-from dns_layouts import check_other_layout
-from fleet import hosts_for
+
+from support import modules
+from support.live.clusters import K3sCluster, scratch_cluster
+from support.live.dns_layouts import check_other_layout
+from support.live.fleet import hosts_for
 
 pytestmark = pytest.mark.extended
 

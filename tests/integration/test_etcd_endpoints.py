@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from etcds import issue, until
-from modules import actions, codes, cycle, fail, refuse, succeed
+from support.live.etcds import issue, until
+from support.modules import actions, codes, cycle, fail, refuse, succeed
 
 MODULE = "etcd_member"
 LIMIT = 40

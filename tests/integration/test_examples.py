@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from clusters import (
+
+from support.live.clusters import (
     POD_IMAGE,
-    ROOT,
     Cluster,
     K3sCluster,
     attempt,
@@ -21,6 +21,7 @@ from clusters import (
     scratch_cluster,
     served,
 )
+from support.paths import ROOT
 
 
 @pytest.fixture

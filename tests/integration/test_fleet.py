@@ -7,7 +7,8 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from fleet import client_writing, hosts_for
+
+from support.live.fleet import client_writing, hosts_for
 
 PASSWORD = uuid.uuid5(uuid.NAMESPACE_DNS, "registry.example.test").hex
 MANIFEST = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "given", "namespace": "default"}}

@@ -12,10 +12,11 @@ from urllib.request import urlretrieve
 
 import pytest
 import yaml
-from clusters import eventually, run
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from fleet import INTERPRETER, Fleet, client_writing, hosts_for
+
+from support.live.clusters import eventually, run
+from support.live.fleet import INTERPRETER, Fleet, client_writing, hosts_for
 
 pytestmark = pytest.mark.extended
 

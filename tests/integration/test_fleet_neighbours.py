@@ -7,8 +7,9 @@ import os
 from urllib.request import urlretrieve
 
 import pytest
-from clusters import eventually, run
-from fleet import hosts_for
+
+from support.live.clusters import eventually, run
+from support.live.fleet import hosts_for
 
 extended = pytest.mark.extended
 

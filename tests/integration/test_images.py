@@ -9,11 +9,12 @@ import re
 import uuid
 from contextlib import contextmanager
 
-import modules
 import pytest
 import yaml
-from clusters import K3sCluster, attempt, docker, eventually, free_port, run, scratch_cluster, served
-from fleet import hosts_for
+
+from support import modules
+from support.live.clusters import K3sCluster, attempt, docker, eventually, free_port, run, scratch_cluster, served
+from support.live.fleet import hosts_for
 
 pytestmark = pytest.mark.extended
 

@@ -12,9 +12,20 @@ import tarfile
 import uuid
 from contextlib import contextmanager
 
-import modules
 import pytest
-from clusters import POD_IMAGE, Cluster, K3sCluster, attempt, docker, free_port, on_engine, run, scratch_cluster
+
+from support import modules
+from support.live.clusters import (
+    POD_IMAGE,
+    Cluster,
+    K3sCluster,
+    attempt,
+    docker,
+    free_port,
+    on_engine,
+    run,
+    scratch_cluster,
+)
 
 KIND = {"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4"}
 K3D = {"kind": "Simple", "apiVersion": "k3d.io/v1alpha5"}

@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from clusters import POD_IMAGE, RECORD, ROOT, Cluster, K3sCluster, docker, environment, run, scratch_cluster
+
+from support.live.clusters import POD_IMAGE, RECORD, Cluster, K3sCluster, docker, environment, run, scratch_cluster
+from support.paths import ROOT
 
 pytestmark = pytest.mark.extended
 

@@ -4,10 +4,22 @@ from __future__ import annotations
 
 from contextlib import contextmanager
 
-import modules
 import pytest
-from clusters import LAB, POD_IMAGE, K3sCluster, docker, eventually, free_port, on_engine, run, scratch_cluster, served
-from k3d_like import K3d
+
+from support import modules
+from support.live.clusters import (
+    LAB,
+    POD_IMAGE,
+    K3sCluster,
+    docker,
+    eventually,
+    free_port,
+    on_engine,
+    run,
+    scratch_cluster,
+    served,
+)
+from support.live.k3d_like import K3d
 
 
 @contextmanager

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 
-import modules
 import pytest
-from clusters import RECORD, K3sCluster, docker, eventually, identities, on_engine, scratch_cluster
+
+from support import modules
+from support.live.clusters import RECORD, K3sCluster, docker, eventually, identities, on_engine, scratch_cluster
 
 DATA = "/var/lib/rancher/k3s"
 # The first is for servers only, and would stop an agent.

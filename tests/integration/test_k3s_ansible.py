@@ -6,8 +6,9 @@ import json
 
 import pytest
 import yaml
-from clusters import eventually, run
-from fleet import hosts_for
+
+from support.live.clusters import eventually, run
+from support.live.fleet import hosts_for
 
 pytestmark = pytest.mark.extended
 

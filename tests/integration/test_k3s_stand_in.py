@@ -8,7 +8,8 @@ import socket
 from collections.abc import Iterator
 
 import pytest
-from k3d_like import K3d, free_port, put_files, wait_until
+
+from support.live.k3d_like import K3d, free_port, put_files, wait_until
 
 pytestmark = pytest.mark.extended
 

@@ -17,7 +17,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from clusters import LAB, attempt, eventually, run
+
+from support.live.clusters import LAB, attempt, eventually, run
 
 pytestmark = pytest.mark.extended
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from clusters import LAB, attempt, run
+
+from support.live.clusters import LAB, attempt, run
 
 
 @pytest.fixture

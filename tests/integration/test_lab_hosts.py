@@ -8,7 +8,8 @@ import uuid
 from pathlib import Path
 
 import pytest
-from clusters import LAB, attempt, eventually, run
+
+from support.live.clusters import LAB, attempt, eventually, run
 
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 INSTANCES = "/proc/sys/fs/inotify/max_user_instances"

@@ -8,9 +8,10 @@ import tarfile
 import uuid
 
 import pytest
-from clusters import Cluster, K3sCluster, attempt, docker, scratch_cluster
-from fleet import PLAIN_OUTPUT, hosts_for
-from leaks import check_free_of, inspect_data, key_of, lines_of_keys, watching_processes
+
+from support.live.clusters import Cluster, K3sCluster, attempt, docker, scratch_cluster
+from support.live.fleet import PLAIN_OUTPUT, hosts_for
+from support.live.leaks import check_free_of, inspect_data, key_of, lines_of_keys, watching_processes
 
 pytestmark = pytest.mark.extended
 KEYS = {

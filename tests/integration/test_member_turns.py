@@ -7,17 +7,17 @@ import ssl
 import threading
 from contextlib import nullcontext, suppress
 
-import modules
 import pytest
-from etcds import until
 
-from ansible_collections.evenkeel.kube.plugins.module_utils._machines.deadline import Deadline, in_parallel
-from ansible_collections.evenkeel.kube.plugins.module_utils._machines.leases import Lease
-from ansible_collections.evenkeel.kube.plugins.module_utils._plan.datastore import check_downtime
-from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import RefusalError
-from ansible_collections.evenkeel.kube.plugins.module_utils._services.etcd import Etcd
-from ansible_collections.evenkeel.kube.plugins.module_utils._services.gateways import HttpGateway
-from ansible_collections.evenkeel.kube.plugins.module_utils._services.store_leases import KEY, alone_in_etcd
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline, in_parallel
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd.client import Etcd
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd.gateways import HttpGateway
+from ansible_collections.evenkeel.kube.plugins.module_utils._locking.datastore_lease import KEY, alone_in_etcd
+from ansible_collections.evenkeel.kube.plugins.module_utils._locking.leases import Lease
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import check_downtime
+from support import modules
+from support.live.etcds import until
 
 
 def client(urls):

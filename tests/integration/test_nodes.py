@@ -4,9 +4,20 @@ from __future__ import annotations
 
 import json
 
-import modules
 import pytest
-from clusters import LAB, docker, eventually, free_port, identities, on_engine, run, scratch_cluster, served
+
+from support import modules
+from support.live.clusters import (
+    LAB,
+    docker,
+    eventually,
+    free_port,
+    identities,
+    on_engine,
+    run,
+    scratch_cluster,
+    served,
+)
 
 SECRET = "hunter2-of-the-proxy"  # noqa: S105
 PROXY = f"http://me:{SECRET}@192.0.2.99:3128"

@@ -16,7 +16,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import pytest
-from clusters import attempt, docker, eventually, free_port, served
+
+from support.live.clusters import attempt, docker, eventually, free_port, served
 
 MEGABYTES, PER_SECOND = 20, 4e6
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import pytest
-from clusters import scratch_cluster
+
+from support.live.clusters import scratch_cluster
 
 
 @pytest.mark.extended

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 
-import modules
 import pytest
-from clusters import Cluster, K3sCluster, attempt, docker, eventually, on_engine, run, scratch_cluster
-from fleet import hosts_for
-from stored import bind_volume, start_writer
+
+from support import modules
+from support.live.clusters import Cluster, K3sCluster, attempt, docker, eventually, on_engine, run, scratch_cluster
+from support.live.fleet import hosts_for
+from support.live.stored import bind_volume, start_writer
 
 pytestmark = pytest.mark.extended
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import pytest
-from clusters import ROOT, Cluster, on_engine, run
+
+from support.live.clusters import Cluster, on_engine, run
+from support.paths import ROOT
 
 extended = pytest.mark.extended
 

@@ -10,9 +10,20 @@ from http.client import HTTPSConnection
 from select import select
 from urllib.parse import urlsplit
 
-import modules
 import pytest
-from clusters import LAB, POD_IMAGE, attempt, docker, eventually, identities, on_engine, run, scratch_cluster
+
+from support import modules
+from support.live.clusters import (
+    LAB,
+    POD_IMAGE,
+    attempt,
+    docker,
+    eventually,
+    identities,
+    on_engine,
+    run,
+    scratch_cluster,
+)
 
 
 @pytest.fixture(scope="module")

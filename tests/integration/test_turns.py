@@ -7,36 +7,36 @@ import time
 import uuid
 from contextlib import contextmanager
 
-import modules
 import pytest
-from clusters import docker, eventually, scratch_cluster
 
-from ansible_collections.evenkeel.kube.plugins.module_utils._machines.connection import Connection
-from ansible_collections.evenkeel.kube.plugins.module_utils._machines.deadline import Deadline, in_parallel
-from ansible_collections.evenkeel.kube.plugins.module_utils._machines.engine import Engine
-from ansible_collections.evenkeel.kube.plugins.module_utils._machines.engine_lease import EngineLease
-from ansible_collections.evenkeel.kube.plugins.module_utils._machines.host import Host
-from ansible_collections.evenkeel.kube.plugins.module_utils._machines.leases import Lease, holding
-from ansible_collections.evenkeel.kube.plugins.module_utils._plan.errors import DeadlineError
-from ansible_collections.evenkeel.kube.plugins.module_utils._services.host_kube import HostKube
-from ansible_collections.evenkeel.kube.plugins.module_utils._services.store_leases import KubeLease, alone_in_api
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine.client import Engine
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine.connection import Connection
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine.lease import EngineLease
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline, in_parallel
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.kube import HostKube
+from ansible_collections.evenkeel.kube.plugins.module_utils._locking.datastore_lease import KubeLease, alone_in_api
+from ansible_collections.evenkeel.kube.plugins.module_utils._locking.leases import Lease, holding
+from support import modules
+from support.live.clusters import docker, eventually, scratch_cluster
 
 LEASE = 4
 SHORT_LEASE = f"""
-from ansible_collections.evenkeel.kube.plugins.module_utils._machines.leases import Lease
+from ansible_collections.evenkeel.kube.plugins.module_utils._locking.leases import Lease
 Lease.seconds = {LEASE}
 """
 # The module cluster, with work that lasts until a file appears.
 SLOW_WORK = """
 import os, pathlib
-from ansible_collections.evenkeel.kube.plugins.module_utils._runs import cluster
+from ansible_collections.evenkeel.kube.plugins.module_utils._commands import cluster
 def work(target, *_arguments, **_options):
     def told():
         if not pathlib.Path(os.environ["END"]).exists():
             raise NotYetError("no word yet")
     pathlib.Path(os.environ["END"] + ".awaited").touch()
     target.job.deadline.poll(told, "the test", 0.05)
-from ansible_collections.evenkeel.kube.plugins.module_utils._machines.deadline import NotYetError
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import NotYetError
 cluster.converge = work
 """
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from itertools import product
 
-import modules
 import pytest
-from clusters import (
+
+from support import modules
+from support.live.clusters import (
     LAB,
     K3sCluster,
     attempt,
@@ -18,8 +19,8 @@ from clusters import (
     run,
     scratch_cluster,
 )
-from expiry import expire_while_stopped
-from writes import writing
+from support.live.expiry import expire_while_stopped
+from support.live.writes import writing
 
 pytestmark = pytest.mark.extended
 

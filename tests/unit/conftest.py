@@ -5,7 +5,6 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("modules", "worlds")
 settings.register_profile("unit", deadline=None, derandomize=True, database=None, max_examples=60)
 settings.load_profile("unit")
 

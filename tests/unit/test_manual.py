@@ -7,9 +7,11 @@ import re
 
 import pytest
 import yaml
-from manual_pages import PAGES, ROOT, Page
-from manual_shell import check_console, check_names, check_sh, check_span
-from manual_yaml import PUBLIC_ROLES, ROLES, check_yaml, plugin
+
+from support.manual.pages import PAGES, Page
+from support.manual.shell import check_console, check_names, check_sh, check_span
+from support.manual.yaml_examples import PUBLIC_ROLES, ROLES, check_yaml, plugin
+from support.paths import ROOT
 
 CHECKS = {"yaml": check_yaml, "sh": check_sh, "console": check_console, "python": ast.parse}
 # What a program prints, and pictures.

@@ -6,32 +6,34 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from ...module_utils._machines.deadline import Deadline
-from ...module_utils._plan import volumes
-from ...module_utils._plan.errors import Problem
-from ...module_utils._plan.fleet.state import Data
-from ...module_utils._plan.snapshots import Snapshot
-from ...module_utils._services import archive, rotation
+from ...module_utils._archives import rotation, snapshot_archive
+from ...module_utils._core.deadline import Deadline
+from ...module_utils._core.errors import Problem
+from ...module_utils._hosts.model.state import Data
+from ...module_utils._model import volumes
+from ...module_utils._model.snapshots import Snapshot
+from .cluster_inventory import ClusterInventory
 from .dispatch import Dispatch
-from .roster import Roster
 
 
-def existing(roster: Roster) -> Snapshot | None:
+def existing(cluster_inventory: ClusterInventory) -> Snapshot | None:
     """Returns the cluster's archive that a backup would replace, and refuses any other file."""
-    choices = roster.choices
+    choices = cluster_inventory.choices
     path, deadline = Path(choices.snapshot), Deadline(choices.timeout)
-    return rotation.replaceable(path, roster.name, "host", deadline, force=bool(choices.force))
+    return rotation.replaceable(path, cluster_inventory.name, "host", deadline, force=bool(choices.force))
 
 
-def read(roster: Roster) -> Snapshot:
-    return archive.read(Path(roster.choices.snapshot), Deadline(roster.choices.timeout))
+def read(cluster_inventory: ClusterInventory) -> Snapshot:
+    return snapshot_archive.read(Path(cluster_inventory.choices.snapshot), Deadline(cluster_inventory.choices.timeout))
 
 
-def before_upgrade(roster: Roster) -> str:
+def before_upgrade(cluster_inventory: ClusterInventory) -> str:
     """A new name each time: an older archive must neither be replaced nor pass for this one."""
-    given = roster.choices.snapshot
+    given = cluster_inventory.choices.snapshot
     folder = Path(given).parent if given else Path.home() / ".kube" / "evenkeel" / "snapshots"
-    return str(folder / f"{roster.name}-before-upgrade-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.tar.gz")
+    return str(
+        folder / f"{cluster_inventory.name}-before-upgrade-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.tar.gz"
+    )
 
 
 def keep(fetched: Path, data: Data, dispatch: Dispatch, deadline: Deadline) -> Data:
@@ -40,7 +42,7 @@ def keep(fetched: Path, data: Data, dispatch: Dispatch, deadline: Deadline) -> D
     It is checked and packed again, so that nothing but a whole archive ever takes the path's place.
     """
     folder = fetched.with_name("content")
-    origin = archive.read(fetched, deadline, into=folder).origin
+    origin = snapshot_archive.read(fetched, deadline, into=folder).origin
     bound = list(map(volumes.parse_volume, data["volumes"]))
     held = volumes.with_data(bound, _disks(dispatch, {node for volume in bound for node in volume.nodes}))
     return rotation.write(Path(data["path"]), origin, folder, deadline, volumes=held, keep=data["keep"])

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...module_utils._plan.errors import KubeError, Problem
-from ...module_utils._plan.evidence import Evidence, Gap, folder_of
-from ...module_utils._plan.fleet import health
-from ...module_utils._plan.fleet.standing import Fleet, assess
-from ...module_utils._plan.fleet.state import Data, FleetHost, Sighting
-from ...module_utils._plan.observed import Observed
-from ...module_utils._plan.traits import Role
-from ...module_utils._runs import report
-from ...module_utils._runs.diagnostics import hosts
-from ...module_utils._runs.diagnostics.archive import Findings
-from ...module_utils._runs.hosts.describing import describe
+from ...module_utils._core.errors import KubeError, Problem
+from ...module_utils._diagnostics.archive import Findings
+from ...module_utils._diagnostics.evidence import Evidence, Gap, folder_of
+from ...module_utils._hosts.agent import evidence as hosts
+from ...module_utils._hosts.model import health
+from ...module_utils._hosts.model.fleet import Fleet, assess
+from ...module_utils._hosts.model.state import Data, FleetHost, HostFacts
+from ...module_utils._hosts.report import describe
+from ...module_utils._model.node import Role
+from ...module_utils._model.results import empty_cluster
 from .codec import decode
 from .table import RULES
 
@@ -51,7 +50,7 @@ def clusters(answers: Sequence[Answer], *, limited: bool) -> Iterator[tuple[list
 def _on_engine(answer: Answer) -> Findings:
     if "findings" in answer.reply:
         return decode(Findings, answer.reply["findings"])
-    cluster = {**report.cluster(answer.cluster, answer.distribution or None, Observed(), []), "state": None}
+    cluster = {**empty_cluster(answer.cluster, answer.distribution or None), "state": None}
     return Findings(cluster, [_silent(answer)], Evidence(missing=[Gap("nodes/", None, answer.reply["failure"])]), "")
 
 
@@ -61,7 +60,7 @@ def _silent(answer: Answer) -> Problem:
 
 
 def _on_hosts(name: str, distribution: str, answers: Sequence[Answer], *, limited: bool) -> Findings:
-    fleet = assess(name, RULES[distribution].traits, list(map(_seen, answers)))
+    fleet = assess(name, RULES[distribution].capabilities, list(map(_seen, answers)))
     evidence, problems = Evidence(), []
     for answer, host in zip(answers, fleet.hosts):
         reply = answer.reply
@@ -81,14 +80,14 @@ def _on_hosts(name: str, distribution: str, answers: Sequence[Answer], *, limite
 
 
 def _seen(answer: Answer) -> FleetHost:
-    sighting = decode(Sighting, answer.reply["sighting"]) if "sighting" in answer.reply else None
+    sighting = decode(HostFacts, answer.reply["sighting"]) if "sighting" in answer.reply else None
     # The clock was read at the start of a long collection, so this span is wide, and only gross skew shows.
     return FleetHost(answer.host, answer.role or Role.WORKER, None, sighting, "", answer.asked_at, answer.answered_at)
 
 
 def _health(fleet: Fleet, evidence: Evidence, *, limited: bool) -> Iterator[Problem]:
     if health.state(fleet) == "absent":
-        yield Problem("no_cluster", f"No host of {fleet.name} runs {fleet.traits.name}.", health.SITE)
+        yield Problem("no_cluster", f"No host of {fleet.name} runs {fleet.capabilities.name}.", health.SITE)
     for problem in health.problems(fleet):
         if limited and problem.code == "unknown_node" and problem.node:
             evidence.missing.append(Gap(folder_of(problem.node), problem.node, "No host of this run is that node."))

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from itertools import cycle
 from typing import Any
 
-from ...module_utils._machines.host_lease import Turn
-from ...module_utils._plan.errors import Problem
-from ...module_utils._plan.fleet.orders import CLEAN_UPS, Act, Order
-from ...module_utils._plan.fleet.state import Data
-from ...module_utils._plan.secrets import scrubbed
+from ...module_utils._core.errors import Problem
+from ...module_utils._core.secrets import scrubbed
+from ...module_utils._hosts.model.state import Data
+from ...module_utils._hosts.plan.steps import CLEAN_UPS, Act, Order
+from ...module_utils._hosts.system.lease import LeaseHolder
+from .cluster_inventory import ClusterInventory
 from .codec import decode, shallow
-from .roster import Roster
-from .scratch import Scratch
+from .run_directory import RunDirectory
 
 Ticket = dict[str, Any]
 _LOOK_SECONDS = 90
@@ -33,7 +33,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Look:
+class HostStatus:
     """The last answer to an order to observe."""
 
     sighting: Data | None = field(default=None, repr=False)
@@ -49,15 +49,19 @@ class Look:
 class Dispatch:
     """One cluster's orders. Those of one wave run in processes of their own, so each writes only its own files."""
 
-    def __init__(self, scratch: Scratch, cluster: str) -> None:
-        self._files = scratch.part(f"cluster {cluster}")
+    def __init__(self, run_directory: RunDirectory, cluster: str) -> None:
+        self._files = run_directory.part(f"cluster {cluster}")
         self._cluster = cluster
 
     def issue(
-        self, roster: Roster, waves: Sequence[Sequence[Order]], round_number: int, turn: Turn | None = None
+        self,
+        cluster_inventory: ClusterInventory,
+        waves: Sequence[Sequence[Order]],
+        round_number: int,
+        turn: LeaseHolder | None = None,
     ) -> list[dict[str, list[Ticket]]]:
         """For each wave, the tickets of each host of the play. A ticket holds no secret."""
-        enlisted, spare = set(roster.enlisted), cycle(roster.enlisted)
+        enlisted, spare = set(cluster_inventory.enlisted), cycle(cluster_inventory.enlisted)
         issued = []
         # One file for each host: a file for each order takes longer than the plan does.
         held: dict[str, dict[str, Data]] = {}
@@ -65,18 +69,18 @@ class Dispatch:
             tickets: dict[str, list[Ticket]] = {}
             for order in wave:
                 key = f"{round_number}.{position}.{order.host}"
-                timeout = min(roster.choices.timeout, _LOOK_SECONDS) if order.act is Act.OBSERVE else None
+                timeout = min(cluster_inventory.choices.timeout, _LOOK_SECONDS) if order.act is Act.OBSERVE else None
                 context = {
-                    "cluster": roster.name,
-                    "distribution": roster.distribution,
+                    "cluster": cluster_inventory.name,
+                    "distribution": cluster_inventory.distribution,
                     "place": [round_number, position],
                     "turn": turn,
                 }
-                written = {**shallow(order), **context, "timeout": timeout or roster.choices.timeout}
+                written = {**shallow(order), **context, "timeout": timeout or cluster_inventory.choices.timeout}
                 held.setdefault(_file_of(key), {})[key] = written
                 driver = next((host for host in (order.host, order.on) if host in enlisted), None) or next(spare)
                 ticket = {
-                    "cluster": roster.name,
+                    "cluster": cluster_inventory.name,
                     "key": key,
                     "on": order.on,
                     "act": order.act.value,
@@ -140,11 +144,11 @@ class Dispatch:
         data = self._files.get(f"result {key}")
         return decode(Result, data) if data else None
 
-    def keep_look(self, host: str, look: Look) -> None:
+    def keep_look(self, host: str, look: HostStatus) -> None:
         self._files.put(f"look {host}", look)
 
-    def look(self, host: str) -> Look:
-        return Look(**self._files.get(f"look {host}", {}))
+    def look(self, host: str) -> HostStatus:
+        return HostStatus(**self._files.get(f"look {host}", {}))
 
     def _has_failed(self, host: str) -> bool:
         return bool(self._files.get(f"failed {host}"))

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from ...module_utils._plan.errors import KubeError, Problem
-from ...module_utils._plan.fleet import health
-from ...module_utils._plan.fleet.orders import PORT_CHECKS, Act
-from ...module_utils._plan.fleet.removal import named_hosts
-from ...module_utils._plan.fleet.standing import Fleet, restore_problems
-from ...module_utils._plan.fleet.state import Data
-from ...module_utils._runs.hosts.describing import describe
+from ...module_utils._core.errors import KubeError, Problem
+from ...module_utils._hosts.model import health
+from ...module_utils._hosts.model.fleet import Fleet, restore_problems
+from ...module_utils._hosts.model.state import Data
+from ...module_utils._hosts.plan.removal import named_hosts
+from ...module_utils._hosts.plan.steps import PORT_CHECKS, Act
+from ...module_utils._hosts.report import describe
 from . import archives
-from .access import Access
+from .cluster_inventory import ClusterInventory
 from .dispatch import Dispatch
-from .roster import Roster
-from .scratch import Scratch
+from .kubeconfig import Access
+from .run_directory import RunDirectory
 
 # Remedies name the modules' options, which the playbooks take as variables.
 _OPTIONS = re.compile(r"\b(delete_local_data|ignore_disruption_budgets|ignore_problems)\b")
@@ -88,26 +88,35 @@ class Journal:
             self.failures.setdefault("", []).append(str(error))
 
 
-def unmet(roster: Roster, fleet: Fleet, journal: Journal) -> list[Problem]:
+def unmet(cluster_inventory: ClusterInventory, fleet: Fleet, journal: Journal) -> list[Problem]:
     """Returns the problems that fail a run whose steps have all succeeded."""
-    operation = roster.choices.operation
-    fleet = _without_removed(roster, fleet, journal)
+    operation = cluster_inventory.choices.operation
+    fleet = _without_removed(cluster_inventory, fleet, journal)
     if operation == "backup":
         # A fresh archive is all that it was asked for.
         return []
     # remove_node runs on every cluster of the inventory, and answers only for those that it has changed.
-    judges = fleet.traits.makes_nodes and (operation in _JUDGE_HEALTH or (operation == "remove_node" and journal.steps))
+    judges = fleet.capabilities.makes_nodes and (
+        operation in _JUDGE_HEALTH or (operation == "remove_node" and journal.steps)
+    )
     return health.failures(fleet, [*journal.warnings, *(health.problems(fleet) if judges else health.silences(fleet))])
 
 
-def conclude(scratch: Scratch, roster: Roster, fleet: Fleet, journal: Journal, *, check_mode: bool) -> None:
-    dispatch, operation = Dispatch(scratch, roster.name), roster.choices.operation
+def conclude(
+    run_directory: RunDirectory,
+    cluster_inventory: ClusterInventory,
+    fleet: Fleet,
+    journal: Journal,
+    *,
+    check_mode: bool,
+) -> None:
+    dispatch, operation = Dispatch(run_directory, cluster_inventory.name), cluster_inventory.choices.operation
     journal.warnings += archives.missing_data(dispatch, [host.name for host in fleet.hosts])
     cluster, found = None, []
-    if fleet.traits.makes_nodes and operation != "preflight":
-        fleet = fleet if check_mode else _without_removed(roster, fleet, journal)
+    if fleet.capabilities.makes_nodes and operation != "preflight":
+        fleet = fleet if check_mode else _without_removed(cluster_inventory, fleet, journal)
         found = health.problems(fleet) if operation != "reset" else list(health.silences(fleet))
-        access = _maintain_access(roster, fleet, journal, check_mode=check_mode)
+        access = _maintain_access(cluster_inventory, fleet, journal, check_mode=check_mode)
         cluster = describe(fleet, found, access.url if access and fleet.members else None)
         cluster["kubeconfig"] = access.path if access and access.is_held() else None
     else:
@@ -115,26 +124,26 @@ def conclude(scratch: Scratch, roster: Roster, fleet: Fleet, journal: Journal, *
     problems = list(dict.fromkeys((*journal.refused, *journal.warnings, *found)))
     refusal = [str(problem) for problem in dict.fromkeys(journal.refused) if problem.severity == "error"]
     for seen in fleet.hosts:
-        if seen.wish and seen.sighting is None and dispatch.look(seen.host).broken:
+        if seen.spec and seen.sighting is None and dispatch.look(seen.host).broken:
             journal.failures.setdefault(seen.host, []).append(seen.silence)
     shared = {"cluster": cluster, "steps": list(map(_entry, journal.steps)), "problems": list(map(asdict, problems))}
     snapshot = dispatch.learned("snapshot") or journal.snapshot
-    scratch.put(f"report {roster.name}", {**shared, **({"snapshot": snapshot} if snapshot else {})})
+    run_directory.put(f"report {cluster_inventory.name}", {**shared, **({"snapshot": snapshot} if snapshot else {})})
     unfinished = [str(problem) for problem in restore_problems(fleet) if problem not in journal.refused]
     # What a plan is about to mend is no news.
     planned = check_mode and any(step.changes for step in journal.steps)
     news = [problem for problem in problems if problem.severity == "warning" or problem.code == "host_unreachable"]
     ended_early = planned or bool(refusal) or "" in journal.failures
-    failing = [p for p in unmet(roster, fleet, journal) if p.code == "host_unreachable" or not ended_early]
+    failing = [p for p in unmet(cluster_inventory, fleet, journal) if p.code == "host_unreachable" or not ended_early]
     news = [problem for problem in (news if ended_early else problems) if problem not in failing]
-    failing_by_host = _by_host(roster, fleet, failing)
+    failing_by_host = _by_host(cluster_inventory, fleet, failing)
     own: dict[str, list[Step]] = {}
     for step in (step for step in journal.steps if step.changes):
         # An archive is on the controller, whichever host it came from.
-        its_own = step.host in roster.roles and step.action != Act.SNAPSHOT
-        own.setdefault(step.host if its_own else roster.enlisted[0], []).append(step)
-    for host in roster.enlisted:
-        first, steps = host == roster.enlisted[0], own.get(host, [])
+        its_own = step.host in cluster_inventory.roles and step.action != Act.SNAPSHOT
+        own.setdefault(step.host if its_own else cluster_inventory.enlisted[0], []).append(step)
+    for host in cluster_inventory.enlisted:
+        first, steps = host == cluster_inventory.enlisted[0], own.get(host, [])
         result: dict[str, Any] = {"changed": bool(steps) or (first and journal.access_changed)}
         if steps:
             result["diff"] = {"before": "", "after": "".join(f"{step.label}\n" for step in steps), "after_header": host}
@@ -149,24 +158,26 @@ def conclude(scratch: Scratch, roster: Roster, fleet: Fleet, journal: Journal, *
             result.update({"unreachable" if unreachable else "failed": True, "msg": message})
         result["warnings"] = list(map(str, news)) if first else []
         if result != _UNEVENTFUL:
-            scratch.put(f"report of {host}", result)
+            run_directory.put(f"report of {host}", result)
 
 
-def report(scratch: Scratch, host: str) -> dict[str, Any]:
-    cluster = scratch.get(f"enlistment {host}")["cluster"]
-    return {**scratch.get(f"report {cluster}"), **scratch.get(f"report of {host}", _UNEVENTFUL)}
+def report(run_directory: RunDirectory, host: str) -> dict[str, Any]:
+    cluster = run_directory.get(f"enlistment {host}")["cluster"]
+    return {**run_directory.get(f"report {cluster}"), **run_directory.get(f"report of {host}", _UNEVENTFUL)}
 
 
-def _without_removed(roster: Roster, fleet: Fleet, journal: Journal) -> Fleet:
+def _without_removed(cluster_inventory: ClusterInventory, fleet: Fleet, journal: Journal) -> Fleet:
     if journal.refused or journal.failures:
         return fleet
-    removed = {host.host for host in named_hosts(fleet, roster.choices.remove).values()}
+    removed = {host.host for host in named_hosts(fleet, cluster_inventory.choices.remove).values()}
     return replace(fleet, hosts=tuple(h for h in fleet.hosts if h.host not in removed)) if removed else fleet
 
 
-def _by_host(roster: Roster, fleet: Fleet, problems: Sequence[Problem]) -> dict[str, list[Problem]]:
+def _by_host(
+    cluster_inventory: ClusterInventory, fleet: Fleet, problems: Sequence[Problem]
+) -> dict[str, list[Problem]]:
     """Groups problems by the host of the play that they are about, and under "" those of the whole cluster."""
-    enlisted = set(roster.enlisted)
+    enlisted = set(cluster_inventory.enlisted)
     hosts = {name: host.host for host in fleet.hosts if host.host in enlisted for name in (host.name, host.host)}
     grouped: dict[str, list[Problem]] = {}
     for problem in problems:
@@ -174,10 +185,12 @@ def _by_host(roster: Roster, fleet: Fleet, problems: Sequence[Problem]) -> dict[
     return grouped
 
 
-def _maintain_access(roster: Roster, fleet: Fleet, journal: Journal, *, check_mode: bool) -> Access | None:
+def _maintain_access(
+    cluster_inventory: ClusterInventory, fleet: Fleet, journal: Journal, *, check_mode: bool
+) -> Access | None:
     try:
-        access = Access(roster, fleet)
-        if roster.choices.operation in _KEEP_ACCESS and not journal.refused and not restore_problems(fleet):
+        access = Access(cluster_inventory, fleet)
+        if cluster_inventory.choices.operation in _KEEP_ACCESS and not journal.refused and not restore_problems(fleet):
             journal.access_changed, warnings = access.update(check_mode=check_mode)
             journal.warnings += warnings
     except KubeError as error:

@@ -10,23 +10,23 @@ from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
 
-from ...module_utils._machines.host_lease import Turn
-from ...module_utils._machines.leases import Tell, busy, taken_by
-from ...module_utils._plan.errors import KubeError
-from ...module_utils._plan.fleet.orders import CHANGES_NOTHING, PORT_CHECKS, Act, Order
-from ...module_utils._plan.fleet.removal import named_hosts
-from ...module_utils._plan.fleet.standing import Fleet
-from ...module_utils._plan.health import GRACE_SECONDS, may_pass
-from ...module_utils._plan.local_data import paths_of
-from ...module_utils._plan.traits import Role
-from . import planning, rivals, turns
-from .access import Access
+from ...module_utils._core.errors import KubeError
+from ...module_utils._hosts.model.fleet import Fleet
+from ...module_utils._hosts.plan.removal import named_hosts
+from ...module_utils._hosts.plan.steps import CHANGES_NOTHING, PORT_CHECKS, Act, Order
+from ...module_utils._hosts.system.lease import LeaseHolder
+from ...module_utils._locking.leases import Tell, busy, taken_by
+from ...module_utils._model.health import GRACE_SECONDS, may_pass
+from ...module_utils._model.local_data import paths_of
+from ...module_utils._model.node import Role
+from . import controller_lock, host_leases, planning
+from .cluster_inventory import ClusterInventory, rosters
 from .codec import decode
 from .dispatch import Dispatch, Ticket, label
-from .enlisting import Enlistment
+from .host_variables import HostVariables
+from .kubeconfig import Access
 from .report import Journal, Step, conclude, unmet
-from .roster import Roster, rosters
-from .scratch import Scratch
+from .run_directory import RunDirectory
 from .table import RULES
 
 Waves = list[dict[str, list[Ticket]]]
@@ -38,7 +38,7 @@ _SETTLE_PAUSE_SECONDS = 5
 
 @dataclass(frozen=True)
 class _State:
-    rosters: tuple[Roster, ...]
+    rosters: tuple[ClusterInventory, ...]
     round: int = 0
     # Of the clusters that are not finished.
     journals: Mapping[str, Journal] = field(default_factory=dict)
@@ -49,15 +49,17 @@ def begin(
     play: Sequence[str],
     listed: Mapping[str, Role],
     kin: Callable[[str], str],
-    await_turn: Callable[[Sequence[Roster]], None],
+    await_turn: Callable[[Sequence[ClusterInventory]], None],
 ) -> dict[str, Any]:
-    scratch = Scratch.lobby().renamed()
-    enlisted = _enlisted(scratch, play)
-    found = rosters(distribution, enlisted, listed if RULES[distribution].traits.makes_nodes else {}, kin)
-    await_turn(found if RULES[distribution].traits.makes_nodes else ())
-    scratch.put("state", _State(tuple(found), 0, {roster.name: Journal() for roster in found}))
-    waves = [Dispatch(scratch, r.name).issue(r, [_looks(r, enlisted, list(r.roles))], 0) for r in found]
-    return {"run": scratch.name, "waves": _side_by_side(waves)}
+    run_directory = RunDirectory.lobby().renamed()
+    enlisted = _enlisted(run_directory, play)
+    found = rosters(distribution, enlisted, listed if RULES[distribution].capabilities.makes_nodes else {}, kin)
+    await_turn(found if RULES[distribution].capabilities.makes_nodes else ())
+    run_directory.put(
+        "state", _State(tuple(found), 0, {cluster_inventory.name: Journal() for cluster_inventory in found})
+    )
+    waves = [Dispatch(run_directory, r.name).issue(r, [_looks(r, enlisted, list(r.roles))], 0) for r in found]
+    return {"run": run_directory.name, "waves": _side_by_side(waves)}
 
 
 @contextmanager
@@ -71,105 +73,117 @@ def _uncollected() -> Iterator[None]:
 
 
 @_uncollected()
-def advance(scratch: Scratch, tell: Tell = str, *, check_mode: bool) -> dict[str, Any]:
+def advance(run_directory: RunDirectory, tell: Tell = str, *, check_mode: bool) -> dict[str, Any]:
     """The next waves. With none, every cluster has its report."""
-    state = decode(_State, scratch.get("state"))
-    enlisted = _enlisted(scratch, [host for roster in state.rosters for host in roster.enlisted])
-    active = [roster for roster in state.rosters if roster.name in state.journals]
-    looks = {r.name: {host: Dispatch(scratch, r.name).look(host) for host in r.roles} for r in active}
+    state = decode(_State, run_directory.get("state"))
+    enlisted = _enlisted(
+        run_directory, [host for cluster_inventory in state.rosters for host in cluster_inventory.enlisted]
+    )
+    active = [cluster_inventory for cluster_inventory in state.rosters if cluster_inventory.name in state.journals]
+    looks = {r.name: {host: Dispatch(run_directory, r.name).look(host) for host in r.roles} for r in active}
     fleets = {r.name: planning.observed(r, enlisted, looks[r.name]) for r in active}
     journals, issued, pauses = {}, [], []
-    for roster in active:
-        dispatch, journal, fleet = Dispatch(scratch, roster.name), state.journals[roster.name], fleets[roster.name]
+    for cluster_inventory in active:
+        dispatch, journal, fleet = (
+            Dispatch(run_directory, cluster_inventory.name),
+            state.journals[cluster_inventory.name],
+            fleets[cluster_inventory.name],
+        )
         overtaken = dispatch.was_overtaken(state.round)
         journal.plans -= overtaken
         replan = journal.take_results(dispatch, last=journal.plans >= _MOST_PLANS, overtaken=overtaken)
-        turn = rivals.own_turn() if fleet.traits.makes_nodes and not check_mode else None
-        other = rivals.rival(looks[roster.name].values()) if turn else None
+        turn = host_leases.own_turn() if fleet.capabilities.makes_nodes and not check_mode else None
+        other = host_leases.rival(looks[cluster_inventory.name].values()) if turn else None
         waves: Sequence[Sequence[Order]] = ()
         try:
             if state.round == 0 or replan:
-                planning.check_variables(roster, enlisted)
+                planning.check_variables(cluster_inventory, enlisted)
                 journal.continues = overtaken or other is not None
                 if journal.continues:
-                    pauses.append(_give_way(roster, journal, other, tell))
-                    waves = [_looks(roster, enlisted, list(roster.roles))]
-                elif unexamined := _unexamined(roster, fleet):
+                    pauses.append(_give_way(cluster_inventory, journal, other, tell))
+                    waves = [_looks(cluster_inventory, enlisted, list(cluster_inventory.roles))]
+                elif unexamined := _unexamined(cluster_inventory, fleet):
                     journal.continues = True
-                    waves = [_looks(roster, enlisted, unexamined, paths_of(fleet.local_data))]
+                    waves = [_looks(cluster_inventory, enlisted, unexamined, paths_of(fleet.local_data))]
                 else:
-                    waves = _next_waves(roster, enlisted, fleets, journal, state.round + 1, check_mode=check_mode)
+                    waves = _next_waves(
+                        cluster_inventory, enlisted, fleets, journal, state.round + 1, check_mode=check_mode
+                    )
         except KubeError as error:
             journal.refuse(error)
-        if not waves and not check_mode and _is_settling(roster, fleet, journal):
+        if not waves and not check_mode and _is_settling(cluster_inventory, fleet, journal):
             pauses.append(_SETTLE_PAUSE_SECONDS)
-            waves = [_looks(roster, enlisted, [host.host for host in fleet.hosts if host.sighting])]
+            waves = [_looks(cluster_inventory, enlisted, [host.host for host in fleet.hosts if host.sighting])]
         if waves:
-            journals[roster.name] = journal
-            issued.append(dispatch.issue(roster, waves, state.round + 1, turn))
+            journals[cluster_inventory.name] = journal
+            issued.append(dispatch.issue(cluster_inventory, waves, state.round + 1, turn))
         else:
-            conclude(scratch, roster, fleet, journal, check_mode=check_mode)
-    scratch.put("state", _State(state.rosters, state.round + 1, journals))
+            conclude(run_directory, cluster_inventory, fleet, journal, check_mode=check_mode)
+    run_directory.put("state", _State(state.rosters, state.round + 1, journals))
     if not journals:
-        turns.give_back()
+        controller_lock.give_back()
     elif len(pauses) == len(journals):
         time.sleep(min(pauses))
-    return {"run": scratch.name, "waves": _side_by_side(issued)}
+    return {"run": run_directory.name, "waves": _side_by_side(issued)}
 
 
-def _unexamined(roster: Roster, fleet: Fleet) -> list[str]:
+def _unexamined(cluster_inventory: ClusterInventory, fleet: Fleet) -> list[str]:
     """Returns the hosts that are to be uninstalled, and whose disks have yet to be searched for local data."""
     if not paths_of(fleet.local_data):
         return []
-    going = fleet.hosts if roster.choices.operation == "reset" else named_hosts(fleet, roster.choices.remove).values()
+    going = (
+        fleet.hosts
+        if cluster_inventory.choices.operation == "reset"
+        else named_hosts(fleet, cluster_inventory.choices.remove).values()
+    )
     return [host.host for host in going if host.sighting and host.sighting.paths_with_files is None]
 
 
-def _is_settling(roster: Roster, fleet: Fleet, journal: Journal) -> bool:
+def _is_settling(cluster_inventory: ClusterInventory, fleet: Fleet, journal: Journal) -> bool:
     """Whether a run that is over should look again, since the problems that would fail it may pass by themselves."""
-    failing = [problem for problem in unmet(roster, fleet, journal) if problem.code != "host_unreachable"]
+    failing = [problem for problem in unmet(cluster_inventory, fleet, journal) if problem.code != "host_unreachable"]
     if journal.refused or journal.failures or not may_pass(failing):
         return False
     journal.continues, journal.settling_since = False, journal.settling_since or time.time()
-    return time.time() - journal.settling_since < min(GRACE_SECONDS, roster.choices.timeout)
+    return time.time() - journal.settling_since < min(GRACE_SECONDS, cluster_inventory.choices.timeout)
 
 
-def _give_way(roster: Roster, journal: Journal, other: Turn | None, tell: Tell) -> float:
+def _give_way(cluster_inventory: ClusterInventory, journal: Journal, other: LeaseHolder | None, tell: Tell) -> float:
     """Returns the seconds until it should look again."""
-    reason = f"the cluster {roster.name}: {taken_by(other.holder if other else '')}"
+    reason = f"the cluster {cluster_inventory.name}: {taken_by(other.holder if other else '')}"
     journal.waiting_since = journal.waiting_since or time.time()
-    if time.time() - journal.waiting_since >= roster.choices.timeout:
+    if time.time() - journal.waiting_since >= cluster_inventory.choices.timeout:
         raise busy(f"Timed out waiting for {reason}.")
     tell(f"Waiting for {reason}")
-    return rivals.pause(other, journal.waiting_since, roster.choices.timeout)
+    return host_leases.pause(other, journal.waiting_since, cluster_inventory.choices.timeout)
 
 
 def _next_waves(
-    roster: Roster,
-    enlisted: Mapping[str, Enlistment],
+    cluster_inventory: ClusterInventory,
+    enlisted: Mapping[str, HostVariables],
     fleets: Mapping[str, Fleet],
     journal: Journal,
     round_number: int,
     *,
     check_mode: bool,
 ) -> Sequence[Sequence[Order]]:
-    fleet = fleets[roster.name]
-    if roster.choices.operation == "site":
-        Access(roster, fleet).check()
+    fleet = fleets[cluster_inventory.name]
+    if cluster_inventory.choices.operation == "site":
+        Access(cluster_inventory, fleet).check()
     if journal.plans:
         # The first plan has done what was forced.
-        roster = replace(roster, choices=replace(roster.choices, force=False))
+        cluster_inventory = replace(cluster_inventory, choices=replace(cluster_inventory.choices, force=False))
     journal.plans += 1
-    plan = planning.plan(roster, fleet, [other for other in fleets.values() if other is not fleet])
+    plan = planning.plan(cluster_inventory, fleet, [other for other in fleets.values() if other is not fleet])
     journal.warnings += [*plan.warnings]
     journal.refused += plan.refusal
     journal.continues, journal.snapshot = plan.continues and not check_mode, plan.snapshot or journal.snapshot
-    if roster.choices.operation == "reset" and all(host.managed for host in fleet.servers):
-        journal.access_changed |= Access(roster, fleet).remove(check_mode=check_mode)
+    if cluster_inventory.choices.operation == "reset" and all(host.managed for host in fleet.servers):
+        journal.access_changed |= Access(cluster_inventory, fleet).remove(check_mode=check_mode)
     waves: list[Sequence[Order]] = []
     for wave in plan.waves:
-        claims = rivals.claims(fleet, waves[-1] if waves else None, wave, roster.choices.timeout)
-        waves += [claims] if claims and fleet.traits.makes_nodes and not check_mode else []
+        claims = host_leases.claims(fleet, waves[-1] if waves else None, wave, cluster_inventory.choices.timeout)
+        waves += [claims] if claims and fleet.capabilities.makes_nodes and not check_mode else []
         # In check mode a port behind a firewall that is yet to be opened cannot be tried.
         runs = not check_mode or (wave[0].act in PORT_CHECKS and len(waves) == plan.waves.index(wave))
         keys = [f"{round_number}.{len(waves)}.{order.host}" if runs else "" for order in wave]
@@ -179,33 +193,47 @@ def _next_waves(
         )
         waves += [wave] if runs else []
     if any(wave[0].act not in (*PORT_CHECKS, Act.PREPARE, Act.TAKE_TURN) for wave in waves):
-        waves.append(_looks(roster, enlisted, [host.host for host in fleet.hosts if host.sighting]))
+        waves.append(_looks(cluster_inventory, enlisted, [host.host for host in fleet.hosts if host.sighting]))
     return waves
 
 
 def _looks(
-    roster: Roster, enlisted: Mapping[str, Enlistment], hosts: Sequence[str], data_paths: Sequence[str] = ()
+    cluster_inventory: ClusterInventory,
+    enlisted: Mapping[str, HostVariables],
+    hosts: Sequence[str],
+    data_paths: Sequence[str] = (),
 ) -> list[Order]:
     def look(host: str) -> Order:
-        wish, port = enlisted[host].wish if host in enlisted else None, RULES[roster.distribution].traits.api_port
-        endpoint = wish.settings.get("api_endpoint", "") if wish and roster.roles[host] is Role.CONTROL_PLANE else ""
+        spec, port = (
+            enlisted[host].spec if host in enlisted else None,
+            RULES[cluster_inventory.distribution].capabilities.api_port,
+        )
+        endpoint = (
+            spec.settings.get("api_endpoint", "")
+            if spec and cluster_inventory.roles[host] is Role.CONTROL_PLANE
+            else ""
+        )
         endpoint = f"{endpoint}:{port}" if endpoint and ":" not in endpoint else endpoint
-        inquiry = RULES[roster.distribution].inquiry(wish) if wish and roster.choices.operation == "upgrade" else None
+        inquiry = (
+            RULES[cluster_inventory.distribution].inquiry(spec)
+            if spec and cluster_inventory.choices.operation == "upgrade"
+            else None
+        )
         data = {
             "endpoint": endpoint,
-            "local_data": roster.choices.operation in _READ_LOCAL_DATA,
+            "local_data": cluster_inventory.choices.operation in _READ_LOCAL_DATA,
             "data_paths": data_paths,
             "inquiry": inquiry,
         }
-        data["paths"] = wish.host_paths if wish else ()
+        data["paths"] = spec.host_paths if spec else ()
         return Order(Act.OBSERVE, host, host, host, data, False)
 
     return [look(host) for host in hosts]
 
 
-def _enlisted(scratch: Scratch, hosts: Sequence[str]) -> dict[str, Enlistment]:
-    found = ((host, scratch.get(f"enlistment {host}")) for host in hosts)
-    return {host: decode(Enlistment, data) for host, data in found if data}
+def _enlisted(run_directory: RunDirectory, hosts: Sequence[str]) -> dict[str, HostVariables]:
+    found = ((host, run_directory.get(f"enlistment {host}")) for host in hosts)
+    return {host: decode(HostVariables, data) for host, data in found if data}
 
 
 def _side_by_side(clusters: Sequence[Waves]) -> list[dict[str, Any]]:

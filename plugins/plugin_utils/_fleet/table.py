@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from ...module_utils._distributions.hosts.k3s.rules import K3sRules
-from ...module_utils._distributions.hosts.microk8s.rules import MicroK8sRules
-from ...module_utils._plan.fleet.rules import EngineRules, Rules
+from ...module_utils._hosts.distributions.k3s.provider import K3sProvider
+from ...module_utils._hosts.distributions.microk8s.provider import MicroK8sProvider
+from ...module_utils._hosts.plan.provider import EngineProvider, Provider
 
-RULES: dict[str, Rules] = {rules.traits.name: rules for rules in (K3sRules(), MicroK8sRules(), EngineRules())}
+RULES: dict[str, Provider] = {
+    rules.capabilities.name: rules for rules in (K3sProvider(), MicroK8sProvider(), EngineProvider())
+}

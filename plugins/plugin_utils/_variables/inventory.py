@@ -9,7 +9,7 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from ...module_utils._plan.errors import KubeError
+from ...module_utils._core.errors import KubeError
 from .names import FLEETS, K3S_IN_CONTAINERS, K3S_ON_HOSTS, KIND, Target, Variable, known
 
 LOCALHOST = ("localhost", "127.0.0.1")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...module_utils._plan.errors import KubeError
+from ...module_utils._core.errors import KubeError
 from . import checks, paths
 from .inventory import LOCALHOST, Host, Inventory
 from .names import DISTRIBUTIONS, KIND, Target

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import pytest
-from k3d_like import K3d, wait_until
+
+from support.live.k3d_like import K3d, wait_until
 
 
 @pytest.mark.extended

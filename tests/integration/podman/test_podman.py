@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import modules
 import pytest
-from clusters import on_engine, scratch_cluster
+
+from support import modules
+from support.live.clusters import on_engine, scratch_cluster
 
 
 @pytest.mark.parametrize("shape", [(1, 1), pytest.param((3, 2), marks=pytest.mark.extended)], ids=str)

@@ -1,0 +1,70 @@
+"""The options that all modules share, and the one place that turns results and errors into Ansible's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .._containers.engine.connection import Connection
+from .._containers.job import EngineJob
+from .._core.deadline import LONGEST_TIMEOUT, Deadline
+from .._core.errors import KubeError
+from .._core.secrets import HIDDEN
+
+Spec = dict[str, dict[str, Any]]
+
+_DEFAULT_TIMEOUT = 600
+_CONNECTION: Spec = {
+    "docker_host": {"type": "str", "aliases": ["docker_url"]},
+    "tls": {"type": "bool", "default": False},
+    "validate_certs": {"type": "bool", "default": False, "aliases": ["tls_verify"]},
+    "ca_path": {"type": "path", "aliases": ["ca_cert", "tls_ca_cert", "cacert_path"]},
+    "client_cert": {"type": "path", "aliases": ["tls_client_cert", "cert_path"]},
+    "client_key": {"type": "path", "aliases": ["tls_client_key", "key_path"]},
+}
+STATE = {"type": "str", "default": "started", "choices": ["started", "present", "stopped", "restarted", "absent"]}
+RUNTIME = {"type": "str", "default": "container", "choices": ["container", "host"]}
+IGNORE_PROBLEMS: Spec = {"ignore_problems": {"type": "list", "elements": "str", "default": []}}
+NODE_CHANGES: Spec = {
+    "wait": {"type": "bool", "default": True},
+    "preflight": {"type": "bool", "default": True},
+    "delete_local_data": {"type": "bool", "default": False},
+    "ignore_disruption_budgets": {"type": "bool", "default": False},
+}
+
+
+def run_module(run: Callable[[EngineJob, Mapping[str, Any]], None], options: Spec, **rules: Any) -> None:
+    spec = {**options, **_CONNECTION, "timeout": {"type": "int"}}
+    module = AnsibleModule(argument_spec=spec, supports_check_mode=True, **rules)
+    timeout = module.params["timeout"]
+    params = {**module.params, "timeout": _DEFAULT_TIMEOUT if timeout is None else timeout}
+    # Ansible would blank every "1" in the results for a variable that is set to 1. So we hide these ourselves.
+    module.no_log_values.clear()
+    # ansible-core 2.22 sends them to the controller instead, which blanks them for the rest of the run.
+    if unsent := getattr(module, "_new_secrets", None):
+        unsent.flush()
+    module.params.update({name: HIDDEN for name, option in spec.items() if option.get("no_log") and params[name]})
+    connection = Connection(**{name: params[name] for name in _CONNECTION})
+    job = EngineJob(Deadline(params["timeout"], is_default=timeout is None), module.check_mode, connection=connection)
+    failure = None
+    try:
+        if not 0 < params["timeout"] <= LONGEST_TIMEOUT:
+            raise KubeError(f"timeout must be from 1 to {LONGEST_TIMEOUT} seconds, not {params['timeout']}.")
+        run(job, params)
+    except KubeError as error:
+        failure, job.problems = str(error), list(error.problems)
+    problems = [
+        {**asdict(problem), "message": job.scrubbed(problem.message)}
+        for problem in dict.fromkeys((*job.problems, *job.warnings))
+    ]
+    for problem in dict.fromkeys(job.warnings):
+        module.warn(job.scrubbed(str(problem)))
+    result = {"changed": job.changed, **job.result, "steps": job.steps, "problems": problems}
+    if job.diff:
+        result["diff"] = job.diff
+    if failure is not None:
+        module.fail_json(msg=job.scrubbed(failure), **result)
+    module.exit_json(**result)

@@ -1,0 +1,1 @@
+"""One file for each module: it parses the options, observes, plans, applies and reports."""

@@ -1,0 +1,238 @@
+"""The steps that act on a cluster's network, containers and volumes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+
+from ..._core.errors import RefusalError, ReplanError
+from ..._model.dual_stack import ipv6_for
+from ..._model.node import Phase
+from ..distributions.base import Cluster
+from ..distributions.table import DISTRIBUTIONS
+from ..engine import balancer
+from ..engine import recreate as succession
+from ..engine.api_objects import FORMAT_LABEL, IMAGE_LABEL, container_body, host_address, image_reference, our_labels
+from ..engine.bind_mounts import add_mounts
+from ..engine.client import EngineError
+from ..engine.machine import Machine
+from ..model import addresses, balancer_layout, environment, registries
+from ..model.capabilities import Capabilities
+from ..model.observed import Observed, Power
+from ..model.record import ContainerNode, Record, Task
+from ..observe.records import Recorder
+from ..plan.desired_record import shares_network
+
+_SUBNET_TAKEN = re.compile(r"overlap|already used|already being used", re.IGNORECASE)
+_PORT_TAKEN = re.compile(r"already allocated|already in use", re.IGNORECASE)
+_CLUSTER_LABELS = {FORMAT_LABEL, *(one.cluster_label for one in DISTRIBUTIONS.values())}
+
+
+class ContainerSteps:
+    def __init__(self, cluster: Cluster, recorder: Recorder, observed: Observed) -> None:
+        self._cluster = cluster
+        self._recorder = recorder
+        self._observed = observed
+        self._engine, self._deadline = cluster.engine, cluster.deadline
+        self._capabilities = cluster.distribution.capabilities
+
+    def create_network(self) -> None:
+        record = self._cluster.record
+        if self._observed.record is None:
+            self._clear_first_steps(self._observed.containers)
+        pool = {"Subnet": record.subnet, "Gateway": addresses.gateway(record.subnet)}
+        pool["IPRange"] = addresses.dynamic_range(record.subnet)
+        pools = [pool, {key: ipv6_for(value) for key, value in pool.items()}] if record.config.has_ipv6 else [pool]
+        # One that a config file names may come to hold other clusters, so it does not go with this one.
+        labels = {} if "network" in record.config.cluster else our_labels(record)
+        try:
+            self._engine.create_network(record.network, pools, labels, self._deadline)
+        except EngineError as error:
+            if self._observed.record is None and _SUBNET_TAKEN.search(str(error)):
+                raise ReplanError(str(error)) from error
+            raise
+
+    def attach(self) -> None:
+        record = self._cluster.record
+        wanted = {record.balancer or "": record.balancer_address, **{node.name: node.address for node in record.nodes}}
+        network = self._engine.network(record.network, self._deadline)
+        if network is None:
+            self.create_network()
+        elif FORMAT_LABEL not in (network.get("Labels") or {}) and not shares_network(record, self._capabilities):
+            self._replace_network(wanted)
+        if Task.REPAIR_ADDRESSES in record.unfinished:
+            self._connect_neighbours(wanted)
+        for name, container in self._observed.containers.items():
+            if name in wanted:
+                # A node must have one address on the cluster's network. Networks that the user added stay.
+                attached = (self._cluster.machine(name).inspect(self._deadline) or {})["NetworkSettings"]["Networks"]
+                leave = [found for found in attached or () if found in (record.network, container.network)]
+                ipv6 = ipv6_for(wanted[name]) if record.config.has_ipv6 else None
+                self._cluster.machine(name).pin(record.network, wanted[name], leave, self._deadline, ipv6)
+        self._recorder.save(lambda record: record.finishing(Task.ATTACH))
+
+    def _connect_neighbours(self, ours: Collection[str]) -> None:
+        """Connects the containers on the network that the nodes leave, such as a registry, to the new one as well."""
+        record, observed, deadline = self._cluster.record, self._observed, self._deadline
+        left = {one.network for one in observed.containers.values() if one.name in ours and not one.ours}
+        # A step of their own attaches these.
+        planned = set(registries.used_by(record)) - observed.registries.neighbours
+        for network in sorted(left - {record.network}):
+            for name, aliases in self._engine.neighbours(network, deadline).items():
+                machine = self._cluster.machine(name)
+                found = None if name in observed.containers or name in planned else machine.inspect(deadline)
+                if found is None or record.network in found["NetworkSettings"]["Networks"]:
+                    continue
+                # Another cluster's node would not know which of two addresses is its own.
+                if not _CLUSTER_LABELS.intersection(found["Config"]["Labels"] or ()):
+                    machine.enter(record.network, aliases, deadline)
+
+    def _replace_network(self, ours: Collection[str]) -> None:
+        """Makes another tool's network for this cluster again, so that it takes fixed addresses and keeps them free."""
+        name, deadline = self._cluster.record.network, self._deadline
+        others = {n: aliases for n, aliases in self._engine.neighbours(name, deadline).items() if n not in ours}
+        for other in others:
+            self._cluster.machine(other).leave(name, deadline)
+        self._engine.remove_network(name, deadline)
+        self.create_network()
+        for other, aliases in others.items():
+            self._cluster.machine(other).enter(name, aliases, deadline)
+
+    def create_balancer(self, name: str) -> None:
+        cluster, machine = self._cluster, self._cluster.machine(name)
+        if name in self._observed.containers:
+            self._recorder.drop_holder(name)
+            machine.remove(self._deadline)
+        labels = cluster.distribution.balancer_labels(cluster.record)
+        try:
+            balancer.create(machine, cluster.record, labels, self._deadline)
+        except EngineError as error:
+            self._check_pinnable(error, name)
+            raise
+        self._recorder.add_holder(name)
+
+    def configure_balancer(self, name: str) -> None:
+        balancer.configure(self._cluster.machine(name), self._cluster.record, self._deadline)
+
+    def create(self, name: str) -> None:
+        node = self._cluster.record.node(name)
+        if node.phase is Phase.JOINING:
+            self._remove_volumes(f"{name}-{suffix}" for suffix in self._capabilities.identity_volumes)
+        self._create(node, self._cluster.machine(name), self._cluster.record.image_of(node), [])
+        self._recorder.add_holder(name)
+
+    def recreate(self, name: str, image: str) -> None:
+        """Gives a node a stopped container of another image, with the old one's volumes, files and networks."""
+        record, machine, deadline = self._cluster.record, self._cluster.machine(name), self._deadline
+        old = machine.inspect(deadline)
+        if old is None:
+            raise ReplanError(f"{name} has lost its container.")
+
+        def create_successor(successor: Machine) -> None:
+            if FORMAT_LABEL not in old["Config"]["Labels"]:
+                body = succession.body_like(old, record.network, image, self._engine, deadline)
+                successor.create(body, deadline)
+                return
+            node = record.node(name)
+            named = {*self._capabilities.volumes.values(), *record.mount_targets(node)}
+            unnamed = any(mount.get("Name") and mount["Destination"] not in named for mount in old["Mounts"])
+            self._create(node, successor, image, [old["Id"]] if unnamed else [])
+
+        machine.stop(deadline)
+        self._recorder.drop_holder(name)
+        succession.replace(machine, record.network, create_successor, deadline)
+        self._recorder.add_holder(name)
+
+    def _create(self, node: ContainerNode, machine: Machine, image: str, volumes_from: list[str]) -> None:
+        record, facts, name = self._cluster.record, self._engine.facts, node.name
+        volumes = self._capabilities.volume_names(name)
+        for volume in volumes:
+            self._engine.create_volume(volume, {**our_labels(record), IMAGE_LABEL: image}, self._deadline)
+        body = container_body(
+            record, name, node.address, balancer_layout.with_gateway(record.ports_of(node), record, facts)
+        )
+        body["Image"] = image_reference(image, facts)
+        body["Env"] = environment.shown(environment.node_environment(record, self._capabilities, node))
+        # Podman mounts volumes so that nothing on them can run, unless told otherwise.
+        options = ":suid,exec,dev" if facts.podman else ""
+        body["HostConfig"]["Binds"] = [f"{volume}:{path}{options}" for volume, path in volumes.items()]
+        add_mounts(body["HostConfig"], record.mounts_of(node), self._engine, self._deadline)
+        hosts = {
+            **dict.fromkeys(host_names(record, self._capabilities), host_address(record, facts)),
+            **record.inherited_hosts,
+        }
+        table = {**{host: [address] for host, address in hosts.items()}, **record.config.cluster.get("hostAliases", {})}
+        body["HostConfig"]["ExtraHosts"] = [f"{host}:{address}" for host in table for address in table[host]]
+        if volumes_from:
+            body["HostConfig"]["VolumesFrom"] = volumes_from
+        self._cluster.distribution.create_node(self._cluster, node, machine, body)
+
+    def start(self, name: str) -> None:
+        machine, record = self._cluster.machine(name), self._cluster.record
+        if record.has_node(name):
+            # Here, since a run may be killed between creating the container and filling it.
+            hidden = environment.hidden(environment.node_environment(record, self._capabilities, record.node(name)))
+            if hidden:
+                self._cluster.distribution.write_environment(machine, hidden, self._deadline)
+        if self._observed.power(name) is Power.RESTARTING and machine.status(self._deadline) == "restarting":
+            # The engine would otherwise sit out its back-off, which grows to a minute.
+            machine.stop(self._deadline)
+        try:
+            machine.start(self._deadline)
+        except EngineError as error:
+            self._check_pinnable(error, name)
+            if (
+                self._observed.record is None
+                and name == self._cluster.record.balancer
+                and _PORT_TAKEN.search(str(error))
+            ):
+                self._clear_first_steps([name])
+                raise ReplanError(str(error)) from error
+            raise
+        if self._cluster.record.has_node(name):
+            self._cluster.distribution.await_boot(machine, self._deadline)
+
+    def unpause(self, name: str) -> None:
+        self._cluster.machine(name).unpause(self._deadline)
+        self.start(name)
+
+    def stop(self, name: str) -> None:
+        self._cluster.machine(name).stop(self._deadline)
+
+    def remove(self, name: str) -> None:
+        self._recorder.drop_holder(name)
+        container = self._observed.containers.get(name)
+        self._cluster.machine(name).remove(self._deadline)
+        shared = {v for other in self._observed.containers.values() if other.name != name for v in other.volumes}
+        self._remove_volumes(
+            {*self._capabilities.volume_names(name), *(container.volumes if container else ())} - shared
+        )
+        self._recorder.save(lambda record: record.without_node(name))
+
+    def _check_pinnable(self, error: EngineError, name: str) -> None:
+        """Before Docker 25, only a start shows whether a network that a config file names takes fixed addresses."""
+        record = self._cluster.record
+        if self._observed.record is None and name == record.balancer and "user configured subnets" in str(error):
+            self._clear_first_steps([name])
+            raise RefusalError(addresses.without_subnet(record.network)) from error
+
+    def _remove_volumes(self, names: Iterable[str]) -> None:
+        for name in self._observed.volumes.intersection(names):
+            self._engine.remove_volume(name, self._deadline)
+
+    def _clear_first_steps(self, containers: Iterable[str]) -> None:
+        """Removes the balancer and the network of a cluster that has no node yet."""
+        record = self._cluster.record
+        for name in containers:
+            self._recorder.drop_holder(name)
+            self._cluster.machine(name).remove(self._deadline)
+        network = self._engine.network(record.network, self._deadline)
+        if network and our_labels(record).items() <= (network.get("Labels") or {}).items():
+            self._engine.remove_network(record.network, self._deadline)
+
+
+def host_names(record: Record, capabilities: Capabilities) -> list[str]:
+    """Those by which nodes and pods know the user's machine."""
+    return list(
+        capabilities.host_names[:1] if record.config.cluster.get("disableHostIPInjection") else capabilities.host_names
+    )

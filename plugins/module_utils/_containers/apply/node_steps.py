@@ -1,0 +1,223 @@
+"""The steps by which nodes found, join and leave a cluster. Each checks again what its plan relied on."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import replace
+
+from ..._core.deadline import attempt
+from ..._core.errors import KubeError
+from ..._kube import nodes
+from ..._kube.api import Kube
+from ..._kube.dns.coredns import CoreDns
+from ..._kube.local_data import in_cluster
+from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_addition, check_downtime, check_removal
+from ..._model.labels import CONTROL_PLANE_TAINT, LabelsAndTaints
+from ..._model.local_data import check_removable
+from ..._model.node import Phase
+from ..._model.spec import Removal
+from ..distributions.base import Cluster
+from ..model.observed import Observed
+from ..model.record import ContainerNode, Record, Task
+from ..observe.local_data import LostData, paths_with_files
+from ..observe.records import Recorder
+from ..plan.steps import Step
+from .container_steps import host_names
+
+_CLEAN_UP_SECONDS = 30
+_GLANCE_SECONDS = 3
+_TAINT_BEFORE_1_25 = "node-role.kubernetes.io/master:NoSchedule"
+
+
+class NodeSteps:
+    def __init__(
+        self, cluster: Cluster, recorder: Recorder, removal: Removal, observed: Observed, lost_data: LostData
+    ) -> None:
+        self._cluster = cluster
+        self._recorder = recorder
+        self._removal = removal
+        self._observed = observed
+        self._lost_data = lost_data
+        self._distribution, self._deadline = cluster.distribution, cluster.deadline
+        self._finished: set[str] = set()
+        self._cleared_to_leave: set[str] = set()
+        self._lock = threading.Lock()
+
+    def make_authority(self, name: str) -> None:
+        self._distribution.make_authority(self._cluster, self._node(name))
+
+    def found(self, name: str) -> None:
+        self._distribution.found(self._cluster, self._node(name))
+
+    def configure(self, name: str) -> None:
+        self._distribution.configure(self._cluster, self._node(name), lambda kube: self.add_host_records(name, kube))
+
+    def add_host_records(self, name: str, kube: Kube) -> bool:
+        """Whether that changed any."""
+        # Only the engine knows what host-gateway stands for, and it has told the node.
+        table = self._cluster.machine(name).run(["cat", "/etc/hosts"], self._deadline).text
+        lines = [line.split() for line in table.splitlines()]
+        record = self._cluster.record
+        hosts = [*host_names(record, self._distribution.capabilities), *record.config.cluster.get("hostAliases", ())]
+        ours = {host: tuple(sorted({words[0] for words in lines if host in words[1:]})) for host in hosts}
+        before, after = CoreDns(kube).edit(lambda now: now.with_records({**now.records, **ours}), self._deadline)
+        return before != after
+
+    def finish(self, name: str) -> None:
+        self._distribution.finish(self._cluster, self._node(name))
+        with self._lock:
+            self._finished.add(name)
+            # All at once: a founder left over on its own would take itself for the first, and make a new authority.
+            if all(founder.name in self._finished for founder in self._cluster.record.in_phase(Phase.FOUNDING)):
+                self._recorder.save(_founded)
+
+    def join(self, name: str) -> None:
+        cluster, node = self._cluster, self._node(name)
+        if node.is_control_plane:
+            check_addition(cluster.etcd(avoid=name).settled(self._deadline, whole=True), name)
+        kube = cluster.api(avoid=name)
+        if kube.get(f"{nodes.NODES}/{name}", self._deadline):
+            self.remove_node(name)
+        try:
+            self._distribution.join(cluster, self._node(name))
+        except KubeError:
+            self._abandon(node)
+            raise
+
+        given = self._node(name).marks
+        if given != LabelsAndTaints():
+            nodes.mark_once_registered(kube, name, lambda marks: marks.after_joining(given), self._deadline)
+        # Others may change their labels and taints, so these are read again before each join.
+        ours = replace(given, other_labels={}, other_taints={})
+        self._recorder.save(lambda record: record.with_node(name, phase=Phase.MEMBER, marks=ours))
+
+    def restart_service(self, name: str) -> None:
+        self._distribution.restart_service(self._cluster.machine(name), self._deadline)
+
+    def reconfigure(self, name: str) -> None:
+        self._distribution.reconfigure(self._cluster, self._node(name))
+        self._recorder.save(lambda record: record.with_node(name, stale=False))
+
+    def take_over(self, name: str) -> None:
+        self._distribution.take_over(self._cluster, self._node(name))
+
+    def migrate_datastore(self) -> None:
+        datastore = self._distribution.migrate_datastore(self._cluster)
+        self._recorder.save(lambda record: replace(record, datastore=datastore).finishing(Task.MIGRATE_DATASTORE))
+
+    def lift_cordons(self) -> None:
+        """Those that another tool set when it stopped the cluster, and would have lifted when it started it."""
+        kube = self._cluster.api()
+        for node in self._cluster.record.control_planes:
+            nodes.mark(kube, node.name, lambda marks: replace(marks, cordoned=False), self._deadline)
+        self._recorder.save(lambda record: record.finishing(Task.LIFT_CORDONS))
+
+    def mark(self, step: Step) -> None:
+        kube, name = self._cluster.api(), str(step.node)
+        nodes.mark_once_registered(kube, name, lambda marks: marks.wanting(step.labels, step.taints), self._deadline)
+
+    def uncordon(self, name: str) -> None:
+        nodes.uncordon(self._cluster.api(), name, self._deadline)
+
+    def open_control_planes(self) -> None:
+        def untaint(marks: LabelsAndTaints) -> LabelsAndTaints:
+            lifted = {CONTROL_PLANE_TAINT, _TAINT_BEFORE_1_25}.difference(marks.our_taints)
+            return replace(marks, taints={key: value for key, value in marks.taints.items() if key not in lifted})
+
+        kube = self._cluster.api()
+        for node in self._cluster.record.control_planes:
+            nodes.mark(kube, node.name, untaint, self._deadline)
+
+    def hand_over(self, name: str) -> None:
+        etcd = self._cluster.etcd()
+        store = etcd.observe(self._deadline)
+        member = store.member_of(self._node(name))
+        if member and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
+            check_downtime(store, member, "Stopping")
+        if member:
+            # Without it the others hold an election, which only takes longer.
+            attempt(lambda: etcd.hand_over(store, member, self._deadline))
+
+    def drain(self, name: str, *, staying: bool) -> None:
+        if not staying:
+            self._check_may_leave(name)
+        kube, service = self._cluster.api(), self._cluster.services([name]).get(name)
+        alive = service is not None and service.running
+        ignore = self._removal.ignore_disruption_budgets
+        try:
+            nodes.drain(kube, name, self._deadline, ignore_budgets=ignore, alive=alive, staying=staying)
+        except KubeError:
+            attempt(lambda: nodes.uncordon(kube, name, self._deadline.overtime(_CLEAN_UP_SECONDS)))
+            raise
+
+    def release(self, name: str) -> None:
+        self._check_may_leave(name)
+        self._recorder.save(lambda record: record.with_node(name, phase=Phase.LEAVING))
+
+    def remove_member(self, name: str) -> None:
+        node = self._node(name)
+        self._cluster.etcd().remove(lambda store: store.member_of(node), self._deadline)
+
+    def remove_node(self, name: str) -> None:
+        # A kubelet that is still running would register the Node again.
+        machine, node = self._cluster.machine(name), self._node(name)
+        if node.phase is Phase.LEAVING:
+            machine.stop(self._deadline, grace=0)
+        elif machine.status(self._deadline) == "running":
+            self._distribution.abandon_join(machine, self._deadline)
+        if node.is_control_plane:
+            # While it ran, it may have added itself again.
+            self.remove_member(name)
+        kube = self._cluster.api(avoid=name)
+        rejoining = node.phase is Phase.JOINING
+        if rejoining:
+            self._lost_data.report()
+            self._save_marks(kube, name)
+        nodes.delete_node(kube, name, self._deadline, rejoining=rejoining)
+        self._distribution.forget_node(kube, name, self._deadline)
+
+    def _node(self, name: str) -> ContainerNode:
+        return self._cluster.record.node(name)
+
+    def _save_marks(self, kube: Kube, name: str) -> None:
+        """Stores the Node's labels and taints in the record, which a plan made without the API could not do."""
+        live, planned = nodes.lasting_labels_and_taints(kube, name, self._deadline), self._node(name).marks
+        if live is None:
+            return
+        if self._observed.api is None and (live.labels or live.taints):
+            planned = replace(planned, labels=live.labels, taints=live.taints)
+        marks = planned.with_others_of(live)
+        if marks != self._node(name).marks:
+            self._recorder.save(lambda record: record.with_node(name, marks=marks))
+
+    def _check_may_leave(self, name: str) -> None:
+        if name in self._cleared_to_leave:
+            return
+        if not self._removal.delete_local_data:
+            data = in_cluster(self._cluster.api(), self._deadline)
+            check_removable(name, data, paths_with_files(self._cluster, self._node(name), data), self._removal)
+        if self._node(name).is_control_plane:
+            store = self._cluster.etcd().settled(self._deadline)
+            member = store.member_of(self._node(name))
+            if member:
+                check_removal(store, member)
+        self._cleared_to_leave.add(name)
+
+    def _abandon(self, node: ContainerNode) -> None:
+        """A learner left behind would keep every later member out."""
+        machine, deadline = self._cluster.machine(node.name), self._deadline.overtime(_CLEAN_UP_SECONDS)
+        if node.is_control_plane:
+            store = self._cluster.etcd(avoid=node.name).observe(deadline.within(_GLANCE_SECONDS))
+            if store.member_of(node) and not store.learner_of(node):
+                # The quorum may need it by now. The next run removes it in good order.
+                return
+        attempt(lambda: self._distribution.abandon_join(machine, deadline.within(_GLANCE_SECONDS)))
+        if node.is_control_plane:
+            etcd = self._cluster.etcd(avoid=node.name)
+            attempt(lambda: etcd.remove(lambda store: store.learner_of(node), deadline))
+
+
+def _founded(record: Record) -> Record:
+    for founder in record.in_phase(Phase.FOUNDING):
+        record = record.with_node(founder.name, phase=Phase.MEMBER)
+    return record

@@ -1,0 +1,110 @@
+"""Checking what a plan would store against the engine and the nodes, with or without `preflight`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from ..._archives import snapshot_archive
+from ..._core.errors import Problem, RefusalError
+from ..._model import pod_ranges
+from ..._registries import mirrors
+from ..distributions.base import Cluster, Distribution
+from ..engine import host_probe
+from ..job import EngineJob
+from ..model import addresses, balancer_layout, registries
+from ..model.observed import Observed
+from ..plan.steps import Action, Plan, Step
+from ..spec import registry_certificates
+from . import mount_sources
+
+
+def checked_plan(
+    job: EngineJob,
+    distribution: Distribution,
+    planner: Callable[[Observed, bool], Plan],
+    observed: Observed,
+    *,
+    first: bool,
+) -> Plan:
+    """Returns the planner's plan, with the steps that its input needs first. It changes nothing."""
+    plan = _with_usable_registries(job, lambda seen: planner(seen, first), observed)
+    if plan.record is None:
+        return plan
+    cluster = Cluster(job.engine, distribution, plan.record, job.deadline)
+    folders = mount_sources.folders_to_make(cluster, plan, observed)
+    problems = [
+        *_pod_range_problems(cluster, plan, observed),
+        *_network_problems(cluster, observed),
+        *_used_registry_problems(cluster, observed),
+    ]
+    if problems:
+        raise RefusalError(*problems)
+    _check_nodes_take_registries(cluster, observed)
+    plan.warnings += balancer_layout.unreachable_mirrors(
+        plan.record, observed.engine, distribution.capabilities.host_names
+    )
+    for step in plan.steps:
+        if step.action is Action.SNAPSHOT:
+            snapshot_archive.check_writable(Path(str(step.subject)))
+    if folders:
+        plan.waves.insert(0, tuple(Step(Action.MAKE_FOLDER, subject=path) for path in folders))
+    return plan
+
+
+def _with_usable_registries(job: EngineJob, planner: Callable[[Observed], Plan], observed: Observed) -> Plan:
+    """A record of release 0.2, also one in a snapshot, may name files that its nodes do not have."""
+    plan, stored = planner(observed), observed.record
+    if plan.record is None or not mirrors.node_paths(plan.record.registries):
+        return plan
+    if stored is None:
+        record, warnings = registry_certificates.repaired(job, plan.record, observed)
+        return Plan(record, plan.waves, [*plan.warnings, *warnings])
+    kept = plan.record.registries["configs"] == stored.registries.get("configs")
+    if not (kept and (registries.behind(stored, observed) or plan.nodes_of(Action.CREATE))):
+        return plan
+    record, warnings = registry_certificates.repaired(job, stored, observed)
+    if record != stored:
+        plan = planner(replace(observed, record=record))
+        if all(step.action is not Action.RECORD for step in plan.steps):
+            plan.waves.insert(0, (Step(Action.RECORD),))
+        plan.warnings += warnings
+    return plan
+
+
+def _pod_range_problems(cluster: Cluster, plan: Plan, observed: Observed) -> Iterator[Problem]:
+    record, before = cluster.record, observed.record
+    joining = plan.nodes_of(Action.FOUND, Action.JOIN)
+    if joining or (before and before.settings != record.settings):
+        pods = cluster.distribution.pod_ranges(cluster)
+        if joining or (before and pods != cluster.distribution.pod_ranges(replace(cluster, record=before))):
+            yield from pod_ranges.problems(pods, len(record.nodes) - len(plan.nodes_of(Action.REMOVE)))
+
+
+def _network_problems(cluster: Cluster, observed: Observed) -> Iterator[Problem]:
+    """Nothing in a network's description says whether it takes fixed addresses."""
+    record, engine = cluster.record, cluster.engine
+    if observed.record or engine.facts.podman or "network" not in record.config.cluster:
+        return
+    endpoints = {"EndpointsConfig": {record.network: {"IPAMConfig": {"IPv4Address": record.balancer_address}}}}
+    if "user configured subnets" in host_probe.objection(engine, cluster.deadline, NetworkingConfig=endpoints):
+        yield addresses.without_subnet(record.network)
+
+
+def _used_registry_problems(cluster: Cluster, observed: Observed) -> Iterator[Problem]:
+    known = registries.used_by(observed.record) if observed.record else ()
+    for name in sorted(set(registries.used_by(cluster.record)).difference(known)):
+        mode = (cluster.machine(name).inspect(cluster.deadline) or {}).get("HostConfig", {}).get("NetworkMode", "")
+        if mode.partition(":")[0] in ("host", "none", "container", "pasta", "slirp4netns"):
+            message = f"registries.use names {name}, whose network mode {mode} lets it join no other network."
+            yield Problem("no_registry", message, "Run it on a bridge network, or name it in registries.mirrors.")
+
+
+def _check_nodes_take_registries(cluster: Cluster, observed: Observed) -> None:
+    record, before = cluster.record, observed.record
+    sources = registries.sources(record)
+    if before and sources and sources != registries.sources(before):
+        for node in record.nodes:
+            if node.name in observed.containers and not observed.containers[node.name].missing_sources:
+                cluster.distribution.check_registries(cluster.machine(node.name), sources, cluster.deadline)

@@ -1,0 +1,276 @@
+"""Waiting for a cluster's datastore and nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ..._core.deadline import Deadline, NotYetError, attempt, in_parallel
+from ..._core.errors import DeadlineError, KubeError, Problem, RefusalError, ReplanError, warning
+from ..._core.names import host_and_port
+from ..._kube.api import SYSTEM, ApiError, Kube
+from ..._kube.dns.client import Server
+from ..._kube.kubeconfig import entries
+from ..._kube.leaders import release_dead_leaders
+from ..._kube.readiness import Readiness, Start
+from ..._model.datastore import Datastore
+from ..._model.health import GRACE_SECONDS, components_down
+from ..._model.node import Phase
+from ..distributions.base import Cluster, CrashWatch
+from ..engine.api_objects import parse_container
+from ..model.observed import Container, Observed, Power
+from ..observe.kubeconfigs import credentials_of
+from ..observe.running_nodes import starts_of
+from ..plan import adoption, healing
+
+_LOOK_SECONDS = 20
+_GLANCE_SECONDS = 5
+# Less than the second after which a connection is tried again.
+_FREEING_SECONDS = 0.5
+_WATCH_SECONDS = 5
+_DNS_SECONDS = 3
+_REACH_SECONDS = 30
+_FAR_REACH_SECONDS = 5
+
+
+def await_datastore(cluster: Cluster, names: Sequence[str], planned_on: Observed) -> None:
+    """Waits for quorum and the API, and for the members and API servers of these control planes."""
+    etcd, watch, deadline = cluster.etcd(), CrashWatch(cluster, names), cluster.deadline
+    distribution, released = cluster.distribution, False
+
+    def answers() -> None:
+        nonlocal released
+        watch.check()
+        released = bool(names) and _await_first_api(cluster, names[0], released=released)
+        store = etcd.observe(deadline)
+        _check_for_surprises(cluster, store, planned_on)
+        if not store.quorum:
+            raise NotYetError(f"no quorum; {store.arithmetic() if store.members else etcd.silence}")
+        for name in names:
+            member = store.member_of(cluster.record.node(name))
+            if member is None or not member.healthy:
+                raise NotYetError(f"its member on {name} is down")
+        if store.alarms:
+            # An API server cannot finish starting while etcd takes no writes.
+            return
+        for name in names:
+            try:
+                distribution.kube(cluster.machine(name)).check_ready(deadline)
+            except KubeError as error:
+                raise NotYetError(f"on {name}, {error}") from error
+        cluster.find_api()
+
+    deadline.poll(answers, "etcd and the API", _pace(names))
+
+
+def await_ready(cluster: Cluster, names: Sequence[str]) -> list[Problem]:
+    cluster.deadline.poll(ReadyCheck(cluster, names), "the cluster to be usable", _pace(names))
+    return _check_reachable(cluster)
+
+
+class ReadyCheck:
+    """One round of waiting for nodes. Most rounds end early, so they start as few programs on the nodes as they can."""
+
+    def __init__(self, cluster: Cluster, names: Sequence[str]) -> None:
+        self._cluster = cluster
+        self._names = names
+        self._watch = CrashWatch(cluster, names)
+        self._components = ComponentWatch(cluster, names)
+        self._kube = cluster.api()
+        self._expect = cluster.distribution.expectations(cluster.record, self._kube, cluster.deadline)
+        self._dns = DnsProbe(cluster, self._expect.domain)
+        self._starts: dict[str, Start] = {}
+        self._trusted, self._freed = Deadline(_GLANCE_SECONDS), Deadline(0)
+
+    def __call__(self) -> None:
+        self._watch.check()
+        self._components.check()
+        if not self._trusted.remaining:
+            self._kube, self._trusted = self._cluster.find_api(), Deadline(_GLANCE_SECONDS)
+        try:
+            self._look()
+        except ApiError:
+            # It may be starting again, and until it is ready it refuses what it will allow.
+            self._trusted = Deadline(0)
+            raise
+
+    def _look(self) -> None:
+        cluster = self._cluster
+        if not self._starts.keys() >= set(self._names) or not self._starts:
+            self._starts = _starts(cluster)
+            _release_leaders(cluster, self._kube)
+        look = Readiness(self._kube, self._expect, self._starts, cluster.deadline.within(_LOOK_SECONDS))
+        for name in self._names:
+            reason = look.why_not_ready(name)
+            if reason:
+                raise NotYetError(f"{name} is not ready: {reason}")
+        reason = look.why_not_usable()
+        if reason:
+            self._free_connections()
+            raise NotYetError(reason)
+        self._dns.check(self._names, look.dns_servers())
+        last: list[Callable[[], object]] = [cluster.find_api, self._check_no_restart, self._check_datastore]
+        in_parallel(lambda check: check(), last)
+
+    def _free_connections(self) -> None:
+        cluster, brief = self._cluster, self._cluster.deadline.within(_GLANCE_SECONDS)
+
+        def free(name: str) -> None:
+            attempt(lambda: cluster.distribution.free_connections(cluster.machine(name), brief))
+
+        if not self._freed.remaining:
+            in_parallel(free, self._names)
+            self._freed = Deadline(_FREEING_SECONDS)
+
+    def _check_no_restart(self) -> None:
+        running = _running(self._cluster)
+        services = self._cluster.services(list(running))
+        if starts_of(running, services) != self._starts:
+            self._starts = {}
+            self._dns.forget()
+            raise NotYetError("a node restarted meanwhile")
+        for name in self._names:
+            if name in services and services[name].components_down:
+                raise NotYetError(components_down(name, services[name].components_down).message)
+
+    def _check_datastore(self) -> None:
+        store = self._cluster.etcd().observe(self._cluster.deadline)
+        if not store.quorum or store.alarms:
+            raise NotYetError(f"etcd has the alarm {store.alarms[0]}" if store.alarms else "etcd has no quorum")
+
+
+class ComponentWatch:
+    """Ends a wait when a program of the control plane stays down on an awaited node, or on all control planes."""
+
+    def __init__(self, cluster: Cluster, names: Sequence[str]) -> None:
+        self._cluster = cluster
+        self._names = names
+        self._pause = Deadline(_WATCH_SECONDS)
+        self._patience: dict[tuple[str, str], Deadline] = {}
+
+    def check(self) -> None:
+        if self._pause.remaining:
+            return
+        services = self._cluster.services([node.name for node in self._cluster.record.control_planes])
+        down = [
+            (name, component)
+            for name, service in services.items()
+            for component in service.components_down
+            if name in self._names or all(component in other.components_down for other in services.values())
+        ]
+        self._pause = Deadline(_WATCH_SECONDS)
+        self._patience = {key: self._patience.get(key) or Deadline(GRACE_SECONDS) for key in down}
+        for (name, _component), patience in self._patience.items():
+            if not patience.remaining:
+                raise RefusalError(components_down(name, services[name].components_down))
+
+
+def _check_for_surprises(cluster: Cluster, store: Datastore, planned_on: Observed) -> None:
+    """A plan made while etcd was down could not know of these, and no wait would cure them."""
+    record, now = cluster.record, replace(planned_on, datastore=store)
+    misplaced = adoption.is_misplaced(record, now, cluster.distribution.capabilities)
+    if misplaced and adoption.shifted(record, now) != adoption.shifted(record, planned_on):
+        raise ReplanError("etcd knows its members at addresses that they no longer have.")
+    if "NOSPACE" in store.alarms and "NOSPACE" not in planned_on.datastore.alarms:
+        raise ReplanError("etcd is over its space quota.")
+    for node in record.in_phase(Phase.MEMBER):
+        if healing.is_removed_member(node, record, now) and not healing.is_removed_member(node, record, planned_on):
+            raise ReplanError(f"{node.name} is no longer a member of etcd.")
+
+
+def _pace(names: Sequence[str]) -> float:
+    """Looking takes processor time from the nodes, and more of it the more there are."""
+    return min(1, 0.15 + 0.1 * len(names))
+
+
+def _running(cluster: Cluster) -> dict[str, Container]:
+    inspected = in_parallel(lambda node: cluster.machine(node.name).inspect(cluster.deadline), cluster.record.nodes)
+    containers = [parse_container(data, None) for data in inspected if data]
+    return {container.name: container for container in containers if container.power is Power.STARTED}
+
+
+def _starts(cluster: Cluster) -> dict[str, Start]:
+    running = _running(cluster)
+    return starts_of(running, cluster.services(list(running)))
+
+
+def _await_first_api(cluster: Cluster, name: str, *, released: bool) -> bool:
+    """Lingers a few seconds. An API server answers well before it is ready, and the controllers can use that time."""
+    distribution, machine = cluster.distribution, cluster.machine(name)
+    if not released:
+        distribution.linger(machine, "/version", cluster.deadline.within(_LOOK_SECONDS))
+        released = _release_leaders(cluster, distribution.kube(machine))
+    if released:
+        distribution.linger(machine, "/readyz", cluster.deadline.within(_LOOK_SECONDS))
+    return released
+
+
+def _release_leaders(cluster: Cluster, kube: Kube) -> bool:
+    """False if the API does not answer yet."""
+    deadline = cluster.deadline.within(_GLANCE_SECONDS)
+    try:
+        kube.once("GET", SYSTEM, deadline)
+        release_dead_leaders(kube, {name: found.started_at for name, found in _running(cluster).items()}, deadline)
+    except KubeError:
+        return False
+    return True
+
+
+class DnsProbe:
+    """Running agents may not have set up a node's routes and Service rules yet. An answer shows that they have.
+
+    Answers are kept and patience grows, since on a busy engine all lookups may never be quick in the same round.
+    """
+
+    def __init__(self, cluster: Cluster, domain: str) -> None:
+        self._cluster = cluster
+        self._question = [f"kubernetes.default.svc.{domain}"]
+        self._answered: set[tuple[str, Server]] = set()
+        self._seconds = _DNS_SECONDS
+
+    def forget(self) -> None:
+        self._answered.clear()
+
+    def check(self, names: Sequence[str], servers: Sequence[Server]) -> None:
+        cluster, seconds = self._cluster, self._seconds
+
+        def ask_from(name: str) -> None:
+            lookup = cluster.distribution.lookup(cluster.machine(name))
+            for server in servers:
+                if (name, server) in self._answered:
+                    continue
+                try:
+                    lookup(server, self._question, cluster.deadline.within(seconds))
+                except KubeError as error:
+                    if isinstance(error, DeadlineError):
+                        self._seconds = min(seconds + _DNS_SECONDS, _LOOK_SECONDS)
+                    raise NotYetError(f"DNS at {server.address} does not answer {name}") from error
+                self._answered.add((name, server))
+
+        in_parallel(ask_from, names)
+
+
+def _check_reachable(cluster: Cluster) -> list[Problem]:
+    facts, credentials = cluster.engine.facts, credentials_of(cluster)
+    url = f"https://{host_and_port(cluster.record.bound_host(facts.host), cluster.record.api_port)}"
+    deadline = cluster.deadline.within(_REACH_SECONDS if facts.local else _FAR_REACH_SECONDS)
+    try:
+        deadline.poll(lambda: entries.check_reachable(url, credentials, deadline), f"the API at {url}", 0.25)
+    except DeadlineError as error:
+        if facts.local:
+            raise
+        message = f"The cluster works, but not from this machine. {error}"
+        return [
+            warning("api_unreachable", message, "Create it with an api_address that you can reach, or use a tunnel.")
+        ]
+    named, brief = cluster.record.api_url(facts.host), cluster.deadline.within(_FAR_REACH_SECONDS)
+    try:
+        if named != url:
+            entries.check_reachable(named, credentials, brief)
+    except KubeError:
+        # The name may be meant for other machines.
+        message = (
+            f"The API answers at {url}, but not at {named}, which the config's kubeAPI.host puts in the kubeconfig."
+        )
+        return [warning("api_unreachable", message, "Make that name lead to the API's address.")]
+    return []

@@ -1,0 +1,301 @@
+"""What a distribution must provide, and what it is given to work with."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..._core.deadline import Deadline, NotYetError, attempt, in_parallel
+from ..._core.errors import KubeError, Problem
+from ..._diagnostics.evidence import LogSources
+from ..._kube.api import Kube
+from ..._kube.dns.client import Lookup
+from ..._kube.etcd.client import Etcd
+from ..._kube.etcd.gateways import Gateway
+from ..._kube.etcd.sqlite import Sqlite
+from ..._kube.readiness import Expectations
+from ..._model.datastore import SQLITE
+from ..._model.node import Phase, Role
+from ..._model.pod_ranges import PodRanges
+from ..._model.status import Service
+from ..._registries.mirrors import Sources
+from ..engine.client import Engine
+from ..engine.kube import NodeKube
+from ..engine.machine import Machine
+from ..model.capabilities import Capabilities
+from ..model.observed import Container, Damage, EngineFacts
+from ..model.record import ContainerNode, Record
+from .config_files.reading import Format
+from .maintenance import Maintenance
+
+_PROBE_SECONDS = 5
+_LONGEST_PAUSE = 10
+# Restarts in a row after which a service is taken to be broken, not unlucky.
+_CRASH_LOOP = 5
+
+
+@dataclass
+class Cluster:
+    """A cluster's machines and services, under one deadline."""
+
+    engine: Engine
+    distribution: Distribution
+    record: Record
+    deadline: Deadline
+
+    def machine(self, name: str) -> Machine:
+        return Machine(self.engine, name)
+
+    def etcd(self, avoid: str | None = None) -> Etcd:
+        if self.record.datastore == SQLITE:
+            name = self.record.control_planes[0].name
+            return Sqlite(self.distribution.kube(self.machine(name)), name)
+        names = [node.name for node in self.record.control_planes if node.name != avoid]
+        gateways = [self.distribution.gateway(self.machine(name)) for name in names]
+        return Etcd(gateways, self.distribution.node_of_member)
+
+    def find_api(self, avoid: str | None = None) -> NodeKube:
+        """One look for a control plane whose API server is ready."""
+        phases = (Phase.MEMBER, Phase.FOUNDING)
+        names = [node.name for node in self.record.in_phase(*phases) if node.is_control_plane and node.name != avoid]
+        reasons = []
+        for name in names:
+            kube = self.distribution.kube(self.machine(name))
+            try:
+                kube.check_ready(self.deadline.within(_PROBE_SECONDS))
+            except KubeError as error:
+                reasons.append(f"{name}: {str(error).rstrip('.')}")
+            else:
+                return kube
+        raise NotYetError("; ".join(reasons) or "there is no other control plane")
+
+    def api(self, avoid: str | None = None) -> NodeKube:
+        return self.deadline.poll(lambda: self.find_api(avoid), "the API")
+
+    def services(self, names: Sequence[str]) -> dict[str, Service]:
+        """Of the nodes that answer."""
+
+        def ask(name: str) -> Service | None:
+            return attempt(
+                lambda: self.distribution.service(self.machine(name), self.deadline.within(2 * _PROBE_SECONDS))
+            )
+
+        return {name: service for name, service in zip(names, in_parallel(ask, names)) if service}
+
+
+class CrashWatch:
+    """Ends a wait early when a node that it depends on is down or keeps crashing."""
+
+    def __init__(self, cluster: Cluster, names: Sequence[str]) -> None:
+        self._cluster = cluster
+        self._names = names
+        self._restarts: dict[str, int] = {}
+        self._pause = Deadline(0)
+        self.services: dict[str, Service] = {}
+
+    def check(self) -> None:
+        if self._pause.remaining:
+            return
+        cluster = self._cluster
+        self.services = cluster.services(self._names)
+        self._pause = Deadline(min(2 + len(self._names), _LONGEST_PAUSE))
+        for name in self._names:
+            machine, service = cluster.machine(name), self.services.get(name)
+            if service is None:
+                state = machine.status(cluster.deadline)
+                if state not in ("running", "paused"):
+                    raise NodeError(name, f"The container {name} is {state}.")
+            elif service.restarts - self._restarts.setdefault(name, service.restarts) >= _CRASH_LOOP:
+                raise NodeError(name, f"Kubernetes keeps crashing on {name}.")
+
+
+class NodeError(KubeError):
+    """A failure that a particular node's log will explain."""
+
+    def __init__(self, node: str, message: str) -> None:
+        super().__init__(message)
+        self.node = node
+
+
+class Distribution(ABC):
+    capabilities: Capabilities
+    image_variable: str
+    # The oldest supported version of Kubernetes.
+    oldest: tuple[int, int]
+    cluster_label: str
+    # Where a node keeps the record: the mount point of a volume, and a path below it.
+    record_location: tuple[str, str]
+    admin_kubeconfig: str
+    # Holds the files that `write_registries` makes, and is lost only together with them.
+    registries_folder: str
+    maintenance: Maintenance
+    config_format: Format
+    log_sources: LogSources
+
+    # Recognising and describing containers
+
+    @abstractmethod
+    def role_of(self, labels: Mapping[str, str]) -> Role | None:
+        """None for a container of the cluster that is not a node."""
+
+    @abstractmethod
+    def balancer_labels(self, record: Record) -> dict[str, str]: ...
+
+    @abstractmethod
+    def kubeconfig_names(self, cluster: str) -> tuple[str, str]:
+        """Of the context and of the user."""
+
+    @abstractmethod
+    def adopt(self, name: str, containers: Sequence[Container], engine: Engine, deadline: Deadline) -> Record:
+        """The record of a cluster that this distribution's own tool made."""
+
+    @abstractmethod
+    def adopted_volume(self, labels: Mapping[str, str], containers: Sequence[Container]) -> bool:
+        """Whether a named volume was made for these containers by the distribution's own tool."""
+
+    def adopted_network(self, containers: Sequence[Container]) -> str | None:
+        """The network that this tool made for these containers alone."""
+        return None
+
+    # Images
+
+    @abstractmethod
+    def image_for(self, version: str | None) -> str:
+        """The official image of a version, or of the default one."""
+
+    def image_of_channel(self, channel: str, deadline: Deadline) -> str:
+        raise KubeError(f"{self.capabilities.name} has no channels.")
+
+    @abstractmethod
+    def image_problems(self, name: str, image: Mapping[str, Any]) -> list[Problem]:
+        """What the image's metadata shows."""
+
+    @abstractmethod
+    def content_problems(self, name: str, probe: Machine, deadline: Deadline) -> list[Problem]:
+        """What the files of an unstarted container show."""
+
+    def review(self, record: Record, engine: EngineFacts, version: str) -> list[Problem]:
+        """Tries the record's config on that version of Kubernetes, which is empty if it is not known yet."""
+        return []
+
+    @abstractmethod
+    def pod_ranges(self, cluster: Cluster) -> PodRanges:
+        """Returns the ranges that the controller manager divides among the nodes."""
+
+    def check_registries(self, machine: Machine, sources: Sources, deadline: Deadline) -> None:
+        """Refuses registries that clash with a node's own settings. The node may be stopped."""
+
+    # One node
+
+    @abstractmethod
+    def create_node(self, cluster: Cluster, node: ContainerNode, machine: Machine, body: dict[str, Any]) -> None:
+        """Completes the container's settings, and creates it as `machine`, which may not have the node's name yet."""
+
+    @abstractmethod
+    def write_environment(self, machine: Machine, variables: bytes, deadline: Deadline) -> None:
+        """Gives a stopped node variables that its container lacks."""
+
+    @abstractmethod
+    def write_registries(
+        self, machine: Machine, sources: Sources, before: Mapping[str, Any], deadline: Deadline
+    ) -> dict[str, Any]:
+        """Returns what it wants to be given as `before` next time."""
+
+    @abstractmethod
+    def await_boot(self, machine: Machine, deadline: Deadline) -> None: ...
+
+    @abstractmethod
+    def service(self, machine: Machine, deadline: Deadline) -> Service: ...
+
+    def damage(self, machine: Machine, node: ContainerNode, deadline: Deadline) -> Damage | None:
+        """Of a node whose service is not running."""
+        return None
+
+    @abstractmethod
+    def restart_service(self, machine: Machine, deadline: Deadline) -> None: ...
+
+    @abstractmethod
+    def log(self, machine: Machine, deadline: Deadline) -> str:
+        """The last lines that are likely to explain a failure."""
+
+    @abstractmethod
+    def kube(self, machine: Machine) -> NodeKube: ...
+
+    @abstractmethod
+    def gateway(self, machine: Machine) -> Gateway: ...
+
+    @abstractmethod
+    def lookup(self, machine: Machine) -> Lookup: ...
+
+    def node_of_member(self, member: str) -> str:
+        return member
+
+    @abstractmethod
+    def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations: ...
+
+    # Steps
+
+    @abstractmethod
+    def make_authority(self, cluster: Cluster, node: ContainerNode) -> None: ...
+
+    @abstractmethod
+    def found(self, cluster: Cluster, node: ContainerNode) -> None: ...
+
+    @abstractmethod
+    def configure(self, cluster: Cluster, node: ContainerNode, add_host_records: Callable[[Kube], object]) -> None: ...
+
+    @abstractmethod
+    def finish(self, cluster: Cluster, node: ContainerNode) -> None: ...
+
+    @abstractmethod
+    def join(self, cluster: Cluster, node: ContainerNode) -> None: ...
+
+    @abstractmethod
+    def abandon_join(self, machine: Machine, deadline: Deadline) -> None:
+        """Keeps a node whose join failed from trying on."""
+
+    @abstractmethod
+    def progress(self, machine: Machine, deadline: Deadline) -> int | None:
+        """How far the node's datastore member has got, also without quorum. None if it is not running."""
+
+    @abstractmethod
+    def rebuild_datastore(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Makes the node's member the only one, after stopping the others and copying its data aside."""
+
+    # Steps that not every distribution has anything to do for
+
+    def linger(self, machine: Machine, path: str, deadline: Deadline) -> None:
+        """Gives the node's API server a few seconds to serve the path, if that costs less than polling it."""
+
+    def free_connections(self, machine: Machine, deadline: Deadline) -> None:
+        """Lets pods that called a Service before the node had rules for it get through with their next packet."""
+
+    def forget_node(self, kube: Kube, name: str, deadline: Deadline) -> None:
+        """Deletes what the cluster keeps about a node besides its Node."""
+
+    def reconfigure(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Writes the record's settings into a stopped node."""
+
+    def take_over(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Stops a node of the distribution's own tool, and has it start our way from now on."""
+
+    def keep_host_names(self, cluster: Cluster) -> None:
+        """Puts the names that this tool gave to pods where they last."""
+
+    def readdress_nodes(self, cluster: Cluster) -> None:
+        """Gives each Node the address that its container has been pinned to."""
+
+    def renew_certificates(self, cluster: Cluster) -> None:
+        """Gives the API's certificates the record's names."""
+
+    def move_endpoint(self, cluster: Cluster) -> None:
+        """Points a cluster that was born without a balancer at the one it now has."""
+
+    def repair_addresses(self, cluster: Cluster) -> None:
+        """Teaches the datastore its members' new addresses."""
+
+    def migrate_datastore(self, cluster: Cluster) -> str:
+        """Moves a lone control plane's data into etcd if that is still needed. Returns the datastore's type."""
+        return cluster.record.datastore

@@ -1,0 +1,85 @@
+"""Checking a document against the fields that its format has.
+
+A shape is str, int or bool; object for anything; [SHAPE] for a list; {str: SHAPE} for a mapping with any keys; or a
+dict of fields. A field that is null counts as left out.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any
+
+from ...._core.errors import KubeError, Problem, RefusalError
+from ...._core.options import as_text
+
+_TRUTH = {**dict.fromkeys(("true", "yes", "on", "y"), True), **dict.fromkeys(("false", "no", "off", "n"), False)}
+_MOST_NAMED = 20
+
+
+def shaped(document: object, shape: Any, path: str = "") -> Any:
+    """The document with each value in its field's type. Refuses it with all that does not fit, but quotes no value."""
+    problems: list[Problem] = []
+    found = _shaped(document, shape, path, problems)
+    if problems:
+        raise RefusalError(*problems[:_MOST_NAMED])
+    return found
+
+
+@contextmanager
+def naming(field: str) -> Iterator[None]:
+    try:
+        yield
+    except KubeError as error:
+        if error.problems:
+            raise
+        raise RefusalError(Problem("bad_config", f"In the config's {field}: {error}", "Correct it.")) from error
+
+
+def needed(entry: Mapping[str, Any], key: str) -> Any:
+    if entry.get(key) in (None, "", []):
+        raise KubeError(f"{key} is missing.")
+    return entry[key]
+
+
+def _shaped(value: object, shape: Any, path: str, problems: list[Problem]) -> Any:
+    if isinstance(shape, dict) and isinstance(value, Mapping):
+        return _mapping(value, shape, path, problems)
+    if isinstance(shape, list) and isinstance(value, list):
+        # A bare dash is an entry with every default.
+        items: list[object] = [{} if item is None and isinstance(shape[0], dict) else item for item in value]
+        return [_shaped(item, shape[0], f"{path}[{index}]", problems) for index, item in enumerate(items)]
+    return value if shape is object else _scalar(value, shape, path, problems)
+
+
+def _scalar(value: object, shape: Any, path: str, problems: list[Problem]) -> str | int | None:
+    text = as_text(value, path) if isinstance(value, (str, int)) else None
+    if text is not None and shape is str:
+        return text
+    if text is not None and shape is int and re.fullmatch(r"[-+]?[0-9]{1,19}", text.strip()):
+        return int(text)
+    if text is not None and shape is bool and text.strip().lower() in _TRUTH:
+        return _TRUTH[text.strip().lower()]
+    words = {dict: "a mapping", list: "a list", str: "text", int: "a whole number", bool: "true or false"}
+    wanted = words[shape if isinstance(shape, type) else type(shape)]
+    remedy = "Put it in quotes." if shape is str and isinstance(value, float) else "Correct it."
+    problems.append(Problem("bad_config", f"The config's {path} must be {wanted}.", remedy))
+    return None
+
+
+def _mapping(value: Mapping[Any, Any], shape: dict[Any, Any], path: str, problems: list[Problem]) -> dict[str, Any]:
+    found = {}
+    for key, item in value.items():
+        # What follows may be a value that lost its field, and may be secret.
+        inner = f"{path}{'.' if path else ''}{re.split(r'[=]', str(key))[0]}"
+        if str in shape:
+            found[str(key)] = _shaped("" if item is None else item, shape[str], inner, problems)
+        elif key not in shape and len(problems) < _MOST_NAMED:
+            close = get_close_matches(str(key), shape, 1)
+            remedy = f"Is it {close[0]}?" if close else f"The fields there are {', '.join(shape)}."
+            problems.append(Problem("unknown_field", f"The config has the unknown field {inner}.", remedy))
+        elif key in shape and item is not None:
+            found[key] = _shaped(item, shape[key], inner, problems)
+    return found

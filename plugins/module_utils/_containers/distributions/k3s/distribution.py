@@ -1,0 +1,144 @@
+"""k3s's traits, and its steps gathered into one Distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...._core.deadline import Deadline
+from ...._diagnostics.evidence import LogSources, end_of
+from ...._k3s import settings
+from ...._kube.api import Kube
+from ...._kube.network_agents import has_network_plugin
+from ...._kube.readiness import Expectations
+from ...._model.node import Role
+from ...._model.pod_ranges import PodRanges
+from ...._model.settings import merged_settings
+from ...engine.client import Engine
+from ...engine.machine import Machine
+from ...model.capabilities import Capabilities
+from ...model.observed import Container
+from ...model.record import ContainerNode, Record
+from ..base import Cluster, Distribution
+from . import datastore, entrypoint, extras, images, joining, k3d, registries
+from . import node as k3s_node
+from .config_file import simple
+from .maintenance import K3sMaintenance
+
+
+class K3s(Distribution):
+    capabilities = Capabilities(
+        name="k3s",
+        longest_cluster_name=32,
+        node_names={role: f"k3d-{{cluster}}-{name}-{{index}}" for role, name in k3d.ROLE_NAMES.items()},
+        balancer_name="k3d-{cluster}-serverlb",
+        network_name="k3d-{cluster}",
+        # The last three are the image's own, which would otherwise have no name and no label.
+        volumes={
+            "data": entrypoint.DATA,
+            "config": entrypoint.RANCHER,
+            "kubelet": "/var/lib/kubelet",
+            "cni": "/var/lib/cni",
+            "log": "/var/log",
+        },
+        identity_volumes=("config", "kubelet", "cni"),
+        bootstraps_together=False,
+        inner_ranges=settings.RANGES,
+        host_names=("host.evenkeel.internal", "host.k3d.internal"),
+        registry_paths=(f"{entrypoint.RANCHER}/k3s/registries.yaml",),
+        fixed_settings=settings.FIXED,
+        fixed_items=(("disable", "servicelb"),),
+        restarts_for_names=True,
+        renews_at_start=True,
+        upgrades_by_replacing=True,
+        keeps_addresses=True,
+        wraps_nodes=True,
+        reads_registries_at_start=True,
+    )
+    image_variable = "EVENKEEL_K3S_IMAGE"
+    oldest = settings.OLDEST
+    cluster_label = k3d.CLUSTER_LABEL
+    record_location = (entrypoint.RANCHER, "evenkeel/record.json")
+    admin_kubeconfig = entrypoint.ADMIN_KUBECONFIG
+    registries_folder = entrypoint.RANCHER
+    maintenance = K3sMaintenance()
+    config_format = simple
+    log_sources = LogSources(
+        # k3s itself writes to the console.
+        logs={"containerd.log": end_of(f"{entrypoint.DATA}/agent/containerd/containerd.log")},
+        data_folder=entrypoint.DATA,
+        token_files=(f"{entrypoint.DATA}/server/token", f"{entrypoint.DATA}/server/cred/passwd"),
+        settings_files=(entrypoint.RANCHER,),
+    )
+    settings_option = "k3s_config"
+
+    parse_settings = staticmethod(settings.parse)
+    secrets_in = staticmethod(settings.secrets_in)
+    image_of_channel = staticmethod(images.image_of_channel)
+    write_registries = staticmethod(registries.write)
+    image_for = staticmethod(images.image_for)
+    image_problems = staticmethod(images.image_problems)
+    content_problems = staticmethod(images.content_problems)
+    adopted_network = staticmethod(k3d.own_network)
+    write_environment = staticmethod(k3s_node.write_environment)
+    await_boot = staticmethod(k3s_node.await_boot)
+    service = staticmethod(k3s_node.service)
+    damage = staticmethod(k3s_node.damage)
+    restart_service = staticmethod(k3s_node.restart)
+    log = staticmethod(k3s_node.log)
+    kube = staticmethod(k3s_node.kube)
+    lookup = staticmethod(k3s_node.lookup)
+    make_authority = staticmethod(joining.make_authority)
+    found = staticmethod(joining.found)
+    configure = staticmethod(joining.configure)
+    finish = staticmethod(joining.finish)
+    join = staticmethod(joining.join)
+    abandon_join = staticmethod(joining.abandon)
+    forget_node = staticmethod(joining.forget_password)
+    reconfigure = staticmethod(joining.reconfigure)
+    take_over = staticmethod(k3d.take_over)
+    keep_host_names = staticmethod(k3d.keep_host_names)
+    readdress_nodes = staticmethod(k3d.readdress_nodes)
+    migrate_datastore = staticmethod(datastore.migrate)
+    progress = staticmethod(datastore.progress)
+    rebuild_datastore = staticmethod(datastore.rebuild)
+
+    def gateway(self, machine: Machine) -> k3s_node.KubectlGateway:
+        return k3s_node.KubectlGateway(machine)
+
+    def node_of_member(self, member: str) -> str:
+        return member.rpartition("-")[0] or member
+
+    def role_of(self, labels: Mapping[str, str]) -> Role | None:
+        return next((role for role, name in k3d.ROLE_NAMES.items() if labels.get(k3d.ROLE_LABEL) == name), None)
+
+    def balancer_labels(self, record: Record) -> dict[str, str]:
+        return k3d.labels(record, k3d.BALANCER_ROLE)
+
+    def kubeconfig_names(self, cluster: str) -> tuple[str, str]:
+        return f"k3d-{cluster}", f"admin@k3d-{cluster}"
+
+    def adopt(self, name: str, containers: Sequence[Container], engine: Engine, deadline: Deadline) -> Record:
+        return k3d.adopt(name, self.capabilities, containers, engine, deadline)
+
+    def adopted_volume(self, labels: Mapping[str, str], containers: Sequence[Container]) -> bool:
+        clusters = {container.labels[k3d.CLUSTER_LABEL] for container in containers}
+        return labels.get("app") == "k3d" and labels.get(k3d.CLUSTER_LABEL) in clusters
+
+    def create_node(self, cluster: Cluster, node: ContainerNode, machine: Machine, body: dict[str, Any]) -> None:
+        facts = cluster.engine.facts
+        body["Labels"].update(k3d.labels(cluster.record, k3d.ROLE_NAMES[node.role], facts.host))
+        k3s_node.complete_body(body, facts, control_plane=node.is_control_plane)
+        extras.complete_body(body, cluster.record.config.of(node.name, node.role))
+        machine.create(body, cluster.deadline)
+        extras.write_files(cluster, node)
+
+    def pod_ranges(self, cluster: Cluster) -> PodRanges:
+        record, first = cluster.record, cluster.record.control_planes[0]
+        own = record.config.of(first.name, first.role).get("extraArgs", {})
+        return settings.pod_ranges(merged_settings(record.settings_of(first.role), own))
+
+    def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
+        chosen = {**settings.FIXED, **record.settings_of(Role.CONTROL_PLANE)}
+        network = chosen["flannel-backend"] != "none" or has_network_plugin(kube, deadline)
+        return Expectations(network, joining.runs_coredns(record), str(chosen["cluster-domain"]))

@@ -1,0 +1,154 @@
+"""Founding a cluster on its first server, and joining every other node to it."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable
+
+from ...._core.deadline import Deadline, NotYetError
+from ...._core.errors import KubeError
+from ...._core.ports import API_PORT
+from ...._kube.api import SYSTEM, Kube
+from ...._kube.dns.coredns import CoreDns
+from ...._kube.nodes import NODES
+from ...._model.node import Phase, Role
+from ...engine.machine import Machine
+from ...model.record import ContainerNode, Record
+from ..base import Cluster, CrashWatch
+from . import node as k3s_node
+from .entrypoint import ASIDE, DATA, DATABASE, HOLD, JOIN, JOINED, RANCHER
+
+# Leaves the rest of the volume alone, which is where local persistent volumes live.
+_RESET = f"""
+rm -f {RANCHER}/{JOINED} {DATA}/agent/etc/k3s-*-load-balancer.json
+if [ -d {DATABASE} ]; then {ASIDE}; mv {DATABASE} "$aside"; fi
+"""
+
+
+def make_authority(cluster: Cluster, node: ContainerNode) -> None:
+    """k3s makes its own certificates; it needs only a token, which must be the same if this step is repeated."""
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    if not machine.has(f"{RANCHER}/{JOIN}", deadline):
+        k3s_node.write_settings(cluster, node)
+        token = cluster.record.settings_of(node.role).get("token") or secrets.token_hex(24)
+        k3s_node.write_join(machine, {"token": token, "cluster-init": True}, deadline)
+
+
+def found(cluster: Cluster, node: ContainerNode) -> None:
+    """/ping answers and the kubeconfig appears long before the API works, so only /readyz counts."""
+    kube = k3s_node.kube(cluster.machine(node.name))
+    await_node(cluster, node, lambda: kube.check_ready(cluster.deadline), "the API")
+
+
+def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[[Kube], object]) -> None:
+    if not runs_coredns(cluster.record):
+        return
+    kube, deadline = cluster.api(), cluster.deadline
+
+    def deployed() -> None:
+        if kube.once("GET", f"{SYSTEM}/configmaps/coredns", deadline) is None:
+            raise NotYetError("k3s has not applied its manifest")
+
+    await_node(cluster, node, deployed, "CoreDNS's configuration")
+    add_host_records(kube)
+    # One that started just before would take a minute to notice.
+    CoreDns(kube).delete_pods(deadline)
+
+
+def finish(cluster: Cluster, node: ContainerNode) -> None:
+    """From now on the first server is one like any other, which joins if it ever has to."""
+    _await_membership(cluster, node, cluster.api())
+    write_membership(cluster, node, node)
+    mark_joined(cluster.machine(node.name), cluster.deadline)
+
+
+def join(cluster: Cluster, node: ContainerNode) -> None:
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    kube = cluster.api(avoid=node.name)
+    k3s_node.hold(machine, deadline)
+    machine.shell(_RESET, deadline)
+    # The cluster would turn away a known name with a new password, and outlives a Node's Secret for minutes.
+    forget_password(kube, node.name, deadline)
+    if cluster.record.adopted:
+        _copy_files(kube.machine, machine, node, deadline)
+    k3s_node.write_settings(cluster, node)
+    write_membership(cluster, node, cluster.record.node(kube.machine.name))
+    k3s_node.release(machine, deadline)
+    _await_membership(cluster, node, kube)
+    mark_joined(machine, deadline)
+
+
+def abandon(machine: Machine, deadline: Deadline) -> None:
+    machine.put(RANCHER, {HOLD: b"held\n"}, deadline)
+    machine.stop(deadline, grace=0)
+
+
+def reconfigure(cluster: Cluster, node: ContainerNode) -> None:
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    k3s_node.write_settings(cluster, node)
+    if node.phase is Phase.MEMBER and not machine.has(f"{RANCHER}/{JOIN}", deadline):
+        write_membership(cluster, node, node)
+        mark_joined(machine, deadline)
+
+
+def forget_password(kube: Kube, name: str, deadline: Deadline) -> None:
+    kube.delete(f"{SYSTEM}/secrets/{name}.node-password.k3s", deadline)
+
+
+def runs_coredns(record: Record) -> bool:
+    return "coredns" not in record.settings_of(Role.CONTROL_PLANE).get("disable", ())
+
+
+def write_membership(cluster: Cluster, node: ContainerNode, delegate: ContainerNode) -> None:
+    record = cluster.record
+    # An adopted cluster's certificates do not name the balancer's address.
+    address = delegate.address if record.adopted else record.balancer_address
+    # Where agents have a token of their own, the servers' does not let them in.
+    own = None if node.is_control_plane else record.settings_of(Role.CONTROL_PLANE).get("agent-token")
+    values = {"server": f"https://{address}:{API_PORT}", "token": own or token_of(cluster, delegate)}
+    k3s_node.write_join(cluster.machine(node.name), values, cluster.deadline)
+
+
+def token_of(cluster: Cluster, server: ContainerNode) -> str:
+    """Read each time, since `k3s token rotate` changes it."""
+    token = cluster.machine(server.name).read(f"{DATA}/server/token", cluster.deadline)
+    if not token:
+        raise KubeError(f"{server.name} has no {DATA}/server/token.")
+    return token.decode().strip()
+
+
+def mark_joined(machine: Machine, deadline: Deadline) -> None:
+    machine.put(RANCHER, {JOINED: b""}, deadline)
+
+
+def await_node(cluster: Cluster, node: ContainerNode, check: Callable[[], None], what: str) -> None:
+    watch = CrashWatch(cluster, [node.name])
+
+    def done() -> None:
+        watch.check()
+        check()
+
+    cluster.deadline.poll(done, what, 1)
+
+
+def _await_membership(cluster: Cluster, node: ContainerNode, kube: Kube) -> None:
+    deadline = cluster.deadline
+
+    def joined() -> None:
+        if kube.once("GET", f"{NODES}/{node.name}", deadline) is None:
+            raise NotYetError("its Node has not registered")
+        if node.is_control_plane:
+            k3s_node.kube(cluster.machine(node.name)).check_ready(deadline)
+            member = cluster.etcd().observe(deadline).member_of(node)
+            if member is None or member.learner or not member.healthy:
+                raise NotYetError("it is not a healthy voter of etcd")
+
+    await_node(cluster, node, joined, f"{node.name} to join")
+
+
+def _copy_files(delegate: Machine, machine: Machine, node: ContainerNode, deadline: Deadline) -> None:
+    """What k3d or its user wrote into the first nodes. A file that is there already may be the user's mount."""
+    for name in ("k3s/registries.yaml", *(["k3s/config.yaml"] if node.is_control_plane else ())):
+        content = delegate.read(f"{RANCHER}/{name}", deadline)
+        if content and not machine.has(f"{RANCHER}/{name}", deadline):
+            machine.put(RANCHER, {name: content}, deadline)

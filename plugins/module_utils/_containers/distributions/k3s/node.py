@@ -1,0 +1,240 @@
+"""One k3s node: its container, its process, its files and its etcd."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...._core.commands import telling_lines
+from ...._core.deadline import Deadline, NotYetError
+from ...._core.names import host_and_port
+from ...._core.times import parse_time
+from ...._k3s import settings
+from ...._kube.dns import client
+from ...._kube.dns.corefile import DNS_PORT
+from ...._kube.etcd.gateways import Gateway, Reply, RetryableEtcdError, etcd_error
+from ...._model.settings import merged_settings
+from ...._model.status import Service
+from ...engine.api_objects import FORMAT_LABEL, PODMAN_PIDS_LIMIT
+from ...engine.client import EngineError
+from ...engine.kube import NodeKube
+from ...engine.machine import Machine
+from ...model.config import REGISTRATION
+from ...model.observed import Damage, EngineFacts
+from ...model.record import ContainerNode
+from ..base import Cluster, NodeError
+from . import extras, images
+from .entrypoint import (
+    ADMIN_KUBECONFIG,
+    DATA,
+    DATABASE,
+    ENVIRONMENT,
+    HOLD,
+    JOIN,
+    PASSWORD,
+    RANCHER,
+    SCRIPT,
+    SETTINGS,
+    WAITING,
+)
+from .node_settings import for_node
+
+K3D_ENTRYPOINT = "/bin/k3d-entrypoint.sh"
+_ETCD_TLS = f"{DATA}/server/tls/etcd"
+_ACTIVITY = f"if [ -e {WAITING} ]; then echo waiting; elif grep -qs ^k3s /proc/[0-9]*/comm; then echo running; fi"
+_FATAL = re.compile(
+    r"level=fatal|^evenkeel: k3s is not|^Error: |^F[0-9]{4} |panic|Incorrect Usage|password rejected"
+    r"|Shutdown request received: "
+)
+_TROUBLE = re.compile(r"^E[0-9]{4} |level=error|Failed|error")
+_LOOKUP = 'server=$1; shift; for name; do echo "== $name"; nslookup "$name." "$server" 2>&1 || true; done'
+
+
+def complete_body(body: dict[str, Any], engine: EngineFacts, *, control_plane: bool) -> None:
+    body["Entrypoint"] = ["/bin/sh", "-c", SCRIPT, "entrypoint"]
+    body["Cmd"] = ["server" if control_plane else "agent"]
+    body["Env"].append(f"K3S_KUBECONFIG_OUTPUT={ADMIN_KUBECONFIG}")
+    host = body["HostConfig"]
+    host.update(Privileged=True, Init=True, Tmpfs={"/run": "", "/var/run": ""})
+    if engine.remaps_users:
+        host["UsernsMode"] = "host"
+    if engine.podman:
+        host["PidsLimit"] = PODMAN_PIDS_LIMIT
+    if engine.cgroup_version > 1:
+        # In the host's namespace, the entrypoint would rearrange the host's own cgroups.
+        host["CgroupnsMode"] = "private"
+
+
+def await_boot(machine: Machine, deadline: Deadline) -> None:
+    """A node that keeps crashing counts as booted: the steps that follow mend it or say why."""
+
+    def booted() -> None:
+        data = _inspected(machine, deadline)
+        if not data.get("RestartCount") and not _activity(machine, deadline):
+            raise NotYetError("its entrypoint has not finished")
+
+    deadline.poll(booted, f"{machine.name} to boot", 0.2)
+
+
+def service(machine: Machine, deadline: Deadline) -> Service:
+    data = _inspected(machine, deadline)
+    running = _activity(machine, deadline) == "running"
+    return Service(running, parse_time(data["State"]["StartedAt"]), data.get("RestartCount") or 0)
+
+
+def restart(machine: Machine, deadline: Deadline) -> None:
+    machine.stop(deadline)
+    machine.start(deadline)
+    await_boot(machine, deadline)
+
+
+def _inspected(machine: Machine, deadline: Deadline) -> Mapping[str, Any]:
+    data = machine.inspect(deadline)
+    status = data["State"]["Status"] if data else "gone"
+    # Podman has no word for the moment between a crash and the restart.
+    between = data and machine.engine.facts.podman and data.get("RestartCount")
+    if data is None or not (between or status in ("running", "restarting")):
+        raise NodeError(machine.name, f"The container {machine.name} is {status}.")
+    return data
+
+
+def _activity(machine: Machine, deadline: Deadline) -> str:
+    try:
+        return machine.run(["sh", "-c", _ACTIVITY], deadline, check=False).text.strip()
+    except EngineError:
+        # It has just crashed.
+        return ""
+
+
+def is_ours(machine: Machine, deadline: Deadline) -> bool:
+    return FORMAT_LABEL in ((machine.inspect(deadline) or {}).get("Config", {}).get("Labels") or {})
+
+
+def damage(machine: Machine, node: ContainerNode, deadline: Deadline) -> Damage | None:
+    configured = machine.has(f"{RANCHER}/{JOIN}", deadline)
+    if not node.is_control_plane:
+        return None if configured and machine.has(f"{RANCHER}/{PASSWORD}", deadline) else Damage.WIPED
+    stored = any(machine.has(f"{DATABASE}/{path}", deadline) for path in ("etcd/member/wal", "state.db"))
+    if not stored or machine.has(f"{DATABASE}/etcd/tombstone", deadline):
+        return Damage.WIPED
+    return None if configured else Damage.UNCONFIGURED
+
+
+def log(machine: Machine, deadline: Deadline) -> str:
+    return telling_lines(machine.console(deadline, tail=400), _FATAL, _TROUBLE)
+
+
+def hold(machine: Machine, deadline: Deadline) -> None:
+    """Leaves the container running with no k3s and no pod in it, so that its files can be worked on."""
+    machine.put(RANCHER, {HOLD: b"held\n"}, deadline)
+    if _activity(machine, deadline) == "waiting":
+        return
+    machine.stop(deadline, grace=0)
+    if not is_ours(machine, deadline):
+        install_entrypoint(machine, deadline)
+    machine.start(deadline)
+
+    def waiting() -> None:
+        _inspected(machine, deadline)
+        if _activity(machine, deadline) != "waiting":
+            raise NotYetError("its entrypoint has not finished")
+
+    deadline.poll(waiting, f"{machine.name} to boot", 0.2)
+
+
+def release(machine: Machine, deadline: Deadline) -> None:
+    machine.put(RANCHER, {HOLD: b""}, deadline)
+
+
+def write_environment(machine: Machine, variables: bytes, deadline: Deadline) -> None:
+    machine.put(RANCHER, {ENVIRONMENT: variables}, deadline)
+
+
+def install_entrypoint(machine: Machine, deadline: Deadline) -> None:
+    """In the place of k3d's, which k3d itself writes again whenever it starts the node."""
+    folder, _slash, name = K3D_ENTRYPOINT.rpartition("/")
+    machine.put(folder, {name: SCRIPT.encode()}, deadline, mode=0o755)
+
+
+def write_settings(cluster: Cluster, node: ContainerNode) -> None:
+    machine, record, deadline = cluster.machine(node.name), cluster.record, cluster.deadline
+    # k3d's nodes have the inherited ones on their command line.
+    values = record.settings_of(node.role) if is_ours(machine, deadline) else record.settings.get(node.role.value, {})
+    if is_ours(machine, deadline):
+        own = record.config.of(node.name, node.role)
+        values = merged_settings(merged_settings(values, own.get(REGISTRATION, {})), own.get("extraArgs", {}))
+    extras.write_files(cluster, node)
+    complete = for_node(values, record, node, cluster.engine.facts, images.version(machine, deadline))
+    machine.put(RANCHER, {SETTINGS: settings.config_file(complete)}, deadline)
+
+
+def write_join(machine: Machine, values: Mapping[str, object], deadline: Deadline) -> None:
+    # Through a rename where the entrypoint may be watching, so that k3s never reads half a file.
+    if _activity(machine, deadline) == "waiting":
+        machine.write(f"{RANCHER}/{JOIN}", settings.config_file(values), deadline)
+    else:
+        machine.put(RANCHER, {JOIN: settings.config_file(values)}, deadline)
+
+
+def kube(machine: Machine) -> NodeKube:
+    # By its own name: in the image, `k3s kubectl` fails.
+    return NodeKube(machine, ["kubectl", "--kubeconfig", ADMIN_KUBECONFIG])
+
+
+def lookup(machine: Machine) -> client.Lookup:
+    def ask(server: client.Server, names: Sequence[str], deadline: Deadline) -> dict[str, set[str]]:
+        where = server.address if server.port == DNS_PORT else host_and_port(server.address, server.port)
+        return parse_lookups(machine.shell(_LOOKUP, deadline, where, *names).text)
+
+    return ask
+
+
+def parse_lookups(output: str) -> dict[str, set[str]]:
+    """BusyBox's nslookup lists the server's own address first, and each answer after a Name line."""
+    found = {}
+    for part in re.split(r"(?m)^== ", output)[1:]:
+        name, _newline, text = part.partition("\n")
+        if not re.search(r"(?i)^Name:|can't (find|resolve)|answer:", text, re.MULTILINE) or "timed out" in text:
+            raise NotYetError("CoreDNS did not answer")
+        found[name] = set(re.findall(r"(?m)^Address(?: [0-9]+)?:\s+(\S+)", text.partition("Name:")[2]))
+    return found
+
+
+class KubectlGateway(Gateway):
+    """etcd's gateway is on the node's loopback, and kubectl is the image's only TLS client."""
+
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(machine.name)
+        self._machine = machine
+
+    def send(self, path: str, body: bytes, deadline: Deadline) -> str:
+        # Only at this level does kubectl show an error that is not in Kubernetes's form.
+        argv = [*etcd_client(), "-v=8", "create", "--raw", path, "-f", "-"]
+        try:
+            done = self._machine.run(argv, deadline, body, check=False)
+        except EngineError as error:
+            raise RetryableEtcdError(f"etcd on {self.name} does not answer") from error
+        if not done.status:
+            return done.text
+        said = re.search(r'etcdserver: [^"\\\n]+', done.stderr)
+        if said is None:
+            raise RetryableEtcdError(f"etcd on {self.name} does not answer")
+        raise etcd_error(said[0], passing="(ServiceUnavailable)" in done.stderr)
+
+    def members_without_quorum(self, deadline: Deadline) -> list[Reply] | None:
+        # The peer port offers HTTP/2 and then does not speak it.
+        argv = ["env", "DISABLE_HTTP2=1", *_client(2380, "peer-ca", "peer-server-client"), "get", "--raw", "/members"]
+        return self.peer_listing(self._machine.run(argv, deadline).text)
+
+
+def etcd_client() -> list[str]:
+    return _client(2382, "server-ca", "client")
+
+
+def _client(port: int, authority: str, certificate: str) -> list[str]:
+    return [
+        *("kubectl", "--kubeconfig", "/dev/null", "--server", f"https://127.0.0.1:{port}"),
+        *("--certificate-authority", f"{_ETCD_TLS}/{authority}.crt"),
+        *("--client-certificate", f"{_ETCD_TLS}/{certificate}.crt", "--client-key", f"{_ETCD_TLS}/{certificate}.key"),
+    ]

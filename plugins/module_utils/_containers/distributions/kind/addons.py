@@ -1,0 +1,77 @@
+"""What a new cluster runs besides its control plane: kubeadm's add-ons, and the image's network and storage."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+
+from ...._core.commands import CommandError
+from ...._core.deadline import Deadline, NotYetError
+from ...._core.errors import KubeError
+from ...._kube.api import SYSTEM_APPS, Kube, Object
+from ...._kube.dns.coredns import CoreDns
+from ...engine.machine import Machine
+from ..base import Cluster
+from . import node as kind_node
+
+_DNS_PODS = "labelSelector=k8s-app%3Dkube-dns"
+
+
+def install_dns(cluster: Cluster, machine: Machine, add_host_records: Callable[[Kube], object]) -> None:
+    """To be done before the network exists, so that CoreDNS's first pods start with all of it."""
+    kube, deadline = kind_node.kube(machine), cluster.deadline
+    kind_node.run_phases(machine, ["addon coredns"], deadline, alone=False)
+    kube.update(f"{SYSTEM_APPS}/deployments/coredns", _probe_every_second, deadline)
+    # A rolling update would start one of the old pods too. The Deployment brings back only the new ones.
+    kube.delete(f"{SYSTEM_APPS}/replicasets?{_DNS_PODS}", deadline)
+    CoreDns(kube).reload_every("2s 1s", deadline)
+    add_host_records(kube)
+
+
+def _probe_every_second(deployment: Object) -> None:
+    """CoreDNS misses its first probe by a moment, at every start. It keeps the 30 s that it may fail for."""
+    probe = deployment["spec"]["template"]["spec"]["containers"][0].get("readinessProbe", {})
+    if (probe.get("periodSeconds"), probe.get("failureThreshold")) == (10, 3):
+        probe.update(periodSeconds=1, failureThreshold=30)
+
+
+def apply_storage(cluster: Cluster, machine: Machine) -> None:
+    storage = machine.read("/kind/manifests/default-storage.yaml", cluster.deadline)
+    if storage:
+        _apply(machine, storage, cluster.deadline)
+
+
+def apply_network(cluster: Cluster, machine: Machine, pod_subnet: str, endpoint: str) -> None:
+    import yaml
+
+    if cluster.record.config.cluster.get("disableDefaultCNI"):
+        return
+    network = machine.read("/kind/manifests/default-cni.yaml", cluster.deadline)
+    if network is None:
+        raise KubeError(f"The image {cluster.record.image} has no /kind/manifests/default-cni.yaml.")
+    text = re.sub(r"\{\{\s*\.PodSubnet\s*\}\}", pod_subnet, network.decode())
+    documents = [document for document in yaml.safe_load_all(text) if document]
+    for document in documents:
+        # The image's way of asking to be told the endpoint.
+        if document["kind"] == "DaemonSet" and "would you kindly patch this file" in text:
+            point_at_endpoint(document, endpoint)
+    _apply(machine, json.dumps({"apiVersion": "v1", "kind": "List", "items": documents}).encode(), cluster.deadline)
+
+
+def point_at_endpoint(daemon_set: Object, endpoint: str) -> None:
+    container = daemon_set["spec"]["template"]["spec"]["containers"][0]
+    others = [entry for entry in container.get("env") or () if entry["name"] != "CONTROL_PLANE_ENDPOINT"]
+    container["env"] = [*others, {"name": "CONTROL_PLANE_ENDPOINT", "value": endpoint}]
+
+
+def _apply(machine: Machine, manifest: bytes, deadline: Deadline) -> None:
+    def apply() -> None:
+        try:
+            machine.run([*kind_node.kube(machine).kubectl, "apply", "--validate=false", "-f", "-"], deadline, manifest)
+        except CommandError as error:
+            if re.search("is invalid|error parsing|no matches for kind", str(error)):
+                raise
+            raise NotYetError(str(error)) from error
+
+    deadline.poll(apply, "the API to take the image's manifests")

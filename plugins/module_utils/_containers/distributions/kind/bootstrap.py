@@ -1,0 +1,176 @@
+"""Starting all of a new cluster's control planes together, on one static etcd cluster.
+
+Every step can be run again after being cut short anywhere.
+"""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from ...._core.deadline import Deadline, NotYetError, in_parallel
+from ...._core.names import host_and_port
+from ...._core.ports import API_PORT
+from ...._kube.api import SYSTEM, Kube
+from ...._kube.nodes import NODES
+from ...._model.node import Phase
+from ...engine.machine import Machine
+from ...model.record import ContainerNode
+from ..base import Cluster, CrashWatch
+from . import addons, containerd, kubeadm, kubelet, tuning, unpacking
+from . import node as kind_node
+from .node import KUBERNETES, PKI, STATE
+
+AUTHORITY = (
+    "ca.crt",
+    "ca.key",
+    "front-proxy-ca.crt",
+    "front-proxy-ca.key",
+    "etcd/ca.crt",
+    "etcd/ca.key",
+    "sa.key",
+    "sa.pub",
+)
+_LEAVES = (
+    "apiserver apiserver-kubelet-client apiserver-etcd-client front-proxy-client "
+    "etcd/server etcd/peer etcd/healthcheck-client"
+)
+# By name, so that nothing a user mounted here is touched.
+_CLEAR_KUBECONFIGS = f"""
+cd {KUBERNETES}
+rm -f admin.conf super-admin.conf kubelet.conf bootstrap-kubelet.conf controller-manager.conf scheduler.conf
+"""
+CLEAR_IDENTITY = f"""{_CLEAR_KUBECONFIGS}
+for leaf in {_LEAVES}; do rm -f "pki/$leaf.crt" "pki/$leaf.key"; done
+for file in {" ".join(AUTHORITY)}; do rm -f "pki/$file"; done
+"""
+_HAS_AUTHORITY = f"{STATE}/has-authority"
+_FOUNDED = f"{STATE}/founded"
+_FIRST_CONFIG = "/run/evenkeel/founding.conf"
+_EXCLUDED_FROM_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
+
+
+def make_authority(cluster: Cluster, node: ContainerNode) -> None:
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    if not _exists(machine, _HAS_AUTHORITY, deadline):
+        for founder in cluster.record.in_phase(Phase.FOUNDING):
+            unpacking.begin(cluster.machine(founder.name), unpacking.CONTROL_PLANE, deadline)
+        _write_configs(cluster, node)
+        machine.shell(CLEAR_IDENTITY, deadline)
+        kind_node.run_phases(machine, ["certs all"], deadline, _FIRST_CONFIG)
+        # Tokens keep kubeadm's algorithm, the only one that some who check them know.
+        machine.run(["rm", f"{PKI}/sa.key", f"{PKI}/sa.pub"], deadline)
+        kind_node.run_phases(machine, ["certs all"], deadline)
+        machine.write(_HAS_AUTHORITY, b"", deadline)
+
+
+def read_authority(machine: Machine, deadline: Deadline) -> dict[str, bytes]:
+    lines = machine.shell(f'cd {PKI}; for file; do base64 -w0 "$file"; echo; done', deadline, *AUTHORITY).text.split()
+    return {f"pki/{name}": base64.b64decode(line) for name, line in zip(AUTHORITY, lines)}
+
+
+def found(cluster: Cluster, node: ContainerNode) -> None:
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    if _exists(machine, _FOUNDED, deadline):
+        return
+    first = cluster.record.in_phase(Phase.FOUNDING)[0]
+    _write_configs(cluster, node)
+    containerd.catch_up(machine, cluster.record.config.cluster, deadline)
+    if node.name != first.name:
+        machine.shell(CLEAR_IDENTITY, deadline)
+        machine.put(KUBERNETES, read_authority(cluster.machine(first.name), deadline), deadline)
+        kind_node.run_phases(machine, ["certs all"], deadline, _FIRST_CONFIG)
+    else:
+        machine.shell(_CLEAR_KUBECONFIGS, deadline)
+    # The key that users are given has kubeadm's algorithm too.
+    kind_node.run_phases(machine, ["kubeconfig admin"], deadline)
+    kind_node.run_phases(machine, ["kubeconfig all", "etcd local", "control-plane all"], deadline, _FIRST_CONFIG)
+    kubelet.prepare(machine, cluster.record.advertised(node), deadline)
+    kubelet.self_sign(machine, deadline)
+    # A kubelet waits ever longer between its tries at the API, so it starts only when that can soon be up.
+    unpacking.unpack(machine, unpacking.CONTROL_PLANE, deadline)
+    kind_node.run_phases(machine, ["kubelet-start"], deadline)
+    machine.write(_FOUNDED, b"", deadline)
+
+
+def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[[Kube], object]) -> None:
+    machine, deadline, record = cluster.machine(node.name), cluster.deadline, cluster.record
+    founders = [founder.name for founder in record.in_phase(Phase.FOUNDING)]
+    watch, kube = CrashWatch(cluster, founders), kind_node.kube(machine)
+    documents, wanted = kind_node.read_config(machine, deadline), kubeadm.addons(record)
+
+    def answers(endpoints: Sequence[str], path: str) -> None:
+        watch.check()
+        kind_node.check_endpoints(machine, endpoints, deadline, path)
+
+    def phase(name: str) -> None:
+        kind_node.run_phases(machine, [name], deadline, alone=False)
+
+    def allow_joins() -> None:
+        phase("bootstrap-token --skip-token-print")
+        # Each join makes its own token, so the one that comes with the roles is not needed.
+        if "bootstrapTokens" not in documents["InitConfiguration"]:
+            kube.delete(f"{SYSTEM}/secrets?fieldSelector=type%3Dbootstrap.kubernetes.io/token", deadline)
+
+    def dns_then_network() -> None:
+        if "coredns" in wanted:
+            addons.install_dns(cluster, machine, add_host_records)
+        pods = documents["ClusterConfiguration"]["networking"]["podSubnet"]
+        addons.apply_network(cluster, machine, pods, kubeadm.endpoint(record))
+
+    own = host_and_port(record.advertised(node), API_PORT)
+    single = len(record.nodes) == 1
+    if single:
+        # An API server that has begun to answer leaves a core free, while it writes its first objects one by one.
+        deadline.poll(partial(answers, [own], "/version"), "the API", 0)
+        unpacking.begin(machine, (*unpacking.AGENTS, *unpacking.DNS), deadline)
+    # Which of the two kubeadm's phases use depends on its release.
+    deadline.poll(partial(answers, [own, kubeadm.endpoint(record)], "/readyz"), "the API", 0)
+    if not single:
+        # Any sooner, so many would starve the API, and a controller manager exits if that is not healthy within 10 s.
+        for each in record.nodes:
+            unpacking.begin(cluster.machine(each.name), unpacking.AGENTS, deadline)
+    # Alone, since the first phase gives admin.conf its rights, and some releases fail if another has just done so.
+    kind_node.run_phases(machine, ["upload-config kubeadm"], deadline)
+    jobs: list[Callable[[], None]] = [dns_then_network, allow_joins, partial(phase, "upload-config kubelet")]
+    jobs += [partial(phase, "addon kube-proxy")] if "kube-proxy" in wanted else []
+    jobs += [partial(addons.apply_storage, cluster, machine)]
+    in_parallel(lambda job: job(), jobs)
+
+
+def finish(cluster: Cluster, node: ContainerNode) -> None:
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    kube, watch = cluster.api(), CrashWatch(cluster, [node.name])
+
+    def registered() -> None:
+        watch.check()
+        if not kube.update(f"{NODES}/{node.name}", kubeadm.annotate, deadline):
+            raise NotYetError("its kubelet has not registered it")
+
+    deadline.poll(registered, f"the Node {node.name}")
+    kind_node.run_phases(machine, ["mark-control-plane"], deadline)
+    if not _has_workers(cluster):
+        kube.update(
+            f"{NODES}/{node.name}", lambda n: n["metadata"]["labels"].pop(_EXCLUDED_FROM_BALANCERS, None), deadline
+        )
+
+
+def _has_workers(cluster: Cluster) -> bool:
+    return any(not node.is_control_plane for node in cluster.record.nodes)
+
+
+def _write_configs(cluster: Cluster, node: ContainerNode) -> None:
+    """The one that the node keeps, and the one that only founding uses."""
+    machine, facts, record = cluster.machine(node.name), cluster.engine.facts, cluster.record
+    version = kind_node.version(machine, cluster.deadline)
+    configuration = tuning.with_quick_controllers(kubeadm.cluster_configuration(record, version, facts))
+    init = kubeadm.init_configuration(configuration, record, node, facts, tainted=_has_workers(cluster))
+    components = map(tuning.with_quick_lease, kubeadm.component_configurations(version, facts, record))
+    kind_node.write_config(machine, [init, configuration, *components], cluster.deadline)
+    first = tuning.with_quick_keys(kubeadm.with_static_members(configuration, record.in_phase(Phase.FOUNDING), record))
+    machine.write(_FIRST_CONFIG, kubeadm.dump([init, first]), cluster.deadline)
+
+
+def _exists(machine: Machine, path: str, deadline: Deadline) -> bool:
+    return not machine.run(["test", "-e", path], deadline, check=False).status

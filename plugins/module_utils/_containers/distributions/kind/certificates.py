@@ -1,0 +1,76 @@
+"""The certificates of a kubeadm node: reading them, and renewing them without the API."""
+
+from __future__ import annotations
+
+import base64
+
+from ...._core.deadline import Deadline
+from ...._core.errors import KubeError
+from ...._model.certificates import Certificate
+from ...._model.node import Phase
+from ...engine.machine import Machine
+from ...model.record import ContainerNode
+from ..base import Cluster
+from ..certificates import read_certificates
+from . import kubeadm, kubelet
+from .node import CONFIG, KUBERNETES, PKI
+
+_AUTHORITIES = ("ca", "front-proxy-ca", "etcd/ca")
+_LEAVES = (
+    *("apiserver", "apiserver-kubelet-client", "apiserver-etcd-client", "front-proxy-client"),
+    *("etcd/server", "etcd/peer", "etcd/healthcheck-client"),
+)
+_KUBECONFIGS = ("admin.conf", "controller-manager.conf", "scheduler.conf")
+_FILES = {
+    **{name: f"pki/{name}.crt" for name in (*_AUTHORITIES, *_LEAVES, "kubelet")},
+    **{name: name for name in _KUBECONFIGS},
+    "kubelet-client": f"pki/{kubelet.CLIENT}",
+}
+# One script, which goes on if we are killed, so no renewed certificate is left unused. etcd reads its own at each
+# handshake, so it keeps running. The kubelet signs its serving certificate itself, and its restart ends any back-off.
+_RENEW = f"""
+if [ -n "$1" ]; then
+  flock /run/evenkeel-kubeadm.lock kubeadm certs renew all --config {CONFIG} >/dev/null
+  for pod in kube-apiserver kube-controller-manager kube-scheduler; do
+    filter="labels.\\"io.kubernetes.pod.name\\"==$pod-$1,labels.\\"io.cri-containerd.kind\\"==container"
+    for id in $(ctr -n k8s.io containers list -q "$filter"); do
+      ctr -n k8s.io tasks kill -s KILL "$id" 2>/dev/null || true
+    done
+  done
+fi
+rm -f {kubelet.PKI}/kubelet.crt {kubelet.PKI}/kubelet.key
+systemctl reset-failed
+systemctl restart kubelet
+"""
+
+
+def read(machine: Machine, node: ContainerNode, deadline: Deadline) -> list[Certificate]:
+    own = [PKI, *(f"{KUBERNETES}/{name}" for name in _KUBECONFIGS)] if node.is_control_plane else []
+    return read_certificates(
+        machine, [kubelet.PKI, *own], _FILES, deadline, authorities=_AUTHORITIES, rotating=["kubelet-client"]
+    )
+
+
+def renew(cluster: Cluster, node: ContainerNode) -> None:
+    reissue_kubelet(cluster, node)
+    cluster.machine(node.name).shell(_RENEW, cluster.deadline, node.name if node.is_control_plane else "")
+
+
+def reissue_kubelet(cluster: Cluster, node: ContainerNode) -> None:
+    """A kubelet rotates its certificate only while the old one is good. So a control plane signs one, offline."""
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    signers = (other for other in (node, *cluster.record.in_phase(Phase.MEMBER)) if other.is_control_plane)
+    subject = ["--client-name", f"system:node:{node.name}", "--org", "system:nodes"]
+    command = ["kubeadm", "kubeconfig", "user", "--config", CONFIG, *subject]
+    issued = kubeadm.load(cluster.machine(next(signers).name).run(command, deadline).stdout)["Config"]
+    user, authority = issued["users"][0]["user"], issued["clusters"][0]["cluster"]["certificate-authority-data"]
+    config = kubeadm.load(machine.read(kubelet.KUBECONFIG, deadline) or b"").get("Config")
+    if config is None:
+        raise KubeError(f"{node.name} has no {kubelet.KUBECONFIG}. Remove the node and add it again.")
+    pair = b"".join(base64.b64decode(user[key]) for key in ("client-certificate-data", "client-key-data"))
+    machine.shell(kubelet.INSTALL_CLIENT, deadline, stdin=pair)
+    config["clusters"][0]["cluster"]["certificate-authority-data"] = authority
+    config["users"][0]["user"] = dict.fromkeys(("client-certificate", "client-key"), f"{kubelet.PKI}/{kubelet.CLIENT}")
+    machine.write(kubelet.KUBECONFIG, kubeadm.dump([config]), deadline)
+    if not node.is_control_plane:
+        machine.write(f"{PKI}/ca.crt", base64.b64decode(authority), deadline, "644")

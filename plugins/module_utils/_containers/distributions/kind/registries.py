@@ -1,0 +1,63 @@
+"""Telling a running node's containerd where to pull from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...._core.commands import CommandError
+from ...._core.deadline import Deadline, NotYetError, attempt
+from ...._core.errors import KubeError
+from ...._registries import containerd_files, mirrors
+from ...._registries.mirrors import Sources
+from ...engine.machine import Machine
+
+FOLDER = "/etc/containerd"
+CONFIG = f"{FOLDER}/config.toml"
+HOSTS = f"{FOLDER}/certs.d"
+_RESTART_SECONDS = 60
+# A kubelet that looks while containerd is away takes some of its pods for lost, and makes them anew.
+_RESTART = """
+case $(systemctl is-active kubelet) in activ*) trap 'systemctl start kubelet' EXIT; systemctl stop kubelet ;; esac
+systemctl reset-failed containerd
+systemctl restart containerd
+"""
+_ANSWERS = "ctr --connect-timeout=3s plugins list | awk '$1 ~ /cri/ || $2 == \"cri\" { print $NF }'"
+
+
+def check(machine: Machine, sources: Sources, deadline: Deadline) -> None:
+    containerd_files.with_sources((machine.read(CONFIG, deadline) or b"").decode(), sources, HOSTS, machine.name)
+
+
+def write(machine: Machine, sources: Sources, before: Mapping[str, Any], deadline: Deadline) -> dict[str, Any]:
+    old = machine.run(["cat", CONFIG], deadline).text
+    new, folder = containerd_files.with_sources(old, sources, HOSTS, machine.name)
+    files = {f"{folder}/{name}": text.encode() for name, text in containerd_files.hosts_files(sources).items()}
+    if files:
+        machine.put("/", {path.lstrip("/"): content for path, content in files.items()}, deadline)
+    stale = sorted(set(before.get("files", ())) - set(files))
+    if stale:
+        machine.shell('for file; do rm -f "$file"; rmdir "${file%/*}" 2>/dev/null || true; done', deadline, *stale)
+    # A run may have ended between writing the settings and restarting.
+    loaded = mirrors.fingerprint({"config": new})
+    if new != old or before.get("config") != loaded:
+        try:
+            _restart_with(machine, new, deadline.within(_RESTART_SECONDS))
+        except KubeError as error:
+            attempt(lambda: _restart_with(machine, old, deadline.overtime(_RESTART_SECONDS)))
+            raise KubeError(f"containerd did not take the registries, and has its earlier settings. {error}") from error
+    return {"files": sorted(files), "config": loaded}
+
+
+def _restart_with(machine: Machine, config: str, deadline: Deadline) -> None:
+    machine.write(CONFIG, config.encode(), deadline)
+    machine.shell(_RESTART, deadline)
+
+    def serving() -> None:
+        states = machine.shell(_ANSWERS, deadline).text.split()
+        if not states:
+            raise NotYetError("it does not answer")
+        if "error" in states:
+            raise CommandError("Its CRI plugin did not load.")
+
+    deadline.poll(serving, f"containerd on {machine.name}", 0.2)

@@ -1,0 +1,37 @@
+"""Giving a node container its mirrors, credentials and certificates."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from ..._core.deadline import Deadline
+from ..._core.errors import refusal
+from ..._registries import mirrors
+from ..._registries.mirrors import Sources
+from ..engine.machine import Machine
+from .base import Distribution
+
+# It is written last.
+_RECEIPT = "evenkeel/registries.json"
+
+
+def receipt(machine: Machine, distribution: Distribution, deadline: Deadline) -> Mapping[str, Any]:
+    with suppress(ValueError):
+        return dict(json.loads(machine.read(f"{distribution.registries_folder}/{_RECEIPT}", deadline) or b"{}"))
+    return {}
+
+
+def configure(machine: Machine, distribution: Distribution, sources: Sources, deadline: Deadline) -> None:
+    """A node that reads them at its start may be stopped. Any other must be running, and its pods keep running."""
+    before, fingerprint = receipt(machine, distribution, deadline), mirrors.fingerprint(sources)
+    if before.get("fingerprint", "") == fingerprint:
+        return
+    for path in mirrors.node_paths(sources):
+        if not machine.has(path, deadline):
+            message = f"registries names the file {path}, which {machine.name} does not have."
+            raise refusal("registry_file", message, "Mount it, or give its text as ca, cert or key.", machine.name)
+    after = {"fingerprint": fingerprint, **distribution.write_registries(machine, sources, before, deadline)}
+    machine.put(distribution.registries_folder, {_RECEIPT: json.dumps(after).encode()}, deadline)

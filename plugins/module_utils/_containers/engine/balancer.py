@@ -1,0 +1,92 @@
+"""The HAProxy container in front of a cluster. It needs nothing of its image but `haproxy` on the PATH."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..._core.deadline import Deadline, attempt
+from ..._core.names import host_and_port
+from ..._core.ports import API_PORT
+from ..model import balancer_layout
+from ..model.record import Record
+from .api_objects import container_body, image_reference
+from .machine import Machine
+
+IMAGE = "docker.io/library/haproxy:3.0-alpine"
+FOLDER = "/usr/local/etc/haproxy"
+_USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_LAYOUT_FILE = "evenkeel-layout"
+
+# Watches and `kubectl exec` stay silent for long; a dead backend must cost a retry, not a failed request.
+_PREAMBLE = """\
+global
+  maxconn {connections}
+  hard-stop-after 1h
+defaults
+  mode tcp
+  retries 3
+  option redispatch 1
+  timeout connect 2s
+  timeout check 5s
+  timeout client {silence}
+  timeout server {silence}
+  default-server inter 1s fastinter 500ms downinter 250ms rise 1 fall 3
+"""
+
+
+def render(record: Record) -> str:
+    lines = []
+    for port, addresses in sorted(balancer_layout.backends(record).items()):
+        lines += [f"listen port-{port}", f"  bind :::{port} v4v6" if record.config.has_ipv6 else f"  bind :{port}"]
+        check = "check"
+        if port == API_PORT:
+            # With anonymous access off, as on k3s, 401 is all that a running API server says.
+            lines += ["  option httpchk GET /readyz", "  http-check expect rstatus ^(200|401)$"]
+            check = "check check-ssl verify none"
+            # An API server without its etcd keeps its clients waiting, until their Nodes count as lost.
+            check += " on-marked-down shutdown-sessions" if len(addresses) > 1 else ""
+        lines += [f"  server {address} {host_and_port(address, port)} {check}" for address in addresses]
+    overrides = record.config.cluster.get("configOverrides", {})
+    silence = f"{overrides['defaultProxyTimeout']}s" if "defaultProxyTimeout" in overrides else "1h"
+    preamble = _PREAMBLE.format(connections=overrides.get("workerConnections", 4000), silence=silence)
+    return preamble + "".join(f"{line}\n" for line in lines)
+
+
+def create(machine: Machine, record: Record, labels: Mapping[str, str], deadline: Deadline) -> None:
+    body = container_body(
+        record, machine.name, record.balancer_address, balancer_layout.published(record, machine.engine.facts)
+    )
+    body["Labels"].update({**record.config.cluster.get("runtime.labels of the loadbalancer", {}), **labels})
+    body.update(
+        Image=image_reference(record.balancer_image, machine.engine.facts),
+        Entrypoint=["haproxy"],
+        Cmd=["-W", "-db", "-f", f"{FOLDER}/haproxy.cfg"],
+        # Root, to bind ports below 1024; and a stop that does not wait for clients to leave.
+        User="0",
+        StopSignal="SIGTERM",
+    )
+    machine.create(body, deadline)
+    files = {"haproxy.cfg": render(record).encode(), _LAYOUT_FILE: balancer_layout.fingerprint(record).encode()}
+    machine.put(FOLDER, files, deadline)
+
+
+def has_program(probe: Machine, deadline: Deadline) -> bool:
+    """Whether an unstarted container has `haproxy` on its PATH."""
+    env = (probe.inspect(deadline) or {}).get("Config", {}).get("Env") or ()
+    path = next((entry.removeprefix("PATH=") for entry in env if entry.startswith("PATH=")), _USUAL_PATH)
+    return any(probe.has(f"{folder}/haproxy", deadline) for folder in path.split(":"))
+
+
+def configure(machine: Machine, record: Record, deadline: Deadline) -> None:
+    machine.put(FOLDER, {"haproxy.cfg": render(record).encode()}, deadline)
+    if machine.status(deadline) == "running":
+        # Not the engine's own kill, after which Docker would count the container as stopped by hand.
+        signalled = attempt(lambda: machine.execute(["kill", "-USR2", "1"], deadline))
+        if signalled is None or signalled.status:
+            machine.stop(deadline)
+            machine.start(deadline)
+    machine.put(FOLDER, {_LAYOUT_FILE: balancer_layout.fingerprint(record).encode()}, deadline)
+
+
+def loaded_layout(machine: Machine, deadline: Deadline) -> str:
+    return (machine.read(f"{FOLDER}/{_LAYOUT_FILE}", deadline) or b"").decode()

@@ -1,0 +1,188 @@
+"""The Docker API, as Docker and Podman serve it, with a deadline on every call."""
+
+from __future__ import annotations
+
+import platform
+import re
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from http import HTTPStatus
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from ..._core.deadline import Deadline
+from ..._core.errors import DeadlineError, KubeError, Problem, refusal
+from ..._core.times import parse_time
+from ..model.observed import EngineFacts
+from .connection import Connection
+from .shells import Shells
+
+T = TypeVar("T")
+# An engine that takes longer than this to give its version will not run a cluster either.
+_GREETING_SECONDS = 60
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+class EngineError(KubeError):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Engine:
+    def __init__(self, connection: Connection, deadline: Deadline) -> None:
+        self.url = connection.docker_host or "the default address"
+        self._api: Any = None
+        self.shells = Shells(deadline)
+        # By container, as last observed: the mounts whose sources have vanished.
+        self.missing_mounts: dict[str, list[Problem]] = {}
+
+        def connect(_unused: Any) -> tuple[Any, Any]:
+            self.url, tls = connection.resolve()
+            from docker import APIClient
+
+            self._api = APIClient(self.url, tls=tls, timeout=int(deadline.remaining) + 30, max_pool_size=64)
+            # The proxy variables are meant for nodes.
+            self._api.trust_env = False
+            return self._api.version(), self._api.info()
+
+        try:
+            version, info = self.call("answer", connect, deadline.within(_GREETING_SECONDS))
+        except EngineError as error:
+            remedy = "Start it, check that this user may use it, or set docker_host."
+            raise refusal("no_engine", f"No container engine works at {self.url}. {error}", remedy) from error
+        self.facts = _facts(self.url, version, info)
+
+    def call(self, what: str, function: Callable[[Any], T], deadline: Deadline) -> T:
+        """Calls the function with the SDK's client. `what` completes "the engine failed to ..."."""
+        try:
+            return deadline.call(lambda: function(self._api), f"the engine to {what}")
+        except DeadlineError as error:
+            raise DeadlineError(f"Timed out waiting for the engine at {self.url} to {what}.") from error
+        except KubeError:
+            raise
+        except Exception as error:
+            # The SDK raises its own, requests', urllib3's and the socket's errors, with no common base.
+            status = getattr(error, "status_code", None)
+            raise EngineError(f"The engine failed to {what}: {_cause(error).rstrip('.')}.", status) from error
+
+    def find(self, what: str, function: Callable[[Any], T], deadline: Deadline) -> T | None:
+        """Like call, but None if the thing does not exist."""
+        try:
+            return self.call(what, function, deadline)
+        except EngineError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    def now(self, deadline: Deadline) -> float:
+        return parse_time(self.call("tell the time", lambda api: api.info(), deadline)["SystemTime"])
+
+    def containers(self, deadline: Deadline) -> list[dict[str, Any]]:
+        return self.call("list containers", lambda api: list(api.containers(all=True)), deadline)
+
+    def networks(self, deadline: Deadline) -> list[dict[str, Any]]:
+        return self.call("list networks", lambda api: list(api.networks()), deadline)
+
+    def volumes(self, deadline: Deadline) -> list[dict[str, Any]]:
+        return self.call("list volumes", lambda api: list(api.volumes()["Volumes"] or ()), deadline)
+
+    def image(self, name: str, deadline: Deadline) -> dict[str, Any] | None:
+        return self.find(f"inspect the image {name}", lambda api: dict(api.inspect_image(name)), deadline)
+
+    def pull(self, name: str, deadline: Deadline, heard: Callable[[Mapping[str, Any]], object] = dict) -> None:
+        """`heard` is given each of the engine's reports on its progress."""
+
+        def pull(api: Any) -> None:
+            # Podman refuses a reference that has both a tag and a digest.
+            for event in api.pull(without_tag_if_digest(name), stream=True, decode=True):
+                if "error" in event:
+                    raise EngineError(f"The engine failed to pull {name}: {event['error']}")
+                heard(event)
+
+        self.call(f"pull {name}", pull, deadline)
+
+    def create_volume(self, name: str, labels: Mapping[str, str], deadline: Deadline) -> None:
+        self.call(f"create the volume {name}", lambda api: api.create_volume(name, labels=dict(labels)), deadline)
+
+    def remove_volume(self, name: str, deadline: Deadline) -> None:
+        self.find(f"remove the volume {name}", lambda api: api.remove_volume(name), deadline)
+
+    def network(self, name: str, deadline: Deadline) -> dict[str, Any] | None:
+        return self.find(f"inspect the network {name}", lambda api: dict(api.inspect_network(name)), deadline)
+
+    def create_network(
+        self, name: str, pools: Sequence[Mapping[str, str]], labels: Mapping[str, str], deadline: Deadline
+    ) -> None:
+        # Behind a VPN the default bridge has been given a smaller MTU, which ours needs too.
+        default = None if self.facts.podman else self.network("bridge", deadline)
+        options = {key: value for key, value in ((default or {}).get("Options") or {}).items() if key.endswith(".mtu")}
+        ipam = {"Driver": "default", "Config": [dict(pool) for pool in pools]}
+        settings: dict[str, Any] = {"ipam": ipam, "labels": dict(labels), "options": options}
+        if any(":" in pool["Subnet"] for pool in pools):
+            settings["enable_ipv6"] = True
+        self.call(
+            f"create the network {name}",
+            lambda api: api.create_network(name, driver="bridge", check_duplicate=True, **settings),
+            deadline,
+        )
+
+    def neighbours(self, network: str, deadline: Deadline) -> dict[str, list[str]]:
+        """The containers on a network, stopped ones too, with their aliases there."""
+
+        def find(api: Any) -> dict[str, list[str]]:
+            attached = [c for c in api.containers(all=True) if network in (c["NetworkSettings"]["Networks"] or ())]
+            inspected = [api.inspect_container(container["Id"]) for container in attached]
+            return {
+                c["Name"].lstrip("/"): c["NetworkSettings"]["Networks"][network].get("Aliases") or [] for c in inspected
+            }
+
+        return self.call(f"list the containers on {network}", find, deadline)
+
+    def remove_network(self, name: str, deadline: Deadline) -> None:
+        def remove(api: Any) -> None:
+            # A stopped one too, which would keep the dead network and never start again.
+            listed = api.containers(all=True)
+            for stranger in [c["Id"] for c in listed if name in (c["NetworkSettings"]["Networks"] or ())]:
+                api.disconnect_container_from_network(stranger, name, force=True)
+            api.remove_network(name)
+
+        self.find(f"remove the network {name}", remove, deadline)
+
+
+def without_tag_if_digest(image: str) -> str:
+    return re.sub(r":[^:/@]+@", "@", image)
+
+
+def _cause(error: BaseException) -> str:
+    explanation = getattr(error, "explanation", None)
+    if explanation:
+        return str(explanation)
+    inner = error.__cause__ or error.__context__
+    return _cause(inner) if inner else str(error)
+
+
+def _facts(url: str, version: Mapping[str, Any], info: Mapping[str, Any]) -> EngineFacts:
+    security = " ".join(info.get("SecurityOptions") or ())
+    storage = {info.get("Driver"), *(value for key, value in info.get("DriverStatus") or () if "Backing" in key)}
+    host = None if url.startswith("unix://") else urlsplit(url).hostname
+    same_machine = (info.get("KernelVersion"), info.get("Name")) == (platform.release(), socket.gethostname())
+    podman = any("Podman" in part.get("Name", "") for part in version.get("Components") or ())
+    return EngineFacts(
+        url=url,
+        host=None if host in ("localhost", "127.0.0.1", "::1") else host,
+        podman=podman,
+        local=same_machine,
+        rootless="name=rootless" in security,
+        version=version["Version"],
+        api_version=tuple(int(part) for part in version["ApiVersion"].split(".")),
+        operating_system=info.get("OSType", "linux"),
+        architecture=_ARCHITECTURES.get(info["Architecture"], info["Architecture"]),
+        cgroup_version=int(info.get("CgroupVersion") or 1),
+        # Podman's compatible API does not report the cpu controller.
+        limits_resources=info.get("CgroupDriver") != "none"
+        and all(info.get(key) for key in ("MemoryLimit", "PidsLimit", *(() if podman else ("CPUShares",)))),
+        remaps_users="name=userns" in security,
+        needs_device_mapper=bool(storage & {"btrfs", "zfs", "devicemapper", "xfs"}),
+        now=parse_time(info["SystemTime"]),
+    )

@@ -1,0 +1,106 @@
+"""Files of a container that are too many or too large to read and write one by one. It may be stopped."""
+
+from __future__ import annotations
+
+import io
+import tarfile
+from collections.abc import Iterator, Sequence
+from http import HTTPStatus
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryFile
+from typing import Any, NamedTuple
+
+from ..._core.deadline import Deadline, attempt
+from .machine import Machine
+
+_CHUNK = 1 << 20
+_TAR_SECONDS = 5
+
+
+class File(NamedTuple):
+    content: bytes
+    written: float
+
+
+def read_files(machine: Machine, path: str, deadline: Deadline) -> dict[str, File]:
+    """A file, or those below a folder, by their paths from its parent. A link to a file beside it gives that file."""
+
+    def read(api: Any) -> dict[str, File]:
+        return _unpacked(b"".join(api.get_archive(machine.name, path)[0]))
+
+    machine.check_mounts()
+    return machine.engine.find(f"read {path} from {machine.name}", read, deadline) or {}
+
+
+def read_all(machine: Machine, paths: Sequence[str], deadline: Deadline) -> dict[str, File]:
+    """As `read_files` for several paths. The engine mounts all volumes anew for each, which an open shell is spared."""
+    if machine.engine.shells.has(machine.name):
+        members = [word for path in map(PurePosixPath, paths) for word in ("-C", str(path.parent), path.name)]
+        # It fails if a path is missing, and BusyBox's tar takes only one folder.
+        packed = attempt(lambda: machine.run(["tar", "-cf", "-", *members], deadline.within(_TAR_SECONDS)))
+        if packed:
+            return _unpacked(packed.stdout)
+    return {name: file for path in paths for name, file in read_files(machine, path, deadline).items()}
+
+
+def _unpacked(packed: bytes) -> dict[str, File]:
+    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+        members = {member.name: member for member in archive}
+        files = {name: archive.extractfile(member) for name, member in members.items() if member.isreg()}
+        found = {name: File(file.read(), members[name].mtime) for name, file in files.items() if file}
+    links = {name: str(Path(name).with_name(Path(m.linkname).name)) for name, m in members.items() if m.issym()}
+    return {**found, **{name: found[target] for name, target in links.items() if target in found}}
+
+
+def holds_files(machine: Machine, path: str, deadline: Deadline) -> bool:
+    """Whether the path is a file with content, or a folder with a file or a link below it."""
+
+    def look(api: Any) -> bool:
+        url = f"{api.base_url}/v{api.api_version}/containers/{machine.name}/archive"
+        # As a stream, which is closed at the first file.
+        with api.get(url, params={"path": path}, headers={"Accept-Encoding": "identity"}, stream=True) as reply:
+            if reply.status_code == HTTPStatus.NOT_FOUND:
+                return False
+            reply.raise_for_status()
+            with tarfile.open(fileobj=reply.raw, mode="r|") as archive:
+                return any(one.size or one.issym() or (one.isreg() and "/" in one.name) for one in archive)
+
+    # With a mount's source gone, the engine says of every path that it does not exist.
+    machine.check_mounts()
+    return machine.engine.call(f"look into {path} on {machine.name}", look, deadline)
+
+
+def download(machine: Machine, path: str, target: Path, deadline: Deadline) -> None:
+    """Leaves no target if there is no such file."""
+
+    def copy(api: Any) -> None:
+        with TemporaryFile(dir=target.parent) as packed:
+            packed.writelines(api.get_archive(machine.name, path)[0])
+            packed.seek(0)
+            with tarfile.open(fileobj=packed) as archive, target.open("wb") as output:
+                content = archive.extractfile(archive.getmembers()[0]) or io.BytesIO()
+                output.writelines(iter(lambda: content.read(_CHUNK), b""))
+
+    machine.check_mounts()
+    machine.engine.find(f"read {path} from {machine.name}", copy, deadline)
+
+
+def upload(machine: Machine, source: Path, folder: str, deadline: Deadline) -> None:
+    """Into a folder that exists, under the same name."""
+
+    def packed() -> Iterator[bytes]:
+        header = tarfile.TarInfo(source.name)
+        header.size, header.mode = source.stat().st_size, 0o600
+        yield header.tobuf()
+        with source.open("rb") as file:
+            yield from iter(lambda: file.read(_CHUNK), b"")
+        yield bytes(-header.size % tarfile.BLOCKSIZE + 2 * tarfile.BLOCKSIZE)
+
+    machine.check_mounts()
+    what = f"copy {source.name} to {machine.name}"
+    machine.engine.call(what, lambda api: api.put_archive(machine.name, folder, packed()), deadline)
+
+
+def free_space(machine: Machine, path: str, deadline: Deadline) -> int:
+    """In bytes. This one needs the container to run."""
+    return int(machine.run(["df", "-Pk", path], deadline).text.splitlines()[-1].split()[3]) * 1024

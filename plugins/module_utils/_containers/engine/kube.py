@@ -1,0 +1,74 @@
+"""The Kubernetes API from inside a node's container, through its kubectl or its curl."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+from collections.abc import Sequence
+from http import HTTPStatus
+
+from ..._core.commands import last_lines
+from ..._core.deadline import Deadline
+from ..._kube.api import REQUEST_SECONDS, Kube, Object, api_error, checked_reply
+from .machine import Machine
+
+_KUBECTL_VERBS = {"GET": "get", "POST": "create", "PUT": "replace", "DELETE": "delete"}
+# The key is in a file that has no name. An agent named curl would be sent indented JSON.
+_CURL = r"""
+pair=$(mktemp -p /run); exec 3>"$pair"; rm "$pair"
+encoded=$(sed -En 's/^ *client-(certificate|key)-data: *//p' "$1"); shift
+echo "$encoded" | base64 -d >&3
+exec curl -q -gsS --fail-early --http1.1 --noproxy '*' --user-agent evenkeel --cert /dev/fd/3 "$@"
+"""
+
+
+class NodeKube(Kube):
+    """Needs no route from this machine to the cluster."""
+
+    def __init__(self, machine: Machine, kubectl: Sequence[str]) -> None:
+        self.machine = machine
+        self.kubectl = list(kubectl)
+
+    def send(self, method: str, path: str, body: Object | None, deadline: Deadline) -> str:
+        argv = [*self.kubectl, _KUBECTL_VERBS[method], "--raw", path, *(("-f", "-") if body else ())]
+        done = self.machine.run(argv, deadline, json.dumps(body).encode() if body else b"", check=False)
+        if done.status:
+            reason = re.search(r"Error from server \((\w+)\)|( is invalid)", done.stderr)
+            said = done.stderr.strip() if "[-]" in done.stderr else last_lines(done.stderr, 3)
+            raise api_error((reason[1] or "Invalid") if reason else "", said or "kubectl was ended")
+        return done.text
+
+
+class CurlKube(NodeKube):
+    """For a node that has curl, which takes a fraction of the processor time that kubectl needs to start."""
+
+    batches = True
+
+    def __init__(self, machine: Machine, kubectl: Sequence[str], kubeconfig: str, authority: str, port: int) -> None:
+        super().__init__(machine, kubectl)
+        self._url = f"https://kubernetes:{port}"
+        self._arguments = [kubeconfig, "--cacert", authority, "--resolve", f"kubernetes:{port}:127.0.0.1"]
+
+    def send(self, method: str, path: str, body: Object | None, deadline: Deadline) -> str:
+        options = ["--request", method, *(_JSON_BODY if body else ())]
+        (reply,) = self._ask(options, [path], json.dumps(body).encode() if body else b"", deadline)
+        return checked_reply(*reply)
+
+    def together(self, paths: Sequence[str], deadline: Deadline) -> list[Object | None]:
+        replies = self._ask([], paths, b"", deadline.within(REQUEST_SECONDS))
+        return [None if reply[0] == HTTPStatus.NOT_FOUND else json.loads(checked_reply(*reply)) for reply in replies]
+
+    def _ask(
+        self, options: Sequence[str], paths: Sequence[str], body: bytes, deadline: Deadline
+    ) -> list[tuple[int, bytes]]:
+        mark = secrets.token_hex(16)
+        arguments = [*self._arguments, *options, "--write-out", f"%{{http_code}}{mark}"]
+        argv = ["sh", "-ec", _CURL, "curl", *arguments, *(self._url + path for path in paths)]
+        done = self.machine.run(argv, deadline, body, check=False)
+        if done.status:
+            raise api_error("", last_lines(done.stderr, 1) or "curl was ended")
+        return [(int(reply[-3:]), reply[:-3]) for reply in done.stdout.split(mark.encode())[:-1]]
+
+
+_JSON_BODY = ("--header", "Content-Type: application/json", "--data-binary", "@-")

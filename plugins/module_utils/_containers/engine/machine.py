@@ -1,0 +1,227 @@
+"""A container as a machine: its power, its commands and its files."""
+
+from __future__ import annotations
+
+import io
+import math
+import tarfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from http import HTTPStatus
+from pathlib import PurePosixPath
+from typing import Any
+
+from ..._core.commands import CommandError, Completed, last_lines
+from ..._core.deadline import Deadline, NotYetError
+from ..._core.errors import DeadlineError, RefusalError
+from .client import Engine
+from .shells import LONGEST_INPUT
+
+# The command waits for a first line, because the SDK loses output that arrives with the reply's headers.
+# `head` ends its input, because not every transport can half-close. `timeout` ends it if we no longer can.
+_WRAPPER = 'read -r go && size=$1 limit=$2 && shift 2 && head -c "$size" | timeout -s KILL "$limit" "$@"'
+_WRITE = 'umask 077 && mkdir -p "${1%/*}" && cat > "$1.new" && chmod "$2" "$1.new" && mv -f "$1.new" "$1"'
+_STOP_SECONDS = 10
+_STDOUT = 1
+
+Sink = Callable[[bytes], object]
+
+
+class Machine:
+    def __init__(self, engine: Engine, name: str) -> None:
+        self.engine = engine
+        self.name = name
+
+    def inspect(self, deadline: Deadline) -> dict[str, Any] | None:
+        return self.engine.find(f"inspect {self.name}", lambda api: dict(api.inspect_container(self.name)), deadline)
+
+    def status(self, deadline: Deadline) -> str:
+        """The engine's word for it, such as running, paused or exited; or gone."""
+        data = self.inspect(deadline)
+        return str(data["State"]["Status"]) if data else "gone"
+
+    def check_mounts(self) -> None:
+        """Refuses a start or a copy of files while a mount's source is gone.
+
+        Docker would make the source as root's folder, or say of every file that it does not exist.
+        """
+        if self.engine.missing_mounts.get(self.name):
+            raise RefusalError(*self.engine.missing_mounts[self.name])
+
+    def create(self, body: Mapping[str, Any], deadline: Deadline) -> None:
+        self.engine.missing_mounts.pop(self.name, None)
+        self.engine.call(f"create {self.name}", lambda api: api.create_container_from_config(body, self.name), deadline)
+
+    def start(self, deadline: Deadline) -> None:
+        self.check_mounts()
+        self.engine.call(f"start {self.name}", lambda api: api.start(self.name), deadline)
+
+    def unpause(self, deadline: Deadline) -> None:
+        if self.status(deadline) == "paused":
+            self.engine.call(f"unpause {self.name}", lambda api: api.unpause(self.name), deadline)
+
+    def stop(self, deadline: Deadline, grace: int = _STOP_SECONDS) -> None:
+        self.unpause(deadline)
+        self.engine.find(f"stop {self.name}", lambda api: api.stop(self.name, timeout=grace), deadline)
+
+    def pause(self, deadline: Deadline) -> None:
+        self.engine.call(f"pause {self.name}", lambda api: api.pause(self.name), deadline)
+
+    def remove(self, deadline: Deadline) -> None:
+        if self.engine.facts.podman:
+            # Its forced removal would first wait ten seconds for a clean shutdown.
+            self.stop(deadline, grace=0)
+        self.engine.find(
+            f"remove {self.name}", lambda api: api.remove_container(self.name, v=True, force=True), deadline
+        )
+
+    def pin(
+        self, network: str, address: str, leave: Sequence[str], deadline: Deadline, ipv6: str | None = None
+    ) -> None:
+        """Gives a stopped container a fixed address, and has it come back with the engine."""
+
+        def pin(api: Any) -> None:
+            for name in leave:
+                api.disconnect_container_from_network(self.name, name, force=True)
+            api.connect_container_to_network(self.name, network, ipv4_address=address, ipv6_address=ipv6)
+            # Podman before 5.1 cannot update a container, and no Podman restarts one without a unit.
+            if not self.engine.facts.podman:
+                api.update_container(self.name, restart_policy={"Name": "unless-stopped"})
+
+        self.engine.call(f"attach {self.name} to {network}", pin, deadline)
+
+    def leave(self, network: str, deadline: Deadline) -> None:
+        self.engine.call(
+            f"take {self.name} off {network}",
+            lambda api: api.disconnect_container_from_network(self.name, network, force=True),
+            deadline,
+        )
+
+    def enter(self, network: str, aliases: Sequence[str], deadline: Deadline) -> None:
+        self.engine.call(
+            f"attach {self.name} to {network}",
+            lambda api: api.connect_container_to_network(self.name, network, aliases=list(aliases)),
+            deadline,
+        )
+
+    def console(self, deadline: Deadline, **options: Any) -> str:
+        content = self.engine.call(f"read the log of {self.name}", lambda api: api.logs(self.name, **options), deadline)
+        return str(content.decode(errors="replace"))
+
+    def run(
+        self,
+        argv: Sequence[str],
+        deadline: Deadline,
+        stdin: bytes = b"",
+        *,
+        check: bool = True,
+        sink: Sink | None = None,
+    ) -> Completed:
+        """Output that is too long to keep can be given to `sink` piece by piece."""
+        if self.engine.shells.keeping and sink is None and len(stdin) <= LONGEST_INPUT:
+            done = self._in_kept_shell(argv, deadline, stdin)
+        else:
+            limit = math.ceil(deadline.remaining) + 1
+            wrapped = ["sh", "-c", _WRAPPER, "sh", str(len(stdin)), str(limit), *argv]
+            done = self.execute(wrapped, deadline, b"\n" + stdin, label=argv[0], sink=sink)
+        if check and done.status:
+            said = last_lines(done.stderr or done.text)
+            raise CommandError(
+                f"{argv[0]} ended with status {done.status} on {self.name}{':' if said else '.'}\n{said}"
+            )
+        return done
+
+    def _in_kept_shell(self, argv: Sequence[str], deadline: Deadline, stdin: bytes) -> Completed:
+        def run(api: Any) -> tuple[int, bytes, bytes]:
+            return self.engine.shells.run(api, self.name, argv, stdin, deadline)
+
+        try:
+            status, output, errors = self.engine.call(f"run {argv[0]} on {self.name}", run, deadline)
+        except DeadlineError as error:
+            raise DeadlineError(f"Timed out waiting for {argv[0]} on {self.name}.") from error
+        return Completed(status, output, errors.decode(errors="replace"))
+
+    def shell(self, script: str, deadline: Deadline, *arguments: str, stdin: bytes = b"") -> Completed:
+        """Runs a script of ours. Anything variable goes in as an argument."""
+        return self.run(["sh", "-ec", script, "sh", *arguments], deadline, stdin)
+
+    def execute(
+        self, argv: Sequence[str], deadline: Deadline, stdin: bytes = b"", label: str = "", sink: Sink | None = None
+    ) -> Completed:
+        """Runs a program as it is, which also works in an image without a shell."""
+        from docker.utils.socket import frames_iter
+
+        what = f"run {label or argv[0]} on {self.name}"
+
+        def stream(api: Any) -> tuple[str, bytes, bytes]:
+            handle = api.exec_create(self.name, list(argv), stdin=bool(stdin))["Id"]
+            output, errors = bytearray(), bytearray()
+            channel = api.exec_start(handle, socket=True)
+            try:
+                if stdin:
+                    getattr(channel, "_sock", channel).sendall(stdin)
+                for source, data in frames_iter(channel, tty=False):
+                    ((sink or output.extend) if source == _STDOUT else errors.extend)(data)
+            finally:
+                channel.close()
+            return handle, bytes(output), bytes(errors)
+
+        def status() -> int:
+            state = self.engine.call(what, lambda api: api.exec_inspect(handle), deadline)
+            if state["Running"] or state["ExitCode"] is None:
+                raise NotYetError("its output has ended, but it has not")
+            return int(state["ExitCode"])
+
+        try:
+            handle, output, errors = self.engine.call(what, stream, deadline)
+        except DeadlineError as error:
+            raise DeadlineError(f"Timed out waiting for {label or argv[0]} on {self.name}.") from error
+        return Completed(deadline.poll(status, f"the engine to {what}", 0.02), output, errors.decode(errors="replace"))
+
+    def read(self, path: str, deadline: Deadline) -> bytes | None:
+        """Works on a stopped container too. None if there is no such file."""
+
+        def read(api: Any) -> bytes:
+            chunks, _stat = api.get_archive(self.name, path)
+            with tarfile.open(fileobj=io.BytesIO(b"".join(chunks))) as archive:
+                file = archive.extractfile(archive.getmembers()[0])
+                return file.read() if file else b""
+
+        self.check_mounts()
+        return self.engine.find(f"read {path} from {self.name}", read, deadline)
+
+    def has(self, path: str, deadline: Deadline) -> bool:
+        """Works on a stopped container too."""
+
+        def has(api: Any) -> bool:
+            reply = api.head(f"{api.base_url}/v{api.api_version}/containers/{self.name}/archive", params={"path": path})
+            if reply.status_code != HTTPStatus.NOT_FOUND:
+                reply.raise_for_status()
+            return bool(reply.ok)
+
+        self.check_mounts()
+        return self.engine.call(f"look for {path} on {self.name}", has, deadline)
+
+    def put(self, folder: str, files: Mapping[str, bytes], deadline: Deadline, mode: int = 0o600) -> None:
+        """Places files below a folder that exists. Works on a stopped container too, but not below a tmpfs."""
+        self.check_mounts()
+        buffer = io.BytesIO()
+        with tarfile.open(fileobj=buffer, mode="w") as archive:
+            for name, content in files.items():
+                entry = tarfile.TarInfo(str(PurePosixPath(name)))
+                entry.size, entry.mode, entry.mtime = len(content), mode, int(time.time())
+                archive.addfile(entry, io.BytesIO(content))
+        self.engine.call(
+            f"copy files to {self.name}", lambda api: api.put_archive(self.name, folder, buffer.getvalue()), deadline
+        )
+
+    def make_folder(self, path: str, deadline: Deadline) -> None:
+        """Makes it and its parents. Works on a stopped container too."""
+        entry = tarfile.TarInfo(path.lstrip("/"))
+        entry.type, entry.mode, entry.mtime = tarfile.DIRTYPE, 0o755, int(time.time())
+        packed = entry.tobuf() + bytes(2 * tarfile.BLOCKSIZE)
+        self.engine.call(f"make {path} on {self.name}", lambda api: api.put_archive(self.name, "/", packed), deadline)
+
+    def write(self, path: str, content: bytes, deadline: Deadline, mode: str = "600") -> None:
+        """Replaces a file of a running machine in one step."""
+        self.shell(_WRITE, deadline, path, mode, stdin=content)

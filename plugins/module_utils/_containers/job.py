@@ -1,0 +1,54 @@
+"""A run of a module that may use a container engine."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from .._core.errors import KubeError, warning
+from .._core.job import Job
+from .._locking.file_lock import FileLock
+from .._locking.leases import holder, holding, in_turn
+from .engine.client import Engine
+from .engine.connection import Connection
+from .engine.lease import EngineLease
+from .engine.pull_progress import PullMeter
+from .plan.steps import Action
+
+
+@dataclass
+class EngineJob(Job):
+    connection: Connection = field(default_factory=Connection)
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(self.connection, self.deadline)
+
+    def pulling(self, image: str) -> Callable[[Mapping[str, Any]], object]:
+        """What to call with each of the engine's reports on the pull of an image."""
+        return PullMeter(lambda text: self.tell(f"{Action.PULL_IMAGE.value} {image}: {text}"))
+
+    @contextmanager
+    def alone_with(self, cluster: str) -> Iterator[None]:
+        """Has tasks on one cluster take turns: this user's by a lock that ends with a killed one, all by a lease."""
+        if self.check_mode:
+            yield
+            return
+
+        def unkept(error: KubeError) -> None:
+            message = f"Tasks of other users and machines cannot see that this one is changing {cluster}. {error}"
+            self.warnings.append(warning("turn_not_kept", message, "Check the engine's disk."))
+
+        what, ticket = f"the cluster {cluster}", f"evenkeel-turn-{os.urandom(8).hex()}"
+        lock = FileLock(f"{self.engine.url} {cluster}")
+        dead = in_turn(lambda: lock.take(holder(), ticket), what, self.deadline, self.tell)
+        lease = EngineLease(self.engine, cluster, ticket, dead, unkept)
+        try:
+            with holding(lease, what, self.deadline, self.tell):
+                yield
+        finally:
+            lock.release(leave_note=lease.on_engine)

@@ -1,0 +1,53 @@
+"""All that the planner may know about a distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+
+from ..._model.node import Role
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    name: str
+    longest_cluster_name: int
+    # Name patterns. They may use {cluster}; nodes' also {index}, from 0, and {ordinal}: nothing, 2, 3...
+    node_names: Mapping[Role, str]
+    balancer_name: str
+    network_name: str
+    # The suffix of each node volume's name, and where it is mounted.
+    volumes: Mapping[str, str]
+    # The suffixes of those that a node must not bring along when it joins again.
+    identity_volumes: tuple[str, ...]
+    # Whether all the first control planes can start at once; if not, one starts and the others join it.
+    bootstraps_together: bool
+    # The ranges used inside the cluster, by the name of the setting that would change each.
+    inner_ranges: Mapping[str, str]
+    # By which nodes and pods know the user's machine: our name, then those of the distribution's own tool.
+    host_names: tuple[str, ...]
+    # What the option registries writes in a node.
+    registry_paths: tuple[str, ...]
+    # The settings that cannot change, with their defaults; and (setting, item) for an item of a list that cannot.
+    fixed_settings: Mapping[str, str | None] = field(default_factory=dict)
+    fixed_items: tuple[tuple[str, str], ...] = ()
+    # Whether the API's certificate gains names only when its control plane restarts.
+    restarts_for_names: bool = False
+    # Whether a node renews its certificates by itself when it starts.
+    renews_at_start: bool = False
+    # Whether an upgrade gives each node a new container, as opposed to new programs in the old one.
+    upgrades_by_replacing: bool = False
+    # Whether a control plane cannot run at a new address, and must be given its old one back.
+    keeps_addresses: bool = False
+    # Whether the distribution's own tool runs nodes through a script that cordons them, and that we must replace.
+    wraps_nodes: bool = False
+    # Nodes read their registries only as they start, from one file in k3s's format, which can also rewrite names.
+    reads_registries_at_start: bool = False
+
+    def numbered_names(self, cluster: str, role: Role) -> Iterator[str]:
+        for index in count():
+            yield self.node_names[role].format(cluster=cluster, index=index, ordinal=index + 1 if index else "")
+
+    def volume_names(self, node: str) -> dict[str, str]:
+        return {f"{node}-{suffix}": path for suffix, path in self.volumes.items()}

@@ -1,0 +1,60 @@
+"""A distribution's own settings: which may change, and which nodes must then restart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..._core.errors import Problem
+from ..._model.node import Phase, Role
+from ..._model.settings import Settings
+from .capabilities import Capabilities
+from .record import Record
+
+
+def revised(record: Record, wanted: Settings) -> Record:
+    settings = {}
+    for role in Role:
+        inherited = record.inherited_settings.get(role.value, {})
+        own = {key: value for key, value in wanted.get(role.value, {}).items() if inherited.get(key) != value}
+        if own:
+            settings[role.value] = own
+        if own != record.settings.get(role.value, {}):
+            record = with_stale(record, role)
+    return replace(record, settings=settings)
+
+
+def with_stale(record: Record, role: Role) -> Record:
+    for node in record.in_phase(Phase.MEMBER, Phase.FOUNDING):
+        if node.role is role:
+            record = record.with_node(node.name, stale=True)
+    return record
+
+
+def unchangeable(before: Record, after: Record, capabilities: Capabilities, remedy: str) -> Iterator[Problem]:
+    """Names only: values may be secret."""
+    reasons = {}
+    for role in Role:
+        if not any(node.role is role for node in before.nodes):
+            continue
+        old, new = before.settings_of(role), after.settings_of(role)
+        for key, default in capabilities.fixed_settings.items():
+            if old.get(key, default) != new.get(key, default):
+                reasons[key] = "once nodes exist"
+        for key, item in capabilities.fixed_items:
+            if (item in old.get(key, ())) != (item in new.get(key, ())):
+                reasons[f"{key}: {item}"] = "once nodes exist"
+        for key, value in before.inherited_settings.get(role.value, {}).items():
+            # A list adds to that of the command line.
+            if not isinstance(value, list) and new[key] != value:
+                reasons[key] = "while it is on the command line of adopted nodes"
+    for key, reason in sorted(reasons.items()):
+        yield Problem("fixed_option", f"The setting {key} cannot change {reason}.", remedy)
+
+
+def inner_ranges(record: Record, capabilities: Capabilities) -> list[str]:
+    """Those used inside the cluster, which the nodes' subnet and any proxy must stay out of."""
+    settings = {**record.config.cluster, **record.settings_of(Role.CONTROL_PLANE)}
+    return [
+        part for key, default in capabilities.inner_ranges.items() for part in settings.get(key, default).split(",")
+    ]

@@ -1,0 +1,58 @@
+"""What a task asks for. None always means "as it is"."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._model.node import Role
+from ..._model.settings import Settings
+from ..._model.spec import Removal, State
+from .config import Config
+from .mounts import Mount
+from .ports import Port
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """Taken from the environment, so they shape a new cluster and never contradict an existing one."""
+
+    image: str = ""
+    balancer_image: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    # The image that `image` or `version` stands for, if the cluster has another.
+    image: str = ""
+    # How many workers at once.
+    batch: int = 1
+    # Where the snapshot that comes first is written.
+    snapshot: str = ""
+
+
+@dataclass(frozen=True)
+class ClusterSpec:
+    name: str
+    state: State = State.STARTED
+    counts: Mapping[Role, int] = field(default_factory=dict)
+    version: str | None = None
+    image: str | None = None
+    balancer_image: str | None = None
+    subnet: str | None = None
+    api_address: str | None = None
+    api_port: int | None = None
+    tls_sans: tuple[str, ...] | None = None
+    ports: tuple[Port, ...] | None = None
+    mounts: tuple[Mount, ...] | None = None
+    env: Mapping[str, str] | None = None
+    settings: Settings | None = None
+    registries: Mapping[str, Any] | None = None
+    config: Config | None = None
+    wait: bool = True
+    recover: bool = False
+    removal: Removal = field(default_factory=Removal)
+    upgrade: Upgrade = Upgrade()
+    defaults: Defaults = field(default_factory=Defaults)

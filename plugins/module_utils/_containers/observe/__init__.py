@@ -1,0 +1,1 @@
+"""Reading the live state of a cluster in containers."""

@@ -1,0 +1,108 @@
+"""What is wrong with an observed cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..._core.errors import Problem, warning
+from ..._model import certificates
+from ..._model.health import START_REMEDY, api_problems, components_down, datastore_problems, not_ready
+from ..._model.node import Phase
+from ..model import registries
+from ..model.observed import Observed, Power
+from ..model.record import ContainerNode, Record
+from ..plan import adoption, mount_sources
+
+
+def state(observed: Observed) -> str:
+    record = observed.record
+    if record is None:
+        return "partial" if observed.containers or observed.volumes else "absent"
+    powers = {observed.power(name) for name in (record.balancer, *(node.name for node in record.nodes)) if name}
+    if powers == {Power.STOPPED}:
+        return "stopped"
+    return "started" if powers == {Power.STARTED} and record.in_phase(Phase.MEMBER) == record.nodes else "partial"
+
+
+def problems(observed: Observed) -> list[Problem]:
+    record = observed.record
+    if record is None:
+        if not observed.volumes:
+            return []
+        message = f"The cluster's containers are gone, but its volumes remain ({', '.join(sorted(observed.volumes))})."
+        return [Problem("orphaned_data", message, "Run cluster with recover: true, or with state: absent.")]
+    found = list(_standing(record, observed))
+    if state(observed) == "stopped":
+        return found
+    if record.balancer and observed.power(record.balancer) is not Power.STARTED:
+        found.append(Problem("balancer_down", f"The balancer {record.balancer} is not running.", START_REMEDY))
+    found += mount_sources.vanished(observed)
+    found += registries.problems(record, observed, START_REMEDY)
+    found += filter(None, (_node_problem(node, observed) for node in record.nodes))
+    found += datastore_problems(observed.datastore)
+    if observed.datastore.quorum:
+        found += _strays(record, observed)
+    found += api_problems(observed.api)
+    return found
+
+
+def _standing(record: Record, observed: Observed) -> Iterator[Problem]:
+    if not record.pinned:
+        yield warning(
+            "unpinned_addresses",
+            f"The addresses of {record.name} are not pinned, so a restart can change them and break it.",
+            "The first stop, start, restart or node change through this collection pins them, with one restart.",
+        )
+    for name in adoption.shifted(record, observed):
+        message = f"etcd knows {name} at an address that it no longer has."
+        remedy = "Run cluster with state: restarted, which repairs that."
+        yield Problem("address_shifted", message, remedy, name, "warning" if observed.datastore.quorum else "error")
+    # A stopped cluster may have work that is only waiting for its next start.
+    if record.recovering_on or (record.unfinished and not observed.stopped):
+        tasks = ", ".join(task.value for task in record.unfinished) or "recover"
+        yield Problem("unfinished", f"An operation was cut short ({tasks}).", START_REMEDY)
+    if record.upgrading_to:
+        yield Problem("unfinished", f"The upgrade to {record.upgrading_to} is unfinished.", START_REMEDY)
+    yield from record.unfinished_restore()
+    yield from certificates.problems(observed.certificates, observed.engine.now, START_REMEDY)
+    if observed.engine.podman:
+        scope, linger = (" --user", " and `loginctl enable-linger`") if observed.engine.rootless else ("", "")
+        yield warning(
+            "podman_boot",
+            "Podman has no daemon, so the cluster only comes back after a reboot if a unit starts it.",
+            f"Run `systemctl{scope} enable podman-restart.service`{linger}, "
+            "and check that the unit covers the restart policy unless-stopped; older ones cover only always.",
+        )
+
+
+def _node_problem(node: ContainerNode, observed: Observed) -> Problem | None:
+    power, service = observed.power(node.name), observed.services.get(node.name)
+    known = observed.kube_node(node.name)
+    faults = (
+        (node.phase is not Phase.MEMBER, "unfinished", f"is still {node.phase.value}", START_REMEDY),
+        (power is None, "node_missing", "has no container", START_REMEDY),
+        (node.name in observed.damage, "node_wiped", "has lost its data or its configuration", START_REMEDY),
+        (power is Power.RESTARTING, "service_down", "keeps crashing", "Read its logs, or run cluster to be told why."),
+        (power is Power.STOPPED, "node_stopped", "is stopped", START_REMEDY),
+        (power is Power.PAUSED, "node_paused", "is paused", START_REMEDY),
+        (service is None, "node_unresponsive", "does not run commands in time", "Restart it with node."),
+        (service is not None and not service.running, "service_down", "is not running Kubernetes", START_REMEDY),
+        (node.stale, "unfinished", "has not been restarted with its new settings", START_REMEDY),
+        (observed.api is not None and known is None, "node_not_ready", "has no Node", "Restart it with node."),
+    )
+    for applies, code, text, remedy in faults:
+        if applies:
+            return Problem(code, f"{node.name} {text}.", remedy, node.name)
+    if service and service.components_down:
+        return components_down(node.name, service.components_down)
+    return not_ready(node.name, known.not_ready) if known and known.not_ready else None
+
+
+def _strays(record: Record, observed: Observed) -> Iterator[Problem]:
+    store = observed.datastore
+    for node in record.in_phase(Phase.MEMBER):
+        if node.is_control_plane and (store.member_of(node) is None or node.name in store.split_brain):
+            yield Problem("member_missing", f"{node.name} is not part of the cluster's etcd.", START_REMEDY, node.name)
+    for name in observed.api.nodes if observed.api else ():
+        if not record.has_node(name):
+            yield warning("unknown_node", f"The Node {name} has no container here.", "Delete it if it is gone.", name)

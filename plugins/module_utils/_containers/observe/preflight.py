@@ -1,0 +1,228 @@
+"""Gathering what the preflight judges: images, limits, routes and ports where the engine runs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ..._core.deadline import attempt, in_parallel
+from ..._core.errors import KubeError, Problem, RefusalError, warning
+from ..._core.ports import LOOPBACK, WILDCARDS
+from ..distributions.base import Distribution
+from ..distributions.images import tag_problems
+from ..engine import balancer, host_probe, registry
+from ..engine.api_objects import FORMAT_LABEL, image_reference, published_ports
+from ..engine.client import EngineError
+from ..engine.machine import Machine
+from ..job import EngineJob
+from ..model import balancer_layout, registries
+from ..model.observed import Observed
+from ..model.ports import Port
+from ..model.record import Record
+from ..plan import desired_record, preflight, registry_steps
+from ..plan.steps import Action, Plan
+from .discovery import default_balancer_image, labels_of, name_of
+
+_BUILDING = (
+    Action.CREATE_NETWORK,
+    Action.ATTACH,
+    Action.CREATE_BALANCER,
+    Action.CREATE_REGISTRY,
+    Action.CREATE,
+    Action.BEGIN_UPGRADE,
+)
+_SURVEY_SECONDS = 60
+
+
+def builds(plan: Plan) -> bool:
+    # A stopped cluster stores its registry's settings now, and makes the container when it starts.
+    stores = (Action.RECORD,) if plan.record and registries.local_of(plan.record) else ()
+    return any(step.action in (*_BUILDING, *stores) for step in plan.steps)
+
+
+def _new_registry(record: Record, observed: Observed) -> bool:
+    local = registries.local_of(record)
+    return bool(local) and not (observed.record and registries.local_of(observed.record) == local)
+
+
+class Preflight:
+    """Without `judging` it only fetches images and finds what is free. Check mode starts no probe container."""
+
+    def __init__(self, job: EngineJob, distribution: Distribution, *, judging: bool) -> None:
+        self._job = job
+        self._distribution = distribution
+        self._judging = judging
+        self._problems: list[Problem] = []
+        self._survey = host_probe.ProbeResult()
+        self._versions: dict[str, str] = {}
+
+    def gather(self, plan: Plan, record: Record, observed: Observed) -> Observed:
+        """Returns the observation with what a better plan needs to know."""
+        job, engine = self._job, self._job.engine
+        if self._judging:
+            self._problems += preflight.engine_problems(engine.facts)
+        if plan.nodes_of(Action.CREATE_BALANCER) and self._fetch(record.balancer_image) and self._judging:
+            self._check_balancer_image(record)
+        needs_registry = plan.nodes_of(Action.CREATE_REGISTRY) or _new_registry(record, observed)
+        if needs_registry and self._fetch(registry.image_of(record)) and self._judging:
+            self._check_registry_image(record, observed)
+        found = None
+        target = next((str(step.subject) for step in plan.steps if step.action is Action.BEGIN_UPGRADE), "")
+        images = [record.image_of(record.node(name)) for name in plan.nodes_of(Action.CREATE)]
+        for image in dict.fromkeys(filter(None, (*images, target))):
+            # Only the image itself tells for sure what an upgrade leads to.
+            if self._fetch(image, node=True) and (self._judging or image == target):
+                found = self._probe(record.name, image)
+        if found is None and engine.facts.local:
+            found = attempt(lambda: host_probe.survey_here(job.deadline.within(_SURVEY_SECONDS)))
+        self._survey = found or self._survey
+        around = observed.surroundings
+        claims = (*around.ports, *self._standing_claims(), *((port, "") for port in self._survey.ports))
+        routes = {
+            subnet: device for subnet, device in self._survey.routes.items() if subnet not in around.engine_ranges
+        }
+        pinnable = self._takes_fixed_addresses(observed)
+        around = replace(around, ports=claims, routes=routes, pinnable=pinnable)
+        if not target:
+            return replace(observed, surroundings=around)
+        versions = self._node_versions(record, observed)
+        return replace(observed, surroundings=around, versions=versions, target_version=self._versions.get(target, ""))
+
+    def judge(self, plan: Plan, observed: Observed) -> None:
+        record = plan.record
+        if self._judging and record:
+            host = self._survey.host
+            self._problems += preflight.clash_problems(plan, record, observed, host, self._distribution.capabilities)
+            self._problems += self._address_problems(plan, record, observed)
+            created = [record.node(name) for name in plan.nodes_of(Action.CREATE)]
+            if created:
+                self._problems += preflight.host_problems(host, created)
+                self._problems += preflight.setting_problems(record, observed.engine)
+        if any(problem.severity == "error" for problem in self._problems):
+            raise RefusalError(*self._problems)
+        if record and _new_registry(record, observed):
+            registry_steps.check_free(registries.local_of(record), observed)
+        self._job.warnings += self._problems
+
+    def _address_problems(self, plan: Plan, record: Record, observed: Observed) -> list[Problem]:
+        job, ports = self._job, preflight.new_ports(plan, record)
+        ports += [registries.binding(registries.local_of(record))] if _new_registry(record, observed) else []
+        # The gateway's address comes with the cluster's network.
+        gateway = balancer_layout.gateway_to_publish_on(record, observed.engine)
+        asked = sorted({port.address for port in ports} - {LOOPBACK, *WILDCARDS, gateway})
+
+        def lacks(address: str) -> bool:
+            if job.engine.facts.local:
+                return host_probe.lacks_address_here(address)
+            if job.check_mode:
+                return False
+            return host_probe.lacks_address_there(job.engine, record.name, record.image, address, job.deadline)
+
+        return [preflight.foreign_address(address, record) for address in asked if lacks(address)]
+
+    def _check_balancer_image(self, record: Record) -> None:
+        job, image = self._job, record.balancer_image
+        if image == default_balancer_image():
+            return
+
+        def has_program() -> bool:
+            with host_probe.probe(job.engine, record.name, image, job.deadline, unique=job.check_mode) as machine:
+                return balancer.has_program(machine, job.deadline)
+
+        if attempt(has_program) is False:
+            message = f"The balancer_image {image} has no program haproxy."
+            self._problems.append(Problem("wrong_image", message, "Use an image of HAProxy.", found=image))
+
+    def _check_registry_image(self, record: Record, observed: Observed) -> None:
+        local = registries.local_of(record)
+        before = registries.local_of(observed.record) if observed.record else {}
+        # Without its volumes or its source, a sound registry may end too.
+        if self._job.check_mode or local.get("image") in (None, before.get("image")) or {"volumes", "proxy"} & {*local}:
+            return
+        try:
+            registry.try_image(self._job.engine, record, self._job.deadline)
+        except KubeError as error:
+            message = f"registries.local.image {local['image']} does not work as a registry. {error}"
+            self._problems.append(Problem("wrong_image", message, "Use an image of a registry.", found=local["image"]))
+
+    def _fetch(self, name: str, *, node: bool = False) -> bool:
+        """Whether the image is there and fit."""
+        job, engine = self._job, self._job.engine
+        find = partial(engine.image, image_reference(name, engine.facts), job.deadline)
+        try:
+            image = find()
+            by_tag = tag_problems(name, self._distribution.oldest) if image is None and node and self._judging else []
+            if by_tag:
+                self._problems += by_tag
+                return False
+            if image is None and job.check_mode:
+                job.note(Action.PULL_IMAGE.value, subject=name)
+            elif image is None:
+                with job.step(Action.PULL_IMAGE.value, subject=name, changes=False):
+                    engine.pull(name, job.deadline, job.pulling(name))
+                job.changed, image = True, find()
+        except EngineError as error:
+            remedy = "Check its name and the engine's access to the registry, or load it into the engine."
+            self._problems.append(Problem("image_missing", str(error), remedy, found="no image", needed=name))
+            return False
+        if image is None or not self._judging:
+            return image is not None
+        problems = self._distribution.image_problems(name, image) if node else []
+        found, needed = image.get("Architecture"), engine.facts.architecture
+        if found and found != needed:
+            message = f"{name} is built for {found}, and the engine runs on {needed}."
+            remedy = "Use an image for that processor."
+            # Emulation carries a balancer, but not a node.
+            severity = "error" if node else "warning"
+            problems.append(Problem("image_platform", message, remedy, None, severity, found, needed))
+        self._problems += problems
+        return not problems
+
+    def _probe(self, cluster: str, image: str) -> host_probe.ProbeResult | None:
+        deadline, checking = self._job.deadline, self._job.check_mode
+        settings = host_probe.host_probe_settings()
+        try:
+            with host_probe.probe(
+                self._job.engine, cluster, image, deadline, unique=checking, HostConfig=settings
+            ) as machine:
+                problems = self._distribution.content_problems(image, machine, deadline)
+                self._problems += problems
+                if problems:
+                    return None
+                self._versions[image] = self._distribution.maintenance.version(machine, deadline)
+                if checking:
+                    return None
+                machine.start(deadline)
+                return host_probe.survey_through(machine, deadline)
+        except EngineError as error:
+            message = f"Limits could not be read where the engine runs. {error}"
+            self._problems.append(warning("not_surveyed", message, "Set preflight: false to go without."))
+            return None
+
+    def _node_versions(self, record: Record, observed: Observed) -> dict[str, str]:
+        names = [node.name for node in record.nodes if node.name in observed.containers]
+        version = partial(self._distribution.maintenance.version, deadline=self._job.deadline)
+        return dict(zip(names, in_parallel(lambda name: version(Machine(self._job.engine, name)), names)))
+
+    def _standing_claims(self) -> list[tuple[Port, str]]:
+        """The ports of our containers. A stopped one needs them to come back, and a crashing one comes and goes."""
+        engine, deadline = self._job.engine, self._job.deadline
+        names = [name_of(entry) for entry in engine.containers(deadline) if FORMAT_LABEL in labels_of(entry)]
+        inspected = in_parallel(lambda name: Machine(engine, name).inspect(deadline), names)
+        return [(port, name) for name, data in zip(names, inspected) if data for port in published_ports(data)]
+
+    def _takes_fixed_addresses(self, observed: Observed) -> bool | None:
+        """Some engines refuse them on a network whose subnet they chose, and nothing but trying shows that."""
+        job, record, capabilities = self._job, observed.record, self._distribution.capabilities
+        if job.check_mode or record is None or record.pinned or not desired_record.shares_network(record, capabilities):
+            return None
+        (address,) = desired_record.unused_addresses(record, 1, observed, capabilities)
+        endpoints = {"EndpointsConfig": {record.network: {"IPAMConfig": {"IPv4Address": address}}}}
+        settings: dict[str, Any] = {"HostConfig": {"NetworkMode": record.network}, "NetworkingConfig": endpoints}
+        try:
+            with host_probe.probe(job.engine, record.name, record.image, job.deadline, **settings) as machine:
+                machine.start(job.deadline)
+        except EngineError:
+            return False
+        return True

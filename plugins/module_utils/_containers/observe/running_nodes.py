@@ -1,0 +1,112 @@
+"""Looking inside a cluster's running nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import replace
+from functools import partial
+
+from ..._core.deadline import attempt, in_background, in_parallel
+from ..._kube import local_data
+from ..._kube.readiness import Readiness, Start
+from ..._model.certificates import Certificate
+from ..._model.datastore import majority
+from ..._model.node import Phase
+from ..._model.status import Api, Service
+from ..distributions.base import Cluster
+from ..model.observed import Container, Damage, Observed, Power
+from ..model.record import ContainerNode
+from ..plan import healing
+from .local_data import paths_with_files
+
+_BOOT_SECONDS = 30
+_LOOK_SECONDS = 20
+_PATIENCE_SECONDS = 45
+
+
+def observe_inside(
+    cluster: Cluster, observed: Observed, *, patient: bool = False, leaving: Collection[str] = ()
+) -> Observed:
+    """`patient` sits out an election or an API server's start. Local data is looked for on the `leaving` nodes."""
+    present = [node for node in cluster.record.in_phase(Phase.MEMBER) if node.name in observed.containers]
+    running = [node.name for node in cluster.record.nodes if observed.power(node.name) is Power.STARTED]
+    booting = [name for name in running if observed.engine.now - observed.containers[name].started_at < _BOOT_SECONDS]
+
+    def await_boot(name: str) -> None:
+        attempt(lambda: cluster.distribution.await_boot(cluster.machine(name), cluster.deadline.within(_BOOT_SECONDS)))
+
+    with cluster.engine.shells.kept():
+        in_parallel(await_boot, booting)
+        services = in_background(lambda: _with_services(cluster, observed, running))
+
+        def read_certificates() -> dict[str, tuple[Certificate, ...]]:
+            # By then each node that can be entered has a shell open.
+            wait([services])
+            return _certificates(cluster, present)
+
+        certificates = in_background(read_certificates)
+        seen = _with_control_plane(cluster, services, running, patient=patient, leaving=leaving)
+        return replace(seen, certificates=certificates.result())
+
+
+def _certificates(cluster: Cluster, present: Sequence[ContainerNode]) -> dict[str, tuple[Certificate, ...]]:
+    maintenance, deadline = cluster.distribution.maintenance, cluster.deadline.within(_LOOK_SECONDS)
+
+    def read(node: ContainerNode) -> tuple[Certificate, ...]:
+        return tuple(attempt(lambda: maintenance.certificates(cluster.machine(node.name), node, deadline)) or ())
+
+    return {node.name: found for node, found in zip(present, in_parallel(read, present)) if found}
+
+
+def _with_control_plane(
+    cluster: Cluster, services: Future[Observed], running: Sequence[str], *, patient: bool, leaving: Collection[str]
+) -> Observed:
+    record, deadline = cluster.record, cluster.deadline
+    voters = [node.name for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
+    up = len(set(voters).intersection(running))
+    if not up:
+        return services.result()
+    etcd = cluster.etcd()
+    patient = patient and not record.restoring and up >= majority(len(voters))
+    datastore = in_background(lambda: etcd.settled(deadline) if patient else etcd.observe(deadline))
+
+    def look() -> Api:
+        kube = cluster.find_api()
+        expect = cluster.distribution.expectations(record, kube, deadline.within(_LOOK_SECONDS))
+        starts = starts_of(services.result().containers, services.result().services)
+        api = Readiness(kube, expect, starts, deadline.within(_LOOK_SECONDS)).summary()
+        return replace(api, local_data=local_data.in_cluster(kube, deadline)) if leaving else api
+
+    if patient and datastore.result().quorum:
+        api = attempt(lambda: deadline.within(_PATIENCE_SECONDS).poll(look, "the API"))
+    else:
+        api = attempt(look)
+    # Otherwise running out of time would be reported as a cluster that does not answer.
+    deadline.check(f"the state of {record.name}")
+    observed = replace(services.result(), datastore=datastore.result(), api=api)
+    return _with_disks(cluster, observed, leaving)
+
+
+def _with_disks(cluster: Cluster, observed: Observed, leaving: Collection[str]) -> Observed:
+    """Adds the paths that hold local data on the nodes that are to be removed."""
+    data = observed.api.local_data if observed.api else ()
+    nodes = [node for node in cluster.record.nodes if data and node.name in leaving]
+    found = {node.name: attempt(partial(paths_with_files, cluster, node, data)) for node in nodes}
+    return replace(observed, paths_with_files={name: paths for name, paths in found.items() if paths is not None})
+
+
+def _with_services(cluster: Cluster, observed: Observed, running: Sequence[str]) -> Observed:
+    observed = replace(observed, services=cluster.services(running))
+    suspects = healing.suspects(cluster.record, observed)
+
+    def examine(node: ContainerNode) -> Damage | None:
+        deadline = cluster.deadline.within(_LOOK_SECONDS)
+        return attempt(lambda: cluster.distribution.damage(cluster.machine(node.name), node, deadline))
+
+    damage = {node.name: found for node, found in zip(suspects, in_parallel(examine, suspects)) if found}
+    return replace(observed, damage=damage)
+
+
+def starts_of(containers: Mapping[str, Container], services: Mapping[str, Service]) -> dict[str, Start]:
+    return {name: Start(containers[name].started_at, service.started_at) for name, service in services.items()}

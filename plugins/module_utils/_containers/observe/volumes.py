@@ -1,0 +1,73 @@
+"""Looking for the data of persistent volumes on the nodes of a cluster in containers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from ..._core.deadline import Deadline, attempt, in_parallel
+from ..._kube import local_data
+from ..._model import volumes
+from ..._model.local_data import is_below
+from ..._model.node import Phase
+from ..._model.snapshots import Snapshot
+from ..._model.volumes import Disks, Volume
+from ..distributions.base import Cluster
+from ..model.record import ContainerNode
+from .records import Recorder
+
+_LOOK_SECONDS = 20
+
+
+def with_data(cluster: Cluster) -> tuple[Volume, ...] | None:
+    """Returns the volumes for an archive to list, or None if the API is down, which does not prevent a backup."""
+    deadline = cluster.deadline.within(_LOOK_SECONDS)
+    bound = attempt(lambda: _bound(cluster, deadline))
+    return volumes.with_data(bound, _disks(cluster, bound)) if bound else bound
+
+
+def note_missing(cluster: Cluster, recorder: Recorder, snapshot: Snapshot) -> None:
+    """Records which of the archive's volumes have no data on the halted nodes."""
+    archived = snapshot.volumes or ()
+    disks = dict(_disks(cluster, archived))
+    for node in cluster.record.in_phase(Phase.JOINING):
+        disks[node.name] = _mounted(cluster, node, volumes.paths_of(archived))
+    missing = [str(volume) for volume in volumes.without_data(archived, disks)]
+    # What an earlier restore of the archive missed stays missing, whatever its pods have written since.
+    recorder.save(lambda old: replace(old, volumes_without_data=tuple(sorted({*old.volumes_without_data, *missing}))))
+
+
+def without_data(cluster: Cluster, *, listed: bool) -> list[str]:
+    """Returns the volumes of a restored cluster that lack their data. `listed` says that its archive lists them."""
+    record = cluster.record
+    if listed:
+        return list(record.volumes_without_data)
+    bound = _bound(cluster, cluster.deadline)
+    disks = dict(_disks(cluster, bound))
+    for node in (node for node in record.nodes if node.name in record.made_by_restore):
+        # The restored pods have written whatever else is there.
+        if kept := _mounted(cluster, node, disks.pop(node.name, ())):
+            disks[node.name] = kept
+    return sorted({*record.volumes_without_data, *map(str, volumes.empty(bound, disks))})
+
+
+def _mounted(cluster: Cluster, node: ContainerNode, paths: Iterable[str]) -> list[str]:
+    """Returns the paths that are mounted from outside, the only ones that can have files in a new container."""
+    targets = cluster.record.mount_targets(node)
+    return [path for path in paths if is_below(path, targets)]
+
+
+def _bound(cluster: Cluster, deadline: Deadline) -> tuple[Volume, ...]:
+    data = local_data.in_cluster(deadline.poll(cluster.find_api, "the API"), deadline)
+    return volumes.bound(data, (node.name for node in cluster.record.nodes))
+
+
+def _disks(cluster: Cluster, sought: Sequence[Volume]) -> Disks:
+    """Leaves out the nodes that do not answer."""
+    paths, names = volumes.paths_of(sought), [node.name for node in cluster.record.in_phase(Phase.MEMBER)]
+
+    def look(name: str) -> tuple[str, ...] | None:
+        run, deadline = cluster.machine(name).run, cluster.deadline.within(_LOOK_SECONDS)
+        return attempt(lambda: local_data.with_files(run, paths, deadline))
+
+    return {name: found for name, found in zip(names, in_parallel(look, names)) if found is not None}

@@ -1,0 +1,263 @@
+"""The planner for a whole cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..._core.errors import RefusalError, refusal
+from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING
+from ..._model.node import Phase
+from ..._model.spec import Removal, State
+from ..model.capabilities import Capabilities
+from ..model.observed import Observed, Power
+from ..model.record import ContainerNode, Record, Task
+from ..model.spec import ClusterSpec
+from . import adoption, desired_record, healing, registry_steps, renewal, upgrade
+from .sequences import Sequences
+from .steps import WAITS, Action, Plan, Step
+
+# What may be done to an adopted cluster without first pinning its addresses.
+_LEAVES_ADDRESSES_ALONE = WAITS | {
+    Action.WRITE_KUBECONFIG,
+    Action.RESTART_SERVICE,
+    Action.UNPAUSE,
+    Action.CLEAR_ALARM,
+    Action.RENEW,
+    Action.UNCORDON,
+    Action.MARK,
+}
+
+
+def plan_cluster(wanted: ClusterSpec, observed: Observed, capabilities: Capabilities) -> Plan:
+    if wanted.state is State.ABSENT:
+        return _destroy(observed)
+    record = observed.record
+    if record is None:
+        _check_nothing_is_left(wanted, observed)
+        return _converge(wanted, desired_record.new_record(wanted, observed, capabilities), observed, capabilities)
+    if record.restoring:
+        raise RefusalError(*record.unfinished_restore())
+    if renaming := upgrade.finish_replacing(record, observed):
+        return renaming
+    for name in upgrade.to_roll_back(wanted.upgrade, record, observed):
+        return Plan(record, [(Step(Action.ROLL_BACK, name),)])
+    if wanted.upgrade.image:
+        upgrade.check(wanted.upgrade, record, observed)
+    plan = _converge(
+        wanted, desired_record.revised_record(wanted, record, observed, capabilities), observed, capabilities
+    )
+    if needs_pinning(record, plan, observed, capabilities):
+        pinned = adoption.pinned_record(record, observed, capabilities)
+        plan = _converge(
+            wanted, desired_record.revised_record(wanted, pinned, observed, capabilities), observed, capabilities
+        )
+    return plan
+
+
+def needs_pinning(record: Record, plan: Plan, observed: Observed, capabilities: Capabilities) -> bool:
+    changing = any(step.action not in _LEAVES_ADDRESSES_ALONE for step in plan.steps)
+    return adoption.is_misplaced(record, observed, capabilities) or (changing and not record.pinned)
+
+
+def _destroy(observed: Observed) -> Plan:
+    plan = Plan(None)
+    plan.together(Step(Action.REMOVE_KUBECONFIG, subject=path) for path in observed.held_kubeconfigs)
+    plan.each(Action.REMOVE_CONTAINER, sorted(observed.containers))
+    plan.together(Step(Action.REMOVE_VOLUME, subject=name) for name in sorted(observed.volumes))
+    plan.together(Step(Action.REMOVE_NETWORK, subject=name) for name in sorted(observed.our_networks))
+    return plan
+
+
+def _check_nothing_is_left(wanted: ClusterSpec, observed: Observed) -> None:
+    if observed.volumes or any(container.role for container in observed.containers.values()):
+        left = ", ".join(sorted(observed.volumes or observed.containers))
+        raise refusal(
+            "orphaned_data",
+            f"An earlier cluster named {wanted.name} left its data behind ({left}).",
+            "Set recover: true to rebuild the cluster around its volumes, or use state: absent to delete them.",
+        )
+    if wanted.state in (State.STOPPED, State.RESTARTED):
+        raise refusal("no_cluster", f"There is no cluster named {wanted.name}.", "Create it with state: started.")
+
+
+def _converge(wanted: ClusterSpec, record: Record, observed: Observed, capabilities: Capabilities) -> Plan:
+    record = healing.with_network(adoption.equipped(record, observed, capabilities), observed)
+    going = [*record.in_phase(Phase.LEAVING), *desired_record.surplus(record, wanted.counts)]
+    half_made = bool(record.in_phase(Phase.FOUNDING))
+    if wanted.state is State.STOPPED or (wanted.state is State.PRESENT and observed.stopped and not half_made):
+        steps = _keep_stopped(wanted, record, going, observed, capabilities)
+    else:
+        if record.pinned and observed.kubeconfig and observed.stale_kubeconfigs:
+            known = dict.fromkeys((observed.kubeconfig, *observed.stale_kubeconfigs, *record.kubeconfigs))
+            record = replace(record, kubeconfigs=tuple(known))
+        steps = _keep_started(wanted, record, going, observed, capabilities)
+    steps.plan.warnings += desired_record.idle_selectors(steps.record)
+    return steps.plan
+
+
+def _keep_stopped(
+    wanted: ClusterSpec, record: Record, going: Sequence[ContainerNode], observed: Observed, capabilities: Capabilities
+) -> Sequences:
+    before = observed.record or record
+    if len(record.nodes) != len(before.nodes) or any(node.phase is not Phase.LEAVING for node in going):
+        raise refusal(
+            "cluster_stopped",
+            f"The number of nodes of {wanted.name} cannot change while it is stopped.",
+            "Change it with state: started.",
+        )
+    if wanted.upgrade.image != record.upgrading_to:
+        raise refusal(
+            "cluster_stopped", f"{wanted.name} cannot be upgraded while it is stopped.", "Use state: started."
+        )
+    steps = Sequences(record, observed, capabilities)
+    steps.save_record()
+    # Pinned and repaired now, so that it also comes back when started by hand.
+    if record.adopted and not observed.stopped:
+        steps.network()
+    if Task.REPAIR_ADDRESSES in record.unfinished and not observed.stopped:
+        steps.start(list(steps.power))
+        steps.plan.then(Action.REPAIR_ADDRESSES)
+    steps.stop(list(steps.power))
+    if record.ports != before.ports or record.balancer_image != before.balancer_image:
+        steps.balancer()
+    return steps
+
+
+def _keep_started(
+    wanted: ClusterSpec, record: Record, going: Sequence[ContainerNode], observed: Observed, capabilities: Capabilities
+) -> Sequences:
+    diagnosis = healing.diagnose(record, observed, capabilities, recover=wanted.recover)
+    record = renewal.with_restarts(diagnosis.record, observed, capabilities)
+    going = [record.node(node.name) for node in going]
+    healing.check_agreement(record, observed, going)
+    joining = [node for node in record.in_phase(Phase.JOINING) if node not in going]
+    late = [node for node in joining if wanted.upgrade.image and upgrade.would_overtake(record, node)]
+    founders = record.in_phase(Phase.FOUNDING)
+    staying = [node for node in record.in_phase(Phase.MEMBER) if node not in going]
+    store = observed.datastore
+    rolling = store.quorum and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING and not record.unfinished
+
+    steps = Sequences(record, observed, capabilities)
+    steps.save_record()
+    if wanted.state is State.RESTARTED and not rolling:
+        steps.stop(list(steps.power))
+    steps.network()
+    steps.stop_failed_stale()
+    steps.balancer(shrinking=any(node.is_control_plane for node in going))
+    if observed.record is None:
+        # Claims the ports before anything holds data, so that losing a race for one costs nothing.
+        steps.start([record.balancer])
+    # Nodes that wait for a new cluster boot meanwhile.
+    early = [*founders, *(node for node in joining if founders), *diagnosis.reattached]
+    steps.create(early)
+    # A half-joined or half-removed control plane may still be a voter that the quorum needs.
+    booted = [n for n in record.nodes if n.name in steps.power and (n.is_control_plane or n.phase is not Phase.LEAVING)]
+    companions = [*registry_steps.provide(steps), *(name for name in record.companions if name in steps.power)]
+    steps.start([record.balancer, *companions, *(node.name for node in booted)])
+    registry_steps.configure(steps)
+    restarted: set[str] = set()
+    if founders:
+        steps.found()
+        steps.join(joining, alongside=[Step(Action.FINISH, node.name) for node in founders])
+    else:
+        renewal.renew(steps, capabilities)
+        _mend_datastore(steps, recover=wanted.recover, majority_lost=diagnosis.majority_lost)
+        steps.finish_take_over()
+        _clear_unsettled(steps, [node for node in going if node.phase is not Phase.MEMBER], joining, wanted.removal)
+        finish_tasks(steps)
+        # Until a lost voter has been replaced, the others may be too few to take turns.
+        replacements = [node for node in joining if steps.stale and store.member_of(node) in store.voters]
+        steps.join(replacements)
+        restarted = _apply_settings(steps, staying)
+        steps.join([node for node in joining if node not in (*replacements, *late)])
+    if wanted.state is State.RESTARTED and rolling:
+        _restart_in_turn(steps, [node for node in staying if node.name not in restarted])
+    steps.remove([node for node in going if node.name not in steps.removed], wanted.removal)
+    outdated = upgrade.pending(wanted.upgrade, steps.record)
+    steps.uncordon(node for node in steps.record.nodes if node not in outdated)
+    registry_steps.announce(steps)
+    if wanted.upgrade.image:
+        upgrade.upgrade(steps, wanted.upgrade, capabilities, late)
+    _finish(steps, wait=wanted.wait)
+    return steps
+
+
+def _mend_datastore(steps: Sequences, *, recover: bool, majority_lost: bool) -> None:
+    record, observed = steps.record, steps.observed
+    repair = [Step(Action.REPAIR_ADDRESSES)] if Task.REPAIR_ADDRESSES in record.unfinished else []
+    # Repairing addresses takes a majority, and may be all that a cluster with one needs.
+    rebuild_first = bool(record.recovering_on) or majority_lost
+    steps.plan.together([] if rebuild_first else repair)
+    if repair:
+        steps.datastore = None
+    members = [node for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
+    if rebuild_first or (recover and not observed.datastore.quorum):
+        steps.plan.then(Action.RECOVER)
+        steps.plan.together(repair if rebuild_first else [])
+        steps.datastore = None
+    elif any(node.name in steps.acted_on for node in members) or not (observed.datastore.quorum and observed.api):
+        steps.await_datastore(node for node in members if node.name in steps.acted_on)
+    if "NOSPACE" in observed.datastore.alarms:
+        steps.plan.then(Action.CLEAR_ALARM)
+
+
+def _clear_unsettled(
+    steps: Sequences, going: Sequence[ContainerNode], joining: Sequence[ContainerNode], removal: Removal
+) -> None:
+    """The dead go first, or quorum may not spare the living."""
+    observed, store = steps.observed, steps.observed.datastore
+    dead = [node for node in going if observed.is_lost(node.name) or (store.quorum and not store.works_on(node))]
+    steps.remove(dead, removal)
+    steps.forget(joining)
+    steps.remove([node for node in going if node not in dead], removal)
+
+
+def finish_tasks(steps: Sequences) -> None:
+    unfinished = steps.record.unfinished
+    if Task.MIGRATE_DATASTORE in unfinished:
+        steps.plan.then(Action.MIGRATE_DATASTORE)
+        steps.acted_on.update(node.name for node in steps.record.in_phase(Phase.MEMBER))
+        steps.datastore = None
+    if Task.RENEW_CERTIFICATES in unfinished:
+        steps.plan.then(Action.RENEW_CERTIFICATES)
+    if Task.MOVE_ENDPOINT in unfinished:
+        steps.plan.then(Action.MOVE_ENDPOINT)
+        steps.acted_on.update(node.name for node in steps.record.in_phase(Phase.MEMBER))
+
+
+def _apply_settings(steps: Sequences, nodes: Sequence[ContainerNode]) -> set[str]:
+    """One node at a time, so that a bad setting takes down only the first. Returns the nodes it restarts."""
+    stale = [node for node in nodes if node.name in steps.stale]
+    done = [node.name for node in nodes if not node.is_control_plane and node not in stale]
+    doubtful = [name for name in done if name in steps.acted_on or not steps.observed.is_ready(name)]
+    if stale and doubtful:
+        # An earlier run may have given them the setting, and failed on it.
+        steps.await_ready(doubtful)
+    for node in sorted(stale, key=lambda node: (steps.observed.is_ready(node.name), not node.is_control_plane)):
+        steps.restart(node)
+        if not node.is_control_plane:
+            steps.await_ready([node.name])
+    return {node.name for node in stale}
+
+
+def _restart_in_turn(steps: Sequences, nodes: Sequence[ContainerNode]) -> None:
+    for node in nodes:
+        if node.is_control_plane:
+            steps.restart(node)
+    workers = [node.name for node in nodes if not node.is_control_plane]
+    steps.stop(workers)
+    steps.start(workers)
+
+
+def _finish(steps: Sequences, *, wait: bool) -> None:
+    observed, record = steps.observed, steps.record
+    moved = observed.record is None or observed.record.api_port != record.api_port
+    paths = observed.stale_kubeconfigs
+    if moved or any(node.is_control_plane for node in renewal.due_nodes(record, observed)):
+        paths = tuple(dict.fromkeys((*paths, *observed.held_kubeconfigs)))
+    # Written before the last wait, so that a cluster that fails it can be looked into.
+    steps.plan.together(Step(Action.WRITE_KUBECONFIG, subject=path) for path in paths)
+    running = {name for name in healing.not_up_yet(observed) if steps.power.get(name) is Power.STARTED}
+    if wait and (steps.acted_on or steps.removed or running or observed.api is None):
+        steps.await_ready(steps.acted_on | running)

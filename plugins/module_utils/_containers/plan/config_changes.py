@@ -1,0 +1,148 @@
+"""A config file against a cluster that exists: what may change, and what the cluster already has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..._core.errors import Problem, warning
+from ..._model.node import Phase
+from ..._model.settings import Settings
+from ..model.capabilities import Capabilities
+from ..model.config import FOR_NODES, REGISTRATION, Config
+from ..model.ports import ANY_PORT, Port
+from ..model.record import ContainerNode, Record
+from ..model.selectors import names_one_node, selects
+from ..model.spec import ClusterSpec
+
+# The options that a file can give and take away again, with what each is when empty.
+WITHDRAWABLE: Mapping[str, Any] = {"ports": (), "mounts": (), "settings": {}, "registries": {}}
+_CHANGEABLE = ("configOverrides", "switchCurrentContext", FOR_NODES)
+# Adoption does not read these from a node's command line.
+_MARKS = ("node-label", "node-taint")
+_UNREAD = ("token", *_MARKS)
+_READ_AT_START = ("extraArgs", "files")
+
+
+def fitted(wanted: ClusterSpec, record: Record) -> ClusterSpec:
+    if wanted.config is None:
+        return wanted
+    gone = {name: WITHDRAWABLE[name] for name in record.config.options if getattr(wanted, name) is None}
+    return (
+        _beside_inheritance(replace(wanted, **gone), wanted.config, record)
+        if record.adopted
+        else replace(wanted, **gone)
+    )
+
+
+def _beside_inheritance(wanted: ClusterSpec, config: Config, record: Record) -> ClusterSpec:
+    """The file is likely the one that the other tool made the cluster from, so most of it is there already."""
+
+    def existing(port: Port) -> Port:
+        held = (*record.ports, *(own for node in record.nodes for own in node.own_ports))
+        same = (p for p in held if (p.container_port, p.protocol) == (port.container_port, port.protocol))
+        return next((p for p in same if port.host_port in (ANY_PORT, p.host_port)), port)
+
+    if "ports" in config.options:
+        wanted = replace(wanted, ports=tuple(map(existing, wanted.ports or ())))
+    if "mounts" in config.options:
+        held = [(node, mount) for node in record.nodes for mount in (*record.inherited_mounts, *node.own_mounts)]
+        new = [
+            mount
+            for mount in wanted.mounts or ()
+            if not any(m.target == mount.target and selects(mount.node, n.name, n.role) for n, m in held)
+        ]
+        wanted = replace(wanted, mounts=tuple(new))
+    if "settings" in config.options:
+        settings, nodes = {}, dict(config.nodes)
+        for role, values in (wanted.settings or {}).items():
+            inherited = record.inherited_settings.get(role, {})
+            marks = {key: values[key] for key in _MARKS if key in values}
+            if marks:
+                nodes[role] = {**nodes.get(role, {}), REGISTRATION: marks}
+            settings[role] = {
+                key: value
+                for key, value in values.items()
+                if key not in _UNREAD and not (isinstance(value, list) and set(value) <= set(inherited.get(key, ())))
+            }
+        wanted = replace(wanted, settings=settings, config=replace(config, nodes=nodes))
+    return wanted
+
+
+def revised(before: Record, record: Record, wanted: Config | None) -> Record:
+    """Nodes whose arguments or files have changed must restart."""
+    if wanted is None:
+        return record
+    if _is_first_sight(before):
+        # Storing anything pins an adopted cluster's addresses, which restarts it.
+        return record if record == before else replace(record, config=wanted)
+    for node in record.in_phase(Phase.MEMBER, Phase.FOUNDING):
+        old, new = before.config.of(node.name, node.role), wanted.of(node.name, node.role)
+        if any(old.get(key) != new.get(key) for key in _READ_AT_START):
+            record = record.with_node(node.name, stale=True)
+    return replace(record, config=wanted)
+
+
+def unchangeable(before: Record, wanted: ClusterSpec, capabilities: Capabilities, remedy: str) -> Iterator[Problem]:
+    """Names only: values may be secret."""
+    if wanted.config is None:
+        return
+    old, new = before.config.cluster, wanted.config.cluster
+    changed = [key for key in _differing(old, new) if key not in _CHANGEABLE]
+    if _is_first_sight(before):
+        elsewhere = new.get("network", before.network) != before.network
+        changed = [key for key in changed if key == "ipFamily" or (key == "network" and elsewhere)]
+    for key in changed:
+        yield Problem("fixed_option", f"The config's {key} cannot change on an existing cluster.", remedy)
+    for node in () if _is_first_sight(before) else before.nodes:
+        for key in _fixed_on(node, before, wanted.config, capabilities, upgrading=bool(wanted.upgrade.image)):
+            message = f"The config's {key} cannot change on the existing node {node.name}."
+            yield Problem("fixed_option", message, remedy, node.name)
+
+
+def _fixed_on(
+    node: ContainerNode, before: Record, after: Config, capabilities: Capabilities, *, upgrading: bool
+) -> Iterator[str]:
+    old, new = before.config.of(node.name, node.role), after.of(node.name, node.role)
+    for key in _differing(old, new):
+        if key == REGISTRATION:
+            continue
+        # Another tool's nodes have theirs on the command line.
+        if key == "extraArgs" and not before.adopted:
+            names = [
+                name for name in _differing(old.get(key, {}), new.get(key, {})) if name in capabilities.fixed_settings
+            ]
+        elif key == "files":
+            names = [f"{path} is taken out" for path in old.get(key, {}) if path not in new.get(key, {})]
+        elif isinstance(old.get(key, new.get(key)), Mapping):
+            names = _differing(old.get(key, {}), new.get(key, {}))
+        else:
+            # An upgrade gives all nodes one image.
+            yield from () if key == "image" and upgrading and key not in new else (key,)
+            continue
+        if names:
+            yield f"{key} ({', '.join(names)})"
+
+
+def remarks(wanted: Config, settings: Settings, before: Record | None, after: Record) -> Iterator[Problem]:
+    for name, section in wanted.nodes.items():
+        if names_one_node(name) and not after.has_node(name):
+            message = f"The config gives {', '.join(section)} to the node {name}, which the cluster does not have."
+            yield warning("unknown_node", message, "Raise the count, or take that out of the config.")
+    fields = sorted({*wanted.cluster, *(key for section in wanted.nodes.values() for key in section)} - {FOR_NODES})
+    fields += [key for key in _UNREAD if "settings" in wanted.options and any(key in s for s in settings.values())]
+    if before and before.adopted and fields:
+        yield warning(
+            "config_not_compared",
+            f"Another tool made {after.name}, so its nodes are taken to have the config's {', '.join(fields)}.",
+            "If they were made from another file, create the cluster again.",
+        )
+
+
+def _is_first_sight(record: Record) -> bool:
+    return record.adopted and record.config == Config()
+
+
+def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    return sorted(key for key in {*old, *new} if old.get(key) != new.get(key))

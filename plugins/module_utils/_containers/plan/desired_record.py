@@ -1,0 +1,268 @@
+"""From what a task asks for to the record that the cluster should have."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations, islice
+
+from ..._core.errors import Problem, RefusalError, refusal, warning
+from ..._core.names import checked_name, is_range, tag_of
+from ..._core.ports import LOOPBACK
+from ..._model.node import Phase, Role
+from ..model import addresses, registries, settings
+from ..model.capabilities import Capabilities
+from ..model.config import Config
+from ..model.observed import Observed
+from ..model.ports import ANY_PORT, Port
+from ..model.record import ContainerNode, Record, Task
+from ..model.selectors import names_one_node, selects
+from ..model.spec import ClusterSpec
+from . import config_changes
+
+_REBUILD = "Leave the option as it is, or destroy the cluster (state: absent) and create it again."
+
+
+def new_record(wanted: ClusterSpec, observed: Observed, capabilities: Capabilities) -> Record:
+    checked_name(wanted.name, "cluster name", capabilities.longest_cluster_name)
+    counts = {Role.CONTROL_PLANE: 1, **wanted.counts}
+    config = wanted.config or Config()
+    network = config.cluster.get("network", capabilities.network_name.format(cluster=wanted.name))
+    subnet = _subnet_of(network, wanted, observed) if "network" in config.cluster else wanted.subnet
+    subnet = subnet or addresses.choose_subnet(wanted.name, observed.surroundings, sum(counts.values()))
+    api_address = wanted.api_address or LOOPBACK
+    busy = [*(port for port, _holder in observed.surroundings.ports), *(wanted.ports or ())]
+    empty = Record(
+        name=wanted.name,
+        distribution=capabilities.name,
+        network=network,
+        subnet=subnet,
+        api_address=api_address,
+        api_port=wanted.api_port or addresses.choose_api_port(wanted.name, api_address, busy),
+        image=wanted.image or wanted.defaults.image,
+        nodes=(),
+        balancer=capabilities.balancer_name.format(cluster=wanted.name),
+        balancer_address=addresses.balancer_address(subnet),
+        balancer_image=wanted.balancer_image or wanted.defaults.balancer_image,
+        tls_sans=wanted.tls_sans or (),
+        mounts=wanted.mounts or (),
+        env={**wanted.defaults.env, **(wanted.env or {})},
+        settings=wanted.settings or {},
+        config=config,
+    )
+    if shares_network(empty, capabilities):
+        empty = replace(empty, balancer_address=unused_addresses(empty, 1, observed, capabilities)[0])
+    record = _grown(empty, counts, observed, capabilities)
+    for founder in record.control_planes[: None if capabilities.bootstraps_together else 1]:
+        record = record.with_node(founder.name, phase=Phase.FOUNDING)
+    record = replace(record, ports=_placed(_chosen(wanted.ports or (), record, observed), record))
+    return _checked(registries.revised(record, wanted.registries, observed, capabilities), capabilities)
+
+
+def revised_record(wanted: ClusterSpec, record: Record, observed: Observed, capabilities: Capabilities) -> Record:
+    """The record with the wanted settings and the nodes to add. Nodes to remove are still in it."""
+    wanted = config_changes.fitted(wanted, record)
+    revised = _grown(record, wanted.counts, observed, capabilities)
+    if wanted.ports is not None:
+        revised = replace(revised, ports=_placed(_chosen(wanted.ports, revised, observed), revised))
+    if wanted.mounts is not None:
+        revised = replace(revised, mounts=wanted.mounts)
+    if wanted.balancer_image:
+        revised = replace(revised, balancer_image=wanted.balancer_image)
+    if wanted.tls_sans is not None and wanted.tls_sans != record.tls_sans:
+        revised = replace(revised, tls_sans=wanted.tls_sans)
+        if capabilities.restarts_for_names:
+            revised = settings.with_stale(revised, Role.CONTROL_PLANE)
+        else:
+            revised = revised.beginning(Task.RENEW_CERTIFICATES)
+    if wanted.settings is not None:
+        revised = settings.revised(revised, wanted.settings)
+    revised = registries.revised(revised, wanted.registries, observed, capabilities)
+    revised = config_changes.revised(record, revised, wanted.config)
+    problems = [
+        *config_changes.unchangeable(record, wanted, capabilities, _REBUILD),
+        *_fixed_options(wanted, record),
+        *_fixed_on_nodes(record, revised, observed),
+        *settings.unchangeable(record, revised, capabilities, _REBUILD),
+    ]
+    if problems:
+        raise RefusalError(*problems)
+    return _checked(revised, capabilities)
+
+
+def surplus(record: Record, counts: Mapping[Role, int]) -> list[ContainerNode]:
+    """The counted nodes beyond the counts, in the order they should go: workers first, the newest first."""
+    found: list[ContainerNode] = []
+    for role in (Role.WORKER, Role.CONTROL_PLANE):
+        if role in counts:
+            found += reversed(_counted(record, role)[counts[role] :])
+    return found
+
+
+def with_new_nodes(
+    record: Record, nodes: Sequence[ContainerNode], observed: Observed, capabilities: Capabilities
+) -> Record:
+    """Adds the nodes, giving each an address."""
+    free = unused_addresses(record, len(nodes), observed, capabilities)
+    return replace(record, nodes=(*record.nodes, *(replace(n, address=a) for n, a in zip(nodes, free))))
+
+
+def unused_addresses(record: Record, count: int, observed: Observed, capabilities: Capabilities) -> list[str]:
+    taken = {record.balancer_address, *(node.address for node in record.nodes), *observed.surroundings.addresses}
+    return addresses.free_addresses(record.subnet, taken, count, shared=shares_network(record, capabilities))
+
+
+def shares_network(record: Record, capabilities: Capabilities) -> bool:
+    another = record.adopted or "network" in record.config.cluster
+    return another and record.network != capabilities.network_name.format(cluster=record.name)
+
+
+def idle_selectors(record: Record) -> Iterator[Problem]:
+    for selector in sorted({entry.node for entry in record.ports} | {entry.node for entry in record.mounts}):
+        if names_one_node(selector) and not record.has_node(selector):
+            yield warning(
+                "unknown_node",
+                f"A port or mount is meant for the node {selector}, which the cluster does not have.",
+                "Correct the name, or add that node.",
+            )
+
+
+def _counted(record: Record, role: Role) -> list[ContainerNode]:
+    nodes = [n for n in record.nodes if n.role is role and n.counted and n.phase is not Phase.LEAVING]
+    return sorted(nodes, key=lambda node: (len(node.name), node.name))
+
+
+def _grown(record: Record, counts: Mapping[Role, int], observed: Observed, capabilities: Capabilities) -> Record:
+    new = []
+    for role in Role:
+        unused = (name for name in capabilities.numbered_names(record.name, role) if not record.has_node(name))
+        missing = max(0, counts.get(role, 0) - len(_counted(record, role)))
+        new += [ContainerNode(name, role, "") for name in islice(unused, missing)]
+    return with_new_nodes(record, new, observed, capabilities)
+
+
+def _subnet_of(network: str, wanted: ClusterSpec, observed: Observed) -> str | None:
+    """A network that a config file names is used as it is, if it exists."""
+    if network not in observed.surroundings.networks:
+        return wanted.subnet
+    ranges = [subnet for subnet in observed.surroundings.networks[network] if is_range(subnet)]
+    if not ranges or wanted.subnet not in (None, *ranges):
+        message = f"The config's network {network} exists, and lacks {wanted.subnet or 'an IPv4 range'}."
+        raise refusal("subnet_clash", message, "Leave subnet out, or name another network.")
+    return wanted.subnet or ranges[0]
+
+
+def _chosen(ports: Sequence[Port], record: Record, observed: Observed) -> list[Port]:
+    """Gives each port that leaves its host port to us the one that it has, else a free one."""
+    found = [port for port in ports if port.host_port != ANY_PORT]
+    busy = [record.api_binding, *record.ports, *(port for port, _holder in observed.surroundings.ports)]
+    for port in (port for port in ports if port.host_port == ANY_PORT):
+        # A port that cannot be balanced has been given to one node.
+        earlier = (p for p in record.ports if p.node == port.node or not (port.balanced or names_one_node(port.node)))
+        same = (
+            replace(port, host_port=p.host_port) for p in earlier if replace(p, host_port=0, node=port.node) == port
+        )
+        kept = next((p for p in same if not any(p.clashes_with(other) for other in found)), None)
+        taken = [replace(other, protocol="tcp") for other in (*busy, *found)]
+        found.append(kept or replace(port, host_port=addresses.choose_api_port(record.name, port.address, taken)))
+    return found
+
+
+def _placed(ports: Sequence[Port], record: Record) -> tuple[Port, ...]:
+    """Only TCP can be balanced, so any other port goes to the first node that its selector matches."""
+    inherited = {replace(port, node="") for node in record.nodes for port in node.own_ports}
+    earlier = {replace(port, node=""): port.node for port in record.ports}
+    placed = []
+    for port in ports:
+        unplaced = replace(port, node="")
+        if unplaced in inherited:
+            continue
+        # An adopted balancer may carry any protocol.
+        if port.balanced or names_one_node(port.node) or port in record.ports:
+            placed.append(port)
+            continue
+        matching = [node.name for node in record.nodes if selects(port.node, node.name, node.role)]
+        if not matching:
+            raise refusal("unknown_node", f"No node can take the port {port}.", f"Add a {port.node} node.")
+        placed.append(replace(port, node=earlier[unplaced] if earlier.get(unplaced) in matching else matching[0]))
+    return tuple(sorted(placed))
+
+
+def _fixed_options(wanted: ClusterSpec, record: Record) -> Iterator[Problem]:
+    first_ports = {port.host_port for node in record.control_planes for port in node.own_ports}
+    differences = {
+        "subnet": (record.subnet, wanted.subnet),
+        "api_address": (record.api_address, wanted.api_address),
+        # An adopted cluster that grew a balancer still answers on its first port.
+        "api_port": (record.api_port, None if wanted.api_port in first_ports else wanted.api_port),
+    }
+    for option, (current, asked) in differences.items():
+        if asked is not None and asked != current:
+            yield Problem("fixed_option", f"{option} cannot change from {current} to {asked}.", _REBUILD)
+    if wanted.env is not None:
+        # Proxy variables may have come from the environment, so leaving one out is no change.
+        dropped = {key for key in record.env if key not in wanted.env and not key.lower().endswith("_proxy")}
+        changed = dropped | {key for key, value in wanted.env.items() if record.env.get(key) != value}
+        if changed:
+            yield Problem(
+                "fixed_option", f"env cannot change on existing nodes ({', '.join(sorted(changed))}).", _REBUILD
+            )
+
+
+def _fixed_on_nodes(record: Record, revised: Record, observed: Observed) -> Iterator[Problem]:
+    for node in record.nodes:
+        if node.name not in observed.containers:
+            continue
+        for option, before, after in (
+            ("ports", record.ports_of(node), revised.ports_of(node)),
+            ("mounts", record.mounts_of(node), revised.mounts_of(node)),
+        ):
+            changed = sorted({str(entry) for entry in before} ^ {str(entry) for entry in after})
+            if changed:
+                message = f"{option} cannot change on the existing node {node.name} ({', '.join(changed)})."
+                yield Problem("fixed_option", message, _REBUILD, node.name)
+
+
+def _checked(record: Record, capabilities: Capabilities) -> Record:
+    problems = [
+        Problem("subnet_clash", f"The subnet {record.subnet} overlaps {inner}, used inside the cluster.", "Change it.")
+        for inner in settings.inner_ranges(record, capabilities)
+        if not record.generation and not record.adopted and addresses.overlaps(record.subnet, inner)
+    ]
+    problems += [
+        Problem("subnet_clash", f"The ranges {one} and {other}, of pods and Services, overlap.", "Change one of them.")
+        for one, other in combinations(settings.inner_ranges(record, capabilities), 2)
+        if not record.generation and not record.adopted and addresses.overlaps(one, other)
+    ]
+    problems += [
+        Problem("bad_mount", f"{mount.target} holds the node's own data.", "Mount a path below it instead.")
+        for mount in record.mounts
+        if mount.target in capabilities.volumes.values()
+    ]
+    crowded = {
+        t for node in record.nodes for t, n in Counter(m.target for m in record.mounts_of(node)).items() if n > 1
+    }
+    problems += [Problem("bad_mount", f"One node has two mounts at {t}.", "Drop one of them.") for t in sorted(crowded)]
+    targets: dict[int, str] = {}
+    for port in record.ports:
+        if port.clashes_with(record.api_binding):
+            problems.append(Problem("port_clash", f"The port {port} takes the API's port.", "Change one of them."))
+        if port.balanced and targets.setdefault(port.container_port, port.node) != port.node:
+            message = f"Two ports entries lead to port {port.container_port} on different sets of nodes."
+            problems.append(Problem("port_clash", message, "Give them the same node selector."))
+    if problems:
+        raise RefusalError(*problems)
+    return record
+
+
+def image_has_version(image: str, version: str | None) -> bool:
+    """Whether the tag is that version; 1.31 matches any 1.31.x."""
+    tag = tag_of(image)
+    return version is not None and re.match(rf"v?{re.escape(version.replace('+', '-'))}(?![0-9])", tag) is not None
+
+
+def same_image(one: str, other: str) -> bool:
+    """Engines spell one image with or without its default registry, and its tag beside a digest."""
+    return len({re.sub(r"^(docker\.io/(library/)?|localhost/)|:[^:/@]+(?=@)", "", name) for name in (one, other)}) == 1

@@ -1,0 +1,70 @@
+"""The steps that bring registries, and the nodes' files for them, in line with the record."""
+
+from __future__ import annotations
+
+from ..._core.errors import refusal
+from ..model import registries
+from ..model.observed import Observed, Power
+from ..model.record import Task
+from ..model.registries import Data
+from .sequences import Sequences
+from .steps import Action, Step
+
+
+def provide(steps: Sequences) -> list[str]:
+    """Returns the containers to start with the cluster. A registry's images are in a volume, so it can be made anew."""
+    record, observed = steps.record, steps.observed
+    local, seen = registries.local_of(record), observed.registries
+    for name in sorted(set(seen.builds) - {local.get("name")}):
+        steps.plan.then(Action.REMOVE_REGISTRY, name)
+        del steps.power[name]
+    if local and (Task.ATTACH in record.unfinished or not _is_built(local, record.network, observed)):
+        check_free(local, observed)
+        steps.plan.then(Action.CREATE_REGISTRY, local["name"])
+        steps.power[local["name"]] = Power.STOPPED
+    # A companion is k3d's to keep on the network.
+    wanted = set(registries.used_by(record)).intersection(observed.surroundings.container_names) - set(
+        record.companions
+    )
+    former = set(registries.used_by(observed.record or record)) - wanted - set(record.companions)
+    steps.plan.together(Step(Action.ATTACH_REGISTRY, subject=name) for name in sorted(wanted - seen.neighbours))
+    steps.plan.together(Step(Action.DETACH_REGISTRY, subject=name) for name in sorted(former & seen.neighbours))
+    return [local["name"]] if local else []
+
+
+def configure(steps: Sequences) -> None:
+    """A node that is started gets its files with that. One that must restart gets them first, in case that fails."""
+    settled = steps.plan.nodes_of(Action.START, Action.UNPAUSE)
+    behind = registries.behind(steps.record, steps.observed) if steps.record.registries else ()
+    running = [name for name in behind if name not in settled and steps.power[name] is Power.STARTED]
+    steps.plan.each(Action.CONFIGURE_REGISTRIES, running)
+    # Their kubelets may restart.
+    steps.acted_on.update(running)
+
+
+def announce(steps: Sequences) -> None:
+    if Task.CONFIGURE_REGISTRIES in steps.record.unfinished:
+        steps.plan.then(Action.ANNOUNCE_REGISTRY)
+
+
+def _is_built(local: Data, network: str, observed: Observed) -> bool:
+    container = observed.containers.get(local["name"])
+    return (
+        container is not None
+        and observed.registries.builds.get(container.name) == registries.build_of(local)
+        and registries.proxy_environment(local).items() <= container.env.items()
+        and network in container.addresses
+    )
+
+
+def check_free(local: Data, observed: Observed) -> None:
+    name, port, ours = local["name"], registries.binding(local), set(observed.registries.builds)
+    if name in observed.surroundings.container_names - ours:
+        message = f"A container named {name} exists and is not this cluster's registry."
+        raise refusal("name_clash", message, "Name it in registries.use, or give registries.local another name.")
+    holders = {holder for taken, holder in observed.surroundings.ports if taken.clashes_with(port)}
+    # The engine listens on behalf of the registry that is being replaced.
+    if holders and not holders & ours:
+        user = f"the container {max(holders)}" if max(holders) else "another program"
+        message = f"Host port {port.host_port}/tcp, which the registry needs, is taken by {user}."
+        raise refusal("port_clash", message, "Free it, or set registries.local.port.")

@@ -1,0 +1,174 @@
+"""The planner for a restore. A run that is cut short begins again, so every step can be repeated."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from ipaddress import ip_address
+
+from ..._core.errors import refusal
+from ..._model.datastore import SQLITE
+from ..._model.node import Phase, Role
+from ..._model.snapshots import Snapshot
+from ..model.capabilities import Capabilities
+from ..model.observed import Observed
+from ..model.record import Record, Task
+from ..model.spec import ClusterSpec, Defaults
+from . import adoption, healing, registry_steps
+from .cluster import plan_cluster
+from .sequences import Sequences
+from .steps import Action, Plan, Step
+
+
+def loads_data(snapshot: Snapshot, path: str, record: Record, *, force: bool | None) -> bool:
+    """Whether the task replaces the cluster's data. If it may already have, the user must say."""
+    if force or record.restoring or record.restored != snapshot.id:
+        return True
+    if force is None and not record.finishing_restore:
+        message = f"{record.name} was last restored from {path}, and may have been written to since."
+        remedy = "Set force: true to restore it again, or force: false to leave the cluster as it is."
+        raise refusal("already_restored", message, remedy)
+    return False
+
+
+def cluster_like(source: Record, name: str, balancer_image: str, capabilities: Capabilities) -> ClusterSpec:
+    """For an archive with no cluster to go into. A copy must not take the original's ports, or write to its mounts."""
+    same = name == source.name
+    by_role = {role: [node.name for node in source.nodes if node.role is role] for role in Role}
+    names = {old: new for role in Role for old, new in zip(by_role[role], capabilities.numbered_names(name, role))}
+    mounts = [mount for mount in source.mounts if same or "ro" in mount.options.split(",")]
+    config, registries = source.config.renamed(names), dict(source.registries)
+    if not same and "local" in registries:
+        registries["local"] = {k: v for k, v in registries["local"].items() if k not in ("name", "port", "volumes")}
+    return ClusterSpec(
+        name,
+        counts={role: len(nodes) for role, nodes in by_role.items()},
+        image=source.image,
+        # The address may be another machine's, except loopback in either family.
+        api_address=source.api_address if ip_address(source.api_address).is_loopback else None,
+        tls_sans=source.tls_sans,
+        ports=tuple(replace(port, node=names.get(port.node, port.node)) for port in source.ports if same),
+        mounts=tuple(replace(mount, node=names.get(mount.node, mount.node)) for mount in mounts),
+        env=source.env,
+        settings={role.value: source.settings_of(role) for role in Role if source.settings_of(role)},
+        registries=registries,
+        config=config if same else replace(config, port_targets={}),
+        wait=False,
+        defaults=Defaults(source.image, balancer_image),
+    )
+
+
+def plan_restore(
+    snapshot: Snapshot,
+    path: str,
+    source: Record,
+    observed: Observed,
+    capabilities: Capabilities,
+    *,
+    created: bool = False,
+) -> Plan:
+    """`source` is the record of the snapshot's cluster. `created` says that the task has just made the target."""
+    record = _restoring(snapshot, path, observed, capabilities)
+    if snapshot.volumes is None:
+        made = {node.name for node in record.nodes if created or node.phase is Phase.JOINING}
+        record = replace(record, made_by_restore=tuple(sorted({*record.made_by_restore, *made})))
+    if record.registries or source.registries:
+        # The restored objects tell of the archive's registry.
+        record = record.beginning(Task.CONFIGURE_REGISTRIES)
+    members = record.in_phase(Phase.MEMBER)
+    names = [node.name for node in members]
+    control_planes = [node for node in members if node.is_control_plane]
+    workers = [node.name for node in members if not node.is_control_plane]
+    steps = Sequences(record, observed, capabilities)
+    plan = steps.plan
+    plan.then(Action.RECORD)
+    steps.network()
+    steps.balancer()
+    halted = [node.name for node in record.nodes if node.name in steps.power]
+    companions = [name for name in (*record.companions, *registry_steps.provide(steps)) if name in steps.power]
+    # Kubernetes stays down where an earlier run halted it.
+    steps.acted_on.update(halted)
+    steps.start([record.balancer, *companions, *halted])
+    plan.each(Action.HALT, halted)
+    if snapshot.volumes:
+        plan.then(Action.FIND_VOLUMES)
+    if capabilities.bootstraps_together:
+        plan.each(Action.RESTORE, [node.name for node in control_planes])
+        plan.each(Action.RESTORE, workers)
+        # Nothing of the old pods and their network rules may be left.
+        steps.stop(halted)
+        steps.start(names)
+        steps.await_datastore(control_planes)
+        plan.then(Action.SETTLE)
+    else:
+        plan.then(Action.RESTORE, control_planes[0].name)
+        steps.await_datastore(control_planes[:1])
+        plan.then(Action.SETTLE)
+        for node in control_planes[1:]:
+            plan.then(Action.REJOIN, node.name)
+        plan.each(Action.REJOIN, workers)
+    if len(record.control_planes) == len(record.nodes) and len(source.control_planes) < len(source.nodes):
+        plan.then(Action.OPEN_CONTROL_PLANES)
+    registry_steps.announce(steps)
+    paths = dict.fromkeys((*observed.stale_kubeconfigs, *observed.held_kubeconfigs))
+    plan.together(Step(Action.WRITE_KUBECONFIG, subject=path) for path in paths)
+    # Before the last wait: if the archive's own objects fail it, restoring them again would not help.
+    plan.then(Action.FINISH_RESTORE, subject=path)
+    if len(members) == len(record.nodes):
+        steps.await_ready(names)
+    return plan
+
+
+def has_work_left(record: Record) -> bool:
+    """Nodes that could not take part in a restore join afterwards."""
+    return bool(record.unfinished) or record.in_phase(Phase.MEMBER) != record.nodes
+
+
+def plan_rest(observed: Observed, capabilities: Capabilities) -> Plan:
+    """A restore counts as done before all nodes have joined and are ready, and may have been killed then."""
+    if observed.record and has_work_left(observed.record) and not observed.stopped:
+        return plan_cluster(ClusterSpec(observed.record.name), observed, capabilities)
+    awaited = healing.not_up_yet(observed)
+    if observed.record is None or not awaited:
+        return Plan(observed.record)
+    steps = Sequences(observed.record, observed, capabilities)
+    steps.await_ready(awaited)
+    return steps.plan
+
+
+def plan_end(observed: Observed, without_data: Sequence[str]) -> Plan:
+    """Records that nothing is left of the restore, after which the same archive counts as already restored."""
+    if observed.record is None or not observed.record.finishing_restore:
+        return Plan(observed.record)
+    ended = replace(observed.record, finishing_restore=False, made_by_restore=())
+    plan = Plan(replace(ended, volumes_without_data=tuple(without_data)))
+    plan.then(Action.RECORD)
+    return plan
+
+
+def _restoring(snapshot: Snapshot, path: str, observed: Observed, capabilities: Capabilities) -> Record:
+    """Nodes that cannot take part are left to join afterwards."""
+    record = observed.record
+    if record is None or record.in_phase(Phase.FOUNDING) or record.upgrading_to:
+        message = "The cluster is only half made or half upgraded."
+        raise refusal("unfinished", message, "Finish that with cluster, or destroy it and restore it anew.")
+    on_sqlite = snapshot.origin.datastore == SQLITE
+    if on_sqlite and record.adopted and record.datastore != SQLITE:
+        message = f"The archive holds SQLite, and {record.name} was made by another tool to start on etcd."
+        raise refusal("archive_mismatch", message, "Restore it into a new cluster.")
+    if not record.pinned:
+        record = adoption.pinned_record(record, observed, capabilities)
+    for node in record.in_phase(Phase.MEMBER):
+        # SQLite serves one control plane, and is moved to etcd for the others.
+        if node.name not in observed.containers or (on_sqlite and node in record.control_planes[1:]):
+            record = healing.rejoining(record, node, observed)
+    if not any(node.is_control_plane for node in record.in_phase(Phase.MEMBER)):
+        message = f"{record.name} has no control plane left to restore into."
+        raise refusal("data_lost", message, "Remove what is left with state: absent, and restore again.")
+    # The restored members are new, with the addresses that they have now.
+    record = healing.with_network(record, observed).finishing(Task.REPAIR_ADDRESSES).finishing(Task.MIGRATE_DATASTORE)
+    again = record.restoring == path if record.restoring else record.restored == snapshot.id
+    if not again:
+        record = replace(record, volumes_without_data=(), made_by_restore=())
+    record = replace(record, restoring=path, finishing_restore=True)
+    return replace(record, recovering_on=None, datastore=snapshot.origin.datastore)

@@ -1,0 +1,249 @@
+"""The order of steps for each operation, shared by the cluster's and the node's planner."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from ..._core.errors import refusal
+from ..._model import local_data, policy
+from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, Datastore, check_addition, check_downtime, check_removal
+from ..._model.labels import CONTROL_PLANE_TAINT
+from ..._model.node import Phase
+from ..._model.spec import Removal
+from ..._model.status import Service
+from ..model import balancer_layout
+from ..model.capabilities import Capabilities
+from ..model.observed import Observed, Power
+from ..model.record import ContainerNode, Record, Task
+from . import healing
+from .steps import Action, Plan, Step
+
+
+class Sequences:
+    """Builds a plan while keeping track of what its steps so far will have done."""
+
+    def __init__(self, record: Record, observed: Observed, capabilities: Capabilities) -> None:
+        self.record = record
+        self._capabilities = capabilities
+        self.observed = observed
+        self.plan = Plan(record)
+        self.power = {name: container.power for name, container in observed.containers.items()}
+        # None once a step makes its state unknowable; steps check quorum again when they run.
+        self.datastore: Datastore | None = observed.datastore
+        self.acted_on: set[str] = set()
+        self.removed: set[str] = set()
+        self.stale = {node.name for node in record.nodes if node.stale and node.name in self.power}
+        self._balancer_is_ours = any(c.ours for c in observed.containers.values() if c.name == record.balancer)
+
+    def save_record(self) -> None:
+        if self.observed.record and self.record != self.observed.record:
+            self.plan.then(Action.RECORD)
+
+    def network(self) -> None:
+        record = self.record
+        if Task.ATTACH in record.unfinished:
+            if self._capabilities.wraps_nodes:
+                foreign = sorted(c.name for c in self.observed.containers.values() if c.role and not c.ours)
+                self.plan.each(Action.TAKE_OVER, foreign)
+                self.power.update(dict.fromkeys(foreign, Power.STOPPED))
+            self.stop(list(self.power))
+            self.plan.then(Action.ATTACH, subject=record.network)
+            self.datastore = None
+        elif record.network not in self.observed.surroundings.networks:
+            self.plan.then(Action.CREATE_NETWORK, subject=record.network)
+
+    def finish_take_over(self) -> None:
+        """What another tool does at each start, done once and for all."""
+        for task in (Task.READDRESS_NODES, Task.LIFT_CORDONS, Task.KEEP_HOST_NAMES):
+            if task in self.record.unfinished:
+                self.plan.then(Action(task.value))
+
+    def balancer(self, *, shrinking: bool = False) -> None:
+        name, before = self.record.balancer, self.observed.record
+        if name is None:
+            return
+        current = self.observed.containers.get(name)
+        if current and before and before.balancer == name:
+            fits = set(current.published) == set(balancer_layout.published(self.record, self.observed.engine))
+            if current.ours and fits and before.balancer_image == self.record.balancer_image:
+                if self.observed.balancer_layout != balancer_layout.fingerprint(self.record):
+                    self.plan.then(Action.CONFIGURE_BALANCER, name)
+                return
+            forgets = self.record.balancer_forgets and self.power[name] is Power.STOPPED
+            if not current.ours and not shrinking and not forgets and _adopted_balancer_serves(before, self.record):
+                return
+            for port in current.published:
+                if port.protocol != "tcp":
+                    message = f"The balancer {name} must be replaced, but it carries {port}, and ours is TCP only."
+                    raise refusal("adopted_balancer", message, "Create the cluster again, without that port.", name)
+        self.plan.then(Action.CREATE_BALANCER, name)
+        self.power[name] = Power.STOPPED
+        self._balancer_is_ours = True
+
+    def create(self, nodes: Iterable[ContainerNode]) -> None:
+        missing = [node.name for node in nodes if node.name not in self.power]
+        self.plan.each(Action.CREATE, missing)
+        self.power.update(dict.fromkeys(missing, Power.STOPPED))
+
+    def start(self, names: Iterable[str | None]) -> None:
+        """Starts all at once: a control plane that is awaited alone waits for a quorum that needs the next."""
+        steps, members = [], {node.name for node in self.record.in_phase(Phase.MEMBER)}
+        wanted = [name for name in names if name]
+        stopped = [name for name in wanted if name in self.stale and self.power[name] is Power.STOPPED]
+        self.plan.each(Action.RECONFIGURE, stopped)
+        self.stale.difference_update(stopped)
+        for name in wanted:
+            service = self.observed.services.get(name)
+            if self.power[name] is not Power.STARTED:
+                steps.append(Step(Action.UNPAUSE if self.power[name] is Power.PAUSED else Action.START, name))
+            elif service and self._needs_restart(name, service) and name in members - self.acted_on:
+                steps.append(Step(Action.RESTART_SERVICE, name))
+            self.power[name] = Power.STARTED
+        # Another tool's balancer may look its nodes up only once, and they have names only while they run.
+        last = [step for step in steps if step.node == self.record.balancer and not self._balancer_is_ours]
+        self.plan.together(step for step in steps if step not in last)
+        self.plan.together(last)
+        self.acted_on.update(step.node for step in steps if step.node)
+
+    def stop(self, names: Iterable[str]) -> None:
+        running = [name for name in names if self.power.get(name, Power.STOPPED) is not Power.STOPPED]
+        self.plan.each(Action.STOP, running)
+        self.power.update(dict.fromkeys(running, Power.STOPPED))
+
+    def take_down(self, node: ContainerNode, *, restarting: bool) -> None:
+        """Stops one node of a cluster that must go on."""
+        store = self.observed.datastore
+        member = store.member_of(node)
+        outage_by_nature = restarting and len((self.datastore or store).voters) < FEWEST_VOTERS_FOR_ROLLING
+        if member and store.quorum and self.power[node.name] is Power.STARTED and not outage_by_nature:
+            # The step checks again, but lets pass what could be a restart.
+            known = self.datastore or (store if len(store.voters) < FEWEST_VOTERS_FOR_ROLLING else None)
+            if known:
+                check_downtime(known, member, "Restarting" if restarting else "Stopping")
+            self.plan.then(Action.HAND_OVER, node.name)
+        self.stop([node.name])
+
+    def stop_failed_stale(self) -> None:
+        """The setting that is being changed may be why they fail, so they do not wait their turn."""
+        observed, store = self.observed, self.observed.datastore
+        shared = store.quorum and len(store.voters) > 1
+        working = {name for name, service in observed.services.items() if service.running and (observed.api or shared)}
+        needed = {member.node for member in store.healthy_voters if shared}
+        self.stop(sorted(self.stale - working - needed))
+
+    def restart(self, node: ContainerNode) -> None:
+        self.take_down(node, restarting=True)
+        self.start([node.name])
+        if node.is_control_plane:
+            self.await_datastore([node])
+
+    def found(self) -> None:
+        founders = [node.name for node in self.record.in_phase(Phase.FOUNDING)]
+        self.plan.then(Action.MAKE_AUTHORITY, founders[0])
+        self.plan.each(Action.FOUND, founders)
+        self.plan.then(Action.CONFIGURE, founders[0])
+        self.acted_on.update(founders)
+        self.datastore = None
+
+    def await_datastore(self, nodes: Iterable[ContainerNode]) -> None:
+        awaited = tuple(node.name for node in nodes if node.is_control_plane)
+        self.plan.together([Step(Action.AWAIT_DATASTORE, awaited=awaited)])
+        self.datastore = None
+
+    def forget(self, nodes: Sequence[ContainerNode]) -> None:
+        """Clears what is left of nodes that are about to join again: a dead member goes before any new one comes."""
+        known = [node for node in nodes if self._may_be_known(node)]
+        for node in sorted(known, key=self.observed.datastore.works_on):
+            self._remove_member(node)
+        self.plan.each(Action.REMOVE_NODE, [node.name for node in known])
+
+    def join(self, nodes: Sequence[ContainerNode], alongside: Iterable[Step] = ()) -> None:
+        self.create(nodes)
+        self.start(node.name for node in nodes)
+        self.plan.together([*alongside, *(Step(Action.JOIN, n.name) for n in nodes if not n.is_control_plane)])
+        for node in nodes:
+            if node.is_control_plane:
+                if self.datastore:
+                    check_addition(self.datastore, node.name)
+                self.plan.then(Action.JOIN, node.name)
+                self.datastore = None
+        self.acted_on.update(node.name for node in nodes)
+
+    def remove(self, nodes: Sequence[ContainerNode], removal: Removal) -> None:
+        for node in nodes:
+            self._check_removable(node, nodes, removal)
+        staying = [node for node in self.record.nodes if node not in nodes]
+        if any(not n.is_control_plane for n in nodes) and all(n.is_control_plane for n in staying):
+            known = [self.observed.kube_node(node.name) for node in staying]
+            if any(node is None or CONTROL_PLANE_TAINT in node.marks.taints for node in known):
+                self.plan.then(Action.OPEN_CONTROL_PLANES)
+        for node in policy.removal_order(((node, node) for node in nodes), self.observed.datastore):
+            if removal.drain and node.phase is Phase.MEMBER:
+                self.plan.then(Action.DRAIN, node.name)
+            if node.phase is not Phase.LEAVING:
+                self.plan.then(Action.RELEASE, node.name)
+            before = balancer_layout.fingerprint(self.record)
+            self.record = self.record.without_node(node.name)
+            if self._balancer_is_ours and balancer_layout.fingerprint(self.record) != before:
+                self.plan.then(Action.CONFIGURE_BALANCER, self.record.balancer)
+            self._remove_member(node)
+            self.plan.then(Action.REMOVE_NODE, node.name)
+            self.plan.then(Action.REMOVE, node.name)
+            self.power.pop(node.name, None)
+            self.removed.add(node.name)
+
+    def uncordon(self, nodes: Iterable[ContainerNode]) -> None:
+        """Lifts a cordon left by a drain that was cut short."""
+        known = [self.observed.kube_node(node.name) for node in nodes if node.phase is Phase.MEMBER]
+        self.plan.each(Action.UNCORDON, [node.name for node in known if node and node.marks.our_cordon])
+
+    def await_ready(self, names: Iterable[str]) -> None:
+        running = {name for name in names if self.power.get(name) is Power.STARTED}
+        awaited = tuple(node.name for node in self.record.nodes if node.name in running)
+        self.plan.together([Step(Action.AWAIT_READY, awaited=awaited)])
+
+    def _needs_restart(self, name: str, service: Service) -> bool:
+        """A new kubelet starts a crashed component at once, where the old one may wait five minutes."""
+        stuck = bool(service.components_down) and name not in healing.still_starting(self.observed)
+        return stuck or not service.running
+
+    def _may_be_known(self, node: ContainerNode) -> bool:
+        recorded = self.observed.record is not None and self.observed.record.has_node(node.name)
+        # An adopted cluster may have lost containers before we kept a record of them.
+        unseen = self.record.adopted and not self.observed.datastore.quorum
+        return recorded or unseen or bool(self.observed.kube_node(node.name) or self.observed.datastore.member_of(node))
+
+    def _remove_member(self, node: ContainerNode) -> None:
+        if not node.is_control_plane:
+            return
+        if self.datastore:
+            member = self.datastore.member_of(node)
+            if member is None:
+                return
+            check_removal(self.datastore, member)
+            self.datastore = replace(self.datastore, members=tuple(m for m in self.datastore.members if m != member))
+        self.plan.then(Action.REMOVE_MEMBER, node.name)
+
+    def _check_removable(self, node: ContainerNode, going: Sequence[ContainerNode], removal: Removal) -> None:
+        staying = [n for n in self.record.control_planes if n not in going and n.phase is not Phase.LEAVING]
+        if not staying:
+            raise refusal(
+                "last_control_plane",
+                f"{node.name} is the last control plane, and the cluster's data would go with it.",
+                "Add another first, or remove the whole cluster with state: absent.",
+                node.name,
+            )
+        if self.observed.api and node.phase is not Phase.LEAVING:
+            with_files = self.observed.paths_with_files.get(node.name)
+            local_data.check_removable(node.name, self.observed.api.local_data, with_files, removal)
+
+
+def _adopted_balancer_serves(before: Record, after: Record) -> bool:
+    """Another tool's balancer finds nodes by name, so it serves for as long as the same names are behind it."""
+
+    def shape(record: Record) -> object:
+        balanced = [node.name for node in record.nodes] if len(balancer_layout.backends(record)) > 1 else []
+        return [n.name for n in record.control_planes], balancer_layout.published(record), balanced
+
+    return shape(before) == shape(after) and before.balancer_image == after.balancer_image

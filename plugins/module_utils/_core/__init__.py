@@ -1,0 +1,1 @@
+"""What any part of the collection needs: errors, the deadline, command results, secrets, time, YAML and progress."""

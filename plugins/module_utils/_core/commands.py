@@ -1,0 +1,40 @@
+"""The result of a command, and the lines of its output that a message quotes."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from .errors import KubeError
+
+
+@dataclass(frozen=True)
+class Completed:
+    status: int
+    stdout: bytes
+    stderr: str
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace")
+
+
+class CommandError(KubeError):
+    """A command ran and failed."""
+
+
+def last_lines(text: str, count: int = 8) -> str:
+    return "\n".join([line.strip()[:400] for line in text.splitlines() if line.strip()][-count:])
+
+
+def telling_lines(log: str, *patterns: re.Pattern[str]) -> str:
+    """The last lines that match the first pattern to match any, else the very last."""
+    for pattern in patterns:
+        # A crash loop says the same thing again and again, with a new time in front.
+        telling = {re.sub(r"[0-9]+", "", line): line for line in log.splitlines() if pattern.search(line)}
+        if telling:
+            return last_lines("\n".join(telling.values()), 5)
+    return last_lines(log, 5)
+
+
+NOT_FOUND = 127

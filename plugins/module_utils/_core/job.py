@@ -1,0 +1,75 @@
+"""One run of a module: its deadline, and the steps, warnings and result that it reports even if it fails."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import progress
+from .deadline import Deadline
+from .errors import KubeError, Problem, ReplanError, unignored
+from .secrets import scrubbed
+
+
+@dataclass
+class Job:
+    deadline: Deadline
+    check_mode: bool = False
+    changed: bool = False
+    result: dict[str, Any] = field(default_factory=dict)
+    diff: dict[str, Any] = field(default_factory=dict)
+    steps: list[dict[str, Any]] = field(default_factory=list)
+    # What the run met on its way, and what is wrong with the cluster afterwards.
+    warnings: list[Problem] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    # Kept out of progress and failure messages, which quote the logs of nodes.
+    secrets: set[str] = field(default_factory=set)
+
+    def scrubbed(self, text: str) -> str:
+        # What is also a name of the cluster or of a node is no secret, and a failure must name those.
+        names = " ".join(str(step["node"]) for step in self.steps)
+        return scrubbed(text, [secret for secret in self.secrets.copy() if secret not in names])
+
+    def tell(self, line: str) -> None:
+        """Shows a line of progress, if anybody watches."""
+        progress.send(self.scrubbed(line))
+
+    def note(self, action: str, node: str | None = None, subject: str | None = None, *, changes: bool = True) -> None:
+        """Lists a step without taking it."""
+        self.changed |= changes
+        self.steps.append(_entry(action, node, subject))
+
+    @contextmanager
+    def step(
+        self, action: str, node: str | None = None, subject: str | None = None, *, changes: bool = True
+    ) -> Iterator[None]:
+        self.changed |= changes
+        entry, began = _entry(action, node, subject), time.monotonic()
+        self.steps.append(entry)
+        title, outcome = " ".join(filter(None, (action, node, subject))), "failed after"
+        self.tell(f"{title}: started")
+        try:
+            yield
+            outcome = "done in"
+        except ReplanError:
+            outcome = "needs a new plan after"
+            raise
+        except KubeError:
+            entry["failed"] = True
+            raise
+        finally:
+            entry["seconds"] = round(time.monotonic() - began, 1)
+            self.tell(f"{title}: {outcome} {entry['seconds']} s")
+
+    def fail_on_problems(self, ignored: Collection[str], among: Sequence[Problem] | None = None) -> None:
+        """Fails a task that has taken its steps and still has a problem, unless its code is `ignored`."""
+        failing = unignored(self.problems if among is None else among, ignored)
+        if failing:
+            raise KubeError("\n".join(map(str, failing)), self.problems)
+
+
+def _entry(action: str, node: str | None, subject: str | None) -> dict[str, Any]:
+    return {"action": action, "node": node, **({"subject": subject} if subject else {}), "seconds": 0.0}

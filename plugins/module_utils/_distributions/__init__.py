@@ -1,1 +1,0 @@
-"""What each step means on one machine, for each distribution."""

@@ -1,0 +1,144 @@
+"""Diagnosing the node on the host that runs the task."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, replace
+from typing import Any, TypeVar
+
+from ..._core.deadline import Deadline, attempt, in_background
+from ..._core.errors import KubeError, Problem, refusal
+from ..._core.job import Job
+from ..._diagnostics import nodes, objects
+from ..._diagnostics.archive import Findings
+from ..._diagnostics.causes import EARLIER_BOOT
+from ..._diagnostics.evidence import API, JOURNAL, Evidence, Gap, LogSources, folder_of
+from ..._diagnostics.redaction import secrets_in_data, secrets_in_text, secrets_in_tokens
+from ..._model.results import empty_cluster
+from ..distributions.base import HostDistribution
+from ..model import health
+from ..model.fleet import Fleet
+from ..model.state import HostFacts, HostSpec
+from ..plan import preparation
+from ..preflight.needs import Needs
+from ..system.host import Host
+from .local_node import RECORD, Local, read_record
+from .own_cluster import OwnCluster
+
+T = TypeVar("T")
+HEALTH_SECONDS = 50
+_SLACK_SECONDS = 2
+_LOGS = {
+    # The kernel's are among them. Below this priority, sudo and Ansible log what other tasks were given.
+    "journal.log": f"{JOURNAL} --boot --priority warning",
+    EARLIER_BOOT: f"{JOURNAL} --boot -1 --priority warning || true",
+}
+
+
+def diagnose(job: Job, params: Mapping[str, Any], deadline: Deadline) -> Findings:
+    looker = replace(job, deadline=deadline.within(HEALTH_SECONDS), result={})
+    own = OwnCluster(looker, params)
+    distribution, name = own.local.distribution, own.local.host.hostname()
+    collecting = in_background(lambda: collect(distribution, name, deadline))
+    try:
+        with job.step("collect", name, changes=False):
+            fleet = looked(own.observe, looker.deadline)
+    except KubeError as error:
+        if any(problem.code == "other_cluster" for problem in error.problems):
+            raise
+        record = attempt(lambda: read_record(own.local.host))
+        cluster = empty_cluster(record.cluster if record else distribution.name, distribution.name)
+        evidence = collecting.result()
+        evidence.missing.append(Gap(f"{folder_of(name)}host.json", name, str(error)))
+        return Findings({**cluster, "state": None}, unexamined(name, error), evidence, health.SITE)
+    host = fleet.hosts[0]
+    if host.installation is None and host.record is None:
+        message = f"{name}, which runs this task, has neither k3s nor MicroK8s."
+        raise refusal("no_cluster", message, "Run the task on a node.")
+    own.describe(fleet)
+    evidence = collecting.result().renamed(name, host.name)
+    add_sightings(evidence, fleet)
+    return Findings(looker.result["cluster"], [*looker.problems, *host_problems(fleet)], evidence, health.SITE)
+
+
+def looked(look: Callable[[], T], deadline: Deadline) -> T:
+    """A look keeps to its deadline by itself, unless it hangs on a file."""
+    return Deadline(deadline.remaining + _SLACK_SECONDS).call(look, "the state of this host")
+
+
+def unexamined(name: str, error: KubeError) -> list[Problem]:
+    message = f"{name} could not be examined. {error}"
+    return [*error.problems] or [Problem("node_unresponsive", message, "Read its logs, or reboot it.", name)]
+
+
+def collect(distribution: HostDistribution, name: str, deadline: Deadline) -> Evidence:
+    evidence, host, folder = Evidence(), distribution.host, folder_of(name)
+    api = in_background(lambda: _api(evidence, distribution, name, deadline))
+    log_sources = distribution.log_sources()
+    with evidence.trying(f"{folder} (the values to hide)", name):
+        evidence.secrets += list(_secrets(host, log_sources))
+    with evidence.trying(f"{folder}record.json", name):
+        record = read_record(host)
+        if record:
+            evidence.files[f"{folder}record.json"] = stored = json.loads(record.to_json())
+            evidence.secrets += list(secrets_in_data(stored))
+            # Whole files of the user's, in which a secret could go under any name.
+            stored["settings"] = {key: _outline(key, value) for key, value in stored["settings"].items()}
+        elif host.has(RECORD):
+            raise KubeError("It is damaged.")
+    nodes.collect(evidence, name, host, replace(log_sources, logs={**log_sources.logs, **_LOGS}), deadline)
+    api.result()
+    return evidence
+
+
+def _outline(key: str, value: Any) -> Any:
+    return sorted(value) if key in ("manifests", "addons", "proxy_env") and isinstance(value, Mapping) else value
+
+
+def _secrets(host: Host, log_sources: LogSources) -> Iterator[str]:
+    for text in host.read_all(*log_sources.token_files).values():
+        yield from secrets_in_tokens(text)
+    for text in host.read_all(*log_sources.settings_files, "/etc/environment").values():
+        yield from secrets_in_text(text)
+    yield from log_sources.secrets
+
+
+def _api(evidence: Evidence, distribution: HostDistribution, name: str, deadline: Deadline) -> None:
+    with evidence.trying(API, name):
+        if not distribution.administers():
+            raise KubeError("Only a control plane may read it.")
+        kube = Local(distribution).admin
+        objects.check(kube, deadline)
+        objects.collect(evidence, kube, name, deadline)
+
+
+def add_sightings(evidence: Evidence, fleet: Fleet) -> None:
+    for host in fleet.hosts:
+        if host.sighting:
+            evidence.files[f"{folder_of(host.name)}host.json"] = _shown(host.sighting)
+    if fleet.store.members:
+        evidence.files["datastore.json"] = {**asdict(fleet.store), "quorum": fleet.store.quorum}
+    else:
+        evidence.missing.append(Gap("datastore.json", None, "No member answers, or no control plane was asked."))
+
+
+def _shown(sighting: HostFacts) -> dict[str, Any]:
+    """Without its kubeconfig and its files of settings."""
+    found = sighting.installation
+    installation = asdict(replace(found, files={}, facts={})) if found else None
+    return {"survey": asdict(sighting.survey), "installation": installation, "rival": sighting.rival}
+
+
+def host_problems(fleet: Fleet) -> list[Problem]:
+    """What the preflight finds, and the modules that it would load."""
+    needs = Needs(data_folder=fleet.capabilities.data_folder)
+    wishing = replace(fleet, hosts=tuple(replace(host, spec=HostSpec()) for host in fleet.hosts))
+    found = preparation.problems(wishing, needs)
+    for host in fleet.members:
+        module = host.sighting.survey.modules.get("nf_conntrack") if host.sighting else None
+        if module and module.loadable and not module.loaded:
+            message = f"On {host.host}, the kernel module nf_conntrack is not loaded, which kube-proxy needs."
+            severity = "warning" if host.running and fleet.is_ready(host) else "error"
+            found.append(Problem("module_not_loaded", message, health.SITE, host.name, severity))
+    return found

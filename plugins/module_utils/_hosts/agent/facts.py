@@ -1,0 +1,97 @@
+"""Looking at the host that runs the task, and from a control plane at its cluster."""
+
+from __future__ import annotations
+
+import socket
+import ssl
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from ..._core.deadline import Deadline, attempt, in_background
+from ..._core.errors import KubeError
+from ..._kube import local_data
+from ..._kube.readiness import Readiness
+from ..._model.node import Role
+from ..distributions.table import TRACES, host_distribution
+from ..model.state import Data, HostFacts, Offer, View
+from ..system.facts import survey
+from ..system.host import Host
+from . import saved_labels
+from .local_node import Local, read_record, read_restore_mark, read_upgrade_mark, staged_files
+
+_LOOK_SECONDS = 20
+_ENDPOINT_SECONDS = 3
+_OTHERS = {
+    "kubeadm's Kubernetes": ("/etc/kubernetes/kubelet.conf",),
+    "RKE2": ("/var/lib/rancher/rke2/agent/kubelet.kubeconfig",),
+    "k0s": ("/var/lib/k0s/kubelet.conf",),
+}
+
+
+def sight(host: Host, name: str, deadline: Deadline, endpoint: str = "", *, with_local_data: bool = False) -> HostFacts:
+    """`name` is the distribution's. Any other stands for a host that only runs a container engine."""
+    if name not in TRACES:
+        return HostFacts(survey(host, deadline))
+    local = Local(host_distribution(name)(host, deadline))
+    surveyed = in_background(lambda: survey(host, deadline))
+    found = local.distribution.installation()
+    traces = {**_OTHERS, **{other: paths for other, paths in TRACES.items() if other != name}}
+    serves = found is not None and found.role is Role.CONTROL_PLANE and found.whole
+    return HostFacts(
+        view=_view(local, with_local_data=with_local_data) if serves else None,
+        survey=surveyed.result(),
+        record=read_record(host),
+        installation=found,
+        rival=next((other for other, paths in traces.items() if any(map(host.has, paths))), ""),
+        staged=staged_files(host),
+        endpoint_answers=bool(endpoint) and found is None and _speaks_tls(endpoint, deadline),
+        restore=read_restore_mark(host),
+        upgrade=read_upgrade_mark(host),
+    )
+
+
+def with_offer(sighting: HostFacts, host: Host, inquiry: Data | None, deadline: Deadline) -> HostFacts:
+    if inquiry is None or sighting.installation is None:
+        return sighting
+    distribution = host_distribution(sighting.installation.distribution)(host, deadline)
+    try:
+        offer = Offer(distribution.offer(inquiry, sighting.record.settings if sighting.record else {}))
+    except KubeError as error:
+        offer = Offer(failure=str(error))
+    return replace(sighting, offer=offer)
+
+
+def _view(local: Local, *, with_local_data: bool) -> View:
+    distribution, deadline = local.distribution, local.deadline.within(_LOOK_SECONDS)
+    store = in_background(lambda: distribution.store().observe(deadline))
+    kubeconfig = local.host.read(distribution.admin_kubeconfig()) or ""
+    try:
+        look = Readiness(local.admin, local.expectations(deadline), None, deadline)
+        api, saved = look.summary(), saved_labels.read(local.admin, deadline)
+        if with_local_data:
+            api = replace(api, local_data=local_data.in_cluster(local.admin, deadline))
+        view = View(api=api, leases=look.renewals(), addons=distribution.addons(local.admin), saved_marks=saved)
+    except KubeError:
+        view = View()
+    seen = attempt(store.result) or view.datastore
+    if view.api and seen.members and not seen.quorum:
+        # The API has outwaited an election that the look at the datastore ran into.
+        later = attempt(lambda: distribution.store().settled(local.deadline.within(_LOOK_SECONDS)))
+        seen = later if later and later.quorum else seen
+    return replace(view, datastore=seen, kubeconfig=kubeconfig)
+
+
+def _speaks_tls(endpoint: str, deadline: Deadline) -> bool:
+    """A balancer with nothing behind it accepts connections too."""
+    url, context = urlsplit(f"//{endpoint}"), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+
+    def shake_hands() -> bool:
+        try:
+            with socket.create_connection((url.hostname, url.port or 0), _ENDPOINT_SECONDS) as connection:
+                context.wrap_socket(connection).close()
+        except OSError:
+            return False
+        return True
+
+    return bool(attempt(lambda: deadline.within(_ENDPOINT_SECONDS).call(shake_hands, endpoint)))

@@ -1,0 +1,132 @@
+"""The host that runs the task, as a node: its record, its distribution and its ways to the cluster."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..._core.deadline import Deadline, NotYetError
+from ..._core.errors import KubeError
+from ..._kube.api import SYSTEM, Kube
+from ..._kube.network_agents import has_network_plugin, once_installed
+from ..._kube.readiness import Expectations
+from ..distributions.base import STAGED, STATE, HostDistribution
+from ..model.state import Data, HostRecord, RestoreProgress, Stage, UpgradeProgress, parse_host_record
+from ..system.host import Host
+from ..system.kube import HostKube
+
+RECORD = f"{STATE}/host.json"
+RESTORE_MARK = f"{STATE}/restore.json"
+UPGRADE_MARK = f"{STATE}/upgrade.json"
+_LOCK = "/run/evenkeel.lock"
+_DNS_OBJECTS = ("services/kube-dns", "configmaps/coredns")
+_CHECKSUM = ".sha256"
+
+
+def read_record(host: Host) -> HostRecord | None:
+    return parse_host_record(host.read(RECORD) or "")
+
+
+def read_restore_mark(host: Host) -> RestoreProgress | None:
+    try:
+        data = json.loads(host.read(RESTORE_MARK) or "")
+        return RestoreProgress(**{**data, "stage": Stage(data["stage"])})
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def read_upgrade_mark(host: Host) -> UpgradeProgress | None:
+    try:
+        return UpgradeProgress(**json.loads(host.read(UPGRADE_MARK) or ""))
+    except (ValueError, TypeError):
+        return None
+
+
+def staged_files(host: Host) -> dict[str, str]:
+    checksums = host.read_all(f"{STAGED}/*{_CHECKSUM}")
+    paths = {path.removesuffix(_CHECKSUM): checksum for path, checksum in checksums.items()}
+    return {Path(path).name: checksum for path, checksum in paths.items() if host.has(path)}
+
+
+class Local:
+    def __init__(self, distribution: HostDistribution) -> None:
+        self.distribution = distribution
+        self.host, self.deadline = distribution.host, distribution.deadline
+
+    @cached_property
+    def admin(self) -> Kube:
+        return HostKube(self.host, self.distribution.admin_kubeconfig())
+
+    @cached_property
+    def kubelet(self) -> Kube:
+        """It may read only its own Node and Lease."""
+        return HostKube(self.host, self.distribution.kubelet_kubeconfig())
+
+    def expectations(self, deadline: Deadline, dns: bool | None = None) -> Expectations:
+        """Unless told, DNS is expected where its Service or its ConfigMap exists."""
+        network = self.distribution.brings_network() or has_network_plugin(self.admin, deadline)
+        if dns is None:
+            dns = any(self.admin.once("GET", f"{SYSTEM}/{path}", deadline) for path in _DNS_OBJECTS)
+        agents = once_installed(self.admin, self.distribution.network_agents, deadline)
+        return Expectations(network=network, dns=dns, required_agents=agents)
+
+    def save(self, record: HostRecord) -> None:
+        if record != read_record(self.host):
+            self.host.write(RECORD, record.to_json())
+
+    def amend(self, **changes: Any) -> None:
+        """A host that we have not taken over gets no record."""
+        record = read_record(self.host)
+        if record:
+            self.save(replace(record, **changes))
+
+    def mark(self, mark: RestoreProgress | UpgradeProgress) -> None:
+        self.host.write(RESTORE_MARK if isinstance(mark, RestoreProgress) else UPGRADE_MARK, json.dumps(asdict(mark)))
+
+    def unmark(self) -> None:
+        self.host.remove(RESTORE_MARK)
+        self.host.remove(UPGRADE_MARK)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """A step goes on for a while after its run has been killed on the controller."""
+
+        def lock() -> None:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise NotYetError("it is still at work") from error
+
+        with self.host.path(_LOCK).open("w") as file:
+            self.deadline.poll(lock, "a step of another run")
+            yield
+
+    def unstage(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.host.remove(f"{STAGED}/{name}{_CHECKSUM}")
+            self.host.remove(f"{STAGED}/{name}")
+
+    def receive(self, uploads: Mapping[str, str], package: Data) -> None:
+        for name, upload in uploads.items():
+            self.host.remove(f"{STAGED}/{name}{_CHECKSUM}")
+            digest = hashlib.sha256()
+            with Path(upload).open("rb") as source, self.host.replacing(f"{STAGED}/{name}") as target:
+                while block := source.read(1 << 20):
+                    digest.update(block)
+                    target.write(block)
+                if digest.hexdigest() != package["files"][name]["sha256"]:
+                    raise KubeError(f"{name} changed on its way from the controller.")
+            self.host.write(f"{STAGED}/{name}{_CHECKSUM}", digest.hexdigest())
+
+    def forget(self) -> None:
+        shutil.rmtree(self.host.path(STAGED), ignore_errors=True)
+        self.unmark()
+        self.host.remove(RECORD)

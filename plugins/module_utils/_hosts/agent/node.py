@@ -1,0 +1,76 @@
+"""The node module with runtime: host."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ..._core.deadline import NotYetError
+from ..._core.errors import Problem
+from ..._core.job import Job
+from ..._kube.health_wait import await_health
+from ..._model.spec import NodeSpec, State
+from ..model import health
+from ..model.fleet import Fleet
+from ..plan.node import plan_node
+from ..plan.steps import CHANGES_NOTHING, Act, FleetPlan, order
+from .own_cluster import OwnCluster
+from .quorum_lock import guarding_quorum
+from .runner import carry_out
+from .steps import Outcome
+
+
+def run(job: Job, params: Mapping[str, Any], wanted: NodeSpec) -> None:
+    cluster = OwnCluster(job, params)
+    fleet = cluster.observe(with_local_data=wanted.state is State.ABSENT)
+    own = fleet.hosts[0]
+    plan = plan_node(fleet, own, wanted)
+    awaited = wanted.wait and wanted.name == own.name and wanted.state in (State.STARTED, State.RESTARTED)
+    awaited &= bool(plan.waves) or not fleet.is_ready(own)
+    if awaited:
+        plan.then(order(Act.AWAIT_SERVICE, own))
+    job.warnings += plan.warnings
+    changes = [f"{step.act.value} {step.node}\n" for step in plan.orders if step.act not in CHANGES_NOTHING]
+    job.diff = {"before": "", "after": "".join(changes)} if changes else {}
+    # One turn for all steps, since stopping relies on the check that handing over made.
+    with guarding_quorum(cluster.local, [] if job.check_mode else map(asdict, plan.orders), job.tell):
+        _carry_out(job, cluster, fleet, plan)
+    if awaited and not job.check_mode:
+        with job.step("await_ready", own.name, changes=False):
+            fleet = job.deadline.poll(lambda: _ready(cluster), f"{own.name} to be ready", 1)
+    elif job.changed and not job.check_mode:
+        fleet = cluster.observe()
+    # In check mode, steps that are only planned may be what would make the cluster healthy.
+    judging = wanted.judges_health and (own.running or awaited) and not (job.check_mode and plan.waves)
+
+    def problems(seen: Fleet) -> list[Problem]:
+        # One host cannot tell whether another was stopped on purpose.
+        return [problem for problem in health.own_problems(seen) if problem.node in (None, wanted.name)]
+
+    if judging and not job.check_mode:
+        fleet = await_health(job, fleet, cluster.observe, problems, params["ignore_problems"])
+    cluster.describe(fleet)
+    job.result["node"] = next((node for node in job.result["cluster"]["nodes"] if node["name"] == wanted.name), None)
+    if judging:
+        job.fail_on_problems(params["ignore_problems"], among=problems(fleet))
+
+
+def _carry_out(job: Job, cluster: OwnCluster, fleet: Fleet, plan: FleetPlan) -> None:
+    for step in plan.orders:
+        changes = step.act not in CHANGES_NOTHING
+        if job.check_mode:
+            job.note(step.act.value, step.node, changes=changes)
+            continue
+        with job.step(step.act.value, step.node, changes=changes):
+            given = {**asdict(step), "cluster": fleet.name, "distribution": fleet.capabilities.name}
+            carry_out(cluster.local.host, given, job.deadline, Outcome(), guarded=True)
+
+
+def _ready(cluster: OwnCluster) -> Fleet:
+    fleet = cluster.observe()
+    known = fleet.kube_node(fleet.hosts[0].name)
+    reason = (known.not_ready if known else "its Node has not registered") if fleet.view.api else "the API is down"
+    if reason:
+        raise NotYetError(reason)
+    return fleet

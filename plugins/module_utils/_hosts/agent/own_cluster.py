@@ -1,0 +1,89 @@
+"""The cluster that the task's own host is a node of, for modules with runtime: host."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..._core.deadline import attempt
+from ..._core.errors import KubeError, refusal
+from ..._core.job import Job
+from ..._core.names import host_and_port
+from ..._kube.readiness import Expectations, Readiness
+from ..._model.node import Role
+from ..._model.status import Api
+from ..distributions.table import TRACES, host_distribution
+from ..model import health
+from ..model.fleet import STALE_LEASE, Fleet, assess, check_not_restoring
+from ..model.state import FleetCapabilities, FleetHost, HostFacts, HostSpec, Membership, View
+from ..plan.node import require_control_plane
+from ..report import describe
+from ..system.host import Host
+from .facts import sight
+from .local_node import Local
+
+_LOOK_SECONDS = 15
+
+
+class OwnCluster:
+    def __init__(self, job: Job, params: Mapping[str, Any]) -> None:
+        for option in ("kubeconfig", "endpoints"):
+            if params.get(option) is not None:
+                raise KubeError(f"runtime: host acts on this host's own cluster, so it takes no {option}.")
+        if os.geteuid():
+            raise KubeError("runtime: host needs root. Set become: true.")
+        self._job, self._asked, host = job, params["cluster"], Host()
+        installed = next((name for name, paths in TRACES.items() if any(map(host.has, paths))), next(iter(TRACES)))
+        self.local = Local(host_distribution(installed)(host, job.deadline))
+
+    def observe(self, *, with_local_data: bool = False) -> Fleet:
+        """Its only host is this one."""
+        distribution = self.local.distribution
+        sighting = sight(self.local.host, distribution.name, self._job.deadline, with_local_data=with_local_data)
+        record, found = sighting.record, sighting.installation
+        name = record.cluster if record and found else self._asked or distribution.name
+        if self._asked not in (None, name):
+            message = f"This host belongs to the cluster {name}, not to {self._asked}."
+            raise refusal("other_cluster", message, "Correct cluster, or leave it out.")
+        keeps = distribution.workers_keep_token
+        capabilities = FleetCapabilities(
+            distribution.name, 0, workers_join_together=False, resolves_version=False, workers_keep_token=keeps
+        )
+        own = FleetHost(sighting.survey.hostname, found.role if found else Role.WORKER, HostSpec(), sighting)
+        fleet = assess(name, capabilities, [own])
+        if found and not own.is_control_plane and own.running:
+            return replace(fleet, view=attempt(lambda: self._kubelets_view(fleet.hosts[0].name, sighting)) or View())
+        return fleet
+
+    def control_plane(self, purpose: str) -> Fleet:
+        fleet = self.observe()
+        check_not_restoring(fleet)
+        own = fleet.hosts[0]
+        if own.membership is not Membership.MEMBER:
+            message = f"{own.name}, which runs this task, is not a node of a cluster."
+            raise refusal("no_cluster", message, "Run the task on a control plane.")
+        require_control_plane(own, purpose)
+        return fleet
+
+    def describe(self, fleet: Fleet) -> None:
+        own = fleet.hosts[0]
+        self._job.problems = health.own_problems(fleet)
+        port = own.installation.api_port if own.installation and own.is_control_plane else 0
+        described = describe(fleet, self._job.problems, f"https://{host_and_port(own.address, port)}" if port else None)
+        if own.installation is None:
+            described.update(name=self._asked, distribution=None)
+        if not own.is_control_plane:
+            described["datastore"] = {"type": None, "quorum": None, "members": []}
+        self._job.result["cluster"] = described
+
+    def _kubelets_view(self, name: str, sighting: HostFacts) -> View:
+        """A worker may read nothing but its own Node and Lease."""
+        expect = Expectations(network=self.local.distribution.brings_network())
+        look = Readiness(self.local.kubelet, expect, None, self._job.deadline.within(_LOOK_SECONDS))
+        known = look.alone(name)
+        started = sighting.installation.service.started_at if sighting.installation else 0
+        if known and not known.not_ready and look.renewals().get(name, 0) < started:
+            known = replace(known, not_ready=STALE_LEASE)
+        return View(api=Api({name: known} if known else {}, ""))

@@ -1,0 +1,168 @@
+"""Waiting for this host's node, and from a control plane for the cluster."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from ..._core.deadline import Deadline, NotYetError, attempt
+from ..._core.errors import DeadlineError, KubeError, ReplanError
+from ..._core.times import parse_time
+from ..._kube.api import SYSTEM, ApiError
+from ..._kube.dns import client
+from ..._kube.dns.coredns import CoreDns
+from ..._kube.dns.corefile import parse_corefile
+from ..._kube.leaders import release_dead_leaders
+from ..._kube.nodes import NODES
+from ..._kube.readiness import LEASES, Readiness, Start
+from ..._model.node import Node, Phase
+from ..._model.status import Service
+from ..._model.versions import numbers
+from ..model.fleet import STALE_LEASE
+from ..model.state import Data, Stage
+from .local_node import Local, read_record, read_restore_mark
+
+_CRASH_LOOP = 4
+_NOT_YET_IN = (Phase.FOUNDING, Phase.JOINING)
+_LOOK_SECONDS = 15
+_LOG_SECONDS = 5
+_DNS_SECONDS = 3
+
+
+def await_service(local: Local, node: Node, meanwhile: Callable[[], None] = lambda: None) -> Service:
+    """Until its datastore member and API work and, after `meanwhile`, its kubelet has been heard since it started."""
+    deadline, unit = local.deadline, local.distribution.unit()
+    first = unit.state(deadline).service
+    record, mark = read_record(local.host), read_restore_mark(local.host)
+    settled = (record is None or record.phase not in _NOT_YET_IN) and not (mark and mark.stage is Stage.REPLACED)
+
+    def works() -> Service:
+        state = unit.state(deadline)
+        if state.failed or state.service.restarts - first.restarts >= _CRASH_LOOP:
+            found = local.distribution.installation()
+            if settled and found and not found.whole:
+                raise ReplanError(f"{node.name} has lost its membership.")
+            raise KubeError(f"{unit.name} {'has failed' if state.failed else 'keeps crashing'}.")
+        if not state.service.running:
+            raise NotYetError(f"{unit.name} is not running")
+        look = deadline.within(_LOOK_SECONDS)
+        if node.is_control_plane:
+            _check_control_plane(local, node, look, settled=settled)
+        meanwhile()
+        _check_kubelet(local, node, state.service, look)
+        return state.service
+
+    try:
+        service = deadline.poll(works, f"{node.name} to work", 1)
+    except ReplanError:
+        raise
+    except KubeError as error:
+        log = attempt(lambda: unit.log(deadline.overtime(_LOG_SECONDS), first.started_at))
+        raise KubeError(f"{error}\nThe log of {unit.name} says:\n{log or 'nothing'}") from error
+    if node.is_control_plane:
+        # Its controllers live in the process that has just started.
+        boots = {local.host.hostname(): int(service.started_at)}
+        attempt(lambda: release_dead_leaders(local.admin, boots, deadline.within(_LOOK_SECONDS)))
+    return service
+
+
+def _check_control_plane(local: Local, node: Node, deadline: Deadline, *, settled: bool) -> None:
+    datastore = local.distribution.store()
+    store = datastore.observe(deadline)
+    member = store.member_of(node)
+    if not store.quorum:
+        raise NotYetError(f"no quorum; {store.arithmetic() if store.members else datastore.silence}")
+    if member is None and settled:
+        raise ReplanError(f"{node.name} is no longer a member of {store.type}.")
+    if member is None or not member.healthy or member in store.unpromoted:
+        raise NotYetError(f"it is not a working member of {store.type}")
+    if store.alarms:
+        raise KubeError(f"{store.type} has raised the alarm {store.alarms[0]}.")
+    local.admin.check_ready(deadline)
+
+
+def _check_kubelet(local: Local, node: Node, service: Service, deadline: Deadline) -> None:
+    try:
+        registered = local.kubelet.once("GET", f"{NODES}/{node.name}", deadline)
+        lease = local.kubelet.once("GET", f"{LEASES}/{node.name}", deadline)
+    except ApiError as error:
+        raise NotYetError(f"for its kubelet, {error}") from error
+    if registered is None:
+        raise NotYetError("its Node has not registered")
+    renewed = (lease or {}).get("spec", {}).get("renewTime")
+    if not renewed or parse_time(renewed) < service.started_at:
+        raise NotYetError(STALE_LEASE)
+
+
+def await_version(local: Local, node: Node) -> None:
+    """Until its Node shows the version that is installed."""
+    found = local.distribution.installation()
+
+    def shown() -> None:
+        known = local.kubelet.once("GET", f"{NODES}/{node.name}", local.deadline) or {}
+        version = known.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", "")
+        if found and numbers(version) != numbers(found.version):
+            raise NotYetError(f"it is at {version}, and {found.version} is installed")
+
+    local.deadline.poll(shown, f"the Node {node.name} to show its new version", 1)
+
+
+def await_ready(local: Local, data: Data) -> Data:
+    """Returns where the hosts should ask DNS, and for what."""
+    deadline, kube = local.deadline, local.admin
+    starts = {name: Start(int(booted), started) for name, (booted, started) in data["starts"].items()}
+
+    def ready() -> list[str]:
+        patience = deadline.within(_LOOK_SECONDS)
+        expect = local.expectations(patience, data.get("dns"))
+        if data.get("trust_others"):
+            others = Readiness(kube, expect, None, patience).summary().nodes.values()
+            starts.update({node.name: Start(0, 0) for node in others if not node.not_ready and node.name not in starts})
+        look = Readiness(kube, expect, starts, patience)
+        for name in data["awaited"].values():
+            reason = look.why_not_ready(name)
+            if reason:
+                raise NotYetError(f"{name} is not ready: {reason}")
+        if data.get("nodes_only") or (expect.dns and _dns_is_out_of_sight(local, starts, patience)):
+            return []
+        reason = look.why_not_usable()
+        if reason:
+            raise NotYetError(reason)
+        return [server.address for server in look.dns_servers()[:1]] if expect.network else []
+
+    addresses = deadline.poll(ready, "the cluster to be usable", 1)
+    config = attempt(lambda: CoreDns(kube).read(deadline)) if addresses else None
+    domains = parse_corefile(config.corefile).cluster_domains if config else ()
+    return {"addresses": addresses, "name": f"kubernetes.default.svc.{next(iter(domains), 'cluster.local')}"}
+
+
+def _dns_is_out_of_sight(local: Local, starts: Mapping[str, Start], deadline: Deadline) -> bool:
+    """All its pods are on nodes that are down or that do not answer. Kubernetes takes five minutes to move them."""
+    pods = (local.admin.once("GET", f"{SYSTEM}/pods?labelSelector=k8s-app%3Dkube-dns", deadline) or {}).get("items")
+    places = {pod["spec"].get("nodeName") for pod in pods or ()}
+    return bool(places) and places.isdisjoint((None, *starts))
+
+
+def await_dns(question: Data, deadline: Deadline) -> None:
+    """An answer shows that this node's routes and Service rules are in place."""
+
+    def ask(address: str) -> None:
+        lookup(client.Server(address), [question["name"]], deadline.within(_DNS_SECONDS))
+
+    for address in question.get("addresses", ()):
+        try:
+            deadline.poll(partial(ask, address), f"an answer from DNS at {address}")
+        except DeadlineError as error:
+            raise KubeError(f"{error} Check that the pod network's ports are open between the hosts.") from error
+
+
+def lookup(server: client.Server, names: Sequence[str], deadline: Deadline) -> dict[str, set[str]]:
+    def exchange(queries: bytes, count: int) -> bytes:
+        with socket.create_connection((server.address, server.port), deadline.remaining + 1) as connection:
+            return client.converse(connection, queries, count)
+
+    try:
+        return deadline.call(lambda: client.lookup_over(exchange, names), f"DNS at {server.address}")
+    except OSError as error:
+        raise NotYetError(f"DNS at {server.address} does not answer ({error})") from error

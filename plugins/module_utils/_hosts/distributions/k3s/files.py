@@ -1,0 +1,124 @@
+"""Where k3s keeps things on a host, and the text of the files that we add."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...._model.node import Role
+from ...model.state import Data
+from ...system.systemd import UNITS
+
+RANCHER = "/etc/rancher/k3s"
+CONFIG = f"{RANCHER}/config.yaml"
+ADMIN_KUBECONFIG = f"{RANCHER}/k3s.yaml"
+REGISTRIES = f"{RANCHER}/registries.yaml"
+REGISTRY_FILES = f"{RANCHER}/registries.d"
+ENVIRONMENT = f"{RANCHER}/evenkeel.env"
+# In a folder that k3s's own uninstall script deletes, so that it never holds up a later installation.
+MEMBER = f"{RANCHER}/evenkeel-member"
+PASSWORD = "/etc/rancher/node/password"  # noqa: S105 - a path
+DATA = "/var/lib/rancher/k3s"
+BINARY = "/usr/local/bin/k3s"
+UNIT_NAMES = {Role.CONTROL_PLANE: "k3s.service", Role.WORKER: "k3s-agent.service"}
+OUR_UNIT = "# Written by evenkeel.kube."
+
+_UNIT = """\
+[Unit]
+Description=k3s {command}
+Documentation=https://docs.k3s.io
+Wants=network-online.target
+After=network-online.target
+
+[Service]
+Type={type}
+EnvironmentFile=-/etc/default/%N
+EnvironmentFile=-/etc/sysconfig/%N
+EnvironmentFile=-{path}.env
+ExecStart={binary} {command}
+# Pods outlive a restart.
+KillMode=process
+Delegate=yes
+LimitNOFILE=1048576
+LimitNPROC=infinity
+LimitCORE=infinity
+TasksMax=infinity
+TimeoutStartSec=0
+Restart=always
+RestartSec=5s
+
+[Install]
+WantedBy=multi-user.target
+"""
+_GUARD = """\
+# Without its data a server would start a second cluster, and once removed it would join again.
+ExecStartPre=/bin/sh -c 'test ! -e {member} || test -e {db}/state.db || \\
+  {{ test -d {db}/etcd/member/wal && test ! -e {db}/etcd/tombstone; }} || \\
+  {{ echo "evenkeel: this server has lost its data or its membership. Run evenkeel.kube.site, or delete {member}."; \\
+  exit 1; }}'
+"""
+
+
+@dataclass(frozen=True)
+class Layout:
+    role: Role
+    unit: str
+    binary: str = BINARY
+    config: str = CONFIG
+    data: str = DATA
+
+    @classmethod
+    def from_data(cls, data: Data) -> Layout:
+        return cls(**{**data, "role": Role(data["role"])})
+
+    # k3s reads the folder by name, and the last file wins.
+    @property
+    def inherited(self) -> str:
+        return f"{self.config}.d/zz-evenkeel-1-inherited.yaml"
+
+    @property
+    def settings(self) -> str:
+        return f"{self.config}.d/zz-evenkeel-2-settings.yaml"
+
+    @property
+    def join(self) -> str:
+        return f"{self.config}.d/zz-evenkeel-3-join.yaml"
+
+    @property
+    def unit_path(self) -> str:
+        return f"{UNITS}/{self.unit}"
+
+    @property
+    def drop_in(self) -> str:
+        return f"{self.unit_path}.d/50-evenkeel.conf"
+
+    @property
+    def next_binary(self) -> str:
+        folder, _slash, name = self.binary.rpartition("/")
+        return f"{folder}/.{name}-next"
+
+    @property
+    def database(self) -> str:
+        return f"{self.data}/server/db"
+
+    @property
+    def unit_environment(self) -> str:
+        """The file that k3s's install script and k3s-ansible write."""
+        return f"{self.unit_path}.env"
+
+    @property
+    def manifests(self) -> str:
+        return f"{self.data}/server/manifests"
+
+    def manifest(self, name: str) -> str:
+        return f"{self.manifests}/evenkeel-{name}.yaml"
+
+    def unit_text(self) -> str:
+        command, kind = ("server", "notify") if self.role is Role.CONTROL_PLANE else ("agent", "simple")
+        return f"{OUR_UNIT}\n{_UNIT.format(command=command, type=kind, path=self.unit_path, binary=self.binary)}"
+
+    def drop_in_text(self) -> str:
+        guard = _GUARD.format(member=MEMBER, db=self.database) if self.role is Role.CONTROL_PLANE else ""
+        return f"{OUR_UNIT}\n[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nEnvironmentFile=-{ENVIRONMENT}\n{guard}"
+
+
+NOT_INSTALLED = Layout(Role.WORKER, UNIT_NAMES[Role.WORKER])

@@ -1,0 +1,46 @@
+"""The snap's channels, such as 1.33/stable and 1.33-strict/edge."""
+
+from __future__ import annotations
+
+import re
+
+from ...._core.errors import KubeError
+from ...model.state import Installation
+
+_RISK = "stable|candidate|beta|edge"
+
+
+def parse_channel(text: str) -> str:
+    """With both track and risk, as snapd shows it. A risk alone stays so: it means the store's default track."""
+    if re.fullmatch(_RISK, text):
+        return text
+    found = re.fullmatch(rf"(latest|[0-9]+\.[0-9]+(?:-[a-z]+)*)(/(?:{_RISK})(?:/[\w.-]+)?)?", text)
+    if found is None:
+        raise KubeError(f"microk8s_channel is {text!r}, and must be a channel such as 1.33/stable.")
+    return f"{found[1]}{found[2] or '/stable'}"
+
+
+def minor(version: str) -> str:
+    """Of a version or a channel; empty if it names none."""
+    found = re.match(r"v?([0-9]+\.[0-9]+)", version)
+    return found[1] if found else ""
+
+
+def in_full(asked: str, tracked: str) -> str:
+    """As snapd reads it for a snap that is installed: a risk alone stays on the present track."""
+    return f"{tracked.partition('/')[0] or 'latest'}/{asked}" if re.fullmatch(_RISK, asked) else asked or tracked
+
+
+def follows(found: Installation, channel: str) -> bool:
+    tracked = found.facts["channel"]
+    if not tracked:
+        return minor(channel) in ("", minor(found.version))
+    return channel in (tracked, tracked.partition("/")[2])
+
+
+def channel_like(found: Installation) -> str:
+    """The one that gives a new host this member's minor version, which `latest` may long have left behind."""
+    tracked = str(found.facts["channel"])
+    if minor(tracked) or not minor(found.version):
+        return tracked
+    return f"{minor(found.version)}{'-strict' if found.facts['strict'] else ''}/stable"

@@ -1,0 +1,22 @@
+"""The distributions that run on hosts, by name."""
+
+from __future__ import annotations
+
+from ..system.systemd import UNITS
+from .base import HostDistribution
+from .k3s.files import UNIT_NAMES
+from .microk8s import layout
+
+# Files that show each to be installed, for a run that is about another.
+TRACES = {"k3s": tuple(f"{UNITS}/{unit}" for unit in UNIT_NAMES.values()), layout.NAME: (layout.DATA,)}
+
+
+def host_distribution(name: str) -> type[HostDistribution]:
+    """A host compiles what it imports in every task, so it imports only its own."""
+    if name == layout.NAME:
+        from .microk8s.distribution import MicroK8s
+
+        return MicroK8s
+    from .k3s.distribution import K3s
+
+    return K3s

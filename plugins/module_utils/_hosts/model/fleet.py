@@ -1,0 +1,290 @@
+"""Which cluster the hosts of an inventory make up, and where each stands in it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from ..._core.errors import Problem, RefusalError
+from ..._model.datastore import Datastore, Member, majority
+from ..._model.health import STARTING_SECONDS
+from ..._model.local_data import LocalData
+from ..._model.node import Phase, Role
+from ..._model.status import KubeNode
+from .state import FleetCapabilities, FleetHost, Membership, View
+
+STALE_LEASE = "its kubelet has not renewed its Lease since it started"
+
+
+@dataclass(frozen=True)
+class Fleet:
+    name: str
+    capabilities: FleetCapabilities
+    hosts: tuple[FleetHost, ...]
+    # Empty while there is no cluster.
+    authority: str = ""
+    view: View = field(default_factory=View)
+    ignore_problems: tuple[str, ...] = ()
+
+    @property
+    def store(self) -> Datastore:
+        return self.view.datastore
+
+    @property
+    def local_data(self) -> tuple[LocalData, ...]:
+        return self.view.api.local_data if self.view.api else ()
+
+    @property
+    def members(self) -> list[FleetHost]:
+        return [host for host in self.hosts if host.membership is Membership.MEMBER]
+
+    @cached_property
+    def control_planes(self) -> list[FleetHost]:
+        return [host for host in self.hosts if host.is_control_plane]
+
+    @cached_property
+    def servers(self) -> list[FleetHost]:
+        """The control planes among the members."""
+        return [host for host in self.members if host.is_control_plane]
+
+    @cached_property
+    def node_count(self) -> int:
+        """Its Nodes, and the hosts that are to become one."""
+        hosts = (host for host in self.hosts if host.membership is Membership.MEMBER or (host.managed and host.is_new))
+        return len({*(host.name for host in hosts), *(self.view.api.nodes if self.view.api else ())})
+
+    def model_for(self, role: Role) -> FleetHost | None:
+        """The member that a new host of this role takes after."""
+        return self._models.get(role)
+
+    @cached_property
+    def _models(self) -> dict[Role, FleetHost]:
+        return {host.role: host for host in reversed(self.members)}
+
+    @property
+    def answers(self) -> bool:
+        return self.store.quorum and self.view.api is not None
+
+    def kube_node(self, name: str) -> KubeNode | None:
+        return self.view.api.nodes.get(name) if self.view.api else None
+
+    def is_ready(self, host: FleetHost) -> bool:
+        known = self.kube_node(host.name)
+        return known is not None and not known.not_ready
+
+    def renews(self, host: FleetHost) -> bool:
+        """Whether it can get new certificates without joining again."""
+        return host.is_control_plane or self.capabilities.workers_keep_token
+
+    def delegates(self) -> list[FleetHost]:
+        """The control planes that can act on the cluster's behalf, the fittest first."""
+
+        def unfit(host: FleetHost) -> tuple[bool, ...]:
+            view = _view(host)
+            return not (view.api and view.datastore.quorum), has_moved(host), not host.running, not host.managed
+
+        found = [host for host in self.servers if host.running or host.managed]
+        return sorted(found, key=unfit)
+
+
+def assess(name: str, capabilities: FleetCapabilities, hosts: Sequence[FleetHost]) -> Fleet:
+    authority = _authority(name, hosts)
+    named = [_identified(replace(host, membership=_standing(host, name, authority))) for host in hosts]
+    servers = [host for host in named if host.membership is Membership.MEMBER and host.is_control_plane]
+    view = max(map(_view, servers), key=_merit, default=View())
+    fleet = Fleet(name, capabilities, (), authority, _with_leases_checked(view, named))
+    # Only a majority can outvote a control plane: a lone member may itself be the stranger.
+    store = view.datastore
+    agreeing = sum(member.healthy for member in store.members) + sum(_concedes(host, store) for host in servers)
+    trusted = store.quorum and agreeing >= majority(len(servers))
+    return replace(fleet, hosts=tuple(_reconsidered(host, fleet, trusted=trusted) for host in named))
+
+
+def foreign_problems(fleet: Fleet) -> Iterator[Problem]:
+    for host in fleet.hosts:
+        if host.membership is not Membership.OTHER_CLUSTER or host.sighting is None:
+            continue
+        record, rival = host.record, host.sighting.rival
+        if rival:
+            owner = f"runs {rival}"
+        elif record and record.cluster != fleet.name:
+            owner = f"belongs to the cluster {record.cluster}"
+        else:
+            owner = (
+                f"belongs to another cluster than the other hosts of {fleet.name}: its certificate authority differs"
+            )
+        remedy = "Correct the inventory or, if that cluster's data may go, uninstall it there."
+        yield Problem("other_cluster", f"{host.host} {owner}.", remedy, host.host)
+    for host in fleet.hosts:
+        if host.installation and host.installation.unsupported:
+            message = f"{host.host} cannot be managed: {host.installation.unsupported}."
+            yield Problem("unsupported", message, "Leave this cluster out of the inventory.", host.host)
+
+
+def restore_problems(fleet: Fleet) -> list[Problem]:
+    marks = [host.restoring for host in fleet.hosts if host.restoring]
+    if not marks:
+        return []
+    path = max(marks, key=lambda mark: mark.attempt).path
+    remedy = f"Finish it: run evenkeel.kube.restore with evenkeel_snapshot={path}, or with another archive."
+    return [Problem("restore_unfinished", f"A restore of {fleet.name} is unfinished.", remedy)]
+
+
+def check_not_restoring(fleet: Fleet) -> None:
+    for problem in restore_problems(fleet):
+        raise RefusalError(problem)
+
+
+def addresses_of(host: FleetHost) -> set[str]:
+    return {address.partition("/")[0] for address in host.sighting.survey.addresses} if host.sighting else set()
+
+
+def has_moved(host: FleetHost) -> bool:
+    """Whether a control plane has lost the address that its datastore is bound to, as it is once others have joined."""
+    found = host.installation
+    bound = found.address if found and found.joined and host.is_control_plane else ""
+    # A survey has only IPv4 addresses.
+    return bool(bound) and ":" not in bound and bound not in addresses_of(host)
+
+
+def has_just_started(host: FleetHost) -> bool:
+    """Whether its node started so recently that it is still expected to become ready by itself."""
+    if host.sighting is None or host.installation is None:
+        return False
+    return host.sighting.survey.clock - host.installation.service.started_at < STARTING_SECONDS
+
+
+def node_name(host: FleetHost, fleet: Fleet) -> str:
+    """Returns the name of the host's Node. For one that does not answer, it is looked up by name and address."""
+    if host.sighting:
+        return host.name
+    nodes = fleet.view.api.nodes if fleet.view.api else {}
+    heard = {other.name for other in fleet.hosts if other.sighting}
+    places = (host.spec.address, host.spec.contact) if host.spec else ()
+    log_sources = filter(None, (host.host.lower(), host.host.lower().partition(".")[0], *places))
+    matches = (
+        n.name for clue in log_sources for n in nodes.values() if clue in (n.name, n.address) and n.name not in heard
+    )
+    return next(matches, host.host)
+
+
+def split_brain_problems(fleet: Fleet) -> list[Problem]:
+    """Names each control plane that runs a datastore of its own beside the cluster's, and that no majority outvotes."""
+    ours = {member.id for member in fleet.store.members}
+    others = ", ".join(member.node or str(member) for member in fleet.store.members)
+    problems = []
+    for host in fleet.servers:
+        own = _view(host).datastore
+        if own.quorum and fleet.store.member_of(host.node) is None and ours.isdisjoint(m.id for m in own.members):
+            message = f"{host.host} and {others} each run a datastore of their own, so their objects differ."
+            remedy = "Stop the one whose data is wrong, move its datastore away, and run evenkeel.kube.site."
+            problems.append(Problem("member_missing", message, remedy, host.name))
+    return problems
+
+
+def member_at(host: FleetHost, fleet: Fleet) -> Member | None:
+    """The one at an address of the host, under whatever name."""
+    return next((member for member in fleet.store.members if not addresses_of(host).isdisjoint(member.hosts)), None)
+
+
+def _authority(name: str, hosts: Sequence[FleetHost]) -> str:
+    """That of the hosts with our record, else of the most control planes. A tie leaves every host foreign."""
+    votes: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
+    for host in hosts:
+        found, record = host.installation, host.record
+        if not found or not found.authority or (record and record.cluster != name) or _is_untried(host):
+            continue
+        for place, vote in enumerate((record is not None, host.is_control_plane and found.whole, True)):
+            votes[found.authority][place] += vote
+    best = sorted(votes.values(), reverse=True)[:2]
+    if not best:
+        return ""
+    return "disputed" if best[1:] == best[:1] else max(votes, key=votes.__getitem__)
+
+
+def _is_untried(host: FleetHost) -> bool:
+    """Installed by us for a founding or a join that has not got anywhere yet."""
+    found, record = host.installation, host.record
+    if found is None or record is None:
+        return False
+    return (record.phase is Phase.JOINING and not found.joined) or (record.phase is Phase.FOUNDING and not found.whole)
+
+
+def _standing(host: FleetHost, name: str, authority: str) -> Membership:
+    found, record = host.installation, host.record
+    if host.sighting is None:
+        return Membership.UNREACHABLE
+    if host.sighting.rival or (found and record and record.cluster != name):
+        return Membership.OTHER_CLUSTER
+    if found is None or not found.authority or _is_untried(host):
+        return Membership.NOT_INSTALLED
+    if found.authority != authority:
+        # Half-way through a restore, some hosts have the archive's and some still their own.
+        return (
+            Membership.NOT_INSTALLED if host.restoring and host.restoring.cluster == name else Membership.OTHER_CLUSTER
+        )
+    return Membership.MEMBER if found.whole else Membership.NOT_INSTALLED
+
+
+def _identified(host: FleetHost) -> FleetHost:
+    if host.sighting is None:
+        return replace(host, name=host.host)
+    survey, found, spec = host.sighting.survey, host.installation, host.spec
+    present = addresses_of(host)
+    own = found.address if found and found.address in present else ""
+    name = (found.name if found else "") or (spec.settings.get("name") if spec else "") or survey.hostname
+    return replace(host, name=name, address=(spec.address if spec else None) or own or survey.default_address)
+
+
+def _view(host: FleetHost) -> View:
+    return (host.sighting.view if host.sighting else None) or View()
+
+
+def _concedes(host: FleetHost, store: Datastore) -> bool:
+    """Whether it sees this very datastore at work without it, as a host does whose client asks the leader."""
+    own = _view(host).datastore
+    same = {other.id for other in own.members} == {other.id for other in store.members}
+    return own.quorum and same and not own.works_on(host.node)
+
+
+def _merit(view: View) -> tuple[object, ...]:
+    store = view.datastore
+    return len(store.healthy_voters) if store.quorum else 0, view.api is not None, len(store.members)
+
+
+def _with_leases_checked(view: View, hosts: Sequence[FleetHost]) -> View:
+    if view.api is None:
+        return view
+    nodes = dict(view.api.nodes)
+    for host in hosts:
+        known = nodes.get(host.name)
+        if known is None or known.not_ready or host.sighting is None:
+            continue
+        if host.installation is None or not host.running:
+            nodes[host.name] = replace(known, not_ready="it is not running")
+        elif view.leases.get(host.name, 0) < host.installation.service.started_at:
+            nodes[host.name] = replace(known, not_ready=STALE_LEASE)
+    return replace(view, api=replace(view.api, nodes=nodes))
+
+
+def _reconsidered(host: FleetHost, fleet: Fleet, *, trusted: bool) -> FleetHost:
+    if host.membership is not Membership.MEMBER or host.sighting is None or host.installation is None:
+        return host
+    known, role = fleet.kube_node(host.name), host.installation.role
+    present = addresses_of(host)
+    if known and known.address in present and not (host.spec and host.spec.address) and not host.installation.address:
+        host = replace(host, address=known.address)
+    if role is not host.role:
+        return host
+    if not host.is_control_plane:
+        half_joined = host.record is not None and host.record.phase is Phase.JOINING and fleet.answers and not known
+        return replace(host, membership=Membership.REMOVED) if half_joined else host
+    member, own = fleet.store.member_of(host.node), _view(host).datastore
+    split_brain = own.quorum and len(own.members) == 1 < len(fleet.store.members)
+    several = len(fleet.store.members) > 1
+    moved = member is not None and several and present.isdisjoint(member.hosts) and not member.healthy
+    removed = member is None and member_at(host, fleet) is None
+    outcast = trusted and (removed or split_brain or moved)
+    return replace(host, membership=Membership.REMOVED) if outcast else host

@@ -1,0 +1,121 @@
+"""What is wrong with an observed cluster of hosts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..._core.errors import Problem, unignored, warning
+from ..._model import certificates
+from ..._model.datastore import SQLITE
+from ..._model.health import api_problems, datastore_problems, not_ready
+from ..._model.node import Role
+from .fleet import Fleet, foreign_problems, node_name, restore_problems, split_brain_problems
+from .state import FleetHost, Membership
+
+SITE = "Run evenkeel.kube.site."
+_FREE_SPACE = "Compact and defragment it, then disarm the alarm, with etcdctl on each control plane."
+
+
+def state(fleet: Fleet) -> str:
+    if not fleet.members:
+        return "partial" if any(host.installation or not host.sighting for host in fleet.hosts) else "absent"
+    if len(fleet.members) < len(fleet.hosts):
+        return "partial"
+    running = {host.running for host in fleet.hosts}
+    return "partial" if len(running) > 1 else "started" if running == {True} else "stopped"
+
+
+def problems(fleet: Fleet) -> list[Problem]:
+    found = [*restore_problems(fleet), *foreign_problems(fleet), *silences(fleet), *_maintenance(fleet)]
+    if not fleet.members or state(fleet) == "stopped":
+        return found
+    found += filter(None, (_host_problem(host, fleet) for host in fleet.hosts))
+    found += cluster_problems(fleet)
+    listed = {clue for host in fleet.hosts for clue in (node_name(host, fleet), host.address)}
+    for known in fleet.view.api.nodes.values() if fleet.view.api else ():
+        if listed.isdisjoint((known.name, known.address or known.name)):
+            remedy = f"To remove it, run evenkeel.kube.remove_node with evenkeel_remove={known.name}."
+            found.append(warning("unknown_node", f"The Node {known.name} is not in the inventory.", remedy, known.name))
+    return found
+
+
+def failures(fleet: Fleet, found: Sequence[Problem]) -> list[Problem]:
+    """Returns the problems that fail a run, which leaves out those of hosts outside --limit."""
+    silent = {node_name(host, fleet) for host in fleet.hosts if host.membership is Membership.UNREACHABLE}
+    outside = {name for host in fleet.hosts if host.spec is None for name in (host.host, node_name(host, fleet))}
+    return [
+        problem
+        for problem in unignored(found, fleet.ignore_problems)
+        # host_unreachable stands for that host's member too.
+        if problem.node not in outside and not (problem.code == "member_unhealthy" and problem.node in silent)
+    ]
+
+
+def own_problems(fleet: Fleet) -> list[Problem]:
+    """As far as the fleet's only host can tell."""
+    own = fleet.hosts[0]
+    if own.installation is None:
+        return []
+    found = [*restore_problems(fleet), *foreign_problems(fleet), *_maintenance(fleet)]
+    found += filter(None, [_host_problem(own, fleet)])
+    if not own.running:
+        return found
+    others = [known for known in fleet.view.api.nodes.values() if known.name != own.name] if fleet.view.api else []
+    found += (not_ready(known.name, known.not_ready) for known in others if known.not_ready)
+    return [*found, *(cluster_problems(fleet) if own.is_control_plane else api_problems(fleet.view.api, SITE))]
+
+
+def cluster_problems(fleet: Fleet) -> list[Problem]:
+    found = [*datastore_problems(fleet.store, SITE), *_missing_members(fleet), *api_problems(fleet.view.api, SITE)]
+    return [replace(problem, remedy=_FREE_SPACE) if problem.code == "etcd_nospace" else problem for problem in found]
+
+
+def silences(fleet: Fleet) -> Iterator[Problem]:
+    for host in fleet.hosts:
+        if host.membership is Membership.UNREACHABLE:
+            message = f"{host.host} was left as it is, since it did not answer: {host.silence.rstrip('.')}."
+            remedy = "Bring it back, or remove it with evenkeel.kube.remove_node."
+            yield Problem("host_unreachable", message, remedy, host.host)
+
+
+def _missing_members(fleet: Fleet) -> list[Problem]:
+    """Returns a problem for each control plane that the datastore does not list."""
+    store, found = fleet.store, split_brain_problems(fleet)
+    if found or not store.quorum or store.type == SQLITE or fleet.view.api is None:
+        return found
+    addresses = {address for member in store.members for address in member.hosts}
+    names = {member.node for member in store.members}
+    return [
+        Problem("member_missing", f"{known.name} is not part of the cluster's {store.type}.", SITE, known.name)
+        for known in fleet.view.api.nodes.values()
+        if known.role is Role.CONTROL_PLANE and known.name not in names and known.address not in addresses
+    ]
+
+
+def _maintenance(fleet: Fleet) -> list[Problem]:
+    found: list[Problem] = []
+    for host in fleet.members:
+        if host.sighting and host.installation:
+            remedy = SITE if fleet.renews(host) else "Run evenkeel.kube.remove_node for it, then evenkeel.kube.site."
+            own = {host.name: host.installation.certificates}
+            found += certificates.problems(own, host.sighting.survey.clock, remedy)
+    waiting = [host.host for host in fleet.members if host.upgrading]
+    if waiting:
+        message = f"An upgrade of {fleet.name} has yet to finish on {', '.join(waiting)}."
+        found.append(warning("upgrade_unfinished", message, "Run evenkeel.kube.upgrade."))
+    return list(dict.fromkeys(found))
+
+
+def _host_problem(host: FleetHost, fleet: Fleet) -> Problem | None:
+    known = fleet.kube_node(host.name)
+    if host.is_new:
+        return Problem("node_missing", f"{host.host} is not part of the cluster.", SITE, host.name)
+    if host.membership is not Membership.MEMBER or host.installation is None:
+        return None
+    if not host.running or host.installation.faults:
+        said = "; ".join(host.installation.faults) or "it is not running"
+        return Problem("service_down", f"{fleet.capabilities.name} on {host.host} is unwell: {said}.", SITE, host.name)
+    if fleet.view.api and (known is None or known.not_ready):
+        return not_ready(host.name, known.not_ready if known else "its Node has not registered")
+    return None

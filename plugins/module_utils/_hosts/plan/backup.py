@@ -1,0 +1,62 @@
+"""The planner that saves a cluster of hosts to an archive on the controller."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from ..._core.errors import refusal
+from ..._model.snapshots import AUTHORITY, Origin, Retention, Snapshot
+from ..._model.volumes import Volume, bound, paths_of
+from ..model.fleet import Fleet
+from ..model.state import FleetHost
+from .provider import Provider
+from .refusals import check_answers
+from .steps import Act, FleetPlan, Order, order
+
+
+def plan_backup(
+    fleet: Fleet, rules: Provider, path: str, existing: Snapshot | None, retention: Retention, *, now: float
+) -> FleetPlan:
+    """`existing` is the archive at the path, unless the run was told to replace whatever is there."""
+    plan = FleetPlan()
+    if existing and fleet.authority:
+        if existing.origin.fixed.get(AUTHORITY) != fleet.authority:
+            remedy = "Choose another path, or replace it with evenkeel_force=true."
+            raise refusal("archive_exists", f"{path} is an archive of an earlier cluster {fleet.name}.", remedy)
+        if existing.is_younger(retention.max_age, now):
+            return FleetPlan(snapshot=existing.described(path))
+    check_answers(fleet, "take a snapshot", foreign_matters=False)
+    save(plan, fleet, rules, path, retention.keep)
+    return plan
+
+
+def save(plan: FleetPlan, fleet: Fleet, rules: Provider, path: str, keep: int | None = None) -> None:
+    """Adds the steps of a snapshot. Without `keep` it deletes no archive.
+
+    They change nothing on the hosts, which may thus be outside the run.
+    """
+    volumes = bound_volumes(fleet)
+    nodes = {node for volume in volumes for node in volume.nodes}
+    plan.together(find_volumes([host for host in fleet.members if host.name in nodes], volumes))
+    source = fleet.delegates()[0]
+    version = source.installation.version if source.installation else ""
+    origin = origin_of(fleet, rules, version)
+    origin = replace(origin, fixed={**origin.fixed, **rules.digests(fleet), AUTHORITY: fleet.authority})
+    listed = list(map(asdict, volumes))
+    plan.then(order(Act.SNAPSHOT, source, why=[path], path=path, origin=asdict(origin), volumes=listed, keep=keep))
+
+
+def bound_volumes(fleet: Fleet) -> tuple[Volume, ...]:
+    return bound(fleet.local_data, fleet.view.api.nodes if fleet.view.api else ())
+
+
+def find_volumes(hosts: Sequence[FleetHost], volumes: Sequence[Volume], **data: Any) -> Iterator[Order]:
+    """Yields the orders that look for the volumes' files on these hosts."""
+    paths = paths_of(volumes)
+    return (order(Act.FIND_VOLUMES, host, critical=False, paths=paths, **data) for host in hosts if volumes)
+
+
+def origin_of(fleet: Fleet, rules: Provider, version: str) -> Origin:
+    return Origin(fleet.name, fleet.capabilities.name, "host", version, fleet.store.type, rules.fixed(fleet))

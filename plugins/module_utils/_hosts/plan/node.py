@@ -1,0 +1,96 @@
+"""The planner for one node, on the one host that runs the task."""
+
+from __future__ import annotations
+
+from ..._core.errors import refusal
+from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
+from ..._model.spec import NodeSpec, State
+from ..model.fleet import Fleet, check_not_restoring
+from ..model.state import FleetHost, Membership
+from .removal import named_hosts, plan_removal
+from .steps import Act, FleetPlan, order
+
+_ADD = "Add its host to the inventory, and run evenkeel.kube.site."
+_DELEGATE = "Run the task on a control plane, with delegate_to."
+
+
+def plan_node(fleet: Fleet, own: FleetHost, wanted: NodeSpec) -> FleetPlan:
+    check_not_restoring(fleet)
+    if own.installation is None and wanted.name == own.name and wanted.state is State.ABSENT:
+        return FleetPlan()
+    if own.membership is not Membership.MEMBER:
+        raise refusal("node_missing", f"{own.name}, which runs this task, is not a node of a cluster.", _ADD, own.name)
+    if wanted.name != own.name or wanted.state is State.ABSENT or (wanted.labels, wanted.taints) != (None, None):
+        require_control_plane(own, "change a Node")
+    if wanted.state is State.ABSENT:
+        return _removal(fleet, own, wanted)
+    subject = own if wanted.name == own.name else _other(fleet, wanted)
+    if wanted.role not in (None, subject.role):
+        message = f"{subject.name} is a {subject.role.value}, and a role cannot change."
+        raise refusal("fixed_option", message, "Remove it with evenkeel.kube.remove_node, then add it.", subject.name)
+    plan, marks = FleetPlan(), _marking(fleet, subject, own, wanted)
+    if subject is own:
+        _power(plan, fleet, own, wanted.state)
+    # The API that takes the marks may be the one that is about to stop, or to start.
+    plan.waves = marks.waves + plan.waves if wanted.state is State.STOPPED else plan.waves + marks.waves
+    return plan
+
+
+def require_control_plane(own: FleetHost, purpose: str) -> None:
+    if not own.is_control_plane:
+        raise refusal(
+            "not_control_plane", f"{own.name} is a worker, and has no right to {purpose}.", _DELEGATE, own.name
+        )
+
+
+def _power(plan: FleetPlan, fleet: Fleet, own: FleetHost, state: State) -> None:
+    store, faults = fleet.store, own.installation.faults if own.installation else ()
+    member = store.member_of(own.node)
+    if state is State.STOPPED and own.running:
+        if member and store.quorum and len(store.voters) > 1:
+            check_downtime(store, member, "Stopping")
+            plan.then(order(Act.HAND_OVER, own))
+        plan.then(order(Act.STOP, own))
+    elif state is State.RESTARTED and own.running:
+        if member and store.quorum and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
+            check_downtime(store, member, "Restarting")
+        plan.then(order(Act.RESTART, own))
+    elif state in (State.STARTED, State.RESTARTED) and (faults or not own.running):
+        plan.then(order(Act.START, own, why=faults))
+
+
+def _other(fleet: Fleet, wanted: NodeSpec) -> FleetHost:
+    _require_api(fleet)
+    known = fleet.kube_node(wanted.name)
+    if known is None:
+        raise refusal("node_missing", f"{fleet.name} has no node {wanted.name}.", _ADD, wanted.name)
+    if wanted.state in (State.STOPPED, State.RESTARTED) or (wanted.state is State.STARTED and known.not_ready):
+        message = f"{wanted.name} can be {wanted.state.value} only by a task on its own host."
+        raise refusal("other_host", message, "Run it there or, for labels and taints, use state: present.", wanted.name)
+    return FleetHost(known.name, known.role, name=known.name, address=known.address)
+
+
+def _marking(fleet: Fleet, subject: FleetHost, own: FleetHost, wanted: NodeSpec) -> FleetPlan:
+    plan, known = FleetPlan(), fleet.kube_node(subject.name)
+    if (wanted.labels, wanted.taints) == (None, None):
+        return plan
+    if wanted.state in (State.STOPPED, State.PRESENT):
+        _require_api(fleet)
+    if known is None or known.marks.wanting(wanted.labels, wanted.taints) != known.marks:
+        plan.then(order(Act.MARK, subject, own, labels=wanted.labels, taints=wanted.taints))
+    return plan
+
+
+def _removal(fleet: Fleet, own: FleetHost, wanted: NodeSpec) -> FleetPlan:
+    _require_api(fleet)
+    if wanted.name == own.name and len(fleet.store.members) > 1:
+        message = f"{own.name} cannot remove itself: it would lose its way to the cluster half-way."
+        raise refusal("other_host", message, "Use evenkeel.kube.remove_node.", own.name)
+    going = list(named_hosts(fleet, [wanted.name]).values())
+    return plan_removal(fleet, going, wanted.removal) if going else FleetPlan()
+
+
+def _require_api(fleet: Fleet) -> None:
+    if fleet.view.api is None:
+        remedy = "Run the task on a control plane that works, or run evenkeel.kube.site."
+        raise refusal("api_down", f"The API of {fleet.name} does not answer on this host.", remedy)

@@ -1,0 +1,89 @@
+"""Preflight as part of a plan: what is wrong with the hosts, and the waves that make them fit."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from ..._core.errors import Problem
+from ..model.fleet import Fleet
+from ..model.state import FleetHost, Membership
+from ..model.system_facts import Firewall, SystemFacts
+from ..preflight import checks
+from ..preflight.needs import Candidate, Needs
+from ..preflight.probes import plan_probes
+from ..preflight.setup import Setup, plan_setups
+from .steps import Act, FleetPlan, order
+
+
+def problems(fleet: Fleet, needs: Needs) -> list[Problem]:
+    return checks.problems(_candidates(fleet), needs) if _is_checked(fleet) else []
+
+
+def first_probes(plan: FleetPlan, fleet: Fleet, needs: Needs) -> None:
+    """Tries the ports that no firewall of ours is about to open."""
+    candidates = _candidates(fleet)
+    _probe(plan, fleet, candidates, needs, _walled(plan_setups(candidates, needs)))
+
+
+def prepare(plan: FleetPlan, fleet: Fleet, needs: Needs) -> None:
+    candidates = _candidates(fleet)
+    setups = plan_setups(candidates, needs)
+    walled = _walled(setups)
+    _probe(plan, fleet, candidates, needs, walled)
+    plan.together(
+        order(Act.PREPARE, host, why=setup.changes, setup=setup.to_data(), tolerant=not host.is_new)
+        for host in fleet.hosts
+        if (setup := setups.get(host.host))
+    )
+    if walled:
+        _probe(plan, fleet, candidates, needs, {host.host for host in fleet.hosts} - walled)
+
+
+def _walled(setups: Mapping[str, Setup]) -> set[str]:
+    return {host for host, setup in setups.items() if setup.opens_firewall}
+
+
+def _probe(plan: FleetPlan, fleet: Fleet, candidates: Sequence[Candidate], needs: Needs, skip: Collection[str]) -> None:
+    probes = plan_probes(candidates, needs, skip)
+    if not _is_checked(fleet) or not probes.connect:
+        return
+    listeners = [host for host in fleet.hosts if host.host in probes.listen]
+    # With one fork, the last probe comes long after the first listener.
+    seconds = 120 + 10 * len(probes.connect)
+    plan.together(order(Act.LISTEN, h, critical=True, ports=probes.listen[h.host], seconds=seconds) for h in listeners)
+    plan.together(
+        order(Act.PROBE_PORTS, host, critical=True, targets=probes.connect[host.host])
+        for host in fleet.hosts
+        if host.host in probes.connect
+    )
+    plan.together(order(Act.STOP_LISTENING, host, critical=False) for host in listeners)
+
+
+def _is_checked(fleet: Fleet) -> bool:
+    return any(host.spec.preflight for host in fleet.hosts if host.spec)
+
+
+def _candidates(fleet: Fleet) -> list[Candidate]:
+    def is_node(host: FleetHost) -> bool:
+        return host.membership is Membership.MEMBER or (host.managed and host.is_new)
+
+    def relevant(host: FleetHost, survey: SystemFacts) -> SystemFacts:
+        """A firewall that the user manages gets no rules. The port probes still find what it blocks."""
+        return replace(survey, firewall=Firewall()) if host.spec and not host.spec.manage_firewall else survey
+
+    return [
+        Candidate(
+            host=host.host,
+            name=host.name,
+            role=host.role if fleet.capabilities.makes_nodes else None,
+            address=host.address,
+            survey=relevant(host, host.sighting.survey),
+            asked_at=host.asked_at,
+            answered_at=host.answered_at,
+            new=host.is_new,
+            managed=host.managed,
+        )
+        for host in fleet.hosts
+        if host.sighting and is_node(host)
+    ]

@@ -1,0 +1,237 @@
+"""The planner that puts an archive's data in the place of a cluster's.
+
+Every node is stopped and marked. One control plane, the founder, loads the archive, and the others come back to it with
+their own data set aside. A second plan then does what `site` would, such as joining blank hosts, and ends the restore.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+
+from ..._core.errors import Problem, RefusalError, refusal, unignored
+from ..._model.node import Phase
+from ..._model.snapshots import AUTHORITY, Snapshot, check_fits
+from ..._model.versions import numbers
+from ..._model.volumes import MISSING, paths_of
+from ..model.fleet import Fleet, addresses_of, foreign_problems, member_at
+from ..model.state import FleetHost, Membership, RestoreProgress, Stage
+from .backup import bound_volumes, find_volumes, origin_of
+from .provider import Provider
+from .site import marks_for, plan_preflight, plan_site
+from .steps import Act, FleetPlan, await_ready, marks_data, order
+
+# Its name among the files that an order brings along.
+ARCHIVE = "snapshot"
+
+
+def claimed(fleet: Fleet, snapshot: Snapshot) -> Fleet:
+    """Hosts may disagree on the authority when some are of the archive's cluster and some of one built in its place."""
+    restored = any(host.restoring and host.restoring.stage is Stage.WORKING for host in fleet.control_planes)
+
+    def claim(host: FleetHost) -> FleetHost:
+        found, record, mark = host.installation, host.record, host.restoring
+        if found is None or host.sighting is None or host.sighting.rival:
+            return host
+        ours = record.cluster == fleet.name if record else found.authority == snapshot.origin.fixed.get(AUTHORITY)
+        if restored and host.membership in (Membership.MEMBER, Membership.REMOVED) and _is_left_out(host, fleet):
+            return replace(host, membership=Membership.REMOVED)
+        if mark and mark.cluster == fleet.name and not _has_lost_its_data(host):
+            address = mark.address if mark.address in addresses_of(host) else host.address
+            return replace(host, membership=Membership.MEMBER, address=address)
+        return (
+            replace(host, membership=Membership.MEMBER)
+            if ours and host.membership is Membership.OTHER_CLUSTER
+            else host
+        )
+
+    return replace(fleet, hosts=tuple(map(claim, fleet.hosts)))
+
+
+def plan_restore(fleet: Fleet, rules: Provider, snapshot: Snapshot, path: str, *, force: bool | None) -> FleetPlan:
+    """The hosts have been claimed and completed.
+
+    An unfinished restore goes on, unless `force` is true. A finished one is done again, unless it is false, as it is
+    for the later plans of a run.
+    """
+    marks = {host.host: host.restore_mark for host in fleet.hosts if host.restore_mark}
+    newest = max((mark.attempt for mark in marks.values()), default=0)
+    latest = {name: mark for name, mark in marks.items() if (mark.attempt, mark.archive) == (newest, snapshot.id)}
+    if force or not any(host.restoring for host in fleet.hosts):
+        if force is False and latest and fleet.authority == snapshot.origin.fixed.get(AUTHORITY):
+            return FleetPlan(snapshot=snapshot.described(path))
+        latest = {}
+    _check(fleet, rules, snapshot)
+    founder = next((h for h in fleet.hosts if h.host in latest and latest[h.host].founder), None)
+    # What has been restored so far may know a control plane at an address that it has lost since.
+    moved = any(host.address != latest[host.host].address for host in fleet.control_planes if host.host in latest)
+    if founder is None or latest[founder.host].stage is Stage.STOPPED or moved or founder.is_new:
+        plan = _begin(fleet, rules, snapshot, path, newest + 1)
+    elif any(mark.stage in (Stage.STOPPED, Stage.REPLACED) for mark in latest.values()):
+        plan = FleetPlan()
+        # One that had come back may hold a vote that the founder now needs.
+        down = [h for h in fleet.servers if h.host in latest and h.installation and h.installation.whole]
+        plan.together(order(Act.START, h) for h in down if latest[h.host].stage is not Stage.STOPPED and not h.running)
+        _bring_back(plan, fleet, founder, latest)
+    else:
+        plan = _conclude(fleet, rules, snapshot, founder)
+    plan.snapshot = snapshot.described(path)
+    return plan
+
+
+def _is_left_out(host: FleetHost, fleet: Fleet) -> bool:
+    """The restored datastore needs no majority of the hosts to be believed."""
+    awaited = host.restoring is not None and host.restoring.stage is not Stage.WORKING
+    listed = fleet.store.member_of(host.node) or member_at(host, fleet)
+    return host.is_control_plane and fleet.answers and not listed and not awaited
+
+
+def _has_lost_its_data(host: FleetHost) -> bool:
+    """After it had come back. Before then, its data is aside on purpose."""
+    mark, found = host.restoring, host.installation
+    return mark is not None and mark.stage is Stage.WORKING and not (found and found.whole)
+
+
+def _check(fleet: Fleet, rules: Provider, snapshot: Snapshot) -> None:
+    versions = [host.installation.version for host in fleet.servers if host.installation]
+    planned = [host.package.get("version") or host.package.get("channel", "") for host in fleet.control_planes]
+    # A worker may be behind its control planes, but not ahead.
+    found = (host.installation.version for host in fleet.members if host.installation)
+    ahead = [version for version in found if numbers(version)[:2] > numbers(snapshot.origin.version)[:2]]
+    for version in dict.fromkeys((*(versions or planned), *ahead)):
+        check_fits(snapshot, origin_of(fleet, rules, version))
+    problems = [*foreign_problems(fleet), *unignored([*rules.restore_problems(fleet, snapshot)], fleet.ignore_problems)]
+    for host in fleet.hosts:
+        problems += (*_host_problems(host, fleet), *host.spec_problems)
+    if problems:
+        raise RefusalError(*problems)
+
+
+def _host_problems(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
+    every = f"A restore stops every node of {fleet.name}, and {host.host}"
+    if host.sighting is None:
+        remedy = "Bring it back, or keep it off and take it out of the inventory."
+        yield Problem("host_unreachable", f"{every} did not answer: {host.silence.rstrip('.')}.", remedy, host.host)
+    elif not host.managed:
+        yield Problem("outside_limit", f"{every} is not in this run.", "Include it.", host.host)
+    elif (
+        host.installation
+        and host.membership is not Membership.NOT_INSTALLED
+        and host.installation.role is not host.role
+    ):
+        message = f"{host.host} is a {host.installation.role.value}, but the inventory makes it a {host.role.value}."
+        yield Problem("fixed_option", message, "Correct the inventory.", host.name)
+
+
+def _check_all_listed(fleet: Fleet) -> None:
+    """Left running, a control plane would go on serving the data that is being replaced."""
+    listed = {clue for host in fleet.hosts for clue in (host.name, host.address)}
+    working = [(m.node or m.name, *m.hosts) for m in fleet.store.members if m.healthy and m.node not in listed]
+    nodes = fleet.view.api.nodes.values() if fleet.view.api else ()
+    working += [(node.name, node.address) for node in nodes if not node.not_ready]
+    names = sorted({log_sources[0] for log_sources in working if listed.isdisjoint(filter(None, log_sources))})
+    if names:
+        message = f"A restore stops every node of {fleet.name}, and the inventory lacks {', '.join(names)}."
+        raise refusal("unknown_node", message, "List them, or switch them off first.")
+
+
+def _begin(fleet: Fleet, rules: Provider, snapshot: Snapshot, path: str, attempt: int) -> FleetPlan:
+    nodes = [host for host in fleet.hosts if host.membership in (Membership.MEMBER, Membership.REMOVED)]
+    founder = next((host for host in (*nodes, *fleet.hosts) if host.is_control_plane), None)
+    if founder is None:
+        raise refusal("no_cluster", f"The inventory gives {fleet.name} no control plane.", "Include one.")
+    if not any(host.restoring for host in fleet.hosts):
+        _check_all_listed(fleet)
+    blank = founder.membership is Membership.NOT_INSTALLED
+    plan = plan_preflight(fleet, rules.needs(fleet)) if blank else FleetPlan()
+    if plan.refusal:
+        return plan
+    servers = [host for host in nodes if host.is_control_plane] or [founder]
+    plan.together(order(Act.CHECK_SPACE, host, needed=snapshot.room_needed) for host in servers)
+    if blank:
+        nodes.insert(0, founder)
+        phase = Phase.FOUNDING.value
+        plan.then(order(Act.INSTALL, founder, phase=phase, package=founder.package, settings=founder.settings))
+    files = {ARCHIVE: {"path": path, "sha256": snapshot.id}}
+    plan.then(order(Act.UNPACK, founder, why=[path], package={"files": files}))
+
+    def is_strange(host: FleetHost) -> bool:
+        trusted = host.installation.authority if host.installation and not host.is_new else ""
+        return trusted != snapshot.origin.fixed.get(AUTHORITY) or bool(host.restoring and host.restoring.rekey)
+
+    def paths_with_data(host: FleetHost) -> tuple[str, ...] | None:
+        if host.restoring and host.restoring.archive == snapshot.id:
+            # An attempt that was cut short has looked before its pods wrote anything.
+            return host.restoring.paths_with_data
+        # Without the archive's list, a host is looked at only once pods run. On a new one, the files are theirs.
+        return () if snapshot.volumes is None and host.membership is Membership.NOT_INSTALLED else None
+
+    marks = {
+        host.host: RestoreProgress(
+            cluster=fleet.name,
+            archive=snapshot.id,
+            path=path,
+            attempt=attempt,
+            address=host.address,
+            founder=host is founder,
+            paths_with_data=paths_with_data(host),
+            volumes_without_data=_missed_before(fleet, snapshot),
+            rekey=is_strange(host) or (is_strange(founder) and not host.is_control_plane),
+        )
+        for host in nodes
+    }
+    paths = None if snapshot.volumes is None else paths_of(snapshot.volumes)
+    plan.together(order(Act.HALT, host, critical=True, mark=asdict(marks[host.host]), paths=paths) for host in nodes)
+    # One that never finished joining may have a copy of the old data, and even its only vote.
+    half_joined = [h for h in fleet.hosts if h.host not in marks and h.running and h.record]
+    plan.together(order(Act.STOP, host, critical=True) for host in half_joined)
+    _bring_back(plan, fleet, founder, marks)
+    return plan
+
+
+def _missed_before(fleet: Fleet, snapshot: Snapshot) -> tuple[str, ...]:
+    """Returns the volumes that an earlier restore of the archive found empty, and that its pods may have written to."""
+    marks = (host.restore_mark for host in fleet.hosts if host.restore_mark)
+    return tuple(sorted({name for mark in marks if mark.archive == snapshot.id for name in mark.volumes_without_data}))
+
+
+def _bring_back(plan: FleetPlan, fleet: Fleet, founder: FleetHost, marks: dict[str, RestoreProgress]) -> None:
+    waiting = [h for h in fleet.hosts if h.host in marks and marks[h.host].stage in (Stage.STOPPED, Stage.REPLACED)]
+    servers = [host for host in waiting if host.is_control_plane and host is not founder]
+    workers = [host for host in waiting if not host.is_control_plane]
+    if any(host is founder for host in waiting):
+        addresses = {host.name: host.address for host in fleet.hosts}
+        plan.then(order(Act.RESTORE, founder, nodes=addresses, shared=bool(servers)))
+    else:
+        plan.then(order(Act.AWAIT_SERVICE, founder))
+    invited = [host for host in workers if fleet.capabilities.workers_keep_token or marks[host.host].rekey]
+    groups = [invited] if fleet.capabilities.workers_join_together and invited else [[host] for host in invited]
+    for group in (*([host] for host in servers), *groups):
+        about = {"through": founder.address, "role": group[0].role.value, "names": [host.name for host in group]}
+        plan.then(order(Act.INVITE, founder if group[1:] else group[0], founder, critical=True, again=True, **about))
+        _rejoin(plan, fleet, group, invited=True)
+    _rejoin(plan, fleet, [host for host in workers if host not in invited], invited=False)
+    plan.continues = True
+
+
+def _rejoin(plan: FleetPlan, fleet: Fleet, hosts: Sequence[FleetHost], *, invited: bool) -> None:
+    plan.together(order(Act.REJOIN, host, invited=invited, marks=marks_data(marks_for(host, fleet))) for host in hosts)
+
+
+def _conclude(fleet: Fleet, rules: Provider, snapshot: Snapshot, founder: FleetHost) -> FleetPlan:
+    dns = rules.expects_dns(fleet)
+    plan = plan_site(fleet, rules.needs(fleet), expects_dns=dns)
+    if not plan.refusal:
+        # It ends before the last wait: a fault that is in the archive must not keep `site` from mending it.
+        plan.waves = [wave for wave in plan.waves if wave[0].act not in (Act.AWAIT_READY, Act.AWAIT_DNS)]
+        volumes = bound_volumes(fleet) if snapshot.volumes is None else snapshot.volumes
+        sought = {"volumes": list(map(asdict, volumes)), "archived": snapshot.volumes is not None}
+        sought["missed"] = _missed_before(fleet, snapshot)
+        if volumes:
+            # Before blank hosts join, and pods start on them.
+            plan.waves.insert(0, tuple(find_volumes(fleet.hosts, volumes, sought=sought)))
+        names, accepted = [host.name for host in fleet.hosts], MISSING in fleet.ignore_problems
+        marked = (host for host in fleet.hosts if host.restoring)
+        plan.together(order(Act.FINISH_RESTORE, host, critical=True, nodes=names, accepted=accepted) for host in marked)
+        await_ready(plan, fleet, fleet.hosts, founder, dns=dns)
+    return plan

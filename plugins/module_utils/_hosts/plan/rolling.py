@@ -1,0 +1,91 @@
+"""Taking the hosts of a cluster out of service in turn, for a reboot or an upgrade."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+
+from ..._model import policy
+from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
+from ..._model.spec import Removal
+from ..model.fleet import Fleet, node_name
+from ..model.state import FleetHost, Membership
+from .refusals import check_answers
+from .steps import Act, FleetPlan, Order, await_ready, order
+
+
+def plan_reboot(fleet: Fleet, batch: int, removal: Removal) -> FleetPlan:
+    check_answers(fleet, "reboot its hosts")
+    plan = FleetPlan()
+    hosts = [host for host in fleet.members if host.managed]
+    # A reboot may be the cure for a node that is not ready, so such workers go before anything is drained.
+    first = [host for host in hosts if not host.is_control_plane and not fleet.is_ready(host)]
+    rest = [host for host in hosts if host.is_control_plane or fleet.is_ready(host)]
+    groups = [*turns(fleet, first, batch, "Rebooting"), *turns(fleet, rest, batch, "Rebooting")]
+    if removal.drain and any(map(fleet.is_ready, hosts)):
+        check_others_ready(fleet, hosts, "A rolling reboot")
+    for group in groups:
+        work = (
+            [order(Act.HAND_OVER, host) for host in group if host.is_control_plane and host.running],
+            [order(Act.REBOOT, host, critical=True) for host in group],
+            [order(Act.AWAIT_SERVICE, host, critical=True) for host in group],
+        )
+        take_turn(plan, fleet, group, removal, work)
+    return plan
+
+
+def check_others_ready(fleet: Fleet, exempt: Iterable[FleetHost], operation: str) -> None:
+    """Refuses to drain working nodes while a node that is not `exempt` is not ready, unless that is to be ignored."""
+    ignored, spared = fleet.ignore_problems, {host.name for host in exempt}
+    if "node_not_ready" in ignored or fleet.view.api is None:
+        return
+    if "host_unreachable" in ignored:
+        spared |= {node_name(host, fleet) for host in fleet.hosts if host.membership is Membership.UNREACHABLE}
+    names = dict.fromkeys((*fleet.view.api.nodes, *(host.name for host in fleet.members)))
+    remedy = "Repair or remove it first, or add node_not_ready to evenkeel_ignore_problems."
+    policy.check_ready_to_drain(
+        {name: fleet.kube_node(name) for name in names if name not in spared}, operation, remedy
+    )
+
+
+def turns(fleet: Fleet, hosts: Sequence[FleetHost], batch: int, doing: str) -> list[Sequence[FleetHost]]:
+    """Control planes one at a time, then workers in batches. Refuses if a turn would cost quorum."""
+    store = fleet.store
+
+    def place(host: FleetHost) -> tuple[bool, ...]:
+        """First one that is down, at which an upgrade stopped or that is not ready, and the leader last."""
+        member, begun = fleet.store.member_of(host.node), bool(host.upgrading and host.upgrading.begun)
+        serves = fleet.store.works_on(host.node)
+        return not host.is_control_plane, serves, not begun, fleet.is_ready(host), member is not None and member.leader
+
+    ordered = sorted(hosts, key=place)
+    servers, workers = ([host for host in ordered if host.is_control_plane is which] for which in (True, False))
+    for host in servers:
+        member = store.member_of(host.node)
+        if member and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
+            check_downtime(store, member, doing)
+            store = replace(store, members=tuple(replace(m, healthy=True) if m == member else m for m in store.members))
+    return [*([host] for host in servers), *(workers[at : at + batch] for at in range(0, len(workers), batch))]
+
+
+def take_turn(
+    plan: FleetPlan, fleet: Fleet, group: Sequence[FleetHost], removal: Removal, work: Iterable[Iterable[Order]]
+) -> None:
+    """Drains the nodes, runs the waves of `work`, and waits until they are back in service."""
+    delegates = fleet.delegates()
+    delegate = next((host for host in delegates if host is not group[0]), delegates[0])
+    # With one node, its pods have nowhere to go.
+    drains = removal.drain and fleet.view.api is not None and len(fleet.view.api.nodes) > 1
+    if drains:
+        plan.together(
+            order(Act.DRAIN, h, delegate, critical=True, removal=asdict(removal), staying=True) for h in group
+        )
+    for wave in work:
+        plan.together(wave)
+    cordoned = [h for h in group if drains or ((known := fleet.kube_node(h.name)) and known.marks.our_cordon)]
+    if cordoned:
+        names = {host.host: host.name for host in group}
+        plan.then(order(Act.AWAIT_READY, delegate, awaited=names, starts={}, nodes_only=True))
+        plan.together(order(Act.UNCORDON, host, delegate, critical=True) for host in cordoned)
+    # Naming every host's start at every turn would make the plan grow with the square of their number.
+    await_ready(plan, replace(fleet, hosts=()), group, delegate, trust_others=True)

@@ -1,0 +1,305 @@
+"""The planner that builds, grows and heals a cluster of hosts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..._core.errors import RefusalError
+from ..._model.certificates import due_leaves
+from ..._model.datastore import (
+    DQLITE,
+    FEWEST_VOTERS_FOR_ROLLING,
+    SQLITE,
+    Datastore,
+    check_addition,
+    check_downtime,
+    check_removal,
+)
+from ..._model.labels import LabelsAndTaints
+from ..._model.node import Phase
+from ..model.fleet import Fleet, foreign_problems, has_just_started, has_moved
+from ..model.state import FleetHost, Membership, arguments_digest
+from ..preflight.needs import Needs
+from . import preparation, refusals
+from .steps import Act, FleetPlan, Order, await_ready, marks_data, order
+
+_NO_NODE = "its Node is missing"
+
+
+def plan_site(fleet: Fleet, needs: Needs, *, expects_dns: bool) -> FleetPlan:
+    refused = list(refusals.site_problems(fleet))
+    if refused:
+        raise RefusalError(*refused, *preparation.problems(fleet, needs))
+    plan = plan_preflight(fleet, needs)
+    if not plan.refusal:
+        fleet = replace(fleet, hosts=tuple(_with_renewals(host, fleet) for host in fleet.hosts))
+        _Site(fleet, plan).converge(expects_dns=expects_dns)
+    return plan
+
+
+def plan_preflight(fleet: Fleet, needs: Needs) -> FleetPlan:
+    plan, found = FleetPlan(), [*foreign_problems(fleet), *preparation.problems(fleet, needs)]
+    if any(problem.severity == "error" for problem in found):
+        plan.refusal = found
+        preparation.first_probes(plan, fleet, needs)
+    else:
+        plan.warnings += found
+        preparation.prepare(plan, fleet, needs)
+    return plan
+
+
+def marks_for(host: FleetHost, fleet: Fleet) -> LabelsAndTaints:
+    """What a node that joins is given: what it is asked to have, else what it had."""
+    known, spec = fleet.kube_node(host.name), host.spec
+    marks = fleet.view.saved_marks.get(host.name) or (known.marks.lasting() if known else LabelsAndTaints())
+    return marks.overridden(spec.labels, spec.taints) if spec else marks
+
+
+def _with_renewals(host: FleetHost, fleet: Fleet) -> FleetHost:
+    if host.sighting is None or host.installation is None or not fleet.renews(host):
+        return host
+    now = host.sighting.survey.clock
+    due = due_leaves(host.installation.certificates, now)
+    expired = any(leaf.expires <= now for leaf in due)
+    return replace(host, drift=replace(host.drift, renew=tuple(leaf.name for leaf in due), expired=expired))
+
+
+class _Site:
+    def __init__(self, fleet: Fleet, plan: FleetPlan) -> None:
+        self._fleet = fleet
+        self._plan = plan
+        # One that has moved would be awaited in vain. The next plan replaces it.
+        self._members = [host for host in fleet.members if host.managed and (fleet.answers or not has_moved(host))]
+        self._new = [host for host in fleet.hosts if host.managed and host.is_new]
+        self._acted_on: dict[str, FleetHost] = {}
+        # Once it is false, only the steps themselves can check quorum.
+        self._store_is_known = fleet.answers
+
+    def converge(self, *, expects_dns: bool) -> None:
+        fleet, plan = self._fleet, self._plan
+        delegate = next(iter(fleet.delegates()), None)
+        if fleet.authority:
+            self._configure()
+            restarted = self._start()
+            if self._new and self._acted_on and not fleet.answers and any(map(has_moved, fleet.servers)):
+                # No control plane can join until the next plan has replaced that voter.
+                plan.continues = True
+                return
+            if delegate:
+                self._forget(delegate)
+            self._roll([host for host in self._members if self._awaits_turn(host) and host.host not in restarted])
+            plan.together(self._install(host, Phase.JOINING) for host in self._new)
+            # Cordons, missing Nodes and outcasts show only once the API is up.
+            plan.continues = bool(self._acted_on) and not fleet.answers
+        elif self._new:
+            delegate = self._found()
+        if delegate is None:
+            return
+        self._join(delegate)
+        self._set_addons(delegate)
+        plan.together(filter(None, (self._mark(host, delegate) for host in fleet.hosts if host.managed)))
+        for host in self._members:
+            known = fleet.kube_node(host.name)
+            if known and known.marks.our_cordon:
+                plan.then(order(Act.UNCORDON, host, delegate))
+        if self._acted_on:
+            await_ready(plan, fleet, list(self._acted_on.values()), delegate, dns=expects_dns)
+
+    def _found(self) -> FleetHost:
+        servers = [host for host in self._new if host.is_control_plane]
+        founder = next((host for host in servers if host.record and host.record.phase is Phase.FOUNDING), servers[0])
+        if self._fleet.capabilities.resolves_version and not (
+            founder.package.get("version") or founder.package.get("files")
+        ):
+            self._plan.then(order(Act.RESOLVE_VERSION, founder, package=founder.package, settings=founder.settings))
+        self._plan.together(self._install(h, Phase.FOUNDING if h is founder else Phase.JOINING) for h in self._new)
+        self._plan.then(
+            order(Act.FOUND, founder, settings=founder.settings, marks=marks_data(marks_for(founder, self._fleet)))
+        )
+        self._acted_on[founder.host] = founder
+        return founder
+
+    def _install(self, host: FleetHost, phase: Phase) -> Order:
+        trying = host.running and host.installation is not None and not host.installation.joined
+        return order(Act.INSTALL, host, phase=phase.value, package=host.package, settings=host.settings, trying=trying)
+
+    def _configure(self) -> None:
+        self._plan.together(
+            order(Act.CONFIGURE, host, why=host.drift.quiet, settings=host.settings, package=host.package)
+            for host in self._members
+            if host.drift.quiet
+        )
+
+    def _start(self) -> set[str]:
+        """Starts all, then waits: a control plane that is awaited alone waits for a quorum that needs the next."""
+        fleet, servers = self._fleet, [host.address for host in self._fleet.members if host.is_control_plane]
+        starts, awaited, restarted = [], [], set()
+        for host in self._members:
+            why = self._why_start(host)
+            # The setting that is being changed may be why it fails, so it does not wait its turn.
+            failing = _is_stale(host) and not fleet.is_ready(host) and not self._holds_quorum(host)
+            anew = failing and (not host.running or fleet.answers or bool(host.record and host.record.unproven))
+            # Nor does a node whose certificates have run out, if it would be awaited before then.
+            anew |= host.drift.expired and bool(why or self._is_starting(host) or not fleet.answers)
+            if why or anew:
+                reasons = (*why, *(_why_restart(host) if anew else ()))
+                bounce = anew or _NO_NODE in why
+                changes = {"settings": host.settings, "renew": host.drift.renew} if anew else {"settings": None}
+                starts.append(order(Act.START, host, why=reasons, bounce=bounce, servers=servers, **changes))
+            if why or anew or self._is_starting(host):
+                awaited.append(host)
+            if anew:
+                restarted.add(host.host)
+        self._plan.together(starts)
+        # A setting that breaks one node must reach no other.
+        rolling = any(_is_stale(host) and host.host not in restarted for host in self._members)
+        self._plan.together(
+            order(Act.AWAIT_SERVICE, host, critical=host.is_control_plane or (rolling and host.host in restarted))
+            for host in sorted(awaited, key=lambda host: not host.is_control_plane)
+        )
+        self._acted_on.update((host.host, host) for host in awaited)
+        self._store_is_known &= not any(host.is_control_plane for host in awaited)
+        return restarted
+
+    def _why_start(self, host: FleetHost) -> tuple[str, ...]:
+        faults = host.installation.faults if host.installation else ()
+        if not host.running:
+            return (*faults, "it is not running")
+        return (*faults, *([_NO_NODE] if self._lacks_node(host) and not self._holds_quorum(host) else ()))
+
+    def _lacks_node(self, host: FleetHost) -> bool:
+        """A kubelet registers only when it starts."""
+        about_to = has_just_started(host) and host.record is not None and host.record.phase is not Phase.MEMBER
+        return self._fleet.answers and not self._fleet.kube_node(host.name) and not about_to
+
+    def _awaits_turn(self, host: FleetHost) -> bool:
+        spared = self._holds_quorum(host) and not self._holds_quorum(host, at_stake=True)
+        return _is_stale(host) or (spared and self._lacks_node(host))
+
+    def _is_starting(self, host: FleetHost) -> bool:
+        fleet, record = self._fleet, host.record
+        unfinished = record is not None and record.phase is not Phase.MEMBER
+        unusable = fleet.view.api is not None and bool(fleet.view.api.not_usable)
+        unsettled = has_just_started(host) and (unusable or not fleet.is_ready(host))
+        return unfinished or unsettled or (host.is_control_plane and not fleet.answers)
+
+    def _holds_quorum(self, host: FleetHost, *, at_stake: bool = False) -> bool:
+        store = self._fleet.store
+        shared = host.is_control_plane and store.works_on(host.node) and store.quorum and len(store.voters) > 1
+        return shared and (not at_stake or len(store.healthy_voters) < len(store.voters))
+
+    def _forget(self, delegate: FleetHost) -> None:
+        """Clears what is left of nodes that are about to join again: a dead member goes before any new one comes."""
+        fleet, store = self._fleet, self._fleet.store
+        handing_over = [host for host in self._new if _has_only_vote(host, store)]
+        self._plan.together(order(Act.STOP, h) for h in self._new if _may_interfere(h) or h in handing_over)
+        self._store_is_known &= not handing_over
+        for host in sorted(self._new, key=lambda host: fleet.store.works_on(host.node)):
+            member = store.member_of(host.node) if host.is_control_plane else None
+            if member and self._store_is_known:
+                check_removal(store, member)
+                store = replace(store, members=tuple(other for other in store.members if other != member))
+            if member or (host.is_control_plane and not fleet.answers):
+                self._plan.then(order(Act.REMOVE_MEMBER, host, delegate, replacing=True))
+        known = [host for host in self._new if not fleet.answers or fleet.kube_node(host.name) or host.installation]
+        self._plan.together(
+            order(Act.REMOVE_NODE, h, delegate, wiped=not h.installation, replacing=not fleet.answers, rejoining=True)
+            for h in known
+        )
+        self._fleet = replace(fleet, view=replace(fleet.view, datastore=store))
+
+    def _roll(self, stale: Sequence[FleetHost]) -> None:
+        """One at a time, so that a bad setting takes down only the first."""
+        store = self._fleet.store
+
+        def turn(host: FleetHost) -> tuple[bool, ...]:
+            member = store.member_of(host.node)
+            tried = host.record is not None and host.record.unproven
+            return not tried, not host.is_control_plane, member is not None and member.leader
+
+        for host in sorted(stale, key=turn):
+            member = store.member_of(host.node) if host.is_control_plane else None
+            if member and self._store_is_known and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
+                check_downtime(store, member, "Restarting")
+            why = _why_restart(host) or ("an earlier restart was cut short" if _is_stale(host) else _NO_NODE,)
+            act = Act.RENEW_CERTIFICATES if host.drift.renew and not host.drift.needs_restart else Act.RESTART
+            self._plan.then(order(act, host, critical=True, why=why, settings=host.settings, renew=host.drift.renew))
+            self._acted_on[host.host] = host
+
+    def _join(self, delegate: FleetHost) -> None:
+        fleet, plan = self._fleet, self._plan
+        joining = [host for host in self._new if host is not delegate]
+        servers = [host for host in joining if host.is_control_plane]
+        workers = [host for host in joining if not host.is_control_plane]
+        if servers and fleet.store.type == SQLITE:
+            plan.then(order(Act.MIGRATE_DATASTORE, delegate, why=["a second control plane needs etcd"]))
+            self._acted_on[delegate.host] = delegate
+        elif servers and self._store_is_known:
+            check_addition(fleet.store, servers[0].name)
+        groups = [workers] if fleet.capabilities.workers_join_together and workers else [[host] for host in workers]
+        for group in (*([host] for host in servers), *groups):
+            subject, names = delegate if group[1:] else group[0], [host.name for host in group]
+            plan.then(
+                order(Act.INVITE, subject, delegate, through=delegate.address, role=group[0].role.value, names=names)
+            )
+            plan.together(
+                order(Act.JOIN, host, settings=host.settings, marks=marks_data(marks_for(host, self._fleet)))
+                for host in group
+            )
+        self._acted_on.update((host.host, host) for host in joining)
+
+    def _set_addons(self, delegate: FleetHost) -> None:
+        fleet = self._fleet
+        wanted = next((h.spec.addons for h in fleet.hosts if h.managed and h.spec and h.spec.addons is not None), {})
+        for name, arguments in wanted.items():
+            current = fleet.view.addons.get(name)
+            if arguments is None:
+                differs = current is not None or not fleet.answers
+            else:
+                # One that somebody else enabled keeps its arguments unless some are given.
+                differs = current != arguments_digest(arguments) and (current != "" or bool(arguments))
+            if differs:
+                why = [f"{'disable' if arguments is None else 'enable'} {name}"]
+                self._plan.then(order(Act.SET_ADDON, delegate, why=why, addon=name, arguments=arguments))
+                self._acted_on[delegate.host] = delegate
+
+    def _mark(self, host: FleetHost, delegate: FleetHost) -> Order | None:
+        spec, known = host.spec, self._fleet.kube_node(host.name)
+        saved = host.name in self._fleet.view.saved_marks
+        if host.is_new or saved:
+            marks = marks_for(host, self._fleet)
+            # The step also drops what was saved of its old Node.
+            needed = (
+                marks != LabelsAndTaints()
+                or saved
+                or (known is not None and known.marks.lasting() != LabelsAndTaints())
+            )
+            asked = {"labels": spec and spec.labels, "taints": spec and spec.taints}
+            return order(Act.MARK, host, delegate, marks=marks_data(marks), asked=asked) if needed else None
+        if spec is None or (known is None and host.host not in self._acted_on):
+            return None
+        current = known.marks if known else LabelsAndTaints()
+        if current.wanting(spec.labels, spec.taints) == current:
+            return None
+        return order(Act.MARK, host, delegate, why=["labels or taints"], labels=spec.labels, taints=spec.taints)
+
+
+def _is_stale(host: FleetHost) -> bool:
+    record = host.record
+    return bool(_why_restart(host)) or (record is not None and record.phase is Phase.MEMBER and record.unproven)
+
+
+def _why_restart(host: FleetHost) -> tuple[str, ...]:
+    renewal = f"certificates {'have expired' if host.drift.expired else 'expire soon'}"
+    return (*host.drift.needs_restart, *([renewal] if host.drift.renew else ()))
+
+
+def _has_only_vote(host: FleetHost, store: Datastore) -> bool:
+    """dqlite may have given it to a member that never finished joining, which passes it on as it is stopped."""
+    return store.type == DQLITE and host.running and store.voters == (store.member_of(host.node),)
+
+
+def _may_interfere(host: FleetHost) -> bool:
+    """Left running, it could register or add itself again while its remains are cleared."""
+    return host.installation is not None and (host.membership is Membership.REMOVED or host.installation.joined)

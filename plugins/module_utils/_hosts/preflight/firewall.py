@@ -1,0 +1,125 @@
+"""The rules that a host's firewall lacks. Addresses are numbers here, since a fleet has many."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cache
+from ipaddress import IPv4Address, IPv4Network, ip_network
+
+from ..._model.node import Role
+from ..model.system_facts import ANYWHERE, FORWARD_FROM, FORWARD_TO, INPUT, UFW, Firewall, Rule
+from .needs import Candidate, Needs, PortNeed
+
+_BITS = 32
+
+
+class Openings:
+    """Works out once what hosts with one role, subnet and firewall lack."""
+
+    def __init__(self, candidates: Sequence[Candidate], needs: Needs) -> None:
+        self._needs = needs
+        known = [(one.role, span(one.address)[1]) for one in candidates if one.role and one.prefix is not None]
+        groups = {tuple(Role), *(need.sources for need in needs.ports)}
+        self._members = {roles: sorted({number for role, number in known if role in roles}) for roles in groups}
+        self._known: dict[object, tuple[Rule, ...]] = {}
+
+    def lacking(self, candidate: Candidate) -> tuple[Rule, ...]:
+        firewall = candidate.survey.firewall
+        if candidate.role is None or not firewall.kind or firewall.error:
+            return ()
+        subnet, zones = _subnet(candidate), self._zones(candidate)
+        # Clients may come in by another interface than the other nodes do.
+        outer = firewall.address_zones.get(candidate.survey.default_address, zones[0])
+        key = (candidate.role, subnet, zones, outer, firewall.kind, firewall.ipv6, firewall.rules)
+        if key not in self._known:
+            rules = [
+                rule
+                for need in self._needs.ports
+                if candidate.role in need.on
+                for zone in ((*zones, outer) if need.public else zones)
+                for rule in self._port_rules(need, subnet, zone, firewall)
+            ]
+            self._known[key] = tuple(dict.fromkeys((*rules, *_range_rules(self._needs.ranges, firewall))))
+        return self._known[key]
+
+    def _zones(self, candidate: Candidate) -> tuple[str, ...]:
+        """Where the other nodes' packets arrive. A zone that is bound to their source comes before the interface's."""
+        firewall, members = candidate.survey.firewall, self._members[tuple(Role)]
+        zones = [firewall.address_zones.get(candidate.address, "")]
+        for source, zone in firewall.source_zones.items():
+            ipv6, first, last = span(source)
+            if not ipv6 and bisect_left(members, first) < bisect_right(members, last):
+                zones.append(zone)
+        return tuple(dict.fromkeys(zones))
+
+    def _port_rules(self, need: PortNeed, subnet: str, zone: str, firewall: Firewall) -> Iterator[Rule]:
+        last = need.last or need.port
+        allowed = [
+            rule.network
+            for rule in firewall.rules
+            if rule.way == INPUT and rule.zone == zone and rule.opens(need.protocol, need.port, last)
+        ]
+        wide = ANYWHERE if need.public else subnet if need.sources else ""
+        networks = [wide] if wide and not any(contains(network, wide) for network in allowed) else []
+        networks += _blocks(_outside(self._members[need.sources], allowed + networks))
+        return (Rule(INPUT, network, need.protocol, need.port, last, zone) for network in networks)
+
+
+def _range_rules(ranges: Sequence[str], firewall: Firewall) -> Iterator[Rule]:
+    # In firewalld one rule does it all: the trusted zone accepts and forwards, and what a Service translated passes.
+    ways = (INPUT, FORWARD_FROM, FORWARD_TO) if firewall.kind == UFW else (FORWARD_FROM,)
+    for text in ranges:
+        network = str(ip_network(text, strict=False))
+        passing = {rule.way for rule in firewall.rules if not rule.protocol and contains(rule.network, network)}
+        if firewall.ipv6 or ":" not in network:
+            yield from (Rule(way, network) for way in ways if way not in passing)
+
+
+def _subnet(candidate: Candidate) -> str:
+    prefix = candidate.prefix
+    # The neighbours of a public address are strangers, and VXLAN takes packets from anyone.
+    if prefix is None or prefix == _BITS or IPv4Address(candidate.address).is_global:
+        return ""
+    return str(IPv4Network((candidate.address, prefix), strict=False))
+
+
+@cache
+def span(network: str) -> tuple[bool, int, int]:
+    """Whether it is IPv6, and its first and last address."""
+    parsed = ip_network(network, strict=False)
+    first = int(parsed.network_address)
+    return ":" in network, first, first + (1 << parsed.max_prefixlen - parsed.prefixlen) - 1
+
+
+def contains(outer: str, inner: str) -> bool:
+    wide, narrow = span(outer), span(inner)
+    return wide[0] == narrow[0] and wide[1] <= narrow[1] and narrow[2] <= wide[2]
+
+
+def _outside(members: list[int], networks: Sequence[str]) -> list[int]:
+    left: list[int] = []
+    position = 0
+    for ipv6, first, last in sorted(map(span, networks)):
+        if not ipv6:
+            left += members[position : bisect_left(members, first)]
+            position = max(position, bisect_right(members, last))
+    return left + members[position:]
+
+
+def _blocks(addresses: list[int]) -> Iterator[str]:
+    """The fewest ranges that hold these sorted addresses and no other."""
+    position = 0
+    while position < len(addresses):
+        first, bits = addresses[position], 0
+        while first % (size := 2 << bits) == 0 and addresses[position + size - 1 : position + size] == [
+            first + size - 1
+        ]:
+            bits += 1
+        yield _block(first, bits)
+        position += 1 << bits
+
+
+@cache
+def _block(first: int, bits: int) -> str:
+    return f"{IPv4Address(first)}/{_BITS - bits}"

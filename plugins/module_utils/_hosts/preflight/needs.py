@@ -1,0 +1,74 @@
+"""What a distribution needs of its hosts, and the hosts that are judged by it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..._model.node import Role
+from ..model.system_facts import BRIDGE_SYSCTLS, FLOORS, Listener, Sysctl, SystemFacts
+
+# A wider range is a pool, such as the node ports, of which no one port is needed.
+_WIDEST_RANGE = 16
+
+
+@dataclass(frozen=True)
+class PortNeed:
+    port: int
+    protocol: str
+    on: tuple[Role, ...]
+    sources: tuple[Role, ...]
+    public: bool = False
+    last: int | None = None
+
+    @property
+    def numbers(self) -> range:
+        """The ports that something will listen on."""
+        numbers = range(self.port, (self.last or self.port) + 1)
+        return numbers if len(numbers) <= _WIDEST_RANGE else range(0)
+
+
+@dataclass(frozen=True)
+class Needs:
+    modules: tuple[str, ...] = ("nf_conntrack", "br_netfilter", "overlay")
+    ports: tuple[PortNeed, ...] = ()
+    ranges: tuple[str, ...] = ()
+    # How the names of the distribution's units begin. They may hold its ports on a host that has yet to join.
+    units: tuple[str, ...] = ()
+    # One of DATA_FOLDERS.
+    data_folder: str = "/var/lib"
+
+    def sysctls(self, survey: SystemFacts) -> Iterator[tuple[str, int, Sysctl]]:
+        """Each one's name, floor and state."""
+        for name, floor in FLOORS.items():
+            if name in survey.sysctls and (name not in BRIDGE_SYSCTLS or "br_netfilter" in self.modules):
+                yield name, floor, survey.sysctls[name]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    # Its name in the inventory, and its Node's.
+    host: str
+    name: str
+    # None for a host that only runs a container engine.
+    role: Role | None
+    address: str
+    survey: SystemFacts
+    # The controller's clock before and after the survey.
+    asked_at: float
+    answered_at: float
+    # Whether it is about to be installed or joined, and whether we may change it.
+    new: bool
+    managed: bool
+
+    @property
+    def prefix(self) -> int | None:
+        """The length of its subnet's prefix, or None if the address is not the host's."""
+        for entry in self.survey.addresses:
+            address, length = entry.split("/")
+            if address == self.address:
+                return int(length)
+        return None
+
+    def holders(self, port: int, protocol: str) -> list[Listener]:
+        return [one for one in self.survey.listeners if one.port == port and one.protocol == protocol]

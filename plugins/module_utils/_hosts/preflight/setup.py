@@ -1,0 +1,112 @@
+"""What each host must be given. A setup only adds and raises, so two that share a host cannot undo each other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..model.system_facts import (
+    ANYWHERE,
+    BRIDGE_SYSCTLS,
+    FORWARD_FROM,
+    FORWARD_TO,
+    INPUT,
+    UFW,
+    Module,
+    Rule,
+    Sysctl,
+    SystemFacts,
+)
+from .firewall import Openings
+from .needs import Candidate, Needs
+
+_MOST_NAMED = 4
+# Of a module that the survey did not look for, modprobe is the judge.
+_NOT_SURVEYED = Module(loadable=True)
+
+
+@dataclass(frozen=True)
+class Setup:
+    modules: tuple[str, ...] = ()
+    boot_modules: tuple[str, ...] = ()
+    sysctls: Mapping[str, int] = field(default_factory=dict)
+    boot_sysctls: Mapping[str, int] = field(default_factory=dict)
+    firewall: str = ""
+    rules: tuple[Rule, ...] = ()
+    changes: tuple[str, ...] = ()
+    opens_firewall: bool = False
+
+    def to_data(self) -> dict[str, Any]:
+        return {**vars(self), "rules": tuple(map(vars, self.rules))}
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> Setup:
+        return cls(
+            modules=tuple(data.get("modules", ())),
+            boot_modules=tuple(data.get("boot_modules", ())),
+            sysctls=dict(data.get("sysctls", {})),
+            boot_sysctls=dict(data.get("boot_sysctls", {})),
+            firewall=data.get("firewall", ""),
+            rules=tuple(Rule(**rule) for rule in data.get("rules", ())),
+            changes=tuple(data.get("changes", ())),
+            opens_firewall=bool(data.get("opens_firewall")),
+        )
+
+
+def plan_setups(candidates: Sequence[Candidate], needs: Needs) -> dict[str, Setup]:
+    openings = Openings(candidates, needs)
+    # Like hosts share one tuple of rules, which can be long.
+    texts: dict[int, tuple[str, ...]] = {}
+    found = {}
+    for candidate in candidates:
+        if candidate.managed:
+            rules = openings.lacking(candidate)
+            if id(rules) not in texts:
+                texts[id(rules)] = tuple(_rule_texts(candidate.survey.firewall.kind, rules))
+            setup = _setup(candidate.survey, needs, rules, texts[id(rules)])
+            if setup.changes:
+                found[candidate.host] = setup
+    return found
+
+
+def _setup(survey: SystemFacts, needs: Needs, rules: tuple[Rule, ...], rule_texts: tuple[str, ...]) -> Setup:
+    states = {name: survey.modules.get(name, _NOT_SURVEYED) for name in needs.modules}
+    ours = {name: state for name, state in states.items() if state.loadable and not state.disabled_by}
+    modules = tuple(name for name, state in ours.items() if not state.loaded)
+    boot_modules = tuple(name for name, state in ours.items() if not state.at_boot)
+    live, boot = {}, {}
+    for name, floor, state in needs.sysctls(survey):
+        appears = name in BRIDGE_SYSCTLS and "br_netfilter" in modules
+        if state.writable and (state.live is not None or appears):
+            # Newer kernels size some limits by memory, so the floor alone could lower one at the next boot.
+            value = max(floor, state.live or 0, state.ours or 0, state.theirs or 0)
+            if (state.live or 0) < floor:
+                live[name] = value
+            if not _lasts(state, floor):
+                boot[name] = value
+    changes = (
+        *(f"load {name}" for name in modules),
+        *(f"load {name} at boot" for name in boot_modules),
+        *(f"set {name} to {value}" for name, value in live.items()),
+        *(f"set {name} to {value} at boot" for name, value in boot.items()),
+        *rule_texts,
+    )
+    return Setup(modules, boot_modules, live, boot, survey.firewall.kind if rules else "", rules, changes, bool(rules))
+
+
+def _lasts(state: Sysctl, floor: int) -> bool:
+    if state.ours is None:
+        return (state.theirs or 0) >= floor
+    return state.ours >= max(floor, state.theirs or 0)
+
+
+def _rule_texts(kind: str, rules: Sequence[Rule]) -> Iterator[str]:
+    verbs = {INPUT: "trust", FORWARD_FROM: "forward from" if kind == UFW else "trust", FORWARD_TO: "forward to"}
+    grouped: dict[tuple[str, str], list[str]] = {}
+    for rule in rules:
+        action = f"open {rule.ports()}/{rule.protocol} to" if rule.protocol else verbs[rule.way]
+        grouped.setdefault((action, rule.zone), []).append("anyone" if rule.network == ANYWHERE else rule.network)
+    for (action, zone), networks in grouped.items():
+        more = f" and {len(networks) - _MOST_NAMED} more" if networks[_MOST_NAMED:] else ""
+        yield f"{action} {', '.join(networks[:_MOST_NAMED])}{more} in {kind}{f' (zone {zone})' if zone else ''}"

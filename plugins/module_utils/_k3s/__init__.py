@@ -1,0 +1,1 @@
+"""Facts about k3s that hold both in containers and on hosts."""

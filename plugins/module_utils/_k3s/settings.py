@@ -1,0 +1,160 @@
+"""k3s's settings: from the k3s_config option or a command line, and into a node's config file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from .._core.errors import KubeError
+from .._core.names import is_range
+from .._core.options import as_text
+from .._core.yaml_values import as_yaml
+from .._model.labels import LabelsAndTaints
+from .._model.node import Role
+from .._model.pod_ranges import PodRanges
+from .._model.settings import Settings, merged_settings
+
+Values = dict[str, Any]
+
+# Every release from this one on has etcd's gateway on port 2382.
+OLDEST = (1, 29)
+# With the values that k3s gives them.
+RANGES = {"cluster-cidr": "10.42.0.0/16", "service-cidr": "10.43.0.0/16"}
+# Servers must agree on most of these, so they cannot change one at a time. The rest shape a node's first start.
+FIXED = {
+    **RANGES,
+    "cluster-domain": "cluster.local",
+    "egress-selector-mode": "agent",
+    "flannel-backend": "vxlan",
+    "snapshotter": "overlayfs",
+    **dict.fromkeys(("disable-cloud-controller", "disable-helm-controller", "disable-network-policy"), "false"),
+    **dict.fromkeys(("embedded-registry", "flannel-external-ip", "flannel-ipv6-masq", "secrets-encryption"), "false"),
+    "supervisor-metrics": "false",
+    **dict.fromkeys(("agent-token", "cluster-dns", "node-label", "node-taint", "secrets-encryption-provider", "token")),
+}
+_SECTIONS = {"all": tuple(Role), "servers": (Role.CONTROL_PLANE,), "agents": (Role.WORKER,)}
+REPEATABLE = re.compile(r".*-arg|airgap-extra-registry|disable|node-label|node-taint|tls-san")
+_RESERVED = MappingProxyType(
+    {
+        "cluster-init|cluster-reset.*|server|(agent-)?token-file|datastore-.*": "the module joins nodes itself",
+        "node-name|with-node-id|node-ip|advertise-(address|port)": "the module names nodes and pins their addresses",
+        "bind-address|(https-listen|supervisor|apiserver)-port": "use api_address and api_port",
+        "config|data-dir|write-kubeconfig|rootless": "the module relies on k3s's default",
+        "disable-(agent|apiserver|etcd)": "every server is a Node, an API server and an etcd member",
+    }
+)
+# An agent stops at a key that it does not know, so of the settings for all nodes it gets only these.
+_FOR_AGENTS = re.compile(
+    r"debug|v|vmodule|log|alsologtostderr|node-(label|taint|external-ip|(in|ex)ternal-dns)|image-.*|selinux|docker"
+    r"|lb-server-port|protect-kernel-defaults|container-runtime-endpoint|pause-image|snapshotter|private-registry"
+    r"|airgap-extra-registry|resolv-conf|flannel-(iface|conf|cni-conf)|kubelet-arg|kube-proxy-arg|prefer-bundled-bin"
+    r"|vpn-auth(-file)?|default-runtime|nonroot-devices|enable-pprof|disable-(default-registry-endpoint|apiserver-lb)"
+    r"|data-dir|node-name|bind-address"
+)
+_FOR_SERVERS = re.compile(
+    r"(cluster|service|etcd|kube|flannel|tls|secrets|agent|write|egress|helm|servicelb|system|embedded|supervisor)-.*"
+    r"|disable(-.*)?|default-local-storage-path|token"
+)
+_SECRET = re.compile("token|secret-key|access-key|vpn-auth$")
+FEATURE_GATES = "feature-gates="
+
+
+def parse(config: Mapping[Any, Any], reserved: Mapping[str, str] = _RESERVED) -> Settings:
+    """Keys at the top count as those of `all`."""
+    sections = {name: config.get(name) or {} for name in _SECTIONS}
+    for name, section in sections.items():
+        if not isinstance(section, Mapping):
+            raise KubeError(f"k3s_config.{name} must be a mapping of settings.")
+    top = {key: value for key, value in config.items() if key not in _SECTIONS}
+    settings: dict[str, Values] = {role.value: {} for role in Role}
+    for name, section in (("all", top), *sections.items()):
+        for typed, value in section.items():
+            key = _checked_key(typed, name, reserved)
+            for role in _SECTIONS[name]:
+                if role is Role.CONTROL_PLANE or name == "agents" or _FOR_AGENTS.fullmatch(key):
+                    settings[role.value] = merged_settings(settings[role.value], {key: _value(key, value)})
+    return {role: values for role, values in settings.items() if values}
+
+
+def from_command(words: Sequence[str]) -> Values:
+    """The flags after `server` or `agent`."""
+    values: Values = {}
+    for word, following in zip(words, (*words[1:], "-")):
+        if word.startswith("-"):
+            key, equals, value = word.lstrip("-").partition("=")
+            value = value if equals else "true" if following.startswith("-") else following
+            values = merged_settings(values, {key: _value(key, value)})
+    return values
+
+
+def why_reserved(key: str, reserved: Mapping[str, str] = _RESERVED) -> str | None:
+    return next((reason for keys, reason in reserved.items() if re.fullmatch(keys, key)), None)
+
+
+def secrets_in(*settings: Settings) -> list[str]:
+    entries = [entry for by_role in settings for values in by_role.values() for entry in values.items()]
+    return [str(value) for key, value in entries if _SECRET.search(key)]
+
+
+def pod_ranges(values: Mapping[str, Any]) -> PodRanges:
+    """Returns the pod range of a server's settings, with what decides how it is divided."""
+    given = (*values.get("kube-controller-arg", ()), *values.get("kube-controller-manager-arg", ()))
+    arguments = {name: value for name, _equals, value in (text.lstrip("-").partition("=") for text in given)}
+    ranges = values.get("cluster-cidr", RANGES["cluster-cidr"])
+    return PodRanges("cluster-cidr", ranges, arguments, values.get("flannel-backend") != "none")
+
+
+def config_file(values: Mapping[str, object]) -> bytes:
+    # JSON values are YAML, and no YAML reader takes a quoted text for a boolean or a number.
+    # Without its '+', a list would replace that of the node's own config.yaml.
+    lines = [f"{key}{'+' if isinstance(value, list) else ''}: {as_yaml(value)}\n" for key, value in values.items()]
+    return "".join(lines or ["{}\n"]).encode()
+
+
+def taint_flags(marks: LabelsAndTaints, given: Sequence[str] = ()) -> list[str]:
+    """Leaves out those that are `given` already, since the API refuses a Node with one key and effect twice."""
+    taken = {re.sub(r"=[^:]*", "", flag) for flag in given}
+    taints = marks.registration_taints
+    return [key.replace(":", f"={value}:" if value else ":") for key, value in taints.items() if key not in taken]
+
+
+def merge_feature_gates(arguments: Sequence[str]) -> list[str]:
+    """Of two feature-gates arguments, some k3s releases pass on only the last."""
+    lists = [argument for argument in arguments if argument.lstrip("-").startswith(FEATURE_GATES)]
+    gates = dict(gate.strip().partition("=")[::2] for text in lists for gate in text.partition("=")[2].split(","))
+    merged = [FEATURE_GATES + ",".join(f"{name}={value}" for name, value in gates.items() if name)] if lists else []
+    return [*(argument for argument in arguments if argument not in lists), *merged]
+
+
+def _checked_key(typed: object, section: str, reserved: Mapping[str, str]) -> str:
+    key = str(typed).strip().lstrip("-").removesuffix("+").replace("_", "-").lower()
+    if not re.fullmatch(r"[a-z][a-z0-9-]*", key):
+        start = re.split(r"[\s=:]", str(typed).strip())[0]
+        raise KubeError(f"The k3s_config key {start!r} is not valid: write a flag's name, then its value after ': '.")
+    reason = why_reserved(key, reserved)
+    if reason:
+        raise KubeError(f"k3s_config cannot set {key}: {reason}.")
+    if section == "agents" and _FOR_SERVERS.fullmatch(key) and not _FOR_AGENTS.fullmatch(key):
+        raise KubeError(f"k3s_config.agents cannot set {key}, which is a setting of servers.")
+    return key
+
+
+def _value(key: str, value: object) -> str | list[str]:
+    """Text, or for a flag that can be repeated a list of it: k3s turns every value into a flag."""
+    items = value if isinstance(value, list) else [value]
+    if any(item is None or isinstance(item, (Mapping, list)) for item in items):
+        raise KubeError(
+            f"The k3s_config key {key} needs a value or a list of values; the sections are {', '.join(_SECTIONS)}."
+        )
+    if key.endswith("-mode") and isinstance(value, int):
+        raise KubeError(
+            f"The value of k3s_config's {key} must be text, since YAML reads 0644 as 420: put it in quotes."
+        )
+    texts = [as_text(item, f"k3s_config's {key}") for item in items]
+    if key in RANGES and not all(is_range(part) for text in texts for part in text.split(",")):
+        raise KubeError(f"k3s's setting {key} must be an IPv4 range such as {RANGES[key]}.")
+    if key == "disable":
+        return [part.strip() for text in texts for part in text.split(",")]
+    return texts if REPEATABLE.fullmatch(key) or (isinstance(value, list) and key not in FIXED) else ",".join(texts)

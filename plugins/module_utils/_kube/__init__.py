@@ -1,0 +1,1 @@
+"""Clients of a live cluster: the Kubernetes API, its Nodes, etcd, CoreDNS and kubeconfig files."""

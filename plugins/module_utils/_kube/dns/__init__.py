@@ -1,0 +1,1 @@
+"""Host records in CoreDNS: reading its configuration, changing it, and checking its answers."""

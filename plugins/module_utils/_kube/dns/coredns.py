@@ -1,0 +1,140 @@
+"""Changing CoreDNS's configuration in a live cluster."""
+
+from __future__ import annotations
+
+import re
+import secrets
+from collections.abc import Callable
+from dataclasses import replace
+from urllib.parse import quote
+
+from ..._core.deadline import Deadline, NotYetError, in_parallel
+from ..._core.errors import refusal
+from ..api import SYSTEM, SYSTEM_APPS, Kube, Object
+from .layout import APPS, Layout, dns_service, layout_of
+from .records import DnsConfig
+
+PODS = f"{SYSTEM}/pods"
+_MAPS = f"{SYSTEM}/configmaps"
+
+
+class CoreDns:
+    def __init__(self, kube: Kube) -> None:
+        self.kube = kube
+        self._services: list[Object] | None = None
+        self._layout: Layout | None = None
+
+    def service(self, deadline: Deadline) -> Object | None:
+        if self._services is None:
+            self._services = self.kube.items(f"{SYSTEM}/services", deadline)
+        return dns_service(self._services)
+
+    def pods(self, deadline: Deadline) -> list[Object]:
+        """Return the Service's pods that are meant to run, the newest first."""
+        pods = self.kube.items(f"{PODS}?labelSelector={self._selector(deadline)}", deadline)
+        live = [pod for pod in pods if pod["spec"].get("nodeName") and "deletionTimestamp" not in pod["metadata"]]
+        return sorted(live, key=lambda pod: pod["metadata"].get("creationTimestamp", ""), reverse=True)
+
+    def layout(self, deadline: Deadline) -> Layout:
+        if self._layout is None:
+            models = self.pods(deadline) or self._pod_templates(deadline)
+            self._layout = layout_of(self.service(deadline), models[0]["spec"]) if models else Layout()
+        return self._layout
+
+    def read(self, deadline: Deadline) -> DnsConfig:
+        return _config(*self._maps(deadline), self.layout(deadline))
+
+    def edit(self, change: Callable[[DnsConfig], DnsConfig], deadline: Deadline) -> tuple[DnsConfig, DnsConfig]:
+        """Starts over if somebody else wrote meanwhile, so that neither change is lost."""
+
+        layout = self.layout(deadline)
+
+        def edit() -> tuple[DnsConfig, DnsConfig]:
+            main, custom = self._maps(deadline)
+            before = _config(main, custom, layout)
+            after = change(before)
+            if after.custom != before.custom:
+                if custom:
+                    self.kube.once(
+                        "PUT", f"{_MAPS}/{layout.custom_map}", deadline, {**custom, "data": dict(after.custom)}
+                    )
+                else:
+                    new = {"metadata": {"name": layout.custom_map}, "data": dict(after.custom)}
+                    if self.kube.once("POST", _MAPS, deadline, new) is None:
+                        raise NotYetError(f"{layout.custom_map} has just been created")
+            if after.corefile != before.corefile:
+                data = {**main["data"], layout.key: after.corefile}
+                self.kube.once("PUT", f"{_MAPS}/{layout.config_map}", deadline, {**main, "data": data})
+            return before, after
+
+        return deadline.poll(edit, "the API to take CoreDNS's configuration", 0.1)
+
+    def hasten(self, deadline: Deadline) -> None:
+        """A kubelet refreshes a pod's ConfigMap files about once a minute, or at once when the pod changes."""
+
+        def touch(pod: Object) -> None:
+            pod["metadata"].setdefault("annotations", {})["evenkeel.kube/refreshed"] = secrets.token_hex(4)
+
+        in_parallel(lambda pod: self.kube.update(_path(pod), touch, deadline), self.pods(deadline))
+
+    def reload_every(self, interval: str, deadline: Deadline) -> None:
+        def hasten(config: DnsConfig) -> DnsConfig:
+            return replace(config, corefile=re.sub(r"(?m)^( *reload)$", rf"\1 {interval}", config.corefile))
+
+        self.edit(hasten, deadline)
+
+    def delete_pods(self, deadline: Deadline) -> None:
+        """All at once, for a cluster that nothing uses yet."""
+        for pod in self.pods(deadline):
+            self.kube.delete(f"{_path(pod)}?gracePeriodSeconds=0", deadline)
+
+    def replace_pods(self, deadline: Deadline) -> None:
+        """One at a time, for a CoreDNS that does not reload by itself."""
+        pods = self.pods(deadline)
+
+        def replaced() -> None:
+            if len([pod for pod in self.pods(deadline) if is_ready(pod)]) < len(list(filter(is_ready, pods))):
+                raise NotYetError("its successor is not ready")
+
+        for pod in pods:
+            self.kube.delete(_path(pod), deadline)
+            deadline.poll(replaced, f"CoreDNS to replace {pod['metadata']['name']}")
+
+    def _maps(self, deadline: Deadline) -> tuple[Object, Object | None]:
+        layout = self.layout(deadline)
+        main, custom = in_parallel(
+            lambda name: self.kube.get(f"{_MAPS}/{name}", deadline) if name else None,
+            (layout.config_map, layout.custom_map),
+        )
+        if main is None or layout.key not in main.get("data", {}):
+            message = f"The cluster has no {layout.key} in the ConfigMap kube-system/{layout.config_map}."
+            raise refusal("no_coredns", message, "Is its DNS CoreDNS?")
+        return main, custom
+
+    def _labels(self, deadline: Deadline) -> dict[str, str]:
+        service = self.service(deadline)
+        return service["spec"].get("selector", {}) if service else {}
+
+    def _selector(self, deadline: Deadline) -> str:
+        selector = ",".join(f"{key}={value}" for key, value in self._labels(deadline).items())
+        return quote(selector or f"k8s-app in ({','.join(APPS)})", safe="(),")
+
+    def _pod_templates(self, deadline: Deadline) -> list[Object]:
+        """Return what the Service's pods will look like, for a cluster that has none yet."""
+        labels = self._labels(deadline).items()
+        templates = [item["spec"]["template"] for item in self.kube.items(f"{SYSTEM_APPS}/deployments", deadline)]
+        return [template for template in templates if labels and labels <= template["metadata"]["labels"].items()]
+
+
+def _config(main: Object, custom: Object | None, layout: Layout) -> DnsConfig:
+    # k3s marks what it applies from its manifests, and applies them again at each start.
+    rewritten = "objectset.rio.cattle.io/hash" in main["metadata"].get("labels", {}) or "NodeHosts" in main["data"]
+    return DnsConfig(main["data"][layout.key], (custom or {}).get("data") or {}, rewritten, layout)
+
+
+def _path(pod: Object) -> str:
+    return f"{PODS}/{pod['metadata']['name']}"
+
+
+def is_ready(pod: Object) -> bool:
+    return any(c["type"] == "Ready" and c["status"] == "True" for c in pod["status"].get("conditions", ()))

@@ -1,0 +1,42 @@
+"""Keeping host records through kubeadm's upgrade, whose migration of a Corefile drops the comments that mark them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from ..._core.deadline import Deadline
+from ..api import SYSTEM, Kube
+from .coredns import CoreDns
+from .records import DnsConfig
+
+_MAPS = f"{SYSTEM}/configmaps"
+# In the cluster, so that the next run finds it if this one is killed.
+_COPY = "evenkeel-corefile-before-upgrade"
+_RULE = r"(?m)^\s*template IN (?:A|AAAA) {0} \{{\s+match \S+\s+(?:answer .*\s+)*fallthrough\s+\}}[ \t]*\n"
+
+
+@contextmanager
+def keeping_records(api: Callable[[], Kube], deadline: Deadline) -> Iterator[None]:
+    kube = api()
+    corefile = (kube.get(f"{_MAPS}/coredns", deadline) or {}).get("data", {}).get("Corefile")
+    if corefile:
+        kube.create(_MAPS, {"metadata": {"name": _COPY}, "data": {"Corefile": corefile}}, deadline)
+    yield
+    kube = api()
+    copy = kube.get(f"{_MAPS}/{_COPY}", deadline)
+    if copy:
+        CoreDns(kube).edit(lambda config: mended(config, copy["data"]["Corefile"]), deadline)
+        kube.delete(f"{_MAPS}/{_COPY}", deadline)
+
+
+def mended(config: DnsConfig, before: str) -> DnsConfig:
+    lost = {name: addresses for name, addresses in DnsConfig(before).records.items() if name not in config.records}
+    if not lost:
+        return config
+    text = config.corefile
+    for name in lost:
+        text = re.sub(_RULE.format(re.escape(name)), "", text)
+    return replace(config, corefile=text).with_records({**lost, **config.records})

@@ -1,0 +1,1 @@
+"""A client for etcd, which works through its JSON gateway."""

@@ -1,0 +1,275 @@
+"""Observing an etcd cluster and changing its members."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from ..._core.deadline import Deadline, NotYetError, attempt, in_parallel
+from ..._core.errors import DeadlineError, KubeError, refusal
+from ..._model.datastore import Datastore, Member, check_quorum, check_removal, majority
+from .gateways import EtcdError, Gateway, Reply, RetryableEtcdError
+
+# For the start that makes a member the only one. That start drops log entries which the member may have applied but not
+# yet noted as committed, so later members would differ from it if they replayed its log. With this they get its data.
+SNAPSHOT_AT_ONCE = "snapshot-count=1"
+_LOOK_SECONDS = 5
+_CHANGE_SECONDS = 15
+# Long enough for an election, and for the five seconds that etcd wants its members to have been connected.
+_SETTLE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class _Answer:
+    gateway: Gateway
+    status: Reply
+    members: Sequence[Reply]
+    error: str = ""
+
+    # 64-bit numbers come as decimal strings, and fields that are zero, false or empty are left out.
+    @property
+    def member_id(self) -> int:
+        return int(self.status.get("header", {}).get("member_id", 0))
+
+    @property
+    def leader(self) -> int:
+        return int(self.status.get("leader", 0))
+
+    @property
+    def raft_index(self) -> int:
+        return int(self.status.get("raftIndex", 0))
+
+    @property
+    def leads_alone(self) -> bool:
+        """A list of one proves nothing by itself: a member that replays its log starts from the founder."""
+        return len(self.members) == 1 and self.member_id == self.leader != 0
+
+
+class Etcd:
+    def __init__(
+        self,
+        gateways: Sequence[Gateway],
+        node_of: Callable[[str], str] = str,
+        reach: Callable[[str], Gateway] | None = None,
+    ) -> None:
+        """`node_of` gives the node of a member's name; `reach` a gateway for a client URL that etcd tells us of."""
+        self._gateways = gateways
+        self._node_of = node_of
+        self._reach = reach
+        self._answers: dict[int, _Answer] = {}
+        self.silence = ""
+
+    def observe(self, deadline: Deadline) -> Datastore:
+        answers = in_parallel(lambda gateway: _ask(gateway, deadline), self._gateways)
+        self.silence = "; ".join(answer.error for answer in answers if answer.error)
+        view = max(answers, key=lambda a: (bool(a.leader and a.members), len(a.members), a.raft_index), default=None)
+        if view is None or not view.members:
+            return Datastore()
+        members = [self._member(entry) for entry in view.members]
+        answers += self._ask_the_rest(members, answers, deadline)
+        if len({answer.status["header"]["cluster_id"] for answer in answers if answer.status}) > 1 and self._reach:
+            raise KubeError("The endpoints belong to different etcd clusters.")
+        split_brain = [a for a in answers if a.leads_alone and len(members) > 1 and a.leader != view.leader]
+        self._answers = {answer.member_id: answer for answer in answers if answer.status and answer not in split_brain}
+        store = Datastore(
+            tuple(self._with_status(member, view.leader) for member in members),
+            split_brain=tuple(answer.gateway.name for answer in split_brain),
+        )
+        # A status lists the alarms among its errors, which saves asking for them.
+        errors = " ".join(view.status.get("errors", ()))
+        return replace(store, alarms=tuple(alarm for alarm in ("NOSPACE", "CORRUPT") if alarm in errors))
+
+    def settled(self, deadline: Deadline, *, whole: bool = False) -> Datastore:
+        """Observes it, allowing an election, or with `whole` a member that has just started, a little time."""
+        seen = Datastore()
+
+        def look() -> None:
+            nonlocal seen
+            store = self.observe(deadline)
+            # A look that the deadline cut short says nothing about etcd.
+            seen = store if deadline.remaining else seen
+            if not store.quorum or (whole and store.healthy_voters != store.voters):
+                raise NotYetError("no quorum")
+
+        attempt(lambda: deadline.within(_SETTLE_SECONDS).poll(look, "etcd"))
+        return seen
+
+    def showing(self, shows: Callable[[Datastore], bool], deadline: Deadline) -> Datastore:
+        """Observes it after a change, which the member that is asked may not have applied yet."""
+
+        def look() -> Datastore:
+            store = self.observe(deadline)
+            if not store.members or not shows(store):
+                raise NotYetError("its member list does not show it")
+            return store
+
+        return deadline.poll(look, "etcd to apply the change", 0.2)
+
+    def check_alone(self, deadline: Deadline) -> None:
+        """Learners do not count: before 3.5.25 and 3.6.6, a forced new cluster may keep them."""
+        store = self.observe(deadline)
+        if not store.quorum or len(store.voters) != 1:
+            raise NotYetError(self.silence or "it still lists other voters")
+
+    def add_learner(self, peer_urls: Sequence[str], deadline: Deadline) -> None:
+        def add() -> None:
+            store = self.observe(deadline)
+            if not any(set(member.peer_urls) == set(peer_urls) for member in store.members):
+                self._change(store, "add", {"peerURLs": list(peer_urls), "isLearner": True}, deadline)
+
+        deadline.poll(add, "etcd to add the learner")
+
+    def promote(self, member_id: int, deadline: Deadline) -> None:
+        def promote() -> None:
+            store = self.observe(deadline)
+            member = _find(store, member_id)
+            if member is None:
+                raise (KubeError if store.quorum else NotYetError)(f"The member {member_id:x} is no longer listed.")
+            if not member.learner:
+                return
+            if not member.started:
+                raise NotYetError(f"{member} has never started. Start it with the initial_cluster of this result")
+            if not member.healthy and len(store.healthy_voters) < majority(len(store.voters) + 1):
+                raise NotYetError(f"{member} has started but does not answer, and as a voter it would cost quorum")
+            try:
+                self._change(store, "promote", {"ID": str(member_id)}, deadline)
+            except EtcdError as error:
+                if "can only promote" not in str(error):
+                    raise
+                lead = max(other.raft_index for other in store.members)
+                place = f"at entry {member.raft_index} of {lead}" if member.raft_index else "and does not answer"
+                raise NotYetError(f"{member} has started but is behind, {place}") from error
+
+        deadline.poll(promote, "the learner to become a voter")
+
+    def update(self, member_id: int, peer_urls: Sequence[str], deadline: Deadline) -> None:
+        body = {"ID": str(member_id), "peerURLs": list(peer_urls)}
+        deadline.poll(
+            lambda: self._change(self.observe(deadline), "update", body, deadline), "etcd to update the member"
+        )
+
+    def remove(self, find: Callable[[Datastore], Member | None], deadline: Deadline) -> None:
+        """Believes only the member list, since a removal that timed out may still have happened."""
+
+        def remove() -> None:
+            store = self.settled(deadline)
+            check_quorum(store, "remove the member")
+            member = find(store)
+            if member is None:
+                return
+            check_removal(store, member)
+            self.hand_over(store, member, deadline)
+            try:
+                self._change(store, "remove", {"ID": str(member.id)}, deadline, avoid=member.id)
+            except EtcdError as error:
+                if "member not found" not in str(error):
+                    raise
+            raise NotYetError(f"{member} is still listed")
+
+        deadline.poll(remove, "etcd to remove the member", 0.2)
+
+    def hand_over(self, store: Datastore, member: Member, deadline: Deadline) -> None:
+        """Moves leadership away from a member that is about to go, which spares the cluster an election."""
+        others = [other for other in store.healthy_voters if other.id != member.id]
+        if member.leader and others and member.id in self._answers:
+            body = {"targetID": str(max(others, key=lambda other: other.raft_index).id)}
+            gateway = self._answers[member.id].gateway
+            gateway.post("/v3/maintenance/transfer-leadership", body, deadline.within(_CHANGE_SECONDS))
+
+    def clear_space_alarm(self, deadline: Deadline) -> None:
+        store = self.settled(deadline)
+        gateway = self._voter(store)
+        revision = self._answers[store.healthy_voters[0].id].status["header"]["revision"]
+        try:
+            gateway.post("/v3/kv/compaction", {"revision": revision, "physical": True}, deadline)
+        except EtcdError as error:
+            if "has been compacted" not in str(error):
+                raise
+        # One at a time and the leader last, since a member serves nothing meanwhile.
+        for member in sorted((m for m in store.members if m.healthy), key=lambda m: m.leader):
+            self._answers[member.id].gateway.post("/v3/maintenance/defragment", {}, deadline)
+        for alarm in gateway.post("/v3/maintenance/alarm", {"action": "GET"}, deadline).get("alarms", ()):
+            if alarm["alarm"] == "NOSPACE":
+                gateway.post("/v3/maintenance/alarm", {**alarm, "action": "DEACTIVATE"}, deadline)
+        try:
+            # The smallest write that is held to the quota.
+            gateway.post("/v3/lease/grant", {"TTL": "1"}, deadline)
+        except EtcdError as error:
+            if "space exceeded" not in str(error):
+                raise
+            size = int(gateway.status(deadline)["dbSize"]) >> 20
+            message = f"etcd holds {size} MiB after compacting and defragmenting, which is still over its quota."
+            raise refusal("etcd_nospace", message, "Delete objects, or raise etcd's --quota-backend-bytes.") from error
+
+    def gateways_of_voters(self, store: Datastore) -> list[Gateway]:
+        return [self._answers[member.id].gateway for member in store.healthy_voters if member.id in self._answers]
+
+    def _change(self, store: Datastore, verb: str, body: Reply, deadline: Deadline, avoid: int = 0) -> None:
+        self._voter(store, avoid).post(f"/v3/cluster/member/{verb}", body, deadline.within(_CHANGE_SECONDS))
+
+    def _voter(self, store: Datastore, avoid: int = 0) -> Gateway:
+        for member in store.healthy_voters:
+            if member.id != avoid and member.id in self._answers:
+                return self._answers[member.id].gateway
+        raise RetryableEtcdError(f"no voter answers ({self.silence})")
+
+    def _member(self, entry: Reply) -> Member:
+        name = entry.get("name", "")
+        return Member(
+            # The peer port spells it in lower case.
+            id=int(entry.get("ID") or entry["id"]),
+            name=name,
+            node=self._node_of(name) if name else "",
+            peer_urls=tuple(entry.get("peerURLs") or ()),
+            client_urls=tuple(entry.get("clientURLs") or ()),
+            learner=bool(entry.get("isLearner")),
+        )
+
+    def _with_status(self, member: Member, leader: int) -> Member:
+        answer = self._answers.get(member.id)
+        if answer is None:
+            return replace(member, leader=member.id == leader)
+        version = answer.status.get("version", "")
+        return replace(
+            member,
+            leader=member.id == leader,
+            healthy=bool(answer.leader),
+            raft_index=answer.raft_index,
+            version=version,
+        )
+
+    def _ask_the_rest(self, members: Sequence[Member], answers: Sequence[_Answer], deadline: Deadline) -> list[_Answer]:
+        reach = self._reach
+        if reach is None:
+            return []
+        heard, asked = {answer.member_id for answer in answers}, {answer.gateway.name for answer in answers}
+        urls = {url for member in members if member.id not in heard for url in member.client_urls} - asked
+        more = in_parallel(lambda url: _ask(reach(url), deadline), sorted(urls))
+        # A member may advertise a URL, such as localhost, that leads somewhere else from here.
+        found = [answer for answer in more if answer.member_id in {member.id for member in members}]
+        # Kept, since the member that we were given may be the one to go.
+        self._gateways = [*self._gateways, *(answer.gateway for answer in found)]
+        return found
+
+
+def committed_entries(metrics: str) -> int | None:
+    """How far a member has got, which its metrics tell also without quorum."""
+    committed = re.search(r"(?m)^etcd_server_proposals_committed_total (\S+)", metrics)
+    return int(float(committed[1])) if committed else None
+
+
+def _ask(gateway: Gateway, deadline: Deadline) -> _Answer:
+    try:
+        status = gateway.status(deadline.within(_LOOK_SECONDS))
+        if status.get("isLearner"):
+            return _Answer(gateway, status, (), f"{gateway.name} is a learner, which does not list members")
+        return _Answer(gateway, status, gateway.members(deadline.within(_LOOK_SECONDS)))
+    except KubeError as error:
+        members = attempt(lambda: gateway.members_without_quorum(deadline.within(_LOOK_SECONDS)))
+        said = f"{gateway.name} does not answer" if isinstance(error, DeadlineError) else str(error)
+        return _Answer(gateway, {}, members or (), said.rstrip("."))
+
+
+def _find(store: Datastore, member_id: int) -> Member | None:
+    return next((member for member in store.members if member.id == member_id), None)

@@ -1,0 +1,1 @@
+"""Kubeconfig files on the machine that runs the task."""

@@ -1,0 +1,58 @@
+"""The DaemonSets that a node needs before its pods can reach anything, and what users install in their place."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from .._core.deadline import Deadline
+from .api import SYSTEM, Kube, Object
+
+KUBE_PROXY = "kube-proxy"
+# By name, which is also the k8s-app label of its pods, an object that outlasts the DaemonSet.
+AGENTS = {
+    KUBE_PROXY: f"{SYSTEM}/configmaps/kube-proxy",
+    "kindnet": f"{SYSTEM}/serviceaccounts/kindnet",
+    "calico-node": f"{SYSTEM}/serviceaccounts/calico-node",
+}
+_NETWORK_PLUGIN = re.compile(r"anetd|antrea|calico|canal|cilium|flannel|kindnet|kube-ovn|kube-router|ovnkube|weave")
+_SERVICE_PROXY = re.compile(r"anetd|antrea|kube-ovn|kube-router|ovnkube")
+_FELIX = "/apis/crd.projectcalico.org/v1/felixconfigurations/default"
+
+
+def has_network_plugin(kube: Kube, deadline: Deadline) -> bool:
+    """Every network plugin runs as a DaemonSet, so with none the user has chosen to have no network yet."""
+    return any(name != KUBE_PROXY and not name.startswith("svclb-") for name in _daemon_sets(kube, deadline))
+
+
+def once_installed(kube: Kube, agents: Iterable[str], deadline: Deadline) -> tuple[str, ...]:
+    """Returns those of the agents that a cluster has or had, for one whose settings we do not know."""
+    return tuple(agent for agent in agents if kube.once("GET", AGENTS[agent], deadline))
+
+
+def unreplaced(kube: Kube, agents: Iterable[str], deadline: Deadline) -> dict[str, bool]:
+    """Returns those of the agents whose work no other DaemonSet does, each with whether its own DaemonSet exists."""
+    installed = _daemon_sets(kube, deadline)
+
+    def is_replaced(agent: str) -> bool:
+        others = [item for name, item in installed.items() if name != agent]
+        if agent == KUBE_PROXY:
+            return any(_serves_services(kube, item, deadline) for item in others)
+        return any(_NETWORK_PLUGIN.search(item["metadata"]["name"]) for item in others)
+
+    return {agent: agent in installed for agent in agents if not is_replaced(agent)}
+
+
+def _serves_services(kube: Kube, daemon_set: Object, deadline: Deadline) -> bool:
+    """Whether it does kube-proxy's work. Cilium and Calico do so only if they are set to."""
+    name, namespace = daemon_set["metadata"]["name"], daemon_set["metadata"]["namespace"]
+    if name == "cilium":
+        config = kube.once("GET", f"/api/v1/namespaces/{namespace}/configmaps/cilium-config", deadline) or {}
+        return config.get("data", {}).get("kube-proxy-replacement") in ("true", "strict")
+    if name == "calico-node":
+        return bool((kube.once("GET", _FELIX, deadline) or {}).get("spec", {}).get("bpfEnabled"))
+    return bool(_SERVICE_PROXY.search(name))
+
+
+def _daemon_sets(kube: Kube, deadline: Deadline) -> dict[str, Object]:
+    return {item["metadata"]["name"]: item for item in kube.items("/apis/apps/v1/daemonsets", deadline)}

@@ -1,0 +1,225 @@
+"""Whether nodes and a cluster are usable.
+
+After a restart the API still says what was true before it. So each piece of evidence must be newer than the
+start of the node it is about, going by that node's own clock.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from .._core.deadline import Deadline
+from .._core.times import parse_time
+from .._model.node import Role
+from .._model.status import Api, KubeNode
+from .api import SYSTEM, SYSTEM_APPS, Kube, Object
+from .dns.client import Server
+from .dns.corefile import DNS_PORT
+from .leaders import ELECTED, ELECTIONS
+from .network_agents import AGENTS, unreplaced
+from .nodes import NODES, labels_and_taints_of
+
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+_PATHS = {
+    "nodes": NODES,
+    "leases": LEASES,
+    "pods": f"{SYSTEM}/pods?labelSelector=k8s-app",
+    "endpoints": "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices"
+    "?labelSelector=k8s-app%20in%20(kube-dns,coredns)",
+    "elections": ELECTIONS,
+    "account": "/api/v1/namespaces/default/serviceaccounts/default",
+}
+# A distribution installs DNS within this time of founding a cluster.
+_INSTALL_SECONDS = 180
+_STARTUP_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", "node.cloudprovider.")
+_CONTROL_PLANE_LABELS = (
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node.kubernetes.io/microk8s-controlplane",
+)
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """What the user's choices leave for us to wait for."""
+
+    network: bool = True
+    dns: bool = True
+    domain: str = "cluster.local"
+    # The DaemonSets that the cluster was given, and cannot do without unless the user has replaced them.
+    required_agents: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Start:
+    machine: float
+    service: float
+
+
+class Readiness:
+    """One look at the API. To keep polling cheap, it reads all in one batch, or else only what it is asked about."""
+
+    def __init__(
+        self, kube: Kube, expect: Expectations, starts: Mapping[str, Start] | None, deadline: Deadline
+    ) -> None:
+        self._kube = kube
+        self._expect = expect
+        # Of the running nodes; None for a cluster whose machines we cannot see.
+        self._starts = starts
+        self._deadline = deadline
+        self._read: dict[str, Object] = {}
+
+    def summary(self) -> Api:
+        self._read_all()
+        nodes = {name: self._describe(node) for name, node in self._named("nodes").items()}
+        return Api(nodes, self.why_not_usable(), self.missing())
+
+    def alone(self, name: str) -> KubeNode | None:
+        """Narrows this look to one Node and its Lease, which is all that a kubelet may read."""
+        for what in ("nodes", "leases"):
+            found = self._kube.once("GET", f"{_PATHS[what]}/{name}", self._deadline)
+            self._read[what] = {"items": [found] if found else []}
+        self._read["pods"] = {}
+        return next(map(self._describe, self._named("nodes").values()), None)
+
+    def renewals(self) -> dict[str, float]:
+        """When each kubelet last renewed its Lease, by its own clock."""
+        specs = {name: lease.get("spec", {}) for name, lease in self._named("leases").items()}
+        return {name: parse_time(spec["renewTime"]) for name, spec in specs.items() if spec.get("renewTime")}
+
+    def why_not_ready(self, name: str) -> str:
+        node = self._named("nodes").get(name)
+        if node is None:
+            return "its Node has not registered"
+        ready: Object = next((c for c in node["status"].get("conditions", ()) if c["type"] == "Ready"), {})
+        lacks_network = "NetworkPluginNotReady" in ready.get("message", "")
+        if ready.get("status") != "True" and (self._has_network or not lacks_network):
+            return f"its Node is not Ready ({ready.get('message', 'no status yet').rstrip('.')})"
+        if self._starts is not None and name not in self._starts:
+            return "it is not running"
+        renewed = self._named("leases").get(name, {}).get("spec", {}).get("renewTime")
+        if self._starts is not None and (not renewed or parse_time(renewed) < self._starts[name].service):
+            return "its kubelet has not renewed its Lease since it started"
+        return self._why_no_pods(node) if self._has_network else ""
+
+    def missing(self) -> tuple[str, ...]:
+        """Returns the add-ons that the cluster needs, and that have been deleted or scaled to zero."""
+        agents = tuple(agent for agent, exists in self._agents_without_pods.items() if not exists)
+        without_dns = self._has_network and self._expect.dns and not self._dns_endpoints()
+        return (*agents, *(["CoreDNS"] if without_dns and self._dns_is_switched_off() else []))
+
+    def why_not_usable(self) -> str:
+        """Returns why a new workload would not run, as far as waiting may change that."""
+        for name, lease in self._named("elections").items():
+            if name in ELECTED and self._has_lapsed(lease["spec"]):
+                return f"no {name} has renewed its Lease since {lease['spec']['renewTime'][:19]}Z"
+        for agent in (agent for agent, exists in self._agents_without_pods.items() if exists):
+            return f"{agent} has no pods"
+        if self._has_network and self._expect.dns:
+            endpoints = self._dns_endpoints()
+            if not endpoints and not self._dns_is_switched_off():
+                return "DNS has no ready endpoint"
+            if self._starts is not None and not all(map(self._is_current, endpoints)):
+                return "DNS still has an endpoint from before a restart"
+        return "" if self._get("account") else "the default ServiceAccount does not exist"
+
+    def dns_servers(self) -> list[Server]:
+        """Returns where every node must get an answer: the Service, and each pod behind it."""
+        if not (self._has_network and self._dns_endpoints()):
+            return []
+        part = next(part for part in self._get("endpoints")["items"] if part.get("endpoints"))
+        name = part["metadata"]["labels"]["kubernetes.io/service-name"]
+        service = self._kube.once("GET", f"{SYSTEM}/services/{name}", self._deadline)
+        port = next((entry["port"] for entry in part.get("ports") or () if entry["protocol"] == "UDP"), DNS_PORT)
+        pods = [Server(endpoint["addresses"][0], port=port) for endpoint in self._dns_endpoints()]
+        return [*([Server(service["spec"]["clusterIP"])] if service else []), *pods]
+
+    def _has_lapsed(self, lease: Object) -> bool:
+        """Takes the time from the kubelets' Leases: if it can from that of the holder's node, which has its clock."""
+        clocks, holder = self.renewals(), lease.get("holderIdentity", "").rpartition("_")[0].lower()
+        now = clocks[holder] if holder in clocks and not self.why_not_ready(holder) else max(clocks.values(), default=0)
+        return "renewTime" in lease and parse_time(lease["renewTime"]) + lease.get("leaseDurationSeconds", 0) < now
+
+    @property
+    def _has_network(self) -> bool:
+        """False also if an agent has been deleted, since a wait for pods to work would then never end."""
+        return self._expect.network and all(self._agents_without_pods.values())
+
+    @cached_property
+    def _agents_without_pods(self) -> dict[str, bool]:
+        """The required agents that have no pod and no replacement, each with whether its DaemonSet exists."""
+        idle = [agent for agent in self._expect.required_agents if not self._pods_of(agent)]
+        return unreplaced(self._kube, idle, self._deadline) if idle else {}
+
+    def _pods_of(self, agent: str) -> list[Object]:
+        return [pod for pod in self._named("pods").values() if pod["metadata"]["labels"]["k8s-app"] == agent]
+
+    def _dns_endpoints(self) -> list[Object]:
+        listed = [
+            endpoint for part in self._get("endpoints").get("items") or () for endpoint in part.get("endpoints") or ()
+        ]
+        ready = [endpoint for endpoint in listed if endpoint["conditions"].get("ready")]
+        return [endpoint for endpoint in ready if self._starts is None or endpoint.get("nodeName") in self._starts]
+
+    def _dns_is_switched_off(self) -> bool:
+        """Whether CoreDNS is scaled to zero, or its pods or its Service have been deleted."""
+        deployment = self._kube.once("GET", f"{SYSTEM_APPS}/deployments/coredns", self._deadline)
+        if deployment and deployment["spec"]["replicas"] == 0:
+            return True
+        created = self._get("account").get("metadata", {}).get("creationTimestamp")
+        if not created or max(self.renewals().values(), default=0) < parse_time(created) + _INSTALL_SECONDS:
+            return False
+        has_pods = deployment or self._pods_of("kube-dns") or self._pods_of("coredns")
+        return not (has_pods and self._get("endpoints").get("items"))
+
+    def _why_no_pods(self, node: Object) -> str:
+        name = node["metadata"]["name"]
+        for taint in node["spec"].get("taints", ()):
+            if taint["key"].startswith(_STARTUP_TAINTS):
+                return f"it still has the taint {taint['key']}"
+        for agent in AGENTS:
+            pods = self._pods_of(agent)
+            if pods and not any(pod["spec"].get("nodeName") == name and self._runs_now(pod) for pod in pods):
+                return f"its {agent} pod is not running"
+        return ""
+
+    def _is_current(self, endpoint: Object) -> bool:
+        pod = self._named("pods").get(endpoint.get("targetRef", {}).get("name"))
+        addresses = {entry["ip"] for entry in pod["status"].get("podIPs", ())} if pod else set()
+        return pod is not None and self._runs_now(pod) and not addresses.isdisjoint(endpoint["addresses"])
+
+    def _runs_now(self, pod: Object) -> bool:
+        start = Start(0, 0) if self._starts is None else self._starts.get(pod["spec"].get("nodeName"))
+        statuses = pod["status"].get("containerStatuses", ())
+        times = [
+            status["state"].get("running", {}).get("startedAt") if status["ready"] else None for status in statuses
+        ]
+        return start is not None and bool(times) and all(time and parse_time(time) >= start.machine for time in times)
+
+    def _describe(self, node: Object) -> KubeNode:
+        name, status, marks = node["metadata"]["name"], node["status"], labels_and_taints_of(node)
+        return KubeNode(
+            name=name,
+            role=Role.CONTROL_PLANE if any(label in marks.labels for label in _CONTROL_PLANE_LABELS) else Role.WORKER,
+            address=next((a["address"] for a in status.get("addresses", ()) if a["type"] == "InternalIP"), ""),
+            version=status.get("nodeInfo", {}).get("kubeletVersion", ""),
+            not_ready=self.why_not_ready(name),
+            marks=marks,
+        )
+
+    def _read_all(self) -> None:
+        found = self._kube.together(list(_PATHS.values()), self._deadline)
+        self._read.update({what: content or {} for what, content in zip(_PATHS, found)})
+
+    def _get(self, what: str) -> Object:
+        if self._kube.batches and not self._read:
+            self._read_all()
+        if what not in self._read:
+            self._read[what] = self._kube.once("GET", _PATHS[what], self._deadline) or {}
+        return self._read[what]
+
+    def _named(self, what: str) -> dict[Any, Object]:
+        return {item["metadata"]["name"]: item for item in self._get(what).get("items") or ()}

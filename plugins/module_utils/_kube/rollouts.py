@@ -1,0 +1,36 @@
+"""Letting the cluster's own workloads finish replacing their pods, so that it is not called ready in between."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .._core.deadline import Deadline, NotYetError, attempt
+from .api import SYSTEM_APPS, Kube, Object
+
+_STALLED_SECONDS = 90
+
+
+def await_rollouts(kube: Kube, paths: Sequence[str], deadline: Deadline) -> None:
+    """Goes on for as long as they make progress. One that stalls is left for the wait that follows to judge."""
+    seen: list[object] = []
+
+    def moved_on() -> bool:
+        found = [kube.once("GET", f"{SYSTEM_APPS}/{path}", deadline) for path in paths]
+        pending = [workload.get("status") for workload in found if workload and not _is_done(workload)]
+        if pending and pending in seen:
+            raise NotYetError("its pods are being replaced")
+        seen.append(pending)
+        return bool(pending)
+
+    while attempt(lambda: deadline.within(_STALLED_SECONDS).poll(moved_on, "the rollouts", 1)):
+        pass
+
+
+def _is_done(workload: Object) -> bool:
+    status = workload.get("status", {})
+    if workload["kind"] == "DaemonSet":
+        wanted, keys = status.get("desiredNumberScheduled", 0), ["updatedNumberScheduled", "numberAvailable"]
+    else:
+        wanted, keys = workload["spec"]["replicas"], ["replicas", "updatedReplicas", "availableReplicas"]
+    current = status.get("observedGeneration", 0) >= workload["metadata"]["generation"]
+    return current and all(status.get(key, 0) == wanted for key in keys)

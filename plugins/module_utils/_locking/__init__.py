@@ -1,0 +1,1 @@
+"""Locks that keep two tasks from changing one cluster at the same time."""

@@ -1,1 +1,0 @@
-"""Running commands and moving files on machines, always under a deadline."""

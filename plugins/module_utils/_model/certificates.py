@@ -1,0 +1,113 @@
+"""How long certificates last, and when they are renewed. Read with the standard library alone."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Any
+
+from .._core.errors import Problem, warning
+
+_PEM = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----")
+_EMBEDDED = re.compile(r"client-certificate-data:\s*\"?([A-Za-z0-9+/=]+)")
+# In DER the validity is the first pair of times: UTCTime up to 2049, GeneralizedTime after.
+_TIME = rb"(?:\x17\x0d([0-9]{12})|\x18\x0f([0-9]{14}))Z"
+_FIRST_YEAR_OF_UTC_TIME = b"50"
+_DAY = 24 * 3600
+_NOTICE_SECONDS = 30 * _DAY
+
+
+@dataclass(frozen=True)
+class Certificate:
+    name: str
+    # In seconds since the epoch.
+    begins: float
+    expires: float
+    authority: bool = False
+    # Its holder replaces it by itself, at the latest after nine tenths of its life.
+    rotates: bool = False
+
+    def is_due(self, now: float) -> bool:
+        """A short-lived one is not due from the day it is made."""
+        last_part = (self.expires - self.begins) / (10 if self.rotates else 3)
+        return self.expires - now < min(_NOTICE_SECONDS, last_part)
+
+
+def der(pem: str | None) -> bytes:
+    """Empty if the text holds no certificate."""
+    found = _PEM.search(pem or "")
+    try:
+        return base64.b64decode(found[1]) if found else b""
+    except ValueError:
+        return b""
+
+
+def parse_certificate(
+    name: str, text: str, *, authority: bool = False, rotates: bool = False, written: float = 0
+) -> Certificate | None:
+    """The first one of a PEM file, or a kubeconfig's client certificate. None if there is none.
+
+    kubeadm and k3s date a leaf back to its authority, so only the time when its file was `written` tells its life.
+    """
+    embedded = _EMBEDDED.search(text)
+    try:
+        validity = re.search(_TIME * 2, der(base64.b64decode(embedded[1]).decode() if embedded else text))
+        if validity is None:
+            return None
+        begins, expires = _seconds(*validity.group(1, 2)), _seconds(*validity.group(3, 4))
+        return Certificate(name, written if begins < written < expires else begins, expires, authority, rotates)
+    except ValueError:
+        return None
+
+
+def due_leaves(certificates: Iterable[Certificate], now: float) -> list[Certificate]:
+    return [certificate for certificate in certificates if not certificate.authority and certificate.is_due(now)]
+
+
+def described(by_node: Mapping[str, Sequence[Certificate]], now: float) -> list[dict[str, Any]]:
+    """As results show them, the first to expire first."""
+    listed = sorted((found.expires, node, found.name, found.authority) for node in by_node for found in by_node[node])
+    return [
+        {
+            "node": node,
+            "name": name,
+            "authority": authority,
+            "expires": _date(end),
+            "days_left": int((end - now) // _DAY),
+        }
+        for end, node, name, authority in listed
+    ]
+
+
+def problems(by_node: Mapping[str, Sequence[Certificate]], now: float, remedy: str) -> Iterator[Problem]:
+    """One for each node with leaves that are due, which `remedy` renews, and one for each authority."""
+    for node, certificates in by_node.items():
+        due = due_leaves(certificates, now)
+        expired = [certificate for certificate in due if certificate.expires <= now]
+        if due:
+            names = ", ".join(certificate.name for certificate in expired or due)
+            first = _date(min(certificate.expires for certificate in due))
+            message = f"Certificates of {node} {'expired' if expired else 'expire'} at {first} ({names})."
+            yield (Problem if expired else warning)(
+                "certificate_expired" if expired else "certificate_expiring", message, remedy, node
+            )
+    ending = {c.name: c for found in by_node.values() for c in found if c.authority and c.is_due(now)}
+    for name, authority in ending.items():
+        over = authority.expires <= now
+        yield (Problem if over else warning)(
+            "authority_expired" if over else "authority_expiring",
+            f"The certificate authority {name} {'expired' if over else 'expires'} at {_date(authority.expires)}.",
+            "Authorities are not renewed here: rotate it as the distribution documents, or create a new cluster.",
+        )
+
+
+def _seconds(short: bytes | None, full: bytes | None) -> float:
+    digits = full or (b"19" if short and short >= _FIRST_YEAR_OF_UTC_TIME else b"20") + (short or b"")
+    return datetime.strptime(f"{digits.decode()}Z", "%Y%m%d%H%M%S%z").timestamp()
+
+
+def _date(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")

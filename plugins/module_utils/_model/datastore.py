@@ -1,0 +1,156 @@
+"""The datastore's members, and the quorum rules that every change must pass."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from .._core.errors import RefusalError, refusal
+from .._core.names import is_address
+from .dual_stack import ipv6_for
+from .node import Node
+
+# With fewer voters, no member can go down without an outage.
+FEWEST_VOTERS_FOR_ROLLING = 3
+DQLITE = "dqlite"
+
+
+@dataclass(frozen=True)
+class Member:
+    id: int
+    name: str
+    peer_urls: tuple[str, ...]
+    client_urls: tuple[str, ...] = ()
+    # The name of the node that runs it; empty if it has never started.
+    node: str = ""
+    learner: bool = False
+    leader: bool = False
+    healthy: bool = False
+    raft_index: int = 0
+    version: str = ""
+
+    @property
+    def hex_id(self) -> str:
+        return f"{self.id:x}"
+
+    @property
+    def started(self) -> bool:
+        return bool(self.name)
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        return tuple(urlsplit(url).hostname or "" for url in self.peer_urls)
+
+    def __str__(self) -> str:
+        return self.name or f"{self.hex_id} ({', '.join(self.peer_urls)})"
+
+
+def majority(voters: int) -> int:
+    return voters // 2 + 1
+
+
+@dataclass(frozen=True)
+class Datastore:
+    members: tuple[Member, ...] = ()
+    alarms: tuple[str, ...] = ()
+    # Nodes that lost their data and started a datastore of their own.
+    split_brain: tuple[str, ...] = ()
+    type: str = "etcd"
+
+    @property
+    def voters(self) -> tuple[Member, ...]:
+        return tuple(member for member in self.members if not member.learner)
+
+    @property
+    def healthy_voters(self) -> tuple[Member, ...]:
+        return tuple(member for member in self.voters if member.healthy)
+
+    @property
+    def quorum(self) -> bool:
+        return len(self.healthy_voters) >= majority(len(self.voters))
+
+    @property
+    def unpromoted(self) -> tuple[Member, ...]:
+        """dqlite keeps all but three members without a vote by design."""
+        return () if self.type == DQLITE else tuple(member for member in self.members if member.learner)
+
+    def member_of(self, node: Node) -> Member | None:
+        own = (
+            {node.address, ipv6_for(node.address)}
+            if is_address(node.address) and ":" not in node.address
+            else {node.address}
+        )
+        return next((m for m in self.members if m.node == node.name or (not m.node and own & set(m.hosts))), None)
+
+    def works_on(self, node: Node) -> bool:
+        member = self.member_of(node)
+        return member is not None and member.healthy
+
+    def learner_of(self, node: Node) -> Member | None:
+        member = self.member_of(node)
+        return member if member and member.learner else None
+
+    def arithmetic(self) -> str:
+        down = ", ".join(str(member) for member in self.voters if not member.healthy)
+        return (
+            f"{len(self.healthy_voters)} of {len(self.voters)} voters are healthy"
+            f"{f' (down: {down})' if down else ''}, and quorum needs {majority(len(self.voters))}"
+        )
+
+
+def check_quorum(store: Datastore, change: str) -> None:
+    if not store.quorum:
+        state = store.arithmetic() if store.members else "no member answers"
+        raise refusal(
+            "no_quorum",
+            f"Cannot {change}: {store.type} has no quorum; {state}.",
+            "Start the members that are down. If they are gone for good, the cluster must be recovered.",
+        )
+
+
+def check_removal(store: Datastore, member: Member) -> None:
+    check_quorum(store, f"remove {member}")
+    if member.learner:
+        return
+    if len(store.voters) == 1:
+        raise refusal("last_voter", f"Cannot remove {member}: it is the only voter.", "Add another first.", member.node)
+    _check_without(store, member, f"Removing {member}", len(store.voters) - 1)
+
+
+def check_downtime(store: Datastore, member: Member, doing: str) -> None:
+    if member.healthy and not member.learner:
+        _check_without(store, member, f"{doing} {member}", len(store.voters))
+
+
+def check_addition(store: Datastore, name: str) -> None:
+    check_quorum(store, f"add {name}")
+    if len(store.healthy_voters) < len(store.voters):
+        raise refusal(
+            "member_unhealthy",
+            f"Cannot add {name} while a voter is down: {store.arithmetic()}; "
+            f"with one more voter it would need {majority(len(store.voters) + 1)}.",
+            "Start the member that is down, or remove it first.",
+        )
+    for learner in store.unpromoted:
+        raise refusal(
+            "learner_present",
+            f"Cannot add {name}: {learner} is still a learner, and members join one at a time.",
+            f"Promote or remove it with etcd_member (id {learner.hex_id}).",
+        )
+
+
+def _check_without(store: Datastore, member: Member, change: str, voters: int) -> None:
+    healthy = len([other for other in store.healthy_voters if other.id != member.id])
+    if healthy < majority(voters):
+        raise _quorum_refusal(store, member, f"{change} would leave {healthy} healthy of {voters} voters", voters)
+
+
+def _quorum_refusal(store: Datastore, member: Member, outcome: str, voters: int) -> RefusalError:
+    down = [str(other) for other in store.voters if not other.healthy]
+    remedy = (
+        f"Bring back or remove {', '.join(down)} first." if down else "Add voters first, or stop the whole cluster."
+    )
+    return refusal("quorum", f"{outcome}, and quorum needs {majority(voters)}.", remedy, member.node or None)
+
+
+SQLITE = "sqlite"

@@ -1,0 +1,70 @@
+"""The problems that any cluster can have: with its API, its datastore and its Nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from .._core.errors import Problem
+from .datastore import Datastore
+from .status import Api
+
+START_REMEDY = "Run cluster with state: started."
+# How long a run waits at its end for such problems to pass.
+GRACE_SECONDS = 45
+_MAY_PASS = frozenset(
+    {"api_down", "component_down", "member_unhealthy", "no_quorum", "node_not_ready", "node_unresponsive", "not_usable"}
+)
+
+
+def may_pass(found: Sequence[Problem]) -> bool:
+    """Whether there are problems, and all are ones that an election or a starting pod causes for some seconds."""
+    return bool(found) and all(problem.code in _MAY_PASS for problem in found)
+
+
+def is_healthy(found: list[Problem]) -> bool:
+    return not any(problem.severity == "error" for problem in found)
+
+
+def api_problems(api: Api | None, start: str = START_REMEDY) -> Iterator[Problem]:
+    if api is None:
+        yield Problem("api_down", "The Kubernetes API does not answer.", start)
+        return
+    for name in api.missing:
+        remedy = "Put it back in kube-system or, if something else does its work, add this code to ignore_problems."
+        yield Problem("component_missing", f"Pods cannot work: {name} has been deleted or scaled to 0.", remedy)
+    if api.not_usable:
+        yield Problem("not_usable", f"Pods cannot work: {api.not_usable}.", "Look at the pods in kube-system.")
+
+
+def components_down(name: str, components: Sequence[str]) -> Problem:
+    message = f"{' and '.join(components)} {'are' if components[1:] else 'is'} not running on {name}."
+    return Problem("component_down", message, "Check its manifest in /etc/kubernetes/manifests, and its log.", name)
+
+
+def not_ready(name: str, reason: str) -> Problem:
+    return Problem("node_not_ready", f"{name} is not ready: {reason}.", "Read its logs, or restart it.", name)
+
+
+def datastore_problems(store: Datastore, start: str = START_REMEDY) -> Iterator[Problem]:
+    if not store.quorum:
+        state_of_voters = store.arithmetic() if store.members else "no member answers"
+        yield Problem("no_quorum", f"{store.type} has no quorum: {state_of_voters}.", start)
+        return
+    for member in store.members:
+        if member in store.unpromoted:
+            message = (
+                f"The member {member} is a learner that {'is not promoted' if member.started else 'never started'}."
+            )
+            yield Problem("learner_present", message, "Promote or remove it with etcd_member.", member.node or None)
+        elif not member.healthy:
+            remedy = "Start its node. If its data is damaged, remove the node and add it again."
+            yield Problem("member_unhealthy", f"The member {member} is down.", remedy, member.node or None)
+    for alarm in store.alarms:
+        if alarm == "NOSPACE":
+            yield Problem("etcd_nospace", "etcd is over its space quota and takes no writes.", start)
+        else:
+            yield Problem("etcd_alarm", f"etcd has raised the alarm {alarm}.", "Replace the damaged member.")
+
+
+# A node that started this recently is still expected to become ready by itself.
+STARTING_SECONDS = 180

@@ -1,0 +1,230 @@
+"""Images by name and digest: what an archive holds, what a node holds, and what is missing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .._core.errors import KubeError, RefusalError, refusal
+
+Document = Mapping[str, Any]
+NAME_ANNOTATION = "io.containerd.image.name"
+_REF_ANNOTATION = "org.opencontainers.image.ref.name"
+_HUB = "docker.io"
+_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_REFERENCE = re.compile(
+    r"(?:(?P<host>localhost|[\w-]+(?:\.[\w-]+)+(?::[0-9]+)?|(?:[\w-]+|\[[0-9a-f:]+\]):[0-9]+)/)?"
+    rf"(?P<path>{_PART}(?:/{_PART})*)(?P<tag>:\w[\w.-]{{0,127}})?(?P<digest>@sha256:[0-9a-f]{{64}})?",
+    re.ASCII,
+)
+_ID = re.compile(r"(sha256:)?[0-9a-f]{64}")
+# The variant that every machine of an architecture runs.
+_BASE_VARIANTS = {"amd64": "v1", "arm64": "v8", "arm": "v7"}
+
+
+def full_name(text: str) -> str | None:
+    """As containerd spells the image that a pod calls this. None if it is no name."""
+    found = _REFERENCE.fullmatch(text)
+    if found is None or _ID.fullmatch(text):
+        return None
+    host = _HUB if found["host"] in (None, f"index.{_HUB}") else found["host"]
+    path = f"library/{found['path']}" if host == _HUB and "/" not in found["path"] else found["path"]
+    return f"{host}/{path}{found['digest'] or found['tag'] or ':latest'}"
+
+
+def spellings(text: str) -> tuple[str, ...]:
+    """Its full name, and for a name with no registry, the one that Podman gives an image that it has built."""
+    name, found = full_name(text), _REFERENCE.fullmatch(text)
+    if name is None or found is None:
+        raise KubeError(f"{text!r} is not an image's name: write [REGISTRY/]NAME[:TAG][@DIGEST], in lower case.")
+    return (name,) if found["host"] else (name, str(full_name(f"localhost/{text}")))
+
+
+@dataclass(frozen=True)
+class Image:
+    """One image, for the nodes' platform."""
+
+    names: tuple[str, ...]
+    # That by which a node is seen to have it. An engine's ID is that of its configuration or of its index.
+    id: str
+    # Of its index if it has one, its manifest and its configuration.
+    digests: frozenset[str] = frozenset()
+    # Where an archive keeps all that it needs. In Docker's older format, the configuration and then the layers.
+    paths: tuple[str, ...] = ()
+    # Its entry in an OCI index; None in Docker's older format.
+    descriptor: Document | None = None
+
+
+@dataclass(frozen=True)
+class Held:
+    """A name on a node."""
+
+    target: str
+    # Empty unless it was looked up.
+    digests: frozenset[str] = frozenset()
+
+
+@dataclass
+class Work:
+    """For one node."""
+
+    load: list[Image] = field(default_factory=list)
+    # New names for what it has under another.
+    tag: dict[str, str] = field(default_factory=dict)
+    remove: list[str] = field(default_factory=list)
+
+
+def plan_loading(images: Sequence[Image], held: Mapping[str, Held]) -> Work:
+    work, taken = Work(), {name for image in images for name in image.names}
+    for image in images:
+        # Kubernetes also keeps each image under its ID.
+        holders = [name for name, has in held.items() if image.id in (name, has.target, *has.digests)]
+        # A name that another image is about to take is nothing to copy from.
+        lasting = [name for name in holders if name in image.names or name not in taken]
+        if lasting:
+            work.tag.update({name: lasting[0] for name in image.names if name not in holders})
+        else:
+            work.load.append(image)
+    return work
+
+
+def plan_removal(names: Iterable[str], held: Mapping[str, Held]) -> Work:
+    """With an image's last tag go its names by ID and digest, which would keep its layers on the disk."""
+    going = [name for name in dict.fromkeys(names) if name in held]
+    tags = {name for name in held if "@" not in name and not _ID.fullmatch(name)}
+    freed = {held[name].target for name in going} - {held[name].target for name in tags.difference(going)}
+    return Work(remove=[*going, *(n for n in held if n not in tags and n not in going and held[n].target in freed)])
+
+
+def platform_manifest(index: Document, architecture: str) -> Document | None:
+    entries = index.get("manifests") or ()
+    return next((entry for entry in entries if runs_on(entry.get("platform") or {}, architecture)), None)
+
+
+def runs_on(platform: Document, architecture: str) -> bool:
+    """What does not name its platform is taken to."""
+    variants = (None, "", _BASE_VARIANTS.get(architecture))
+    found = (platform.get("os") or "linux", platform.get("architecture") or architecture)
+    return found == ("linux", architecture) and platform.get("variant") in variants
+
+
+def wrong_platform(name: str, architecture: str) -> RefusalError:
+    message = f"The image {name} is not there for linux/{architecture}, which the nodes run."
+    return refusal("image_platform", message, f"Build or pull it with --platform linux/{architecture}.")
+
+
+def digests_of(target: str, read: Callable[[str], Document | None], architecture: str) -> list[str]:
+    """From an index down to the configuration, as far as `read` has them."""
+    document = read(target) or {}
+    entry = platform_manifest(document, architecture)
+    if entry:
+        return [target, *digests_of(entry["digest"], read, architecture)]
+    return [target, *([document["config"]["digest"]] if "config" in document else [])]
+
+
+def blob_path(digest: str) -> str:
+    return f"blobs/{digest.replace(':', '/')}"
+
+
+@dataclass
+class Contents:
+    """What is known of an archive once it has been read through."""
+
+    sizes: dict[str, int] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    documents: dict[str, Any] = field(default_factory=dict)
+    # Of the documents, and of other files that were sent.
+    digests: dict[str, str] = field(default_factory=dict)
+    # The media type of each file that was sent, if it should be a layer.
+    layer_types: dict[str, str] = field(default_factory=dict)
+
+    def path(self, name: str) -> str:
+        name = name.removeprefix("./")
+        return self.links.get(name, name)
+
+    def images(self, architecture: str) -> tuple[list[Image], list[str]]:
+        """Those for the architecture, as often as they are listed, and the names that are only there for others."""
+        if not {"index.json", "manifest.json"} & set(self.documents):
+            raise KubeError("it has neither the manifest.json of `docker save` nor an OCI index.json.")
+        try:
+            entries = (self.documents.get("index.json") or {}).get("manifests") or ()
+            found = [self._from_index(entry, architecture) for entry in entries]
+            found += [self._from_manifest(entry, architecture) for entry in self.documents.get("manifest.json") or ()]
+        except (KeyError, TypeError, AttributeError) as error:
+            raise KubeError(f"its list of images is damaged at {error}.") from error
+        except (IndexError, RecursionError) as error:
+            raise KubeError("its index leads to no manifest.") from error
+        images = [image for _names, image in found if image]
+        usable = {name for image in images for name in image.names}
+        return images, sorted({name for names, _image in found for name in names} - usable)
+
+    def _blob(self, digest: str) -> Document | None:
+        return self.documents.get(self.path(blob_path(digest)))
+
+    def _from_index(self, entry: Document, architecture: str) -> tuple[tuple[str, ...], Image | None]:
+        notes = entry.get("annotations") or {}
+        # The standard annotation may hold a bare tag, which names no image.
+        whole = [text for text in [notes.get(_REF_ANNOTATION, "")] if re.search("[/:]", text)]
+        names = _full_names([notes[NAME_ANNOTATION]] if NAME_ANNOTATION in notes else whole)
+        chain = digests_of(entry["digest"], self._blob, architecture)
+        config = self._blob(chain[-1]) or {}
+        if (
+            "rootfs" not in config
+            or not runs_on(config, architecture)
+            or not runs_on(entry.get("platform") or {}, architecture)
+        ):
+            return names, None
+        layers = [layer["digest"] for layer in (self._blob(chain[-2]) or {})["layers"]]
+        paths = tuple(self.path(blob_path(digest)) for digest in (*chain, *layers))
+        descriptor = {key: entry[key] for key in ("mediaType", "digest", "size")}
+        return names, Image(names, chain[-1], frozenset(chain), paths, descriptor)
+
+    def _from_manifest(self, entry: Document, architecture: str) -> tuple[tuple[str, ...], Image | None]:
+        names = _full_names(entry.get("RepoTags") or ())
+        paths = tuple(self.path(name) for name in (entry["Config"], *(entry["Layers"] or ())))
+        if not runs_on(self.documents[paths[0]], architecture):
+            return names, None
+        return names, Image(names, self.digests[paths[0]], frozenset([self.digests[paths[0]]]), paths)
+
+
+def merged(images: Iterable[Image]) -> list[Image]:
+    """One for each ID, as it was first described, with all its names."""
+    by_id: dict[str, Image] = {}
+    for image in images:
+        first = by_id.get(image.id, image)
+        by_id[image.id] = replace(first, names=tuple(dict.fromkeys((*first.names, *image.names))))
+    return list(by_id.values())
+
+
+def chosen(images: Sequence[Image], foreign: Sequence[str], asked: Sequence[str], architecture: str) -> list[Image]:
+    """An archive's images under the names that were asked for, or else all of them under their own."""
+    images = merged(images)
+    if not images or (foreign and not asked):
+        raise wrong_platform(foreign[0] if foreign else "in the archive", architecture)
+    if not asked:
+        if not all(image.names for image in images):
+            message = "The archive holds an image that has no name."
+            raise refusal("image_unnamed", message, "Save it by its name, or give it one with the option name.")
+        return list(images)
+    picked = []
+    for text in asked:
+        names = spellings(text)
+        found = [image for name in names for image in images if name in image.names]
+        if not found and set(names) & set(foreign):
+            raise wrong_platform(text, architecture)
+        if not found and (len(images) > 1 or images[0].names):
+            has = ", ".join(name for image in images for name in image.names) or "only images without a name"
+            raise refusal("image_missing", f"The archive has no image {text}; it has {has}.", "Correct name.")
+        picked.append(renamed((found or images)[0], names))
+    return merged(picked)
+
+
+def renamed(image: Image, names: Sequence[str]) -> Image:
+    """Gets the first of a name's spellings, and keeps the other if it has it."""
+    return replace(image, names=(names[0], *(name for name in names[1:] if name in image.names)))
+
+
+def _full_names(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(filter(None, map(full_name, texts)))

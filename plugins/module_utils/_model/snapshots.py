@@ -1,0 +1,125 @@
+"""What a snapshot archive says of itself, and where it can be restored."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from typing import Any
+
+from .._core.errors import KubeError, Problem, RefusalError, refusal
+from .versions import same_minor
+from .volumes import Volume
+
+# Among an archive's fixed settings, the digest of its cluster's certificate authority.
+AUTHORITY = "authority"
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+_MIB = 1 << 20
+# The datastore's file, the data directory that is made from it, and a log that etcd allocates in advance.
+_COPIES, _RESERVE = 2, 256 * _MIB
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The cluster that a snapshot was taken of, or that one is to be restored into."""
+
+    cluster: str
+    distribution: str
+    # container or host
+    runtime: str
+    version: str
+    datastore: str
+    # Settings that the stored objects depend on, such as the Service range. No secrets.
+    fixed: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        return f"a {self.distribution} cluster {'on hosts' if self.runtime == 'host' else 'in containers'}"
+
+    def is_of(self, other: Origin) -> bool:
+        """Whether both are the same cluster. One that was built anew under the name has another authority."""
+        mine, theirs = ((one.cluster, one.kind, one.fixed.get(AUTHORITY)) for one in (self, other))
+        return mine == theirs
+
+
+@dataclass(frozen=True)
+class Retention:
+    """How many earlier archives a backup leaves, and for how many seconds an archive makes a new one needless."""
+
+    keep: int = 7
+    max_age: int = 0
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    # The checksum of its manifest, which holds those of its files.
+    id: str
+    created: str
+    origin: Origin
+    sizes: Mapping[str, int]
+    # The local volumes that had data. None if the archive does not tell.
+    volumes: tuple[Volume, ...] | None = ()
+
+    def is_younger(self, seconds: int, now: float) -> bool:
+        """One from the future is not: a clock that was wrong once must not put off every later backup."""
+        created = datetime.strptime(self.created, TIME_FORMAT).replace(tzinfo=timezone.utc)
+        return 0 <= now - created.timestamp() < seconds
+
+    @property
+    def room_needed(self) -> int:
+        """In bytes, on a node that restores it."""
+        return _COPIES * sum(self.sizes.values()) + _RESERVE
+
+    def described(self, path: str) -> dict[str, Any]:
+        origin = self.origin
+        return {
+            "path": path,
+            "id": self.id,
+            "created": self.created,
+            "cluster": origin.cluster,
+            "distribution": origin.distribution,
+            "version": origin.version,
+            "datastore": origin.datastore,
+            "size": sum(self.sizes.values()),
+        }
+
+
+def parse_retention(keep: object, max_age: object, prefix: str = "") -> Retention:
+    """Either may be None, for its default. `prefix` is what the user's names for them start with."""
+    given = {name: value for name, value in (("keep", keep), ("max_age", max_age)) if value is not None}
+    for name, value in given.items():
+        if not str(value).strip().isdecimal():
+            unit = "seconds" if name == "max_age" else "archives"
+            raise KubeError(f"{prefix}{name} must be a whole number of {unit}, 0 or more, not {value!r}.")
+    return Retention(**{name: int(str(value)) for name, value in given.items()})
+
+
+def check_fits(snapshot: Snapshot, target: Origin) -> None:
+    origin = snapshot.origin
+    if (origin.distribution, origin.runtime) != (target.distribution, target.runtime):
+        message = f"The archive is of {origin.kind}, and {target.cluster} is {target.kind}."
+        raise refusal("foreign_archive", message, f"Restore it into {origin.kind}.")
+    remedy = "Restore it into a new cluster that has the archive's {}."
+    problems = [
+        Problem(
+            "archive_mismatch",
+            f"The archive has {name} {origin.fixed[name]}, and {target.cluster} has {value}.",
+            remedy.format(name),
+            found=value,
+            needed=origin.fixed[name],
+        )
+        for name, value in target.fixed.items()
+        if origin.fixed.get(name, value) != value
+    ]
+    if origin.version and target.version and not same_minor(origin.version, target.version):
+        message = f"The archive is of Kubernetes {origin.version}, and {target.cluster} runs {target.version}."
+        remedy = remedy.format("minor version")
+        problems.append(Problem("archive_mismatch", message, remedy, found=target.version, needed=origin.version))
+    if problems:
+        raise RefusalError(*problems)
+
+
+def check_room(place: str, free: int, needed: int, node: str | None = None) -> None:
+    if free < needed:
+        message = f"{place} has {free // _MIB} MiB free, and {-(-needed // _MIB)} MiB are needed."
+        raise RefusalError(Problem("no_space", message, "Free some space there.", node, found=free, needed=needed))

@@ -1,0 +1,43 @@
+"""What can be observed of any cluster: its Node objects, its API, and the service that runs a node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from .labels import LabelsAndTaints
+from .local_data import LocalData
+from .node import Role
+
+
+@dataclass(frozen=True)
+class Service:
+    """What runs Kubernetes on a node."""
+
+    running: bool
+    started_at: float = 0
+    restarts: int = 0
+    # The programs of a control plane that run apart from the service, and are not running.
+    components_down: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class KubeNode:
+    name: str
+    role: Role
+    address: str = ""
+    version: str = ""
+    # Why it is not usable; empty if it is.
+    not_ready: str = ""
+    marks: LabelsAndTaints = field(default_factory=LabelsAndTaints)
+
+
+@dataclass(frozen=True)
+class Api:
+    nodes: Mapping[str, KubeNode] = field(default_factory=dict)
+    # Why pods cannot be run and resolve names; empty if they can.
+    not_usable: str = ""
+    # The add-ons that the cluster needs and no longer has, such as kube-proxy. No wait brings them back.
+    missing: tuple[str, ...] = ()
+    # Read only by tasks that may remove data.
+    local_data: tuple[LocalData, ...] = ()

@@ -1,1 +1,0 @@
-"""The planner for clusters of inventory hosts."""

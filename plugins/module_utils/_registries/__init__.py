@@ -1,0 +1,1 @@
+"""Mirrors, credentials and certificates for image registries, and containerd's files for them."""

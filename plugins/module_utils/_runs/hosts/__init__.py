@@ -1,1 +1,0 @@
-"""What runs on an inventory host: looking at it, and the steps of a fleet's plan."""

@@ -1,1 +1,0 @@
-"""Clients for what runs in and around a cluster: etcd, the Kubernetes API, CoreDNS, the balancer."""

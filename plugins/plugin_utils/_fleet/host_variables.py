@@ -1,0 +1,157 @@
+"""What one host of the play asks for, from its own variables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...module_utils._core.deadline import LONGEST_TIMEOUT
+from ...module_utils._core.errors import KubeError
+from ...module_utils._core.names import checked_address, checked_name, is_address, is_dns_name
+from ...module_utils._hosts.model.proxy import parse_proxy
+from ...module_utils._hosts.model.state import Data, HostSpec
+from ...module_utils._model.labels import parse_labels, parse_taints
+from ...module_utils._model.node import Role
+from ...module_utils._model.snapshots import Retention, parse_retention
+from ...module_utils._model.spec import Removal
+from .table import RULES
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Those that are about the run. A cluster goes by those of its first host in the play."""
+
+    operation: str = "site"
+    timeout: int = 600
+    kubeconfig: str = ""
+    merge_kubeconfig: bool = False
+    # The name of the kubeconfig's entries, if it is not the cluster's.
+    context: str = ""
+    batch: int = 1
+    remove: tuple[str, ...] = ()
+    removal: Removal = field(default_factory=Removal)
+    # The archive's path on the controller.
+    snapshot: str = ""
+    # None unless it is asked for. False stands for a later plan of the run, which repeats nothing.
+    force: bool | None = None
+    retention: Retention = field(default_factory=Retention)
+    ignore_problems: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class HostVariables:
+    cluster: str
+    role: Role = Role.WORKER
+    spec: HostSpec | None = None
+    choices: Choices = field(default_factory=Choices)
+    # Why its variables cannot be followed.
+    error: str = ""
+
+
+def enlist(args: Data, find: Callable[[str], str], find_file: Callable[[str], str] = str) -> HostVariables:
+    """`find` and `find_file` give the full path of a folder and a file on the controller. Null counts as not set."""
+    rules, given = RULES[args["distribution"]], _set(args["host"])
+    options = _set(args["options"])
+    cluster = str(options.pop("name", ""))
+    role = Role(given.get("role", Role.WORKER))
+    try:
+        if rules.capabilities.makes_nodes:
+            checked_name(cluster, "cluster name")
+            if "role" not in given:
+                raise KubeError(f"It is in none of the groups {', '.join(given['groups'])}.")
+        settings, host = rules.read_variables(options, given, find_file)
+        spec = rules.spec(settings, role, _common(settings, host))
+        if "folder" in spec.source:
+            spec = replace(spec, source={**spec.source, "folder": find(spec.source["folder"])})
+        return HostVariables(cluster, role, spec, _choices(settings, _set(args["run"])))
+    except KubeError as error:
+        return HostVariables(cluster, role, error=str(error))
+
+
+def _set(variables: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in variables.items() if value is not None}
+
+
+def _common(options: Data, given: Data) -> HostSpec:
+    settings: dict[str, Any] = {}
+    if "proxy" in given:
+        settings["proxy"] = parse_proxy(given["proxy"])
+    if "tls_sans" in options:
+        settings["tls_sans"] = [_certificate_name(name, "tls_sans") for name in _listed(options["tls_sans"])]
+    if "api_endpoint" in options:
+        settings["api_endpoint"] = _endpoint(str(options["api_endpoint"]).strip())
+    if not isinstance(given.get("labels", {}), Mapping):
+        raise KubeError("evenkeel_labels must be a mapping of names to values.")
+    address = checked_address(str(given["address"]).strip(), "evenkeel_node_ip") if given.get("address") else None
+    if address and ":" in address:
+        raise KubeError(f"evenkeel_node_ip is {address}, and nodes need an IPv4 address.")
+    return HostSpec(
+        settings=settings,
+        address=address,
+        contact=_contact(str(given.get("contact", "")).lower()),
+        labels=parse_labels(given["labels"]) if "labels" in given else None,
+        taints=parse_taints(_listed(given["taints"])) if "taints" in given else None,
+        preflight=options.get("preflight", True),
+    )
+
+
+def _contact(name: str) -> str:
+    """Loopback means a forwarded port or a local connection, which says nothing of the way to the API."""
+    if is_address(name):
+        return "" if ip_address(name).is_loopback else name
+    return name if is_dns_name(name) and name != "localhost" else ""
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value if isinstance(value, list) else [value]
+
+
+def _certificate_name(value: object, what: str) -> str:
+    name = str(value).strip().lower().removesuffix(".")
+    if not is_address(name) and not is_dns_name(name.removeprefix("*.")):
+        raise KubeError(f"{value!r} in {what} is neither a DNS name nor an address.")
+    return name
+
+
+def _endpoint(text: str) -> str:
+    """HOST or HOST:PORT."""
+    try:
+        url = urlsplit(f"//{text.removeprefix('https://').removesuffix('/')}")
+        port = f":{url.port}" if url.port else ""
+    except ValueError as error:
+        raise KubeError(f"The api_endpoint {text!r} is not HOST or HOST:PORT.") from error
+    if text and (url.path or url.username or not url.hostname or ":" in url.hostname):
+        raise KubeError(f"The api_endpoint {text!r} is not HOST or HOST:PORT.")
+    return f"{_certificate_name(url.hostname, 'api_endpoint')}{port}" if text else ""
+
+
+def _choices(options: Data, run: Data) -> Choices:
+    path, snapshot = options.get("kubeconfig"), run.get("snapshot")
+    if run["operation"] in ("backup", "restore") and not snapshot:
+        raise KubeError("evenkeel_snapshot must name the archive, or a folder with a '/' at its end.")
+    return Choices(
+        operation=run["operation"],
+        timeout=_number(options.get("timeout", Choices.timeout), "timeout", LONGEST_TIMEOUT),
+        kubeconfig=str(Path(path).expanduser().absolute()) if path else "",
+        merge_kubeconfig=options.get("merge_kubeconfig", False),
+        context=options.get("context", ""),
+        batch=_number(run.get("batch", 1), "evenkeel_batch", LONGEST_TIMEOUT),
+        remove=tuple(map(str, _listed(run.get("remove", [])))),
+        removal=Removal(**{key: run[key] for key in ("drain", "delete_local_data", "ignore_disruption_budgets")}),
+        snapshot=str(Path(snapshot).expanduser().absolute()) if snapshot else "",
+        force=run.get("force") or None,
+        retention=parse_retention(run.get("keep"), run.get("max_age"), "evenkeel_"),
+        ignore_problems=tuple(map(str, _listed(run.get("ignore_problems", [])))),
+    )
+
+
+def _number(value: object, what: str, most: int) -> int:
+    if not str(value).isdecimal() or not 0 < int(str(value)) <= most:
+        raise KubeError(f"{what} must be a whole number from 1 to {most}, not {value!r}.")
+    return int(str(value))

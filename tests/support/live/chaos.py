@@ -1,0 +1,118 @@
+"""Doing harm to a cluster in containers, and judging what one more run makes of it."""
+
+from __future__ import annotations
+
+import json
+import os
+import random
+import signal
+import threading
+from contextlib import contextmanager
+
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._progress import listening
+from support import modules
+from support.live.clusters import attempt, docker, run
+from support.live.writes import writing
+from support.paths import ROOT
+
+SEED = os.environ.get("CHAOS_SEED", "0")
+SURVIVED = ROOT / "tests/output/chaos.jsonl"
+_CUT = """
+table inet chaos {
+  chain in { type filter hook prerouting priority -400; iifname "eth0" drop; }
+  chain out { type filter hook postrouting priority 400; oifname "eth0" drop; }
+}
+"""
+
+
+def names_on_engine():
+    return set(docker("ps", "--all", "--format={{.Names}}").split()), set(docker("volume", "ls", "--quiet").split())
+
+
+@contextmanager
+def cut_off(node):
+    """The rules are in the node's own network namespace, so they end with a k3s server that exits for want of etcd."""
+
+    def process():
+        return docker("inspect", "--format={{.State.Pid}}", node).strip()
+
+    first = process()
+    nft = ("nsenter", f"--net=/proc/{first}/ns/net", "nft")
+    run(*nft, "--file=-", stdin=_CUT)
+    try:
+        yield
+    finally:
+        lifted = attempt(*nft, "delete table inet chaos")
+        assert not lifted.returncode or process() != first, lifted.stderr
+
+
+class Arena:
+    """A cluster that goes through one fault after another."""
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self._others = names_on_engine()
+        # How long each action last took, so that a kill can fall anywhere within it.
+        self._seconds = {}
+
+    def task(self, **options):
+        return "cluster", {"name": self.cluster.name, "distribution": self.cluster.distribution, **options}
+
+    def run(self, task):
+        result = modules.succeed(task[0], **task[1])
+        self._seconds.update({step["action"]: step["seconds"] for step in result["steps"]})
+        return result
+
+    def actions(self, task):
+        return list(dict.fromkeys(modules.actions(modules.succeed(task[0], check=True, **task[1]))))
+
+    def kill(self, task, action, then=None):
+        """Kills the task, or does `then` and lets it end, at a seeded moment of its first step with this action."""
+        began, ended = threading.Event(), threading.Event()
+
+        def watch(line):
+            if line.replace(":", " ").split()[0] == action:
+                (began if line.endswith(": started") else ended).set()
+
+        with listening(watch) as environment:
+            running = modules.Running(*task, env=environment)
+            try:
+                while not began.wait(0.05):
+                    assert running.process.poll() is None, running.result()
+                ended.wait(random.Random(f"{SEED} {action}").uniform(0, self._seconds.get(action, 0)))
+                if then:
+                    then()
+                    running.result()
+            finally:
+                running.process.kill()
+                running.process.communicate()
+        assert then or running.process.returncode == -signal.SIGKILL, "The task ended before it could be killed."
+
+    @contextmanager
+    def surviving(self, fault, task, shape, *, new=False, rolls_back=False):
+        """The block does the harm. One run of the task must then give this many control planes and workers."""
+        print(f"\nFault: {fault}")
+        with writing(self.cluster) as client:
+            yield
+            result = self.run(task)
+            if rolls_back:
+                # Undoing these is what it was asked for.
+                client.acknowledged.clear()
+        if new:
+            self.cluster.seed()
+        client.check()
+        self._judge(result, shape)
+        SURVIVED.parent.mkdir(exist_ok=True)
+        with SURVIVED.open("a") as file:
+            entry = {"distribution": self.cluster.distribution, "fault": fault, "seed": SEED}
+            print(json.dumps({**entry, "writes": len(client.acknowledged)}), file=file)
+
+    def _judge(self, result, shape):
+        cluster = self.cluster
+        cluster.check_whole(result, *shape)
+        assert not any(node["spec"].get("unschedulable") for node in cluster.get("nodes")["items"])
+        nodes = {node["name"] for node in result["cluster"]["nodes"]}
+        containers, volumes = (now - before for now, before in zip(names_on_engine(), self._others))
+        assert containers == {*nodes, cluster.balancer}
+        assert {volume.rpartition("-")[0] for volume in volumes} == nodes
+        assert not cluster.ensure()["changed"]

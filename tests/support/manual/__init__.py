@@ -1,0 +1,1 @@
+"""Checking the examples and links of the manual."""

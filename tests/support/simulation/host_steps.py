@@ -1,0 +1,544 @@
+"""A simulated host as the real steps of _runs/hosts see it: its files, clock, API, datastore and distribution."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import NotYetError
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError, KubeError
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import local_node as on_host
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.files import Layout
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.settings import wanted_names
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import (
+    HostFacts,
+    Installation,
+    Offer,
+    View,
+)
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_facts import Module, SystemFacts
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.preflight.needs import Needs
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.systemd import UnitState
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import Kube, api_error
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.nodes import NODES, labels_and_taints_of
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.readiness import LEASES
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import (
+    DQLITE,
+    SQLITE,
+    Datastore,
+    Member,
+    check_quorum,
+    check_removal,
+)
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase, Role
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.status import Service
+from support.simulation.hosts import LOOPBACK, Software
+from support.simulation.seeing import api_of
+from support.simulation.truth import Replica, Seat
+
+_MODULES = dict.fromkeys(Needs().modules, Module(loaded=True, at_boot=True))
+_RANGES = ["10.1.0.0/16", "10.152.183.0/24"]
+
+
+class Clock:
+    """A deadline that passes once nothing more can happen."""
+
+    remaining = 1
+
+    def __init__(self, world):
+        self._world = world
+
+    def within(self, _seconds):
+        return self
+
+    overtime = within
+
+    def poll(self, check, what, _every=0):
+        while True:
+            try:
+                return check()
+            except NotYetError as reason:
+                if not self._world.wait():
+                    raise DeadlineError(f"Timed out waiting for {what}: {reason}") from reason
+
+
+class Shell:
+    """One step's session on a host, which ends if the host goes down."""
+
+    def __init__(self, world, name, title="", *, restarting=False):
+        self.world, self.name, self._title, self._restarting = world, name, title, restarting
+        self._computer = world.computers[name]
+        self._address = self._computer.address
+
+    @property
+    def computer(self):
+        found = self.world.computers[self.name]
+        if found is not self._computer or not (found.on and found.reachable) or found.address != self._address:
+            raise KubeError(f"{self.name} is unreachable.")
+        return found
+
+    def did(self, what):
+        self.world.effect(f"{self._title}: {what}", restarting=self._restarting)
+
+    def hostname(self):
+        return self.name
+
+    def read(self, path):
+        return self.computer.files.get(path)
+
+    def write(self, path, text):
+        self.computer.files[path] = text
+        self.did(path.rpartition("/")[2])
+
+    def remove(self, path):
+        if self.computer.files.pop(path, None):
+            self.did(f"no {path.rpartition('/')[2]}")
+
+
+class NodeApi(Kube):
+    """Nodes, their Leases and their persistent volumes."""
+
+    def __init__(self, shell):
+        self._shell, self._world = shell, shell.world
+
+    def send(self, method, path, body, _deadline):
+        store = self._shell.computer and self._world.kubelets().get(self._shell.name)
+        if store is None:
+            raise api_error("", "the API does not answer")
+        name = path.removesuffix("/status").rpartition("/")[2]
+        if path == NODES:
+            reply = {"items": [self._node(store, name) for name in store.nodes]}
+        elif name == "persistentvolumes":
+            reply = {"items": [_volume(name) for name in sorted(self._world.claims)]}
+        elif "/configmaps/" in path:
+            raise api_error("NotFound", name)
+        elif not path.startswith((NODES, LEASES)):
+            reply = {}
+        elif name not in store.nodes:
+            raise api_error("NotFound", name)
+        elif path.startswith(LEASES):
+            reply = {"spec": {"renewTime": "2100-01-01T00:00:00Z"}}
+        else:
+            reply = self._node(store, name)
+            self._change(store, name, method, body)
+        return json.dumps(reply)
+
+    def check_node(self, name):
+        store = self._world.apis().get(self._shell.name)
+        if store is None or self._world.kubelets().get(name) is not store or name not in store.nodes:
+            raise NotYetError(f"{name} is not ready")
+
+    def _change(self, store, name, method, body):
+        if method == "DELETE":
+            store.delete_node(name)
+        elif method == "PUT":
+            store.edit_node(
+                name, cordoned=labels_and_taints_of(body).cordoned, address=body["status"]["addresses"][0]["address"]
+            )
+        if method != "GET":
+            self._shell.did(f"{method} {name}")
+
+    def _node(self, store, name):
+        node = store.nodes[name]
+        annotations = {"evenkeel.kube/marks": '{"cordon": true}'} if node.cordoned else {}
+        status = {
+            "addresses": [{"type": "InternalIP", "address": node.address}],
+            "conditions": [{"type": "Ready", "status": str(self._world.kubelets().get(name) is store)}],
+            "nodeInfo": {"kubeletVersion": node.version},
+        }
+        metadata = {"name": name, "annotations": annotations, "labels": {}}
+        return {"metadata": metadata, "spec": {"unschedulable": node.cordoned}, "status": status}
+
+
+def _volume(node):
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
+    return {"metadata": {"name": "volume"}, "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}}
+
+
+class OwnStore:
+    """As EmbeddedEtcd, Sqlite and Dqlite see it from one host."""
+
+    silence = "it does not answer"
+
+    def __init__(self, shell):
+        self._shell, self._world = shell, shell.world
+
+    def observe(self, _deadline=None):
+        world, name, software = self._world, self._shell.name, self._shell.computer.software
+        replica = software and software.replica
+        if replica is None:
+            return Datastore()
+        store, serving = replica.store, world.serving()
+        if store.kind == SQLITE:
+            return Datastore((Member(0, name, (), node=name, healthy=name in serving),), type=SQLITE)
+        if store.kind != DQLITE and not (name in world.connected() and getattr(replica.seat, "voter", False)):
+            return Datastore()
+        # dqlite's client finds the leader through any member that this one has heard of.
+        led = name in serving or (store.kind == DQLITE and any(r.store is store for r in serving.values()))
+        healthy = {r.number for r in serving.values() if r.store is store and led}
+        names = {node.address: other for other, node in store.nodes.items() if name in serving}
+        names[getattr(replica.seat, "address", "")] = name
+
+        def member(number, seat):
+            node = seat.node if store.kind != DQLITE else names.get(seat.address, "")
+            flags = {"learner": not seat.voter, "leader": led and number == store.leader, "healthy": number in healthy}
+            return Member(
+                number, node or (seat.node and seat.address), (f"raft://{seat.address}:1",), node=node, **flags
+            )
+
+        seats = store.seats if led else replica.seats
+        return Datastore(tuple(member(*entry) for entry in seats.items()), type=store.kind)
+
+    def settled(self, _deadline, *, whole=False):
+        store = self.observe()
+        while (whole or not store.quorum) and self._world.wait():
+            store = self.observe()
+        return store
+
+    def remove(self, find, deadline):
+        store = self.settled(deadline)
+        check_quorum(store, "remove the member")
+        member = find(store)
+        if member:
+            check_removal(store, member)
+            self._shell.computer.software.replica.store.unseat(member.id)
+            self._shell.did("member removed")
+
+    def hand_over(self, *_arguments):
+        self._shell.did("handed over")
+
+
+class Distribution:
+    """Stands for a HostDistribution that is also its own Unit and Backups."""
+
+    def __init__(self, shell, archive=None):
+        self.host, self.world, self.deadline, self._archive = shell, shell.world, Clock(shell.world), archive
+
+    @property
+    def software(self):
+        if self.host.computer.software is None:
+            raise KubeError(f"{self.name} is not installed.")
+        return self.host.computer.software
+
+    def unit(self):
+        return self
+
+    backups = unit
+
+    def store(self):
+        return OwnStore(self.host)
+
+    def state(self, _deadline=None):
+        software = self.software
+        return UnitState(Service(software.running, software.started_at), software.enabled, failed=not software.running)
+
+    def log(self, *_arguments):
+        return ""
+
+    def forget_node(self, _kube, _name):
+        pass
+
+    def stage(self, package, _kept):
+        return package["version"]
+
+    def start(self, _servers=(), *, bounce=False):
+        if bounce and self.software.running:
+            self._bounce()
+        self.software.enabled = True
+        self.world.start(self.host.name)
+        self.host.did("started")
+
+    def stop(self):
+        self.software.enabled = False
+        self.world.shut_down(self.host.name)
+        self.host.did("stopped")
+
+    halt = stop
+
+    def reboot(self):
+        if self.host.computer.software:
+            self.world.shut_down(self.host.name)
+        self.world.switch_off(self.host.name)
+        try:
+            self.host.did("down")
+        finally:
+            self.world.switch_on(self.host.name)
+        self.host.did("up")
+
+    def uninstall(self):
+        self.world.erase_volumes(self.host.name)
+        self._purge()
+
+    def _purge(self):
+        if self.host.computer.software:
+            self.stop()
+            self.host.computer.software = None
+            self.host.did("uninstalled")
+
+    def _load(self, kind, address):
+        source = self._archive.replica
+        replica = self.world.new_replica(kind, self.host.name, address, authority=source.store.authority, source=source)
+        self.software.replica, self.software.authority = replica, replica.store.authority
+        self.world.succeed(replica.store)
+        self.host.did("archive loaded")
+
+    def _installation(self, **fields):
+        software = self.software
+        role = Role.CONTROL_PLANE if software.control_plane else Role.WORKER
+        service = self.state().service
+        return Installation(self.name, role, software.version, authority=software.authority, service=service, **fields)
+
+
+class K3s(Distribution):
+    name = "k3s"
+
+    def installation(self):
+        software = self.host.computer.software
+        if software is None:
+            return None
+        role = Role.CONTROL_PLANE if software.control_plane else Role.WORKER
+        layout, replica = (
+            Layout(role, "k3s.service" if software.control_plane else "k3s-agent.service"),
+            software.replica,
+        )
+        files = {path: text for path, text in self.host.computer.files.items() if path.startswith("/etc/")}
+        configs = sorted(path for path in files if path.startswith(layout.config))
+        return self._installation(
+            address=software.node_ip,
+            whole=bool(replica and not replica.tombstone if software.control_plane else software.authority),
+            joined=bool(replica and replica.store.kind != SQLITE if software.control_plane else software.authority),
+            files={**files, layout.unit_path: layout.unit_text()},
+            facts={"layout": asdict(layout), "flags": [], "configs": configs, "token": ""},
+        )
+
+    def resolve_version(self, _package, _settings):
+        return "v1.30.0+k3s1"
+
+    def install(self, node, package, settings):
+        if self.host.computer.software:
+            self.stop()
+            self.clear()
+        self.host.computer.software = Software(package["version"], node.is_control_plane)
+        self.reconfigure(node, settings)
+        self.configure(node, package, settings)
+
+    def configure(self, _node, _package, settings):
+        self._write(settings["quiet_files"])
+
+    def reconfigure(self, _node, settings):
+        self.software.node_ip = settings["kept"].get("address", "")
+        self._write(settings["files"])
+
+    def _write(self, files):
+        computer = self.host.computer
+        computer.files = {path: text for path, text in {**computer.files, **files}.items() if text}
+        self.host.did("files")
+
+    def found(self, _node, _settings, _marks):
+        self._enter({"cluster-init": True})
+
+    def invite(self, through, *, control_plane):  # noqa: ARG002
+        return {"server": through}
+
+    invite_back = invite
+
+    def join(self, _node, _settings, _marks, invitation):
+        self._enter(invitation)
+
+    def rejoin(self, _node, _marks, invitation, *, rekey):  # noqa: ARG002
+        self._enter(invitation)
+
+    def _enter(self, values):
+        self.software.join = values
+        self.host.did("join file")
+        self.start()
+
+    def settle(self, _node, _settings):
+        self.software.member = True
+        return False
+
+    def release(self):
+        self.software.member = True
+
+    def _bounce(self):
+        self.software.running = False
+        self.host.did("stopped")
+
+    def migrate_datastore(self):
+        self.software.join = {"cluster-init": True}
+        self.start(bounce=True)
+
+    def upgrade(self, package):
+        self.software.version = package["version"]
+        self.host.did("binary swapped")
+        self.start(bounce=True)
+
+    def clear(self):
+        software = self.software
+        software.member, software.join, software.authority, software.replica = False, None, "", None
+        self.host.did("data set aside")
+
+    def load(self, node, _folder, *, shared, rekey):  # noqa: ARG002
+        kind = self._archive.snapshot.origin.datastore
+        self.software.join = {"cluster-init": kind != SQLITE or shared}
+        self._load(kind, self.software.node_ip or node.address)
+        self.software.member = True
+
+
+class MicroK8s(Distribution):
+    name = "microk8s"
+
+    def installation(self):
+        software = self.host.computer.software
+        if software is None:
+            return None
+        own = getattr(software.replica and software.replica.seat, "address", LOOPBACK)
+        facts = {
+            **dict.fromkeys(("names", "our_names"), software.names),
+            **dict.fromkeys(("held", "guarded", "dns"), True),
+            "node_ip": software.node_ip,
+            "proxy_env": {},
+            "users": [],
+            "strict": False,
+            "ranges": _RANGES,
+            "channel": f"{software.version[1:5]}/stable",
+        }
+        return self._installation(
+            address=software.node_ip if own == LOOPBACK else own,
+            whole=software.replica is not None or not software.control_plane,
+            joined=software.clustered and not software.joining,
+            joining=software.joining,
+            faults=() if software.enabled else ("its services would not start at boot",),
+            facts=facts,
+        )
+
+    def install(self, node, package, settings):
+        before, version = self.host.computer.software, f"v{package['channel'][:4] or '1.30'}.0"
+        if not (before and before.running and before.replica and not (before.clustered or before.joining)):
+            # The volumes are kept meanwhile.
+            self._purge()
+            replica = self.world.new_replica(DQLITE, self.host.name, LOOPBACK)
+            self.world.strays.add(replica.store)
+            self.host.computer.software = Software(version, True, authority=replica.store.authority, replica=replica)
+            self.start()
+        self.settle(node, settings)
+
+    def configure(self, _node, _package, _settings):
+        pass
+
+    def reconfigure(self, _node, settings):
+        software, kept = self.software, settings["kept"]
+        before = software.node_ip, software.names
+        software.node_ip, software.names = kept.get("address", software.node_ip), tuple(wanted_names(kept))
+        return before != (software.node_ip, software.names)
+
+    def settle(self, node, settings):
+        changed = self.reconfigure(node, settings)
+        if changed:
+            self.start(bounce=True)
+        record = on_host.read_record(self.host)
+        # A fresh snap is a cluster of its own, which counts once it is taken for the user's.
+        fresh = self.software.replica and self.software.replica.store in self.world.strays
+        if fresh and record.phase is not Phase.JOINING and on_host.read_restore_mark(self.host) is None:
+            self.world.found(self.software.replica.store)
+        return changed
+
+    def found(self, _node, _settings, _marks):
+        self.start()
+
+    def invite(self, through, *, control_plane):  # noqa: ARG002
+        self.deadline.poll(lambda: NodeApi(self.host).check_ready(self.deadline), "the cluster agent")
+        return {"address": through, "store": self.software.replica.store}
+
+    invite_back = invite
+
+    def join(self, node, _settings, _marks, invitation):
+        world, software, store = self.world, self.software, invitation["store"]
+        if software.clustered and not software.joining:
+            return
+        delegate = next((n for n, s in world.apis().items() if world.computers[n].address == invitation["address"]), "")
+        if not delegate or any(seat.address == self.host.computer.address for seat in store.seats.values()):
+            raise KubeError("microk8s join did not finish.")
+        theirs = world.computers[delegate].software
+        theirs.clustered = software.joining = True
+        store.seat(theirs.replica.number, address=invitation["address"])
+        self.host.did("admitted")
+        self._follow(store, control_plane=node.is_control_plane)
+        self.software.clustered, software.joining = True, False
+        self.host.did("joined")
+
+    def _follow(self, store, *, control_plane):
+        software = self.software
+        software.authority, software.control_plane, software.may_register = store.authority, control_plane, True
+        software.replica = Replica(store, next(self.world.numbers), store.seats) if control_plane else None
+        if control_plane:
+            software.replica.seats = {**store.seats, software.replica.number: Seat(self.host.computer.address, "new")}
+            software.newcomer = True
+        self.host.did("keys and dqlite replaced")
+
+    def rejoin(self, node, marks, invitation, *, rekey):  # noqa: ARG002
+        if node.is_control_plane and self.software.replica is None:
+            self._follow(invitation["store"], control_plane=True)
+        elif invitation and not node.is_control_plane:
+            self.start()
+            self.software.clustered = False
+            self.join(node, {}, marks, invitation)
+        self.start(bounce=True)
+
+    def _bounce(self):
+        """dqlite is left running."""
+        self.software.started_at, self.software.may_register = self.world.now, True
+
+    def release(self):
+        if len(self.store().settled(self.deadline).healthy_voters) >= 3:
+            self.world.shut_down(self.host.name)
+            self.host.did("stopped")
+
+    def upgrade(self, package):
+        if self.software.running:
+            self.world.shut_down(self.host.name)
+        try:
+            self.host.did("snapd stops it")
+        finally:
+            # snapd finishes its change, also after the run has been killed.
+            if self.world.computers[self.host.name].on and self.world.computers[self.host.name].software:
+                self.world.computers[self.host.name].software.version = package["version"]
+                self.world.start(self.host.name)
+        self.start()
+
+    def clear(self):
+        self.software.replica = None
+        self.host.did("data set aside")
+
+    def load(self, node, _folder, *, shared, rekey):  # noqa: ARG002
+        self._load(DQLITE, node.address if shared or self.software.clustered else LOOPBACK)
+        self.software.clustered |= shared
+
+
+class Local(on_host.Local):
+    @property
+    def admin(self):
+        return NodeApi(self.host)
+
+    kubelet = admin
+
+    def forget(self):
+        self.unmark()
+        self.host.computer.files = {}
+        self.host.did("record deleted")
+
+
+def sight(distribution, leaving, offer):
+    """As _runs/hosts/sighting.py."""
+    shell, world, found = distribution.host, distribution.world, distribution.installation()
+    address = shell.computer.address
+    survey = SystemFacts(
+        shell.name, shell.name, (f"{address}/16",), address, world.now, architecture="amd64", modules=_MODULES
+    )
+    view = None
+    if found and found.role is Role.CONTROL_PLANE and found.whole:
+        store = world.apis().get(shell.name)
+        leases = dict.fromkeys(store.nodes if store else (), world.now)
+        view = View(distribution.store().observe(), store and api_of(world, store, leaving), leases)
+    marks = {"restore": on_host.read_restore_mark(shell), "upgrade": on_host.read_upgrade_mark(shell)}
+    return HostFacts(survey, on_host.read_record(shell), found, view, offer=offer and Offer(offer), **marks)

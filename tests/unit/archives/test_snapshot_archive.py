@@ -1,0 +1,148 @@
+"""The snapshot archive. Users keep format 1, so data/snapshot-format-1.tar.gz must never be replaced."""
+
+from __future__ import annotations
+
+import base64
+import fcntl
+import gzip
+import hashlib
+import json
+import stat
+import tarfile
+from contextlib import suppress
+from dataclasses import replace
+
+import pytest
+
+from ansible_collections.evenkeel.kube.plugins.module_utils._archives import snapshot_archive
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply import backups
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError, RefusalError
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd import snapshot as etcd_snapshot
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd.gateways import EtcdError
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import check_fits
+from support.observations import refused
+from support.paths import DATA
+from support.snapshot_archives import FILES, ORIGIN, read, repack
+
+
+def test_what_is_written_is_private_and_read_back_whole(path, tmp_path):
+    snapshot = read(path, tmp_path / "in")
+    assert (snapshot.origin, snapshot.id) == (ORIGIN, read(path).id)
+    assert {name: (tmp_path / "in" / name).read_bytes() for name in snapshot.sizes} == FILES
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_format_1_opens():
+    with backups.unpacked(DATA / "snapshot-format-1.tar.gz", Deadline(20)) as source:
+        assert source.snapshot.origin == ORIGIN
+        assert source.record.name == "demo"
+        assert (source.folder / "pki/ca.key").read_bytes() == b"key"
+
+
+def test_an_archive_that_is_cut_off_anywhere_is_refused(path):
+    whole = path.read_bytes()
+    for length in (*range(0, len(whole), 61), *range(len(whole) - 9, len(whole))):
+        path.write_bytes(whole[:length])
+        refused("damaged_archive" if length else "foreign_archive", read, path)
+
+
+def test_one_wrong_bit_anywhere_is_found_or_changes_nothing(path, tmp_path):
+    whole, snapshot = path.read_bytes(), read(path)
+    for position in range(0, len(whole), 37):
+        path.write_bytes(whole[:position] + bytes([whole[position] ^ 4]) + whole[position + 1 :])
+        # Some bits, such as those of gzip's header or of a match within a run of zeros, are not part of the content.
+        with suppress(RefusalError):
+            assert read(path, tmp_path / "in") == snapshot
+            assert {name: (tmp_path / "in" / name).read_bytes() for name in FILES} == FILES
+
+
+def escape(manifest, members):
+    manifest["files"]["../escaped"], members["../escaped"] = manifest["files"]["pki/ca.key"], b"key"
+
+
+@pytest.mark.parametrize(
+    ("edit", "code", "said"),
+    [
+        (lambda _, members: members.update({"pki/ca.key": b"KEY"}), "damaged_archive", "checksum of pki/ca.key"),
+        (lambda _, members: members.pop("etcd.db"), "damaged_archive", "lacks etcd.db"),
+        (lambda _, members: members.update(extra=b""), "damaged_archive", "'extra'"),
+        (escape, "damaged_archive", "outside"),
+        (lambda manifest, _: manifest.update(format=2), "archive_format", "format 2"),
+        (lambda manifest, _: manifest.update(kind="other"), "foreign_archive", "not a snapshot"),
+        (lambda manifest, _: manifest.pop("origin"), "foreign_archive", "not a snapshot"),
+    ],
+)
+def test_an_edited_archive_is_refused(path, tmp_path, edit, code, said):
+    repack(path, edit)
+    assert said in refused(code, read, path, tmp_path / "in")
+    assert not (tmp_path / "escaped").exists()
+
+
+@pytest.mark.parametrize("content", [b"text", gzip.compress(b"text"), gzip.compress(bytes(10240))])
+def test_another_kind_of_file_is_foreign(path, content):
+    path.write_bytes(content)
+    refused("foreign_archive", read, path)
+
+
+def test_a_backup_that_fails_leaves_the_good_one(path, folder, monkeypatch):
+    before = path.read_bytes()
+
+    def run_out_of_time(*_arguments):
+        raise DeadlineError("Timed out.")
+
+    monkeypatch.setattr(tarfile.TarFile, "addfile", run_out_of_time)
+    with pytest.raises(DeadlineError):
+        snapshot_archive.write(path, ORIGIN, folder, Deadline(20))
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_two_backups_do_not_write_one_file_and_a_killed_one_blocks_none(path, folder):
+    with path.with_name(".archive.partial").open("wb") as other:
+        other.write(bytes(100_000))
+        fcntl.flock(other, fcntl.LOCK_EX)
+        refused("archive_path", snapshot_archive.write, path, ORIGIN, folder, Deadline(20))
+    assert snapshot_archive.write(path, ORIGIN, folder, Deadline(20)) == read(path)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_full_disk_is_found_first(path, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshot_archive, "free_space", lambda _path: 100)
+    refused("no_space", snapshot_archive.write, path, ORIGIN, folder, Deadline(20))
+    refused("no_space", read, path, tmp_path / "in")
+    assert read(path).origin == ORIGIN
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ({"distribution": "k3s"}, "foreign_archive"),
+        ({"runtime": "host"}, "foreign_archive"),
+        ({"version": "v1.32.0"}, "archive_mismatch"),
+        ({"fixed": {"serviceSubnet": "10.0.0.0/16"}}, "archive_mismatch"),
+    ],
+)
+def test_an_archive_goes_only_where_its_objects_work(path, change, code):
+    check_fits(read(path), replace(ORIGIN, cluster="other", version="v1.31.9"))
+    refused(code, check_fits, read(path), replace(ORIGIN, **change))
+
+
+def streamed(*pieces):
+    lines = (json.dumps({"result": {"blob": base64.b64encode(piece).decode()}}) for piece in pieces)
+    return "\n".join(lines).encode()
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_etcds_stream_may_be_split_anywhere(tmp_path, size):
+    checksum = hashlib.sha256(b"onetwo").digest()
+    reply = streamed(b"one", b"two", checksum)
+    etcd_snapshot.save(lambda take: [take(reply[at : at + size]) for at in range(0, len(reply), size)], tmp_path / "db")
+    assert (tmp_path / "db").read_bytes() == b"onetwo" + checksum
+
+
+@pytest.mark.parametrize("reply", [b"", streamed(b"one", b"two"), streamed(b"one")[:-3], b'{"error": "no leader"}'])
+def test_a_stream_that_ends_early_is_no_snapshot(tmp_path, reply):
+    with pytest.raises(EtcdError):
+        etcd_snapshot.save(lambda take: take(reply), tmp_path / "db")

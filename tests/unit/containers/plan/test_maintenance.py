@@ -1,0 +1,357 @@
+"""Planning upgrades, restores and the renewal of certificates."""
+
+from __future__ import annotations
+
+import base64
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+from pathlib import PurePosixPath
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.table import DEFAULT
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine.recreate import own_files
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.mounts import Mount
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.ports import Port
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.registries import parse
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.spec import Upgrade
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.observe import health
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.cluster import plan_cluster
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.restore import (
+    cluster_like,
+    plan_rest,
+    plan_restore,
+)
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.upgrade_options import wanted_upgrade
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.records import DnsConfig
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.upgrade import mended
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.certificates import Certificate, parse_certificate
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.labels import LabelsAndTaints
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import Origin, Snapshot
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.status import Service
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.versions import check_upgrade
+from support.observations import (
+    A0,
+    CAPABILITIES,
+    CP1,
+    CP2,
+    CP3,
+    IMAGE,
+    K3S,
+    LB,
+    NOTHING,
+    S0,
+    S1,
+    S2,
+    W1,
+    W2,
+    W3,
+    adopted,
+    capabilities_of,
+    cluster,
+    deleted,
+    down,
+    healthy,
+    node,
+    refused,
+    wanted,
+    waves,
+    with_kube_node,
+)
+
+NEW = "docker.io/kindest/node:v1.32.2"
+DAY = 24 * 3600
+
+
+def with_record(observed, **changes):
+    return replace(observed, record=replace(observed.record, **changes))
+
+
+def upgrade(observed, state="started", image=NEW, batch=1, **options):
+    return cluster(observed, state, upgrade=Upgrade(image, batch, "/before"), **options)
+
+
+def test_an_upgrade_takes_a_snapshot_then_control_planes_alone_then_workers_in_batches():
+    plan = upgrade(healthy(3, 3), batch=2)
+    assert waves(plan)[:9] == [
+        ("snapshot", "/before"),
+        ("begin_upgrade", NEW),
+        ("stage", NEW),
+        ("drain", CP1),
+        ("hand_over", CP1),
+        ("upgrade", CP1),
+        ("await_ready", CP1),
+        ("await_datastore", CP1),
+        ("confirm_upgrade", CP1),
+    ]
+    assert [wave[1:] for wave in waves(plan, "upgrade")] == [(CP1,), (CP2,), (CP3,), (W1, W2), (W3,)]
+    assert [wave[0] for wave in waves(plan)[-2:]] == ["finish_upgrade", "await_ready"]
+
+
+def test_the_next_run_goes_on_with_the_node_that_failed_and_takes_no_second_snapshot():
+    observed = with_record(healthy(3, 1), image=NEW, upgrading_to=NEW, upgraded=(CP1,))
+    plan = upgrade(
+        with_kube_node(
+            observed, CP3, not_ready="its kubelet is silent", marks=LabelsAndTaints(cordoned=True, our_cordon=True)
+        )
+    )
+    assert waves(plan, "snapshot", "begin_upgrade", "upgrade") == [("upgrade", CP3), ("upgrade", CP2), ("upgrade", W1)]
+    assert [problem.code for problem in health.problems(observed)] == ["unfinished"]
+
+
+@pytest.mark.parametrize(
+    ("options", "unfinished", "target"),
+    [
+        ({}, "", ""),
+        ({"version": "1.31"}, "", ""),
+        ({"image": "kindest/node:v1.31.4"}, "", ""),
+        ({"image": NEW}, "", NEW),
+        ({"version": "1.32"}, "", DEFAULT.image_for("1.32")),
+        ({}, NEW, NEW),
+        ({"image": IMAGE}, NEW, IMAGE),
+    ],
+)
+def test_only_another_image_or_version_begins_an_upgrade(options, unfinished, target):
+    record = replace(healthy().record, upgrading_to=unfinished)
+    assert wanted_upgrade(wanted(**options), record, DEFAULT).image == target
+
+
+def test_a_stopped_cluster_is_started_and_awaited_first_or_left_alone():
+    actions = [wave[0] for wave in waves(upgrade(down(healthy())))]
+    assert actions[:4] == ["start", "await_datastore", "await_ready", "snapshot"]
+    assert "drain" not in actions
+    refused("cluster_stopped", upgrade, down(healthy()), "present")
+    refused("cluster_stopped", upgrade, healthy(), "stopped")
+
+
+def test_an_upgrade_is_refused_while_a_node_is_sick():
+    refused("node_not_ready", upgrade, with_kube_node(healthy(1, 1), W1, not_ready="its disk is full"))
+
+
+def test_the_image_itself_outweighs_its_tag():
+    refused("downgrade", upgrade, healthy(), image="kindest/node:v1.30.0")
+    seen = replace(healthy(), versions={CP1: "v1.31.4"}, target_version="v1.33.0")
+    assert "Upgrade to 1.32 first" in refused("skipped_minor", upgrade, seen, image="mine:latest")
+
+
+@pytest.mark.parametrize(
+    ("running", "target", "code"),
+    [
+        (["v1.31.4"], "v1.31.3", "downgrade"),
+        (["v1.31.4+k3s2"], "v1.31.4-k3s1", "downgrade"),
+        (["v1.9.0"], "v1.11.0", "skipped_minor"),
+        (["v1.30.3", "v1.31.4"], "v1.32.0", "skipped_minor"),
+        (["v1.30.3", "v1.31.4"], "v1.30.9", "downgrade"),
+        (["v1.31.4"], "v2.0.0", "skipped_minor"),
+        (["v1.30.3", "v1.31.4"], "v1.31.4", None),
+        (["v1.31.4"], "1.31/stable", None),
+    ],
+)
+def test_versions_go_up_by_one_minor_at_most(running, target, code):
+    if code:
+        refused(code, check_upgrade, dict(enumerate(running)), target)
+    else:
+        check_upgrade(dict(enumerate(running)), target)
+
+
+def test_k3s_has_nothing_to_stage():
+    assert waves(upgrade(healthy(1, 1, K3S)), "stage", "upgrade") == [("upgrade", S0), ("upgrade", A0)]
+
+
+def test_a_successor_that_has_the_volumes_gets_the_name_before_anything_is_healed():
+    observed = healthy(1, 0, K3S)
+    containers = {name.replace(S0, f"{S0}-evenkeel-next"): found for name, found in observed.containers.items()}
+    assert waves(cluster(replace(observed, containers=containers))) == [("take_name", S0)]
+
+
+def test_a_successor_gets_the_added_files_and_nothing_that_is_mounted():
+    added = [
+        "/etc/rancher",
+        "/etc/rancher/k3s",
+        "/etc/rancher/k3s/mine",
+        "/etc/rancher/node",
+        "/etc/rancher/node/password",
+    ]
+    found = own_files(list(map(PurePosixPath, (*added, "/bin/new"))), [PurePosixPath("/etc/rancher/k3s/mine")])
+    assert list(map(str, found)) == ["/bin/new", "/etc/rancher/node"]
+
+
+def test_records_outlast_a_migration_that_drops_comments_and_indents_anew():
+    records = {"a.test": ("192.0.2.1", "2001:db8::1"), "b.test": ("192.0.2.2",)}
+    before = DnsConfig(".:53 {\n    errors\n    forward . /etc/resolv.conf\n}\n").with_records(records)
+    lines = [f"    {line.strip()}" for line in before.corefile.splitlines() if "#" not in line]
+    migrated = DnsConfig("\n".join(lines).replace("errors", "errors\n    ready") + "\n")
+
+    after = mended(migrated, before.corefile)
+
+    assert after.records == records
+    assert "ready" in after.corefile
+    assert after.corefile.count("template IN") == before.corefile.count("template IN")
+    assert mended(before, before.corefile) == before
+
+
+def restore(observed, datastore="etcd", source=None):
+    snapshot = Snapshot("id", "", Origin("demo", observed.record.distribution, "container", "", datastore), {})
+    return plan_restore(snapshot, "/archive", source or observed.record, observed, capabilities_of(observed))
+
+
+def test_kind_halts_every_node_before_it_restores_any_and_starts_them_together():
+    everyone = (CP1, CP2, CP3, W1)
+    plan = restore(replace(healthy(3, 1), held_kubeconfigs=("/config",)))
+    assert plan.record.restoring == "/archive"
+    assert waves(plan) == [
+        ("record",),
+        ("halt", *everyone),
+        ("restore", CP1, CP2, CP3),
+        ("restore", W1),
+        ("stop", *everyone),
+        ("start", *everyone),
+        ("await_datastore", CP1, CP2, CP3),
+        ("settle",),
+        ("write_kubeconfig", "/config"),
+        ("finish_restore", "/archive"),
+        ("await_ready", *everyone),
+    ]
+
+
+def test_a_second_try_does_not_wake_what_the_first_halted():
+    halted = replace(with_record(healthy(), restoring="/archive"), services={CP1: Service(running=False)})
+    assert waves(restore(halted))[:2] == [("record",), ("halt", CP1)]
+
+
+def test_k3s_restores_one_server_which_the_others_join_in_turn():
+    expected = [("restore", S0), ("rejoin", S1), ("rejoin", S2), ("rejoin", A0)]
+    assert waves(restore(healthy(3, 1, K3S)), "restore", "rejoin") == expected
+
+
+def test_sqlite_goes_to_one_server_and_the_others_join_afterwards():
+    plan = restore(healthy(3, 1, K3S), "sqlite")
+    assert waves(plan, "halt", "rejoin") == [("halt", A0, S0, S1, S2), ("rejoin", A0)]
+    assert [entry.name for entry in plan.record.in_phase(Phase.JOINING)] == [S1, S2]
+    refused("archive_mismatch", restore, adopted(healthy(1, 0, K3S)), "sqlite")
+
+
+def test_a_restore_needs_no_quorum_but_one_control_plane():
+    plan = restore(down(deleted(healthy(3), CP1, CP2), CP3, LB))
+    assert waves(plan, "start", "restore") == [("start", CP3, LB), ("restore", CP3), ("start", CP3)]
+    refused("data_lost", restore, deleted(healthy(1, 1), CP1))
+
+
+def test_pods_of_an_archive_with_workers_get_a_place_in_a_cluster_without():
+    assert waves(restore(healthy(), source=healthy(1, 1).record), "open_control_planes")
+    assert not waves(restore(healthy()), "open_control_planes")
+
+
+def test_an_unfinished_restore_allows_only_itself_and_removal():
+    observed = with_record(healthy(), restoring="/archive")
+    for state in ("started", "present", "stopped", "restarted"):
+        assert "/archive" in refused("restore_unfinished", cluster, observed, state)
+    refused("restore_unfinished", node, observed, W1)
+    assert [problem.code for problem in health.problems(observed)] == ["restore_unfinished"]
+    assert cluster(observed, "absent").changes
+    assert restore(observed).changes
+
+
+def test_a_copy_shares_no_port_and_no_writable_mount_with_its_original():
+    mounts = (Mount("/a", "/a"), Mount("/b", "/b", "ro", CP2))
+    source = healthy(
+        2, 1, ports=(Port(8080, 80),), mounts=mounts, env={"A": "1"}, registries=parse({"local": True})
+    ).record
+
+    def record_of(name):
+        return plan_cluster(cluster_like(source, name, "haproxy", CAPABILITIES), NOTHING, CAPABILITIES).record
+
+    same, copy = record_of("demo"), record_of("copy")
+    assert (same.ports, same.mounts, same.registries["local"]["name"]) == (source.ports, mounts, "demo-registry")
+    assert (copy.ports, copy.mounts) == ((), (Mount("/b", "/b", "ro", "copy-control-plane2"),))
+    assert (copy.image, copy.env, len(copy.nodes), copy.registries["local"]["name"]) == (
+        IMAGE,
+        {"A": "1"},
+        3,
+        "copy-registry",
+    )
+
+
+def lasting(observed, days, *names, life=365, **options):
+    end = observed.engine.now + days * DAY
+    found = dict.fromkeys(names, (Certificate("leaf", end - life * DAY, end, **options),))
+    return replace(observed, certificates=found, held_kubeconfigs=("/config",))
+
+
+@pytest.mark.parametrize(
+    ("days", "options", "codes"),
+    [
+        (31, {}, []),
+        (29, {}, ["certificate_expiring"]),
+        (-1, {}, ["certificate_expired"]),
+        (2, {"life": 3}, []),
+        (0.9, {"life": 3}, ["certificate_expiring"]),
+        (0.9, {"life": 3, "rotates": True}, []),
+        (-1, {"authority": True}, ["authority_expired"]),
+    ],
+)
+def test_leaves_are_renewed_near_their_end(days, options, codes):
+    observed = lasting(healthy(), days, CP1, **options)
+    assert [problem.code for problem in health.problems(observed)] == codes
+    assert cluster(observed).changes == any(code.startswith("certificate") for code in codes)
+
+
+def test_a_serving_cluster_renews_one_control_plane_at_a_time():
+    assert waves(cluster(lasting(healthy(2, 2), 5, CP1, CP2, W1, W2)))[:5] == [
+        ("renew", CP1),
+        ("await_datastore", CP1),
+        ("renew", CP2),
+        ("await_datastore", CP2),
+        ("renew", W1, W2),
+    ]
+
+
+def test_a_stopped_cluster_renews_all_at_once_before_it_waits():
+    observed = lasting(down(healthy(2, 1)), -1, CP1, CP2, W1)
+    assert waves(cluster(observed))[1:3] == [("renew", CP1, CP2, W1), ("await_datastore", CP1, CP2)]
+    assert not cluster(observed, "present").changes
+
+
+def test_k3s_renews_by_restarting_in_turn():
+    plan = cluster(lasting(healthy(3, 0, K3S), 5, S0, S2))
+    assert waves(plan, "stop", "renew", "write_kubeconfig") == [
+        ("stop", S0),
+        ("stop", S2),
+        ("write_kubeconfig", "/config"),
+    ]
+
+
+@pytest.mark.parametrize("year", [2031, 2049, 2050, 2126])
+def test_validity_is_read_from_a_file_or_a_kubeconfig(year):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=leaf")
+    end = datetime(year, 3, 4, 5, 6, 7, tzinfo=timezone.utc)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, end - timedelta(days=400), end)
+    pem = builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+    expected = Certificate("leaf", end.timestamp() - 400 * DAY, end.timestamp())
+    assert parse_certificate("leaf", pem.decode()) == expected
+    assert parse_certificate("leaf", f"client-certificate-data: {base64.b64encode(pem).decode()}\n") == expected
+    assert parse_certificate("leaf", pem.decode()[:200]) is None
+    # A week's certificate from an old authority, whose beginning it shares, is not due when it is new.
+    issued = end.timestamp() - 7 * DAY
+    fresh = parse_certificate("leaf", pem.decode(), written=issued)
+    assert (fresh.is_due(issued + DAY), fresh.is_due(issued + 5 * DAY)) == (False, True)
+    assert parse_certificate("leaf", pem.decode(), written=end.timestamp() + 9 * DAY).is_due(end.timestamp() + 1)
+
+
+def test_a_restore_that_was_killed_in_its_last_wait_is_awaited_but_an_old_fault_is_not():
+    observed = with_kube_node(healthy(1, 1), W1, not_ready="it is starting")
+    assert waves(plan_rest(observed, CAPABILITIES)) == []
+    young = {**observed.services, W1: Service(running=True, started_at=observed.engine.now)}
+    assert waves(plan_rest(replace(observed, services=young), CAPABILITIES)) == [("await_ready", W1)]
+    assert waves(plan_rest(replace(healthy(1, 1), services=young), CAPABILITIES)) == []
+
+
+def test_a_node_that_a_killed_restore_left_to_join_joins():
+    observed = healthy(1, 1)
+    observed = replace(observed, record=observed.record.with_node(W1, phase=Phase.JOINING))
+    assert waves(plan_rest(observed, CAPABILITIES), "join") == [("join", W1)]
+    assert waves(plan_rest(down(observed), CAPABILITIES)) == []

@@ -1,0 +1,47 @@
+"""What steps on a host check again about a node that is half joined or half removed."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from unittest.mock import Mock
+
+import pytest
+
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import ReplanError
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.local_node import Local, read_record
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.steps import Outcome, Steps
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.waits import await_service
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import HostRecord
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase, Role
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.status import Service
+from support.inventories import Inventory, half_joined
+
+
+@pytest.mark.parametrize("joined", [True, False])
+def test_a_server_that_joins_by_itself_after_the_look_is_not_installed_again(joined):
+    order = half_joined(Inventory("s1 s2"), "s2").orders("install")["s2"]
+    local = Mock()
+    local.distribution.installation().joined = joined
+    with pytest.raises(ReplanError) if joined else nullcontext():
+        Steps(local, {"cluster": "demo", "node": "s2", "data": order.data}, Outcome()).install()
+    assert local.distribution.install.called is not joined
+
+
+@pytest.mark.parametrize(("before", "during"), [(Phase.JOINING, Phase.JOINING), (Phase.MEMBER, Phase.LEAVING)])
+def test_a_host_that_never_joined_does_not_pass_for_a_node_while_it_is_uninstalled(tmp_path, before, during):
+    local = Local(Mock(host=Host(tmp_path), uninstall=Mock(side_effect=KeyboardInterrupt)))
+    local.save(HostRecord("demo", "microk8s", Role.CONTROL_PLANE, before, {}))
+    with pytest.raises(KeyboardInterrupt):
+        Steps(local, {"node": "s2", "data": {"role": "control_plane", "address": ""}}, Outcome()).uninstall()
+    assert read_record(local.host).phase is during
+
+
+def test_a_half_removed_server_is_not_awaited_once_its_member_is_gone(tmp_path):
+    local = Mock(host=Host(tmp_path), deadline=Deadline(1))
+    Local(local).save(HostRecord("demo", "microk8s", Role.CONTROL_PLANE, Phase.LEAVING, {}))
+    local.distribution.unit().state.return_value = Mock(service=Service(running=True), failed=False)
+    local.distribution.store().observe.return_value = Inventory("s1").fleet().store
+    with pytest.raises(ReplanError, match="no longer a member"):
+        await_service(local, Inventory("s1 s2").fleet().hosts[1].node)

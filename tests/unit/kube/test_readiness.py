@@ -1,0 +1,134 @@
+"""A cluster is usable only if a new workload would run in it."""
+
+from __future__ import annotations
+
+import pytest
+
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import SYSTEM, SYSTEM_APPS
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.client import Server
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.leaders import ELECTIONS
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.network_agents import once_installed
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.readiness import LEASES, Expectations, Readiness
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.health import api_problems
+from support.fake_api import Objects
+
+SLICE = "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices/dns"
+PROXY, PROXY_POD = f"{SYSTEM_APPS}/daemonsets/kube-proxy", f"{SYSTEM}/pods/kube-proxy-1"
+ACCOUNT = "/api/v1/namespaces/default/serviceaccounts/default"
+SCHEDULER = f"{ELECTIONS}/kube-scheduler"
+
+
+def named(path, labels=(), **parts):
+    return {
+        path: {
+            "metadata": {"name": path.rpartition("/")[2], "namespace": "kube-system", "labels": dict(labels)},
+            "spec": {},
+            **parts,
+        }
+    }
+
+
+def lease(path, minute, holder=""):
+    return named(
+        path, spec={"renewTime": f"2030-01-01T10:{minute}Z", "leaseDurationSeconds": 15, "holderIdentity": holder}
+    )
+
+
+def ready_node(name, minute):
+    status = {"conditions": [{"type": "Ready", "status": "True"}]}
+    running = {"containerStatuses": [{"ready": True, "state": {"running": {"startedAt": "2030-01-01T09:00:00Z"}}}]}
+    pod = named(
+        f"{SYSTEM}/pods/kube-proxy-{name[1:]}", {"k8s-app": "kube-proxy"}, spec={"nodeName": name}, status=running
+    )
+    return {**named(f"/api/v1/nodes/{name}", status=status), **lease(f"{LEASES}/{name}", minute), **pod}
+
+
+def look(changes=(), without=()):
+    endpoints = [{"addresses": ["10.244.0.2"], "conditions": {"ready": True}}]
+    ports = [{"protocol": "TCP", "port": 9153}, {"protocol": "UDP", "port": 1053}]
+    objects = {
+        **ready_node("s1", "30:00"),
+        **lease(SCHEDULER, "30:02", "s1_a"),
+        **lease(f"{ELECTIONS}/kube-controller-manager", "29:58", "s1_b"),
+        **lease(f"{ELECTIONS}/somebody-elses", "00:00"),
+        **named(PROXY),
+        **named(SLICE, {"kubernetes.io/service-name": "dns"}, endpoints=endpoints, ports=ports),
+        **named(f"{SYSTEM}/services/dns", spec={"clusterIP": "10.96.0.10"}),
+        **named(ACCOUNT),
+        **dict(changes),
+    }
+    kube = Objects({path: item for path, item in objects.items() if path not in without})
+    return Readiness(kube, Expectations(required_agents=("kube-proxy",)), None, Deadline(10))
+
+
+def problems(*arguments, **options):
+    return [(problem.code, problem.message) for problem in api_problems(look(*arguments, **options).summary())]
+
+
+def test_a_working_cluster_has_no_problem_also_without_leader_election():
+    assert problems() == problems(without=[SCHEDULER]) == []
+
+
+@pytest.mark.parametrize("name", ["kube-scheduler", "kube-controller-manager"])
+def test_a_lease_that_nobody_renews_is_a_problem(name):
+    message = f"Pods cannot work: no {name} has renewed its Lease since 2030-01-01T10:29:00Z."
+    assert problems(lease(f"{ELECTIONS}/{name}", "29:00", "s1_a")) == [("not_usable", message)]
+
+
+def test_another_nodes_fast_clock_does_not_make_a_lease_lapse():
+    assert problems(ready_node("s2", "35:00")) == []
+
+
+def test_kube_proxy_must_run_unless_something_has_replaced_it():
+    deleted = [PROXY, PROXY_POD]
+    assert [code for code, _message in problems(without=deleted)] == ["component_missing"]
+    assert problems(without=[PROXY_POD]) == [("not_usable", "Pods cannot work: kube-proxy has no pods.")]
+    assert problems(named(f"{SYSTEM_APPS}/daemonsets/kube-router"), without=deleted) == []
+    assert problems(named(f"{SYSTEM_APPS}/daemonsets/log-shipper"), without=deleted) != []
+
+
+@pytest.mark.parametrize(
+    ("plugin", "setting"),
+    [
+        ("cilium", named(f"{SYSTEM}/configmaps/cilium-config", data={"kube-proxy-replacement": "true"})),
+        ("calico-node", named("/apis/crd.projectcalico.org/v1/felixconfigurations/default", spec={"bpfEnabled": True})),
+    ],
+)
+def test_cilium_and_calico_replace_kube_proxy_only_when_they_are_set_to(plugin, setting):
+    installed, deleted = named(f"{SYSTEM_APPS}/daemonsets/{plugin}"), [PROXY, PROXY_POD]
+    assert [code for code, _message in problems(installed, without=deleted)] == ["component_missing"]
+    assert problems({**installed, **setting}, without=deleted) == []
+
+
+def test_without_kube_proxy_nodes_are_still_awaited_and_dns_is_not():
+    unwell = named("/api/v1/nodes/s1", status={"conditions": [{"type": "Ready", "status": "False"}]})
+    found = look(unwell, without=[PROXY, PROXY_POD])
+    assert (bool(found.why_not_ready("s1")), found.dns_servers()) == (True, [])
+
+
+def test_an_agent_is_required_of_another_tools_cluster_if_it_has_left_a_trace():
+    kube = Objects(named(f"{SYSTEM}/serviceaccounts/kindnet"))
+    assert once_installed(kube, ["kube-proxy", "kindnet"], Deadline(10)) == ("kindnet",)
+
+
+@pytest.mark.parametrize(("created", "missing"), [("09:00:00", ("CoreDNS",)), ("10:29:50", ())])
+def test_dns_that_does_not_exist_has_been_deleted_unless_the_cluster_is_new(created, missing):
+    account = {ACCOUNT: {"metadata": {"creationTimestamp": f"2030-01-01T{created}Z"}}}
+    api = look(account, without=[SLICE]).summary()
+    assert (api.missing, bool(api.not_usable)) == (missing, not missing)
+
+
+def test_a_node_without_its_kube_proxy_is_not_ready():
+    nodes = look(ready_node("s2", "30:00"), without=[PROXY_POD]).summary().nodes
+    assert (nodes["s1"].not_ready, nodes["s2"].not_ready) == ("its kube-proxy pod is not running", "")
+
+
+def test_dns_that_is_scaled_to_zero_is_a_problem_that_no_wait_waits_for():
+    scaled = named(f"{SYSTEM_APPS}/deployments/coredns", spec={"replicas": 0})
+    api = look(scaled, without=[SLICE]).summary()
+    assert (api.missing, api.not_usable) == (("CoreDNS",), "")
+
+
+def test_dns_pods_are_asked_on_the_port_that_they_listen_on():
+    assert look().dns_servers() == [Server("10.96.0.10"), Server("10.244.0.2", port=1053)]

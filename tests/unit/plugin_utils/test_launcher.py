@@ -1,0 +1,51 @@
+"""A module that is started from the installed collection, through the real ansible-playbook."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+import sys
+from pathlib import Path
+
+from support.fake_engine import serving
+from support.progress_playbooks import playing
+
+ODD = 'a\'b"""c\\d\né\u2028$(id)'
+
+
+def test_it_behaves_as_a_packed_one(tmp_path):
+    def task(label, arguments=(), **keywords):
+        module = {"evenkeel.kube.cluster": {"name": "demo", **dict(arguments)}}
+        return {**module, "register": label, "ignore_errors": True, **keywords}
+
+    def library(name, text):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / f"{name}.py").write_text(text)
+        return {"PYTHONPATH": str(tmp_path / name)}
+
+    telling = library("docker", "import sys; raise OSError('packed' if 'payload' in str(sys.path) else 'installed')")
+    # The playbook's folder is where a module runs.
+    (tmp_path / "yaml.py").write_text("raise SystemExit")
+    other_python = Path(sys.executable).parent / "../bin" / Path(sys.executable).name
+    tasks = [
+        task("own", environment=telling),
+        task("other", environment=telling, vars={"ansible_python_interpreter": str(other_python)}),
+        task("odd", {"state": ODD}),
+        task("unknown", {"colour": "red"}),
+        task("missing", {"create": False}),
+        task("crash", environment=library("queue", "raise OSError('out of order')")),
+    ]
+    messages = f"[{', '.join(entry['register'] for entry in tasks)}] | map(attribute='msg')"
+    tasks.append({"debug": {"msg": "@{{ " + messages + " | to_json | b64encode }}@"}})
+    with serving() as engine, playing(tmp_path, {"tasks": tasks}, DOCKER_HOST=engine.url) as run:
+        output, errors = run.communicate(timeout=600)
+    assert run.returncode == 0, output + errors
+    own, other, odd, unknown, missing, crash = json.loads(base64.b64decode(re.findall(r'"@([\w+/=]+)@"', output)[-1]))
+    assert ": installed." in own
+    assert ": packed." in other
+    assert odd.endswith(f"got: {ODD}")
+    assert unknown.startswith("Unsupported parameters for (evenkeel.kube.cluster) module: colour")
+    assert missing.startswith("There is no cluster named 'demo' to start.")
+    assert crash.endswith("out of order")
+    assert {call.split()[0] for call, _body in engine.calls} == {"GET"}
