@@ -18,7 +18,7 @@ from ansible.plugins.action import ActionBase
 from ..module_utils._core.commands import last_lines
 from ..module_utils._core.deadline import Deadline
 from ..module_utils._core.errors import KubeError
-from ..module_utils._hosts.plan.steps import Act
+from ..module_utils._model.actions import Action
 from ..plugin_utils._alarm import Silence, alarm
 from ..plugin_utils._fleet import archives
 from ..plugin_utils._fleet.dispatch import Dispatch, HostStatus, uploads
@@ -41,7 +41,7 @@ class ActionModule(ActionBase):
         reply = self._reply(order, dispatch, task_vars or {})
         result = dispatch.settle(ticket["key"], order, reply, time.time() - began)
         shown: dict[str, Any] = {"changed": result.changed, "ansible_facts": self._facts}
-        if order["act"] == Act.OBSERVE:
+        if order["act"] == Action.OBSERVE:
             broken = bool(result.failure) and not reply.get("unreachable")
             look = HostStatus(reply.get("sighting"), result.failure, broken, began, time.time(), reply.get("turn"))
             dispatch.keep_look(order["host"], look)
@@ -56,11 +56,11 @@ class ActionModule(ActionBase):
         seconds = order["timeout"] + _GRACE_SECONDS
         try:
             with alarm(seconds):
-                if order["act"] == Act.REBOOT:
+                if order["act"] == Action.REBOOT:
                     return self._reboot(order["timeout"], variables)
-                if order["act"] == Act.SNAPSHOT:
+                if order["act"] == Action.SNAPSHOT:
                     return self._snapshot(order, dispatch, variables)
-                if order["act"] == Act.FINISH_RESTORE:
+                if order["act"] == Action.FINISH_RESTORE:
                     order["data"]["volumes_without_data"] = archives.to_remember(order["data"], dispatch)
                 order["uploads"] = self._upload(order, dispatch)
             with alarm(seconds), self._tidying():
@@ -95,7 +95,7 @@ class ActionModule(ActionBase):
             return {**reply, "learned": {"snapshot": archives.keep(fetched, order["data"], dispatch, deadline)}}
 
     def _call(self, order: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-        module = "fleet_sighting" if order["act"] == Act.OBSERVE else "fleet_step"
+        module = "fleet_sighting" if order["act"] == Action.OBSERVE else "fleet_step"
         result = self._execute_module(f"evenkeel.kube.{module}", {"order": json.dumps(order)}, task_vars=variables)
         self._facts = result.get("ansible_facts", {})
         if "answer" in result:
@@ -119,7 +119,7 @@ class ActionModule(ActionBase):
         return "the connection broke" if "censored" in str(error) else last_lines(str(error), 1)
 
     def _upload(self, order: dict[str, Any], dispatch: Dispatch) -> dict[str, str]:
-        files = uploads(Act(order["act"]), order["data"])
+        files = uploads(Action(order["act"]), order["data"])
         if not files:
             return {}
         staged, shell = (dispatch.look(order["on"]).sighting or {}).get("staged", {}), self._connection._shell  # noqa: SLF001

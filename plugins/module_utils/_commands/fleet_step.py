@@ -12,10 +12,10 @@ from .._hosts.agent.failures import as_reply
 from .._hosts.agent.runner import carry_out
 from .._hosts.agent.steps import Outcome
 from .._hosts.model.state import Data
-from .._hosts.plan.steps import Act
 from .._hosts.system.host import Host
 from .._hosts.system.lease import HostLease, LeaseHolder, StalePlanError
 from .._locking.leases import holding
+from .._model.actions import Action
 
 
 def answer(text: str) -> str:
@@ -23,7 +23,7 @@ def answer(text: str) -> str:
     host, deadline = Host(), Deadline(order["timeout"])
     try:
         with _in_turn(host, order, deadline):
-            if order["act"] != Act.TAKE_TURN:
+            if order["act"] != Action.TAKE_TURN:
                 carry_out(host, order, deadline, outcome)
     except (KubeError, OSError) as error:
         overtaken = isinstance(error, StalePlanError)

@@ -22,9 +22,10 @@ from .._containers.observe.discovery import EngineResources, choose_distribution
 from .._containers.observe.kubeconfigs import Access
 from .._containers.plan import restore
 from .._containers.plan.cluster import plan_cluster
-from .._containers.plan.steps import Action, Plan
+from .._containers.plan.steps import Plan
 from .._core.errors import refusal
 from .._core.packages import require
+from .._model.actions import Action
 from .._model.datastore import check_quorum
 from .._model.node import Phase
 from .._model.snapshots import AUTHORITY, Retention, Snapshot, check_fits, check_room, parse_retention

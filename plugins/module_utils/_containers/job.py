@@ -13,11 +13,11 @@ from .._core.errors import KubeError, warning
 from .._core.job import Job
 from .._locking.file_lock import FileLock
 from .._locking.leases import holder, holding, in_turn
+from .._model.actions import Action
 from .engine.client import Engine
 from .engine.connection import Connection
 from .engine.lease import EngineLease
 from .engine.pull_progress import PullMeter
-from .plan.steps import Action
 
 
 @dataclass

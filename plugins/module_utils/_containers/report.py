@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from .._core.errors import Problem
 from .._model import certificates
+from .._model.actions import Action
 from .._model.health import is_healthy
 from .._model.results import Data, describe_datastore, describe_kube_node
 from .._model.status import KubeNode
@@ -13,7 +14,7 @@ from .model import registries
 from .model.observed import Observed, Power
 from .model.record import ContainerNode, Record
 from .observe import health
-from .plan.steps import Action, Plan
+from .plan.steps import Plan
 
 _POWER_AFTER = {
     Action.CREATE: Power.STOPPED,

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from .._core.errors import KubeError, unignored
+from .._model.actions import Action
 from .._model.volumes import MISSING, missing_data
 from .converge import Options, Target, converge
 from .model.observed import Observed
 from .observe import volumes
 from .plan import restore
-from .plan.steps import Action
 
 
 def end(target: Target, ignored: Collection[str], *, listed: bool) -> None:

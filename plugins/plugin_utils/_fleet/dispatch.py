@@ -10,15 +10,16 @@ from typing import Any
 from ...module_utils._core.errors import Problem
 from ...module_utils._core.secrets import scrubbed
 from ...module_utils._hosts.model.state import Data
-from ...module_utils._hosts.plan.steps import CLEAN_UPS, Act, Order
+from ...module_utils._hosts.plan.steps import CLEAN_UPS, Order
 from ...module_utils._hosts.system.lease import LeaseHolder
+from ...module_utils._model.actions import Action
 from .cluster_inventory import ClusterInventory
 from .codec import decode, shallow
 from .run_directory import RunDirectory
 
 Ticket = dict[str, Any]
 _LOOK_SECONDS = 90
-_LEARNS = {Act.INSTALL: "version", Act.JOIN: "invitation", Act.REJOIN: "invitation", Act.AWAIT_DNS: "dns"}
+_LEARNS = {Action.INSTALL: "version", Action.JOIN: "invitation", Action.REJOIN: "invitation", Action.AWAIT_DNS: "dns"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Dispatch:
             tickets: dict[str, list[Ticket]] = {}
             for order in wave:
                 key = f"{round_number}.{position}.{order.host}"
-                timeout = min(cluster_inventory.choices.timeout, _LOOK_SECONDS) if order.act is Act.OBSERVE else None
+                timeout = min(cluster_inventory.choices.timeout, _LOOK_SECONDS) if order.act is Action.OBSERVE else None
                 context = {
                     "cluster": cluster_inventory.name,
                     "distribution": cluster_inventory.distribution,
@@ -95,16 +96,16 @@ class Dispatch:
     def take(self, key: str) -> dict[str, Any] | None:
         """The order with what earlier ones have learned, or None if a failure has made it pointless."""
         order: dict[str, Any] = self._files.get(_file_of(key))[key]
-        act, (round_number, position) = Act(order["act"]), order["place"]
+        act, (round_number, position) = Action(order["act"]), order["place"]
         halted = self._files.get(f"halted {round_number}", position) < position
         if act not in CLEAN_UPS and (halted or self._has_failed(order["host"]) or self._has_failed(order["on"])):
             return None
-        if order["turn"] and act is not Act.OBSERVE:
+        if order["turn"] and act is not Action.OBSERVE:
             # Even a clean-up would undo the other run's work.
             if self.was_overtaken(round_number):
                 return None
             order["seen_turn"] = (self.look(order["on"]).turn or {}).get("written_at")
-        if act is Act.AWAIT_READY:
+        if act is Action.AWAIT_READY:
             awaited = {host: name for host, name in order["data"]["awaited"].items() if not self._has_failed(host)}
             starts = {name: self._files.get(f"start {name}", start) for name, start in order["data"]["starts"].items()}
             starts.update({name: start for name in awaited.values() if (start := self._files.get(f"start {name}"))})
@@ -154,9 +155,9 @@ class Dispatch:
         return bool(self._files.get(f"failed {host}"))
 
 
-def uploads(act: Act, data: Data) -> Data:
+def uploads(act: Action, data: Data) -> Data:
     """The controller's files that an order needs on its host."""
-    sends = act in (Act.INSTALL, Act.CONFIGURE, Act.STAGE, Act.UNPACK)
+    sends = act in (Action.INSTALL, Action.CONFIGURE, Action.STAGE, Action.UNPACK)
     return dict(data["package"].get("files", {})) if sends else {}
 
 

@@ -16,9 +16,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...module_utils._hosts.model.fleet import Fleet
-from ...module_utils._hosts.plan.steps import Act, Order
+from ...module_utils._hosts.plan.steps import Order
 from ...module_utils._hosts.system.lease import LeaseHolder
 from ...module_utils._locking.leases import LEASE_SECONDS, holder
+from ...module_utils._model.actions import Action
 from .controller_lock import playbook_process
 from .dispatch import HostStatus, uploads
 
@@ -57,9 +58,9 @@ def claims(fleet: Fleet, before: Sequence[Order] | None, wave: Sequence[Order], 
         return []
     data = {"turn_seconds": max(timeout, LEASE_SECONDS) if _is_silent(wave) else LEASE_SECONDS}
     reached = (host for host in fleet.hosts if host.is_control_plane and host.sighting)
-    return [Order(Act.TAKE_TURN, host.host, host.host, host.name, data, critical=False) for host in reached]
+    return [Order(Action.TAKE_TURN, host.host, host.host, host.name, data, critical=False) for host in reached]
 
 
 def _is_silent(wave: Sequence[Order]) -> bool:
     """The controller does the work, so no host would hear of the run for as long as that takes."""
-    return any(order.act in (Act.REBOOT, Act.SNAPSHOT) or uploads(order.act, order.data) for order in wave)
+    return any(order.act in (Action.REBOOT, Action.SNAPSHOT) or uploads(order.act, order.data) for order in wave)

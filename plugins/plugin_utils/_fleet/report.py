@@ -12,8 +12,9 @@ from ...module_utils._hosts.model import health
 from ...module_utils._hosts.model.fleet import Fleet, restore_problems
 from ...module_utils._hosts.model.state import Data
 from ...module_utils._hosts.plan.removal import named_hosts
-from ...module_utils._hosts.plan.steps import PORT_CHECKS, Act
+from ...module_utils._hosts.plan.steps import PORT_CHECKS
 from ...module_utils._hosts.report import describe
+from ...module_utils._model.actions import Action
 from . import archives
 from .cluster_inventory import ClusterInventory
 from .dispatch import Dispatch
@@ -140,7 +141,7 @@ def conclude(
     own: dict[str, list[Step]] = {}
     for step in (step for step in journal.steps if step.changes):
         # An archive is on the controller, whichever host it came from.
-        its_own = step.host in cluster_inventory.roles and step.action != Act.SNAPSHOT
+        its_own = step.host in cluster_inventory.roles and step.action != Action.SNAPSHOT
         own.setdefault(step.host if its_own else cluster_inventory.enlisted[0], []).append(step)
     for host in cluster_inventory.enlisted:
         first, steps = host == cluster_inventory.enlisted[0], own.get(host, [])

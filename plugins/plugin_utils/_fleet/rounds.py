@@ -13,9 +13,10 @@ from typing import Any
 from ...module_utils._core.errors import KubeError
 from ...module_utils._hosts.model.fleet import Fleet
 from ...module_utils._hosts.plan.removal import named_hosts
-from ...module_utils._hosts.plan.steps import CHANGES_NOTHING, PORT_CHECKS, Act, Order
+from ...module_utils._hosts.plan.steps import CHANGES_NOTHING, PORT_CHECKS, Order
 from ...module_utils._hosts.system.lease import LeaseHolder
 from ...module_utils._locking.leases import Tell, busy, taken_by
+from ...module_utils._model.actions import Action
 from ...module_utils._model.health import GRACE_SECONDS, may_pass
 from ...module_utils._model.local_data import paths_of
 from ...module_utils._model.node import Role
@@ -192,7 +193,7 @@ def _next_waves(
             for o, key in zip(wave, keys)
         )
         waves += [wave] if runs else []
-    if any(wave[0].act not in (*PORT_CHECKS, Act.PREPARE, Act.TAKE_TURN) for wave in waves):
+    if any(wave[0].act not in (*PORT_CHECKS, Action.PREPARE, Action.TAKE_TURN) for wave in waves):
         waves.append(_looks(cluster_inventory, enlisted, [host.host for host in fleet.hosts if host.sighting]))
     return waves
 
@@ -226,7 +227,7 @@ def _looks(
             "inquiry": inquiry,
         }
         data["paths"] = spec.host_paths if spec else ()
-        return Order(Act.OBSERVE, host, host, host, data, False)
+        return Order(Action.OBSERVE, host, host, host, data, False)
 
     return [look(host) for host in hosts]
 

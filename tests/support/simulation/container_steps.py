@@ -11,7 +11,7 @@ from dataclasses import replace
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.observed import Damage
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.record import Task
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan import adoption, healing
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.steps import WAITS, Action
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.steps import WAITS
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import (
     DeadlineError,
     KubeError,
@@ -19,6 +19,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import 
     ReplanError,
     refusal,
 )
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import (
     FEWEST_VOTERS_FOR_ROLLING,
     check_addition,

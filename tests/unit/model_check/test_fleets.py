@@ -15,8 +15,8 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.day_two
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet import assess
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import FleetHost, HostSpec
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.node import plan_node
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.steps import Act
 from ansible_collections.evenkeel.kube.plugins.module_utils._model import datastore
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import SQLITE
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Role
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import Origin, Snapshot
@@ -37,8 +37,8 @@ NAMES = ("s1", "s2", "s3", "s4", "s5", "w1", "w2")
 _MOST_PLANS = 3
 _BEYOND_REPAIR = {"majority_lost", "no_quorum", "data_lost", "address_lost"}
 # They touch nothing that the simulation has.
-_IDLE = {Act.PREPARE, Act.CHECK_SPACE, Act.UNPACK, Act.AWAIT_DNS}
-_RESTARTS = {Act.START, Act.RESTART, Act.REBOOT, Act.UPGRADE, Act.MIGRATE_DATASTORE}
+_IDLE = {Action.PREPARE, Action.CHECK_SPACE, Action.UNPACK, Action.AWAIT_DNS}
+_RESTARTS = {Action.START, Action.RESTART, Action.REBOOT, Action.UPGRADE, Action.MIGRATE_DATASTORE}
 
 
 @dataclass(frozen=True)
@@ -163,9 +163,9 @@ class Fleet(Machine):
         distribution, data, outcome = self.distribution(shell, self.archive), dict(order.data), steps.Outcome()
         if "awaited" in data:
             data["awaited"] = {host: name for host, name in data["awaited"].items() if host not in failed}
-        if order.act is Act.REBOOT:
+        if order.act is Action.REBOOT:
             distribution.reboot()
-        elif order.act is Act.SNAPSHOT:
+        elif order.act is Action.SNAPSHOT:
             if order.data["path"] != "before":
                 snapshot = Snapshot(str(next(self.world.numbers)), "", Origin(**data["origin"]), {})
                 self.archive = Archive(snapshot, replace(distribution.software.replica))

@@ -10,6 +10,7 @@ from ..._core.deadline import NotYetError, in_parallel
 from ..._core.errors import ReplanError
 from ..._kube import nodes
 from ..._kube.dns.coredns import CoreDns
+from ..._model.actions import Action
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
 from ..._model.versions import numbers
@@ -18,7 +19,7 @@ from ..engine import recreate
 from ..model.record import ContainerNode, Record
 from ..observe import volumes
 from ..observe.records import Recorder
-from ..plan.steps import Action, Step
+from ..plan.steps import Step
 from . import backups
 from .container_steps import ContainerSteps
 from .node_steps import NodeSteps

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from ..._core.errors import Problem, ReplanError, warning
+from ..._model.actions import Action
 from ..distributions import registries as on_nodes
 from ..distributions.base import Cluster
 from ..engine import registry
@@ -12,7 +13,7 @@ from ..engine.client import EngineError
 from ..model import registries
 from ..model.record import Task
 from ..observe.records import Recorder
-from ..plan.steps import Action, Step
+from ..plan.steps import Step
 from .container_steps import ContainerSteps
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from ..._core.deadline import attempt, in_parallel
 from ..._core.errors import DeadlineError, KubeError, Problem, RefusalError, ReplanError
 from ..._kube.kubeconfig import entries
+from ..._model.actions import Action
 from ..._model.spec import Removal
 from ..distributions.base import Cluster, Distribution, NodeError
 from ..engine.machine import Machine
@@ -22,7 +23,7 @@ from ..observe import kubeconfigs
 from ..observe.local_data import LostData
 from ..observe.records import Recorder
 from ..plan import upgrade
-from ..plan.steps import WAITS, Action, Plan, Step
+from ..plan.steps import WAITS, Plan, Step
 from . import maintenance_steps, mount_sources, recovery, registry_steps, waits
 from .backups import Unpacked
 from .container_steps import ContainerSteps

@@ -9,13 +9,14 @@ from pathlib import Path
 from ..._archives import snapshot_archive
 from ..._core.errors import Problem, RefusalError
 from ..._model import pod_ranges
+from ..._model.actions import Action
 from ..._registries import mirrors
 from ..distributions.base import Cluster, Distribution
 from ..engine import host_probe
 from ..job import EngineJob
 from ..model import addresses, balancer_layout, registries
 from ..model.observed import Observed
-from ..plan.steps import Action, Plan, Step
+from ..plan.steps import Plan, Step
 from ..spec import registry_certificates
 from . import mount_sources
 

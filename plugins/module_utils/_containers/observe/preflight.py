@@ -9,6 +9,7 @@ from typing import Any
 from ..._core.deadline import attempt, in_parallel
 from ..._core.errors import KubeError, Problem, RefusalError, warning
 from ..._core.ports import LOOPBACK, WILDCARDS
+from ..._model.actions import Action
 from ..distributions.base import Distribution
 from ..distributions.images import tag_problems
 from ..engine import balancer, host_probe, registry
@@ -21,7 +22,7 @@ from ..model.observed import Observed
 from ..model.ports import Port
 from ..model.record import Record
 from ..plan import desired_record, preflight, registry_steps
-from ..plan.steps import Action, Plan
+from ..plan.steps import Plan
 from .discovery import default_balancer_image, labels_of, name_of
 
 _BUILDING = (

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..._core.errors import RefusalError, refusal
+from ..._model.actions import Action
 from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING
 from ..._model.node import Phase
 from ..._model.spec import Removal, State
@@ -15,7 +16,7 @@ from ..model.record import ContainerNode, Record, Task
 from ..model.spec import ClusterSpec
 from . import adoption, desired_record, healing, registry_steps, renewal, upgrade
 from .sequences import Sequences
-from .steps import WAITS, Action, Plan, Step
+from .steps import WAITS, Plan, Step
 
 # What may be done to an adopted cluster without first pinning its addresses.
 _LEAVES_ADDRESSES_ALONE = WAITS | {

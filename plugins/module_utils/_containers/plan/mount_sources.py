@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..._core.errors import Problem
+from ..._model.actions import Action
 from ..model import registries
 from ..model.mounts import Mount
 from ..model.observed import Observed, Power
 from ..model.record import Record
-from .steps import Action, Plan
+from .steps import Plan
 
 _STOPPING = (Action.RECORD, Action.HAND_OVER, Action.STOP)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..._core.errors import RefusalError, refusal
+from ..._model.actions import Action
 from ..._model.datastore import check_quorum
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase, Role
@@ -13,7 +14,7 @@ from ..model.record import ContainerNode, Record, Task
 from . import adoption, desired_record, healing, upgrade
 from .cluster import finish_tasks, needs_pinning
 from .sequences import Sequences
-from .steps import Action, Plan, Step
+from .steps import Plan, Step
 
 
 def plan_node(wanted: NodeSpec, observed: Observed, capabilities: Capabilities) -> Plan:

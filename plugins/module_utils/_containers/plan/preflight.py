@@ -10,13 +10,14 @@ from ipaddress import ip_address
 from ..._core.errors import Problem, warning
 from ..._core.names import is_address
 from ..._core.ports import WILDCARDS
+from ..._model.actions import Action
 from ..model import balancer_layout
 from ..model.addresses import overlaps
 from ..model.capabilities import Capabilities
 from ..model.observed import EngineFacts, Observed
 from ..model.ports import Port
 from ..model.record import ContainerNode, Record
-from .steps import Action, Plan
+from .steps import Plan
 
 _OLDEST_API = (1, 41)
 # Before 5.4, a file copied into a new volume keeps the image's own files out of it; until 5.4.2 that copy can deadlock.

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from ..._core.errors import refusal
+from ..._model.actions import Action
 from ..model import registries
 from ..model.observed import Observed, Power
 from ..model.record import Task
 from ..model.registries import Data
 from .sequences import Sequences
-from .steps import Action, Step
+from .steps import Step
 
 
 def provide(steps: Sequences) -> list[str]:

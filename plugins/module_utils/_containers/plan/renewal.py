@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from ..._model.actions import Action
 from ..._model.certificates import due_leaves
 from ..._model.node import Phase
 from ..model.capabilities import Capabilities
 from ..model.observed import Observed
 from ..model.record import ContainerNode, Record
 from .sequences import Sequences
-from .steps import Action
 
 
 def due_nodes(record: Record, observed: Observed) -> list[ContainerNode]:

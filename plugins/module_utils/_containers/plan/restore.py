@@ -7,6 +7,7 @@ from dataclasses import replace
 from ipaddress import ip_address
 
 from ..._core.errors import refusal
+from ..._model.actions import Action
 from ..._model.datastore import SQLITE
 from ..._model.node import Phase, Role
 from ..._model.snapshots import Snapshot
@@ -17,7 +18,7 @@ from ..model.spec import ClusterSpec, Defaults
 from . import adoption, healing, registry_steps
 from .cluster import plan_cluster
 from .sequences import Sequences
-from .steps import Action, Plan, Step
+from .steps import Plan, Step
 
 
 def loads_data(snapshot: Snapshot, path: str, record: Record, *, force: bool | None) -> bool:

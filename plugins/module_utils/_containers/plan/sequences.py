@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ..._core.errors import refusal
 from ..._model import local_data, policy
+from ..._model.actions import Action
 from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, Datastore, check_addition, check_downtime, check_removal
 from ..._model.labels import CONTROL_PLANE_TAINT
 from ..._model.node import Phase
@@ -17,7 +18,7 @@ from ..model.capabilities import Capabilities
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record, Task
 from . import healing
-from .steps import Action, Plan, Step
+from .steps import Plan, Step
 
 
 class Sequences:

@@ -4,79 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum
 
 from ..._core.errors import Problem
+from ..._model.actions import Action
 from ..model.record import Record
-
-
-class Action(str, Enum):
-    PULL_IMAGE = "pull_image"
-    MAKE_FOLDER = "make_folder"
-    RECORD = "record"
-    CREATE_NETWORK = "create_network"
-    TAKE_OVER = "take_over"
-    ATTACH = "attach"
-    CREATE_BALANCER = "create_balancer"
-    CONFIGURE_BALANCER = "configure_balancer"
-    CREATE_REGISTRY = "create_registry"
-    REMOVE_REGISTRY = "remove_registry"
-    ATTACH_REGISTRY = "attach_registry"
-    DETACH_REGISTRY = "detach_registry"
-    CONFIGURE_REGISTRIES = "configure_registries"
-    ANNOUNCE_REGISTRY = "announce_registry"
-    CREATE = "create"
-    START = "start"
-    UNPAUSE = "unpause"
-    RESTART_SERVICE = "restart_service"
-    RECONFIGURE = "reconfigure"
-    HAND_OVER = "hand_over"
-    STOP = "stop"
-    MAKE_AUTHORITY = "make_authority"
-    FOUND = "found"
-    CONFIGURE = "configure"
-    FINISH = "finish"
-    JOIN = "join"
-    MARK = "mark"
-    REPAIR_ADDRESSES = "repair_addresses"
-    RECOVER = "recover"
-    CLEAR_ALARM = "clear_alarm"
-    RENEW_CERTIFICATES = "renew_certificates"
-    MOVE_ENDPOINT = "move_endpoint"
-    MIGRATE_DATASTORE = "migrate_datastore"
-    LIFT_CORDONS = "lift_cordons"
-    KEEP_HOST_NAMES = "keep_host_names"
-    READDRESS_NODES = "readdress_nodes"
-    OPEN_CONTROL_PLANES = "open_control_planes"
-    DRAIN = "drain"
-    UNCORDON = "uncordon"
-    RELEASE = "release"
-    REMOVE_MEMBER = "remove_member"
-    REMOVE_NODE = "remove_node"
-    REMOVE = "remove"
-    REMOVE_CONTAINER = "remove_container"
-    REMOVE_VOLUME = "remove_volume"
-    REMOVE_NETWORK = "remove_network"
-    WRITE_KUBECONFIG = "write_kubeconfig"
-    REMOVE_KUBECONFIG = "remove_kubeconfig"
-    RENEW = "renew"
-    SNAPSHOT = "snapshot"
-    HALT = "halt"
-    RESTORE = "restore"
-    SETTLE = "settle"
-    REJOIN = "rejoin"
-    FIND_VOLUMES = "find_volumes"
-    FINISH_RESTORE = "finish_restore"
-    BEGIN_UPGRADE = "begin_upgrade"
-    STAGE = "stage"
-    UPGRADE = "upgrade"
-    ROLL_BACK = "roll_back"
-    TAKE_NAME = "take_name"
-    CONFIRM_UPGRADE = "confirm_upgrade"
-    FINISH_UPGRADE = "finish_upgrade"
-    AWAIT_DATASTORE = "await_datastore"
-    AWAIT_READY = "await_ready"
-
 
 WAITS = frozenset({Action.AWAIT_DATASTORE, Action.AWAIT_READY})
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ..._core.names import tag_of
 from ..._model import policy
+from ..._model.actions import Action
 from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
 from ..._model.node import Phase
 from ..._model.versions import check_upgrade
@@ -17,7 +18,7 @@ from ..model.spec import Upgrade
 from . import healing
 from .desired_record import same_image
 from .sequences import Sequences
-from .steps import Action, Plan, Step
+from .steps import Plan, Step
 
 # What an upgrade adds to a task's time for each control plane and each batch of workers. kubeadm takes minutes.
 _SECONDS_FOR_EACH = 600

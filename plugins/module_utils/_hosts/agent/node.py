@@ -10,11 +10,12 @@ from ..._core.deadline import NotYetError
 from ..._core.errors import Problem
 from ..._core.job import Job
 from ..._kube.health_wait import await_health
+from ..._model.actions import Action
 from ..._model.spec import NodeSpec, State
 from ..model import health
 from ..model.fleet import Fleet
 from ..plan.node import plan_node
-from ..plan.steps import CHANGES_NOTHING, Act, FleetPlan, order
+from ..plan.steps import CHANGES_NOTHING, FleetPlan, order
 from .own_cluster import OwnCluster
 from .quorum_lock import guarding_quorum
 from .runner import carry_out
@@ -29,7 +30,7 @@ def run(job: Job, params: Mapping[str, Any], wanted: NodeSpec) -> None:
     awaited = wanted.wait and wanted.name == own.name and wanted.state in (State.STARTED, State.RESTARTED)
     awaited &= bool(plan.waves) or not fleet.is_ready(own)
     if awaited:
-        plan.then(order(Act.AWAIT_SERVICE, own))
+        plan.then(order(Action.AWAIT_SERVICE, own))
     job.warnings += plan.warnings
     changes = [f"{step.act.value} {step.node}\n" for step in plan.orders if step.act not in CHANGES_NOTHING]
     job.diff = {"before": "", "after": "".join(changes)} if changes else {}

@@ -9,19 +9,27 @@ from ..._kube.etcd.client import Etcd
 from ..._kube.etcd.sqlite import Sqlite
 from ..._locking.datastore_lease import alone_in_api, alone_in_etcd
 from ..._locking.leases import Tell
+from ..._model.actions import Action
 from ..._model.node import Role
 from ..model.state import Data
-from ..plan.steps import Act
 from .local_node import Local
 
 _COSTS_A_VOTE = frozenset(
-    {Act.HAND_OVER, Act.RESTART, Act.RENEW_CERTIFICATES, Act.UPGRADE, Act.RELEASE, Act.REMOVE_MEMBER, Act.REMOVE_NODE}
+    {
+        Action.HAND_OVER,
+        Action.RESTART,
+        Action.RENEW_CERTIFICATES,
+        Action.UPGRADE,
+        Action.RELEASE,
+        Action.REMOVE_MEMBER,
+        Action.REMOVE_NODE,
+    }
 )
 
 
 def guarding_quorum(local: Local, orders: Iterable[Data], tell: Tell = str) -> AbstractContextManager[None]:
     """From the check of quorum that these steps begin with, to the change that relies on it."""
-    nodes = [o["node"] for o in orders if Act(o["act"]) in _COSTS_A_VOTE and o["data"]["role"] == Role.CONTROL_PLANE]
+    nodes = [o["node"] for o in orders if Action(o["act"]) in _COSTS_A_VOTE and o["data"]["role"] == Role.CONTROL_PLANE]
     store = local.distribution.store() if nodes else None
     if store is None or isinstance(store, Sqlite):
         return nullcontext()

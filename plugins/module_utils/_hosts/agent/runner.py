@@ -7,9 +7,10 @@ from contextlib import nullcontext
 
 from ..._core.deadline import Deadline
 from ..._core.errors import KubeError, RefusalError, warning
+from ..._model.actions import Action
 from ..distributions.table import host_distribution
 from ..model.state import Data
-from ..plan.steps import CHANGES_NOTHING, Act
+from ..plan.steps import CHANGES_NOTHING
 from ..preflight.setup import Setup
 from ..system import port_probe, setup
 from ..system.host import Host
@@ -18,22 +19,30 @@ from .local_node import Local
 from .quorum_lock import guarding_quorum
 from .steps import Outcome
 
-_ONE_AT_A_TIME = (Act.SNAPSHOT, Act.UNPACK, Act.HALT, Act.RESTORE, Act.REJOIN, Act.STAGE, Act.UPGRADE)
+_ONE_AT_A_TIME = (
+    Action.SNAPSHOT,
+    Action.UNPACK,
+    Action.HALT,
+    Action.RESTORE,
+    Action.REJOIN,
+    Action.STAGE,
+    Action.UPGRADE,
+)
 
 
 def carry_out(host: Host, order: Data, deadline: Deadline, outcome: Outcome, *, guarded: bool = False) -> None:
     """An order has its cluster, distribution, act, node and data, and what earlier ones have learned."""
-    act, data = Act(order["act"]), order["data"]
+    act, data = Action(order["act"]), order["data"]
     outcome.changed = act not in CHANGES_NOTHING
-    if act is Act.LISTEN:
+    if act is Action.LISTEN:
         port_probe.listen(data["ports"], data["seconds"], deadline)
-    elif act is Act.STOP_LISTENING:
+    elif act is Action.STOP_LISTENING:
         port_probe.stop_listening(deadline)
-    elif act is Act.PROBE_PORTS:
+    elif act is Action.PROBE_PORTS:
         closed = port_probe.connect(data["targets"], deadline)
         if closed:
             raise RefusalError(*closed)
-    elif act is Act.PREPARE:
+    elif act is Action.PREPARE:
         _prepare(host, order, deadline, outcome)
     else:
         local = Local(host_distribution(order["distribution"])(host, deadline))

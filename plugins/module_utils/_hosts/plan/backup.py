@@ -7,13 +7,14 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from ..._core.errors import refusal
+from ..._model.actions import Action
 from ..._model.snapshots import AUTHORITY, Origin, Retention, Snapshot
 from ..._model.volumes import Volume, bound, paths_of
 from ..model.fleet import Fleet
 from ..model.state import FleetHost
 from .provider import Provider
 from .refusals import check_answers
-from .steps import Act, FleetPlan, Order, order
+from .steps import FleetPlan, Order, order
 
 
 def plan_backup(
@@ -45,7 +46,7 @@ def save(plan: FleetPlan, fleet: Fleet, rules: Provider, path: str, keep: int | 
     origin = origin_of(fleet, rules, version)
     origin = replace(origin, fixed={**origin.fixed, **rules.digests(fleet), AUTHORITY: fleet.authority})
     listed = list(map(asdict, volumes))
-    plan.then(order(Act.SNAPSHOT, source, why=[path], path=path, origin=asdict(origin), volumes=listed, keep=keep))
+    plan.then(order(Action.SNAPSHOT, source, why=[path], path=path, origin=asdict(origin), volumes=listed, keep=keep))
 
 
 def bound_volumes(fleet: Fleet) -> tuple[Volume, ...]:
@@ -55,7 +56,7 @@ def bound_volumes(fleet: Fleet) -> tuple[Volume, ...]:
 def find_volumes(hosts: Sequence[FleetHost], volumes: Sequence[Volume], **data: Any) -> Iterator[Order]:
     """Yields the orders that look for the volumes' files on these hosts."""
     paths = paths_of(volumes)
-    return (order(Act.FIND_VOLUMES, host, critical=False, paths=paths, **data) for host in hosts if volumes)
+    return (order(Action.FIND_VOLUMES, host, critical=False, paths=paths, **data) for host in hosts if volumes)
 
 
 def origin_of(fleet: Fleet, rules: Provider, version: str) -> Origin:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from ..._core.errors import refusal
+from ..._model.actions import Action
 from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
 from ..._model.spec import NodeSpec, State
 from ..model.fleet import Fleet, check_not_restoring
 from ..model.state import FleetHost, Membership
 from .removal import named_hosts, plan_removal
-from .steps import Act, FleetPlan, order
+from .steps import FleetPlan, order
 
 _ADD = "Add its host to the inventory, and run evenkeel.kube.site."
 _DELEGATE = "Run the task on a control plane, with delegate_to."
@@ -49,14 +50,14 @@ def _power(plan: FleetPlan, fleet: Fleet, own: FleetHost, state: State) -> None:
     if state is State.STOPPED and own.running:
         if member and store.quorum and len(store.voters) > 1:
             check_downtime(store, member, "Stopping")
-            plan.then(order(Act.HAND_OVER, own))
-        plan.then(order(Act.STOP, own))
+            plan.then(order(Action.HAND_OVER, own))
+        plan.then(order(Action.STOP, own))
     elif state is State.RESTARTED and own.running:
         if member and store.quorum and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
             check_downtime(store, member, "Restarting")
-        plan.then(order(Act.RESTART, own))
+        plan.then(order(Action.RESTART, own))
     elif state in (State.STARTED, State.RESTARTED) and (faults or not own.running):
-        plan.then(order(Act.START, own, why=faults))
+        plan.then(order(Action.START, own, why=faults))
 
 
 def _other(fleet: Fleet, wanted: NodeSpec) -> FleetHost:
@@ -77,7 +78,7 @@ def _marking(fleet: Fleet, subject: FleetHost, own: FleetHost, wanted: NodeSpec)
     if wanted.state in (State.STOPPED, State.PRESENT):
         _require_api(fleet)
     if known is None or known.marks.wanting(wanted.labels, wanted.taints) != known.marks:
-        plan.then(order(Act.MARK, subject, own, labels=wanted.labels, taints=wanted.taints))
+        plan.then(order(Action.MARK, subject, own, labels=wanted.labels, taints=wanted.taints))
     return plan
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from ..._core.errors import Problem
+from ..._model.actions import Action
 from ..model.fleet import Fleet
 from ..model.state import FleetHost, Membership
 from ..model.system_facts import Firewall, SystemFacts
@@ -13,7 +14,7 @@ from ..preflight import checks
 from ..preflight.needs import Candidate, Needs
 from ..preflight.probes import plan_probes
 from ..preflight.setup import Setup, plan_setups
-from .steps import Act, FleetPlan, order
+from .steps import FleetPlan, order
 
 
 def problems(fleet: Fleet, needs: Needs) -> list[Problem]:
@@ -32,7 +33,7 @@ def prepare(plan: FleetPlan, fleet: Fleet, needs: Needs) -> None:
     walled = _walled(setups)
     _probe(plan, fleet, candidates, needs, walled)
     plan.together(
-        order(Act.PREPARE, host, why=setup.changes, setup=setup.to_data(), tolerant=not host.is_new)
+        order(Action.PREPARE, host, why=setup.changes, setup=setup.to_data(), tolerant=not host.is_new)
         for host in fleet.hosts
         if (setup := setups.get(host.host))
     )
@@ -51,13 +52,15 @@ def _probe(plan: FleetPlan, fleet: Fleet, candidates: Sequence[Candidate], needs
     listeners = [host for host in fleet.hosts if host.host in probes.listen]
     # With one fork, the last probe comes long after the first listener.
     seconds = 120 + 10 * len(probes.connect)
-    plan.together(order(Act.LISTEN, h, critical=True, ports=probes.listen[h.host], seconds=seconds) for h in listeners)
     plan.together(
-        order(Act.PROBE_PORTS, host, critical=True, targets=probes.connect[host.host])
+        order(Action.LISTEN, h, critical=True, ports=probes.listen[h.host], seconds=seconds) for h in listeners
+    )
+    plan.together(
+        order(Action.PROBE_PORTS, host, critical=True, targets=probes.connect[host.host])
         for host in fleet.hosts
         if host.host in probes.connect
     )
-    plan.together(order(Act.STOP_LISTENING, host, critical=False) for host in listeners)
+    plan.together(order(Action.STOP_LISTENING, host, critical=False) for host in listeners)
 
 
 def _is_checked(fleet: Fleet) -> bool:

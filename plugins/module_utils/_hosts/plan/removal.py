@@ -7,13 +7,14 @@ from dataclasses import asdict, replace
 
 from ..._core.errors import Problem, RefusalError, refusal, warning
 from ..._model import local_data, policy
+from ..._model.actions import Action
 from ..._model.datastore import check_removal
 from ..._model.node import Role
 from ..._model.spec import Removal
 from ..model.fleet import Fleet, foreign_problems, node_name
 from ..model.state import FleetHost
 from .refusals import check_answers, name_clashes
-from .steps import Act, FleetPlan, await_ready, order
+from .steps import FleetPlan, await_ready, order
 
 
 def named_hosts(fleet: Fleet, names: Sequence[str]) -> dict[str, FleetHost]:
@@ -88,17 +89,17 @@ def _remove(plan: FleetPlan, fleet: Fleet, host: FleetHost, delegate: FleetHost,
     if known or host.installation:
         local_data.check_removable(host.name, fleet.local_data, with_files, removal)
         data = {"removal": asdict(removal), "staying": False, "paths_with_files": with_files}
-        plan.then(order(Act.DRAIN, host, delegate, critical=True, why=data_on(host, fleet), **data))
+        plan.then(order(Action.DRAIN, host, delegate, critical=True, why=data_on(host, fleet), **data))
     if member:
-        plan.together([order(Act.RELEASE, host)] if host.running else [])
-        plan.then(order(Act.REMOVE_MEMBER, host, delegate, critical=True))
+        plan.together([order(Action.RELEASE, host)] if host.running else [])
+        plan.then(order(Action.REMOVE_MEMBER, host, delegate, critical=True))
     if host.installation or host.record:
-        plan.then(order(Act.UNINSTALL, host, critical=True))
+        plan.then(order(Action.UNINSTALL, host, critical=True))
     elif known and host.sighting is None:
         message = f"{host.host} was not reached, so {fleet.capabilities.name} is still installed on it."
         plan.warnings.append(warning("not_uninstalled", message, "Wipe it before it runs again.", host.name))
     if known or member:
-        plan.then(order(Act.REMOVE_NODE, host, delegate, critical=True, rejoining=False))
+        plan.then(order(Action.REMOVE_NODE, host, delegate, critical=True, rejoining=False))
     elif host.sighting is None:
         message = f"{host.host} was not reached, and no Node of {fleet.name} has its name or its address."
         plan.warnings.append(warning("no_such_node", message, "If it still has a Node, name that.", host.name))

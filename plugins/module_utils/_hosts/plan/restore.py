@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 from ..._core.errors import Problem, RefusalError, refusal, unignored
+from ..._model.actions import Action
 from ..._model.node import Phase
 from ..._model.snapshots import AUTHORITY, Snapshot, check_fits
 from ..._model.versions import numbers
@@ -19,7 +20,7 @@ from ..model.state import FleetHost, Membership, RestoreProgress, Stage
 from .backup import bound_volumes, find_volumes, origin_of
 from .provider import Provider
 from .site import marks_for, plan_preflight, plan_site
-from .steps import Act, FleetPlan, await_ready, marks_data, order
+from .steps import FleetPlan, await_ready, marks_data, order
 
 # Its name among the files that an order brings along.
 ARCHIVE = "snapshot"
@@ -71,7 +72,9 @@ def plan_restore(fleet: Fleet, rules: Provider, snapshot: Snapshot, path: str, *
         plan = FleetPlan()
         # One that had come back may hold a vote that the founder now needs.
         down = [h for h in fleet.servers if h.host in latest and h.installation and h.installation.whole]
-        plan.together(order(Act.START, h) for h in down if latest[h.host].stage is not Stage.STOPPED and not h.running)
+        plan.together(
+            order(Action.START, h) for h in down if latest[h.host].stage is not Stage.STOPPED and not h.running
+        )
         _bring_back(plan, fleet, founder, latest)
     else:
         plan = _conclude(fleet, rules, snapshot, founder)
@@ -147,13 +150,13 @@ def _begin(fleet: Fleet, rules: Provider, snapshot: Snapshot, path: str, attempt
     if plan.refusal:
         return plan
     servers = [host for host in nodes if host.is_control_plane] or [founder]
-    plan.together(order(Act.CHECK_SPACE, host, needed=snapshot.room_needed) for host in servers)
+    plan.together(order(Action.CHECK_SPACE, host, needed=snapshot.room_needed) for host in servers)
     if blank:
         nodes.insert(0, founder)
         phase = Phase.FOUNDING.value
-        plan.then(order(Act.INSTALL, founder, phase=phase, package=founder.package, settings=founder.settings))
+        plan.then(order(Action.INSTALL, founder, phase=phase, package=founder.package, settings=founder.settings))
     files = {ARCHIVE: {"path": path, "sha256": snapshot.id}}
-    plan.then(order(Act.UNPACK, founder, why=[path], package={"files": files}))
+    plan.then(order(Action.UNPACK, founder, why=[path], package={"files": files}))
 
     def is_strange(host: FleetHost) -> bool:
         trusted = host.installation.authority if host.installation and not host.is_new else ""
@@ -181,10 +184,10 @@ def _begin(fleet: Fleet, rules: Provider, snapshot: Snapshot, path: str, attempt
         for host in nodes
     }
     paths = None if snapshot.volumes is None else paths_of(snapshot.volumes)
-    plan.together(order(Act.HALT, host, critical=True, mark=asdict(marks[host.host]), paths=paths) for host in nodes)
+    plan.together(order(Action.HALT, host, critical=True, mark=asdict(marks[host.host]), paths=paths) for host in nodes)
     # One that never finished joining may have a copy of the old data, and even its only vote.
     half_joined = [h for h in fleet.hosts if h.host not in marks and h.running and h.record]
-    plan.together(order(Act.STOP, host, critical=True) for host in half_joined)
+    plan.together(order(Action.STOP, host, critical=True) for host in half_joined)
     _bring_back(plan, fleet, founder, marks)
     return plan
 
@@ -201,21 +204,23 @@ def _bring_back(plan: FleetPlan, fleet: Fleet, founder: FleetHost, marks: dict[s
     workers = [host for host in waiting if not host.is_control_plane]
     if any(host is founder for host in waiting):
         addresses = {host.name: host.address for host in fleet.hosts}
-        plan.then(order(Act.RESTORE, founder, nodes=addresses, shared=bool(servers)))
+        plan.then(order(Action.RESTORE, founder, nodes=addresses, shared=bool(servers)))
     else:
-        plan.then(order(Act.AWAIT_SERVICE, founder))
+        plan.then(order(Action.AWAIT_SERVICE, founder))
     invited = [host for host in workers if fleet.capabilities.workers_keep_token or marks[host.host].rekey]
     groups = [invited] if fleet.capabilities.workers_join_together and invited else [[host] for host in invited]
     for group in (*([host] for host in servers), *groups):
         about = {"through": founder.address, "role": group[0].role.value, "names": [host.name for host in group]}
-        plan.then(order(Act.INVITE, founder if group[1:] else group[0], founder, critical=True, again=True, **about))
+        plan.then(order(Action.INVITE, founder if group[1:] else group[0], founder, critical=True, again=True, **about))
         _rejoin(plan, fleet, group, invited=True)
     _rejoin(plan, fleet, [host for host in workers if host not in invited], invited=False)
     plan.continues = True
 
 
 def _rejoin(plan: FleetPlan, fleet: Fleet, hosts: Sequence[FleetHost], *, invited: bool) -> None:
-    plan.together(order(Act.REJOIN, host, invited=invited, marks=marks_data(marks_for(host, fleet))) for host in hosts)
+    plan.together(
+        order(Action.REJOIN, host, invited=invited, marks=marks_data(marks_for(host, fleet))) for host in hosts
+    )
 
 
 def _conclude(fleet: Fleet, rules: Provider, snapshot: Snapshot, founder: FleetHost) -> FleetPlan:
@@ -223,7 +228,7 @@ def _conclude(fleet: Fleet, rules: Provider, snapshot: Snapshot, founder: FleetH
     plan = plan_site(fleet, rules.needs(fleet), expects_dns=dns)
     if not plan.refusal:
         # It ends before the last wait: a fault that is in the archive must not keep `site` from mending it.
-        plan.waves = [wave for wave in plan.waves if wave[0].act not in (Act.AWAIT_READY, Act.AWAIT_DNS)]
+        plan.waves = [wave for wave in plan.waves if wave[0].act not in (Action.AWAIT_READY, Action.AWAIT_DNS)]
         volumes = bound_volumes(fleet) if snapshot.volumes is None else snapshot.volumes
         sought = {"volumes": list(map(asdict, volumes)), "archived": snapshot.volumes is not None}
         sought["missed"] = _missed_before(fleet, snapshot)
@@ -232,6 +237,8 @@ def _conclude(fleet: Fleet, rules: Provider, snapshot: Snapshot, founder: FleetH
             plan.waves.insert(0, tuple(find_volumes(fleet.hosts, volumes, sought=sought)))
         names, accepted = [host.name for host in fleet.hosts], MISSING in fleet.ignore_problems
         marked = (host for host in fleet.hosts if host.restoring)
-        plan.together(order(Act.FINISH_RESTORE, host, critical=True, nodes=names, accepted=accepted) for host in marked)
+        plan.together(
+            order(Action.FINISH_RESTORE, host, critical=True, nodes=names, accepted=accepted) for host in marked
+        )
         await_ready(plan, fleet, fleet.hosts, founder, dns=dns)
     return plan

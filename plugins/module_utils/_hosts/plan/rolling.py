@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 
 from ..._model import policy
+from ..._model.actions import Action
 from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
 from ..._model.spec import Removal
 from ..model.fleet import Fleet, node_name
 from ..model.state import FleetHost, Membership
 from .refusals import check_answers
-from .steps import Act, FleetPlan, Order, await_ready, order
+from .steps import FleetPlan, Order, await_ready, order
 
 
 def plan_reboot(fleet: Fleet, batch: int, removal: Removal) -> FleetPlan:
@@ -26,9 +27,9 @@ def plan_reboot(fleet: Fleet, batch: int, removal: Removal) -> FleetPlan:
         check_others_ready(fleet, hosts, "A rolling reboot")
     for group in groups:
         work = (
-            [order(Act.HAND_OVER, host) for host in group if host.is_control_plane and host.running],
-            [order(Act.REBOOT, host, critical=True) for host in group],
-            [order(Act.AWAIT_SERVICE, host, critical=True) for host in group],
+            [order(Action.HAND_OVER, host) for host in group if host.is_control_plane and host.running],
+            [order(Action.REBOOT, host, critical=True) for host in group],
+            [order(Action.AWAIT_SERVICE, host, critical=True) for host in group],
         )
         take_turn(plan, fleet, group, removal, work)
     return plan
@@ -78,14 +79,14 @@ def take_turn(
     drains = removal.drain and fleet.view.api is not None and len(fleet.view.api.nodes) > 1
     if drains:
         plan.together(
-            order(Act.DRAIN, h, delegate, critical=True, removal=asdict(removal), staying=True) for h in group
+            order(Action.DRAIN, h, delegate, critical=True, removal=asdict(removal), staying=True) for h in group
         )
     for wave in work:
         plan.together(wave)
     cordoned = [h for h in group if drains or ((known := fleet.kube_node(h.name)) and known.marks.our_cordon)]
     if cordoned:
         names = {host.host: host.name for host in group}
-        plan.then(order(Act.AWAIT_READY, delegate, awaited=names, starts={}, nodes_only=True))
-        plan.together(order(Act.UNCORDON, host, delegate, critical=True) for host in cordoned)
+        plan.then(order(Action.AWAIT_READY, delegate, awaited=names, starts={}, nodes_only=True))
+        plan.together(order(Action.UNCORDON, host, delegate, critical=True) for host in cordoned)
     # Naming every host's start at every turn would make the plan grow with the square of their number.
     await_ready(plan, replace(fleet, hosts=()), group, delegate, trust_others=True)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..._core.errors import RefusalError
+from ..._model.actions import Action
 from ..._model.certificates import due_leaves
 from ..._model.datastore import (
     DQLITE,
@@ -22,7 +23,7 @@ from ..model.fleet import Fleet, foreign_problems, has_just_started, has_moved
 from ..model.state import FleetHost, Membership, arguments_digest
 from ..preflight.needs import Needs
 from . import preparation, refusals
-from .steps import Act, FleetPlan, Order, await_ready, marks_data, order
+from .steps import FleetPlan, Order, await_ready, marks_data, order
 
 _NO_NODE = "its Node is missing"
 
@@ -102,7 +103,7 @@ class _Site:
         for host in self._members:
             known = fleet.kube_node(host.name)
             if known and known.marks.our_cordon:
-                plan.then(order(Act.UNCORDON, host, delegate))
+                plan.then(order(Action.UNCORDON, host, delegate))
         if self._acted_on:
             await_ready(plan, fleet, list(self._acted_on.values()), delegate, dns=expects_dns)
 
@@ -112,21 +113,23 @@ class _Site:
         if self._fleet.capabilities.resolves_version and not (
             founder.package.get("version") or founder.package.get("files")
         ):
-            self._plan.then(order(Act.RESOLVE_VERSION, founder, package=founder.package, settings=founder.settings))
+            self._plan.then(order(Action.RESOLVE_VERSION, founder, package=founder.package, settings=founder.settings))
         self._plan.together(self._install(h, Phase.FOUNDING if h is founder else Phase.JOINING) for h in self._new)
         self._plan.then(
-            order(Act.FOUND, founder, settings=founder.settings, marks=marks_data(marks_for(founder, self._fleet)))
+            order(Action.FOUND, founder, settings=founder.settings, marks=marks_data(marks_for(founder, self._fleet)))
         )
         self._acted_on[founder.host] = founder
         return founder
 
     def _install(self, host: FleetHost, phase: Phase) -> Order:
         trying = host.running and host.installation is not None and not host.installation.joined
-        return order(Act.INSTALL, host, phase=phase.value, package=host.package, settings=host.settings, trying=trying)
+        return order(
+            Action.INSTALL, host, phase=phase.value, package=host.package, settings=host.settings, trying=trying
+        )
 
     def _configure(self) -> None:
         self._plan.together(
-            order(Act.CONFIGURE, host, why=host.drift.quiet, settings=host.settings, package=host.package)
+            order(Action.CONFIGURE, host, why=host.drift.quiet, settings=host.settings, package=host.package)
             for host in self._members
             if host.drift.quiet
         )
@@ -146,7 +149,7 @@ class _Site:
                 reasons = (*why, *(_why_restart(host) if anew else ()))
                 bounce = anew or _NO_NODE in why
                 changes = {"settings": host.settings, "renew": host.drift.renew} if anew else {"settings": None}
-                starts.append(order(Act.START, host, why=reasons, bounce=bounce, servers=servers, **changes))
+                starts.append(order(Action.START, host, why=reasons, bounce=bounce, servers=servers, **changes))
             if why or anew or self._is_starting(host):
                 awaited.append(host)
             if anew:
@@ -155,7 +158,7 @@ class _Site:
         # A setting that breaks one node must reach no other.
         rolling = any(_is_stale(host) and host.host not in restarted for host in self._members)
         self._plan.together(
-            order(Act.AWAIT_SERVICE, host, critical=host.is_control_plane or (rolling and host.host in restarted))
+            order(Action.AWAIT_SERVICE, host, critical=host.is_control_plane or (rolling and host.host in restarted))
             for host in sorted(awaited, key=lambda host: not host.is_control_plane)
         )
         self._acted_on.update((host.host, host) for host in awaited)
@@ -193,7 +196,7 @@ class _Site:
         """Clears what is left of nodes that are about to join again: a dead member goes before any new one comes."""
         fleet, store = self._fleet, self._fleet.store
         handing_over = [host for host in self._new if _has_only_vote(host, store)]
-        self._plan.together(order(Act.STOP, h) for h in self._new if _may_interfere(h) or h in handing_over)
+        self._plan.together(order(Action.STOP, h) for h in self._new if _may_interfere(h) or h in handing_over)
         self._store_is_known &= not handing_over
         for host in sorted(self._new, key=lambda host: fleet.store.works_on(host.node)):
             member = store.member_of(host.node) if host.is_control_plane else None
@@ -201,10 +204,12 @@ class _Site:
                 check_removal(store, member)
                 store = replace(store, members=tuple(other for other in store.members if other != member))
             if member or (host.is_control_plane and not fleet.answers):
-                self._plan.then(order(Act.REMOVE_MEMBER, host, delegate, replacing=True))
+                self._plan.then(order(Action.REMOVE_MEMBER, host, delegate, replacing=True))
         known = [host for host in self._new if not fleet.answers or fleet.kube_node(host.name) or host.installation]
         self._plan.together(
-            order(Act.REMOVE_NODE, h, delegate, wiped=not h.installation, replacing=not fleet.answers, rejoining=True)
+            order(
+                Action.REMOVE_NODE, h, delegate, wiped=not h.installation, replacing=not fleet.answers, rejoining=True
+            )
             for h in known
         )
         self._fleet = replace(fleet, view=replace(fleet.view, datastore=store))
@@ -223,7 +228,7 @@ class _Site:
             if member and self._store_is_known and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
                 check_downtime(store, member, "Restarting")
             why = _why_restart(host) or ("an earlier restart was cut short" if _is_stale(host) else _NO_NODE,)
-            act = Act.RENEW_CERTIFICATES if host.drift.renew and not host.drift.needs_restart else Act.RESTART
+            act = Action.RENEW_CERTIFICATES if host.drift.renew and not host.drift.needs_restart else Action.RESTART
             self._plan.then(order(act, host, critical=True, why=why, settings=host.settings, renew=host.drift.renew))
             self._acted_on[host.host] = host
 
@@ -233,7 +238,7 @@ class _Site:
         servers = [host for host in joining if host.is_control_plane]
         workers = [host for host in joining if not host.is_control_plane]
         if servers and fleet.store.type == SQLITE:
-            plan.then(order(Act.MIGRATE_DATASTORE, delegate, why=["a second control plane needs etcd"]))
+            plan.then(order(Action.MIGRATE_DATASTORE, delegate, why=["a second control plane needs etcd"]))
             self._acted_on[delegate.host] = delegate
         elif servers and self._store_is_known:
             check_addition(fleet.store, servers[0].name)
@@ -241,10 +246,10 @@ class _Site:
         for group in (*([host] for host in servers), *groups):
             subject, names = delegate if group[1:] else group[0], [host.name for host in group]
             plan.then(
-                order(Act.INVITE, subject, delegate, through=delegate.address, role=group[0].role.value, names=names)
+                order(Action.INVITE, subject, delegate, through=delegate.address, role=group[0].role.value, names=names)
             )
             plan.together(
-                order(Act.JOIN, host, settings=host.settings, marks=marks_data(marks_for(host, self._fleet)))
+                order(Action.JOIN, host, settings=host.settings, marks=marks_data(marks_for(host, self._fleet)))
                 for host in group
             )
         self._acted_on.update((host.host, host) for host in joining)
@@ -261,7 +266,7 @@ class _Site:
                 differs = current != arguments_digest(arguments) and (current != "" or bool(arguments))
             if differs:
                 why = [f"{'disable' if arguments is None else 'enable'} {name}"]
-                self._plan.then(order(Act.SET_ADDON, delegate, why=why, addon=name, arguments=arguments))
+                self._plan.then(order(Action.SET_ADDON, delegate, why=why, addon=name, arguments=arguments))
                 self._acted_on[delegate.host] = delegate
 
     def _mark(self, host: FleetHost, delegate: FleetHost) -> Order | None:
@@ -276,13 +281,13 @@ class _Site:
                 or (known is not None and known.marks.lasting() != LabelsAndTaints())
             )
             asked = {"labels": spec and spec.labels, "taints": spec and spec.taints}
-            return order(Act.MARK, host, delegate, marks=marks_data(marks), asked=asked) if needed else None
+            return order(Action.MARK, host, delegate, marks=marks_data(marks), asked=asked) if needed else None
         if spec is None or (known is None and host.host not in self._acted_on):
             return None
         current = known.marks if known else LabelsAndTaints()
         if current.wanting(spec.labels, spec.taints) == current:
             return None
-        return order(Act.MARK, host, delegate, why=["labels or taints"], labels=spec.labels, taints=spec.taints)
+        return order(Action.MARK, host, delegate, why=["labels or taints"], labels=spec.labels, taints=spec.taints)
 
 
 def _is_stale(host: FleetHost) -> bool:

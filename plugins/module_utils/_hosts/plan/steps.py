@@ -4,74 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 from typing import Any
 
 from ..._core.errors import Problem
+from ..._model.actions import Action
 from ..._model.labels import LabelsAndTaints
 from ..model.fleet import Fleet
 from ..model.state import Data, FleetHost
 
-
-class Act(str, Enum):
-    OBSERVE = "observe"
-    TAKE_TURN = "take_turn"
-    LISTEN = "listen"
-    PROBE_PORTS = "probe_ports"
-    STOP_LISTENING = "stop_listening"
-    PREPARE = "prepare"
-    RESOLVE_VERSION = "resolve_version"
-    INSTALL = "install"
-    FOUND = "found"
-    INVITE = "invite"
-    JOIN = "join"
-    CONFIGURE = "configure"
-    START = "start"
-    STOP = "stop"
-    RESTART = "restart"
-    MIGRATE_DATASTORE = "migrate_datastore"
-    SET_ADDON = "set_addon"
-    MARK = "mark"
-    DRAIN = "drain"
-    UNCORDON = "uncordon"
-    HAND_OVER = "hand_over"
-    REBOOT = "reboot"
-    RELEASE = "release"
-    REMOVE_MEMBER = "remove_member"
-    REMOVE_NODE = "remove_node"
-    UNINSTALL = "uninstall"
-    RENEW_CERTIFICATES = "renew_certificates"
-    SNAPSHOT = "snapshot"
-    CHECK_SPACE = "check_space"
-    UNPACK = "unpack"
-    HALT = "halt"
-    RESTORE = "restore"
-    REJOIN = "rejoin"
-    FIND_VOLUMES = "find_volumes"
-    FINISH_RESTORE = "finish_restore"
-    STAGE = "stage"
-    UPGRADE = "upgrade"
-    FINISH_UPGRADE = "finish_upgrade"
-    AWAIT_SERVICE = "await_service"
-    AWAIT_READY = "await_ready"
-    AWAIT_DNS = "await_dns"
-
-
 CHANGES_NOTHING = frozenset(
     {
-        *(Act.OBSERVE, Act.TAKE_TURN, Act.LISTEN, Act.PROBE_PORTS, Act.STOP_LISTENING, Act.RESOLVE_VERSION),
-        *(Act.CHECK_SPACE, Act.FIND_VOLUMES, Act.AWAIT_SERVICE, Act.AWAIT_READY, Act.AWAIT_DNS),
+        *(
+            Action.OBSERVE,
+            Action.TAKE_TURN,
+            Action.LISTEN,
+            Action.PROBE_PORTS,
+            Action.STOP_LISTENING,
+            Action.RESOLVE_VERSION,
+        ),
+        *(Action.CHECK_SPACE, Action.FIND_VOLUMES, Action.AWAIT_SERVICE, Action.AWAIT_READY, Action.AWAIT_DNS),
     }
 )
 # These run in check mode too.
-PORT_CHECKS = frozenset({Act.LISTEN, Act.PROBE_PORTS, Act.STOP_LISTENING})
+PORT_CHECKS = frozenset({Action.LISTEN, Action.PROBE_PORTS, Action.STOP_LISTENING})
 # These run after a failure too.
-CLEAN_UPS = frozenset({Act.STOP_LISTENING, Act.TAKE_TURN, Act.OBSERVE})
+CLEAN_UPS = frozenset({Action.STOP_LISTENING, Action.TAKE_TURN, Action.OBSERVE})
 
 
 @dataclass(frozen=True)
 class Order:
-    act: Act
+    act: Action
     # The inventory name of the host that it is about, and that of the host that carries it out.
     host: str
     on: str
@@ -107,7 +69,7 @@ class FleetPlan:
 
 
 def order(
-    act: Act,
+    act: Action,
     subject: FleetHost,
     on: FleetHost | None = None,
     *,
@@ -133,5 +95,5 @@ def await_ready(plan: FleetPlan, fleet: Fleet, hosts: Sequence[FleetHost], deleg
         if host.sighting and host.installation and host.running
     }
     awaited = {host.host: host.name for host in hosts}
-    plan.then(order(Act.AWAIT_READY, delegate, awaited=awaited, starts=starts, **data))
-    plan.together(order(Act.AWAIT_DNS, host, critical=False) for host in hosts)
+    plan.then(order(Action.AWAIT_READY, delegate, awaited=awaited, starts=starts, **data))
+    plan.together(order(Action.AWAIT_DNS, host, critical=False) for host in hosts)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..._core.errors import Problem, RefusalError, refusal, warning
+from ..._model.actions import Action
 from ..._model.node import Role
 from ..._model.spec import Removal
 from ..._model.versions import check_upgrade, numbers
@@ -14,7 +15,7 @@ from .backup import save
 from .provider import Provider
 from .refusals import check_answers
 from .rolling import check_others_ready, take_turn, turns
-from .steps import Act, FleetPlan, order
+from .steps import FleetPlan, order
 
 _AGAIN = "Run evenkeel.kube.upgrade again."
 
@@ -30,7 +31,7 @@ def plan_upgrade(fleet: Fleet, rules: Provider, batch: int, removal: Removal, sn
     _check_agreement(members, targets)
     pending = [host for host in members if _is_pending(host, targets[host.host])]
     plan = FleetPlan()
-    plan.together(order(Act.FINISH_UPGRADE, h) for h in members if h.upgrading and h not in pending)
+    plan.together(order(Action.FINISH_UPGRADE, h) for h in members if h.upgrading and h not in pending)
     if not pending:
         if members and not any(target.asked for target in targets.values()):
             message = f"No version is asked for, and the nodes of {fleet.name} have the same one."
@@ -42,8 +43,8 @@ def plan_upgrade(fleet: Fleet, rules: Provider, batch: int, removal: Removal, sn
     if broken and not fleet.answers:
         # The cluster is down for want of the node at which the last run stopped.
         _stage(plan, broken, targets, limits)
-        plan.together(order(Act.START, host) for host in fleet.servers if host.managed and not host.running)
-        plan.together(order(Act.UPGRADE, host, package=targets[host.host].package) for host in broken[:1])
+        plan.together(order(Action.START, host) for host in fleet.servers if host.managed and not host.running)
+        plan.together(order(Action.UPGRADE, host, package=targets[host.host].package) for host in broken[:1])
         plan.continues = True
         return plan
     check_answers(fleet, "upgrade it")
@@ -56,11 +57,11 @@ def plan_upgrade(fleet: Fleet, rules: Provider, batch: int, removal: Removal, sn
     _stage(plan, pending, targets, limits)
     for group in groups:
         orders = [
-            order(Act.UPGRADE, host, critical=True, why=_why(host, targets), package=targets[host.host].package)
+            order(Action.UPGRADE, host, critical=True, why=_why(host, targets), package=targets[host.host].package)
             for host in group
         ]
         take_turn(plan, fleet, group, removal, [orders])
-        plan.together(order(Act.FINISH_UPGRADE, host, critical=True) for host in group)
+        plan.together(order(Action.FINISH_UPGRADE, host, critical=True) for host in group)
     return plan
 
 
@@ -96,10 +97,10 @@ def _await_others(plan: FleetPlan, fleet: Fleet, pending: Sequence[FleetHost]) -
     check_others_ready(fleet, [*resumed, *coming], "An upgrade")
     if coming and "node_not_ready" not in fleet.ignore_problems:
         servers = [host.address for host in fleet.servers]
-        plan.together(order(Act.START, host, critical=True, servers=servers) for host in coming if not host.running)
-        plan.together(order(Act.AWAIT_SERVICE, host, critical=True) for host in coming)
+        plan.together(order(Action.START, host, critical=True, servers=servers) for host in coming if not host.running)
+        plan.together(order(Action.AWAIT_SERVICE, host, critical=True) for host in coming)
         names = {host.host: host.name for host in coming}
-        plan.then(order(Act.AWAIT_READY, fleet.delegates()[0], awaited=names, starts={}, nodes_only=True))
+        plan.then(order(Action.AWAIT_READY, fleet.delegates()[0], awaited=names, starts={}, nodes_only=True))
 
 
 def _is_pending(host: FleetHost, target: Target) -> bool:
@@ -147,7 +148,7 @@ def _stage(plan: FleetPlan, hosts: Sequence[FleetHost], targets: Mapping[str, Ta
     # The newest and the oldest decide, and every name in every order would grow with the square of their number.
     ordered = sorted((item for item in limits["running"].items() if numbers(item[1])), key=lambda i: numbers(i[1]))
     limits = {**limits, "running": dict(ordered[:1] + ordered[-1:])}
-    plan.together(order(Act.STAGE, h, critical=True, package=targets[h.host].package, limits=limits) for h in hosts)
+    plan.together(order(Action.STAGE, h, critical=True, package=targets[h.host].package, limits=limits) for h in hosts)
 
 
 def _why(host: FleetHost, targets: Mapping[str, Target]) -> list[str]:

@@ -7,9 +7,10 @@ from unittest.mock import Mock
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply import maintenance_steps
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.steps import Action, Step
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.steps import Step
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import SYSTEM, Kube
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
 
 
 class EarlyCoreDns(Kube):

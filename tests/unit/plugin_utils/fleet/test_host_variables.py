@@ -10,7 +10,8 @@ from ansible import constants
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet import Fleet
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import FleetHost
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.steps import Act, Order
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.steps import Order
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Role
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.cluster_inventory import ClusterInventory, rosters
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.codec import decode, encode
@@ -130,7 +131,7 @@ def carried_out(dispatch, waves, replies):
 
 
 def test_a_host_of_the_play_drives_an_order_for_one_outside_it(dispatch):
-    orders = [Order(Act.MARK, "w1", "s1", "w1"), *(Order(Act.OBSERVE, host, host, host) for host in ("s1", "s2"))]
+    orders = [Order(Action.MARK, "w1", "s1", "w1"), *(Order(Action.OBSERVE, host, host, host) for host in ("s1", "s2"))]
     [wave] = issued(dispatch, [orders], "w1 w2")
     assert {driver: [ticket["on"] for ticket in tickets] for driver, tickets in wave.items()} == {
         "w1": ["s1", "s1"],
@@ -139,7 +140,7 @@ def test_a_host_of_the_play_drives_an_order_for_one_outside_it(dispatch):
 
 
 def test_a_host_with_dots_in_its_name_gets_each_of_its_orders(dispatch):
-    waves = [[Order(act, host, host, host) for host in ("a.1.test", "a.2.test")] for act in (Act.START, Act.MARK)]
+    waves = [[Order(act, host, host, host) for host in ("a.1.test", "a.2.test")] for act in (Action.START, Action.MARK)]
     assert list(carried_out(dispatch, waves, {})) == [f"{act} a.{n}.test" for act in ("start", "mark") for n in (1, 2)]
 
 
@@ -175,8 +176,8 @@ def test_a_workers_failure_ends_only_its_own_orders(dispatch):
 
 @pytest.mark.parametrize(("host", "reply"), [("s1", {}), ("w1", {"replan": True})])
 def test_a_servers_failure_or_a_call_to_plan_again_ends_all_later_waves_but_the_look(dispatch, host, reply):
-    starts = [Order(Act.START, name, name, name, critical=name == "s1") for name in ("s1", "w1", "w2")]
-    waves = [starts, [Order(Act.MARK, "s2", "s2", "s2")], [replace(order, act=Act.OBSERVE) for order in starts]]
+    starts = [Order(Action.START, name, name, name, critical=name == "s1") for name in ("s1", "w1", "w2")]
+    waves = [starts, [Order(Action.MARK, "s2", "s2", "s2")], [replace(order, act=Action.OBSERVE) for order in starts]]
     done = carried_out(dispatch, waves, {f"start {host}": {"failure": "It failed.", **reply}})
     assert list(done) == [f"{act} {name}" for act in ("start", "observe") for name in ("s1", "w1", "w2")]
 

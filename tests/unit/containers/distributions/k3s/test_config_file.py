@@ -15,9 +15,9 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine i
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model import balancer_layout, registries
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.environment import node_environment
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.observed import Observed, Surroundings
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.steps import Action
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
 from support import observations
 from support.config_plans import Planned, k3d, refused
 from support.observations import A0, A1, K3S, S0, S1, S2

@@ -17,8 +17,8 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.en
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.mounts import Mount
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.observed import EngineFacts
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.ports import Port
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.steps import Action
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import Datastore, Member
 from support import observations
 from support.config_plans import Planned, arguments, kind, refused
