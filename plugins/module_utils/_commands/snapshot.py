@@ -89,7 +89,7 @@ def _restore(
 
     def planner(now: Observed, first: bool) -> Plan:
         if now.record and not (first or now.record.restoring):
-            return Plan(now.record)
+            return Plan(record=now.record)
         plan = restore.plan_restore(snapshot, path, was, now, distribution.capabilities, created=creates)
         if now.record and plan.record:
             _check(job, Cluster(job.engine, distribution, now.record, job.deadline), plan.record, now, snapshot)

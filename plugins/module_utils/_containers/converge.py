@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from .._core.errors import RefusalError, ReplanError, refusal
 from .._kube.health_wait import await_health
+from .._model.plan import MOST_PLANS
 from .._model.spec import Removal
 from . import report
 from .apply.backups import Unpacked
@@ -24,8 +25,6 @@ from .observe.kubeconfigs import Access
 from .observe.preflight import Preflight, builds
 from .observe.running_nodes import observe_inside
 from .plan.steps import WAITS, Plan
-
-_MOST_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -121,12 +120,12 @@ def converge(
         try:
             apply(job, target, plan, observed, options.removal)
         except ReplanError:
-            if rounds >= _MOST_ROUNDS:
+            if rounds >= MOST_PLANS:
                 raise
             observed = observe()
             continue
         observed = observe()
-        if not (blind and observed.api and rounds < _MOST_ROUNDS and planner(observed, False).changes):
+        if not (blind and observed.api and rounds < MOST_PLANS and planner(observed, False).changes):
             break
     # In check mode, steps that are only planned may be what would make the cluster healthy.
     judging = not observed.stopped and not (job.check_mode and plan.steps)

@@ -20,6 +20,7 @@ from ...module_utils._model.actions import Action
 from ...module_utils._model.health import GRACE_SECONDS, may_pass
 from ...module_utils._model.local_data import paths_of
 from ...module_utils._model.node import Role
+from ...module_utils._model.plan import MOST_PLANS
 from . import controller_lock, host_leases, planning
 from .cluster_inventory import ClusterInventory, rosters
 from .codec import decode
@@ -31,8 +32,6 @@ from .run_directory import RunDirectory
 from .table import RULES
 
 Waves = list[dict[str, list[Ticket]]]
-# A plan made while the API was down may be followed by one that knows more, and that by one for what it set off.
-_MOST_PLANS = 3
 _READ_LOCAL_DATA = ("remove_node", "reset", "backup", "restore", "upgrade")
 _SETTLE_PAUSE_SECONDS = 5
 
@@ -92,7 +91,7 @@ def advance(run_directory: RunDirectory, tell: Tell = str, *, check_mode: bool) 
         )
         overtaken = dispatch.was_overtaken(state.round)
         journal.plans -= overtaken
-        replan = journal.take_results(dispatch, last=journal.plans >= _MOST_PLANS, overtaken=overtaken)
+        replan = journal.take_results(dispatch, last=journal.plans >= MOST_PLANS, overtaken=overtaken)
         turn = host_leases.own_turn() if fleet.capabilities.makes_nodes and not check_mode else None
         other = host_leases.rival(looks[cluster_inventory.name].values()) if turn else None
         waves: Sequence[Sequence[Order]] = ()

@@ -222,7 +222,7 @@ class Containers(Machine):
 
         def planner(observed, first):
             if observed.record and not (first or observed.record.restoring):
-                return Plan(observed.record)
+                return Plan(record=observed.record)
             return restore.plan_restore(archive.snapshot, "path", archive.record, observed, self.capabilities)
 
         if record is None:

@@ -61,7 +61,7 @@ def _with_usable_registries(job: EngineJob, planner: Callable[[Observed], Plan],
         return plan
     if stored is None:
         record, warnings = registry_certificates.repaired(job, plan.record, observed)
-        return Plan(record, plan.waves, [*plan.warnings, *warnings])
+        return Plan(plan.waves, [*plan.warnings, *warnings], record=record)
     kept = plan.record.registries["configs"] == stored.registries.get("configs")
     if not (kept and (registries.behind(stored, observed) or plan.nodes_of(Action.CREATE))):
         return plan

@@ -42,7 +42,7 @@ def plan_cluster(wanted: ClusterSpec, observed: Observed, capabilities: Capabili
     if renaming := upgrade.finish_replacing(record, observed):
         return renaming
     for name in upgrade.to_roll_back(wanted.upgrade, record, observed):
-        return Plan(record, [(Step(Action.ROLL_BACK, name),)])
+        return Plan([(Step(Action.ROLL_BACK, name),)], record=record)
     if wanted.upgrade.image:
         upgrade.check(wanted.upgrade, record, observed)
     plan = _converge(
@@ -62,7 +62,7 @@ def needs_pinning(record: Record, plan: Plan, observed: Observed, capabilities: 
 
 
 def _destroy(observed: Observed) -> Plan:
-    plan = Plan(None)
+    plan = Plan(record=None)
     plan.together(Step(Action.REMOVE_KUBECONFIG, subject=path) for path in observed.held_kubeconfigs)
     plan.each(Action.REMOVE_CONTAINER, sorted(observed.containers))
     plan.together(Step(Action.REMOVE_VOLUME, subject=name) for name in sorted(observed.volumes))
@@ -118,7 +118,7 @@ def _keep_stopped(
         steps.network()
     if Task.REPAIR_ADDRESSES in record.unfinished and not observed.stopped:
         steps.start(list(steps.power))
-        steps.plan.then(Action.REPAIR_ADDRESSES)
+        steps.plan.then(Step(Action.REPAIR_ADDRESSES))
     steps.stop(list(steps.power))
     if record.ports != before.ports or record.balancer_image != before.balancer_image:
         steps.balancer()
@@ -194,13 +194,13 @@ def _mend_datastore(steps: Sequences, *, recover: bool, majority_lost: bool) -> 
         steps.datastore = None
     members = [node for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
     if rebuild_first or (recover and not observed.datastore.quorum):
-        steps.plan.then(Action.RECOVER)
+        steps.plan.then(Step(Action.RECOVER))
         steps.plan.together(repair if rebuild_first else [])
         steps.datastore = None
     elif any(node.name in steps.acted_on for node in members) or not (observed.datastore.quorum and observed.api):
         steps.await_datastore(node for node in members if node.name in steps.acted_on)
     if "NOSPACE" in observed.datastore.alarms:
-        steps.plan.then(Action.CLEAR_ALARM)
+        steps.plan.then(Step(Action.CLEAR_ALARM))
 
 
 def _clear_unsettled(
@@ -217,13 +217,13 @@ def _clear_unsettled(
 def finish_tasks(steps: Sequences) -> None:
     unfinished = steps.record.unfinished
     if Task.MIGRATE_DATASTORE in unfinished:
-        steps.plan.then(Action.MIGRATE_DATASTORE)
+        steps.plan.then(Step(Action.MIGRATE_DATASTORE))
         steps.acted_on.update(node.name for node in steps.record.in_phase(Phase.MEMBER))
         steps.datastore = None
     if Task.RENEW_CERTIFICATES in unfinished:
-        steps.plan.then(Action.RENEW_CERTIFICATES)
+        steps.plan.then(Step(Action.RENEW_CERTIFICATES))
     if Task.MOVE_ENDPOINT in unfinished:
-        steps.plan.then(Action.MOVE_ENDPOINT)
+        steps.plan.then(Step(Action.MOVE_ENDPOINT))
         steps.acted_on.update(node.name for node in steps.record.in_phase(Phase.MEMBER))
 
 

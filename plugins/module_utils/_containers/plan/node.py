@@ -21,7 +21,7 @@ def plan_node(wanted: NodeSpec, observed: Observed, capabilities: Capabilities) 
     record = observed.record
     if record is None or not record.has_node(wanted.name):
         if wanted.state is State.ABSENT and not (record and _left_behind(wanted.name, observed)):
-            return Plan(record)
+            return Plan(record=record)
         if record is None:
             raise refusal("no_cluster", f"There is no cluster named {wanted.cluster}.", "Create it with cluster first.")
     if record.restoring:
@@ -126,7 +126,7 @@ def _finish_pinning(steps: Sequences) -> None:
         parts = (steps.record.balancer, *steps.record.companions, *(node.name for node in steps.record.nodes))
         steps.start([name for name in parts if name in steps.power and name not in down])
         if Task.REPAIR_ADDRESSES in unfinished:
-            steps.plan.then(Action.REPAIR_ADDRESSES)
+            steps.plan.then(Step(Action.REPAIR_ADDRESSES))
         steps.await_datastore(steps.record.in_phase(Phase.MEMBER))
         steps.finish_take_over()
 

@@ -17,11 +17,11 @@ def provide(steps: Sequences) -> list[str]:
     record, observed = steps.record, steps.observed
     local, seen = registries.local_of(record), observed.registries
     for name in sorted(set(seen.builds) - {local.get("name")}):
-        steps.plan.then(Action.REMOVE_REGISTRY, name)
+        steps.plan.then(Step(Action.REMOVE_REGISTRY, name))
         del steps.power[name]
     if local and (Task.ATTACH in record.unfinished or not _is_built(local, record.network, observed)):
         check_free(local, observed)
-        steps.plan.then(Action.CREATE_REGISTRY, local["name"])
+        steps.plan.then(Step(Action.CREATE_REGISTRY, local["name"]))
         steps.power[local["name"]] = Power.STOPPED
     # A companion is k3d's to keep on the network.
     wanted = set(registries.used_by(record)).intersection(observed.surroundings.container_names) - set(
@@ -45,7 +45,7 @@ def configure(steps: Sequences) -> None:
 
 def announce(steps: Sequences) -> None:
     if Task.CONFIGURE_REGISTRIES in steps.record.unfinished:
-        steps.plan.then(Action.ANNOUNCE_REGISTRY)
+        steps.plan.then(Step(Action.ANNOUNCE_REGISTRY))
 
 
 def _is_built(local: Data, network: str, observed: Observed) -> bool:

@@ -9,6 +9,7 @@ from ..model.capabilities import Capabilities
 from ..model.observed import Observed
 from ..model.record import ContainerNode, Record
 from .sequences import Sequences
+from .steps import Step
 
 
 def due_nodes(record: Record, observed: Observed) -> list[ContainerNode]:
@@ -29,7 +30,7 @@ def renew(steps: Sequences, capabilities: Capabilities) -> None:
     if steps.observed.api:
         # The other API servers go on serving.
         for node in [node for node in due if node.is_control_plane]:
-            steps.plan.then(Action.RENEW, node.name)
+            steps.plan.then(Step(Action.RENEW, node.name))
             steps.await_datastore([node])
     together = [node.name for node in due if not (steps.observed.api and node.is_control_plane)]
     steps.plan.each(Action.RENEW, together)

@@ -82,7 +82,7 @@ def plan_restore(
     workers = [node.name for node in members if not node.is_control_plane]
     steps = Sequences(record, observed, capabilities)
     plan = steps.plan
-    plan.then(Action.RECORD)
+    plan.then(Step(Action.RECORD))
     steps.network()
     steps.balancer()
     halted = [node.name for node in record.nodes if node.name in steps.power]
@@ -92,7 +92,7 @@ def plan_restore(
     steps.start([record.balancer, *companions, *halted])
     plan.each(Action.HALT, halted)
     if snapshot.volumes:
-        plan.then(Action.FIND_VOLUMES)
+        plan.then(Step(Action.FIND_VOLUMES))
     if capabilities.bootstraps_together:
         plan.each(Action.RESTORE, [node.name for node in control_planes])
         plan.each(Action.RESTORE, workers)
@@ -100,21 +100,21 @@ def plan_restore(
         steps.stop(halted)
         steps.start(names)
         steps.await_datastore(control_planes)
-        plan.then(Action.SETTLE)
+        plan.then(Step(Action.SETTLE))
     else:
-        plan.then(Action.RESTORE, control_planes[0].name)
+        plan.then(Step(Action.RESTORE, control_planes[0].name))
         steps.await_datastore(control_planes[:1])
-        plan.then(Action.SETTLE)
+        plan.then(Step(Action.SETTLE))
         for node in control_planes[1:]:
-            plan.then(Action.REJOIN, node.name)
+            plan.then(Step(Action.REJOIN, node.name))
         plan.each(Action.REJOIN, workers)
     if len(record.control_planes) == len(record.nodes) and len(source.control_planes) < len(source.nodes):
-        plan.then(Action.OPEN_CONTROL_PLANES)
+        plan.then(Step(Action.OPEN_CONTROL_PLANES))
     registry_steps.announce(steps)
     paths = dict.fromkeys((*observed.stale_kubeconfigs, *observed.held_kubeconfigs))
     plan.together(Step(Action.WRITE_KUBECONFIG, subject=path) for path in paths)
     # Before the last wait: if the archive's own objects fail it, restoring them again would not help.
-    plan.then(Action.FINISH_RESTORE, subject=path)
+    plan.then(Step(Action.FINISH_RESTORE, subject=path))
     if len(members) == len(record.nodes):
         steps.await_ready(names)
     return plan
@@ -131,7 +131,7 @@ def plan_rest(observed: Observed, capabilities: Capabilities) -> Plan:
         return plan_cluster(ClusterSpec(observed.record.name), observed, capabilities)
     awaited = healing.not_up_yet(observed)
     if observed.record is None or not awaited:
-        return Plan(observed.record)
+        return Plan(record=observed.record)
     steps = Sequences(observed.record, observed, capabilities)
     steps.await_ready(awaited)
     return steps.plan
@@ -140,10 +140,10 @@ def plan_rest(observed: Observed, capabilities: Capabilities) -> Plan:
 def plan_end(observed: Observed, without_data: Sequence[str]) -> Plan:
     """Records that nothing is left of the restore, after which the same archive counts as already restored."""
     if observed.record is None or not observed.record.finishing_restore:
-        return Plan(observed.record)
+        return Plan(record=observed.record)
     ended = replace(observed.record, finishing_restore=False, made_by_restore=())
-    plan = Plan(replace(ended, volumes_without_data=tuple(without_data)))
-    plan.then(Action.RECORD)
+    plan = Plan(record=replace(ended, volumes_without_data=tuple(without_data)))
+    plan.then(Step(Action.RECORD))
     return plan
 
 

@@ -28,7 +28,7 @@ class Sequences:
         self.record = record
         self._capabilities = capabilities
         self.observed = observed
-        self.plan = Plan(record)
+        self.plan = Plan(record=record)
         self.power = {name: container.power for name, container in observed.containers.items()}
         # None once a step makes its state unknowable; steps check quorum again when they run.
         self.datastore: Datastore | None = observed.datastore
@@ -39,7 +39,7 @@ class Sequences:
 
     def save_record(self) -> None:
         if self.observed.record and self.record != self.observed.record:
-            self.plan.then(Action.RECORD)
+            self.plan.then(Step(Action.RECORD))
 
     def network(self) -> None:
         record = self.record
@@ -49,16 +49,16 @@ class Sequences:
                 self.plan.each(Action.TAKE_OVER, foreign)
                 self.power.update(dict.fromkeys(foreign, Power.STOPPED))
             self.stop(list(self.power))
-            self.plan.then(Action.ATTACH, subject=record.network)
+            self.plan.then(Step(Action.ATTACH, subject=record.network))
             self.datastore = None
         elif record.network not in self.observed.surroundings.networks:
-            self.plan.then(Action.CREATE_NETWORK, subject=record.network)
+            self.plan.then(Step(Action.CREATE_NETWORK, subject=record.network))
 
     def finish_take_over(self) -> None:
         """What another tool does at each start, done once and for all."""
         for task in (Task.READDRESS_NODES, Task.LIFT_CORDONS, Task.KEEP_HOST_NAMES):
             if task in self.record.unfinished:
-                self.plan.then(Action(task.value))
+                self.plan.then(Step(Action(task.value)))
 
     def balancer(self, *, shrinking: bool = False) -> None:
         name, before = self.record.balancer, self.observed.record
@@ -69,7 +69,7 @@ class Sequences:
             fits = set(current.published) == set(balancer_layout.published(self.record, self.observed.engine))
             if current.ours and fits and before.balancer_image == self.record.balancer_image:
                 if self.observed.balancer_layout != balancer_layout.fingerprint(self.record):
-                    self.plan.then(Action.CONFIGURE_BALANCER, name)
+                    self.plan.then(Step(Action.CONFIGURE_BALANCER, name))
                 return
             forgets = self.record.balancer_forgets and self.power[name] is Power.STOPPED
             if not current.ours and not shrinking and not forgets and _adopted_balancer_serves(before, self.record):
@@ -78,7 +78,7 @@ class Sequences:
                 if port.protocol != "tcp":
                     message = f"The balancer {name} must be replaced, but it carries {port}, and ours is TCP only."
                     raise refusal("adopted_balancer", message, "Create the cluster again, without that port.", name)
-        self.plan.then(Action.CREATE_BALANCER, name)
+        self.plan.then(Step(Action.CREATE_BALANCER, name))
         self.power[name] = Power.STOPPED
         self._balancer_is_ours = True
 
@@ -122,7 +122,7 @@ class Sequences:
             known = self.datastore or (store if len(store.voters) < FEWEST_VOTERS_FOR_ROLLING else None)
             if known:
                 check_downtime(known, member, "Restarting" if restarting else "Stopping")
-            self.plan.then(Action.HAND_OVER, node.name)
+            self.plan.then(Step(Action.HAND_OVER, node.name))
         self.stop([node.name])
 
     def stop_failed_stale(self) -> None:
@@ -141,9 +141,9 @@ class Sequences:
 
     def found(self) -> None:
         founders = [node.name for node in self.record.in_phase(Phase.FOUNDING)]
-        self.plan.then(Action.MAKE_AUTHORITY, founders[0])
+        self.plan.then(Step(Action.MAKE_AUTHORITY, founders[0]))
         self.plan.each(Action.FOUND, founders)
-        self.plan.then(Action.CONFIGURE, founders[0])
+        self.plan.then(Step(Action.CONFIGURE, founders[0]))
         self.acted_on.update(founders)
         self.datastore = None
 
@@ -167,7 +167,7 @@ class Sequences:
             if node.is_control_plane:
                 if self.datastore:
                     check_addition(self.datastore, node.name)
-                self.plan.then(Action.JOIN, node.name)
+                self.plan.then(Step(Action.JOIN, node.name))
                 self.datastore = None
         self.acted_on.update(node.name for node in nodes)
 
@@ -178,19 +178,19 @@ class Sequences:
         if any(not n.is_control_plane for n in nodes) and all(n.is_control_plane for n in staying):
             known = [self.observed.kube_node(node.name) for node in staying]
             if any(node is None or CONTROL_PLANE_TAINT in node.marks.taints for node in known):
-                self.plan.then(Action.OPEN_CONTROL_PLANES)
+                self.plan.then(Step(Action.OPEN_CONTROL_PLANES))
         for node in policy.removal_order(((node, node) for node in nodes), self.observed.datastore):
             if removal.drain and node.phase is Phase.MEMBER:
-                self.plan.then(Action.DRAIN, node.name)
+                self.plan.then(Step(Action.DRAIN, node.name))
             if node.phase is not Phase.LEAVING:
-                self.plan.then(Action.RELEASE, node.name)
+                self.plan.then(Step(Action.RELEASE, node.name))
             before = balancer_layout.fingerprint(self.record)
             self.record = self.record.without_node(node.name)
             if self._balancer_is_ours and balancer_layout.fingerprint(self.record) != before:
-                self.plan.then(Action.CONFIGURE_BALANCER, self.record.balancer)
+                self.plan.then(Step(Action.CONFIGURE_BALANCER, self.record.balancer))
             self._remove_member(node)
-            self.plan.then(Action.REMOVE_NODE, node.name)
-            self.plan.then(Action.REMOVE, node.name)
+            self.plan.then(Step(Action.REMOVE_NODE, node.name))
+            self.plan.then(Step(Action.REMOVE, node.name))
             self.power.pop(node.name, None)
             self.removed.add(node.name)
 
@@ -224,7 +224,7 @@ class Sequences:
                 return
             check_removal(self.datastore, member)
             self.datastore = replace(self.datastore, members=tuple(m for m in self.datastore.members if m != member))
-        self.plan.then(Action.REMOVE_MEMBER, node.name)
+        self.plan.then(Step(Action.REMOVE_MEMBER, node.name))
 
     def _check_removable(self, node: ContainerNode, going: Sequence[ContainerNode], removal: Removal) -> None:
         staying = [n for n in self.record.control_planes if n not in going and n.phase is not Phase.LEAVING]

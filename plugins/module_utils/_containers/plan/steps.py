@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from ..._core.errors import Problem
+from ..._model import plan
 from ..._model.actions import Action
 from ..model.record import Record
 
@@ -27,26 +27,12 @@ class Step:
 
 
 @dataclass
-class Plan:
+class Plan(plan.Plan[Step]):
     # What the steps work towards; None when there will be no cluster.
-    record: Record | None
-    waves: list[tuple[Step, ...]] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
-
-    def together(self, steps: Iterable[Step]) -> None:
-        wave = tuple(steps)
-        if wave:
-            self.waves.append(wave)
+    record: Record | None = None
 
     def each(self, action: Action, nodes: Iterable[str]) -> None:
         self.together(Step(action, node) for node in nodes)
-
-    def then(self, action: Action, node: str | None = None, subject: str | None = None) -> None:
-        self.waves.append((Step(action, node, subject),))
-
-    @property
-    def steps(self) -> list[Step]:
-        return [step for wave in self.waves for step in wave]
 
     @property
     def changes(self) -> bool:

@@ -35,7 +35,7 @@ def finish_replacing(record: Record, observed: Observed) -> Plan | None:
     """Returns the plan that comes before any other, if a node's new container has its files and not yet its name."""
     names = (name.removesuffix(SUCCESSOR) for name in observed.containers if name.endswith(SUCCESSOR))
     steps = tuple(Step(Action.TAKE_NAME, name) for name in names if name not in observed.containers)
-    return Plan(record, [steps]) if steps else None
+    return Plan([steps], record=record) if steps else None
 
 
 def to_roll_back(wanted: Upgrade, record: Record, observed: Observed) -> list[str]:
@@ -69,25 +69,25 @@ def upgrade(steps: Sequences, wanted: Upgrade, capabilities: Capabilities, late:
     todo = sorted(pending(wanted, record), key=lambda node: observed.is_ready(node.name))
     if not record.upgrading_to:
         _await_health(steps, record.nodes)
-        plan.then(Action.SNAPSHOT, subject=wanted.snapshot)
+        plan.then(Step(Action.SNAPSHOT, subject=wanted.snapshot))
     elif todo and observed.api:
         # The node at which the last run stopped may need its upgrade to work at all.
         resumed = [node for node in todo if _was_interrupted(node, record, observed)]
         _await_health(steps, [node for node in record.in_phase(Phase.MEMBER) if node not in resumed])
     if wanted.image != record.upgrading_to:
-        plan.then(Action.BEGIN_UPGRADE, subject=wanted.image)
+        plan.then(Step(Action.BEGIN_UPGRADE, subject=wanted.image))
     if todo and not capabilities.upgrades_by_replacing:
-        plan.then(Action.STAGE, subject=wanted.image)
+        plan.then(Step(Action.STAGE, subject=wanted.image))
     for node in todo:
         if node.is_control_plane:
             _take(steps, [node])
     steps.join(late)
     if late and not capabilities.upgrades_by_replacing:
-        plan.then(Action.STAGE, subject=wanted.image)
+        plan.then(Step(Action.STAGE, subject=wanted.image))
     workers = [node for node in todo if not node.is_control_plane]
     for start in range(0, len(workers), wanted.batch):
         _take(steps, workers[start : start + wanted.batch])
-    plan.then(Action.FINISH_UPGRADE, subject=wanted.image)
+    plan.then(Step(Action.FINISH_UPGRADE, subject=wanted.image))
     steps.acted_on.update(node.name for node in record.nodes)
 
 
@@ -126,7 +126,7 @@ def _take(steps: Sequences, nodes: Sequence[ContainerNode]) -> None:
     if len(steps.record.nodes) > 1:
         plan.together(Step(Action.DRAIN, name, staying=True) for name in names)
     if nodes[0].is_control_plane:
-        plan.then(Action.HAND_OVER, names[0])
+        plan.then(Step(Action.HAND_OVER, names[0]))
     plan.each(Action.UPGRADE, names)
     steps.await_ready(names)
     # Last, since a new kubelet may restart the datastore's pod once more.

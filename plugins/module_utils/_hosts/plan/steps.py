@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..._core.errors import Problem
 from ..._model.actions import Action
 from ..._model.labels import LabelsAndTaints
+from ..._model.plan import Plan
 from ..model.fleet import Fleet
 from ..model.state import Data, FleetHost
 
@@ -45,23 +46,13 @@ class Order:
 
 
 @dataclass
-class FleetPlan:
-    waves: list[tuple[Order, ...]] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
+class FleetPlan(Plan[Order]):
     # Why nothing will be changed. Its waves then only look for more reasons.
     refusal: list[Problem] = field(default_factory=list)
     # Whether another plan follows once all its steps have succeeded.
     continues: bool = False
     # The archive that the run is about, as results show it.
     snapshot: Data | None = None
-
-    def together(self, orders: Iterable[Order]) -> None:
-        wave = tuple(orders)
-        if wave:
-            self.waves.append(wave)
-
-    def then(self, order: Order) -> None:
-        self.waves.append((order,))
 
     @property
     def orders(self) -> list[Order]:
