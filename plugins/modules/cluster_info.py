@@ -335,7 +335,9 @@ problems:
       returned: always
       type: raw
 steps:
-  description: The list is always empty, because this module changes nothing.
+  description:
+    - The list is always empty, because this module changes nothing. The steps of other modules are described under
+      RV(evenkeel.kube.cluster#module:steps) of M(evenkeel.kube.cluster).
   returned: always
   type: list
   elements: dict

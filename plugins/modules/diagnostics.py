@@ -60,6 +60,38 @@ dest:
   returned: success
   type: str
   sample: /tmp/demo.tar.gz
+size:
+  description: The size of the archive, in bytes.
+  returned: when the file at RV(dest) exists
+  type: int
+mode:
+  description: The permissions of the archive, in octal.
+  returned: when the file at RV(dest) exists
+  type: str
+owner:
+  description: The name of the user who owns the archive.
+  returned: when the file at RV(dest) exists
+  type: str
+uid:
+  description: The ID of the user who owns the archive.
+  returned: when the file at RV(dest) exists
+  type: int
+group:
+  description: The name of the group that owns the archive.
+  returned: when the file at RV(dest) exists
+  type: str
+gid:
+  description: The ID of the group that owns the archive.
+  returned: when the file at RV(dest) exists
+  type: int
+state:
+  description: The type of the file at RV(dest), such as V(file). For the state of the cluster, see RV(cluster).
+  returned: when the file at RV(dest) exists
+  type: str
+secontext:
+  description: The SELinux context of the archive.
+  returned: when the file at RV(dest) exists and SELinux is enabled
+  type: str
 cluster:
   description:
     - The cluster. Its fields are described under RV(evenkeel.kube.cluster_info#module:cluster) of

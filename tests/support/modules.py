@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from ansible_collections.evenkeel.kube import plugins
+from support import returns
 
 COLLECTIONS = str(Path(next(iter(plugins.__path__))).parents[3])
 
@@ -17,6 +18,7 @@ COLLECTIONS = str(Path(next(iter(plugins.__path__))).parents[3])
 class Running:
     def __init__(self, module, arguments, *, env=None, prelude=""):
         target = f"ansible_collections.evenkeel.kube.plugins.modules.{module}"
+        self.module = module
         self.began = time.monotonic()
         self.limit = arguments.get("timeout", 3000 if "upgrade_snapshots" in arguments else 600) + 60
         self.process = subprocess.Popen(
@@ -43,6 +45,9 @@ class Running:
             assert result["msg"], result
             # Ansible refused the options itself. Since 2.22 it tells the controller here what never to show.
             result.pop("_ansible_new_secrets", None)
+        else:
+            differences = returns.differences(self.module, result)
+            assert not differences, f"The result differs from the module's RETURN: {differences}"
         print(f"{self.seconds:5.1f} s:", " ".join(f"{s['action']}={s['seconds']}" for s in result.get("steps", ())))
         return result
 

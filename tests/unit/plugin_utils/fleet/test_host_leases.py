@@ -15,7 +15,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._locking.leases impo
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import host_leases, report, rounds
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.dispatch import Dispatch, HostStatus
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.run_directory import RunDirectory
-from support import inventories
+from support import inventories, returns
 
 NAMES = ("s1", "s2", "s3", "w1")
 
@@ -71,7 +71,9 @@ class Run:
 
     def finish(self):
         list(self.orders)
-        return report.report(self.run_directory, "s1")
+        result = report.report(self.run_directory, "s1")
+        assert returns.differences("fleet", result) == []
+        return result
 
     def _carry_out(self, waves):
         dispatch = Dispatch(self.run_directory, "demo")
