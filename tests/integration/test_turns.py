@@ -30,12 +30,12 @@ Lease.seconds = {LEASE}
 SLOW_WORK = """
 import os, pathlib
 from ansible_collections.evenkeel.kube.plugins.module_utils._commands import cluster
-def work(target, *_arguments, **_options):
+def work(operation):
     def told():
         if not pathlib.Path(os.environ["END"]).exists():
             raise NotYetError("no word yet")
     pathlib.Path(os.environ["END"] + ".awaited").touch()
-    target.job.deadline.poll(told, "the test", 0.05)
+    operation.target.job.deadline.poll(told, "the test", 0.05)
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import NotYetError
 cluster.converge = work
 """

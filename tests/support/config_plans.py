@@ -7,7 +7,6 @@ from textwrap import dedent
 
 import pytest
 
-from ansible_collections.evenkeel.kube.plugins.module_utils._commands import cluster
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.kind import kubeadm
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.table import DISTRIBUTIONS
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.job import EngineJob
@@ -15,7 +14,8 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.ob
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.record import parse_record
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.spec import Defaults
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.cluster import plan_cluster
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec import config_file
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec import cluster_options
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.config_checks import remarks
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
 from support import observations
@@ -23,9 +23,15 @@ from support import observations
 _OMITTED = (
     "name distribution control_planes workers version image balancer_image subnet api_address api_port tls_sans ports "
     "mounts env k3s_config registries kubeconfig merge_kubeconfig upgrade_snapshots wait recover delete_local_data "
-    "ignore_disruption_budgets"
+    "ignore_disruption_budgets create preflight"
 )
-_DEFAULTS = {**dict.fromkeys(_OMITTED.split()), "state": "started", "upgrade_batch": 1, "timeout": 600}
+_DEFAULTS = {
+    **dict.fromkeys(_OMITTED.split()),
+    "state": "started",
+    "upgrade_batch": 1,
+    "timeout": 600,
+    "ignore_problems": [],
+}
 
 
 def kind(text=""):
@@ -40,12 +46,12 @@ class Planned:
     def __init__(self, given, observed=observations.NOTHING, **options):
         self.job = EngineJob(Deadline(600))
         task = {**_DEFAULTS, "name": "demo", "config": given, **options}
-        self.params, self.wanted, self.channel = cluster.asked_for(self.job, task)
-        self.capabilities = DISTRIBUTIONS[self.params["distribution"]].capabilities
-        self.wanted = replace(self.wanted, defaults=Defaults(observations.IMAGE, "haproxy"))
+        self.task = cluster_options.parse(self.job, task)
+        self.capabilities = DISTRIBUTIONS[self.task.distribution].capabilities
+        self.wanted = replace(self.task.spec, defaults=Defaults(observations.IMAGE, "haproxy"))
         self.plan = plan_cluster(self.wanted, observed, self.capabilities)
         self.record = self.plan.record
-        self.warnings = [*self.job.warnings, *config_file.remarks(self.wanted, observed, self.record)]
+        self.warnings = [*self.job.warnings, *remarks(self.wanted, observed, self.record)]
 
     @property
     def named(self):

@@ -7,12 +7,12 @@ from dataclasses import asdict
 from typing import Any
 
 from .._containers import report
-from .._containers.converge import Target
 from .._containers.distributions.base import Distribution
 from .._containers.job import EngineJob
 from .._containers.model.observed import Observed
 from .._containers.observe import health
 from .._containers.observe.discovery import EngineResources
+from .._containers.target import Target
 from .._core.deadline import in_parallel
 from .._core.errors import KubeError, Problem, RefusalError
 from .._core.packages import require

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._containers.converge import Target
 from .._containers.distributions.table import DISTRIBUTIONS
 from .._containers.job import EngineJob
+from .._containers.target import Target
 from .._core.deadline import NotYetError, attempt
 from .._core.errors import DeadlineError, KubeError, RefusalError, refusal, warning
 from .._kube.dns.checks import Checks

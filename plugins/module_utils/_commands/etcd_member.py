@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from .._containers.converge import Target
 from .._containers.job import EngineJob
+from .._containers.target import Target
 from .._core.errors import KubeError, refusal
 from .._hosts.agent.own_cluster import OwnCluster
 from .._kube.etcd.client import Etcd

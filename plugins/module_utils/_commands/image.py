@@ -10,12 +10,12 @@ from functools import partial
 from typing import Any
 
 from .._archives import image_archives as archives
-from .._containers.converge import Target
 from .._containers.engine.client import without_tag_if_digest
 from .._containers.engine.machine import Machine
 from .._containers.engine.streams import from_engine, through_machine
 from .._containers.job import EngineJob
 from .._containers.model.selectors import ALL, names_one_node, parse_selector, selects
+from .._containers.target import Target
 from .._core import streams
 from .._core.deadline import in_parallel
 from .._core.errors import DeadlineError, KubeError, Problem, refusal, warning

@@ -1,145 +1,142 @@
-"""Observe, plan, apply: the loop behind the cluster and node modules."""
+"""The loop behind every change to a cluster in containers: observe, plan, check, apply, and observe again."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
-from .._core.errors import RefusalError, ReplanError, refusal
+from .._core.errors import ReplanError
 from .._kube.health_wait import await_health
+from .._model.actions import Action
 from .._model.plan import MOST_PLANS
-from .._model.spec import Removal
+from .._model.spec import Removal, State
+from .._registries import mirrors
 from . import report
 from .apply.backups import Unpacked
 from .apply.runner import apply
-from .apply.validation import checked_plan
-from .distributions.base import Cluster, Distribution
-from .distributions.table import CONFIGURABLE, DEFAULT
-from .job import EngineJob
+from .apply.validation import validate
 from .model import registries
 from .model.observed import Observed
-from .model.record import Record
 from .observe import health
-from .observe.discovery import EngineResources, choose_distribution
-from .observe.kubeconfigs import Access
 from .observe.preflight import Preflight, builds
-from .observe.running_nodes import observe_inside
-from .plan.steps import WAITS, Plan
-
-
-@dataclass(frozen=True)
-class Target:
-    """A cluster on the job's engine, and how to look at it."""
-
-    job: EngineJob
-    name: str
-    distribution: Distribution
-    access: Access = field(default_factory=Access)
-    destroying: bool = False
-    reattach: bool = False
-    # The archive that is to be restored.
-    source: Unpacked | None = None
-
-    @classmethod
-    def named(cls, job: EngineJob, name: str) -> Target:
-        return cls(job, name, choose_distribution(EngineResources(job.engine, job.deadline), name) or DEFAULT)
-
-    def observe(
-        self, *, patient: bool = False, leaving: Callable[[Record], Collection[str]] = lambda _record: ()
-    ) -> Observed:
-        resources = EngineResources(self.job.engine, self.job.deadline)
-        if self.destroying:
-            observed = resources.remains(self.name, self.distribution)
-        else:
-            observed = resources.cluster(self.name, self.distribution, reattach=self.reattach)
-        cluster = self._cluster(observed.record) if observed.record else None
-        if cluster and not self.destroying:
-            self.job.secrets.update(secrets_of(cluster.record))
-            observed = observe_inside(cluster, observed, patient=patient, leaving=leaving(cluster.record))
-        return self.access.observe(self.name, self.distribution, observed, cluster)
-
-    def running(self) -> Cluster:
-        """For tasks that only use the cluster's services."""
-        observed = EngineResources(self.job.engine, self.job.deadline).cluster(self.name, self.distribution)
-        if observed.record is None:
-            raise refusal("no_cluster", f"There is no cluster named {self.name}.", "Create it with cluster first.")
-        if observed.record.restoring:
-            raise RefusalError(*observed.record.unfinished_restore())
-        if observed.stopped:
-            raise refusal("cluster_stopped", f"The cluster {self.name} is stopped.", "Start it first.")
-        return self._cluster(observed.record)
-
-    def describe(self, observed: Observed) -> None:
-        self.job.problems = [] if self.destroying else health.problems(observed)
-        self.job.result["cluster"] = report.cluster(
-            self.name, self.distribution.capabilities.name, observed, self.job.problems
-        )
-
-    def _cluster(self, record: Record) -> Cluster:
-        return Cluster(self.job.engine, self.distribution, record, self.job.deadline)
-
-
-def secrets_of(record: Record) -> list[str]:
-    settings = CONFIGURABLE.secrets_in(record.settings, record.inherited_settings)
-    return [*record.env.values(), *settings, *registries.secrets_in(record.registries), *record.config.secrets()]
+from .plan.steps import WAITS, Plan, Step
+from .spec import registry_certificates
+from .target import Target
 
 
 @dataclass(frozen=True)
 class Options:
-    """How a task wants its plan carried out."""
+    """How a plan is checked and applied."""
 
     removal: Removal = field(default_factory=Removal)
     preflight: bool = True
     wait: bool = True
     # Unless it is None, the task fails if it leaves a running cluster with any other problem.
     ignore_problems: Collection[str] | None = None
+    # The archive that a restore loads.
+    archive: Unpacked | None = None
 
 
-def converge(
-    target: Target, observe: Callable[[], Observed], planner: Callable[[Observed, bool], Plan], options: Options
-) -> Observed:
-    """Returns the cluster as it is afterwards. The planner is told whether the plan is the task's first."""
-    job, observed, rounds = target.job, observe(), 0
-    while True:
-        rounds += 1
-        plan = checked_plan(job, target.distribution, planner, observed, first=rounds == 1)
-        if plan.record and builds(plan):
-            checks = Preflight(job, target.distribution, judging=options.preflight)
-            observed = checks.gather(plan, plan.record, observed)
-            plan = checked_plan(job, target.distribution, planner, observed, first=rounds == 1)
-            checks.judge(plan, observed)
+class Operation(ABC):
+    """Something that a task does to a cluster. The subclasses are in the folder `operations`."""
+
+    def __init__(self, target: Target, options: Options | None = None) -> None:
+        self.target = target
+        self.options = options or Options()
+
+    def observe(self) -> Observed:
+        return self.target.observe()
+
+    @abstractmethod
+    def plan(self, observed: Observed, *, first: bool) -> Plan:
+        """Returns the steps that are left. `first` says that the task has applied no plan yet."""
+
+
+def state_to_plan(state: State, *, first: bool) -> State:
+    """Returns the state that a plan aims at. Only a task's first plan restarts, or every round would."""
+    return State.STARTED if state is State.RESTARTED and not first else state
+
+
+def converge(operation: Operation) -> Observed:
+    """Carries out an operation, puts the cluster into the task's result, and returns its state afterwards."""
+    target, options, job = operation.target, operation.options, operation.target.job
+    observed = operation.observe()
+    for rounds in range(1, MOST_PLANS + 1):
+        plan, observed = _checked_plan(operation, observed, first=rounds == 1)
         job.warnings += plan.warnings
         if plan.changes and not job.diff:
             job.diff = report.diff(plan, observed)
-        if job.check_mode or not plan.steps:
+        if not plan.steps:
+            break
+        if job.check_mode:
             for step in plan.steps:
                 job.note(step.action.value, step.node, step.subject, changes=step.action not in WAITS)
-            break
-        # A plan made while the API was down may have missed something that only shows now that it is up.
-        blind = options.wait and observed.record is not None and observed.api is None
+            # These steps may be what would make the cluster healthy, so its problems fail nothing.
+            target.describe(observed)
+            return observed
         try:
-            apply(job, target, plan, observed, options.removal)
+            apply(target, plan, observed, options.removal, options.archive)
         except ReplanError:
-            if rounds >= MOST_PLANS:
+            if rounds == MOST_PLANS:
                 raise
-            observed = observe()
+            observed = operation.observe()
             continue
-        observed = observe()
-        if not (blind and observed.api and rounds < MOST_PLANS and planner(observed, False).changes):
+        before, observed = observed, operation.observe()
+        if rounds == MOST_PLANS or not _api_shows_more_work(operation, before, observed):
             break
-    # In check mode, steps that are only planned may be what would make the cluster healthy.
-    judging = not observed.stopped and not (job.check_mode and plan.steps)
-    return _conclude(target, observed, observe, options.ignore_problems if judging else None)
+    return _report(operation, observed)
 
 
-def _conclude(
-    target: Target, observed: Observed, observe: Callable[[], Observed], ignored: Collection[str] | None
-) -> Observed:
-    """Puts the cluster into the result. With `ignored`, it fails on any other problem."""
-    job = target.job
+def _checked_plan(operation: Operation, observed: Observed, *, first: bool) -> tuple[Plan, Observed]:
+    """Returns a plan that has passed validation and the preflight, and the observation that it was made from."""
+    target = operation.target
+    plan = validate(target, _plan(operation, observed, first=first), observed)
+    if plan.record and builds(plan):
+        preflight = Preflight(target.job, target.distribution, judging=operation.options.preflight)
+        # It learns which ports and subnets are taken, so the plan is made again.
+        observed = preflight.gather(plan, plan.record, observed)
+        plan = validate(target, _plan(operation, observed, first=first), observed)
+        preflight.judge(plan, observed)
+    return plan, observed
+
+
+def _plan(operation: Operation, observed: Observed, *, first: bool) -> Plan:
+    """Returns the operation's plan, with the certificate files that a record's registries name read into it.
+
+    A record of release 0.2, also one in a snapshot, may name files that its nodes do not have.
+    """
+    job, stored, plan = operation.target.job, observed.record, operation.plan(observed, first=first)
+    if plan.record is None or not mirrors.node_paths(plan.record.registries):
+        return plan
+    if stored is None:
+        record, warnings = registry_certificates.repaired(job, plan.record, observed)
+        return Plan(plan.waves, [*plan.warnings, *warnings], record=record)
+    kept = plan.record.registries["configs"] == stored.registries.get("configs")
+    if not (kept and (registries.behind(stored, observed) or plan.nodes_of(Action.CREATE))):
+        return plan
+    record, warnings = registry_certificates.repaired(job, stored, observed)
+    if record != stored:
+        plan = operation.plan(replace(observed, record=record), first=first)
+        if all(step.action is not Action.RECORD for step in plan.steps):
+            plan.waves.insert(0, (Step(Action.RECORD),))
+        plan.warnings += warnings
+    return plan
+
+
+def _api_shows_more_work(operation: Operation, before: Observed, after: Observed) -> bool:
+    """Whether a plan that was made while the API was down has missed something that shows now that it is up."""
+    came_up = before.record is not None and before.api is None and after.api is not None
+    return operation.options.wait and came_up and operation.plan(after, first=False).changes
+
+
+def _report(operation: Operation, observed: Observed) -> Observed:
+    """Puts the cluster into the result, and fails if it runs and has a problem that the task does not ignore."""
+    job = operation.target.job
+    ignored = None if observed.stopped else operation.options.ignore_problems
     if ignored is not None and not job.check_mode:
-        observed = await_health(job, observed, observe, health.problems, ignored)
-    target.describe(observed)
+        observed = await_health(job, observed, operation.observe, health.problems, ignored)
+    operation.target.describe(observed)
     if ignored is not None:
         job.fail_on_problems(ignored)
     return observed

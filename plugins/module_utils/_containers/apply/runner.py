@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from ..._core.deadline import attempt, in_parallel
 from ..._core.errors import DeadlineError, KubeError, Problem, RefusalError, ReplanError
@@ -24,13 +23,11 @@ from ..observe.local_data import LostData
 from ..observe.records import Recorder
 from ..plan import upgrade
 from ..plan.steps import WAITS, Plan, Step
+from ..target import Target
 from . import maintenance_steps, mount_sources, recovery, registry_steps, waits
 from .backups import Unpacked
 from .container_steps import ContainerSteps
 from .node_steps import NodeSteps
-
-if TYPE_CHECKING:
-    from ..converge import Target
 
 Handlers = Mapping[Action, Callable[[Step], object]]
 
@@ -44,15 +41,14 @@ _SHARE_SHELLS = WAITS | {
 }
 
 
-def apply(job: EngineJob, target: Target, plan: Plan, observed: Observed, removal: Removal) -> None:
-    name, distribution = target.name, target.distribution
+def apply(target: Target, plan: Plan, observed: Observed, removal: Removal, archive: Unpacked | None) -> None:
+    """Takes the plan's waves in order, and the steps of each in parallel. `archive` is what a restore loads."""
+    job, name, distribution = target.job, target.name, target.distribution
     job.deadline.extend(upgrade.extra_seconds(plan))
     if plan.record is None:
         handlers = _destroying(job, kubeconfigs.identity_of(name, distribution, observed.engine, observed.record))
     else:
-        handlers = _converging(
-            job, Cluster(job.engine, distribution, plan.record, job.deadline), observed, removal, target.source
-        )
+        handlers = _converging(job, target.cluster(plan.record), observed, removal, archive)
 
     def take(step: Step) -> KubeError | None:
         try:
@@ -89,7 +85,7 @@ def _destroying(job: EngineJob, identity: entries.Identity) -> Handlers:
 
 
 def _converging(
-    job: EngineJob, cluster: Cluster, observed: Observed, removal: Removal, source: Unpacked | None
+    job: EngineJob, cluster: Cluster, observed: Observed, removal: Removal, archive: Unpacked | None
 ) -> Handlers:
     holders = [name for name, container in observed.containers.items() if container.role or container.ours]
     recorder, distribution = Recorder(cluster, holders), cluster.distribution
@@ -116,7 +112,7 @@ def _converging(
 
     return {
         **upgrades.handlers(),
-        **(maintenance_steps.restoring(cluster, recorder, nodes, source) if source else {}),
+        **(maintenance_steps.restoring(cluster, recorder, nodes, archive) if archive else {}),
         Action.MAKE_FOLDER: lambda step: mount_sources.make_folder(cluster, str(step.subject)),
         Action.RECORD: lambda _step: recorder.save(),
         Action.CREATE_NETWORK: lambda _step: containers.create_network(),

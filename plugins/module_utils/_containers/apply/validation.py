@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,30 +10,20 @@ from ..._archives import snapshot_archive
 from ..._core.errors import Problem, RefusalError
 from ..._model import pod_ranges
 from ..._model.actions import Action
-from ..._registries import mirrors
-from ..distributions.base import Cluster, Distribution
+from ..distributions.base import Cluster
 from ..engine import host_probe
-from ..job import EngineJob
 from ..model import addresses, balancer_layout, registries
 from ..model.observed import Observed
 from ..plan.steps import Plan, Step
-from ..spec import registry_certificates
+from ..target import Target
 from . import mount_sources
 
 
-def checked_plan(
-    job: EngineJob,
-    distribution: Distribution,
-    planner: Callable[[Observed, bool], Plan],
-    observed: Observed,
-    *,
-    first: bool,
-) -> Plan:
-    """Returns the planner's plan, with the steps that its input needs first. It changes nothing."""
-    plan = _with_usable_registries(job, lambda seen: planner(seen, first), observed)
+def validate(target: Target, plan: Plan, observed: Observed) -> Plan:
+    """Refuses a plan that cannot work, and returns any other with the steps that make its mounts' folders."""
     if plan.record is None:
         return plan
-    cluster = Cluster(job.engine, distribution, plan.record, job.deadline)
+    cluster = target.cluster(plan.record)
     folders = mount_sources.folders_to_make(cluster, plan, observed)
     problems = [
         *_pod_range_problems(cluster, plan, observed),
@@ -44,33 +34,13 @@ def checked_plan(
         raise RefusalError(*problems)
     _check_nodes_take_registries(cluster, observed)
     plan.warnings += balancer_layout.unreachable_mirrors(
-        plan.record, observed.engine, distribution.capabilities.host_names
+        plan.record, observed.engine, target.distribution.capabilities.host_names
     )
     for step in plan.steps:
         if step.action is Action.SNAPSHOT:
             snapshot_archive.check_writable(Path(str(step.subject)))
     if folders:
         plan.waves.insert(0, tuple(Step(Action.MAKE_FOLDER, subject=path) for path in folders))
-    return plan
-
-
-def _with_usable_registries(job: EngineJob, planner: Callable[[Observed], Plan], observed: Observed) -> Plan:
-    """A record of release 0.2, also one in a snapshot, may name files that its nodes do not have."""
-    plan, stored = planner(observed), observed.record
-    if plan.record is None or not mirrors.node_paths(plan.record.registries):
-        return plan
-    if stored is None:
-        record, warnings = registry_certificates.repaired(job, plan.record, observed)
-        return Plan(plan.waves, [*plan.warnings, *warnings], record=record)
-    kept = plan.record.registries["configs"] == stored.registries.get("configs")
-    if not (kept and (registries.behind(stored, observed) or plan.nodes_of(Action.CREATE))):
-        return plan
-    record, warnings = registry_certificates.repaired(job, stored, observed)
-    if record != stored:
-        plan = planner(replace(observed, record=record))
-        if all(step.action is not Action.RECORD for step in plan.steps):
-            plan.waves.insert(0, (Step(Action.RECORD),))
-        plan.warnings += warnings
     return plan
 
 

@@ -26,26 +26,26 @@ from ..model.selectors import ALL
 from ..model.spec import ClusterSpec
 
 
-def of_task(job: EngineJob, wanted: ClusterSpec, observed: Observed) -> ClusterSpec:
+def of_task(job: EngineJob, spec: ClusterSpec, observed: Observed) -> ClusterSpec:
     """Returns the task's options with the files read. Refuses a file that cannot be used."""
-    if not wanted.registries or not mirrors.node_paths(wanted.registries):
-        return wanted
+    if not spec.registries or not mirrors.node_paths(spec.registries):
+        return spec
     record = observed.record
-    mounts = wanted.mounts if wanted.mounts is not None else record.mounts if record else ()
+    mounts = spec.mounts if spec.mounts is not None else record.mounts if record else ()
     files = _Files(
         job,
-        wanted.name,
+        spec.name,
         (*mounts, *(record.inherited_mounts if record else ())),
-        wanted.config or (record.config if record else Config()),
+        spec.config or (record.config if record else Config()),
         _nodes(observed),
-        record.image if record else wanted.image or wanted.defaults.image,
+        record.image if record else spec.image or spec.defaults.image,
     )
 
     def refuse(error: KubeError) -> None:
         remedy = "Name a PEM file on the task's machine, or give its text as ca, cert or key."
         raise refusal("registry_file", str(error), remedy) from error
 
-    return replace(wanted, registries=files.inlined(wanted.registries, refuse))
+    return replace(spec, registries=files.inlined(spec.registries, refuse))
 
 
 def repaired(job: EngineJob, record: Record, observed: Observed) -> tuple[Record, list[Problem]]:

@@ -25,7 +25,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.res
     plan_rest,
     plan_restore,
 )
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.upgrade_options import wanted_upgrade
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.resolver import upgrade_for
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.records import DnsConfig
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.upgrade import mended
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.certificates import Certificate, parse_certificate
@@ -117,7 +117,7 @@ def test_the_next_run_goes_on_with_the_node_that_failed_and_takes_no_second_snap
 )
 def test_only_another_image_or_version_begins_an_upgrade(options, unfinished, target):
     record = replace(healthy().record, upgrading_to=unfinished)
-    assert wanted_upgrade(wanted(**options), record, DEFAULT).image == target
+    assert upgrade_for(wanted(**options), record, DEFAULT).image == target
 
 
 def test_a_stopped_cluster_is_started_and_awaited_first_or_left_alone():

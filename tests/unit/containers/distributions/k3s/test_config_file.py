@@ -159,7 +159,7 @@ def test_every_option(everything):
     assert record.config.cluster["hostAliases"] == aliases
     assert "maxconn 3000" in balancer.render(record)
     assert [planned.own(name).get("extraArgs") for name in (A0, A1)] == [None, {"node-label": ["shelf=top"]}]
-    assert planned.params["merge_kubeconfig"] is True
+    assert planned.task.merge_kubeconfig is True
     assert [body_of(planned, name)["Labels"] for name in (A0, A1)] == [{}, {"team": "shop"}]
     assert body_of(planned, S0)["HostConfig"] == {
         "Ulimits": [{"Name": "nofile", "Soft": 20000, "Hard": 30000}],
@@ -188,11 +188,12 @@ def test_a_registry_with_an_embedded_registries_file():
             tls: {ca_file: "/etc/ssl/certs/corp.pem", insecure_skip_verify: false}
     """
     tls = {"ca_file": "/etc/ssl/certs/corp.pem", "insecure_skip_verify": False}
-    assert Planned(k3d(text)).params["registries"] == {
+    expected = {
         "local": {"name": "pantry", "container_port": 5000},
         "mirrors": {"corp.test": {"endpoint": ["https://corp.test"]}},
         "configs": {"corp.test": {"auth": {"username": "me", "password": "007007"}, "tls": tls}},
     }
+    assert Planned(k3d(text)).task.spec.registries == registries.parse(expected, cwd="/", home="/")
 
 
 def test_a_pull_through_cache_with_a_registries_file_beside_the_config(tmp_path):
@@ -200,10 +201,11 @@ def test_a_pull_through_cache_with_a_registries_file_beside_the_config(tmp_path)
     create = "{name: hub, proxy: {remoteURL: 'https://hub.test'}, volumes: ['/srv/hub:/var/lib/registry']}"
     (tmp_path / "k3d.yaml").write_text(k3d(f"registries: {{config: mirrors.yaml, create: {create}}}"))
     local = {"name": "hub", "container_port": 5000, "volumes": ["/srv/hub:/var/lib/registry"]}
-    assert Planned(str(tmp_path / "k3d.yaml")).params["registries"] == {
+    expected = {
         "local": {**local, "proxy": {"url": "https://hub.test"}},
         "mirrors": {"docker.io": {"endpoint": ["http://hub:5000"]}},
     }
+    assert Planned(str(tmp_path / "k3d.yaml")).task.spec.registries == registries.parse(expected, cwd="/", home="/")
 
 
 # Versions, filters and fields
@@ -318,7 +320,7 @@ def test_how_k3d_would_behave():
     assert host_names(planned.record, K3S) == ["host.evenkeel.internal"]
     assert "disableLoadbalancer: true has no effect" in planned.named
     planned = Planned(text, wait=True, timeout=599, merge_kubeconfig=False)
-    assert (planned.wanted.wait, planned.params["merge_kubeconfig"]) == (True, False)
+    assert (planned.wanted.wait, planned.task.merge_kubeconfig) == (True, False)
     assert planned.job.deadline.remaining <= 600
 
 
@@ -330,8 +332,8 @@ def test_a_channel_gives_the_image(monkeypatch):
                 self.send_header("Location", "/tag/v1.33.9%2Bk3s2")
             self.end_headers()
 
-    assert [Planned(k3d(f"image: {image}")).channel for image in ("stable", "+v1.33")] == ["stable", "v1.33"]
-    assert Planned(k3d("image: stable"), version="1.35.5").channel == ""
+    assert [Planned(k3d(f"image: {image}")).task.channel for image in ("stable", "+v1.33")] == ["stable", "v1.33"]
+    assert Planned(k3d("image: stable"), version="1.35.5").task.channel == ""
     with HTTPServer(("127.0.0.1", 0), Channels) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -364,7 +366,9 @@ def test_options_win():
     assert planned.record.settings["control_plane"] == {**settings, "tls-san": ["a.test"]}
     assert "extraArgs" not in planned.own(A1)
     assert node_environment(planned.record, K3S, planned.record.node(A1)) == {"A": "task", "B": "file"}
-    assert planned.params["registries"] == {"use": [], "local": {"name": "mine", "container_port": 5000}}
+    assert planned.wanted.registries == registries.parse(
+        {"use": [], "local": {"name": "mine", "container_port": 5000}}, cwd="/", home="/"
+    )
 
 
 @pytest.mark.parametrize(

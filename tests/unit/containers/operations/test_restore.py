@@ -9,14 +9,17 @@ from unittest.mock import Mock
 
 import pytest
 
-from ansible_collections.evenkeel.kube.plugins.module_utils._commands import cluster, snapshot
+from ansible_collections.evenkeel.kube.plugins.module_utils._commands import cluster
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers import converge
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.converge import Target
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply import restore_checks
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.table import DISTRIBUTIONS
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.job import EngineJob
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.mounts import parse_mounts
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.observe import volumes
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.operations import cluster as cluster_operation
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.operations.restore import resume
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan import restore
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.target import Target
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import Origin, Snapshot
@@ -41,7 +44,7 @@ class Restored:
     def change(self, **changes):
         self.observed = replace(self.observed, record=replace(self.record, **changes))
 
-    def apply(self, _job, _target, plan, *_rest):
+    def apply(self, _target, plan, *_rest):
         self.observed = replace(self.observed, record=plan.record)
 
     def job(self, check=False):
@@ -54,8 +57,8 @@ class Restored:
         cluster.run(job, defaultdict(lambda: None, {**defaults, **options}))
         return job
 
-    def go_on(self, archive=SNAPSHOT, ignored=()):
-        snapshot._go_on(Target(self.job(), "demo", KIND), archive, ignored)  # noqa: SLF001
+    def resume(self, archive=SNAPSHOT, ignored=()):
+        resume(Target(self.job(), "demo", KIND), archive, ignored)
 
 
 @pytest.fixture
@@ -64,8 +67,8 @@ def restored(monkeypatch):
     monkeypatch.setattr(Target, "observe", lambda *_args, **_options: state.observed)
     monkeypatch.setattr(Target, "running", lambda _target: Mock(record=state.record))
     monkeypatch.setattr(converge, "apply", state.apply)
-    monkeypatch.setattr(converge, "checked_plan", lambda _job, _kind, planner, now, first: planner(now, first))
-    monkeypatch.setattr(cluster, "_distribution", lambda *_args: KIND)
+    monkeypatch.setattr(converge, "validate", lambda _target, plan, _observed: plan)
+    monkeypatch.setattr(cluster_operation, "distribution_for", lambda *_args: KIND)
     monkeypatch.setattr(volumes, "_bound", lambda *_args: (DB,))
     monkeypatch.setattr(volumes, "_disks", lambda *_args: {CP1: ("/db",)})
     return state
@@ -101,10 +104,10 @@ def test_a_volume_stays_missing_until_the_user_has_accepted_that(restored):
     restored.change(volumes_without_data=(str(DB),))
     for _restore in range(2):
         with names_the_volume():
-            restored.go_on()
+            restored.resume()
         assert not restored.record.finishing_restore
         restored.change(finishing_restore=True)
-    restored.go_on(ignored=["volume_data_missing"])
+    restored.resume(ignored=["volume_data_missing"])
     assert (restored.record.finishing_restore, restored.record.volumes_without_data) == (False, ())
 
 
@@ -114,7 +117,7 @@ def test_a_volume_stays_missing_until_the_user_has_accepted_that(restored):
 def test_files_on_a_node_that_the_restore_made_count_only_in_a_mount(restored, made, mounts, missing):
     restored.change(made_by_restore=made, mounts=parse_mounts(mounts, cwd="/", home="/"))
     with names_the_volume() if missing else nullcontext():
-        restored.go_on(replace(SNAPSHOT, volumes=None))
+        restored.resume(replace(SNAPSHOT, volumes=None))
     assert (restored.record.made_by_restore, bool(restored.record.volumes_without_data)) == ((), missing)
 
 
@@ -122,12 +125,12 @@ def test_files_on_a_node_that_the_restore_made_count_only_in_a_mount(restored, m
 def test_a_kind_cluster_whose_etcd_reads_another_folder_is_refused(folder, monkeypatch):
     manifest = f"kind: Pod\nspec: {{containers: [{{image: etcd, command: [etcd, --data-dir={folder}]}}]}}"
     node = Mock(read=lambda *_args: manifest.encode())
-    monkeypatch.setattr(snapshot.backups, "origin_of", lambda *_args: SNAPSHOT.origin)
-    monkeypatch.setattr(snapshot, "_free_space", lambda *_args: None)
+    monkeypatch.setattr(restore_checks.backups, "origin_of", lambda *_args: SNAPSHOT.origin)
+    monkeypatch.setattr(restore_checks, "_free_space", lambda *_args: None)
 
     def check():
         target = Mock(distribution=KIND, machine=lambda _name: node)
-        snapshot._check(Mock(), target, healthy().record, Mock(), SNAPSHOT)  # noqa: SLF001
+        restore_checks.check_restorable(Mock(), target, healthy().record, Mock(), SNAPSHOT)
 
     if folder == "/tmp/etcd":
         assert folder in refused("etcd_data_moved", check)

@@ -1,0 +1,1 @@
+"""What each module does to a cluster in containers, once its options are parsed."""

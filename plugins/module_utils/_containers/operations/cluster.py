@@ -1,0 +1,53 @@
+"""Creating, changing, starting, stopping and destroying a whole cluster."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..._core.errors import refusal
+from ..._model.spec import State
+from ..converge import Operation, Options, state_to_plan
+from ..job import EngineJob
+from ..model.observed import Observed
+from ..observe import health
+from ..observe.kubeconfigs import Access
+from ..plan import desired_record
+from ..plan.cluster import plan_cluster
+from ..plan.steps import Plan
+from ..spec import config_checks
+from ..spec.cluster_options import ClusterTask
+from ..spec.resolver import Resolver, distribution_for
+from ..target import Target
+
+
+class ClusterOperation(Operation):
+    """Brings a cluster in line with a task of the cluster module."""
+
+    def __init__(self, job: EngineJob, task: ClusterTask) -> None:
+        distribution = distribution_for(job, task)
+        spec = config_checks.for_network(job, task.spec)
+        access = Access(task.kubeconfig, task.merge_kubeconfig, maintained=task.leaves_running)
+        ignored = task.ignore_problems if task.leaves_running and spec.wait else None
+        super().__init__(
+            Target(job, spec.name, distribution, access, destroying=spec.state is State.ABSENT, reattach=spec.recover),
+            Options(spec.removal, task.preflight, spec.wait, ignored),
+        )
+        self._task, self._spec = task, spec
+        self._resolver = Resolver(job, task, distribution)
+
+    def observe(self) -> Observed:
+        task, spec = self._task, self._spec
+        observed = self.target.observe(
+            leaving=lambda record: [node.name for node in desired_record.surplus(record, spec.counts)]
+        )
+        if not (task.create or self.target.destroying) and health.state(observed) == "absent":
+            message = f"There is no cluster named '{spec.name}' to {'start' if task.leaves_running else 'stop'}."
+            raise refusal("no_cluster", message, "Check the name, or create it with evenkeel.kube.up.")
+        return config_checks.with_neighbours(self.target.job, spec, observed)
+
+    def plan(self, observed: Observed, *, first: bool) -> Plan:
+        spec = replace(self._spec, state=state_to_plan(self._spec.state, first=first))
+        spec = self._resolver.resolve(spec, observed)
+        plan = plan_cluster(spec, observed, self.target.distribution.capabilities)
+        plan.warnings += config_checks.remarks(spec, observed, plan.record)
+        return plan

@@ -1,0 +1,85 @@
+"""Checking what a config file asks for against the engine, the network and the existing cluster."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Mapping
+from dataclasses import replace
+from ipaddress import ip_address
+from typing import Any
+
+from ..._core.errors import Problem, refusal
+from ..._core.names import is_address, is_range, tag_of
+from ..._model import versions
+from ..distributions.table import DISTRIBUTIONS
+from ..job import EngineJob
+from ..model import addresses
+from ..model.config import FOR_NODES
+from ..model.observed import Observed
+from ..model.record import Record
+from ..model.spec import ClusterSpec
+from ..plan import config_changes
+
+
+def with_api_address(job: EngineJob, spec: ClusterSpec) -> ClusterSpec:
+    """Has a new cluster's API listen where its kubeconfig will point, if a k3d file has a host and no hostIP."""
+    host = spec.config.cluster.get("kubeAPI.host") if spec.config else None
+    if host is None or spec.api_address or host.rpartition(".")[2] == "localhost":
+        return spec
+    if is_address(host):
+        return replace(spec, api_address=str(ip_address(host)))
+    try:
+        address = job.deadline.call(lambda: socket.gethostbyname(host), f"the address of {host}")
+    except OSError:
+        address = ""
+    # Where a name leads can change, so only loopback is taken from it.
+    if not (address and ip_address(address).is_loopback):
+        message = f"The config's kubeAPI.host is {host}, and without hostIP the API would listen only on loopback."
+        raise refusal("bad_config", message, "Set kubeAPI.hostIP to the address to listen on, or to 0.0.0.0 for all.")
+    return replace(spec, api_address=address)
+
+
+def for_network(job: EngineJob, spec: ClusterSpec) -> ClusterSpec:
+    """Publishes nothing on the gateway of a user's network unless the engine's host has the address that we expect."""
+    if spec.config is None or not {"network", FOR_NODES} <= spec.config.cluster.keys():
+        return spec
+    network = job.engine.network(spec.config.cluster["network"], job.deadline)
+    if network is None or _has_usual_gateway(network):
+        return spec
+    cluster = {key: value for key, value in spec.config.cluster.items() if key != FOR_NODES}
+    return replace(spec, config=replace(spec.config, cluster=cluster))
+
+
+def _has_usual_gateway(network: Mapping[str, Any]) -> bool:
+    pools = [p for p in (network.get("IPAM") or {}).get("Config") or () if is_range(p.get("Subnet", ""))]
+    return (network.get("Driver"), bool(network.get("Internal"))) == ("bridge", False) and all(
+        (pool.get("Gateway") or addresses.gateway(pool.get("IPRange") or pool["Subnet"]))
+        == addresses.gateway(pool["Subnet"])
+        for pool in pools
+    )
+
+
+def with_neighbours(job: EngineJob, spec: ClusterSpec, observed: Observed) -> Observed:
+    """The addresses that are taken on the network which a new cluster is to share."""
+    network = spec.config.cluster.get("network") if spec.config else None
+    if network is None or observed.record:
+        return observed
+    pools = ((job.engine.network(network, job.deadline) or {}).get("IPAM") or {}).get("Config") or ()
+    taken = {pool.get("Gateway") for pool in pools}
+    for container in job.engine.containers(job.deadline):
+        endpoint = ((container.get("NetworkSettings") or {}).get("Networks") or {}).get(network) or {}
+        taken |= {endpoint.get("IPAddress"), (endpoint.get("IPAMConfig") or {}).get("IPv4Address")}
+    return replace(observed, surroundings=replace(observed.surroundings, addresses=frozenset(filter(None, taken))))
+
+
+def remarks(spec: ClusterSpec, observed: Observed, record: Record | None) -> list[Problem]:
+    """On the config against the record that is planned. Refuses patches that cannot be applied."""
+    if spec.config is None or record is None:
+        return []
+    running = [node.version for node in observed.api.nodes.values()] if observed.api else []
+    texts = (tag_of(spec.upgrade.image or record.image), *running)
+    version = next((text for text in texts if versions.numbers(text)[:1] == (1,)), "")
+    return [
+        *config_changes.remarks(spec.config, spec.settings or {}, observed.record, record),
+        *DISTRIBUTIONS[record.distribution].review(replace(record, config=spec.config), observed.engine, version),
+    ]

@@ -1,0 +1,90 @@
+"""The parts of a spec that depend on whether the cluster exists: its distribution, its image and its defaults."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from functools import cached_property
+
+from ..._core.errors import KubeError, refusal
+from ..._model.spec import State
+from ..distributions.base import Distribution
+from ..distributions.table import CONFIGURABLE, DEFAULT, DISTRIBUTIONS
+from ..job import EngineJob
+from ..model.observed import Observed
+from ..model.record import Record
+from ..model.spec import ClusterSpec, Defaults, Upgrade
+from ..observe.discovery import EngineResources, choose_distribution, default_balancer_image
+from ..plan import desired_record
+from . import config_checks, registry_certificates
+from .cluster_options import ClusterTask
+
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+
+
+def distribution_for(job: EngineJob, task: ClusterTask) -> Distribution:
+    """Returns the existing cluster's distribution, else the task's, else the default. Refuses a change of it."""
+    spec, asked, resources = task.spec, task.distribution, EngineResources(job.engine, job.deadline)
+    existing, others = choose_distribution(resources, spec.name, asked), resources.distributions_of(spec.name)
+    if existing is None and others and spec.state is not State.ABSENT:
+        message = f"{spec.name} is a {others[0].capabilities.name} cluster, and cannot become a {asked} one."
+        raise refusal("fixed_option", message, "Choose another name, or destroy it first.")
+    chosen = existing or DISTRIBUTIONS.get(asked or "", DEFAULT)
+    if spec.settings and chosen is not CONFIGURABLE and spec.state is not State.ABSENT:
+        option, owner = CONFIGURABLE.settings_option, CONFIGURABLE.capabilities.name
+        raise KubeError(
+            f"{option} is for {owner}, and {spec.name} is a {chosen.capabilities.name} cluster. "
+            f"Set distribution: {owner}."
+        )
+    return chosen
+
+
+class Resolver:
+    """Fills in what the planner, which does no I/O, needs from the environment, from files and from the network."""
+
+    def __init__(self, job: EngineJob, task: ClusterTask, distribution: Distribution) -> None:
+        self._job = job
+        self._task = task
+        self._distribution = distribution
+
+    def resolve(self, spec: ClusterSpec, observed: Observed) -> ClusterSpec:
+        """Returns the spec with a new cluster's defaults or an existing one's upgrade, and with certificates read."""
+        if spec.state is State.ABSENT:
+            return spec
+        if observed.record:
+            spec = replace(spec, upgrade=upgrade_for(spec, observed.record, self._distribution))
+        elif self._task.leaves_running:
+            spec = replace(spec, image=self._image_of_channel) if self._task.channel else spec
+            spec = replace(spec, defaults=_defaults(spec, self._distribution))
+            spec = config_checks.with_api_address(self._job, spec)
+        return registry_certificates.of_task(self._job, spec, observed)
+
+    @cached_property
+    def _image_of_channel(self) -> str:
+        return self._distribution.image_of_channel(self._task.channel, self._job.deadline)
+
+
+def upgrade_for(spec: ClusterSpec, record: Record, distribution: Distribution) -> Upgrade:
+    """Returns the upgrade that a task asks for. An unfinished one goes on, unless the task names another image."""
+    current = record.upgrading_to or record.image
+    if spec.image:
+        same = desired_record.same_image(spec.image, current)
+    else:
+        same = spec.version is None or desired_record.image_has_version(current, spec.version)
+    return replace(spec.upgrade, image=record.upgrading_to if same else _image_asked_for(spec, distribution))
+
+
+def _image_asked_for(spec: ClusterSpec, distribution: Distribution) -> str:
+    image = spec.image or os.environ.get(distribution.image_variable, "")
+    if not image or (spec.version and not desired_record.image_has_version(image, spec.version)):
+        return distribution.image_for(spec.version)
+    return image
+
+
+def _defaults(spec: ClusterSpec, distribution: Distribution) -> Defaults:
+    image = _image_asked_for(spec, distribution)
+    own = {name.upper() for name in spec.env or ()}
+    proxies = {
+        name: os.environ.get(name) or os.environ.get(name.lower()) for name in _PROXY_VARIABLES if name not in own
+    }
+    return Defaults(image, default_balancer_image(), {name: value for name, value in proxies.items() if value})
