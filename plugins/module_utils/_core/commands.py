@@ -27,9 +27,9 @@ def last_lines(text: str, count: int = 8) -> str:
     return "\n".join([line.strip()[:400] for line in text.splitlines() if line.strip()][-count:])
 
 
-def telling_lines(log: str, *patterns: re.Pattern[str]) -> str:
-    """The last lines that match the first pattern to match any, else the very last."""
-    for pattern in patterns:
+def telling_lines(log: str, fatal: re.Pattern[str]) -> str:
+    """Returns the lines of a log that best explain a failure: the last fatal ones, else errors, else the very last."""
+    for pattern in (fatal, _ERROR_LINE):
         # A crash loop says the same thing again and again, with a new time in front.
         telling = {re.sub(r"[0-9]+", "", line): line for line in log.splitlines() if pattern.search(line)}
         if telling:
@@ -37,4 +37,5 @@ def telling_lines(log: str, *patterns: re.Pattern[str]) -> str:
     return last_lines(log, 5)
 
 
+_ERROR_LINE = re.compile(r"^E[0-9]{4} |level=error|Failed|error")
 NOT_FOUND = 127

@@ -1,4 +1,4 @@
-"""The k3s settings that a cluster must share with a snapshot, in containers and on hosts."""
+"""What a snapshot of k3s holds, and what it takes to restore one."""
 
 from __future__ import annotations
 
@@ -7,9 +7,18 @@ from typing import Any
 
 from .settings import FIXED, RANGES
 
+# Names in an archive. The token encrypts the CAs and their keys, which are in the datastore.
+TOKEN_FILE = "token"  # noqa: S105 - a name
+SQLITE_FILE = "state.db"
 _STORED_OBJECTS_DEPEND_ON = (*RANGES, "cluster-domain", "cluster-dns", "flannel-backend", "secrets-encryption")
 
 
 def settings_to_match(values: Mapping[str, Any]) -> dict[str, str]:
-    """Returns them as an archive's manifest stores them. `values` are a server's settings."""
+    """Returns the settings of a server that a cluster must share with a snapshot, as an archive stores them."""
     return {key: str(values.get(key, FIXED[key]) or "its default") for key in _STORED_OBJECTS_DEPEND_ON}
+
+
+def restore_flags(snapshot: str) -> tuple[str, str]:
+    """Returns the flags that make `k3s server --cluster-reset` load the etcd snapshot at this path."""
+    # With S3 in its settings, k3s would look for the file there.
+    return "--etcd-s3=false", f"--cluster-reset-restore-path={snapshot}"

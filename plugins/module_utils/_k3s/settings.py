@@ -18,8 +18,6 @@ from .._model.settings import Settings, merged_settings
 
 Values = dict[str, Any]
 
-# Every release from this one on has etcd's gateway on port 2382.
-OLDEST = (1, 29)
 # With the values that k3s gives them.
 RANGES = {"cluster-cidr": "10.42.0.0/16", "service-cidr": "10.43.0.0/16"}
 # Servers must agree on most of these, so they cannot change one at a time. The rest shape a node's first start.
@@ -36,13 +34,17 @@ FIXED = {
 }
 _SECTIONS = {"all": tuple(Role), "servers": (Role.CONTROL_PLANE,), "agents": (Role.WORKER,)}
 REPEATABLE = re.compile(r".*-arg|airgap-extra-registry|disable|node-label|node-taint|tls-san")
+# The settings that users may not give, as patterns of keys, each with the reason. Each runtime adds its own.
+ALWAYS_RESERVED = {
+    "cluster-init|cluster-reset.*|server|(agent-)?token-file|datastore-.*": "the collection joins nodes itself",
+    "disable-(agent|apiserver|etcd)": "every server is a Node, an API server and an etcd member",
+}
 _RESERVED = MappingProxyType(
     {
-        "cluster-init|cluster-reset.*|server|(agent-)?token-file|datastore-.*": "the module joins nodes itself",
+        **ALWAYS_RESERVED,
         "node-name|with-node-id|node-ip|advertise-(address|port)": "the module names nodes and pins their addresses",
         "bind-address|(https-listen|supervisor|apiserver)-port": "use api_address and api_port",
         "config|data-dir|write-kubeconfig|rootless": "the module relies on k3s's default",
-        "disable-(agent|apiserver|etcd)": "every server is a Node, an API server and an etcd member",
     }
 )
 # An agent stops at a key that it does not know, so of the settings for all nodes it gets only these.
@@ -58,11 +60,12 @@ _FOR_SERVERS = re.compile(
     r"|disable(-.*)?|default-local-storage-path|token"
 )
 _SECRET = re.compile("token|secret-key|access-key|vpn-auth$")
+_SHORT_FLAGS = {"c": "config", "d": "data-dir", "i": "node-ip", "o": "write-kubeconfig", "s": "server", "t": "token"}
 FEATURE_GATES = "feature-gates="
 
 
 def parse(config: Mapping[Any, Any], reserved: Mapping[str, str] = _RESERVED) -> Settings:
-    """Keys at the top count as those of `all`."""
+    """Checks k3s_config, and returns the settings of each role. Keys at the top count as those of `all`."""
     sections = {name: config.get(name) or {} for name in _SECTIONS}
     for name, section in sections.items():
         if not isinstance(section, Mapping):
@@ -78,15 +81,32 @@ def parse(config: Mapping[Any, Any], reserved: Mapping[str, str] = _RESERVED) ->
     return {role: values for role, values in settings.items() if values}
 
 
+def parse_flags(words: Sequence[str]) -> tuple[list[tuple[str, str]], list[str]]:
+    """Returns each flag's long name and value, and the words that belong to no flag."""
+    flags, strays, pending = [], [], list(words)
+    while pending:
+        word = pending.pop(0)
+        key, equals, value = word.lstrip("-").partition("=")
+        if not word.startswith("-"):
+            strays.append(word)
+            continue
+        if not equals:
+            # The value of a flag such as --kubelet-arg may itself start with dashes.
+            value = pending.pop(0) if pending and (key.endswith("-arg") or pending[0][:1] != "-") else "true"
+        flags.append((_SHORT_FLAGS.get(key, key), value))
+    return flags, strays
+
+
 def from_command(words: Sequence[str]) -> Values:
-    """The flags after `server` or `agent`."""
+    """Returns the settings that the flags after `server` or `agent` give."""
     values: Values = {}
-    for word, following in zip(words, (*words[1:], "-")):
-        if word.startswith("-"):
-            key, equals, value = word.lstrip("-").partition("=")
-            value = value if equals else "true" if following.startswith("-") else following
-            values = merged_settings(values, {key: _value(key, value)})
+    for key, value in parse_flags(words)[0]:
+        values = merged_settings(values, {key: _value(key, value)})
     return values
+
+
+def runs_coredns(values: Mapping[str, Any]) -> bool:
+    return "coredns" not in values.get("disable", ())
 
 
 def why_reserved(key: str, reserved: Mapping[str, str] = _RESERVED) -> str | None:
@@ -107,21 +127,22 @@ def pod_ranges(values: Mapping[str, Any]) -> PodRanges:
 
 
 def config_file(values: Mapping[str, object]) -> bytes:
+    """Returns the content of a file for k3s's config.yaml.d."""
     # JSON values are YAML, and no YAML reader takes a quoted text for a boolean or a number.
     # Without its '+', a list would replace that of the node's own config.yaml.
     lines = [f"{key}{'+' if isinstance(value, list) else ''}: {as_yaml(value)}\n" for key, value in values.items()]
     return "".join(lines or ["{}\n"]).encode()
 
 
-def taint_flags(marks: LabelsAndTaints, given: Sequence[str] = ()) -> list[str]:
-    """Leaves out those that are `given` already, since the API refuses a Node with one key and effect twice."""
+def taint_flags(labels_and_taints: LabelsAndTaints, given: Sequence[str] = ()) -> list[str]:
+    """Returns the values of node-taint, without those `given` already: the API refuses one key and effect twice."""
     taken = {re.sub(r"=[^:]*", "", flag) for flag in given}
-    taints = marks.registration_taints
+    taints = labels_and_taints.registration_taints
     return [key.replace(":", f"={value}:" if value else ":") for key, value in taints.items() if key not in taken]
 
 
 def merge_feature_gates(arguments: Sequence[str]) -> list[str]:
-    """Of two feature-gates arguments, some k3s releases pass on only the last."""
+    """Joins all feature-gates arguments into one, since some k3s releases pass on only the last."""
     lists = [argument for argument in arguments if argument.lstrip("-").startswith(FEATURE_GATES)]
     gates = dict(gate.strip().partition("=")[::2] for text in lists for gate in text.partition("=")[2].split(","))
     merged = [FEATURE_GATES + ",".join(f"{name}={value}" for name, value in gates.items() if name)] if lists else []
@@ -142,7 +163,7 @@ def _checked_key(typed: object, section: str, reserved: Mapping[str, str]) -> st
 
 
 def _value(key: str, value: object) -> str | list[str]:
-    """Text, or for a flag that can be repeated a list of it: k3s turns every value into a flag."""
+    """Returns a setting as text, or as a list of texts if its flag can be repeated. k3s turns each into a flag."""
     items = value if isinstance(value, list) else [value]
     if any(item is None or isinstance(item, (Mapping, list)) for item in items):
         raise KubeError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ..._core.deadline import Deadline, NotYetError, attempt, in_parallel
@@ -16,6 +17,7 @@ from ..._kube.etcd.client import Etcd
 from ..._kube.etcd.gateways import Gateway
 from ..._kube.etcd.sqlite import Sqlite
 from ..._kube.readiness import Expectations
+from ..._model.certificates import Certificate
 from ..._model.datastore import SQLITE
 from ..._model.node import Phase, Role
 from ..._model.pod_ranges import PodRanges
@@ -28,7 +30,6 @@ from ..model.capabilities import Capabilities
 from ..model.observed import Container, Damage, EngineFacts
 from ..model.record import ContainerNode, Record
 from .config_files.reading import Format
-from .maintenance import Maintenance
 
 _PROBE_SECONDS = 5
 _LONGEST_PAUSE = 10
@@ -117,6 +118,64 @@ class NodeError(KubeError):
     def __init__(self, node: str, message: str) -> None:
         super().__init__(message)
         self.node = node
+
+
+class Maintenance(ABC):
+    """What a distribution must provide for certificates, snapshots and upgrades."""
+
+    # On the volume that holds a control plane's datastore.
+    data_folder: str
+    # On a control plane, the certificate of the cluster's authority.
+    authority_file: str
+
+    # These three work on a stopped node too.
+
+    @abstractmethod
+    def certificates(self, machine: Machine, node: ContainerNode, deadline: Deadline) -> list[Certificate]: ...
+
+    @abstractmethod
+    def version(self, machine: Machine, deadline: Deadline) -> str:
+        """Of Kubernetes; empty if nothing tells."""
+
+    @abstractmethod
+    def fixed_settings(self, cluster: Cluster, node: ContainerNode) -> Mapping[str, str]:
+        """Those that a snapshot's objects depend on."""
+
+    @abstractmethod
+    def capture(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
+        """Copies the datastore, and the secrets that it is useless without, from a running control plane."""
+
+    @abstractmethod
+    def halt(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Leaves the container running with no Kubernetes in it."""
+
+    @abstractmethod
+    def restore(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
+        """Gives a halted node what `capture` copied, after setting its own aside."""
+
+    @abstractmethod
+    def settle(self, cluster: Cluster) -> None:
+        """Corrects what the restored objects say of the cluster that they came from."""
+
+    # Steps that not every distribution has anything to do for
+
+    def check_restorable(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Refuses a control plane, which may be stopped, that would not read the restored data."""
+
+    def rejoin(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Has a halted node join a restored control plane, as the Node that it was."""
+
+    def renew(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Renews a running node's certificates, and has its programs use them."""
+
+    def stage(self, cluster: Cluster, nodes: Sequence[ContainerNode]) -> None:
+        """Copies what an upgrade needs into the nodes, and changes nothing that runs."""
+
+    def upgrade(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Upgrades a node inside its container."""
+
+    def finish_upgrade(self, cluster: Cluster) -> None:
+        """What has to wait until every node has the new images."""
 
 
 class Distribution(ABC):

@@ -8,16 +8,13 @@ from dataclasses import dataclass
 
 from ..._core.commands import telling_lines
 from ..._core.deadline import Deadline
+from ..._k3s.logs import FATAL_LINE
 from ..._model.status import Service
 from .host import Host
 
 UNITS = "/etc/systemd/system"
 _PROPERTIES = "ActiveState,SubState,UnitFileState,NRestarts,ExecMainStartTimestampMonotonic,MainPID"
-_FATAL = re.compile(
-    r"level=fatal|^Error: |^F[0-9]{4} |panic|Incorrect Usage|password rejected|^evenkeel: |repeated too quickly"
-    r"|Shutdown request received: "
-)
-_TROUBLE = re.compile(r"^E[0-9]{4} |level=error|Failed|error")
+_FATAL = re.compile(f"{FATAL_LINE}|^evenkeel: |repeated too quickly")
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class Unit:
         """The lines that tell most about a failure."""
         argv = ["journalctl", "--unit", self.name, "--lines", "400", "--output", "cat", "--no-pager", "--quiet"]
         argv += ["--since", f"@{int(since)}"] if since else ["--boot"]
-        return telling_lines(self._host.run(argv, deadline, check=False).text, _FATAL, _TROUBLE)
+        return telling_lines(self._host.run(argv, deadline, check=False).text, _FATAL)
 
 
 def reload_units(host: Host, deadline: Deadline) -> None:

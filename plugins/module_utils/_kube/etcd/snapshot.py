@@ -11,6 +11,8 @@ from pathlib import Path
 from .gateways import EtcdError
 
 PATH = "/v3/maintenance/snapshot"
+# Its name in an archive.
+ETCD_FILE = "etcd.db"
 
 
 def save(request: Callable[[Callable[[bytes], object]], object], target: Path) -> None:

@@ -43,6 +43,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state i
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_facts import SystemFacts
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
+from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import paths
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Node
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import Origin
 from support.microk8s_hosts import SnapHost
@@ -50,7 +51,7 @@ from support.microk8s_inventories import FACTS, RULES, SERVER, VIEW
 
 NODE = Node("a", SERVER, "192.0.2.1")
 LAYOUT = files.Layout(SERVER, "k3s.service")
-SERVER_FILES = f"{files.DATA}/server"
+SERVER_FILES = f"{paths.DEFAULT_DATA}/server"
 ORIGIN = Origin("c", "k3s", "host", "v1.31.4+k3s1", "sqlite")
 
 
@@ -64,8 +65,8 @@ class K3sHost(Host):
         self.write(files.BINARY, ORIGIN.version)
         self.write(f"{SERVER_FILES}/token", "K10ab::server:pass-word\n")
         self.write(f"{SERVER_FILES}/tls/server-ca.crt", "authority")
-        self.write(f"{files.DATA}/storage/volume", "kept")
-        self.path(LAYOUT.database).mkdir()
+        self.write(f"{paths.DEFAULT_DATA}/storage/volume", "kept")
+        self.path(LAYOUT.paths.database).mkdir()
         self.path("/run").mkdir()
         self.local = Local(K3s(self, Deadline(5)))
 
@@ -78,7 +79,7 @@ class K3sHost(Host):
 
 def test_sqlite_is_saved_with_what_is_still_in_its_log_and_loaded_beside_the_old_data(tmp_path):
     host, file = K3sHost(tmp_path / "host"), tmp_path / "archive"
-    database = host.path(f"{LAYOUT.database}/state.db")
+    database = host.path(f"{LAYOUT.paths.database}/state.db")
     with closing(sqlite3.connect(database, isolation_level=None)) as live:
         live.executescript("PRAGMA journal_mode=WAL; CREATE TABLE kine (name); INSERT INTO kine VALUES ('saved');")
         snapshot_steps.save(host.local, ORIGIN, file)
@@ -90,37 +91,37 @@ def test_sqlite_is_saved_with_what_is_still_in_its_log_and_loaded_beside_the_old
     backups = host.local.distribution.backups()
     backups.clear()
     backups.load(NODE, snapshot_steps.unpacked(host.local), shared=False, rekey=False)
-    (aside,) = host.path(files.DATA).glob("evenkeel-aside-*")
+    (aside,) = host.path(paths.DEFAULT_DATA).glob("evenkeel-aside-*")
     for path, names in ((database, ["saved"]), (aside / "state.db", ["saved", "later"])):
         with closing(sqlite3.connect(path)) as connection:
             assert [name for (name,) in connection.execute("SELECT name FROM kine")] == names
     assert yaml.safe_load(host.read(LAYOUT.join))["cluster-init"] is False
-    assert (host.read(f"{files.DATA}/storage/volume"), stat.S_IMODE(aside.stat().st_mode)) == ("kept", 0o700)
+    assert (host.read(f"{paths.DEFAULT_DATA}/storage/volume"), stat.S_IMODE(aside.stat().st_mode)) == ("kept", 0o700)
 
 
 def test_a_server_on_sqlite_may_have_a_folder_for_etcd_with_only_a_name_in_it(tmp_path):
     host, file = K3sHost(tmp_path / "host"), tmp_path / "archive"
-    sqlite3.connect(host.path(f"{LAYOUT.database}/state.db")).close()
-    host.write(f"{LAYOUT.database}/etcd/name", "s1-0a1b2c3d")
+    sqlite3.connect(host.path(f"{LAYOUT.paths.database}/state.db")).close()
+    host.write(f"{LAYOUT.paths.database}/etcd/name", "s1-0a1b2c3d")
     assert host.local.distribution.store().observe(Deadline(0.1)).type == "sqlite"
     snapshot_steps.save(host.local, ORIGIN, file)
     assert "state.db" in snapshot_archive.read(file, Deadline(5)).sizes
 
-    host.write(f"{LAYOUT.database}/etcd/member/wal/0.wal", "")
+    host.write(f"{LAYOUT.paths.database}/etcd/member/wal/0.wal", "")
     assert host.local.distribution.store().observe(Deadline(0.1)).type == "etcd"
 
 
 def test_a_damaged_sqlite_gives_no_archive_and_leaves_no_keys_about(tmp_path):
     host = K3sHost(tmp_path / "host")
-    host.write(f"{LAYOUT.database}/state.db", "not a database" * 99)
+    host.write(f"{LAYOUT.paths.database}/state.db", "not a database" * 99)
     with pytest.raises(KubeError, match="cannot be copied"):
         snapshot_steps.save(host.local, ORIGIN, tmp_path / "archive")
-    assert [*tmp_path.glob("*archive*"), *host.path(files.DATA).glob("evenkeel-*")] == []
+    assert [*tmp_path.glob("*archive*"), *host.path(paths.DEFAULT_DATA).glob("evenkeel-*")] == []
 
 
 def test_a_full_disk_is_named(tmp_path):
     host = K3sHost(tmp_path)
-    with pytest.raises(RefusalError, match=f"{files.DATA} on .* MiB free"):
+    with pytest.raises(RefusalError, match=f"{paths.DEFAULT_DATA} on .* MiB free"):
         snapshot_steps.check_space(host.local, shutil.disk_usage(tmp_path).total + 1)
 
 
@@ -155,8 +156,8 @@ def test_a_reset_has_the_units_flags_but_no_server_and_shows_no_token(tmp_path):
         "--node-name=a",
         "--cluster-init=true",
         "--server=",
-        "--etcd-s3=false",
         "--cluster-reset",
+        "--etcd-s3=false",
     ]
     assert env == {"K3S_URL": "", "K3S_TOKEN": "K10ab::server:pass-word"}
 

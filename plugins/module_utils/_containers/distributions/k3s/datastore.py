@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...._core.deadline import Deadline, NotYetError
+from ...._k3s.paths import RANCHER
 from ...._kube.etcd.client import SNAPSHOT_AT_ONCE, Etcd, committed_entries
 from ...._model.datastore import SQLITE
 from ...._model.node import Phase
@@ -11,12 +12,12 @@ from ...model.record import ContainerNode
 from ..base import Cluster, NodeError
 from . import joining
 from . import node as k3s_node
-from .entrypoint import ASIDE, DATABASE, JOIN, RANCHER
+from .entrypoint import ASIDE, DATA, JOIN
 
-_COPY_ASIDE = f'{ASIDE}; cp -a {DATABASE} "$aside"; sync'
+_COPY_ASIDE = f'{ASIDE}; cp -a {DATA.database} "$aside"; sync'
 # k3s refuses a reset while it has a server to join, or a flag left by the last one.
 _RESET = f"""
-rm -f {DATABASE}/reset-flag
+rm -f {DATA.database}/reset-flag
 status=0
 env -u K3S_URL /bin/k3s "$@" --cluster-reset --etcd-arg={SNAPSHOT_AT_ONCE} > /run/evenkeel/reset.log 2>&1 || status=$?
 tail -n 20 /run/evenkeel/reset.log >&2
@@ -33,7 +34,7 @@ def migrate(cluster: Cluster) -> str:
         return b"cluster-init:" in (machine.read(f"{RANCHER}/{JOIN}", deadline) or b"")
 
     def on_sqlite() -> bool:
-        return machine.has(f"{DATABASE}/state.db", deadline)
+        return machine.has(DATA.sqlite, deadline)
 
     def copied() -> None:
         if not asked():

@@ -7,7 +7,10 @@ from typing import Any
 
 from ...._core.deadline import Deadline
 from ...._diagnostics.evidence import LogSources, end_of
-from ...._k3s import settings
+from ...._k3s import releases, settings
+from ...._k3s.etcd import node_of_member
+from ...._k3s.node_passwords import forget_password
+from ...._k3s.paths import RANCHER, REGISTRIES
 from ...._kube.api import Kube
 from ...._kube.network_agents import has_network_plugin
 from ...._kube.readiness import Expectations
@@ -20,9 +23,10 @@ from ...model.capabilities import Capabilities
 from ...model.observed import Container
 from ...model.record import ContainerNode, Record
 from ..base import Cluster, Distribution
-from . import datastore, entrypoint, extras, images, joining, k3d, registries
+from . import datastore, extras, images, joining, k3d, registries
 from . import node as k3s_node
 from .config_file import simple
+from .entrypoint import ADMIN_KUBECONFIG, DATA
 from .maintenance import K3sMaintenance
 
 
@@ -35,8 +39,8 @@ class K3s(Distribution):
         network_name="k3d-{cluster}",
         # The last three are the image's own, which would otherwise have no name and no label.
         volumes={
-            "data": entrypoint.DATA,
-            "config": entrypoint.RANCHER,
+            "data": DATA.root,
+            "config": RANCHER,
             "kubelet": "/var/lib/kubelet",
             "cni": "/var/lib/cni",
             "log": "/var/log",
@@ -45,7 +49,7 @@ class K3s(Distribution):
         bootstraps_together=False,
         inner_ranges=settings.RANGES,
         host_names=("host.evenkeel.internal", "host.k3d.internal"),
-        registry_paths=(f"{entrypoint.RANCHER}/k3s/registries.yaml",),
+        registry_paths=(REGISTRIES,),
         fixed_settings=settings.FIXED,
         fixed_items=(("disable", "servicelb"),),
         restarts_for_names=True,
@@ -56,19 +60,19 @@ class K3s(Distribution):
         reads_registries_at_start=True,
     )
     image_variable = "EVENKEEL_K3S_IMAGE"
-    oldest = settings.OLDEST
+    oldest = releases.OLDEST
     cluster_label = k3d.CLUSTER_LABEL
-    record_location = (entrypoint.RANCHER, "evenkeel/record.json")
-    admin_kubeconfig = entrypoint.ADMIN_KUBECONFIG
-    registries_folder = entrypoint.RANCHER
+    record_location = (RANCHER, "evenkeel/record.json")
+    admin_kubeconfig = ADMIN_KUBECONFIG
+    registries_folder = RANCHER
     maintenance = K3sMaintenance()
     config_format = simple
     log_sources = LogSources(
         # k3s itself writes to the console.
-        logs={"containerd.log": end_of(f"{entrypoint.DATA}/agent/containerd/containerd.log")},
-        data_folder=entrypoint.DATA,
-        token_files=(f"{entrypoint.DATA}/server/token", f"{entrypoint.DATA}/server/cred/passwd"),
-        settings_files=(entrypoint.RANCHER,),
+        logs={"containerd.log": end_of(DATA.containerd_log)},
+        data_folder=DATA.root,
+        token_files=(DATA.token, DATA.passwords),
+        settings_files=(RANCHER,),
     )
     settings_option = "k3s_config"
 
@@ -94,7 +98,8 @@ class K3s(Distribution):
     finish = staticmethod(joining.finish)
     join = staticmethod(joining.join)
     abandon_join = staticmethod(joining.abandon)
-    forget_node = staticmethod(joining.forget_password)
+    node_of_member = staticmethod(node_of_member)
+    forget_node = staticmethod(forget_password)
     reconfigure = staticmethod(joining.reconfigure)
     take_over = staticmethod(k3d.take_over)
     keep_host_names = staticmethod(k3d.keep_host_names)
@@ -105,9 +110,6 @@ class K3s(Distribution):
 
     def gateway(self, machine: Machine) -> k3s_node.KubectlGateway:
         return k3s_node.KubectlGateway(machine)
-
-    def node_of_member(self, member: str) -> str:
-        return member.rpartition("-")[0] or member
 
     def role_of(self, labels: Mapping[str, str]) -> Role | None:
         return next((role for role, name in k3d.ROLE_NAMES.items() if labels.get(k3d.ROLE_LABEL) == name), None)
@@ -141,4 +143,4 @@ class K3s(Distribution):
     def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
         chosen = {**settings.FIXED, **record.settings_of(Role.CONTROL_PLANE)}
         network = chosen["flannel-backend"] != "none" or has_network_plugin(kube, deadline)
-        return Expectations(network, joining.runs_coredns(record), str(chosen["cluster-domain"]))
+        return Expectations(network, settings.runs_coredns(chosen), str(chosen["cluster-domain"]))

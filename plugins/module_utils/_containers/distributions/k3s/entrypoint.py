@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from ...._k3s.paths import NODE_PASSWORD, RANCHER, DataFolder
 from ...model import environment
 
-RANCHER = "/etc/rancher"
-DATA = "/var/lib/rancher/k3s"
-DATABASE = f"{DATA}/server/db"
+# A node in a container always has the default data-dir.
+DATA = DataFolder()
 ADMIN_KUBECONFIG = "/output/kubeconfig.yaml"
 # The rest are below RANCHER.
 SETTINGS = "k3s/config.yaml.d/50-evenkeel-settings.yaml"
@@ -18,10 +18,9 @@ JOINED = "evenkeel/joined"
 # For an adopted node, whose container was not created with its host names.
 HOSTS = "evenkeel/hosts"
 ENVIRONMENT = "evenkeel/environment"
-PASSWORD = "node/password"  # noqa: S105 - a path
 MEMORY_VARIABLE = "EVENKEEL_MEMORY_KIB"
 WAITING = "/run/evenkeel/waiting"
-ASIDE = f'mkdir -p {DATA}/evenkeel; aside=$(mktemp -d "{DATA}/evenkeel/db-$(date -u +%Y%m%dT%H%M%SZ)-XXXXXX")'
+ASIDE = f'mkdir -p {DATA.root}/evenkeel; aside=$(mktemp -d "{DATA.root}/evenkeel/db-$(date -u +%Y%m%dT%H%M%SZ)-XXXXXX")'
 
 # The kernel hands controllers down only from a cgroup that holds no process, and an exec may add one meanwhile.
 _CGROUPS = """
@@ -67,11 +66,11 @@ rm -f {WAITING}
 """
 # Left to itself, k3s would found a second cluster, join again behind our back, or be rejected for ever.
 _GUARDS = f"""
-[ ! -e {DATABASE}/etcd/tombstone ] || refuse 'this server was removed from etcd'
+[ ! -e {DATA.tombstone} ] || refuse 'this server was removed from etcd'
 if [ -e {RANCHER}/{JOINED} ] && [ "$1" = server ]; then
-  [ -d {DATABASE}/etcd/member/wal ] || [ -e {DATABASE}/state.db ] || refuse 'this server has lost its data'
+  [ -d {DATA.etcd_wal} ] || [ -e {DATA.sqlite} ] || refuse 'this server has lost its data'
 elif [ -e {RANCHER}/{JOINED} ]; then
-  [ -s {RANCHER}/{PASSWORD} ] || refuse 'this agent has lost its password'
+  [ -s {NODE_PASSWORD} ] || refuse 'this agent has lost its password'
 fi
 if grep -q '^server:' {RANCHER}/{JOIN}; then
   unset K3S_URL
@@ -80,9 +79,9 @@ fi
 """
 # k3s makes etcd, copies the keys, and renames state.db last. Cut short, it would go on with whatever had been copied.
 _UNDO_MIGRATION = f"""
-if grep -q '^cluster-init:' {RANCHER}/{JOIN} && [ -e {DATABASE}/state.db ] && [ -d {DATABASE}/etcd/member/wal ]; then
+if grep -q '^cluster-init:' {RANCHER}/{JOIN} && [ -e {DATA.sqlite} ] && [ -d {DATA.etcd_wal} ]; then
   {ASIDE}
-  mv {DATABASE}/etcd "$aside"
+  mv {DATA.database}/etcd "$aside"
   echo '{{}}' > {RANCHER}/{JOIN}
 fi
 """

@@ -8,12 +8,11 @@ from typing import Any
 
 from ...._core.deadline import Deadline
 from ...._core.errors import KubeError, Problem
-from ...._k3s.settings import OLDEST
+from ...._k3s.releases import CHANNELS_URL, OLDEST, release_of_channel
 from ...engine.machine import Machine
 from ..config_files.reading import unsupported
 from ..images import age_problems, entrypoint_problems
 
-CHANNELS_URL = "https://update.k3s.io/v1-release/channels"
 DEFAULT_VERSION = "1.35.5"
 _REMEDY = "Use a rancher/k3s image."
 
@@ -27,11 +26,8 @@ def image_for(version: str | None) -> str:
 
 
 def image_of_channel(channel: str, deadline: Deadline) -> str:
-    # It brings in all that is for hosts, which few tasks should have to load.
-    from ...._hosts.distributions.k3s import software
-
     try:
-        release = software.resolve({"channels_url": CHANNELS_URL, "channel": channel}, deadline)
+        release = release_of_channel(CHANNELS_URL, channel, deadline)
     except KubeError as error:
         reason = f"the channel {channel} gives no release. {str(error).rstrip('.')}"
         raise unsupported("image", reason, "Set version or image.") from error

@@ -8,20 +8,23 @@ from collections.abc import Callable
 from ...._core.deadline import Deadline, NotYetError
 from ...._core.errors import KubeError
 from ...._core.ports import API_PORT
+from ...._k3s.node_passwords import forget_password
+from ...._k3s.paths import RANCHER
+from ...._k3s.settings import runs_coredns
 from ...._kube.api import SYSTEM, Kube
 from ...._kube.dns.coredns import CoreDns
 from ...._kube.nodes import NODES
 from ...._model.node import Phase, Role
 from ...engine.machine import Machine
-from ...model.record import ContainerNode, Record
+from ...model.record import ContainerNode
 from ..base import Cluster, CrashWatch
 from . import node as k3s_node
-from .entrypoint import ASIDE, DATA, DATABASE, HOLD, JOIN, JOINED, RANCHER
+from .entrypoint import ASIDE, DATA, HOLD, JOIN, JOINED
 
 # Leaves the rest of the volume alone, which is where local persistent volumes live.
 _RESET = f"""
-rm -f {RANCHER}/{JOINED} {DATA}/agent/etc/k3s-*-load-balancer.json
-if [ -d {DATABASE} ]; then {ASIDE}; mv {DATABASE} "$aside"; fi
+rm -f {RANCHER}/{JOINED} {DATA.root}/agent/etc/k3s-*-load-balancer.json
+if [ -d {DATA.database} ]; then {ASIDE}; mv {DATA.database} "$aside"; fi
 """
 
 
@@ -41,7 +44,7 @@ def found(cluster: Cluster, node: ContainerNode) -> None:
 
 
 def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[[Kube], object]) -> None:
-    if not runs_coredns(cluster.record):
+    if not runs_coredns(cluster.record.settings_of(Role.CONTROL_PLANE)):
         return
     kube, deadline = cluster.api(), cluster.deadline
 
@@ -67,7 +70,6 @@ def join(cluster: Cluster, node: ContainerNode) -> None:
     kube = cluster.api(avoid=node.name)
     k3s_node.hold(machine, deadline)
     machine.shell(_RESET, deadline)
-    # The cluster would turn away a known name with a new password, and outlives a Node's Secret for minutes.
     forget_password(kube, node.name, deadline)
     if cluster.record.adopted:
         _copy_files(kube.machine, machine, node, deadline)
@@ -91,14 +93,6 @@ def reconfigure(cluster: Cluster, node: ContainerNode) -> None:
         mark_joined(machine, deadline)
 
 
-def forget_password(kube: Kube, name: str, deadline: Deadline) -> None:
-    kube.delete(f"{SYSTEM}/secrets/{name}.node-password.k3s", deadline)
-
-
-def runs_coredns(record: Record) -> bool:
-    return "coredns" not in record.settings_of(Role.CONTROL_PLANE).get("disable", ())
-
-
 def write_membership(cluster: Cluster, node: ContainerNode, delegate: ContainerNode) -> None:
     record = cluster.record
     # An adopted cluster's certificates do not name the balancer's address.
@@ -111,9 +105,9 @@ def write_membership(cluster: Cluster, node: ContainerNode, delegate: ContainerN
 
 def token_of(cluster: Cluster, server: ContainerNode) -> str:
     """Read each time, since `k3s token rotate` changes it."""
-    token = cluster.machine(server.name).read(f"{DATA}/server/token", cluster.deadline)
+    token = cluster.machine(server.name).read(DATA.token, cluster.deadline)
     if not token:
-        raise KubeError(f"{server.name} has no {DATA}/server/token.")
+        raise KubeError(f"{server.name} has no {DATA.token}.")
     return token.decode().strip()
 
 

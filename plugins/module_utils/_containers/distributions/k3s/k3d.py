@@ -17,6 +17,7 @@ from ...._core.errors import RefusalError, refusal
 from ...._core.packages import require
 from ...._core.ports import API_PORT
 from ...._k3s import settings
+from ...._k3s.paths import RANCHER
 from ...._kube.api import Object
 from ...._kube.dns.coredns import CoreDns
 from ...._kube.nodes import NODES
@@ -32,7 +33,7 @@ from ..adoption import describe
 from ..base import Cluster
 from . import images, joining
 from . import node as k3s_node
-from .entrypoint import DATA, DATABASE, HOSTS, JOIN, RANCHER
+from .entrypoint import DATA, HOSTS, JOIN
 
 CLUSTER_LABEL = "k3d.cluster"
 ROLE_LABEL = "k3d.role"
@@ -81,8 +82,7 @@ def adopt(
             record = record.with_node(node.name, address=last)
     servers = [Machine(engine, node.name) for node in record.control_planes]
     # Where it finds both, k3s runs on etcd.
-    has_file, has_etcd = (servers[0].has(f"{DATABASE}/{path}", deadline) for path in ("state.db", "etcd/member/wal"))
-    sqlite = has_file and not has_etcd
+    sqlite = servers[0].has(DATA.sqlite, deadline) and not servers[0].has(DATA.etcd_wal, deadline)
     for problem in [] if sqlite else images.too_old(record.image, servers[0], deadline):
         raise refusal("not_adoptable", problem.message, _LEAVE_IT)
     shared = tuple(m for m in record.nodes[0].own_mounts if all(m in node.own_mounts for node in record.nodes))
@@ -147,7 +147,7 @@ def _flags(container: Container) -> dict[str, Any]:
 
 def _last_address(machine: Machine, subnet: str, deadline: Deadline) -> str:
     """The engine forgets a stopped container's address, and the certificate that its kubelet last got does not."""
-    text = (machine.read(f"{DATA}/agent/serving-kubelet.crt", deadline) or b"").decode()
+    text = (machine.read(f"{DATA.root}/agent/serving-kubelet.crt", deadline) or b"").decode()
     certificate = base64.b64decode("".join(text.partition("-----END")[0].splitlines()[1:]))
     # In DER, an IPv4 name is the tag 0x87, the length 4 and the address.
     names = map(ip_address, re.findall(rb"(?s)\x87\x04(.{4})", certificate))
@@ -156,7 +156,7 @@ def _last_address(machine: Machine, subnet: str, deadline: Deadline) -> str:
 
 def _host_names(server: Container, machines: Sequence[Machine], subnet: str, deadline: Deadline) -> dict[str, str]:
     """k3d writes these anew at each of its starts, into files that no other start keeps."""
-    manifests = b" ".join(m.read(f"{DATA}/server/manifests/coredns.yaml", deadline) or b"" for m in machines)
+    manifests = b" ".join(m.read(f"{DATA.root}/server/manifests/coredns.yaml", deadline) or b"" for m in machines)
     host = re.search(rb"([0-9.]{7,}) host\.k3d\.internal", manifests)
     aliases = json.loads(server.labels.get("k3d.cluster.start.hostaliases") or "[]") or ()
     return {

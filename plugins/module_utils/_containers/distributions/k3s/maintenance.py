@@ -6,57 +6,52 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...._core.deadline import Deadline
-from ...._k3s.restore import settings_to_match
+from ...._k3s.certificates import CAS, KUBELET_LEAVES, SERVER_LEAVES
+from ...._k3s.node_passwords import forget_password
+from ...._k3s.paths import RANCHER
+from ...._k3s.restore import SQLITE_FILE, TOKEN_FILE, restore_flags, settings_to_match
 from ...._kube.etcd import snapshot
+from ...._kube.etcd.snapshot import ETCD_FILE
 from ...._model.certificates import Certificate
 from ...._model.datastore import SQLITE
 from ...._model.node import Role
 from ...engine import files
 from ...engine.machine import Machine
 from ...model.record import ContainerNode
-from ..base import Cluster
+from ..base import Cluster, Maintenance
 from ..certificates import read_certificates
-from ..maintenance import ETCD_FILE, SQLITE_FILE, Maintenance
 from . import datastore, images, joining, k3d
 from . import node as k3s_node
-from .entrypoint import ASIDE, DATA, DATABASE, JOINED, RANCHER
+from .entrypoint import ASIDE, DATA, JOINED
 
-_AUTHORITIES = ("server-ca", "client-ca", "request-header-ca", "etcd/server-ca", "etcd/peer-ca")
-_LEAVES = (
-    *("serving-kube-apiserver", "client-kube-apiserver", "client-admin", "client-controller", "client-scheduler"),
-    *("client-auth-proxy", "etcd/client", "etcd/server-client", "etcd/peer-server-client"),
-)
-_AGENT_LEAVES = ("client-kubelet", "serving-kubelet")
 _FILES = {
-    **{name: f"tls/{name}.crt" for name in (*_AUTHORITIES, *_LEAVES)},
-    **{name: f"{name}.crt" for name in _AGENT_LEAVES},
+    **{name: f"tls/{name}.crt" for name in (*CAS, *SERVER_LEAVES)},
+    **{name: f"{name}.crt" for name in KUBELET_LEAVES},
 }
 _SQLITE_FILES = (SQLITE_FILE, f"{SQLITE_FILE}-wal")
-# It encrypts the authorities and their keys, which are in the datastore.
-_TOKEN_FILE = "token"  # noqa: S105 - a name
-_WORK = f"{DATA}/evenkeel"
+_WORK = f"{DATA.root}/evenkeel"
 _UNPAUSE_SECONDS = 10
 # k3s refuses to start with files that are newer than those in its datastore.
 _SET_ASIDE = f"""
 {ASIDE}
 rm -f {RANCHER}/{JOINED}
-for name in db tls cred token; do [ ! -e "{DATA}/server/$name" ] || mv "{DATA}/server/$name" "$aside"; done
-rm -f {DATA}/server/node-token {DATA}/server/agent-token
+for name in db tls cred token; do [ ! -e "{DATA.root}/server/$name" ] || mv "{DATA.root}/server/$name" "$aside"; done
+rm -f {DATA.root}/server/node-token {DATA.root}/server/agent-token
 rmdir "$aside" 2>/dev/null || sync
 """
 
 
 class K3sMaintenance(Maintenance):
-    data_folder = DATA
-    authority_file = f"{DATA}/server/tls/server-ca.crt"
+    data_folder = DATA.root
+    authority_file = DATA.server_ca
 
     version = staticmethod(images.version)
     rejoin = staticmethod(joining.join)
 
     def certificates(self, machine: Machine, node: ContainerNode, deadline: Deadline) -> list[Certificate]:
-        paths = [f"{DATA}/agent/{name}.crt" for name in _AGENT_LEAVES]
-        paths += [f"{DATA}/server/tls"] if node.is_control_plane else []
-        return read_certificates(machine, paths, _FILES, deadline, authorities=_AUTHORITIES)
+        paths = [f"{DATA.root}/agent/{name}.crt" for name in KUBELET_LEAVES]
+        paths += [f"{DATA.root}/server/tls"] if node.is_control_plane else []
+        return read_certificates(machine, paths, _FILES, deadline, authorities=CAS)
 
     def fixed_settings(self, cluster: Cluster, node: ContainerNode) -> Mapping[str, str]:
         return settings_to_match(cluster.record.settings_of(Role.CONTROL_PLANE))
@@ -64,7 +59,7 @@ class K3sMaintenance(Maintenance):
     def capture(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
         """Not through `k3s etcd-snapshot`, which some releases send to whichever server the balancer picks."""
         machine, deadline = cluster.machine(node.name), cluster.deadline
-        (folder / _TOKEN_FILE).write_text(joining.token_of(cluster, node))
+        (folder / TOKEN_FILE).write_text(joining.token_of(cluster, node))
         if cluster.record.datastore != SQLITE:
             command = [*k3s_node.etcd_client(), "create", "--raw", snapshot.PATH, "-f", "-"]
             snapshot.save(lambda sink: machine.run(command, deadline, b"{}", sink=sink), folder / ETCD_FILE)
@@ -73,7 +68,7 @@ class K3sMaintenance(Maintenance):
         machine.pause(deadline)
         try:
             for name in _SQLITE_FILES:
-                files.download(machine, f"{DATABASE}/{name}", folder / name, deadline)
+                files.download(machine, f"{DATA.database}/{name}", folder / name, deadline)
         finally:
             machine.unpause(deadline.overtime(_UNPAUSE_SECONDS))
 
@@ -85,19 +80,16 @@ class K3sMaintenance(Maintenance):
 
     def restore(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
         machine, deadline = cluster.machine(node.name), cluster.deadline
-        token = (folder / _TOKEN_FILE).read_text()
+        token = (folder / TOKEN_FILE).read_text()
         if cluster.record.datastore == SQLITE:
-            machine.run(["mkdir", "-p", DATABASE], deadline)
+            machine.run(["mkdir", "-p", DATA.database], deadline)
             for file in filter(Path.exists, (folder / name for name in _SQLITE_FILES)):
-                files.upload(machine, file, DATABASE, deadline)
+                files.upload(machine, file, DATA.database, deadline)
             k3s_node.write_join(machine, {"token": token}, deadline)
             k3s_node.release(machine, deadline)
         else:
             files.upload(machine, folder / ETCD_FILE, _WORK, deadline)
-            # With S3 in its settings, k3s would look for the file there.
-            datastore.reset(
-                cluster, node, token, "--etcd-s3=false", f"--cluster-reset-restore-path={_WORK}/{ETCD_FILE}"
-            )
+            datastore.reset(cluster, node, token, *restore_flags(f"{_WORK}/{ETCD_FILE}"))
             machine.run(["rm", f"{_WORK}/{ETCD_FILE}"], deadline)
         joining.mark_joined(machine, deadline)
 
@@ -106,4 +98,4 @@ class K3sMaintenance(Maintenance):
         k3d.readdress_nodes(cluster)
         kube = cluster.api()
         for node in cluster.record.nodes:
-            joining.forget_password(kube, node.name, cluster.deadline)
+            forget_password(kube, node.name, cluster.deadline)

@@ -11,6 +11,9 @@ from ...._core.deadline import Deadline, NotYetError
 from ...._core.names import host_and_port
 from ...._core.times import parse_time
 from ...._k3s import settings
+from ...._k3s.etcd import GATEWAY, PEER, Listener
+from ...._k3s.logs import FATAL_LINE
+from ...._k3s.paths import NODE_PASSWORD, RANCHER
 from ...._kube.dns import client
 from ...._kube.dns.corefile import DNS_PORT
 from ...._kube.etcd.gateways import Gateway, Reply, RetryableEtcdError, etcd_error
@@ -25,29 +28,12 @@ from ...model.observed import Damage, EngineFacts
 from ...model.record import ContainerNode
 from ..base import Cluster, NodeError
 from . import extras, images
-from .entrypoint import (
-    ADMIN_KUBECONFIG,
-    DATA,
-    DATABASE,
-    ENVIRONMENT,
-    HOLD,
-    JOIN,
-    PASSWORD,
-    RANCHER,
-    SCRIPT,
-    SETTINGS,
-    WAITING,
-)
+from .entrypoint import ADMIN_KUBECONFIG, DATA, ENVIRONMENT, HOLD, JOIN, SCRIPT, SETTINGS, WAITING
 from .node_settings import for_node
 
 K3D_ENTRYPOINT = "/bin/k3d-entrypoint.sh"
-_ETCD_TLS = f"{DATA}/server/tls/etcd"
 _ACTIVITY = f"if [ -e {WAITING} ]; then echo waiting; elif grep -qs ^k3s /proc/[0-9]*/comm; then echo running; fi"
-_FATAL = re.compile(
-    r"level=fatal|^evenkeel: k3s is not|^Error: |^F[0-9]{4} |panic|Incorrect Usage|password rejected"
-    r"|Shutdown request received: "
-)
-_TROUBLE = re.compile(r"^E[0-9]{4} |level=error|Failed|error")
+_FATAL = re.compile(f"{FATAL_LINE}|^evenkeel: k3s is not")
 _LOOKUP = 'server=$1; shift; for name; do echo "== $name"; nslookup "$name." "$server" 2>&1 || true; done'
 
 
@@ -114,15 +100,15 @@ def is_ours(machine: Machine, deadline: Deadline) -> bool:
 def damage(machine: Machine, node: ContainerNode, deadline: Deadline) -> Damage | None:
     configured = machine.has(f"{RANCHER}/{JOIN}", deadline)
     if not node.is_control_plane:
-        return None if configured and machine.has(f"{RANCHER}/{PASSWORD}", deadline) else Damage.WIPED
-    stored = any(machine.has(f"{DATABASE}/{path}", deadline) for path in ("etcd/member/wal", "state.db"))
-    if not stored or machine.has(f"{DATABASE}/etcd/tombstone", deadline):
+        return None if configured and machine.has(NODE_PASSWORD, deadline) else Damage.WIPED
+    stored = any(machine.has(path, deadline) for path in (DATA.etcd_wal, DATA.sqlite))
+    if not stored or machine.has(DATA.tombstone, deadline):
         return Damage.WIPED
     return None if configured else Damage.UNCONFIGURED
 
 
 def log(machine: Machine, deadline: Deadline) -> str:
-    return telling_lines(machine.console(deadline, tail=400), _FATAL, _TROUBLE)
+    return telling_lines(machine.console(deadline, tail=400), _FATAL)
 
 
 def hold(machine: Machine, deadline: Deadline) -> None:
@@ -224,17 +210,14 @@ class KubectlGateway(Gateway):
 
     def members_without_quorum(self, deadline: Deadline) -> list[Reply] | None:
         # The peer port offers HTTP/2 and then does not speak it.
-        argv = ["env", "DISABLE_HTTP2=1", *_client(2380, "peer-ca", "peer-server-client"), "get", "--raw", "/members"]
+        argv = ["env", "DISABLE_HTTP2=1", *etcd_client(PEER), "get", "--raw", "/members"]
         return self.peer_listing(self._machine.run(argv, deadline).text)
 
 
-def etcd_client() -> list[str]:
-    return _client(2382, "server-ca", "client")
-
-
-def _client(port: int, authority: str, certificate: str) -> list[str]:
+def etcd_client(listener: Listener = GATEWAY) -> list[str]:
+    """Returns a kubectl command that talks to a port of the node's own etcd."""
+    ca, certificate, key = listener.tls_files(DATA.etcd_tls)
     return [
-        *("kubectl", "--kubeconfig", "/dev/null", "--server", f"https://127.0.0.1:{port}"),
-        *("--certificate-authority", f"{_ETCD_TLS}/{authority}.crt"),
-        *("--client-certificate", f"{_ETCD_TLS}/{certificate}.crt", "--client-key", f"{_ETCD_TLS}/{certificate}.key"),
+        *("kubectl", "--kubeconfig", "/dev/null", "--server", f"https://{listener.address}"),
+        *("--certificate-authority", ca, "--client-certificate", certificate, "--client-key", key),
     ]

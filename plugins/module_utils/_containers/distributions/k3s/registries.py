@@ -7,10 +7,10 @@ from typing import Any
 
 from ...._core.deadline import Deadline
 from ...._core.yaml_values import as_yaml
+from ...._k3s.paths import RANCHER
 from ...._registries.containerd_files import pem_name
 from ...._registries.mirrors import PEM_KEYS, Sources
 from ...engine.machine import Machine
-from .entrypoint import RANCHER
 
 
 def write(machine: Machine, sources: Sources, before: Mapping[str, Any], deadline: Deadline) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..maintenance import Maintenance
+from ..base import Maintenance
 from . import images, snapshots, upgrading
 from .certificates import read, renew
 from .node import PKI

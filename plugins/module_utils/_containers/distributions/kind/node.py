@@ -66,7 +66,6 @@ done
 _FATAL = re.compile(
     r"command failed|Failed to start|^F[0-9]{4} |^Error: |fatal|panic|too many open files|Failed at step"
 )
-_TROUBLE = re.compile(r"^E[0-9]{4} |level=error|Failed|error")
 _AWAIT_ENDPOINTS = f"""
 path=$1; shift
 for endpoint; do
@@ -170,7 +169,7 @@ def free_connections(machine: Machine, deadline: Deadline) -> None:
 def log(machine: Machine, deadline: Deadline) -> str:
     if machine.status(deadline) != "running":
         return last_lines(machine.console(deadline, tail=20), 5)
-    return telling_lines(machine.run(["sh", "-c", _LOG], deadline, check=False).text, _FATAL, _TROUBLE)
+    return telling_lines(machine.run(["sh", "-c", _LOG], deadline, check=False).text, _FATAL)
 
 
 def kube(machine: Machine) -> NodeKube:

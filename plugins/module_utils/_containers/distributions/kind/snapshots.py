@@ -8,13 +8,13 @@ from pathlib import Path
 from ...._core.deadline import in_parallel
 from ...._core.errors import KubeError, refusal
 from ...._kube.etcd import snapshot
+from ...._kube.etcd.snapshot import ETCD_FILE
 from ...._kube.nodes import NODES, registered
 from ...._kube.rollouts import await_rollouts
 from ...._model.node import Phase
 from ...engine.files import upload
 from ...model.record import ContainerNode
 from ..base import Cluster
-from ..maintenance import ETCD_FILE
 from . import bootstrap, certificates, endpoint, kubeadm, kubelet
 from . import node as kind_node
 from .joining import STOP_KUBERNETES, live_configuration

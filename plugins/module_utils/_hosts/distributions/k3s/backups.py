@@ -11,7 +11,10 @@ from pathlib import Path
 from ...._core.commands import last_lines
 from ...._core.deadline import Deadline
 from ...._core.errors import KubeError, refusal
+from ...._k3s.certificates import CAS
+from ...._k3s.restore import SQLITE_FILE, TOKEN_FILE, restore_flags
 from ...._k3s.settings import config_file
+from ...._kube.etcd.snapshot import ETCD_FILE
 from ...._model.node import Node
 from ...system.host import Host
 from ...system.systemd import Unit
@@ -20,11 +23,9 @@ from . import files, installed, removal
 from .etcd import EmbeddedEtcd
 from .files import Layout
 
-_ETCD, _SQLITE, _TOKEN = "etcd.db", "state.db", "token"
-_AUTHORITIES = ("server-ca", "client-ca", "request-header-ca", "etcd/server-ca", "etcd/peer-ca")
 # What all servers share, below server/.
 _KEYS = (
-    *(f"tls/{name}.{part}" for name in _AUTHORITIES for part in ("crt", "key")),
+    *(f"tls/{name}.{part}" for name in CAS for part in ("crt", "key")),
     "tls/service.key",
     *(f"cred/{name}" for name in ("passwd", "ipsec.psk", "encryption-config.json", "encryption-state.json")),
 )
@@ -48,27 +49,29 @@ class K3sBackups:
         self._host, self._deadline = host, deadline
         self._setup = setup or installed.Setup(files.NOT_INSTALLED, (), {}, {})
         self._layout = self._setup.layout
-        self._server, self._database = host.path(f"{self._layout.data}/server"), host.path(self._layout.database)
+        self._server, self._database = host.path(f"{self._layout.data}/server"), host.path(self._layout.paths.database)
 
     def folders(self) -> Sequence[str]:
-        return self._layout.data, self._layout.database
+        return self._layout.data, self._layout.paths.database
 
     def size(self) -> int:
-        paths = (self._database / name for name in (_SQLITE, f"{_SQLITE}-wal", "etcd/member/snap/db"))
+        paths = (self._database / name for name in (SQLITE_FILE, f"{SQLITE_FILE}-wal", "etcd/member/snap/db"))
         return sum(path.stat().st_size for path in paths if path.exists())
 
     def save(self, folder: Path) -> None:
         if installed.has_etcd(self._host, self._layout):
             # Unlike `k3s etcd-snapshot`, this neither uploads to S3 nor leaves a record in the cluster.
-            EmbeddedEtcd(str(self._server / "tls/etcd")).snapshot(folder / _ETCD, self._deadline)
+            EmbeddedEtcd(str(self._host.path(self._layout.paths.etcd_tls))).snapshot(folder / ETCD_FILE, self._deadline)
         else:
-            self._deadline.call(lambda: _copy_sqlite(self._database / _SQLITE, folder / _SQLITE), "SQLite's copy")
-        for name in (_TOKEN, *(name for name in _KEYS if (self._server / name).exists())):
+            self._deadline.call(
+                lambda: _copy_sqlite(self._database / SQLITE_FILE, folder / SQLITE_FILE), "SQLite's copy"
+            )
+        for name in (TOKEN_FILE, *(name for name in _KEYS if (self._server / name).exists())):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self._server / name, folder / name)
 
     def check(self, folder: Path) -> None:
-        if not (folder / _TOKEN).exists() or not any((folder / name).exists() for name in (_ETCD, _SQLITE)):
+        if not (folder / TOKEN_FILE).exists() or not any((folder / name).exists() for name in (ETCD_FILE, SQLITE_FILE)):
             raise refusal("damaged_archive", "The archive lacks k3s's token or its data.", "Use another backup.")
 
     def halt(self) -> None:
@@ -82,21 +85,21 @@ class K3sBackups:
         set_identity_aside(self._host, self._layout)
 
     def load(self, node: Node, folder: Path, *, shared: bool, rekey: bool) -> None:  # noqa: ARG002
-        token = (folder / _TOKEN).read_text().strip()
+        token = (folder / TOKEN_FILE).read_text().strip()
         self._database.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name in (name for name in _KEYS if (folder / name).exists()):
             self._place(folder / name, f"{self._layout.data}/server/{name}")
             # k3s stops at a file that is newer than its datastore's copy, and replaces an older one.
             os.utime(self._server / name, (0, 0))
-        self._host.write(f"{self._layout.data}/server/{_TOKEN}", f"{token}\n")
-        on_etcd = (folder / _ETCD).exists()
+        self._host.write(self._layout.paths.token, f"{token}\n")
+        on_etcd = (folder / ETCD_FILE).exists()
         # With others to come, its first start moves SQLite's data to etcd.
         values = {"token": token, "server": "", "cluster-init": on_etcd or shared}
         self._host.write(self._layout.join, config_file(values).decode())
         if on_etcd:
-            self._reset(folder / _ETCD, token)
+            self._reset(folder / ETCD_FILE, token)
         else:
-            self._place(folder / _SQLITE, f"{self._layout.database}/{_SQLITE}")
+            self._place(folder / SQLITE_FILE, self._layout.paths.sqlite)
         self._host.write(files.MEMBER, "")
 
     def _place(self, source: Path, path: str) -> None:
@@ -105,13 +108,13 @@ class K3sBackups:
             shutil.copyfileobj(content, target)
 
     def _reset(self, snapshot: Path, token: str) -> None:
-        """With the unit's settings, but for a server to join, which it would refuse, and S3, where it would look."""
+        """Loads an etcd snapshot. k3s gets the unit's settings, except a server to join, which it would refuse."""
         setup = self._setup
         flags = [f"--{key}={value}" for key, value in setup.flags if key not in _NOT_FOR_A_RESET]
-        argv = [self._layout.binary, "server", *flags, "--server=", "--etcd-s3=false", "--cluster-reset"]
+        argv = [self._layout.binary, "server", *flags, "--server=", "--cluster-reset", *restore_flags(str(snapshot))]
         env = {name: value for name, value in setup.env.items() if name.isidentifier()}
         env.update(K3S_URL="", K3S_TOKEN=token)
-        done = self._host.run([*argv, f"--cluster-reset-restore-path={snapshot}"], self._deadline, check=False, env=env)
+        done = self._host.run(argv, self._deadline, check=False, env=env)
         if done.status or not installed.has_etcd(self._host, self._layout):
             said = last_lines(done.stderr or done.text, 5).replace(token.rpartition(":")[2], "...")
             raise KubeError(f"k3s server --cluster-reset did not restore the snapshot:\n{said}")

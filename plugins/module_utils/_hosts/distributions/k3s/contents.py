@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ...._k3s import paths
 from ...._k3s.settings import Values, config_file
 from ...model.state import Data, Drift, FleetHost
 from ..mappings import mapping
@@ -22,7 +23,7 @@ def wanted_files(wanted: Current, kept: Data, layout: Layout, host: FleetHost) -
         files.ENVIRONMENT: _environment(kept, {} if host.is_new else wanted.env),
     }
     if "registries" in kept:
-        restarting[files.REGISTRIES] = kept["registries"]
+        restarting[paths.REGISTRIES] = kept["registries"]
     prefix = layout.manifest("").removesuffix(".yaml")
     old = [path for path in host.installation.files if path.startswith(prefix)] if host.installation else []
     before = host.record.settings if host.record else {}
@@ -49,8 +50,8 @@ def _holds(host: FleetHost, path: str, text: str) -> bool:
 def drift_of(host: FleetHost, now: Current, wanted: Current, settings: Data, package: tuple[str, ...]) -> Drift:
     held = host.installation.files if host.installation else {}
     restart = [*differing(now.inherited, wanted.inherited), *differing(now.ours, wanted.ours)]
-    text, sent = settings["files"].get(files.REGISTRIES), settings["kept"].get("registry_files", {})
-    changed = text is not None and mapping(text, "k3s_registries") != _registries(held.get(files.REGISTRIES, ""))
+    text, sent = settings["files"].get(paths.REGISTRIES), settings["kept"].get("registry_files", {})
+    changed = text is not None and mapping(text, "k3s_registries") != _registries(held.get(paths.REGISTRIES, ""))
     if changed or not all(_holds(host, path, pem) for path, pem in sent.items()):
         restart.append("registries")
     if held.get(files.ENVIRONMENT, "") != settings["files"][files.ENVIRONMENT]:
@@ -74,4 +75,4 @@ def filled(kept: Data) -> dict[str, Any]:
 
 
 def _registries(text: str) -> Values:
-    return mapping(text, files.REGISTRIES)
+    return mapping(text, paths.REGISTRIES)

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from ...._core.errors import KubeError
 from ...._core.names import host_and_port
 from ...._core.ports import API_PORT
+from ...._k3s.node_passwords import forget_password
 from ...._k3s.settings import config_file, taint_flags
-from ...._kube.api import SYSTEM, Kube
+from ...._kube.api import Kube
 from ...._kube.etcd.sqlite import Sqlite
 from ...._model.labels import LabelsAndTaints
 from ...._model.node import Node
@@ -59,10 +60,10 @@ class K3s(HostDistribution):
 
     def store(self) -> Store:
         setup = self._setup
-        if self.host.has(f"{setup.layout.database}/state.db") and not installed.has_etcd(self.host, setup.layout):
+        if self.host.has(setup.layout.paths.sqlite) and not installed.has_etcd(self.host, setup.layout):
             name = setup.value("node-name").lower() or self.host.hostname()
             return Sqlite(HostKube(self.host, files.ADMIN_KUBECONFIG), name)
-        return EmbeddedEtcd(str(self.host.path(f"{setup.layout.data}/server/tls/etcd")))
+        return EmbeddedEtcd(str(self.host.path(setup.layout.paths.etcd_tls)))
 
     def backups(self) -> Backups:
         return K3sBackups(self.host, installed.find(self.host), self.deadline)
@@ -93,7 +94,7 @@ class K3s(HostDistribution):
         paths = (f"{setup.layout.data}/server/{name}" for name in ("agent-token", "token")[control_plane:])
         token = next(filter(None, map(self.host.read, paths)), None)
         if token is None:
-            raise KubeError(f"{setup.layout.data}/server/token is missing.")
+            raise KubeError(f"{setup.layout.paths.token} is missing.")
         port = int(setup.value("https-listen-port") or API_PORT)
         return {"server": f"https://{host_and_port(through, port)}", "token": token.strip()}
 
@@ -147,8 +148,7 @@ class K3s(HostDistribution):
         reload_units(self.host, self.deadline)
 
     def forget_node(self, kube: Kube, name: str) -> None:
-        """The cluster would turn away a known name with a new password, and keeps it for minutes after its Node."""
-        kube.delete(f"{SYSTEM}/secrets/{name}.node-password.k3s", self.deadline)
+        forget_password(kube, name, self.deadline)
 
     def uninstall(self) -> None:
         setup = installed.find(self.host)
@@ -161,7 +161,7 @@ class K3s(HostDistribution):
     def migrate_datastore(self) -> None:
         """k3s copies the keys at a start with cluster-init, and keeps the old file as state.db.migrated."""
         # After a restore it is not the one in the host's own files.
-        token = (self.host.read(f"{self._layout.data}/server/token") or "").strip()
+        token = (self.host.read(self._layout.paths.token) or "").strip()
         values = {**({"token": token} if token else {}), "cluster-init": True}
         self._write({self._layout.join: config_file(values).decode()})
         self.start((), bounce=True)

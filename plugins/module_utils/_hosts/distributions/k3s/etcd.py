@@ -11,22 +11,22 @@ from pathlib import Path
 
 from ...._core.deadline import Deadline, attempt, in_parallel
 from ...._core.errors import KubeError
+from ...._k3s.etcd import GATEWAY, PEER, Listener, node_of_member
 from ...._kube.etcd import snapshot as etcd_snapshot
 from ...._kube.etcd.client import Etcd
 from ...._kube.etcd.gateways import HttpGateway, Reply, tls_context
 from ...._model.datastore import Datastore, Member
 
 _PEER_SECONDS = 3
-_GATEWAY = "127.0.0.1:2382"
 
 
 class _Loopback(HttpGateway):
     def __init__(self, context: ssl.SSLContext, peers: ssl.SSLContext) -> None:
-        super().__init__(f"https://{_GATEWAY}", context)
+        super().__init__(f"https://{GATEWAY.address}", context)
         self._peers = peers
 
     def members_without_quorum(self, deadline: Deadline) -> list[Reply]:
-        return self.listed_by("https://127.0.0.1:2380", deadline)
+        return self.listed_by(f"https://{PEER.address}", deadline)
 
     def listed_by(self, peer_url: str, deadline: Deadline) -> list[Reply]:
         return self.peer_listing(HttpGateway(peer_url, self._peers).request("GET", "/members", None, deadline))
@@ -36,16 +36,15 @@ class EmbeddedEtcd(Etcd):
     """Each member's gateway is on its own loopback, so the others can only be asked on their peer ports."""
 
     def __init__(self, tls_folder: str) -> None:
-        super().__init__((), lambda name: name.rpartition("-")[0])
+        super().__init__((), node_of_member)
         self._tls_folder = tls_folder
 
-    def _context(self, authority: str, client: str) -> ssl.SSLContext:
-        names = (f"{authority}.crt", f"{client}.crt", f"{client}.key")
-        return tls_context(*(f"{self._tls_folder}/{name}" for name in names))
+    def _context(self, listener: Listener) -> ssl.SSLContext:
+        return tls_context(*listener.tls_files(self._tls_folder))
 
     def snapshot(self, target: Path, deadline: Deadline) -> None:
-        context = self._context("server-ca", "client")
-        connection = http.client.HTTPSConnection(_GATEWAY, timeout=deadline.remaining + 1, context=context)
+        context = self._context(GATEWAY)
+        connection = http.client.HTTPSConnection(GATEWAY.address, timeout=deadline.remaining + 1, context=context)
 
         def request(take: Callable[[bytes], object]) -> None:
             with closing(connection):
@@ -60,7 +59,7 @@ class EmbeddedEtcd(Etcd):
 
     def observe(self, deadline: Deadline) -> Datastore:
         try:
-            gateway = _Loopback(self._context("server-ca", "client"), self._context("peer-ca", "peer-server-client"))
+            gateway = _Loopback(self._context(GATEWAY), self._context(PEER))
         except KubeError as error:
             self.silence = str(error)
             return Datastore()

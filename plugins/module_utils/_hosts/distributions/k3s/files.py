@@ -1,23 +1,18 @@
-"""Where k3s keeps things on a host, and the text of the files that we add."""
+"""The layout of a k3s installation on a host, and the text of the files that we add to it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ...._k3s.paths import CONFIG, CONFIG_FOLDER, DEFAULT_DATA, DataFolder
 from ...._model.node import Role
 from ...model.state import Data
 from ...system.systemd import UNITS
 
-RANCHER = "/etc/rancher/k3s"
-CONFIG = f"{RANCHER}/config.yaml"
-ADMIN_KUBECONFIG = f"{RANCHER}/k3s.yaml"
-REGISTRIES = f"{RANCHER}/registries.yaml"
-REGISTRY_FILES = f"{RANCHER}/registries.d"
-ENVIRONMENT = f"{RANCHER}/evenkeel.env"
+ADMIN_KUBECONFIG = f"{CONFIG_FOLDER}/k3s.yaml"
+ENVIRONMENT = f"{CONFIG_FOLDER}/evenkeel.env"
 # In a folder that k3s's own uninstall script deletes, so that it never holds up a later installation.
-MEMBER = f"{RANCHER}/evenkeel-member"
-PASSWORD = "/etc/rancher/node/password"  # noqa: S105 - a path
-DATA = "/var/lib/rancher/k3s"
+MEMBER = f"{CONFIG_FOLDER}/evenkeel-member"
 BINARY = "/usr/local/bin/k3s"
 UNIT_NAMES = {Role.CONTROL_PLANE: "k3s.service", Role.WORKER: "k3s-agent.service"}
 OUR_UNIT = "# Written by evenkeel.kube."
@@ -51,8 +46,8 @@ WantedBy=multi-user.target
 """
 _GUARD = """\
 # Without its data a server would start a second cluster, and once removed it would join again.
-ExecStartPre=/bin/sh -c 'test ! -e {member} || test -e {db}/state.db || \\
-  {{ test -d {db}/etcd/member/wal && test ! -e {db}/etcd/tombstone; }} || \\
+ExecStartPre=/bin/sh -c 'test ! -e {member} || test -e {paths.sqlite} || \\
+  {{ test -d {paths.etcd_wal} && test ! -e {paths.tombstone}; }} || \\
   {{ echo "evenkeel: this server has lost its data or its membership. Run evenkeel.kube.site, or delete {member}."; \\
   exit 1; }}'
 """
@@ -64,7 +59,7 @@ class Layout:
     unit: str
     binary: str = BINARY
     config: str = CONFIG
-    data: str = DATA
+    data: str = DEFAULT_DATA
 
     @classmethod
     def from_data(cls, data: Data) -> Layout:
@@ -97,8 +92,8 @@ class Layout:
         return f"{folder}/.{name}-next"
 
     @property
-    def database(self) -> str:
-        return f"{self.data}/server/db"
+    def paths(self) -> DataFolder:
+        return DataFolder(self.data)
 
     @property
     def unit_environment(self) -> str:
@@ -117,7 +112,7 @@ class Layout:
         return f"{OUR_UNIT}\n{_UNIT.format(command=command, type=kind, path=self.unit_path, binary=self.binary)}"
 
     def drop_in_text(self) -> str:
-        guard = _GUARD.format(member=MEMBER, db=self.database) if self.role is Role.CONTROL_PLANE else ""
+        guard = _GUARD.format(member=MEMBER, paths=self.paths) if self.role is Role.CONTROL_PLANE else ""
         return f"{OUR_UNIT}\n[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nEnvironmentFile=-{ENVIRONMENT}\n{guard}"
 
 

@@ -13,6 +13,9 @@ from posixpath import normpath
 from ...._core.deadline import Deadline
 from ...._core.errors import KubeError
 from ...._core.ports import API_PORT
+from ...._k3s import paths
+from ...._k3s.certificates import CAS, KUBELET_LEAVES, SERVER_LEAVES
+from ...._k3s.settings import parse_flags
 from ...._model.certificates import Certificate, parse_certificate
 from ...._model.node import Role
 from ...model.state import Installation
@@ -22,7 +25,6 @@ from . import files
 from .files import Layout
 
 PLAIN_PATH = re.compile(r"/[\w./@+-]+", re.ASCII)
-_SHORT_FLAGS = {"c": "config", "d": "data-dir", "i": "node-ip", "o": "write-kubeconfig", "s": "server", "t": "token"}
 _VARIABLES = {"config": "K3S_CONFIG_FILE"}
 _UNSUPPORTED = {
     "datastore-endpoint": "its data is in an external database",
@@ -30,22 +32,9 @@ _UNSUPPORTED = {
     "disable-apiserver": "it is a server without an API",
     "disable-agent": "it is a server without a Node",
 }
-# By name, since files that older releases have left are never renewed.
-_CLIENTS = ("admin", "auth-proxy", "controller", "kube-apiserver", "scheduler", "supervisor")
 _CERTIFICATES = {
-    "agent": (
-        "server-ca",
-        "client-ca",
-        "serving-kubelet",
-        "client-kubelet",
-        "client-kube-proxy",
-        "client-k3s-controller",
-    ),
-    "server/tls": (
-        *("server-ca", "client-ca", "request-header-ca", "etcd/server-ca", "etcd/peer-ca"),
-        *("serving-kube-apiserver", "etcd/client", "etcd/server-client", "etcd/peer-server-client"),
-        *(f"client-{name}" for name in _CLIENTS),
-    ),
+    "agent": ("server-ca", "client-ca", *KUBELET_LEAVES, "client-kube-proxy", "client-k3s-controller"),
+    "server/tls": (*CAS, *SERVER_LEAVES, "client-supervisor"),
 }
 
 
@@ -116,22 +105,6 @@ def _expanded(word: str, env: Mapping[str, str], path: str) -> list[str]:
     return [re.sub(r"\$\{(\w+)\}", lambda variable: env.get(variable[1], ""), word)]
 
 
-def parse_flags(words: Sequence[str]) -> tuple[list[tuple[str, str]], list[str]]:
-    """Returns each flag's long name and value, and the words that belong to no flag."""
-    flags, strays, pending = [], [], list(words)
-    while pending:
-        word = pending.pop(0)
-        key, equals, value = word.lstrip("-").partition("=")
-        if not word.startswith("-"):
-            strays.append(word)
-            continue
-        if not equals:
-            # The value of a flag such as --kubelet-arg may itself start with dashes.
-            value = pending.pop(0) if pending and (key.endswith("-arg") or pending[0][:1] != "-") else "true"
-        flags.append((_SHORT_FLAGS.get(key, key), value))
-    return flags, strays
-
-
 def parse_environment(lines: Iterable[str]) -> dict[str, str]:
     """The values keep their quotes."""
     return {name.strip(): value.strip() for name, _equals, value in (line.partition("=") for line in lines)}
@@ -146,10 +119,10 @@ def text_digest(text: str) -> str:
 
 
 def _with_configs(host: Host, layout: Layout, flags: Sequence[tuple[str, str]], env: Mapping[str, str]) -> Setup:
-    config = Setup(layout, flags, env, {}).value("config") or files.CONFIG
+    config = Setup(layout, flags, env, {}).value("config") or paths.CONFIG
     drop_ins = host.read_all(f"{config}.d/*.yaml", f"{config}.d/*.yml")
     configs = {**host.read_all(config), **dict(sorted(drop_ins.items()))}
-    data = Setup(layout, flags, env, configs).value("data-dir").rstrip("/") or files.DATA
+    data = Setup(layout, flags, env, configs).value("data-dir").rstrip("/") or paths.DEFAULT_DATA
     return Setup(Layout(layout.role, layout.unit, layout.binary, config, data), flags, env, configs)
 
 
@@ -176,21 +149,20 @@ def data_target(host: Host, layout: Layout) -> str:
 
 
 def has_etcd(host: Host, layout: Layout) -> bool:
-    """Its folder says nothing: releases until March 2026 keep a member's name there also on SQLite."""
-    return host.has(f"{layout.database}/etcd/member/wal")
+    return host.has(layout.paths.etcd_wal)
 
 
 def is_whole(host: Host, layout: Layout) -> bool:
     if layout.role is Role.WORKER:
-        return host.has(files.PASSWORD) and host.has(f"{layout.data}/agent/client-kubelet.crt")
-    stored = has_etcd(host, layout) or host.has(f"{layout.database}/state.db")
-    return stored and not host.has(f"{layout.database}/etcd/tombstone")
+        return host.has(paths.NODE_PASSWORD) and host.has(f"{layout.data}/agent/client-kubelet.crt")
+    stored = has_etcd(host, layout) or host.has(layout.paths.sqlite)
+    return stored and not host.has(layout.paths.tombstone)
 
 
 def _certificates(host: Host, layout: Layout) -> tuple[Certificate, ...]:
     folders = _CERTIFICATES if layout.role is Role.CONTROL_PLANE else ("agent",)
-    paths = {name: f"{layout.data}/{folder}/{name}.crt" for folder in folders for name in _CERTIFICATES[folder]}
-    texts = ((name, host.read(path) or "") for name, path in paths.items())
+    places = {name: f"{layout.data}/{folder}/{name}.crt" for folder in folders for name in _CERTIFICATES[folder]}
+    texts = ((name, host.read(path) or "") for name, path in places.items())
     return tuple(filter(None, (parse_certificate(name, text, authority=name.endswith("-ca")) for name, text in texts)))
 
 
@@ -204,9 +176,9 @@ def describe(host: Host, setup: Setup, deadline: Deadline) -> Installation:
         name = f"{name or host.hostname()}-{(host.read('/etc/rancher/node/id') or '').strip()}"
     reasons = [reason for key, reason in _UNSUPPORTED.items() if setup.value(key).lower() not in ("", "false")]
     reasons += [] if PLAIN_PATH.fullmatch(layout.data) else [f"its data folder {layout.data!r} has a special character"]
-    ours = (files.REGISTRIES, files.ENVIRONMENT, files.MEMBER, layout.unit_path, layout.drop_in, layout.manifest("*"))
+    ours = (paths.REGISTRIES, files.ENVIRONMENT, files.MEMBER, layout.unit_path, layout.drop_in, layout.manifest("*"))
     # These may be large or secret, and the planner only compares them.
-    compared = host.read_all(f"{layout.manifests}/**/*", f"{files.REGISTRY_FILES}/evenkeel-*")
+    compared = host.read_all(f"{layout.manifests}/**/*", f"{paths.REGISTRY_FILES}/evenkeel-*")
     return Installation(
         distribution="k3s",
         role=layout.role,
@@ -227,7 +199,7 @@ def describe(host: Host, setup: Setup, deadline: Deadline) -> Installation:
             "configs": list(setup.configs),
             "digests": {path: text_digest(text) for path, text in compared.items()},
             "data_target": data_target(host, layout),
-            "token": token_digest(host.read(f"{layout.data}/server/token") or ""),
+            "token": token_digest(host.read(layout.paths.token) or ""),
             # One that no file of ours can override.
             "own_token": token_digest(_own_token(host, setup)),
         },

@@ -7,21 +7,22 @@ from collections.abc import Iterator
 from ...._core.deadline import attempt
 from ...._diagnostics.evidence import JOURNAL, LogSources, end_of
 from ...._diagnostics.redaction import secrets_in_data, secrets_in_env
+from ...._k3s import paths
 from ...system.host import Host
-from . import files, installed
+from . import installed
 
 
 def log_sources_on(host: Host) -> LogSources:
     setup = attempt(lambda: installed.find(host))
-    data = setup.layout.data if setup else files.DATA
+    data = setup.layout.paths if setup else paths.DataFolder()
     return LogSources(
         logs={
             "k3s.log": f"{JOURNAL} --boot --unit k3s --unit 'k3s*'",
-            "containerd.log": end_of(f"{data}/agent/containerd/containerd.log"),
+            "containerd.log": end_of(data.containerd_log),
         },
-        data_folder=data,
-        token_files=(f"{data}/server/*token", f"{data}/server/cred/passwd", files.PASSWORD),
-        settings_files=(files.REGISTRIES,),
+        data_folder=data.root,
+        token_files=(f"{data.root}/server/*token", data.passwords, paths.NODE_PASSWORD),
+        settings_files=(paths.REGISTRIES,),
         secrets=list(_secrets(setup)) if setup else (),
     )
 

@@ -12,19 +12,18 @@ from ...._core.names import checked_name
 from ...._core.options import as_text
 from ...._core.ports import HIGHEST_PORT
 from ...._k3s import settings as k3s_settings
+from ...._k3s.releases import CHANNELS_URL, RELEASES_URL, VERSION
 from ...._k3s.settings import Values
 from ...._model.node import Role
 from ...model.state import Data, HostSpec
 from . import registries
 from .installed import PLAIN_PATH, token_digest
-from .software import VERSION
 from .texts import as_yaml_documents, check_manifest
 
 RESERVED = {
-    "cluster-init|cluster-reset.*|server|(agent-)?token-file|datastore-.*": "the role joins nodes itself",
+    **k3s_settings.ALWAYS_RESERVED,
     "node-ip": "use evenkeel_node_ip",
     "config|rootless|with-node-id|(supervisor|apiserver)-port": "the role relies on k3s's default",
-    "disable-(agent|apiserver|etcd)": "every server is a Node, an API server and an etcd member",
 }
 _CHOICES = {
     "flannel-backend": ("vxlan", "host-gw", "wireguard-native", "none"),
@@ -40,10 +39,7 @@ _FOR_THE_PLANNER = (
     "skip_selinux_rpm",
     "token_variable",
 )
-_SOURCES = {
-    "releases_url": "https://github.com/k3s-io/k3s/releases/download",
-    "channels_url": "https://update.k3s.io/v1-release/channels",
-}
+_SOURCES = {"releases_url": RELEASES_URL, "channels_url": CHANNELS_URL}
 
 
 def read_registry_files(options: Data, find_file: Callable[[str], str]) -> Data:

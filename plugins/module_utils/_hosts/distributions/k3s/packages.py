@@ -8,13 +8,13 @@ from functools import cache
 from pathlib import Path
 
 from ...._core.errors import Problem, RefusalError
-from ...._k3s.settings import OLDEST
+from ...._k3s.releases import OLDEST, VERSION
 from ...._model.policy import version_for_new_node
 from ...._model.versions import numbers
 from ...model.fleet import Fleet
 from ...model.state import Data, FleetHost, Target
 from ...plan.provider import offered
-from .software import ARCHIVE, BINARIES, VERSION
+from .software import ARCHIVE, BINARIES
 
 _NO_UPGRADE = "Run evenkeel.kube.upgrade, or ask for the version that runs."
 

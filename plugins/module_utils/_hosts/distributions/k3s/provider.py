@@ -11,8 +11,9 @@ from urllib.parse import urlsplit
 from ...._core.errors import Problem
 from ...._core.ports import API_PORT
 from ...._diagnostics.redaction import secrets_in_data
+from ...._k3s import paths
 from ...._k3s.restore import settings_to_match
-from ...._k3s.settings import FIXED, RANGES, Values, secrets_in
+from ...._k3s.settings import FIXED, RANGES, Values, runs_coredns, secrets_in
 from ...._model.datastore import SQLITE
 from ...._model.node import Role
 from ...._model.snapshots import AUTHORITY, Snapshot
@@ -85,7 +86,7 @@ class K3sProvider(Provider):
         )
 
     def expects_dns(self, fleet: Fleet) -> bool:
-        return "coredns" not in cluster_values(fleet).get("disable", ())
+        return runs_coredns(cluster_values(fleet))
 
     def api_port(self, fleet: Fleet) -> int:
         return int(cluster_values(fleet).get("https-listen-port", API_PORT))
@@ -158,8 +159,8 @@ def _kept(host: FleetHost, fleet: Fleet, now: Current) -> dict[str, Any]:
     if "config" in kept and "config" not in spec.settings:
         kept["config"] = shareable(kept["config"])
     fellow = model or first_server(fleet)
-    if "registries" not in kept and fellow and fellow.installation and files.REGISTRIES in fellow.installation.files:
-        kept["registries"] = fellow.installation.files[files.REGISTRIES]
+    if "registries" not in kept and fellow and fellow.installation and paths.REGISTRIES in fellow.installation.files:
+        kept["registries"] = fellow.installation.files[paths.REGISTRIES]
     # Our unit takes the place of the one that it may have had, so that one's flags move to a file.
     passed_on = shareable(layered(theirs.theirs, theirs.inherited, theirs.flags))
     own = layered(now.inherited, without_joining(now.flags))
@@ -232,7 +233,7 @@ def _endpoint_name(host: FleetHost, now: Current, kept: Data) -> str | None:
 def _layout(host: FleetHost, now: Current, wanted: Current) -> Layout:
     if now.layout and not host.is_new:
         return now.layout
-    data = wanted.effective.get("data-dir", now.layout.data if now.layout else files.DATA).rstrip("/")
+    data = wanted.effective.get("data-dir", now.layout.data if now.layout else paths.DEFAULT_DATA).rstrip("/")
     return Layout(host.role, files.UNIT_NAMES[host.role], now.layout.binary if now.layout else files.BINARY, data=data)
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from ...._core.errors import KubeError
+from ...._k3s import paths
 from ...._registries.containerd_files import pem_name
 from ...._registries.mirrors import PEM_KEYS, parse_sources, section
 from ...model.state import Data
 from ..controller_files import certificates_to_send, read_certificates, with_absolute_paths
 from ..mappings import mapping
-from . import files
 from .texts import as_yaml_documents
 
 _LOGIN = ("username", "password", "auth", "identity_token")
@@ -45,7 +45,7 @@ def with_sent_files(text: str, variable: str, read: Data, on_host: Collection[st
     """Returns the host's registries.yaml, and by path the files to send for those that the host lacks."""
     content, sent = _load(text, variable), {}
     for tls, key, pem in certificates_to_send(content, variable, read, on_host):
-        tls[f"{key}_file"] = place = f"{files.REGISTRY_FILES}/{pem_name(key, pem)}"
+        tls[f"{key}_file"] = place = f"{paths.REGISTRY_FILES}/{pem_name(key, pem)}"
         sent[place] = pem
     return as_yaml_documents([_normalized(content, variable)]) if sent else text, sent
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ...._core.deadline import Deadline
 from ...._core.errors import KubeError
+from ...._k3s import paths
 from ...system.host import Host
 from ...system.systemd import reload_units
-from . import files
 from .files import Layout
 from .installed import data_target
 
@@ -41,8 +41,8 @@ def delete_files(host: Host, layout: Layout, deadline: Deadline) -> None:
     """The unit goes last, so that a run that is cut short leaves something to find."""
     mounts = {host.path(mount) for mount in _mounts(host)}
     # These two are k3s's own also where the user has put them on another disk.
-    data = (layout.database, f"{layout.data}/agent", layout.data)
-    state = ("/run/k3s", "/run/flannel", "/var/lib/kubelet", "/var/lib/cni", "/etc/rancher/node", files.RANCHER)
+    data = (layout.paths.database, f"{layout.data}/agent", layout.data)
+    state = ("/run/k3s", "/run/flannel", "/var/lib/kubelet", "/var/lib/cni", "/etc/rancher/node", paths.CONFIG_FOLDER)
     for folder in (*data, *state):
         _empty(host.path(folder).resolve(), mounts)
     binary = host.path(layout.binary)

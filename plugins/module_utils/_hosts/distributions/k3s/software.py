@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-import http.client
 import os
 import re
 import shutil
-from collections.abc import Callable
 from dataclasses import replace
-from http import HTTPStatus
-from typing import IO, TypeVar
-from urllib.error import HTTPError
-from urllib.parse import quote, unquote
+from typing import IO
+from urllib.parse import quote
 
 from ...._core.deadline import Deadline, NotYetError
 from ...._core.errors import KubeError
+from ...._k3s.releases import open_download, release_of_channel, with_retries
 from ...model.state import Data
 from ...system.host import Host
 from ...system.setup import install_packages
@@ -23,12 +20,9 @@ from ..base import STAGED
 from .files import Layout
 from .installed import unquoted, version_of
 
-T = TypeVar("T")
-VERSION = re.compile(r"v[0-9]+\.[0-9]+\.[0-9]+(-rc[0-9]+)?\+k3s[0-9]+")
 BINARIES = {"amd64": ("k3s", "k3s-amd64"), "arm64": ("k3s-arm64",)}
 ARCHIVE = re.compile(r".+\.(tar(\.(gz|zst|bz2|lz4))?|tgz|tzst)")
-_ATTEMPTS = 3
-_SILENCE_SECONDS = 30
+_REMEDY = "Check the version and evenkeel_proxy, or use k3s_airgap_dir."
 _REPOSITORY = """\
 [rancher-k3s-common-stable]
 name=Rancher K3s Common
@@ -47,21 +41,7 @@ def use_proxy(kept: Data) -> None:
 
 
 def resolve(package: Data, deadline: Deadline) -> str:
-    url = f"{package['channels_url']}/{quote(package['channel'])}"
-
-    def location() -> str:
-        try:
-            _open(url, follow_redirects="none").close()
-        except HTTPError as error:
-            if "Location" not in error.headers:
-                raise
-            return str(error.headers["Location"])
-        return ""
-
-    version = unquote(_persistently(location, url, deadline).rpartition("/")[2])
-    if not VERSION.fullmatch(version):
-        raise KubeError(f"{url} names no release. A channel is stable, latest, or a minor version such as v1.31.")
-    return version
+    return release_of_channel(package["channels_url"], package["channel"], deadline, _REMEDY)
 
 
 def provide(host: Host, layout: Layout, package: Data, deadline: Deadline) -> None:
@@ -140,23 +120,15 @@ def _download(host: Host, layout: Layout, release: str, names: tuple[str, str], 
     binary, sums = (f"{release}/{name}" for name in names)
 
     def listing() -> str:
-        with _open(sums) as reply:
+        with open_download(sums) as reply:
             return str(reply.read().decode(errors="replace"))
 
     def fetch() -> None:
-        with _open(binary) as reply:
+        with open_download(binary) as reply:
             _put_binary(host, layout, reply, expected, binary)
 
-    expected = _listed_sum(_persistently(listing, sums, deadline), names[0])
-    _persistently(fetch, binary, deadline)
-
-
-def _open(url: str, follow_redirects: str = "safe") -> IO[bytes]:
-    # Slow to import, and most steps download nothing.
-    from ansible.module_utils.urls import open_url
-
-    reply: IO[bytes] = open_url(url, timeout=_SILENCE_SECONDS, follow_redirects=follow_redirects)
-    return reply
+    expected = _listed_sum(with_retries(listing, sums, deadline, _REMEDY), names[0])
+    with_retries(fetch, binary, deadline, _REMEDY)
 
 
 def _listed_sum(listing: str, name: str) -> str:
@@ -182,19 +154,3 @@ def _next_block(source: IO[bytes]) -> bytes:
     except OSError as error:
         # Otherwise it would pass for a fault of the file being written.
         raise NotYetError(str(error)) from error
-
-
-def _persistently(request: Callable[[], T], url: str, deadline: Deadline) -> T:
-    cause = ""
-    for _attempt in range(_ATTEMPTS):
-        try:
-            return deadline.call(request, url)
-        except HTTPError as error:
-            cause = f"it answers {error.code} {error.reason}"
-            if error.code < HTTPStatus.INTERNAL_SERVER_ERROR:
-                break
-        except (OSError, http.client.HTTPException, NotYetError) as error:
-            cause = str(getattr(error, "reason", error)).rstrip(".")
-    raise KubeError(
-        f"{url} cannot be downloaded: {cause}. Check the version and evenkeel_proxy, or use k3s_airgap_dir."
-    )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ...._core.errors import Problem
 from ...._core.ports import API_PORT
+from ...._k3s import paths
 from ...._k3s.settings import FIXED, Values, pod_ranges
 from ...._model.pod_ranges import problems as pod_range_problems
 from ...model.fleet import Fleet
@@ -15,7 +16,7 @@ from .installed import token_digest
 from .options import named_files
 from .values import Current, cluster_values, current, first_server
 
-_FIXED = {**FIXED, "data-dir": files.DATA, "https-listen-port": str(API_PORT), "node-name": None}
+_FIXED = {**FIXED, "data-dir": paths.DEFAULT_DATA, "https-listen-port": str(API_PORT), "node-name": None}
 _FREE_TO_DIFFER = ("snapshotter", "node-label", "node-taint", "node-name", "data-dir", "token", "agent-token")
 
 

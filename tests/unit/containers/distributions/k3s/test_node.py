@@ -16,8 +16,6 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distribu
     DATA,
     JOIN,
     JOINED,
-    PASSWORD,
-    RANCHER,
     SCRIPT,
     WAITING,
 )
@@ -33,6 +31,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.ob
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.desired_record import image_has_version
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline, NotYetError
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
+from ansible_collections.evenkeel.kube.plugins.module_utils._k3s.paths import RANCHER
 from ansible_collections.evenkeel.kube.plugins.module_utils._k3s.settings import config_file
 from support.fake_engine import DOCKER, PODMAN, serving
 from support.observations import A0, K3S, NOTHING, S0, new_record
@@ -105,7 +104,7 @@ def boot(folder, command, files, join="server: x\n"):
     for name, content in {**dict.fromkeys(files, "x"), JOIN: join}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(content)
-    checks = SCRIPT.partition(f"rm -f {WAITING}\n")[2].replace(DATA, ".").replace(RANCHER, ".")
+    checks = SCRIPT.partition(f"rm -f {WAITING}\n")[2].replace(DATA.root, ".").replace(RANCHER, ".")
     script = 'set -eu; refuse() { echo "$1"; exit 1; }\n' + checks.replace("exec /bin/k3s", 'echo "${K3S_URL-}"')
     argv = ["/bin/sh", "-c", script, "entrypoint", *command.split()]
     environment = {"PATH": "/usr/bin:/bin", "K3S_URL": "url"}
@@ -120,7 +119,7 @@ def boot(folder, command, files, join="server: x\n"):
         ("server", [JOINED, STATE], "server"),
         ("server", [JOINED], "this server has lost its data"),
         ("server", [JOINED, WAL, TOMBSTONE], "this server was removed from etcd"),
-        ("agent", [JOINED, PASSWORD], "agent"),
+        ("agent", [JOINED, "node/password"], "agent"),
         ("agent", [JOINED], "this agent has lost its password"),
     ],
 )
@@ -225,6 +224,6 @@ def test_no_reply_is_not_taken_for_a_name_that_is_gone(printed):
 
 @pytest.mark.parametrize(("files", "damage"), [([WAL], None), ([WAL, TOMBSTONE], Damage.WIPED), ([], Damage.WIPED)])
 def test_a_server_that_was_removed_from_etcd_must_join_again_like_one_without_data(files, damage):
-    held = [f"{RANCHER}/{JOIN}", *(f"{DATA}/{name}" for name in files)]
+    held = [f"{RANCHER}/{JOIN}", *(f"{DATA.root}/{name}" for name in files)]
     machine = Mock(has=lambda path, _deadline: any(name.startswith(path) for name in held))
     assert K3s.damage(machine, new_record(2, 0, K3S).node(S0), Deadline(5)) is damage

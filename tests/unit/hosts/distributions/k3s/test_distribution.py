@@ -21,6 +21,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
     software,
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.values import current
+from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import paths
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Role
 from support.inventories import NOW, VERSION, Inventory
 from support.k3s_hosts import BINARY, HEAD, LAYOUT, UNIT, adopting, described, written
@@ -36,12 +37,12 @@ INSTALLERS = {
     "k3s-ansible": {
         UNIT: f"{HEAD}# A comment\nExecStart=/usr/local/bin/k3s server --data-dir /srv/k3s "
         "--server https://s0.example.com:6443 --token their-token --disable traefik,servicelb\n",
-        files.CONFIG: "node-name: s1\n",
+        paths.CONFIG: "node-name: s1\n",
     },
     "files": {
         UNIT: f"{HEAD}ExecStart=/usr/local/bin/k3s server\n",
-        files.CONFIG: "---\n# node-name: old\nnode-name: 's1' # It's short.\ndata-dir: /old\ndisable:\n  - traefik\n",
-        f"{files.CONFIG}.d/10-more.yml": 'token: their-token\n"data-dir": "/srv/k3s"\ndisable+: [servicelb]\n',
+        paths.CONFIG: "---\n# node-name: old\nnode-name: 's1' # It's short.\ndata-dir: /old\ndisable:\n  - traefik\n",
+        f"{paths.CONFIG}.d/10-more.yml": 'token: their-token\n"data-dir": "/srv/k3s"\ndisable+: [servicelb]\n',
     },
     "override": {
         UNIT: f"{HEAD}ExecStart=/usr/local/bin/k3s server --node-name old\n",
@@ -72,7 +73,7 @@ def test_a_new_server_inherits_all_but_what_is_a_hosts_own(staged, installer):
 
 def test_an_agent_is_found_under_any_unit_name_and_a_server_by_its_data_alone(staged):
     assert installed.find(staged.host) is None
-    staged.files({f"{files.DATA}/server/db/state.db": ""})
+    staged.files({f"{paths.DEFAULT_DATA}/server/db/state.db": ""})
     assert installed.find(staged.host).layout == LAYOUT
     staged.files({"/etc/systemd/system/k3s-node.service": "ExecStart=/opt/bin/k3s agent -i 192.0.2.7,2001:db8::7\n"})
     setup = installed.find(staged.host)
@@ -105,7 +106,7 @@ def test_what_cannot_be_managed_or_changed_is_refused_by_name(staged, flags, env
 
 def test_a_broken_config_file_is_not_quoted(staged):
     with pytest.raises(KubeError, match=r"config\.yaml is not valid YAML at line") as caught:
-        adopting(staged, {**INSTALLERS["files"], files.CONFIG: 'token: "hunter22\n'}).plan()
+        adopting(staged, {**INSTALLERS["files"], paths.CONFIG: 'token: "hunter22\n'}).plan()
     assert "hunter22" not in str(caught.value)
 
 
@@ -166,7 +167,7 @@ def test_sent_files_are_put_in_place_if_the_list_of_checksums_agrees(staged):
     assert not staged.host.has(files.BINARY)
     staged.files({f"{STAGED}/sha256sum-amd64.txt": f"{DIGEST}  k3s\r\n"})
     software.provide(staged.host, LAYOUT, package, Deadline(30))
-    assert staged.host.read(f"{files.DATA}/agent/images/own.tar") == "images"
+    assert staged.host.read(f"{paths.DEFAULT_DATA}/agent/images/own.tar") == "images"
     with pytest.raises(KubeError, match=r"the cluster needs v1\.30"):
         software.provide(staged.host, LAYOUT, {**package, "version": "v1.30.0+k3s1"}, Deadline(30))
 
@@ -262,12 +263,20 @@ def test_a_policy_that_was_sent_or_is_there_needs_no_repository(staged, family):
 
 def test_uninstalling_spares_mounts_and_what_links_lead_to(staged):
     spared = {
-        f"{files.DATA}/storage/my disk/data": "on a mount",
+        f"{paths.DEFAULT_DATA}/storage/my disk/data": "on a mount",
         "/home/me/data": "behind a link",
         "/usr/local/bin/crictl": "another's",
-        "/proc/self/mountinfo": f"40 1 8:2 / {files.DATA}/storage/my\\040disk rw - ext4 /dev/sdb rw\n",
+        "/proc/self/mountinfo": f"40 1 8:2 / {paths.DEFAULT_DATA}/storage/my\\040disk rw - ext4 /dev/sdb rw\n",
     }
-    ours = (UNIT, f"{UNIT}.env", LAYOUT.drop_in, LAYOUT.join, files.BINARY, files.PASSWORD, f"{LAYOUT.database}/a")
+    ours = (
+        UNIT,
+        f"{UNIT}.env",
+        LAYOUT.drop_in,
+        LAYOUT.join,
+        files.BINARY,
+        paths.NODE_PASSWORD,
+        f"{LAYOUT.paths.database}/a",
+    )
     staged.files({**spared, **dict.fromkeys(ours, "")})
     staged.link("/var/lib/kubelet/link", staged.host.path("/home/me"))
     staged.link("/usr/local/bin/kubectl", "k3s")
@@ -299,7 +308,7 @@ def test_a_damaged_record_loses_no_setting():
 
 
 def test_our_files_are_read_after_other_peoples():
-    assert min(LAYOUT.settings, LAYOUT.join) > f"{files.CONFIG}.d/tls.yaml"
+    assert min(LAYOUT.settings, LAYOUT.join) > f"{paths.CONFIG}.d/tls.yaml"
 
 
 @pytest.mark.parametrize("comment", ["#\t'--disable' 'traefik' \\\n", "# don't disable\n"])
@@ -312,7 +321,7 @@ def test_comments_in_a_continued_line_are_skipped(staged, comment):
 
 @pytest.mark.parametrize("text", ['{"node-name": "one"}', "  node-name: one\n", "node-name:\n  one\n"])
 def test_a_node_name_is_found_in_any_yaml(staged, text):
-    inventory = adopting(staged, {UNIT: f"{HEAD}ExecStart=/usr/local/bin/k3s server\n", files.CONFIG: text})
+    inventory = adopting(staged, {UNIT: f"{HEAD}ExecStart=/usr/local/bin/k3s server\n", paths.CONFIG: text})
     inventory.nodes = {"one": replace(inventory.nodes["s1"], name="one")}
     inventory.voters["s1"] = replace(inventory.voters["s1"], node="one")
     inventory.leases["one"] = NOW
@@ -337,9 +346,9 @@ def test_a_connection_that_breaks_is_tried_again(staged, releases, monkeypatch):
 
 
 def test_a_capital_false_is_false(staged):
-    assert not described(staged, {**INSTALLERS["files"], files.CONFIG: "disable-agent: False\n"}).unsupported
+    assert not described(staged, {**INSTALLERS["files"], paths.CONFIG: "disable-agent: False\n"}).unsupported
 
 
 def test_a_first_worker_gets_the_registries(staged):
-    inventory = adopting(staged, {**INSTALLERS["script"], files.REGISTRIES: "mirrors: {docker.io: {}}\n"}, "w1")
-    assert files.REGISTRIES in inventory.orders("install")["w1"].data["settings"]["files"]
+    inventory = adopting(staged, {**INSTALLERS["script"], paths.REGISTRIES: "mirrors: {docker.io: {}}\n"}, "w1")
+    assert paths.REGISTRIES in inventory.orders("install")["w1"].data["settings"]["files"]

@@ -7,6 +7,7 @@ import yaml
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s import files
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_facts import UFW, Firewall
+from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import paths
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.dispatch import label
 from support.inventories import Inventory, address_of, enlisted
 from support.k3s_hosts import HEAD, LAYOUT, UNIT, adopting, written
@@ -97,7 +98,7 @@ def test_files_environment_and_the_data_folder_reach_the_host(tmp_path):
         **dict.fromkeys(("a.yml", "b.yaml", "more/b.yaml"), CONFIG_MAP),
         "x.yaml.skip": "\n",
     }
-    assert settings["files"][files.REGISTRIES] == REGISTRIES
+    assert settings["files"][paths.REGISTRIES] == REGISTRIES
     assert settings["files"][files.ENVIRONMENT] == "CONTAINERD_NOTE='a b'\nGOGC=\"50\"\n"
 
 
@@ -252,15 +253,15 @@ def test_what_only_k3s_ansible_can_set_up_passes_only_where_it_has(staged, varia
 def test_a_cluster_that_k3s_ansible_made_is_taken_over_without_a_restart(staged, tmp_path, endpoint, listed):
     (tmp_path / "a.yaml").write_text(CONFIG_MAP)
     staged.host.path("/srv/k3s").mkdir(parents=True)
-    staged.link(files.DATA, "../../../srv/k3s")
+    staged.link(paths.DEFAULT_DATA, "../../../srv/k3s")
     flags = "\t'--secrets-encryption' \\\n\t'--disable' \\\n\t'traefik' \\\n\t'--node-label=a=b' \\\n\n"
     inventory = adopting(
         staged,
         {
             UNIT: f"{HEAD}ExecStart={files.BINARY} \\\n    server \\\n{flags}",
             f"{UNIT}.env": "HTTPS_PROXY='http://proxy.test'\nGOGC=50\n",
-            files.CONFIG: f"cluster-init: true\nnode-name: s1\nselinux: false\ntls-san: {listed}\ntoken: their-token\n",
-            files.REGISTRIES: REGISTRIES,
+            paths.CONFIG: f"cluster-init: true\nnode-name: s1\nselinux: false\ntls-san: {listed}\ntoken: their-token\n",
+            paths.REGISTRIES: REGISTRIES,
             f"{LAYOUT.manifests}/a.yaml": CONFIG_MAP,
         },
     )

@@ -8,6 +8,7 @@ import yaml
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s import files
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.distribution import K3s
+from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import paths
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.labels import LabelsAndTaints
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Node, Role
 from support.inventories import VERSION, Inventory, enlisted
@@ -66,13 +67,13 @@ def test_a_ca_file_on_the_controller_is_sent_to_the_host(tmp_path):
     (tmp_path / "ca.pem").write_text("\ufeff" + PEM.replace("\n", "\r\n"))
     inventory = Inventory("s1", registries=with_ca(tmp_path / "ca.pem"))
     held = inventory.hosts["s1"].installation.files
-    config = yaml.safe_load(held[files.REGISTRIES])["configs"]["r.test"]
+    config = yaml.safe_load(held[paths.REGISTRIES])["configs"]["r.test"]
     assert (held[config["tls"].pop("ca_file")], config["tls"], config["auth"]["password"]) == (PEM, {}, "0123")
     assert inventory.outline() == inventory.ask().outline() == []
 
     (tmp_path / "ca.pem").write_text(PEM.replace("YWJj", "eHl6"))
     restart = inventory.ask(registries=with_ca(tmp_path / "ca.pem")).orders("restart")["s1"]
-    sent = [text for path, text in restart.data["settings"]["files"].items() if files.REGISTRY_FILES in path]
+    sent = [text for path, text in restart.data["settings"]["files"].items() if paths.REGISTRY_FILES in path]
     assert sent == ["", PEM.replace("YWJj", "eHl6")]
 
 
@@ -81,7 +82,7 @@ def test_a_ca_file_that_the_host_has_stays_its_own(tmp_path):
     path.write_text(PEM)
     inventory = Inventory(new="s1", registries=with_ca(path)).sighted("s1", present_paths=(str(path),))
     assert inventory.hosts["s1"].spec.host_paths == (str(path),)
-    assert inventory.orders("install")["s1"].data["settings"]["files"][files.REGISTRIES] == with_ca(path)
+    assert inventory.orders("install")["s1"].data["settings"]["files"][paths.REGISTRIES] == with_ca(path)
 
 
 def test_a_file_that_is_nowhere_or_is_no_certificate_is_refused(tmp_path):
@@ -118,7 +119,7 @@ def test_a_new_cluster_cannot_have_the_full_token_of_another():
 
 def test_a_node_registers_with_all_its_taints_but_none_twice(staged):
     unit = f"{HEAD}ExecStart={files.BINARY} server --node-taint a=1:NoSchedule\n"
-    adopting(staged, {UNIT: unit, files.CONFIG: "node-taint: [b:NoExecute]\n# c:NoSchedule\n"})
+    adopting(staged, {UNIT: unit, paths.CONFIG: "node-taint: [b:NoExecute]\n# c:NoSchedule\n"})
     own = {"a:NoSchedule": "2", "c:NoSchedule": ""}
     marks = LabelsAndTaints(taints=own, other_taints={"b:NoExecute": "", "b:NoSchedule": "x"})
     for _attempt in range(2):

@@ -13,6 +13,7 @@ from typing import Any
 from ....._core.errors import KubeError
 from ....._core.names import checked_address, is_address, is_dns_name
 from ....._core.ports import WILDCARDS, checked_port
+from ....._k3s.paths import RANCHER
 from ....._kube.dns.records import parse_hosts
 from ....._model.node import Role
 from ....model.addresses import parse_subnet
@@ -23,7 +24,7 @@ from ....model.selectors import ALL, names_one_node
 from ...config_files import documents
 from ...config_files.reading import Reading, unsupported
 from ...config_files.shapes import naming, needed, shaped
-from ..entrypoint import DATA, RANCHER
+from ..entrypoint import DATA
 from . import filters, options, registries
 from .filters import BALANCER, Filters
 
@@ -33,11 +34,11 @@ DEFAULT_NAME = "k3s-default"
 EXPANDS_VARIABLES = True
 
 _SHORTCUTS = {
-    "k3s-storage": f"{DATA}/storage",
-    "k3s-manifests": f"{DATA}/server/manifests",
-    "k3s-manifests-custom": f"{DATA}/server/manifests/custom",
-    "k3s-containerd": f"{DATA}/agent/etc/containerd/config.toml",
-    "k3s-containerd-tmpl": f"{DATA}/agent/etc/containerd/config.toml.tmpl",
+    "k3s-storage": f"{DATA.root}/storage",
+    "k3s-manifests": f"{DATA.root}/server/manifests",
+    "k3s-manifests-custom": f"{DATA.root}/server/manifests/custom",
+    "k3s-containerd": f"{DATA.root}/agent/etc/containerd/config.toml",
+    "k3s-containerd-tmpl": f"{DATA.root}/agent/etc/containerd/config.toml.tmpl",
     "k3s-registry-config": f"{RANCHER}/k3s/registries.yaml",
 }
 _PORT = re.compile(r"(?:(?:(?P<address>\[[^\]]+\]|[^:]*):)?(?P<host>[0-9-]*):)?(?P<inner>[0-9-]+(?:/\w+)?)")

@@ -8,11 +8,10 @@ from collections.abc import Mapping
 
 from ....._core.errors import KubeError
 from ....._core.options import as_text
-from ....._k3s.settings import Values
+from ....._k3s.settings import Values, parse_flags
 from ....._model.node import Role
 from ....model.state import Data
 from ...mappings import mapping
-from ..installed import parse_flags
 from ..options import config_for
 from ..values import layered, setting_value
 

@@ -12,13 +12,14 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ....._core.errors import KubeError
 from ....._core.options import as_text
 from ....._core.ports import API_PORT, checked_port
+from ....._k3s import paths
 from ....._k3s.settings import RANGES, why_reserved
 from ....._model.node import Role
 from ....model.proxy import parse_proxy
 from ....model.state import Data
 from ....system.systemd import UNITS
 from ...mappings import mapping
-from .. import files, registries
+from .. import registries
 from ..installed import PLAIN_PATH, token_digest, unquoted
 from ..options import RESERVED, config_for
 from . import config, environment, manifests
@@ -122,8 +123,8 @@ class _Translation:
         theirs = self._theirs
         # Every cluster gets embedded etcd.
         theirs.pop("cluster-init", None)
-        location = str(self._given.get("k3s_server_location", files.DATA)).rstrip("/")
-        if location != files.DATA and "data-dir" not in theirs:
+        location = str(self._given.get("k3s_server_location", paths.DEFAULT_DATA)).rstrip("/")
+        if location != paths.DEFAULT_DATA and "data-dir" not in theirs:
             if not PLAIN_PATH.fullmatch(location):
                 raise KubeError("k3s_server_location must be an absolute path of letters, digits and . _ - / only.")
             self._add_setting("data-dir", location, "k3s_server_location")
