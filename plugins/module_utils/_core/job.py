@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -63,6 +63,14 @@ class Job:
         finally:
             entry["seconds"] = round(time.monotonic() - began, 1)
             self.tell(f"{title}: {outcome} {entry['seconds']} s")
+
+    def take(self, action: str, node: str | None, subject: str | None, change: Callable[[], object]) -> None:
+        """Makes a change as one step, or only lists the step in check mode."""
+        if self.check_mode:
+            self.note(action, node, subject)
+        else:
+            with self.step(action, node, subject):
+                change()
 
     def fail_on_problems(self, ignored: Collection[str], among: Sequence[Problem] | None = None) -> None:
         """Fails a task that has taken its steps and still has a problem, unless its code is `ignored`."""

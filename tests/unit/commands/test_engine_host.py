@@ -16,10 +16,10 @@ from ansible.errors import AnsibleFilterError
 
 from ansible_collections.evenkeel.kube.plugins.filter.engine_host_options import engine_host_options
 from ansible_collections.evenkeel.kube.plugins.module_utils._commands import kubeconfig_copy
-from ansible_collections.evenkeel.kube.plugins.module_utils._commands.engine_host import provide
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.job import EngineJob
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline, NotYetError
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.engine_host import provide
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.container_engine import (
     System,
     choose_engine,
