@@ -73,7 +73,8 @@ def test_kind_goes_from_1_30_to_1_31_and_loses_no_write(kind, old_image, tmp_pat
     arguments = {"image": os.environ["EVENKEEL_KIND_IMAGE"], "upgrade_snapshots": str(tmp_path)}
 
     def second_has_begun():
-        return "v1.31" in docker("exec", kind.control_plane(1), "kubeadm", "version", "-o", "short")
+        versions = [docker("exec", kind.control_plane(n), "kubeadm", "version", "-o", "short") for n in range(3)]
+        return sum("v1.31" in version for version in versions) >= 2
 
     with writing(kind) as client:
         kill_when(second_has_begun, "cluster", name=kind.name, **arguments)

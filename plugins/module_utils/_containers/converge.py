@@ -83,7 +83,7 @@ def converge(operation: Operation) -> Observed:
             observed = operation.observe()
             continue
         before, observed = observed, operation.observe()
-        if rounds == MOST_PLANS or not _api_shows_more_work(operation, before, observed):
+        if not plan.continues and (rounds == MOST_PLANS or not _api_shows_more_work(operation, before, observed)):
             break
     return _report(operation, observed)
 

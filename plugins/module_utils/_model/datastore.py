@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from .._core.errors import RefusalError, refusal
@@ -90,7 +90,16 @@ class Datastore:
         member = self.member_of(node)
         return member if member and member.learner else None
 
+    def without(self, member: Member) -> Datastore:
+        """Returns the datastore as it will be once the member has been removed."""
+        return replace(self, members=tuple(other for other in self.members if other != member))
+
+    def with_healthy(self, member: Member) -> Datastore:
+        """Returns the datastore as it will be once the member works again."""
+        return replace(self, members=tuple(replace(m, healthy=True) if m == member else m for m in self.members))
+
     def arithmetic(self) -> str:
+        """Says for a message how many voters are healthy, and how many quorum needs."""
         down = ", ".join(str(member) for member in self.voters if not member.healthy)
         return (
             f"{len(self.healthy_voters)} of {len(self.voters)} voters are healthy"

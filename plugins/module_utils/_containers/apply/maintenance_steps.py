@@ -132,8 +132,9 @@ class UpgradeSteps:
             )
 
         deadline.poll(reported, f"{name} to run {wanted}")
-        nodes.uncordon(kube, name, deadline)
+        # Recorded first: until then, the cordon tells the next run to go on with this node.
         self._recorder.save(done)
+        nodes.uncordon(kube, name, deadline)
 
     def _finish(self) -> None:
         self._maintenance.finish_upgrade(self._cluster)

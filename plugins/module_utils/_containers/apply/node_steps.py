@@ -11,10 +11,10 @@ from ..._kube import nodes
 from ..._kube.api import Kube
 from ..._kube.dns.coredns import CoreDns
 from ..._kube.local_data import in_cluster
-from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_addition, check_downtime, check_removal
 from ..._model.labels import CONTROL_PLANE_TAINT, LabelsAndTaints
 from ..._model.local_data import check_removable
 from ..._model.node import Phase
+from ..._model.policy import check_addition, check_removal, check_restart
 from ..._model.spec import Removal
 from ..distributions.base import Cluster
 from ..model.observed import Observed
@@ -130,10 +130,9 @@ class NodeSteps:
 
     def hand_over(self, name: str) -> None:
         etcd = self._cluster.etcd()
-        store = etcd.observe(self._deadline)
+        store = etcd.settled(self._deadline)
         member = store.member_of(self._node(name))
-        if member and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
-            check_downtime(store, member, "Stopping")
+        check_restart(store, member, "Stopping")
         if member:
             # Without it the others hold an election, which only takes longer.
             attempt(lambda: etcd.hand_over(store, member, self._deadline))

@@ -8,7 +8,8 @@ from enum import Enum
 
 from ..._model.certificates import Certificate
 from ..._model.datastore import Datastore
-from ..._model.node import Role
+from ..._model.node import Node, Role
+from ..._model.policy import NodeView
 from ..._model.status import Api, KubeNode, Service
 from .mounts import Mount
 from .ports import Port
@@ -146,6 +147,12 @@ class Observed:
     def is_ready(self, name: str) -> bool:
         node = self.kube_node(name)
         return node is not None and not node.not_ready
+
+    def view_of(self, node: Node) -> NodeView:
+        """Describes a node for the policy."""
+        known = self.kube_node(node.name)
+        not_ready = known.not_ready if known else "it has no Node"
+        return NodeView(node.name, node.role, not_ready, self.datastore.member_of(node))
 
     @property
     def stopped(self) -> bool:

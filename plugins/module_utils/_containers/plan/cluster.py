@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ..._core.errors import RefusalError, refusal
+from ..._model import policy
 from ..._model.actions import Action
-from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING
 from ..._model.node import Phase
 from ..._model.spec import Removal, State
 from ..model.capabilities import Capabilities
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record, Task
-from ..model.spec import ClusterSpec
+from ..model.spec import ClusterSpec, Upgrade
 from . import adoption, desired_record, healing, registry_steps, renewal, upgrade
 from .sequences import Sequences
 from .steps import WAITS, Plan, Step
@@ -125,66 +125,99 @@ def _keep_stopped(
     return steps
 
 
+@dataclass(frozen=True)
+class _Nodes:
+    """The nodes of a started cluster, by what the plan does with them."""
+
+    # The control planes that start a new cluster.
+    bootstrapping: Sequence[ContainerNode]
+    # Those that are new, or lost and about to join again.
+    joining: Sequence[ContainerNode]
+    # The joining workers that must wait until the control planes are upgraded.
+    late: Sequence[ContainerNode]
+    staying: Sequence[ContainerNode]
+    going: Sequence[ContainerNode]
+
+    @classmethod
+    def of(cls, record: Record, going: Sequence[ContainerNode], *, upgrading: bool) -> _Nodes:
+        going = [record.node(node.name) for node in going]
+        joining = [node for node in record.in_phase(Phase.JOINING) if node not in going]
+        return cls(
+            bootstrapping=record.in_phase(Phase.FOUNDING),
+            joining=joining,
+            late=[node for node in joining if upgrading and upgrade.would_be_too_new(record, node)],
+            staying=[node for node in record.in_phase(Phase.MEMBER) if node not in going],
+            going=going,
+        )
+
+
 def _keep_started(
     wanted: ClusterSpec, record: Record, going: Sequence[ContainerNode], observed: Observed, capabilities: Capabilities
 ) -> Sequences:
+    """Plans a cluster that is to run. Each case adds steps only if it finds something to do."""
     diagnosis = healing.diagnose(record, observed, capabilities, recover=wanted.recover)
     record = renewal.with_restarts(diagnosis.record, observed, capabilities)
-    going = [record.node(node.name) for node in going]
-    healing.check_agreement(record, observed, going)
-    joining = [node for node in record.in_phase(Phase.JOINING) if node not in going]
-    late = [node for node in joining if wanted.upgrade.image and upgrade.would_overtake(record, node)]
-    founders = record.in_phase(Phase.FOUNDING)
-    staying = [node for node in record.in_phase(Phase.MEMBER) if node not in going]
-    store = observed.datastore
-    rolling = store.quorum and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING and not record.unfinished
+    nodes = _Nodes.of(record, going, upgrading=bool(wanted.upgrade.image))
+    healing.check_agreement(record, observed, nodes.going)
+    restarting = wanted.state is State.RESTARTED
+    rolling = policy.can_roll(observed.datastore) and not record.unfinished
 
     steps = Sequences(record, observed, capabilities)
     steps.save_record()
-    if wanted.state is State.RESTARTED and not rolling:
+    if restarting and not rolling:
         steps.stop(list(steps.power))
+    _start_containers(steps, nodes, diagnosis)
+    restarted: set[str] = set()
+    if nodes.bootstrapping:
+        _bootstrap(steps, nodes)
+    else:
+        renewal.renew(steps, capabilities)
+        _repair_datastore(steps, recover=wanted.recover, majority_lost=diagnosis.majority_lost)
+        steps.finish_take_over()
+        _clear_half_joined_and_half_removed(steps, nodes, wanted.removal)
+        finish_tasks(steps)
+        replaced = _replace_lost_voters(steps, nodes)
+        restarted = _restart_stale(steps, nodes.staying)
+        steps.join([node for node in nodes.joining if node not in (*replaced, *nodes.late)])
+    if restarting and rolling:
+        _rolling_restart(steps, [node for node in nodes.staying if node.name not in restarted])
+    steps.remove([node for node in nodes.going if node.name not in steps.removed], wanted.removal)
+    _lift_cordons(steps, wanted.upgrade)
+    registry_steps.announce(steps)
+    if wanted.upgrade.image:
+        upgrade.upgrade(steps, wanted.upgrade, capabilities, nodes.late)
+    _write_kubeconfigs(steps)
+    if wanted.wait and not steps.plan.continues:
+        _await_cluster(steps)
+    return steps
+
+
+def _start_containers(steps: Sequences, nodes: _Nodes, diagnosis: healing.Diagnosis) -> None:
+    """Provides the network, the balancer and the registries, and starts them with the nodes that have a container."""
+    record = steps.record
     steps.network()
     steps.stop_failed_stale()
-    steps.balancer(shrinking=any(node.is_control_plane for node in going))
-    if observed.record is None:
+    steps.balancer(shrinking=any(node.is_control_plane for node in nodes.going))
+    if steps.observed.record is None:
         # Claims the ports before anything holds data, so that losing a race for one costs nothing.
         steps.start([record.balancer])
     # Nodes that wait for a new cluster boot meanwhile.
-    early = [*founders, *(node for node in joining if founders), *diagnosis.reattached]
-    steps.create(early)
+    steps.create([*nodes.bootstrapping, *(nodes.joining if nodes.bootstrapping else ()), *diagnosis.reattached])
     # A half-joined or half-removed control plane may still be a voter that the quorum needs.
     booted = [n for n in record.nodes if n.name in steps.power and (n.is_control_plane or n.phase is not Phase.LEAVING)]
     companions = [*registry_steps.provide(steps), *(name for name in record.companions if name in steps.power)]
     steps.start([record.balancer, *companions, *(node.name for node in booted)])
     registry_steps.configure(steps)
-    restarted: set[str] = set()
-    if founders:
-        steps.found()
-        steps.join(joining, alongside=[Step(Action.FINISH, node.name) for node in founders])
-    else:
-        renewal.renew(steps, capabilities)
-        _mend_datastore(steps, recover=wanted.recover, majority_lost=diagnosis.majority_lost)
-        steps.finish_take_over()
-        _clear_unsettled(steps, [node for node in going if node.phase is not Phase.MEMBER], joining, wanted.removal)
-        finish_tasks(steps)
-        # Until a lost voter has been replaced, the others may be too few to take turns.
-        replacements = [node for node in joining if steps.stale and store.member_of(node) in store.voters]
-        steps.join(replacements)
-        restarted = _apply_settings(steps, staying)
-        steps.join([node for node in joining if node not in (*replacements, *late)])
-    if wanted.state is State.RESTARTED and rolling:
-        _restart_in_turn(steps, [node for node in staying if node.name not in restarted])
-    steps.remove([node for node in going if node.name not in steps.removed], wanted.removal)
-    outdated = upgrade.pending(wanted.upgrade, steps.record)
-    steps.uncordon(node for node in steps.record.nodes if node not in outdated)
-    registry_steps.announce(steps)
-    if wanted.upgrade.image:
-        upgrade.upgrade(steps, wanted.upgrade, capabilities, late)
-    _finish(steps, wait=wanted.wait)
-    return steps
 
 
-def _mend_datastore(steps: Sequences, *, recover: bool, majority_lost: bool) -> None:
+def _bootstrap(steps: Sequences, nodes: _Nodes) -> None:
+    """Starts a new cluster on its first control planes, and joins the other nodes to it."""
+    steps.bootstrap()
+    steps.join(nodes.joining, alongside=[Step(Action.FINISH, node.name) for node in nodes.bootstrapping])
+
+
+def _repair_datastore(steps: Sequences, *, recover: bool, majority_lost: bool) -> None:
+    """Corrects the members' addresses, rebuilds or awaits the datastore, and clears a full disk's alarm."""
     record, observed = steps.record, steps.observed
     repair = [Step(Action.REPAIR_ADDRESSES)] if Task.REPAIR_ADDRESSES in record.unfinished else []
     # Repairing addresses takes a majority, and may be all that a cluster with one needs.
@@ -203,14 +236,16 @@ def _mend_datastore(steps: Sequences, *, recover: bool, majority_lost: bool) -> 
         steps.plan.then(Step(Action.CLEAR_ALARM))
 
 
-def _clear_unsettled(
-    steps: Sequences, going: Sequence[ContainerNode], joining: Sequence[ContainerNode], removal: Removal
-) -> None:
-    """The dead go first, or quorum may not spare the living."""
+def _clear_half_joined_and_half_removed(steps: Sequences, nodes: _Nodes, removal: Removal) -> None:
+    """Removes the going nodes that are no longer members, and what is left of those that will join again.
+
+    The dead go first, since quorum may not allow a working member to go before them.
+    """
     observed, store = steps.observed, steps.observed.datastore
+    going = [node for node in nodes.going if node.phase is not Phase.MEMBER]
     dead = [node for node in going if observed.is_lost(node.name) or (store.quorum and not store.works_on(node))]
     steps.remove(dead, removal)
-    steps.forget(joining)
+    steps.forget(nodes.joining)
     steps.remove([node for node in going if node not in dead], removal)
 
 
@@ -227,38 +262,59 @@ def finish_tasks(steps: Sequences) -> None:
         steps.acted_on.update(node.name for node in steps.record.in_phase(Phase.MEMBER))
 
 
-def _apply_settings(steps: Sequences, nodes: Sequence[ContainerNode]) -> set[str]:
-    """One node at a time, so that a bad setting takes down only the first. Returns the nodes it restarts."""
+def _replace_lost_voters(steps: Sequences, nodes: _Nodes) -> list[ContainerNode]:
+    """Joins and returns the nodes that replace a lost voter, if others must restart. They may be too few until then."""
+    store = steps.observed.datastore
+    replacements = [node for node in nodes.joining if steps.stale and store.member_of(node) in store.voters]
+    steps.join(replacements)
+    return replacements
+
+
+def _restart_stale(steps: Sequences, nodes: Sequence[ContainerNode]) -> set[str]:
+    """Restarts the nodes that lack a new setting, one at a time so that a bad one takes down only the first.
+
+    Returns their names.
+    """
     stale = [node for node in nodes if node.name in steps.stale]
     done = [node.name for node in nodes if not node.is_control_plane and node not in stale]
     doubtful = [name for name in done if name in steps.acted_on or not steps.observed.is_ready(name)]
     if stale and doubtful:
         # An earlier run may have given them the setting, and failed on it.
         steps.await_ready(doubtful)
-    for node in sorted(stale, key=lambda node: (steps.observed.is_ready(node.name), not node.is_control_plane)):
+    for node in policy.rolling_order(stale, steps.observed.view_of):
         steps.restart(node)
         if not node.is_control_plane:
             steps.await_ready([node.name])
     return {node.name for node in stale}
 
 
-def _restart_in_turn(steps: Sequences, nodes: Sequence[ContainerNode]) -> None:
-    for node in nodes:
-        if node.is_control_plane:
-            steps.restart(node)
+def _rolling_restart(steps: Sequences, nodes: Sequence[ContainerNode]) -> None:
+    """Restarts the control planes one at a time, then all workers together."""
+    for node in policy.rolling_order((node for node in nodes if node.is_control_plane), steps.observed.view_of):
+        steps.restart(node)
     workers = [node.name for node in nodes if not node.is_control_plane]
     steps.stop(workers)
     steps.start(workers)
 
 
-def _finish(steps: Sequences, *, wait: bool) -> None:
+def _lift_cordons(steps: Sequences, wanted: Upgrade) -> None:
+    """Uncordons the nodes whose drain was cut short. On a node yet to be upgraded, the cordon shows where to go on."""
+    outdated = upgrade.pending(wanted, steps.record)
+    steps.uncordon(node for node in steps.record.nodes if node not in outdated)
+
+
+def _write_kubeconfigs(steps: Sequences) -> None:
+    """Writes the kubeconfig files that are out of date, before the last wait so that its failure can be looked into."""
     observed, record = steps.observed, steps.record
     moved = observed.record is None or observed.record.api_port != record.api_port
     paths = observed.stale_kubeconfigs
     if moved or any(node.is_control_plane for node in renewal.due_nodes(record, observed)):
         paths = tuple(dict.fromkeys((*paths, *observed.held_kubeconfigs)))
-    # Written before the last wait, so that a cluster that fails it can be looked into.
     steps.plan.together(Step(Action.WRITE_KUBECONFIG, subject=path) for path in paths)
-    running = {name for name in healing.not_up_yet(observed) if steps.power.get(name) is Power.STARTED}
-    if wait and (steps.acted_on or steps.removed or running or observed.api is None):
-        steps.await_ready(steps.acted_on | running)
+
+
+def _await_cluster(steps: Sequences) -> None:
+    """Awaits the nodes that the plan acts on or that are still starting, if it leaves anything to wait for."""
+    starting = {name for name in healing.not_up_yet(steps.observed) if steps.power.get(name) is Power.STARTED}
+    if steps.acted_on or steps.removed or starting or steps.observed.api is None:
+        steps.await_ready(steps.acted_on | starting)

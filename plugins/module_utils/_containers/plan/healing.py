@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..._core.errors import refusal
+from ..._model import policy
 from ..._model.datastore import majority
 from ..._model.health import STARTING_SECONDS
 from ..._model.node import Phase
@@ -35,61 +36,122 @@ def suspects(record: Record, observed: Observed) -> list[ContainerNode]:
 
 
 def diagnose(record: Record, observed: Observed, capabilities: Capabilities, *, recover: bool) -> Diagnosis:
-    members = record.in_phase(Phase.MEMBER)
-    missing = [node for node in members if observed.is_lost(node.name)]
-    store = observed.datastore
-    voters = [node for node in members if node.is_control_plane and (not store.voters or store.member_of(node))]
-    # One that is half joined, half removed or yet to be replaced counts for as long as the datastore gives it a vote.
-    unsettled = [node for node in record.control_planes if node not in voters and not record.recovering_on]
-    still_voting = [node for node in unsettled if store.member_of(node) in store.voters]
-    # An adopted cluster may have lost containers before we kept a record of them.
-    unrecorded = [str(m) for m in store.voters if record.adopted and not record.has_node(m.node)]
-    lost = [node for node in (*voters, *still_voting) if observed.is_lost(node.name)]
-    total = len(voters) + len(still_voting) + len(unrecorded)
-    # While no member lists the others, any that we once knew may have a vote.
-    doubtful = [n for n in unsettled if not store.members and observed.record and observed.record.has_node(n.name)]
+    """Decides how each lost or damaged node comes back, or refuses if that would lose data."""
+    members, voters = record.in_phase(Phase.MEMBER), _Voters.of(record, observed)
     reattached: tuple[ContainerNode, ...] = ()
     majority_lost = False
-    reliable = [node for node in voters if node not in lost]
     # Replacing a member takes a quorum. Without one, only the old members' own data can bring it back.
-    if voters and len(reliable) < majority(total + len(doubtful)) and not store.quorum:
-        deleted = [node for node in missing if node.name not in observed.containers]
-        reattached = tuple(
-            node for node in deleted if observed.volumes.issuperset(capabilities.volume_names(node.name))
-        )
-        gone = [*(node.name for node in lost if node not in reattached), *unrecorded]
-        # Members join and leave one at a time, so at most one of these has a vote.
-        hoped = any(not observed.is_lost(node.name) for node in doubtful)
-        majority_lost = total + hoped - len(gone) < majority(total + hoped)
-        no_surviving_voter = not reliable and not any(node in voters for node in reattached)
-        former = [node for node in doubtful if node.phase is Phase.LEAVING]
-        # Only members are rebuilt from, and these have the last copies.
-        last_copies = [
-            node for node in (*still_voting, *former) if no_surviving_voter and not observed.is_lost(node.name)
-        ]
-        if majority_lost:
-            _check_recoverable(gone, total - len(gone) or len(last_copies), recover=recover)
-            for node in last_copies:
-                record = record.with_node(node.name, phase=Phase.MEMBER)
+    if voters.too_few_to_replace_one() and not observed.datastore.quorum:
+        reattached = _deleted_with_volumes_left(members, observed, capabilities)
+        majority_lost = voters.majority_is_lost(reattached)
+    if majority_lost:
+        _check_recoverable(voters, reattached, recover=recover)
+        for node in voters.last_copies(reattached):
+            # The datastore is rebuilt only from members.
+            record = record.with_node(node.name, phase=Phase.MEMBER)
     for node in members:
-        if (node in missing and node not in reattached) or is_removed_member(node, record, observed):
+        lost_its_data = observed.is_lost(node.name) and node not in reattached
+        if lost_its_data or is_removed_member(node, record, observed):
             record = rejoining(record, node, observed)
         elif node.name in observed.damage:
+            # It lacks only the files that we wrote, and a restart writes them again.
             record = record.with_node(node.name, stale=True)
     return Diagnosis(record, reattached, majority_lost)
 
 
+@dataclass(frozen=True)
+class _Voters:
+    """The control planes that have, or may have, a vote in the datastore."""
+
+    # Those that the record has as members.
+    members: Sequence[ContainerNode]
+    # Those that are half joined, half removed or yet to be replaced, and that the datastore still gives a vote.
+    still_voting: Sequence[ContainerNode]
+    # The voters of an adopted cluster whose containers were lost before we kept a record.
+    unrecorded: Sequence[str]
+    # While no member lists the others, any other control plane that we once knew may have a vote.
+    maybe_voting: Sequence[ContainerNode]
+    # The names of the nodes without a container, or without their data.
+    lost: frozenset[str]
+
+    @classmethod
+    def of(cls, record: Record, observed: Observed) -> _Voters:
+        store, stored = observed.datastore, observed.record
+        recorded = [node for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
+        members = [node for node in recorded if not store.voters or store.member_of(node)]
+        others = [node for node in record.control_planes if node not in members and not record.recovering_on]
+        return cls(
+            members,
+            still_voting=[node for node in others if store.member_of(node) in store.voters],
+            unrecorded=[str(member) for member in store.voters if record.adopted and not record.has_node(member.node)],
+            maybe_voting=[node for node in others if not store.members and stored and stored.has_node(node.name)],
+            lost=frozenset(node.name for node in record.control_planes if observed.is_lost(node.name)),
+        )
+
+    @property
+    def count(self) -> int:
+        """The number of those that certainly have a vote."""
+        return len(self.members) + len(self.still_voting) + len(self.unrecorded)
+
+    def too_few_to_replace_one(self) -> bool:
+        """Returns whether the members that have their data might fall short of a quorum."""
+        intact = [node for node in self.members if node.name not in self.lost]
+        return bool(self.members) and len(intact) < majority(self.count + len(self.maybe_voting))
+
+    def gone(self, reattached: Sequence[ContainerNode]) -> list[str]:
+        """Returns the names of the voters whose data cannot come back."""
+        voters = (*self.members, *self.still_voting)
+        return [*(node.name for node in voters if node.name in self.lost and node not in reattached), *self.unrecorded]
+
+    def majority_is_lost(self, reattached: Sequence[ContainerNode]) -> bool:
+        """Returns whether quorum cannot return even if every voter that has its data starts."""
+        # Members join and leave one at a time, so at most one of these has a vote.
+        count = self.count + any(node.name not in self.lost for node in self.maybe_voting)
+        return count - len(self.gone(reattached)) < majority(count)
+
+    def last_copies(self, reattached: Sequence[ContainerNode]) -> list[ContainerNode]:
+        """Returns the half-joined or half-removed control planes that hold the only remaining data."""
+        if any(node.name not in self.lost or node in reattached for node in self.members):
+            return []
+        former = [node for node in self.maybe_voting if node.phase is Phase.LEAVING]
+        return [node for node in (*self.still_voting, *former) if node.name not in self.lost]
+
+
+def _deleted_with_volumes_left(
+    members: Sequence[ContainerNode], observed: Observed, capabilities: Capabilities
+) -> tuple[ContainerNode, ...]:
+    deleted = [node for node in members if node.name not in observed.containers]
+    return tuple(node for node in deleted if observed.volumes.issuperset(capabilities.volume_names(node.name)))
+
+
+def _check_recoverable(voters: _Voters, reattached: Sequence[ContainerNode], *, recover: bool) -> None:
+    """Refuses to rebuild the datastore if no copy of its data is left, or if the task does not allow it."""
+    gone = voters.gone(reattached)
+    left = voters.count - len(gone) or len(voters.last_copies(reattached))
+    total = left + len(gone)
+    if not left:
+        raise refusal(
+            "data_lost",
+            f"Every control plane ({', '.join(gone)}) has lost its data, which was the cluster's.",
+            "Remove what is left with state: absent, then create the cluster again.",
+        )
+    if not recover:
+        raise refusal(
+            "majority_lost",
+            f"{', '.join(gone)} are gone with their data: {left} of {total} voters are left, "
+            f"and quorum needs {majority(total)}. etcd must be rebuilt from its most advanced member.",
+            "Set recover: true. The data is copied aside first; writes that only the lost members had are gone.",
+        )
+
+
 def is_removed_member(node: ContainerNode, record: Record, observed: Observed) -> bool:
-    """A control plane whose member was removed, or which lost its data and started a datastore of its own."""
-    store = observed.datastore
-    # Only a majority of the recorded control planes can outvote one: a lone member may itself be the stranger.
-    voters = [other for other in record.control_planes if other.phase is Phase.MEMBER]
-    trusted = store.quorum and len(store.healthy_voters) >= majority(len(voters))
-    return node.is_control_plane and trusted and (store.member_of(node) is None or node.name in store.split_brain)
+    """Returns whether most control planes agree on a datastore that this one is no part of."""
+    store, members = observed.datastore, [other for other in record.control_planes if other.phase is Phase.MEMBER]
+    return policy.is_outside(observed.view_of(node), store) and policy.has_majority_of(store, len(members))
 
 
 def check_agreement(record: Record, observed: Observed, going: Sequence[ContainerNode]) -> None:
-    """Of two control planes, neither can outvote the other."""
+    """Refuses to go on while one of two control planes does not list the other, since neither has a majority."""
     store, both = observed.datastore, [node for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
     unlisted = [node for node in both if store.member_of(node) is None and node not in going]
     running = all(observed.power(node.name) is Power.STARTED for node in both)
@@ -131,20 +193,3 @@ def not_up_yet(observed: Observed) -> set[str]:
     """The nodes that are worth waiting for."""
     unusable = observed.api is not None and bool(observed.api.not_usable)
     return {name for name in still_starting(observed) if unusable or not observed.is_ready(name)}
-
-
-def _check_recoverable(lost: list[str], alive: int, *, recover: bool) -> None:
-    voters = alive + len(lost)
-    if not alive:
-        raise refusal(
-            "data_lost",
-            f"Every control plane ({', '.join(lost)}) has lost its data, which was the cluster's.",
-            "Remove what is left with state: absent, then create the cluster again.",
-        )
-    if not recover:
-        raise refusal(
-            "majority_lost",
-            f"{', '.join(lost)} are gone with their data: {alive} of {voters} voters are left, "
-            f"and quorum needs {majority(voters)}. etcd must be rebuilt from its most advanced member.",
-            "Set recover: true. The data is copied aside first; writes that only the lost members had are gone.",
-        )

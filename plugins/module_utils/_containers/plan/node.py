@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ..._core.errors import RefusalError, refusal
 from ..._model.actions import Action
-from ..._model.datastore import check_quorum
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase, Role
+from ..._model.policy import check_quorum
 from ..._model.spec import NodeSpec, State
 from ..model.capabilities import Capabilities
 from ..model.observed import Observed, Power
@@ -54,7 +54,7 @@ def _plan(wanted: NodeSpec, record: Record, observed: Observed, capabilities: Ca
     if wanted.state is State.ABSENT or (node.phase is Phase.JOINING and not stays_down):
         _check_cluster_answers(observed, f"{'remove' if wanted.state is State.ABSENT else 'add'} {node.name}")
     joins = node.phase is Phase.JOINING and not stays_down and wanted.state is not State.ABSENT
-    if joins and upgrade.would_overtake(record, node):
+    if joins and upgrade.would_be_too_new(record, node):
         message = f"{node.name} would be newer than the control planes that an unfinished upgrade has not reached."
         raise refusal("unfinished", message, "Finish the upgrade with cluster and state: started.", node.name)
     steps.save_record()

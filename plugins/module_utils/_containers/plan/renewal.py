@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..._model import policy
 from ..._model.actions import Action
 from ..._model.certificates import due_leaves
 from ..._model.node import Phase
@@ -29,7 +30,7 @@ def renew(steps: Sequences, capabilities: Capabilities) -> None:
     due = [] if capabilities.renews_at_start else due_nodes(steps.record, steps.observed)
     if steps.observed.api:
         # The other API servers go on serving.
-        for node in [node for node in due if node.is_control_plane]:
+        for node in policy.rolling_order((node for node in due if node.is_control_plane), steps.observed.view_of):
             steps.plan.then(Step(Action.RENEW, node.name))
             steps.await_datastore([node])
     together = [node.name for node in due if not (steps.observed.api and node.is_control_plane)]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from ..._core.errors import refusal
 from ..._model import local_data, policy
 from ..._model.actions import Action
-from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, Datastore, check_addition, check_downtime, check_removal
+from ..._model.datastore import Datastore
 from ..._model.labels import CONTROL_PLANE_TAINT
 from ..._model.node import Phase
 from ..._model.spec import Removal
@@ -113,15 +112,14 @@ class Sequences:
         self.power.update(dict.fromkeys(running, Power.STOPPED))
 
     def take_down(self, node: ContainerNode, *, restarting: bool) -> None:
-        """Stops one node of a cluster that must go on."""
-        store = self.observed.datastore
+        """Stops one node of a cluster that must go on, after moving leadership away from it."""
+        store = self.datastore or self.observed.datastore
         member = store.member_of(node)
-        outage_by_nature = restarting and len((self.datastore or store).voters) < FEWEST_VOTERS_FOR_ROLLING
-        if member and store.quorum and self.power[node.name] is Power.STARTED and not outage_by_nature:
-            # The step checks again, but lets pass what could be a restart.
-            known = self.datastore or (store if len(store.voters) < FEWEST_VOTERS_FOR_ROLLING else None)
-            if known:
-                check_downtime(known, member, "Restarting" if restarting else "Stopping")
+        stays_up = policy.can_roll(store) if restarting else store.quorum
+        if member and stays_up and self.power[node.name] is Power.STARTED:
+            # The step checks again, but only as for a restart, which it allows with fewer than three voters.
+            if self.datastore or not policy.can_roll(store):
+                policy.check_downtime(store, member, "Restarting" if restarting else "Stopping")
             self.plan.then(Step(Action.HAND_OVER, node.name))
         self.stop([node.name])
 
@@ -139,12 +137,13 @@ class Sequences:
         if node.is_control_plane:
             self.await_datastore([node])
 
-    def found(self) -> None:
-        founders = [node.name for node in self.record.in_phase(Phase.FOUNDING)]
-        self.plan.then(Step(Action.MAKE_AUTHORITY, founders[0]))
-        self.plan.each(Action.FOUND, founders)
-        self.plan.then(Step(Action.CONFIGURE, founders[0]))
-        self.acted_on.update(founders)
+    def bootstrap(self) -> None:
+        """Makes the CA, and starts a new cluster on its first control planes."""
+        first = [node.name for node in self.record.in_phase(Phase.FOUNDING)]
+        self.plan.then(Step(Action.MAKE_AUTHORITY, first[0]))
+        self.plan.each(Action.FOUND, first)
+        self.plan.then(Step(Action.CONFIGURE, first[0]))
+        self.acted_on.update(first)
         self.datastore = None
 
     def await_datastore(self, nodes: Iterable[ContainerNode]) -> None:
@@ -155,7 +154,7 @@ class Sequences:
     def forget(self, nodes: Sequence[ContainerNode]) -> None:
         """Clears what is left of nodes that are about to join again: a dead member goes before any new one comes."""
         known = [node for node in nodes if self._may_be_known(node)]
-        for node in sorted(known, key=self.observed.datastore.works_on):
+        for node in policy.order_for_removal(known, self.observed.view_of):
             self._remove_member(node)
         self.plan.each(Action.REMOVE_NODE, [node.name for node in known])
 
@@ -166,7 +165,7 @@ class Sequences:
         for node in nodes:
             if node.is_control_plane:
                 if self.datastore:
-                    check_addition(self.datastore, node.name)
+                    policy.check_addition(self.datastore, node.name)
                 self.plan.then(Step(Action.JOIN, node.name))
                 self.datastore = None
         self.acted_on.update(node.name for node in nodes)
@@ -179,7 +178,7 @@ class Sequences:
             known = [self.observed.kube_node(node.name) for node in staying]
             if any(node is None or CONTROL_PLANE_TAINT in node.marks.taints for node in known):
                 self.plan.then(Step(Action.OPEN_CONTROL_PLANES))
-        for node in policy.removal_order(((node, node) for node in nodes), self.observed.datastore):
+        for node in policy.order_for_removal(nodes, self.observed.view_of):
             if removal.drain and node.phase is Phase.MEMBER:
                 self.plan.then(Step(Action.DRAIN, node.name))
             if node.phase is not Phase.LEAVING:
@@ -222,8 +221,8 @@ class Sequences:
             member = self.datastore.member_of(node)
             if member is None:
                 return
-            check_removal(self.datastore, member)
-            self.datastore = replace(self.datastore, members=tuple(m for m in self.datastore.members if m != member))
+            policy.check_removal(self.datastore, member)
+            self.datastore = self.datastore.without(member)
         self.plan.then(Step(Action.REMOVE_MEMBER, node.name))
 
     def _check_removable(self, node: ContainerNode, going: Sequence[ContainerNode], removal: Removal) -> None:

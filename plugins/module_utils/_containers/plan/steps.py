@@ -30,6 +30,8 @@ class Step:
 class Plan(plan.Plan[Step]):
     # What the steps work towards; None when there will be no cluster.
     record: Record | None = None
+    # Whether it leaves work to a second plan, which can be made only once the API is up.
+    continues: bool = False
 
     def each(self, action: Action, nodes: Iterable[str]) -> None:
         self.together(Step(action, node) for node in nodes)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 
 from ..._core.names import tag_of
 from ..._model import policy
 from ..._model.actions import Action
-from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
 from ..._model.node import Phase
+from ..._model.policy import NodeView
 from ..._model.versions import check_upgrade
 from ..model.capabilities import Capabilities
 from ..model.observed import SUCCESSOR, Observed
@@ -46,10 +48,10 @@ def to_roll_back(wanted: Upgrade, record: Record, observed: Observed) -> list[st
     return [c.name for c in containers if same_image(c.image, record.upgrading_to) and not observed.is_ready(c.name)]
 
 
-def would_overtake(record: Record, node: ContainerNode) -> bool:
-    """Whether a worker that joined now would get the new image while an API server still has the old one."""
-    behind = [other for other in record.in_phase(Phase.MEMBER) if other.name not in record.upgraded]
-    return bool(record.upgraded) and not node.is_control_plane and any(other.is_control_plane for other in behind)
+def would_be_too_new(record: Record, node: ContainerNode) -> bool:
+    """Returns whether a node that joined now would get the new image while an API server still has the old one."""
+    behind = (NodeView(n.name, n.role) for n in record.in_phase(Phase.MEMBER) if n.name not in record.upgraded)
+    return bool(record.upgraded) and not policy.may_join_at_new_version(node.role, behind)
 
 
 def extra_seconds(plan: Plan) -> int:
@@ -65,28 +67,31 @@ def pending(wanted: Upgrade, record: Record) -> list[ContainerNode]:
 def upgrade(steps: Sequences, wanted: Upgrade, capabilities: Capabilities, late: Sequence[ContainerNode]) -> None:
     """Adds the steps of an upgrade to those that make the cluster whole. The `late` workers join half-way."""
     record, observed, plan = steps.record, steps.observed, steps.plan
-    # What failed last time comes first, so that no second node is taken down beside it.
-    todo = sorted(pending(wanted, record), key=lambda node: observed.is_ready(node.name))
+    todo = pending(wanted, record)
+    control_planes = sum(node.is_control_plane for node in todo)
+    if record.upgrading_to and observed.api is None and control_planes > 1:
+        # The order depends on who leads, so only the API can tell at which control plane the last run stopped.
+        steps.await_ready([])
+        plan.continues = True
+        return
+    view = partial(_view, todo, record, observed)
     if not record.upgrading_to:
-        _await_health(steps, record.nodes)
+        _await_health(steps, map(view, record.nodes))
         plan.then(Step(Action.SNAPSHOT, subject=wanted.snapshot))
     elif todo and observed.api:
-        # The node at which the last run stopped may need its upgrade to work at all.
-        resumed = [node for node in todo if _was_interrupted(node, record, observed)]
-        _await_health(steps, [node for node in record.in_phase(Phase.MEMBER) if node not in resumed])
+        _await_health(steps, map(view, record.in_phase(Phase.MEMBER)))
     if wanted.image != record.upgrading_to:
         plan.then(Step(Action.BEGIN_UPGRADE, subject=wanted.image))
     if todo and not capabilities.upgrades_by_replacing:
         plan.then(Step(Action.STAGE, subject=wanted.image))
-    for node in todo:
-        if node.is_control_plane:
-            _take(steps, [node])
+    batches = policy.rolling_batches(todo, view, wanted.batch)
+    for batch in batches[:control_planes]:
+        _upgrade_batch(steps, batch)
     steps.join(late)
     if late and not capabilities.upgrades_by_replacing:
         plan.then(Step(Action.STAGE, subject=wanted.image))
-    workers = [node for node in todo if not node.is_control_plane]
-    for start in range(0, len(workers), wanted.batch):
-        _take(steps, workers[start : start + wanted.batch])
+    for batch in batches[control_planes:]:
+        _upgrade_batch(steps, batch)
     plan.then(Step(Action.FINISH_UPGRADE, subject=wanted.image))
     steps.acted_on.update(node.name for node in record.nodes)
 
@@ -97,31 +102,42 @@ def _tag(image: str) -> str:
     return tag if re.match(r"v1\.[0-9]+\.[0-9]+", tag) else ""
 
 
-def _await_health(steps: Sequences, nodes: Sequence[ContainerNode]) -> None:
+def _await_health(steps: Sequences, nodes: Iterable[NodeView]) -> None:
     """Awaits those of the nodes that are starting or being healed, and refuses if another is not ready."""
-    observed, names = steps.observed, {node.name for node in nodes}
-    coming = (steps.acted_on | healing.still_starting(observed)) & names
+    observed, by_name = steps.observed, {node.name: node for node in nodes}
+    # The node at which the last run stopped may need its upgrade to work at all.
+    expected = {name for name, node in by_name.items() if not node.interrupted}
+    coming = (steps.acted_on | healing.still_starting(observed)) & expected
     if observed.api and steps.record.balancer in steps.acted_on:
         # Kubelets reach the API through it.
-        coming |= {name for name in names if not observed.is_ready(name)}
+        coming |= {name for name in expected if not observed.is_ready(name)}
     if observed.api:
-        known = {name: observed.kube_node(name) for name in sorted(names - coming)}
-        policy.check_ready_to_drain(known, "An upgrade", "Repair or remove it first.")
+        others = (by_name[name] for name in sorted(by_name.keys() - coming))
+        policy.check_ready_to_roll(others, "An upgrade", "Repair or remove it first.")
     if coming or observed.api is None:
         steps.await_ready(coming)
 
 
+def _view(todo: Sequence[ContainerNode], record: Record, observed: Observed, node: ContainerNode) -> NodeView:
+    return replace(observed.view_of(node), interrupted=node in todo and _was_interrupted(node, record, observed))
+
+
 def _was_interrupted(node: ContainerNode, record: Record, observed: Observed) -> bool:
-    """Whether an upgrade had drained the node. A lone node is not drained."""
-    known = observed.kube_node(node.name)
-    return len(record.nodes) == 1 or (known is not None and known.marks.our_cordon)
+    """Returns whether an unfinished upgrade has drained the node or replaced its container."""
+    if not record.upgrading_to:
+        return False
+    known, container = observed.kube_node(node.name), observed.containers.get(node.name)
+    drained = known is not None and known.marks.our_cordon
+    replaced = container is not None and same_image(container.image, record.upgrading_to)
+    # A lone node is never drained.
+    return drained or replaced or len(record.nodes) == 1
 
 
-def _take(steps: Sequences, nodes: Sequence[ContainerNode]) -> None:
+def _upgrade_batch(steps: Sequences, nodes: Sequence[ContainerNode]) -> None:
+    """Drains, upgrades and awaits one control plane, or several workers."""
     names, plan, store = [node.name for node in nodes], steps.plan, steps.datastore
-    member = store.member_of(nodes[0]) if store else None
-    if store and member and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
-        check_downtime(store, member, "Upgrading")
+    if store:
+        policy.check_restart(store, store.member_of(nodes[0]), "Upgrading")
     # A lone node's pods have nowhere to go.
     if len(steps.record.nodes) > 1:
         plan.together(Step(Action.DRAIN, name, staying=True) for name in names)

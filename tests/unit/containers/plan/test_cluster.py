@@ -147,8 +147,8 @@ def test_without_wait_readiness_is_not_awaited():
     assert waves(cluster(down(healthy(1, 1), W1), wait=False)) == [("start", W1)]
 
 
-def test_three_voters_restart_in_turn():
-    turns = [(action, name) for name in (CP1, CP2, CP3) for action in ("hand_over", "stop", "start", "await_datastore")]
+def test_three_voters_restart_one_at_a_time_with_the_leader_last():
+    turns = [(action, name) for name in (CP2, CP3, CP1) for action in ("hand_over", "stop", "start", "await_datastore")]
     workers = [("stop", W1, W2), ("start", W1, W2)]
     assert waves(cluster(healthy(3, 2), "restarted")) == [*turns, *workers, ("await_ready", CP1, CP2, CP3, W1, W2)]
 

@@ -90,7 +90,7 @@ def test_a_dead_member_goes_before_its_replacement_comes(keep_volumes):
 
 def test_both_dead_members_go_before_either_is_replaced():
     plan = cluster(deleted(healthy(5), CP2, CP4))
-    assert waves(plan, *MEMBERSHIP) == [("remove_member", CP2), ("remove_member", CP4), ("join", CP2), ("join", CP4)]
+    assert waves(plan, *MEMBERSHIP) == [("remove_member", CP4), ("remove_member", CP2), ("join", CP2), ("join", CP4)]
 
 
 def test_stopped_members_make_the_quorum_for_replacing_a_dead_one():
@@ -191,7 +191,7 @@ def test_healing_never_removes_a_member_that_still_has_its_container(fates):
     if 2 * len(gone) >= len(fates):
         refused("data_lost" if len(gone) == len(fates) else "majority_lost", cluster, observed)
     else:
-        expected = [(action, name) for action in ("remove_member", "join") for name in gone]
+        expected = [*(("remove_member", name) for name in reversed(gone)), *(("join", name) for name in gone)]
         assert waves(cluster(observed), "stop", "remove", *MEMBERSHIP) == expected
 
 

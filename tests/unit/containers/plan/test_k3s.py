@@ -85,7 +85,7 @@ def test_a_changed_setting_is_recorded_and_then_rolls_servers_first(before, afte
     agents = [(action, name) for name in (A0, A1) for action in ("stop", "reconfigure", "start", "await_ready")]
     assert waves(cluster(healthy(3, 2, K3S, settings=before), settings=after)) == [
         ("record",),
-        *in_turn(S0, S1, S2),
+        *in_turn(S1, S2, S0),
         *agents,
         ("await_ready", A0, A1, S0, S1, S2),
     ]
@@ -94,10 +94,10 @@ def test_a_changed_setting_is_recorded_and_then_rolls_servers_first(before, afte
 @pytest.mark.parametrize(
     ("options", "restarted"),
     [
-        ({"settings": parse({"disable": "traefik"})}, [S0, S1, S2]),
+        ({"settings": parse({"disable": "traefik"})}, [S1, S2, S0]),
         ({"settings": parse({"agents": {"debug": True}})}, [A0]),
-        ({"tls_sans": ("api.test",)}, [S0, S1, S2]),
-        ({"settings": DEBUG, "state": "restarted"}, [S0, S1, S2, A0]),
+        ({"tls_sans": ("api.test",)}, [S1, S2, S0]),
+        ({"settings": DEBUG, "state": "restarted"}, [S1, S2, S0, A0]),
     ],
     ids=["servers", "agents", "tls_sans", "with a restart"],
 )
@@ -217,9 +217,9 @@ THREE_SERVERS = healthy(3, 0, K3S)
 )
 def test_a_changed_setting_never_stops_two_healthy_voters_at_once(observed):
     assert waves(cluster(observed, settings=parse({"debug": True})), "stop") == [
-        ("stop", S0),
         ("stop", S1),
         ("stop", S2),
+        ("stop", S0),
     ]
 
 
@@ -251,4 +251,4 @@ def test_a_lost_server_is_replaced_before_the_others_restart_for_a_setting():
 
 def test_a_setting_reaches_the_two_servers_that_a_half_finished_removal_leaves():
     plan = cluster(in_phase(healthy(3, 0, K3S), Phase.LEAVING, S2), settings=DEBUG)
-    assert waves(plan, "remove_member", "stop") == [("remove_member", S2), ("stop", S0), ("stop", S1)]
+    assert waves(plan, "remove_member", "stop") == [("remove_member", S2), ("stop", S1), ("stop", S0)]

@@ -81,14 +81,14 @@ def test_an_upgrade_takes_a_snapshot_then_control_planes_alone_then_workers_in_b
         ("snapshot", "/before"),
         ("begin_upgrade", NEW),
         ("stage", NEW),
-        ("drain", CP1),
-        ("hand_over", CP1),
-        ("upgrade", CP1),
-        ("await_ready", CP1),
-        ("await_datastore", CP1),
-        ("confirm_upgrade", CP1),
+        ("drain", CP2),
+        ("hand_over", CP2),
+        ("upgrade", CP2),
+        ("await_ready", CP2),
+        ("await_datastore", CP2),
+        ("confirm_upgrade", CP2),
     ]
-    assert [wave[1:] for wave in waves(plan, "upgrade")] == [(CP1,), (CP2,), (CP3,), (W1, W2), (W3,)]
+    assert [wave[1:] for wave in waves(plan, "upgrade")] == [(CP2,), (CP3,), (CP1,), (W1, W2), (W3,)]
     assert [wave[0] for wave in waves(plan)[-2:]] == ["finish_upgrade", "await_ready"]
 
 
@@ -302,10 +302,10 @@ def test_leaves_are_renewed_near_their_end(days, options, codes):
 
 def test_a_serving_cluster_renews_one_control_plane_at_a_time():
     assert waves(cluster(lasting(healthy(2, 2), 5, CP1, CP2, W1, W2)))[:5] == [
-        ("renew", CP1),
-        ("await_datastore", CP1),
         ("renew", CP2),
         ("await_datastore", CP2),
+        ("renew", CP1),
+        ("await_datastore", CP1),
         ("renew", W1, W2),
     ]
 
@@ -319,8 +319,8 @@ def test_a_stopped_cluster_renews_all_at_once_before_it_waits():
 def test_k3s_renews_by_restarting_in_turn():
     plan = cluster(lasting(healthy(3, 0, K3S), 5, S0, S2))
     assert waves(plan, "stop", "renew", "write_kubeconfig") == [
-        ("stop", S0),
         ("stop", S2),
+        ("stop", S0),
         ("write_kubeconfig", "/config"),
     ]
 
