@@ -12,7 +12,7 @@ from unittest.mock import Mock
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._archives import image_archives
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.config_files import documents
+from ansible_collections.evenkeel.kube.plugins.module_utils._core import yaml_reader
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError, KubeError
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.checks import Checks
@@ -107,7 +107,7 @@ def test_a_config_beyond_a_limit(text, said):
 
 
 def test_too_many_values_are_not_read_to_the_end(monkeypatch):
-    monkeypatch.setattr(documents, "_MOST_VALUES", 1000)
+    monkeypatch.setattr(yaml_reader, "_MOST_VALUES", 1000)
     with quickly():
         assert "more than 1000 values" in refused(kind("a: [" + "a," * 400_000 + "]"))
 
@@ -121,8 +121,7 @@ def test_many_mounts():
 
 @pytest.mark.parametrize("text", ["- " * 2000 + "a", 'a: "\\UFFFFFFFF"'], ids=["depth", "escape"])
 def test_yaml_in_a_roles_variable(text):
-    # Some releases of libyaml have a limit on depth of their own.
-    said = ("k3s_registries is nested too deep", "k3s_registries is not valid YAML")
+    said = ("k3s_registries is nested more than 200 deep", "k3s_registries is not valid YAML")
     assert enlisted(registries=text).error.startswith(said)
 
 

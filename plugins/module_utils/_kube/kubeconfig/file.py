@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 import shutil
 import tempfile
@@ -14,7 +13,7 @@ from typing import Any
 
 from ..._core.deadline import Deadline, NotYetError, attempt
 from ..._core.errors import KubeError, refusal
-from ..._core.packages import require
+from ..._core.yaml_reader import decode, load_documents
 from .yaml_editing import YamlText
 
 SECTIONS = ("clusters", "users", "contexts")
@@ -43,16 +42,12 @@ def _read(path: str) -> bytes:
 
 
 def parse(content: bytes, origin: str) -> dict[str, Any]:
-    require("yaml", "PyYAML")
-    import yaml
-
     try:
-        documents = _documents(content, origin)
-    except (yaml.YAMLError, UnicodeError, RecursionError) as error:
-        # Only the position: the error's own text quotes the file, which holds keys.
-        mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 1}" if mark else ""
-        raise refusal("kubeconfig", f"{origin} is not valid YAML{where}.", _REMEDY) from error
+        documents = load_documents(content, origin, _as_spelled)
+    except KubeError as error:
+        if error.problems:
+            raise
+        raise refusal("kubeconfig", str(error), _REMEDY) from None
     if len(documents) > 1:
         raise refusal("kubeconfig", f"{origin} holds {len(documents)} YAML documents; a kubeconfig has one.", _REMEDY)
     config = documents[0] if documents else {"apiVersion": "v1", "kind": "Config"}
@@ -73,36 +68,12 @@ def _are_entries(entries: object, key: str) -> bool:
     )
 
 
-def _documents(content: bytes, origin: str) -> list[Any]:
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-            node, seen = super().compose_mapping_node(anchor), set()
-            for key in (key for key, _value in node.value if isinstance(key, yaml.ScalarNode)):
-                if key.value in seen:
-                    raise refusal("kubeconfig", f"{origin} repeats a key at line {key.start_mark.line + 1}.", _REMEDY)
-                seen.add(key.value)
-            return node
-
-        def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-            if not isinstance(node, yaml.ScalarNode) or node.tag == "tag:yaml.org,2002:null":
-                return super().construct_object(node, deep)
-            # Joins the halves in which JSON escapes some characters; kubectl rejects those in YAML.
-            scalar = _Scalar(node.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass"))
-            scalar.tag, scalar.style = node.tag, node.style
-            return scalar
-
-    return [document for document in yaml.load_all(_text(content), Loader) if document is not None]
-
-
-def _text(content: bytes) -> str:
-    text = content.decode(json.detect_encoding(content))
-    with suppress(ValueError):
-        json.loads(text)
-        # In JSON a tab can only be spacing, where PyYAML rejects it.
-        return text.replace("\t", " ")
-    return text
+def _as_spelled(node: Any) -> _Scalar | None:
+    if node.tag == "tag:yaml.org,2002:null":
+        return None
+    scalar = _Scalar(node.value)
+    scalar.tag, scalar.style = node.tag, node.style
+    return scalar
 
 
 def _dump(config: object) -> str:
@@ -126,7 +97,7 @@ def editing(path: str, deadline: Deadline) -> Iterator[dict[str, Any]]:
             before = parse(content, path)
             config = {**before, **{section: list(before[section]) for section in SECTIONS}}
             yield config
-            text = YamlText(_text(content), _dump)
+            text = YamlText(decode(content, path), _dump)
             holds_more = any(value for key, value in config.items() if key not in ("apiVersion", "kind"))
             if not (holds_more or text.comments or Path(path).is_symlink()):
                 target.unlink(missing_ok=True)

@@ -10,6 +10,8 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from ..._core.yaml_reader import safe_loader
+
 _COMMENT = re.compile(r"#[^\n]*")
 
 
@@ -28,9 +30,10 @@ class YamlText:
         self._newline = "\r\n" if "\r\n" in text else "\n"
         self._text = re.sub(r"\r\n?|(?<=[^\r\n])\Z", "\n", text)
         self._dump = dump
-        self._tokens = [token for token in yaml.scan(self._text) if token.end_mark.index > token.start_mark.index]
+        tokens = yaml.scan(self._text, safe_loader())
+        self._tokens = [token for token in tokens if token.end_mark.index > token.start_mark.index]
         self._dashes = [token.start_mark for token in self._tokens if isinstance(token, yaml.BlockEntryToken)]
-        documents = yaml.compose_all(self._text, yaml.SafeLoader)
+        documents = yaml.compose_all(self._text, safe_loader())
         self._root = next((node for node in documents if isinstance(node, yaml.MappingNode)), None)
         starts = [*(token.start_mark.index for token in self._tokens), len(self._text)]
         gaps = zip([0, *(token.end_mark.index for token in self._tokens)], starts)

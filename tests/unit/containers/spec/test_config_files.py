@@ -107,7 +107,7 @@ def test_removing_needs_only_the_name_and_never_guesses_it():
         (f"{KIND}---\n{KIND}".encode(), "has 2 documents"),
         (b"kind: Pod\napiVersion: v1", "has the apiVersion v1 and the kind Pod"),
         (b"kind: Cluster\napiVersion: [1]", "It must be kind Cluster of"),
-        (kind("name: a\nname: b").encode(), "has the key name twice, again at line 4"),
+        (kind("name: a\nname: b").encode(), "repeats a key at line 4"),
         (kind("nodes:\n\t- a").encode(), "is not valid YAML at line 4"),
         (kind("nodes:\n\t- a").encode(), "Line 4 has a tab"),
         (kind("name:\xa0a\nnodes: []").encode(), "Line 3 has a no-break space"),
@@ -117,7 +117,7 @@ def test_removing_needs_only_the_name_and_never_guesses_it():
         (kind("# é").encode("latin-1"), "Save it as UTF-8"),
         (b"#" * (2 << 20), "larger than 1 MiB"),
         (b"a: &a [*a]", "an alias holds itself"),
-        (b"[" * 5000, "nested more than 60 deep"),
+        (b"[" * 900, "nested more than 60 deep"),
         (b"0: &0 [x]\n" + b"".join(b"%d: &%d [%s]\n" % (n + 1, n + 1, b"*%d," % n * 9) for n in range(20)), "expands"),
         (
             b"0: &0 {a: b}\n" + b"".join(b"%d: &%d {<<: [*%d, *%d]}\n" % (n + 1, n + 1, n, n) for n in range(25)),

@@ -8,7 +8,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
 
 def test_aliases_that_multiply_are_refused():
     levels = [f"l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 10)}]" for n in range(1, 12)]
-    with pytest.raises(KubeError, match="k3s_registries repeats more than 100000 values"):
+    with pytest.raises(KubeError, match="k3s_registries expands to more than 100000 values"):
         mapping("\n".join(["l0: &l0 [a]", *levels]), "k3s_registries")
 
 

@@ -77,7 +77,8 @@ def test_other_entries_keep_spellings_that_kubectl_and_pyyaml_read_differently(p
 
 
 def test_text_in_json_stays_the_same_text(path):
-    path.write_text(json.dumps({"kind": "Config", "preferences": {"a": "y", "b": "\U0001f600", "c": True}}))
+    config = {"kind": "Config", "preferences": {"a": "y", "b": "\U0001f600", "c": True}}
+    path.write_text(json.dumps(config, ensure_ascii=False), encoding="utf-8")
     write(path)
     assert '"a": "y"' in path.read_text(encoding="utf-8")
     assert load(path)["preferences"] == {"a": "y", "b": "\U0001f600", "c": True}

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ...._core.errors import Problem, RefusalError, refusal, warning
+from ...._core.yaml_reader import Expansion
 from ...._model.node import Role
 from ...._model.settings import Settings
 from ...model.capabilities import Capabilities
 from ...model.config import Config
 from ...model.mounts import Mount
 from ...model.ports import Port
-from .documents import Expansion
 
 USUAL_TIMEOUT = 600
 

@@ -13,9 +13,10 @@ from ipaddress import ip_address, ip_network
 from typing import Any
 
 from ...._core.deadline import Deadline
-from ...._core.errors import RefusalError, refusal
+from ...._core.errors import KubeError, RefusalError, refusal
 from ...._core.packages import require
 from ...._core.ports import API_PORT
+from ...._core.yaml_reader import load_documents
 from ...._k3s import settings
 from ...._k3s.paths import RANCHER
 from ...._kube.api import Object
@@ -168,11 +169,10 @@ def _host_names(server: Container, machines: Sequence[Machine], subnet: str, dea
 def _port_targets(balancer: Machine, record: Record, deadline: Deadline) -> dict[str, list[str]]:
     """For each TCP port that k3d's balancer sends to some nodes only, their names."""
     require("yaml", "PyYAML")
-    import yaml
-
+    content = balancer.read("/etc/confd/values.yaml", deadline) or b"ports: {}"
     try:
-        routes = dict(yaml.safe_load(balancer.read("/etc/confd/values.yaml", deadline) or b"ports: {}")["ports"])
-    except (yaml.YAMLError, TypeError, KeyError, ValueError) as error:
+        routes = dict(load_documents(content, "values.yaml")[0]["ports"])
+    except (KubeError, TypeError, LookupError, ValueError) as error:
         message = f"The port mappings in /etc/confd/values.yaml of {balancer.name} cannot be read."
         raise refusal("not_adoptable", message, "Have k3d write them again, with `k3d cluster edit`.") from error
     everyone = {node.name for node in record.nodes}

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from ...._core.commands import CommandError
 from ...._core.deadline import Deadline, NotYetError
 from ...._core.errors import KubeError
+from ...._core.yaml_reader import load_documents
 from ...._kube.api import SYSTEM_APPS, Kube, Object
 from ...._kube.dns.coredns import CoreDns
 from ...engine.machine import Machine
@@ -43,15 +44,13 @@ def apply_storage(cluster: Cluster, machine: Machine) -> None:
 
 
 def apply_network(cluster: Cluster, machine: Machine, pod_subnet: str, endpoint: str) -> None:
-    import yaml
-
     if cluster.record.config.cluster.get("disableDefaultCNI"):
         return
     network = machine.read("/kind/manifests/default-cni.yaml", cluster.deadline)
     if network is None:
         raise KubeError(f"The image {cluster.record.image} has no /kind/manifests/default-cni.yaml.")
     text = re.sub(r"\{\{\s*\.PodSubnet\s*\}\}", pod_subnet, network.decode())
-    documents = [document for document in yaml.safe_load_all(text) if document]
+    documents = load_documents(text, "The image's default-cni.yaml", unique_keys=False)
     for document in documents:
         # The image's way of asking to be told the endpoint.
         if document["kind"] == "DaemonSet" and "would you kindly patch this file" in text:

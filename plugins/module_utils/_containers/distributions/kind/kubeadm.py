@@ -12,6 +12,7 @@ from ...._core.errors import RefusalError
 from ...._core.names import host_and_port
 from ...._core.packages import require
 from ...._core.ports import API_PORT
+from ...._core.yaml_reader import load_documents
 from ...._kube.nodes import taint_objects
 from ...._model.labels import CONTROL_PLANE_TAINT
 from ...._model.versions import numbers
@@ -40,11 +41,9 @@ def dump(documents: Sequence[Document]) -> bytes:
 
 
 def load(content: bytes | str) -> dict[str, Document]:
-    """The documents of a file, by kind."""
-    require("yaml", "PyYAML")
-    import yaml
-
-    return {document.get("kind", ""): document for document in yaml.safe_load_all(content) if document}
+    """Returns the documents of a configuration file by their kinds."""
+    documents = load_documents(content, "kubeadm's configuration", unique_keys=False)
+    return {document.get("kind", ""): document for document in documents}
 
 
 def endpoint(record: Record) -> str:
