@@ -45,10 +45,11 @@ _HEALTH_SECONDS = 75
 _CONSOLE_LINES = 3000
 _MOST_STREAMED = 128 << 20
 # What the health rules would wrongly say without having looked inside the nodes.
-_NEEDS_A_LOOK = ("node_unresponsive", "no_quorum", "api_down")
+_NEED_NODE_ACCESS = ("node_unresponsive", "no_quorum", "api_down")
 
 
 def diagnose(job: EngineJob, name: str, deadline: Deadline) -> Findings:
+    """Collects the logs and state of a cluster, and finds its problems."""
     evidence, engine = Evidence(), job.engine
     with evidence.trying("engine.json"):
         info = engine.call("describe itself", lambda api: api.info(), deadline.within(ITEM_SECONDS))
@@ -66,10 +67,12 @@ def diagnose(job: EngineJob, name: str, deadline: Deadline) -> Findings:
     if distribution is None:
         others = ", ".join(other for other, _distribution in listing.clusters()) or "none"
         raise refusal("no_cluster", f"There is no cluster named {name}.", f"Those at {engine.url} are: {others}.")
-    return _Examination(job, name, distribution, evidence, deadline).run(listing)
+    return _Collector(job, name, distribution, evidence, deadline).run(listing)
 
 
-class _Examination:
+class _Collector:
+    """Collects from all of a cluster's containers side by side. What cannot be read is noted, and stops nothing."""
+
     def __init__(
         self, job: EngineJob, name: str, distribution: Distribution, evidence: Evidence, deadline: Deadline
     ) -> None:
@@ -83,26 +86,29 @@ class _Examination:
         roles = {name_of(entry): distribution.role_of(labels_of(entry)) for entry in ours}
         running = [name_of(entry) for entry in ours if entry["State"] == "running"]
         # Side by side, so that a frozen node costs its time once.
-        looking = in_background(self._observe)
+        observing = in_background(self._observe)
         api = in_background(partial(self._api, [name for name in running if roles[name] is Role.CONTROL_PLANE]))
         in_parallel(lambda name: self._container(name, roles[name], running=name in running), roles)
         api.result()
-        observed, known = looking.result()
-        if observed.record and self._is_belied(known):
+        observed, known = observing.result()
+        if observed.record and self._has_answered_since(known):
             # Our own collecting can keep a small machine from answering in time.
             again = attempt(partial(observe_inside, self._cluster(observed.record), observed))
             observed, known = (again, health.problems(again)) if again else (observed, known)
         if observed.record:
             self._datastore(observed.record, observed)
-            self._judge(observed.record, observed)
-        problems = [*known, *(own for own in self._problems if not any(_same(own, other) for other in known))]
+            self._run_preflight_checks(observed.record, observed)
+        problems = [
+            *known,
+            *(own for own in self._problems if not any(_is_same_problem(own, other) for other in known)),
+        ]
         cluster = report.cluster(self._name, distribution.capabilities.name, observed, problems)
         if observed.record is None:
             cluster["state"] = "partial"
         return Findings(cluster, problems, self._evidence, _START)
 
     def _owns(self, labels: Mapping[str, str]) -> bool:
-        """A local registry has only our own labels."""
+        """Whether a container is the cluster's. A local registry has only our own labels."""
         own = (labels.get(CLUSTER_LABEL), labels.get(DISTRIBUTION_LABEL)) == (
             self._name,
             self._distribution.capabilities.name,
@@ -135,21 +141,21 @@ class _Examination:
             observed = observe_inside(self._cluster(record), observed)
         except KubeError as error:
             unknown = Problem("timeout", f"The cluster's health is not known. {error}", "Give the task more time.")
-            seen = [problem for problem in health.problems(observed) if problem.code not in _NEEDS_A_LOOK]
+            seen = [problem for problem in health.problems(observed) if problem.code not in _NEED_NODE_ACCESS]
             return observed, [*seen, *(error.problems or [unknown])]
         return observed, health.problems(observed)
 
     def _cluster(self, record: Record) -> Cluster:
         return Cluster(self._engine, self._distribution, record, self._deadline.within(_HEALTH_SECONDS))
 
-    def _is_belied(self, known: Sequence[Problem]) -> bool:
-        """Whether something has since answered that the health rules took for dead."""
+    def _has_answered_since(self, known: Sequence[Problem]) -> bool:
+        """Whether a node or the API has answered since the health rules took it for dead."""
 
         def answered(problem: Problem) -> bool:
-            witness = folder_of(problem.node) + causes.LIMITS if problem.node else NODES
-            return witness in self._evidence.files
+            proof = folder_of(problem.node) + causes.LIMITS if problem.node else NODES
+            return proof in self._evidence.files
 
-        return any(answered(problem) for problem in known if problem.code in (*_NEEDS_A_LOOK, "member_unhealthy"))
+        return any(answered(problem) for problem in known if problem.code in (*_NEED_NODE_ACCESS, "member_unhealthy"))
 
     def _datastore(self, record: Record, observed: Observed) -> None:
         evidence, store = self._evidence, observed.datastore
@@ -185,30 +191,31 @@ class _Examination:
         with self._job.step("collect", name, changes=False):
             inside = in_background(lambda: self._node(machine, running=running) if role else None)
             with evidence.trying(f"{folder}inspect.json", name):
-                data = machine.inspect(self._item())
+                data = machine.inspect(self._item_deadline())
                 if data is None:
                     raise KubeError("The container has just been removed.")
                 evidence.files[f"{folder}inspect.json"] = data
                 evidence.secrets += [*secrets_in_data(data), *secrets_in_env(parse_container(data, role).env)]
             with evidence.trying(f"{folder}console.log", name):
-                console = machine.console(self._item(), tail=_CONSOLE_LINES)
+                console = machine.console(self._item_deadline(), tail=_CONSOLE_LINES)
                 evidence.keep_end(f"{folder}console.log", console.encode(), LOG_BYTES)
             inside.result()
 
     def _node(self, machine: Machine, *, running: bool) -> None:
         evidence, name, log_sources = self._evidence, machine.name, self._distribution.log_sources
         reading = in_background(partial(self._read_secrets, machine))
-        why = self._why_closed(machine) if running else "It is not running."
+        why = self._why_no_commands(machine) if running else "It is not running."
         if why:
-            closed = (causes.LIMITS, "system.txt", *log_sources.logs)
-            evidence.missing += [Gap(folder_of(name) + file, name, why) for file in closed]
+            missing = (causes.LIMITS, "system.txt", *log_sources.logs)
+            evidence.missing += [Gap(folder_of(name) + file, name, why) for file in missing]
             with evidence.trying(f"{folder_of(name)}pods/", name):
                 self._pod_logs_from_outside(machine)
         else:
             nodes.collect(evidence, name, machine, log_sources, self._deadline)
         reading.result()
 
-    def _why_closed(self, machine: Machine) -> str:
+    def _why_no_commands(self, machine: Machine) -> str:
+        """Returns why a running node does not run commands, or nothing if it does."""
         if self._is_booting(machine):
             # On cgroup v2, a command that enters a node too early would break it.
             attempt(lambda: self._distribution.await_boot(machine, self._deadline.within(_PROBE_SECONDS)))
@@ -228,7 +235,7 @@ class _Examination:
         return data is not None and self._engine.facts.now - parse_container(data, None).started_at < _BOOT_SECONDS
 
     def _read_secrets(self, machine: Machine) -> None:
-        deadline, log_sources = self._item(), self._distribution.log_sources
+        deadline, log_sources = self._item_deadline(), self._distribution.log_sources
         with self._evidence.trying(f"{folder_of(machine.name)} (the values to hide)", machine.name):
             for path in (*log_sources.settings_files, *log_sources.token_files):
                 for entry, content in self._copy(machine, path, LOG_BYTES, deadline):
@@ -237,7 +244,9 @@ class _Examination:
                     self._evidence.secrets += list(find(content.decode(errors="replace")))
 
     def _pod_logs_from_outside(self, machine: Machine) -> None:
-        found = self._copy(machine, POD_LOGS, POD_LOG_BYTES + 1, self._item(), lambda name: name.endswith(".log"))
+        found = self._copy(
+            machine, POD_LOGS, POD_LOG_BYTES + 1, self._item_deadline(), lambda name: name.endswith(".log")
+        )
         contents = {entry.name.partition("/")[2]: content for entry, content in found}
         logs = [PodLog(entry.name.partition("/")[2], entry.size, entry.mtime) for entry, _content in found]
         for path in nodes.chosen(self._evidence, machine.name, logs):
@@ -246,7 +255,7 @@ class _Examination:
     def _copy(
         self, machine: Machine, path: str, most: int, deadline: Deadline, wanted: Callable[[str], bool] = bool
     ) -> list[tuple[tarfile.TarInfo, bytes]]:
-        """The end of each file below the path. The engine reads them, so the node need not run."""
+        """Returns the end of each file below the path. The engine reads them, so the node need not run."""
 
         def ends(api: Any) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
             url = f"{api.base_url}/v{api.api_version}/containers/{machine.name}/archive"
@@ -268,18 +277,18 @@ class _Examination:
 
         return self._engine.call(f"read {path} from {machine.name}", lambda api: list(ends(api)), deadline)
 
-    def _judge(self, record: Record, observed: Observed) -> None:
-        """By the preflight's rules, with the nodes that are not running in the place of new ones."""
+    def _run_preflight_checks(self, record: Record, observed: Observed) -> None:
+        """Applies the preflight's rules, with the nodes that are not running in the place of new ones."""
         evidence, facts = self._evidence, self._engine.facts
         self._problems += [*preflight.engine_problems(facts), *preflight.setting_problems(record, facts)]
         with evidence.trying("image.json"):
-            image = self._engine.image(image_reference(record.image, facts), self._item())
+            image = self._engine.image(image_reference(record.image, facts), self._item_deadline())
             if image is None:
                 raise KubeError(f"{record.image} is no longer in the engine.")
             evidence.files["image.json"] = image
             self._problems += self._distribution.image_problems(record.image, image)
         with evidence.trying("network.json"):
-            evidence.files["network.json"] = self._engine.network(record.network, self._item())
+            evidence.files["network.json"] = self._engine.network(record.network, self._item_deadline())
         limits = {path.split("/")[1]: text for path, text in evidence.files.items() if path.endswith(causes.LIMITS)}
         with evidence.trying("limits.json"):
             host = self._limits(list(limits))
@@ -289,21 +298,24 @@ class _Examination:
             down = [node for node in record.nodes if observed.power(node.name) in (None, Power.STOPPED)]
             short = list(preflight.host_problems(host, down)) if down else []
             exhausted = causes.inotify_problems(host.inotify_limit, host.inotify_used) if host.inotify_limit else ()
-            self._problems += [*short, *(one for one in exhausted if not any(_same(one, other) for other in short))]
+            self._problems += [
+                *short,
+                *(one for one in exhausted if not any(_is_same_problem(one, other) for other in short)),
+            ]
         self._problems += causes.lost_names(evidence, list(record.inherited_hosts))
 
     def _limits(self, answering: Sequence[str]) -> preflight.Host:
-        here = attempt(lambda: host_probe.survey_here(self._item()).host) if self._engine.facts.local else None
+        here = attempt(lambda: host_probe.survey_here(self._item_deadline()).host) if self._engine.facts.local else None
         if answering:
-            there = host_probe.survey_through(Machine(self._engine, answering[0]), self._item()).host
+            there = host_probe.survey_through(Machine(self._engine, answering[0]), self._item_deadline()).host
             return replace(there, inotify_used=here.inotify_used) if here else there
         if here is None:
             raise KubeError("No node runs commands, and the engine's machine cannot be read from here.")
         return here
 
-    def _item(self) -> Deadline:
+    def _item_deadline(self) -> Deadline:
         return self._deadline.within(ITEM_SECONDS)
 
 
-def _same(one: Problem, other: Problem) -> bool:
+def _is_same_problem(one: Problem, other: Problem) -> bool:
     return (one.code, one.node) == (other.code, other.node)

@@ -12,17 +12,17 @@ from . import report
 from .distributions.base import Distribution
 from .job import EngineJob
 from .model.observed import Observed
-from .observe.discovery import EngineResources, Listed, labels_of, name_of
-from .observe.kubeconfigs import Access
+from .observe.discovery import EngineResources, Listed, labels_of, name_of, networks_of
+from .observe.kubeconfigs import KubeconfigSpec
 
 _RECORD_SECONDS = 10
 
 
-def running_nodes(job: EngineJob, wanted: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """What is known of each, by its name. With nothing `wanted`, those of all clusters."""
+def running_nodes(job: EngineJob, names: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Returns the variables of each running node of these clusters, or of all, by the node's name."""
     listing = EngineResources(job.engine, job.deadline)
-    clusters = [found for found in listing.clusters() if not wanted or found[0] in wanted]
-    for name in sorted(set(wanted).difference(name for name, _distribution in clusters)):
+    clusters = [found for found in listing.clusters() if not names or found[0] in names]
+    for name in sorted(set(names).difference(name for name, _distribution in clusters)):
         job.warnings.append(warning("no_cluster", f"There is no cluster named {name}.", "Check the name."))
     found = in_parallel(lambda cluster: _of_cluster(job, listing, *cluster), clusters)
     return {name: node for nodes in found for name, node in nodes.items()}
@@ -44,7 +44,7 @@ def _of_cluster(
 
 
 def _observed(job: EngineJob, name: str, distribution: Distribution) -> Observed:
-    """A cluster that cannot be understood, or managed, still has nodes."""
+    """Returns a cluster's record and kubeconfig, or nothing and a warning: its nodes are listed all the same."""
     try:
         observed = EngineResources(job.engine, job.deadline.within(_RECORD_SECONDS)).cluster(name, distribution)
     except KubeError as error:
@@ -52,13 +52,13 @@ def _observed(job: EngineJob, name: str, distribution: Distribution) -> Observed
         code = "timeout" if isinstance(error, DeadlineError) else "not_adoptable"
         job.warnings.append(warning(code, f"The API and the kubeconfig of {name} are not known.", said))
         return Observed()
-    return Access().observe(name, distribution, observed, None)
+    return KubeconfigSpec().observe(name, distribution, observed, None)
 
 
 def _of_container(entry: Listed, network: str | None) -> dict[str, Any]:
-    networks = (entry.get("NetworkSettings") or {}).get("Networks") or {}
+    networks = networks_of(entry)
     network = network if network in networks else next(iter(networks), None)
-    endpoint, labels = networks.get(network) or {}, dict(labels_of(entry))
+    endpoint, labels = networks.get(network or "") or {}, dict(labels_of(entry))
     return {
         "address": endpoint.get("IPAddress") or endpoint.get("GlobalIPv6Address") or None,
         "network": network,

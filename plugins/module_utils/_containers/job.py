@@ -29,24 +29,28 @@ class EngineJob(Job):
         return Engine(self.connection, self.deadline)
 
     def pulling(self, image: str) -> Callable[[Mapping[str, Any]], object]:
-        """What to call with each of the engine's reports on the pull of an image."""
+        """Returns the function that turns the engine's reports on the pull of an image into progress lines."""
         return PullMeter(lambda text: self.tell(f"{Action.PULL_IMAGE.value} {image}: {text}"))
 
     @contextmanager
     def alone_with(self, cluster: str) -> Iterator[None]:
-        """Has tasks on one cluster take turns: this user's by a lock that ends with a killed one, all by a lease."""
+        """Locks a cluster for this task.
+
+        A file lock, which ends with a killed task, keeps out this user's other tasks. A lease on the engine keeps out
+        those of other users and machines.
+        """
         if self.check_mode:
             yield
             return
 
-        def unkept(error: KubeError) -> None:
+        def warn_unlocked(error: KubeError) -> None:
             message = f"Tasks of other users and machines cannot see that this one is changing {cluster}. {error}"
             self.warnings.append(warning("turn_not_kept", message, "Check the engine's disk."))
 
-        what, ticket = f"the cluster {cluster}", f"evenkeel-turn-{os.urandom(8).hex()}"
+        what, lease_name = f"the cluster {cluster}", f"evenkeel-turn-{os.urandom(8).hex()}"
         lock = FileLock(f"{self.engine.url} {cluster}")
-        dead = in_turn(lambda: lock.take(holder(), ticket), what, self.deadline, self.tell)
-        lease = EngineLease(self.engine, cluster, ticket, dead, unkept)
+        dead = in_turn(lambda: lock.take(holder(), lease_name), what, self.deadline, self.tell)
+        lease = EngineLease(self.engine, cluster, lease_name, dead, warn_unlocked)
         try:
             with holding(lease, what, self.deadline, self.tell):
                 yield

@@ -1,4 +1,4 @@
-"""The shape of results and diffs."""
+"""The results and the diff of a task on a cluster in containers."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ _POWER_AFTER = {
 
 
 def cluster(name: str, distribution: str | None, observed: Observed, problems: list[Problem]) -> Data:
+    """Returns the result `cluster`."""
     record, state = observed.record, health.state(observed)
     return {
         "name": name,
@@ -50,6 +51,7 @@ def cluster(name: str, distribution: str | None, observed: Observed, problems: l
 
 
 def node(entry: ContainerNode, observed: Observed) -> Data:
+    """Returns the result `node`, which is also an entry of the cluster's `nodes`."""
     known, power = observed.kube_node(entry.name), observed.power(entry.name)
     return {
         **describe_kube_node(known or KubeNode(entry.name, entry.role, not_ready="unknown")),
@@ -60,6 +62,7 @@ def node(entry: ContainerNode, observed: Observed) -> Data:
 
 
 def diff(plan: Plan, observed: Observed) -> Data:
+    """Returns the cluster before and after a plan, for --diff."""
     power = {name: container.power for name, container in observed.containers.items()}
     before = _outline(observed.record, power) or {"containers": sorted(power), "volumes": sorted(observed.volumes)}
     record = plan.record
@@ -74,8 +77,8 @@ def diff(plan: Plan, observed: Observed) -> Data:
     for step in plan.steps:
         known = observed.kube_node(step.node or "")
         if known and step.action is Action.MARK:
-            for outline, marks in ((before, known.marks), (after, known.marks.wanting(step.labels, step.taints))):
-                outline["nodes"][step.node].update(labels=dict(marks.labels), taints=dict(marks.taints))
+            for outline, shown in ((before, known.marks), (after, known.marks.wanting(step.labels, step.taints))):
+                outline["nodes"][step.node].update(labels=dict(shown.labels), taints=dict(shown.taints))
     return {"before": before if any(before.values()) else {}, "after": after}
 
 

@@ -15,7 +15,7 @@ from .model.observed import Observed
 from .model.record import Record
 from .observe import health
 from .observe.discovery import EngineResources, choose_distribution
-from .observe.kubeconfigs import Access
+from .observe.kubeconfigs import KubeconfigSpec
 from .observe.running_nodes import observe_inside
 
 
@@ -26,7 +26,7 @@ class Target:
     job: EngineJob
     name: str
     distribution: Distribution
-    access: Access = field(default_factory=Access)
+    kubeconfig: KubeconfigSpec = field(default_factory=KubeconfigSpec)
     # Whether it is to be destroyed. Then no node is entered, and no damage is an error.
     destroying: bool = False
     # Whether to read the record from the cluster's volumes if its containers are gone.
@@ -53,7 +53,7 @@ class Target:
         if cluster and not self.destroying:
             self.job.secrets.update(secrets_of(cluster.record))
             observed = observe_inside(cluster, observed, patient=patient, leaving=leaving(cluster.record))
-        return self.access.observe(self.name, self.distribution, observed, cluster)
+        return self.kubeconfig.observe(self.name, self.distribution, observed, cluster)
 
     def running(self) -> Cluster:
         """Returns the cluster for a task that only uses its services. Refuses one that is missing or not up."""

@@ -24,6 +24,8 @@ _RECORD_FILE = "record.json"
 
 @dataclass(frozen=True)
 class Unpacked:
+    """An archive that has been extracted into a temporary folder."""
+
     snapshot: Snapshot
     folder: Path
     # Of the cluster that it was taken of; None for one on hosts.
@@ -31,13 +33,14 @@ class Unpacked:
 
 
 def origin_of(cluster: Cluster, node: ContainerNode) -> Origin:
+    """Returns what an archive says of its cluster, which a restore compares with the target's."""
     record, maintenance = cluster.record, cluster.distribution.maintenance
     version = maintenance.version(cluster.machine(node.name), cluster.deadline)
     fixed = maintenance.fixed_settings(cluster, node)
     return Origin(record.name, record.distribution, RUNTIME, version, record.datastore, fixed)
 
 
-def authority_of(cluster: Cluster, node: ContainerNode) -> str:
+def ca_digest(cluster: Cluster, node: ContainerNode) -> str:
     """Returns a digest of the certificate authority of a control plane, which may be stopped."""
     certificate = cluster.machine(node.name).read(cluster.distribution.maintenance.authority_file, cluster.deadline)
     return hashlib.sha256(certificate.strip()).hexdigest() if certificate else ""
@@ -49,26 +52,27 @@ def back_up(cluster: Cluster, path: Path, keep: int | None = None) -> dict[str, 
     store = cluster.etcd().settled(deadline)
     check_quorum(store, f"take a snapshot of {record.name}")
     node = record.node(max(store.healthy_voters, key=lambda member: (record.has_node(member.node), member.leader)).node)
-    with _run_directory() as folder:
+    with _temporary_folder() as folder:
         if record.datastore != SQLITE:
             size = int(cluster.distribution.gateway(cluster.machine(node.name)).status(deadline)["dbSize"])
             check_room(str(folder.parent), snapshot_archive.free_space(folder), size)
         cluster.distribution.maintenance.capture(cluster, node, folder)
         (folder / _RECORD_FILE).write_bytes(replace(record, kubeconfigs=()).to_json())
         origin = origin_of(cluster, node)
-        origin = replace(origin, fixed={**origin.fixed, AUTHORITY: authority_of(cluster, node)})
+        origin = replace(origin, fixed={**origin.fixed, AUTHORITY: ca_digest(cluster, node)})
         return rotation.write(path, origin, folder, deadline, volumes=volumes.with_data(cluster), keep=keep)
 
 
 @contextmanager
 def unpacked(path: Path, deadline: Deadline) -> Iterator[Unpacked]:
-    with _run_directory() as folder:
+    """Checks and extracts an archive, and removes the files afterwards."""
+    with _temporary_folder() as folder:
         snapshot = snapshot_archive.read(path, deadline, folder)
         ours = snapshot.origin.runtime == RUNTIME and _RECORD_FILE in snapshot.sizes
         yield Unpacked(snapshot, folder, parse_record((folder / _RECORD_FILE).read_bytes()) if ours else None)
 
 
 @contextmanager
-def _run_directory() -> Iterator[Path]:
+def _temporary_folder() -> Iterator[Path]:
     with TemporaryDirectory(prefix="evenkeel-snapshot-") as folder:
         yield Path(folder)

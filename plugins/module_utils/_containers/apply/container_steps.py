@@ -10,8 +10,7 @@ from ..._model.dual_stack import ipv6_for
 from ..._model.node import Phase
 from ..distributions.base import Cluster
 from ..distributions.table import DISTRIBUTIONS
-from ..engine import balancer
-from ..engine import recreate as succession
+from ..engine import balancer, recreate
 from ..engine.api_objects import FORMAT_LABEL, IMAGE_LABEL, container_body, host_address, image_reference, our_labels
 from ..engine.bind_mounts import add_mounts
 from ..engine.client import EngineError
@@ -53,22 +52,26 @@ class ContainerSteps:
             raise
 
     def attach(self) -> None:
+        """Connects the containers to the cluster's network at their recorded addresses, making the network if need be."""
         record = self._cluster.record
-        wanted = {record.balancer or "": record.balancer_address, **{node.name: node.address for node in record.nodes}}
+        pinned = {
+            record.balancer or "": record.balancer_address,
+            **{node.name: node.address for node in record.nodes},
+        }
         network = self._engine.network(record.network, self._deadline)
         if network is None:
             self.create_network()
         elif FORMAT_LABEL not in (network.get("Labels") or {}) and not shares_network(record, self._capabilities):
-            self._replace_network(wanted)
+            self._replace_network(pinned)
         if Task.REPAIR_ADDRESSES in record.unfinished:
-            self._connect_neighbours(wanted)
+            self._connect_neighbours(pinned)
         for name, container in self._observed.containers.items():
-            if name in wanted:
+            if name in pinned:
                 # A node must have one address on the cluster's network. Networks that the user added stay.
                 attached = (self._cluster.machine(name).inspect(self._deadline) or {})["NetworkSettings"]["Networks"]
                 leave = [found for found in attached or () if found in (record.network, container.network)]
-                ipv6 = ipv6_for(wanted[name]) if record.config.has_ipv6 else None
-                self._cluster.machine(name).pin(record.network, wanted[name], leave, self._deadline, ipv6)
+                ipv6 = ipv6_for(pinned[name]) if record.config.has_ipv6 else None
+                self._cluster.machine(name).pin(record.network, pinned[name], leave, self._deadline, ipv6)
         self._recorder.save(lambda record: record.finishing(Task.ATTACH))
 
     def _connect_neighbours(self, ours: Collection[str]) -> None:
@@ -128,19 +131,19 @@ class ContainerSteps:
         if old is None:
             raise ReplanError(f"{name} has lost its container.")
 
-        def create_successor(successor: Machine) -> None:
+        def create_replacement(replacement: Machine) -> None:
             if FORMAT_LABEL not in old["Config"]["Labels"]:
-                body = succession.body_like(old, record.network, image, self._engine, deadline)
-                successor.create(body, deadline)
+                body = recreate.body_like(old, record.network, image, self._engine, deadline)
+                replacement.create(body, deadline)
                 return
             node = record.node(name)
             named = {*self._capabilities.volumes.values(), *record.mount_targets(node)}
             unnamed = any(mount.get("Name") and mount["Destination"] not in named for mount in old["Mounts"])
-            self._create(node, successor, image, [old["Id"]] if unnamed else [])
+            self._create(node, replacement, image, [old["Id"]] if unnamed else [])
 
         machine.stop(deadline)
         self._recorder.drop_holder(name)
-        succession.replace(machine, record.network, create_successor, deadline)
+        recreate.replace(machine, record.network, create_replacement, deadline)
         self._recorder.add_holder(name)
 
     def _create(self, node: ContainerNode, machine: Machine, image: str, volumes_from: list[str]) -> None:
@@ -210,7 +213,7 @@ class ContainerSteps:
         self._recorder.save(lambda record: record.without_node(name))
 
     def _check_pinnable(self, error: EngineError, name: str) -> None:
-        """Before Docker 25, only a start shows whether a network that a config file names takes fixed addresses."""
+        """Refuses a config's network that takes no fixed addresses. Before Docker 25, only a start shows that."""
         record = self._cluster.record
         if self._observed.record is None and name == record.balancer and "user configured subnets" in str(error):
             self._clear_first_steps([name])
@@ -232,7 +235,7 @@ class ContainerSteps:
 
 
 def host_names(record: Record, capabilities: Capabilities) -> list[str]:
-    """Those by which nodes and pods know the user's machine."""
+    """Returns the names by which nodes and pods reach the user's machine."""
     return list(
         capabilities.host_names[:1] if record.config.cluster.get("disableHostIPInjection") else capabilities.host_names
     )

@@ -51,6 +51,7 @@ def _missing(cluster: Cluster, paths: list[str]) -> list[str]:
 
 
 def _why_not_made(path: str, cluster: Cluster) -> str:
+    """Returns why this task cannot make the folder, or nothing if it can."""
     facts = cluster.engine.facts
     if facts.host and not facts.local:
         return f"this task cannot make a folder on {facts.host}"

@@ -15,11 +15,11 @@ from ..observe.records import Recorder
 
 # How long members that have all been started get to form a quorum before any is given up.
 _GRACE_SECONDS = 90
-_LOOK_SECONDS = 10
+_OBSERVE_SECONDS = 10
 
 
 def recover(cluster: Cluster, recorder: Recorder) -> bool:
-    """False if the quorum came back by itself, so that nothing was rebuilt."""
+    """Rebuilds the datastore from one member. Returns False if the quorum came back, so that nothing was rebuilt."""
     before = cluster.record
     chosen = before.recovering_on or _most_advanced(cluster)
     if chosen is None:
@@ -40,11 +40,12 @@ def recover(cluster: Cluster, recorder: Recorder) -> bool:
 
 
 def _most_advanced(cluster: Cluster) -> str | None:
+    """Returns the member with the newest data, or None if there is a quorum. Refuses if that cannot be known."""
     etcd, deadline = cluster.etcd(), cluster.deadline
     names = [node.name for node in cluster.record.in_phase(Phase.MEMBER) if node.is_control_plane]
 
     def progress(name: str) -> int | None:
-        return attempt(lambda: cluster.distribution.progress(cluster.machine(name), deadline.within(_LOOK_SECONDS)))
+        return attempt(lambda: cluster.distribution.progress(cluster.machine(name), deadline.within(_OBSERVE_SECONDS)))
 
     def decided() -> bool:
         store = etcd.observe(deadline)
@@ -59,16 +60,16 @@ def _most_advanced(cluster: Cluster) -> str | None:
     services, store = cluster.services(names), etcd.observe(deadline)
     if store.quorum:
         return None
-    silent = [name for name in names if name not in services or not services[name].running]
-    for name in silent:
+    unreachable = [name for name in names if name not in services or not services[name].running]
+    for name in unreachable:
         # A container that was built again around its volumes could not be examined before.
         if cluster.distribution.damage(cluster.machine(name), cluster.record.node(name), deadline) is Damage.WIPED:
             raise ReplanError(f"{name} has lost its data.")
     running = {name: index for name, index in zip(names, in_parallel(progress, names)) if index is not None}
-    if silent or len(running) >= majority(len(store.voters) or len(names)):
+    if unreachable or len(running) >= majority(len(store.voters) or len(names)):
         reason = (
-            f"{', '.join(silent)} cannot be asked"
-            if silent
+            f"{', '.join(unreachable)} cannot be asked"
+            if unreachable
             else f"{', '.join(running)} run, but cannot reach each other"
         )
         raise refusal(

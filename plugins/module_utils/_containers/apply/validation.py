@@ -54,7 +54,7 @@ def _pod_range_problems(cluster: Cluster, plan: Plan, observed: Observed) -> Ite
 
 
 def _network_problems(cluster: Cluster, observed: Observed) -> Iterator[Problem]:
-    """Nothing in a network's description says whether it takes fixed addresses."""
+    """Tries whether a config's network takes fixed addresses, which nothing in its description says."""
     record, engine = cluster.record, cluster.engine
     if observed.record or engine.facts.podman or "network" not in record.config.cluster:
         return

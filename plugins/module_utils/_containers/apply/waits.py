@@ -23,8 +23,8 @@ from ..observe.kubeconfigs import credentials_of
 from ..observe.running_nodes import starts_of
 from ..plan import adoption, healing
 
-_LOOK_SECONDS = 20
-_GLANCE_SECONDS = 5
+_OBSERVE_SECONDS = 20
+_BRIEF_SECONDS = 5
 # Less than the second after which a connection is tried again.
 _FREEING_SECONDS = 0.5
 _WATCH_SECONDS = 5
@@ -43,7 +43,7 @@ def await_datastore(cluster: Cluster, names: Sequence[str], planned_on: Observed
         watch.check()
         released = bool(names) and _await_first_api(cluster, names[0], released=released)
         store = etcd.observe(deadline)
-        _check_for_surprises(cluster, store, planned_on)
+        _check_plan_holds(cluster, store, planned_on)
         if not store.quorum:
             raise NotYetError(f"no quorum; {store.arithmetic() if store.members else etcd.silence}")
         for name in names:
@@ -60,11 +60,12 @@ def await_datastore(cluster: Cluster, names: Sequence[str], planned_on: Observed
                 raise NotYetError(f"on {name}, {error}") from error
         cluster.find_api()
 
-    deadline.poll(answers, "etcd and the API", _pace(names))
+    deadline.poll(answers, "etcd and the API", _poll_interval(names))
 
 
 def await_ready(cluster: Cluster, names: Sequence[str]) -> list[Problem]:
-    cluster.deadline.poll(ReadyCheck(cluster, names), "the cluster to be usable", _pace(names))
+    """Waits until these nodes are ready and the cluster is usable. Returns warnings on reaching it from here."""
+    cluster.deadline.poll(ReadyCheck(cluster, names), "the cluster to be usable", _poll_interval(names))
     return _check_reachable(cluster)
 
 
@@ -80,40 +81,40 @@ class ReadyCheck:
         self._expect = cluster.distribution.expectations(cluster.record, self._kube, cluster.deadline)
         self._dns = DnsProbe(cluster, self._expect.domain)
         self._starts: dict[str, Start] = {}
-        self._trusted, self._freed = Deadline(_GLANCE_SECONDS), Deadline(0)
+        self._trusted, self._freed = Deadline(_BRIEF_SECONDS), Deadline(0)
 
     def __call__(self) -> None:
         self._watch.check()
         self._components.check()
         if not self._trusted.remaining:
-            self._kube, self._trusted = self._cluster.find_api(), Deadline(_GLANCE_SECONDS)
+            self._kube, self._trusted = self._cluster.find_api(), Deadline(_BRIEF_SECONDS)
         try:
-            self._look()
+            self._check()
         except ApiError:
             # It may be starting again, and until it is ready it refuses what it will allow.
             self._trusted = Deadline(0)
             raise
 
-    def _look(self) -> None:
+    def _check(self) -> None:
         cluster = self._cluster
         if not self._starts.keys() >= set(self._names) or not self._starts:
             self._starts = _starts(cluster)
             _release_leaders(cluster, self._kube)
-        look = Readiness(self._kube, self._expect, self._starts, cluster.deadline.within(_LOOK_SECONDS))
+        readiness = Readiness(self._kube, self._expect, self._starts, cluster.deadline.within(_OBSERVE_SECONDS))
         for name in self._names:
-            reason = look.why_not_ready(name)
+            reason = readiness.why_not_ready(name)
             if reason:
                 raise NotYetError(f"{name} is not ready: {reason}")
-        reason = look.why_not_usable()
+        reason = readiness.why_not_usable()
         if reason:
             self._free_connections()
             raise NotYetError(reason)
-        self._dns.check(self._names, look.dns_servers())
+        self._dns.check(self._names, readiness.dns_servers())
         last: list[Callable[[], object]] = [cluster.find_api, self._check_no_restart, self._check_datastore]
         in_parallel(lambda check: check(), last)
 
     def _free_connections(self) -> None:
-        cluster, brief = self._cluster, self._cluster.deadline.within(_GLANCE_SECONDS)
+        cluster, brief = self._cluster, self._cluster.deadline.within(_BRIEF_SECONDS)
 
         def free(name: str) -> None:
             attempt(lambda: cluster.distribution.free_connections(cluster.machine(name), brief))
@@ -165,8 +166,8 @@ class ComponentWatch:
                 raise RefusalError(components_down(name, services[name].components_down))
 
 
-def _check_for_surprises(cluster: Cluster, store: Datastore, planned_on: Observed) -> None:
-    """A plan made while etcd was down could not know of these, and no wait would cure them."""
+def _check_plan_holds(cluster: Cluster, store: Datastore, planned_on: Observed) -> None:
+    """Asks for a new plan if etcd shows a fault that no wait cures, and that was hidden while it was down."""
     record, now = cluster.record, replace(planned_on, datastore=store)
     misplaced = adoption.is_misplaced(record, now, cluster.distribution.capabilities)
     if misplaced and adoption.shifted(record, now) != adoption.shifted(record, planned_on):
@@ -178,8 +179,8 @@ def _check_for_surprises(cluster: Cluster, store: Datastore, planned_on: Observe
             raise ReplanError(f"{node.name} is no longer a member of etcd.")
 
 
-def _pace(names: Sequence[str]) -> float:
-    """Looking takes processor time from the nodes, and more of it the more there are."""
+def _poll_interval(names: Sequence[str]) -> float:
+    """Returns the seconds between polls. Each takes processor time from the nodes, and more for more nodes."""
     return min(1, 0.15 + 0.1 * len(names))
 
 
@@ -195,19 +196,22 @@ def _starts(cluster: Cluster) -> dict[str, Start]:
 
 
 def _await_first_api(cluster: Cluster, name: str, *, released: bool) -> bool:
-    """Lingers a few seconds. An API server answers well before it is ready, and the controllers can use that time."""
+    """Waits a few seconds for an API server, and returns whether dead leaders' Leases have been released.
+
+    An API server answers well before it is ready, and the controllers can use that time.
+    """
     distribution, machine = cluster.distribution, cluster.machine(name)
     if not released:
-        distribution.linger(machine, "/version", cluster.deadline.within(_LOOK_SECONDS))
+        distribution.linger(machine, "/version", cluster.deadline.within(_OBSERVE_SECONDS))
         released = _release_leaders(cluster, distribution.kube(machine))
     if released:
-        distribution.linger(machine, "/readyz", cluster.deadline.within(_LOOK_SECONDS))
+        distribution.linger(machine, "/readyz", cluster.deadline.within(_OBSERVE_SECONDS))
     return released
 
 
 def _release_leaders(cluster: Cluster, kube: Kube) -> bool:
-    """False if the API does not answer yet."""
-    deadline = cluster.deadline.within(_GLANCE_SECONDS)
+    """Releases the Leases of leaders that have died. Returns False if the API does not answer yet."""
+    deadline = cluster.deadline.within(_BRIEF_SECONDS)
     try:
         kube.once("GET", SYSTEM, deadline)
         release_dead_leaders(kube, {name: found.started_at for name, found in _running(cluster).items()}, deadline)
@@ -217,9 +221,9 @@ def _release_leaders(cluster: Cluster, kube: Kube) -> bool:
 
 
 class DnsProbe:
-    """Running agents may not have set up a node's routes and Service rules yet. An answer shows that they have.
+    """Checks that each DNS server answers each node, which shows that the node's routes and Service rules are set up.
 
-    Answers are kept and patience grows, since on a busy engine all lookups may never be quick in the same round.
+    Answers are kept and the timeout grows, since on a busy engine all lookups may never be quick in the same round.
     """
 
     def __init__(self, cluster: Cluster, domain: str) -> None:
@@ -243,7 +247,7 @@ class DnsProbe:
                     lookup(server, self._question, cluster.deadline.within(seconds))
                 except KubeError as error:
                     if isinstance(error, DeadlineError):
-                        self._seconds = min(seconds + _DNS_SECONDS, _LOOK_SECONDS)
+                        self._seconds = min(seconds + _DNS_SECONDS, _OBSERVE_SECONDS)
                     raise NotYetError(f"DNS at {server.address} does not answer {name}") from error
                 self._answered.add((name, server))
 
@@ -251,6 +255,7 @@ class DnsProbe:
 
 
 def _check_reachable(cluster: Cluster) -> list[Problem]:
+    """Checks that this machine reaches the API. Only for a local engine is that an error."""
     facts, credentials = cluster.engine.facts, credentials_of(cluster)
     url = f"https://{host_and_port(cluster.record.bound_host(facts.host), cluster.record.api_port)}"
     deadline = cluster.deadline.within(_REACH_SECONDS if facts.local else _FAR_REACH_SECONDS)

@@ -1,4 +1,4 @@
-"""What an engine holds of a cluster. Nothing here enters a container."""
+"""Finding a cluster's containers, volumes, networks and record on an engine. Nothing here enters a container."""
 
 from __future__ import annotations
 
@@ -50,6 +50,7 @@ class EngineResources:
         self.containers, self._volumes, self._networks = in_parallel(lambda listing: listing(deadline), listings)
 
     def clusters(self) -> list[tuple[str, Distribution]]:
+        """Returns the name and distribution of every cluster that has anything left on the engine."""
         found = {
             (labels_of(container)[distribution.cluster_label], key)
             for container in self.containers
@@ -67,6 +68,10 @@ class EngineResources:
         return [distribution for cluster, distribution in self.clusters() if cluster == name]
 
     def cluster(self, name: str, distribution: Distribution, *, reattach: bool = False) -> Observed:
+        """Returns what the engine holds of a cluster. One that another tool made gets a record derived from it.
+
+        With `reattach`, the record is read from the volumes if all containers are gone.
+        """
         containers = self._inspect(name, distribution)
         record = records.read_record(self._engine, distribution, containers, self._deadline)
         if record is None and any(container.role and not container.ours for container in containers):
@@ -81,7 +86,7 @@ class EngineResources:
         return self._observed(name, distribution, containers, record)
 
     def remains(self, name: str, distribution: Distribution) -> Observed:
-        """Everything to remove, however damaged the cluster is."""
+        """Returns everything that destroying a cluster removes, however damaged the cluster is."""
         observed = attempt(lambda: self.cluster(name, distribution))
         observed = observed or self._observed(name, distribution, self._inspect(name, distribution), None)
         probes = [container for container in self.containers if labels_of(container).get(PROBE_LABEL) == name]
@@ -121,12 +126,14 @@ class EngineResources:
             registries=Registries(
                 builds={container.name: container.labels[registry.LABEL] for container in beside},
                 on_nodes=self._registries_on_nodes(record, distribution, containers),
-                neighbours=frozenset(name_of(c) for c in self.containers if record and record.network in _networks(c)),
+                neighbours=frozenset(
+                    name_of(c) for c in self.containers if record and record.network in networks_of(c)
+                ),
             ),
         )
 
     def _as_registry(self, container: Container) -> Container:
-        """It holds no copy of the record, so it does not count as ours."""
+        """Returns a local registry's container with its hidden variables. It holds no record, so it is not `ours`."""
         machine, deadline = Machine(self._engine, container.name), self._deadline.within(_READ_SECONDS)
         hidden = attempt(lambda: registry.read_environment(machine, deadline)) or {}
         return replace(container, ours=False, env={**container.env, **hidden})
@@ -134,6 +141,7 @@ class EngineResources:
     def _registries_on_nodes(
         self, record: Record | None, distribution: Distribution, containers: list[Container]
     ) -> dict[str, str]:
+        """Returns the fingerprint of the registry settings that each node has."""
         if record is None or not record.registries:
             return {}
         names, deadline = [c.name for c in containers if c.role], self._deadline.within(_READ_SECONDS)
@@ -150,10 +158,6 @@ class EngineResources:
         pools = {network["Name"]: (network.get("IPAM") or {}).get("Config") or () for network in self._networks}
         subnets = {name: tuple(pool["Subnet"] for pool in pools[name] if pool.get("Subnet")) for name in pools}
         network = record.network if record else ""
-        endpoints = [_networks(c).get(network) for c in self.containers]
-        addresses = {pool.get("Gateway") for pool in pools.get(network, ())}
-        for endpoint in filter(None, endpoints):
-            addresses |= {endpoint.get("IPAddress"), (endpoint.get("IPAMConfig") or {}).get("IPv4Address")}
         return Surroundings(
             networks={name: ranges for name, ranges in subnets.items() if name not in ignored},
             engine_ranges=frozenset(subnet for ranges in subnets.values() for subnet in ranges),
@@ -165,12 +169,12 @@ class EngineResources:
             ),
             container_names=frozenset(map(name_of, self.containers)),
             volume_names=frozenset(volume["Name"] for volume in self._volumes),
-            addresses=frozenset(filter(None, addresses)),
+            addresses=taken_addresses(network, pools.get(network, ()), self.containers),
         )
 
 
 def choose_distribution(resources: EngineResources, name: str, asked: str | None = None) -> Distribution | None:
-    """That of the cluster with this name, or None if there is none."""
+    """Returns the distribution of the cluster with this name, or None if there is no such cluster."""
     found = resources.distributions_of(name)
     if asked:
         return next((distribution for distribution in found if distribution.capabilities.name == asked), None)
@@ -180,10 +184,18 @@ def choose_distribution(resources: EngineResources, name: str, asked: str | None
     return found[0] if found else None
 
 
-def _networks(container: Listed) -> Mapping[str, Any]:
+def taken_addresses(network: str, pools: Iterable[Listed], containers: Iterable[Listed]) -> frozenset[str]:
+    """Returns the addresses on a network that its gateways and containers have, also stopped containers."""
+    taken = {pool.get("Gateway") for pool in pools}
+    for endpoint in filter(None, (networks_of(container).get(network) for container in containers)):
+        taken |= {endpoint.get("IPAddress"), (endpoint.get("IPAMConfig") or {}).get("IPv4Address")}
+    return frozenset(filter(None, taken))
+
+
+def networks_of(container: Listed) -> Mapping[str, Any]:
     return (container.get("NetworkSettings") or {}).get("Networks") or {}
 
 
 def _ours(listed: Iterable[Listed], name: str, distribution: Distribution) -> list[Listed]:
-    wanted = {CLUSTER_LABEL: name, DISTRIBUTION_LABEL: distribution.capabilities.name}
-    return [entry for entry in listed if wanted.items() <= labels_of(entry).items()]
+    labels = {CLUSTER_LABEL: name, DISTRIBUTION_LABEL: distribution.capabilities.name}
+    return [entry for entry in listed if labels.items() <= labels_of(entry).items()]

@@ -15,6 +15,7 @@ from ..plan import adoption, mount_sources
 
 
 def state(observed: Observed) -> str:
+    """Returns the result's `state`: absent, stopped, started, or partial for anything between."""
     record = observed.record
     if record is None:
         return "partial" if observed.containers or observed.volumes else "absent"
@@ -31,7 +32,7 @@ def problems(observed: Observed) -> list[Problem]:
             return []
         message = f"The cluster's containers are gone, but its volumes remain ({', '.join(sorted(observed.volumes))})."
         return [Problem("orphaned_data", message, "Run cluster with recover: true, or with state: absent.")]
-    found = list(_standing(record, observed))
+    found = list(_problems_even_if_stopped(record, observed))
     if state(observed) == "stopped":
         return found
     if record.balancer and observed.power(record.balancer) is not Power.STARTED:
@@ -41,12 +42,12 @@ def problems(observed: Observed) -> list[Problem]:
     found += filter(None, (_node_problem(node, observed) for node in record.nodes))
     found += datastore_problems(observed.datastore)
     if observed.datastore.quorum:
-        found += _strays(record, observed)
+        found += _membership_problems(record, observed)
     found += api_problems(observed.api)
     return found
 
 
-def _standing(record: Record, observed: Observed) -> Iterator[Problem]:
+def _problems_even_if_stopped(record: Record, observed: Observed) -> Iterator[Problem]:
     if not record.pinned:
         yield warning(
             "unpinned_addresses",
@@ -76,6 +77,7 @@ def _standing(record: Record, observed: Observed) -> Iterator[Problem]:
 
 
 def _node_problem(node: ContainerNode, observed: Observed) -> Problem | None:
+    """Returns the most basic of a node's faults, which explains the others."""
     power, service = observed.power(node.name), observed.services.get(node.name)
     known = observed.kube_node(node.name)
     faults = (
@@ -98,7 +100,8 @@ def _node_problem(node: ContainerNode, observed: Observed) -> Problem | None:
     return not_ready(node.name, known.not_ready) if known and known.not_ready else None
 
 
-def _strays(record: Record, observed: Observed) -> Iterator[Problem]:
+def _membership_problems(record: Record, observed: Observed) -> Iterator[Problem]:
+    """Yields the control planes that etcd lacks, and the Nodes that the record lacks."""
     store = observed.datastore
     for node in record.in_phase(Phase.MEMBER):
         if node.is_control_plane and (store.member_of(node) is None or node.name in store.split_brain):

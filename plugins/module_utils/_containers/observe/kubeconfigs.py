@@ -17,14 +17,15 @@ from ..model.record import Record
 
 
 @dataclass(frozen=True)
-class Access:
-    """What a task asks of kubeconfig files. Only one that maintains them writes a missing file."""
+class KubeconfigSpec:
+    """What a task asks of kubeconfig files. A missing or outdated file is only written if it is `maintained`."""
 
     path: str | None = None
     merge: bool = False
     maintained: bool = False
 
     def observe(self, name: str, distribution: Distribution, observed: Observed, cluster: Cluster | None) -> Observed:
+        """Adds the cluster's own kubeconfig, the files that hold its entry, and those that must be written."""
         record = observed.record
         identity = identity_of(name, distribution, observed.engine, record)
         private, shared = entries.private_path(name), entries.kubectl_paths()
@@ -52,10 +53,12 @@ class Access:
 
 
 def identity_of(name: str, distribution: Distribution, engine: EngineFacts, record: Record | None) -> Identity:
+    """Returns what tells the cluster's entry from the others in a kubeconfig."""
     return Identity(*distribution.kubeconfig_names(name), engine.url, record.api_url(engine.host) if record else "")
 
 
 def credentials_of(cluster: Cluster) -> Credentials:
+    """Reads the administrator's credentials from the first control plane that has them."""
     path = cluster.distribution.admin_kubeconfig
     for node in cluster.record.in_phase(Phase.MEMBER):
         content = cluster.machine(node.name).read(path, cluster.deadline) if node.is_control_plane else None

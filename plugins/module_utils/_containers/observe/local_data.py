@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 
-from ..._core.deadline import attempt
+from ..._core.deadline import Deadline, attempt
 from ..._core.errors import Problem
 from ..._kube import local_data as on_cluster
 from ..._model import local_data
@@ -17,27 +17,32 @@ from ..engine.machine import Machine
 from ..model.observed import Observed
 from ..model.record import ContainerNode
 
-_LOOK_SECONDS = 20
+_OBSERVE_SECONDS = 20
 
 
 def paths_with_files(cluster: Cluster, node: ContainerNode, data: Sequence[LocalData]) -> tuple[str, ...]:
     """Returns the paths of `data` that hold files on the node, and would be deleted with it."""
-    machine, deadline = cluster.machine(node.name), cluster.deadline
     mounted = cluster.record.mount_targets(node)
     paths = [path for path in local_data.paths_of(data) if not is_below(path, mounted)]
+    found = in_container(cluster.machine(node.name), paths, cluster.deadline)
+    return _in_volumes(cluster, node, paths) if found is None else found
+
+
+def in_container(machine: Machine, paths: Sequence[str], deadline: Deadline) -> tuple[str, ...] | None:
+    """Returns the paths that hold files in a container, which need not run, or None if it has been deleted."""
     status = machine.status(deadline) if paths else ""
     if status == "gone":
-        return _in_volumes(cluster, node, paths)
+        return None
     if status == "running":
         # The engine does not show what the node has mounted by itself, such as /tmp.
-        found = attempt(lambda: on_cluster.with_files(machine.run, paths, deadline.within(_LOOK_SECONDS)))
+        found = attempt(lambda: on_cluster.with_files(machine.run, paths, deadline.within(_OBSERVE_SECONDS)))
         if found is not None:
             return found
-    return _through_engine(cluster, machine, paths)
+    return _through_engine(machine, paths, deadline)
 
 
 def _in_volumes(cluster: Cluster, node: ContainerNode, paths: Sequence[str]) -> tuple[str, ...]:
-    """Looks into the volumes that a deleted container has left, through one that is never started."""
+    """Searches the volumes that a deleted container has left, through a container that is never started."""
     engine, record, deadline = cluster.engine, cluster.record, cluster.deadline
     existing = {volume["Name"] for volume in engine.volumes(deadline)}
     left = {
@@ -50,11 +55,11 @@ def _in_volumes(cluster: Cluster, node: ContainerNode, paths: Sequence[str]) -> 
     with host_probe.probe(
         engine, record.name, record.image_of(node), deadline, unique=True, HostConfig={"Binds": binds}
     ) as probe:
-        return _through_engine(cluster, probe, kept)
+        return _through_engine(probe, kept, deadline)
 
 
-def _through_engine(cluster: Cluster, machine: Machine, paths: Sequence[str]) -> tuple[str, ...]:
-    return tuple(path for path in paths if files.holds_files(machine, path, cluster.deadline))
+def _through_engine(machine: Machine, paths: Sequence[str], deadline: Deadline) -> tuple[str, ...]:
+    return tuple(path for path in paths if files.holds_files(machine, path, deadline))
 
 
 class LostData:

@@ -1,4 +1,4 @@
-"""Gathering what the preflight judges: images, limits, routes and ports where the engine runs."""
+"""The preflight in containers: pulling images, and reading limits, routes and ports where the engine runs."""
 
 from __future__ import annotations
 
@@ -33,10 +33,11 @@ _BUILDING = (
     Action.CREATE,
     Action.BEGIN_UPGRADE,
 )
-_SURVEY_SECONDS = 60
+_PROBE_SECONDS = 60
 
 
 def builds(plan: Plan) -> bool:
+    """Whether a plan makes a network or a container, and so needs the preflight."""
     # A stopped cluster stores its registry's settings now, and makes the container when it starts.
     stores = (Action.RECORD,) if plan.record and registries.local_of(plan.record) else ()
     return any(step.action in (*_BUILDING, *stores) for step in plan.steps)
@@ -48,18 +49,21 @@ def _new_registry(record: Record, observed: Observed) -> bool:
 
 
 class Preflight:
-    """Without `judging` it only fetches images and finds what is free. Check mode starts no probe container."""
+    """The checks before a plan that builds something. Check mode starts no probe container.
+
+    Without `judging` (preflight: false) it only pulls images and finds the ports and subnets that are free.
+    """
 
     def __init__(self, job: EngineJob, distribution: Distribution, *, judging: bool) -> None:
         self._job = job
         self._distribution = distribution
         self._judging = judging
         self._problems: list[Problem] = []
-        self._survey = host_probe.ProbeResult()
+        self._probed = host_probe.ProbeResult()
         self._versions: dict[str, str] = {}
 
     def gather(self, plan: Plan, record: Record, observed: Observed) -> Observed:
-        """Returns the observation with what a better plan needs to know."""
+        """Pulls and checks the plan's images, and adds the taken ports and routes to the observation."""
         job, engine = self._job, self._job.engine
         if self._judging:
             self._problems += preflight.engine_problems(engine.facts)
@@ -76,12 +80,12 @@ class Preflight:
             if self._fetch(image, node=True) and (self._judging or image == target):
                 found = self._probe(record.name, image)
         if found is None and engine.facts.local:
-            found = attempt(lambda: host_probe.survey_here(job.deadline.within(_SURVEY_SECONDS)))
-        self._survey = found or self._survey
+            found = attempt(lambda: host_probe.survey_here(job.deadline.within(_PROBE_SECONDS)))
+        self._probed = found or self._probed
         around = observed.surroundings
-        claims = (*around.ports, *self._standing_claims(), *((port, "") for port in self._survey.ports))
+        claims = (*around.ports, *self._ports_of_our_containers(), *((port, "") for port in self._probed.ports))
         routes = {
-            subnet: device for subnet, device in self._survey.routes.items() if subnet not in around.engine_ranges
+            subnet: device for subnet, device in self._probed.routes.items() if subnet not in around.engine_ranges
         }
         pinnable = self._takes_fixed_addresses(observed)
         around = replace(around, ports=claims, routes=routes, pinnable=pinnable)
@@ -91,9 +95,10 @@ class Preflight:
         return replace(observed, surroundings=around, versions=versions, target_version=self._versions.get(target, ""))
 
     def judge(self, plan: Plan, observed: Observed) -> None:
+        """Refuses the plan if the preflight has found an error, and gives the job its warnings."""
         record = plan.record
         if self._judging and record:
-            host = self._survey.host
+            host = self._probed.host
             self._problems += preflight.clash_problems(plan, record, observed, host, self._distribution.capabilities)
             self._problems += self._address_problems(plan, record, observed)
             created = [record.node(name) for name in plan.nodes_of(Action.CREATE)]
@@ -148,7 +153,7 @@ class Preflight:
             self._problems.append(Problem("wrong_image", message, "Use an image of a registry.", found=local["image"]))
 
     def _fetch(self, name: str, *, node: bool = False) -> bool:
-        """Whether the image is there and fit."""
+        """Pulls an image if the engine lacks it, and returns whether it is there and usable."""
         job, engine = self._job, self._job.engine
         find = partial(engine.image, image_reference(name, engine.facts), job.deadline)
         try:
@@ -181,6 +186,7 @@ class Preflight:
         return not problems
 
     def _probe(self, cluster: str, image: str) -> host_probe.ProbeResult | None:
+        """Checks a node image's content and reads the limits through a container of it."""
         deadline, checking = self._job.deadline, self._job.check_mode
         settings = host_probe.host_probe_settings()
         try:
@@ -206,15 +212,18 @@ class Preflight:
         version = partial(self._distribution.maintenance.version, deadline=self._job.deadline)
         return dict(zip(names, in_parallel(lambda name: version(Machine(self._job.engine, name)), names)))
 
-    def _standing_claims(self) -> list[tuple[Port, str]]:
-        """The ports of our containers. A stopped one needs them to come back, and a crashing one comes and goes."""
+    def _ports_of_our_containers(self) -> list[tuple[Port, str]]:
+        """Returns their published ports. A stopped one needs them to come back, and a crashing one comes and goes."""
         engine, deadline = self._job.engine, self._job.deadline
         names = [name_of(entry) for entry in engine.containers(deadline) if FORMAT_LABEL in labels_of(entry)]
         inspected = in_parallel(lambda name: Machine(engine, name).inspect(deadline), names)
         return [(port, name) for name, data in zip(names, inspected) if data for port in published_ports(data)]
 
     def _takes_fixed_addresses(self, observed: Observed) -> bool | None:
-        """Some engines refuse them on a network whose subnet they chose, and nothing but trying shows that."""
+        """Tries whether an adopted cluster's network takes fixed addresses, or returns None if that is not needed.
+
+        Some engines refuse them on a network whose subnet they chose, and nothing but trying shows that.
+        """
         job, record, capabilities = self._job, observed.record, self._distribution.capabilities
         if job.check_mode or record is None or record.pinned or not desired_record.shares_network(record, capabilities):
             return None

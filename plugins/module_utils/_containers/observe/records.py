@@ -27,6 +27,8 @@ _COPY_SECONDS = 30
 def read_record(
     engine: Engine, distribution: Distribution, containers: Iterable[Container], deadline: Deadline
 ) -> Record | None:
+    """Returns the newest copy of the record in a cluster's containers."""
+
     def read(container: Container) -> bytes | None:
         path = "/".join(distribution.record_location if container.role else _BALANCER_LOCATION)
         return Machine(engine, container.name).read(path, deadline.within(_COPY_SECONDS))
@@ -37,7 +39,7 @@ def read_record(
 def read_orphaned_record(
     engine: Engine, distribution: Distribution, name: str, volumes: Iterable[Mapping[str, Any]], deadline: Deadline
 ) -> Record | None:
-    """From volumes that outlived all their containers."""
+    """Returns the newest copy of the record in the volumes of a cluster whose containers are all gone."""
     folder, path = distribution.record_location
     suffix = next(suffix for suffix, target in distribution.capabilities.volumes.items() if target == folder)
     holders = [volume for volume in volumes if volume["Name"].endswith(f"-{suffix}")]
@@ -60,12 +62,14 @@ class Recorder:
         self._lock = threading.Lock()
 
     def save(self, change: Callable[[Record], Record] = lambda record: record) -> None:
+        """Applies a change to the record, and writes it to every container that holds a copy."""
         cluster = self._cluster
         with self._lock:
             cluster.record = replace(change(cluster.record), generation=cluster.record.generation + 1)
             _from_any(lambda name: self._write(name, cluster.deadline.within(_COPY_SECONDS)), sorted(self._holders))
 
     def add_holder(self, name: str) -> None:
+        """Gives a new container a copy, now and at each later change."""
         with self._lock:
             self._holders.add(name)
             self._cluster.record = replace(self._cluster.record, generation=max(1, self._cluster.record.generation))
@@ -89,7 +93,7 @@ def _newest(contents: Iterable[bytes | None]) -> Record | None:
 
 
 def _from_any(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    """One copy is enough, so a broken container only fails the call when none other gives a result."""
+    """Calls the function for each copy in parallel. One is enough, so it fails only if none gives a result."""
     errors = []
 
     def call(item: Any) -> T | None:

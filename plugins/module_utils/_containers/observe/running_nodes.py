@@ -1,4 +1,4 @@
-"""Looking inside a cluster's running nodes."""
+"""Observing what runs inside a cluster's nodes: services, certificates, the datastore and the API."""
 
 from __future__ import annotations
 
@@ -21,14 +21,17 @@ from ..plan import healing
 from .local_data import paths_with_files
 
 _BOOT_SECONDS = 30
-_LOOK_SECONDS = 20
+_OBSERVE_SECONDS = 20
 _PATIENCE_SECONDS = 45
 
 
 def observe_inside(
     cluster: Cluster, observed: Observed, *, patient: bool = False, leaving: Collection[str] = ()
 ) -> Observed:
-    """`patient` sits out an election or an API server's start. Local data is looked for on the `leaving` nodes."""
+    """Adds what the nodes say to what the engine says.
+
+    `patient` waits out an election or an API server's start. The `leaving` nodes are searched for local data.
+    """
     present = [node for node in cluster.record.in_phase(Phase.MEMBER) if node.name in observed.containers]
     running = [node.name for node in cluster.record.nodes if observed.power(node.name) is Power.STARTED]
     booting = [name for name in running if observed.engine.now - observed.containers[name].started_at < _BOOT_SECONDS]
@@ -46,12 +49,12 @@ def observe_inside(
             return _certificates(cluster, present)
 
         certificates = in_background(read_certificates)
-        seen = _with_control_plane(cluster, services, running, patient=patient, leaving=leaving)
-        return replace(seen, certificates=certificates.result())
+        found = _with_control_plane(cluster, services, running, patient=patient, leaving=leaving)
+        return replace(found, certificates=certificates.result())
 
 
 def _certificates(cluster: Cluster, present: Sequence[ContainerNode]) -> dict[str, tuple[Certificate, ...]]:
-    maintenance, deadline = cluster.distribution.maintenance, cluster.deadline.within(_LOOK_SECONDS)
+    maintenance, deadline = cluster.distribution.maintenance, cluster.deadline.within(_OBSERVE_SECONDS)
 
     def read(node: ContainerNode) -> tuple[Certificate, ...]:
         return tuple(attempt(lambda: maintenance.certificates(cluster.machine(node.name), node, deadline)) or ())
@@ -71,17 +74,17 @@ def _with_control_plane(
     patient = patient and not record.restoring and up >= majority(len(voters))
     datastore = in_background(lambda: etcd.settled(deadline) if patient else etcd.observe(deadline))
 
-    def look() -> Api:
+    def read_api() -> Api:
         kube = cluster.find_api()
-        expect = cluster.distribution.expectations(record, kube, deadline.within(_LOOK_SECONDS))
+        expect = cluster.distribution.expectations(record, kube, deadline.within(_OBSERVE_SECONDS))
         starts = starts_of(services.result().containers, services.result().services)
-        api = Readiness(kube, expect, starts, deadline.within(_LOOK_SECONDS)).summary()
+        api = Readiness(kube, expect, starts, deadline.within(_OBSERVE_SECONDS)).summary()
         return replace(api, local_data=local_data.in_cluster(kube, deadline)) if leaving else api
 
     if patient and datastore.result().quorum:
-        api = attempt(lambda: deadline.within(_PATIENCE_SECONDS).poll(look, "the API"))
+        api = attempt(lambda: deadline.within(_PATIENCE_SECONDS).poll(read_api, "the API"))
     else:
-        api = attempt(look)
+        api = attempt(read_api)
     # Otherwise running out of time would be reported as a cluster that does not answer.
     deadline.check(f"the state of {record.name}")
     observed = replace(services.result(), datastore=datastore.result(), api=api)
@@ -101,7 +104,7 @@ def _with_services(cluster: Cluster, observed: Observed, running: Sequence[str])
     suspects = healing.suspects(cluster.record, observed)
 
     def examine(node: ContainerNode) -> Damage | None:
-        deadline = cluster.deadline.within(_LOOK_SECONDS)
+        deadline = cluster.deadline.within(_OBSERVE_SECONDS)
         return attempt(lambda: cluster.distribution.damage(cluster.machine(node.name), node, deadline))
 
     damage = {node.name: found for node, found in zip(suspects, in_parallel(examine, suspects)) if found}
@@ -109,4 +112,5 @@ def _with_services(cluster: Cluster, observed: Observed, running: Sequence[str])
 
 
 def starts_of(containers: Mapping[str, Container], services: Mapping[str, Service]) -> dict[str, Start]:
+    """Returns when each node's container and service started, by which a restart is noticed."""
     return {name: Start(containers[name].started_at, service.started_at) for name, service in services.items()}

@@ -1,4 +1,4 @@
-"""Looking for the data of persistent volumes on the nodes of a cluster in containers."""
+"""Finding out which persistent volumes have their data on the nodes of a cluster in containers."""
 
 from __future__ import annotations
 
@@ -14,14 +14,17 @@ from ..._model.snapshots import Snapshot
 from ..._model.volumes import Disks, Volume
 from ..distributions.base import Cluster
 from ..model.record import ContainerNode
+from .local_data import in_container
 from .records import Recorder
 
-_LOOK_SECONDS = 20
+_API_SECONDS = 20
+# For a command in the node, and then for the engine if that does not answer.
+_SEARCH_SECONDS = 40
 
 
 def with_data(cluster: Cluster) -> tuple[Volume, ...] | None:
     """Returns the volumes for an archive to list, or None if the API is down, which does not prevent a backup."""
-    deadline = cluster.deadline.within(_LOOK_SECONDS)
+    deadline = cluster.deadline.within(_API_SECONDS)
     bound = attempt(lambda: _bound(cluster, deadline))
     return volumes.with_data(bound, _disks(cluster, bound)) if bound else bound
 
@@ -63,11 +66,11 @@ def _bound(cluster: Cluster, deadline: Deadline) -> tuple[Volume, ...]:
 
 
 def _disks(cluster: Cluster, sought: Sequence[Volume]) -> Disks:
-    """Leaves out the nodes that do not answer."""
+    """Returns the volumes' paths that hold files on each node. A node that is deleted or cannot be read is left out."""
     paths, names = volumes.paths_of(sought), [node.name for node in cluster.record.in_phase(Phase.MEMBER)]
 
-    def look(name: str) -> tuple[str, ...] | None:
-        run, deadline = cluster.machine(name).run, cluster.deadline.within(_LOOK_SECONDS)
-        return attempt(lambda: local_data.with_files(run, paths, deadline))
+    def search(name: str) -> tuple[str, ...] | None:
+        return attempt(lambda: in_container(cluster.machine(name), paths, cluster.deadline.within(_SEARCH_SECONDS)))
 
-    return {name: found for name, found in zip(names, in_parallel(look, names)) if found is not None}
+    found = in_parallel(search, names)
+    return {name: held for name, held in zip(names, found) if held is not None}

@@ -41,4 +41,4 @@ def _is_of(target: Target, snapshot: Snapshot) -> bool:
     if record is None:
         return False
     cluster, archived = target.cluster(record), snapshot.origin.fixed.get(AUTHORITY)
-    return any(backups.authority_of(cluster, node) == archived for node in record.control_planes)
+    return any(backups.ca_digest(cluster, node) == archived for node in record.control_planes)

@@ -10,7 +10,7 @@ from ..converge import Operation, Options, state_to_plan
 from ..job import EngineJob
 from ..model.observed import Observed
 from ..observe import health
-from ..observe.kubeconfigs import Access
+from ..observe.kubeconfigs import KubeconfigSpec
 from ..plan import desired_record
 from ..plan.cluster import plan_cluster
 from ..plan.steps import Plan
@@ -26,10 +26,12 @@ class ClusterOperation(Operation):
     def __init__(self, job: EngineJob, task: ClusterTask) -> None:
         distribution = distribution_for(job, task)
         spec = config_checks.for_network(job, task.spec)
-        access = Access(task.kubeconfig, task.merge_kubeconfig, maintained=task.leaves_running)
+        kubeconfig = KubeconfigSpec(task.kubeconfig, task.merge_kubeconfig, maintained=task.leaves_running)
         ignored = task.ignore_problems if task.leaves_running and spec.wait else None
         super().__init__(
-            Target(job, spec.name, distribution, access, destroying=spec.state is State.ABSENT, reattach=spec.recover),
+            Target(
+                job, spec.name, distribution, kubeconfig, destroying=spec.state is State.ABSENT, reattach=spec.recover
+            ),
             Options(spec.removal, task.preflight, spec.wait, ignored),
         )
         self._task, self._spec = task, spec

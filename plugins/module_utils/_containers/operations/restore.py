@@ -22,7 +22,7 @@ from ..model.record import Record
 from ..model.spec import ClusterSpec
 from ..observe import volumes
 from ..observe.discovery import EngineResources, choose_distribution, default_balancer_image
-from ..observe.kubeconfigs import Access
+from ..observe.kubeconfigs import KubeconfigSpec
 from ..plan import restore as planner
 from ..plan.cluster import plan_cluster
 from ..plan.steps import Plan
@@ -40,7 +40,7 @@ def restore(
     job.secrets.update(secrets_of(archived))
     existing = choose_distribution(EngineResources(job.engine, job.deadline), name)
     distribution = existing or DISTRIBUTIONS[snapshot.origin.distribution]
-    target = Target(job, name, distribution, Access(maintained=True))
+    target = Target(job, name, distribution, KubeconfigSpec(maintained=True))
     record = target.observe().record
     creates = record is None or bool(record.in_phase(Phase.FOUNDING) and not record.restoring)
     if record is None:

@@ -18,11 +18,12 @@ from ..model.config import FOR_NODES
 from ..model.observed import Observed
 from ..model.record import Record
 from ..model.spec import ClusterSpec
+from ..observe.discovery import taken_addresses
 from ..plan import config_changes
 
 
 def with_api_address(job: EngineJob, spec: ClusterSpec) -> ClusterSpec:
-    """Has a new cluster's API listen where its kubeconfig will point, if a k3d file has a host and no hostIP."""
+    """Returns a new cluster's spec with the API listening where a k3d file's kubeAPI.host points, without hostIP."""
     host = spec.config.cluster.get("kubeAPI.host") if spec.config else None
     if host is None or spec.api_address or host.rpartition(".")[2] == "localhost":
         return spec
@@ -40,7 +41,7 @@ def with_api_address(job: EngineJob, spec: ClusterSpec) -> ClusterSpec:
 
 
 def for_network(job: EngineJob, spec: ClusterSpec) -> ClusterSpec:
-    """Publishes nothing on the gateway of a user's network unless the engine's host has the address that we expect."""
+    """Returns the spec without the ports on a user's network's gateway, unless that has the address that we expect."""
     if spec.config is None or not {"network", FOR_NODES} <= spec.config.cluster.keys():
         return spec
     network = job.engine.network(spec.config.cluster["network"], job.deadline)
@@ -60,20 +61,17 @@ def _has_usual_gateway(network: Mapping[str, Any]) -> bool:
 
 
 def with_neighbours(job: EngineJob, spec: ClusterSpec, observed: Observed) -> Observed:
-    """The addresses that are taken on the network which a new cluster is to share."""
+    """Adds the addresses that are taken on an existing network which a new cluster is to share."""
     network = spec.config.cluster.get("network") if spec.config else None
     if network is None or observed.record:
         return observed
     pools = ((job.engine.network(network, job.deadline) or {}).get("IPAM") or {}).get("Config") or ()
-    taken = {pool.get("Gateway") for pool in pools}
-    for container in job.engine.containers(job.deadline):
-        endpoint = ((container.get("NetworkSettings") or {}).get("Networks") or {}).get(network) or {}
-        taken |= {endpoint.get("IPAddress"), (endpoint.get("IPAMConfig") or {}).get("IPv4Address")}
-    return replace(observed, surroundings=replace(observed.surroundings, addresses=frozenset(filter(None, taken))))
+    taken = taken_addresses(network, pools, job.engine.containers(job.deadline))
+    return replace(observed, surroundings=replace(observed.surroundings, addresses=taken))
 
 
 def remarks(spec: ClusterSpec, observed: Observed, record: Record | None) -> list[Problem]:
-    """On the config against the record that is planned. Refuses patches that cannot be applied."""
+    """Returns warnings about the config, given the planned record. Refuses patches that cannot be applied."""
     if spec.config is None or record is None:
         return []
     running = [node.version for node in observed.api.nodes.values()] if observed.api else []

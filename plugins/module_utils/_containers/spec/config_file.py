@@ -49,6 +49,7 @@ def _unset_warning(variable: str) -> Problem:
 
 
 def read(params: Mapping[str, Any], unset: set[str]) -> Reading:
+    """Reads the config in the format of its distribution. Adds the variables that are not set to `unset`."""
     try:
         document, folder = _document(params["config"], unset)
     except KubeError as error:
@@ -84,7 +85,7 @@ def read(params: Mapping[str, Any], unset: set[str]) -> Reading:
 
 
 def options(reading: Reading) -> dict[str, Any]:
-    """The module's options, with those that the task leaves out taken from the file."""
+    """Returns the module's options, with those that the task leaves out taken from the file."""
     given = reading.given
     found = {**given, **{key: value for key, value in reading.options.items() if given[key] is None}}
     if given["registries"] and reading.options.get("registries"):
@@ -93,7 +94,7 @@ def options(reading: Reading) -> dict[str, Any]:
 
 
 def completed(spec: ClusterSpec, reading: Reading) -> ClusterSpec:
-    """With what the file asks for beyond the options."""
+    """Returns the spec with what the file asks for that no option can say."""
     gave = ["registries"] if reading.options.get("registries") else []
     if spec.ports is None and reading.ports:
         with naming("ports"):
@@ -112,7 +113,7 @@ def completed(spec: ClusterSpec, reading: Reading) -> ClusterSpec:
 
 
 def _document(given: object, unset: set[str]) -> tuple[Mapping[str, Any], Path]:
-    """With the folder that its files are in. Adds the variables that it uses and that are not set to `unset`."""
+    """Returns the config and the folder that its files are in. Adds the variables that are not set to `unset`."""
     folder, what = Path.cwd(), "The config"
     if isinstance(given, Mapping):
         # Through the reader of files, for its bounds.

@@ -74,6 +74,7 @@ class _Files:
     image: str
 
     def inlined(self, registries: Data, unusable: Callable[[KubeError], None]) -> Data:
+        """Returns the registries with each file's text in place of its path. `unusable` gets the errors."""
         configs = {}
         for host, config in registries["configs"].items():
             tls: dict[str, Any] = dict(config.get("tls", {}))
@@ -102,7 +103,7 @@ class _Files:
         return [(mount, str(mount.source / inner.relative_to(mount.target))) for mount in holding]
 
     def _is_mounted_everywhere(self, path: str) -> bool:
-        """Such a file stays a path, so that nodes see it change."""
+        """Whether all nodes have the file through a mount. It then stays a path, so that they see it change."""
         engine, deadline = self.job.engine, self.job.deadline
         for mount, source in self._mounted(path):
             if mount.node != ALL:
@@ -114,7 +115,7 @@ class _Files:
         return False
 
     def _content(self, path: str, what: str) -> bytes:
-        """What the user gives the nodes at that path comes first, and what their image happens to have there last."""
+        """Reads a file. What the user gives the nodes at that path comes first, and what their image has there last."""
         engine, deadline = self.job.engine, self.job.deadline
         for section in self.config.nodes.values():
             if path in section.get("files", {}):

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine import files
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.record import parse_record
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.observe import volumes as on_nodes
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan import restore
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
 from ansible_collections.evenkeel.kube.plugins.module_utils._model import local_data, volumes
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import Origin, Snapshot
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.volumes import Volume
@@ -137,3 +142,15 @@ def test_a_restore_that_has_ended_leaves_no_key_that_an_older_release_does_not_k
     ended = restore.plan_end(unfinished, ())
     assert (waves(ended), ended.record.to_json()) == ([("record",)], healthy().record.to_json())
     assert b"finishing_restore" not in ended.record.to_json()
+
+
+@pytest.mark.parametrize(
+    ("status", "has_files", "noted"),
+    [("exited", True, (CP1,)), ("exited", False, None), ("running", False, None), ("gone", False, (CP1,))],
+)
+def test_a_backup_reads_a_node_that_runs_no_commands_through_the_engine(status, has_files, noted, monkeypatch):
+    machine = Mock(status=lambda _deadline: status, run=Mock(side_effect=KubeError("It runs no commands.")))
+    cluster = Mock(record=healthy().record, deadline=Deadline(5), machine=lambda _name: machine)
+    monkeypatch.setattr(files, "holds_files", lambda *_args: has_files)
+    monkeypatch.setattr(on_nodes, "_bound", lambda *_args: (replace(PINNED, nodes=(CP1,)),))
+    assert [volume.nodes for volume in on_nodes.with_data(cluster)] == ([noted] if noted else [])
