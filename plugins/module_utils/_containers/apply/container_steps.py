@@ -52,12 +52,9 @@ class ContainerSteps:
             raise
 
     def attach(self) -> None:
-        """Connects the containers to the cluster's network at their recorded addresses, making the network if need be."""
+        """Connects the containers to the cluster's network, which it may make, at their recorded addresses."""
         record = self._cluster.record
-        pinned = {
-            record.balancer or "": record.balancer_address,
-            **{node.name: node.address for node in record.nodes},
-        }
+        pinned = {record.balancer or "": record.balancer_address, **{node.name: node.address for node in record.nodes}}
         network = self._engine.network(record.network, self._deadline)
         if network is None:
             self.create_network()

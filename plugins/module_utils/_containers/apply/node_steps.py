@@ -1,4 +1,4 @@
-"""The steps by which nodes found, join and leave a cluster. Each checks again what its plan relied on."""
+"""The steps by which nodes bootstrap, join and leave a cluster. Each checks again what its plan relied on."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from ..plan.steps import Step
 from .container_steps import host_names
 
 _CLEAN_UP_SECONDS = 30
-_GLANCE_SECONDS = 3
+_BRIEF_SECONDS = 3
 _TAINT_BEFORE_1_25 = "node-role.kubernetes.io/master:NoSchedule"
 
 
@@ -43,17 +43,17 @@ class NodeSteps:
         self._cleared_to_leave: set[str] = set()
         self._lock = threading.Lock()
 
-    def make_authority(self, name: str) -> None:
+    def make_ca(self, name: str) -> None:
         self._distribution.make_authority(self._cluster, self._node(name))
 
-    def found(self, name: str) -> None:
+    def bootstrap(self, name: str) -> None:
         self._distribution.found(self._cluster, self._node(name))
 
     def configure(self, name: str) -> None:
         self._distribution.configure(self._cluster, self._node(name), lambda kube: self.add_host_records(name, kube))
 
     def add_host_records(self, name: str, kube: Kube) -> bool:
-        """Whether that changed any."""
+        """Adds the names of the user's machine to the cluster's DNS, and returns whether that changed any record."""
         # Only the engine knows what host-gateway stands for, and it has told the node.
         table = self._cluster.machine(name).run(["cat", "/etc/hosts"], self._deadline).text
         lines = [line.split() for line in table.splitlines()]
@@ -67,9 +67,9 @@ class NodeSteps:
         self._distribution.finish(self._cluster, self._node(name))
         with self._lock:
             self._finished.add(name)
-            # All at once: a founder left over on its own would take itself for the first, and make a new authority.
-            if all(founder.name in self._finished for founder in self._cluster.record.in_phase(Phase.FOUNDING)):
-                self._recorder.save(_founded)
+            # All at once: a control plane left over would take itself for the first, and make a new CA.
+            if all(node.name in self._finished for node in self._cluster.record.in_phase(Phase.FOUNDING)):
+                self._recorder.save(_bootstrapped)
 
     def join(self, name: str) -> None:
         cluster, node = self._cluster, self._node(name)
@@ -86,7 +86,7 @@ class NodeSteps:
 
         given = self._node(name).marks
         if given != LabelsAndTaints():
-            nodes.mark_once_registered(kube, name, lambda marks: marks.after_joining(given), self._deadline)
+            nodes.mark_once_registered(kube, name, lambda now: now.after_joining(given), self._deadline)
         # Others may change their labels and taints, so these are read again before each join.
         ours = replace(given, other_labels={}, other_taints={})
         self._recorder.save(lambda record: record.with_node(name, phase=Phase.MEMBER, marks=ours))
@@ -106,29 +106,32 @@ class NodeSteps:
         self._recorder.save(lambda record: replace(record, datastore=datastore).finishing(Task.MIGRATE_DATASTORE))
 
     def lift_cordons(self) -> None:
-        """Those that another tool set when it stopped the cluster, and would have lifted when it started it."""
+        """Lifts the cordons that another tool set when it stopped the cluster, and would have lifted at the start."""
         kube = self._cluster.api()
         for node in self._cluster.record.control_planes:
-            nodes.mark(kube, node.name, lambda marks: replace(marks, cordoned=False), self._deadline)
+            nodes.mark(kube, node.name, lambda now: replace(now, cordoned=False), self._deadline)
         self._recorder.save(lambda record: record.finishing(Task.LIFT_CORDONS))
 
     def mark(self, step: Step) -> None:
         kube, name = self._cluster.api(), str(step.node)
-        nodes.mark_once_registered(kube, name, lambda marks: marks.wanting(step.labels, step.taints), self._deadline)
+        nodes.mark_once_registered(kube, name, lambda now: now.wanting(step.labels, step.taints), self._deadline)
 
     def uncordon(self, name: str) -> None:
         nodes.uncordon(self._cluster.api(), name, self._deadline)
 
     def open_control_planes(self) -> None:
-        def untaint(marks: LabelsAndTaints) -> LabelsAndTaints:
-            lifted = {CONTROL_PLANE_TAINT, _TAINT_BEFORE_1_25}.difference(marks.our_taints)
-            return replace(marks, taints={key: value for key, value in marks.taints.items() if key not in lifted})
+        """Lets workloads run on the control planes."""
+
+        def untaint(now: LabelsAndTaints) -> LabelsAndTaints:
+            lifted = {CONTROL_PLANE_TAINT, _TAINT_BEFORE_1_25}.difference(now.our_taints)
+            return replace(now, taints={key: value for key, value in now.taints.items() if key not in lifted})
 
         kube = self._cluster.api()
         for node in self._cluster.record.control_planes:
             nodes.mark(kube, node.name, untaint, self._deadline)
 
     def hand_over(self, name: str) -> None:
+        """Checks that a control plane may go down, and moves etcd's leadership away from it."""
         etcd = self._cluster.etcd()
         store = etcd.settled(self._deadline)
         member = store.member_of(self._node(name))
@@ -150,6 +153,7 @@ class NodeSteps:
             raise
 
     def release(self, name: str) -> None:
+        """Checks that a node may leave, and records that it is leaving."""
         self._check_may_leave(name)
         self._recorder.save(lambda record: record.with_node(name, phase=Phase.LEAVING))
 
@@ -171,23 +175,23 @@ class NodeSteps:
         rejoining = node.phase is Phase.JOINING
         if rejoining:
             self._lost_data.report()
-            self._save_marks(kube, name)
+            self._save_labels_and_taints(kube, name)
         nodes.delete_node(kube, name, self._deadline, rejoining=rejoining)
         self._distribution.forget_node(kube, name, self._deadline)
 
     def _node(self, name: str) -> ContainerNode:
         return self._cluster.record.node(name)
 
-    def _save_marks(self, kube: Kube, name: str) -> None:
+    def _save_labels_and_taints(self, kube: Kube, name: str) -> None:
         """Stores the Node's labels and taints in the record, which a plan made without the API could not do."""
         live, planned = nodes.lasting_labels_and_taints(kube, name, self._deadline), self._node(name).marks
         if live is None:
             return
         if self._observed.api is None and (live.labels or live.taints):
             planned = replace(planned, labels=live.labels, taints=live.taints)
-        marks = planned.with_others_of(live)
-        if marks != self._node(name).marks:
-            self._recorder.save(lambda record: record.with_node(name, marks=marks))
+        merged = planned.with_others_of(live)
+        if merged != self._node(name).marks:
+            self._recorder.save(lambda record: record.with_node(name, marks=merged))
 
     def _check_may_leave(self, name: str) -> None:
         if name in self._cleared_to_leave:
@@ -203,20 +207,20 @@ class NodeSteps:
         self._cleared_to_leave.add(name)
 
     def _abandon(self, node: ContainerNode) -> None:
-        """A learner left behind would keep every later member out."""
+        """Undoes a failed join, since a learner that is left behind would keep every later member out."""
         machine, deadline = self._cluster.machine(node.name), self._deadline.overtime(_CLEAN_UP_SECONDS)
         if node.is_control_plane:
-            store = self._cluster.etcd(avoid=node.name).observe(deadline.within(_GLANCE_SECONDS))
+            store = self._cluster.etcd(avoid=node.name).observe(deadline.within(_BRIEF_SECONDS))
             if store.member_of(node) and not store.learner_of(node):
                 # The quorum may need it by now. The next run removes it in good order.
                 return
-        attempt(lambda: self._distribution.abandon_join(machine, deadline.within(_GLANCE_SECONDS)))
+        attempt(lambda: self._distribution.abandon_join(machine, deadline.within(_BRIEF_SECONDS)))
         if node.is_control_plane:
             etcd = self._cluster.etcd(avoid=node.name)
             attempt(lambda: etcd.remove(lambda store: store.learner_of(node), deadline))
 
 
-def _founded(record: Record) -> Record:
-    for founder in record.in_phase(Phase.FOUNDING):
-        record = record.with_node(founder.name, phase=Phase.MEMBER)
+def _bootstrapped(record: Record) -> Record:
+    for node in record.in_phase(Phase.FOUNDING):
+        record = record.with_node(node.name, phase=Phase.MEMBER)
     return record

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from ..._core.errors import Problem, ReplanError, warning
-from ..._model.actions import Action
 from ..distributions import registries as on_nodes
 from ..distributions.base import Cluster
 from ..engine import registry
@@ -13,53 +12,51 @@ from ..engine.client import EngineError
 from ..model import registries
 from ..model.record import Task
 from ..observe.records import Recorder
-from ..plan.steps import Step
 from .container_steps import ContainerSteps
 
 
-def handlers(
-    cluster: Cluster, recorder: Recorder, containers: ContainerSteps, warnings: list[Problem]
-) -> Mapping[Action, Callable[[Step], object]]:
+class RegistrySteps:
     """They include starting, so that no node, new or back from a stop, runs without the record's registries."""
-    deadline, capabilities = cluster.deadline, cluster.distribution.capabilities
 
-    def configure(name: str) -> None:
-        record = cluster.record
+    def __init__(
+        self, cluster: Cluster, recorder: Recorder, containers: ContainerSteps, warnings: list[Problem]
+    ) -> None:
+        self._cluster = cluster
+        self._recorder = recorder
+        self._containers = containers
+        self._warnings = warnings
+        self._deadline = cluster.deadline
+
+    def start(self, name: str) -> None:
+        self._bring_up(name, self._containers.start)
+
+    def unpause(self, name: str) -> None:
+        self._bring_up(name, self._containers.unpause)
+
+    def configure(self, name: str) -> None:
+        cluster, record = self._cluster, self._cluster.record
         if record.registries and record.has_node(name):
-            on_nodes.configure(cluster.machine(name), cluster.distribution, registries.sources(record), deadline)
+            on_nodes.configure(cluster.machine(name), cluster.distribution, registries.sources(record), self._deadline)
 
-    def starting(start: Callable[[str], None], name: str) -> None:
-        if name == registries.local_of(cluster.record).get("name"):
-            _start_registry(cluster, start, name, warnings)
-        elif capabilities.reads_registries_at_start:
-            configure(name)
+    def create(self, name: str) -> None:
+        machine = self._cluster.machine(name)
+        if registry.LABEL in ((machine.inspect(self._deadline) or {}).get("Config", {}).get("Labels") or {}):
+            machine.remove(self._deadline)
+        registry.create(machine, self._cluster.record, self._deadline)
+
+    def announce(self) -> None:
+        registry.announce(self._cluster.api(), registries.hosting(self._cluster.record), self._deadline)
+        self._recorder.save(lambda record: record.finishing(Task.CONFIGURE_REGISTRIES))
+
+    def _bring_up(self, name: str, start: Callable[[str], None]) -> None:
+        if name == registries.local_of(self._cluster.record).get("name"):
+            _start_registry(self._cluster, start, name, self._warnings)
+        elif self._cluster.distribution.capabilities.reads_registries_at_start:
+            self.configure(name)
             start(name)
         else:
             start(name)
-            configure(name)
-
-    def create(step: Step) -> None:
-        machine = cluster.machine(str(step.node))
-        if registry.LABEL in ((machine.inspect(deadline) or {}).get("Config", {}).get("Labels") or {}):
-            machine.remove(deadline)
-        registry.create(machine, cluster.record, deadline)
-
-    def announce(_step: Step) -> None:
-        registry.announce(cluster.api(), registries.hosting(cluster.record), deadline)
-        recorder.save(lambda record: record.finishing(Task.CONFIGURE_REGISTRIES))
-
-    return {
-        Action.START: lambda step: starting(containers.start, str(step.node)),
-        Action.UNPAUSE: lambda step: starting(containers.unpause, str(step.node)),
-        Action.CONFIGURE_REGISTRIES: lambda step: configure(str(step.node)),
-        Action.CREATE_REGISTRY: create,
-        Action.REMOVE_REGISTRY: lambda step: cluster.machine(str(step.node)).remove(deadline),
-        Action.ATTACH_REGISTRY: lambda step: cluster.machine(str(step.subject)).enter(
-            cluster.record.network, (), deadline
-        ),
-        Action.DETACH_REGISTRY: lambda step: cluster.machine(str(step.subject)).leave(cluster.record.network, deadline),
-        Action.ANNOUNCE_REGISTRY: announce,
-    }
+            self.configure(name)
 
 
 def _start_registry(cluster: Cluster, start: Callable[[str], None], name: str, warnings: list[Problem]) -> None:

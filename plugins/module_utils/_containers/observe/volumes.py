@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from ..._core.deadline import Deadline, attempt, in_parallel
 from ..._kube import local_data
@@ -15,7 +14,6 @@ from ..._model.volumes import Disks, Volume
 from ..distributions.base import Cluster
 from ..model.record import ContainerNode
 from .local_data import in_container
-from .records import Recorder
 
 _API_SECONDS = 20
 # For a command in the node, and then for the engine if that does not answer.
@@ -29,15 +27,13 @@ def with_data(cluster: Cluster) -> tuple[Volume, ...] | None:
     return volumes.with_data(bound, _disks(cluster, bound)) if bound else bound
 
 
-def note_missing(cluster: Cluster, recorder: Recorder, snapshot: Snapshot) -> None:
-    """Records which of the archive's volumes have no data on the halted nodes."""
+def missing_on_halted_nodes(cluster: Cluster, snapshot: Snapshot) -> list[str]:
+    """Returns the archive's volumes that have no data on the nodes, before any restored pod has run."""
     archived = snapshot.volumes or ()
     disks = dict(_disks(cluster, archived))
     for node in cluster.record.in_phase(Phase.JOINING):
         disks[node.name] = _mounted(cluster, node, volumes.paths_of(archived))
-    missing = [str(volume) for volume in volumes.without_data(archived, disks)]
-    # What an earlier restore of the archive missed stays missing, whatever its pods have written since.
-    recorder.save(lambda old: replace(old, volumes_without_data=tuple(sorted({*old.volumes_without_data, *missing}))))
+    return [str(volume) for volume in volumes.without_data(archived, disks)]
 
 
 def without_data(cluster: Cluster, *, listed: bool) -> list[str]:

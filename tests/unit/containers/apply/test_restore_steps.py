@@ -6,11 +6,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply import maintenance_steps
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.steps import Step
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply.restore_steps import RestoreSteps
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import SYSTEM, Kube
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
 
 
 class EarlyCoreDns(Kube):
@@ -32,8 +30,8 @@ class EarlyCoreDns(Kube):
 def test_no_coredns_goes_on_giving_the_archives_address_of_the_host(moved, deleted):
     kube = EarlyCoreDns()
     cluster = Mock(api=lambda: kube, deadline=Deadline(5), record=Mock(adopted=False))
-    steps = maintenance_steps.restoring(cluster, Mock(), Mock(add_host_records=lambda *_where: moved), Mock())
+    steps = RestoreSteps(cluster, Mock(), Mock(add_host_records=lambda *_where: moved), Mock())
 
-    steps[Action.SETTLE](Step(Action.SETTLE))
+    steps.settle()
 
     assert kube.deleted == deleted

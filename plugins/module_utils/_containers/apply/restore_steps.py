@@ -1,0 +1,63 @@
+"""The steps of a restore that are the same for every distribution."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..._core.deadline import in_parallel
+from ..._kube import nodes
+from ..._kube.dns.coredns import CoreDns
+from ..._model.labels import LabelsAndTaints
+from ..._model.node import Phase
+from ..distributions.base import Cluster
+from ..model.record import ContainerNode
+from ..observe import volumes
+from ..observe.records import Recorder
+from . import backups
+from .node_steps import NodeSteps
+
+
+class RestoreSteps:
+    def __init__(self, cluster: Cluster, recorder: Recorder, node_steps: NodeSteps, archive: backups.Unpacked) -> None:
+        self._cluster = cluster
+        self._recorder = recorder
+        self._node_steps = node_steps
+        self._archive = archive
+
+    def find_volumes(self) -> None:
+        """Records which of the archive's volumes have no data on the halted nodes."""
+        missing = volumes.missing_on_halted_nodes(self._cluster, self._archive.snapshot)
+        # What an earlier restore of the archive missed stays missing, whatever its pods have written since.
+        self._recorder.save(
+            lambda old: replace(old, volumes_without_data=tuple(sorted({*old.volumes_without_data, *missing})))
+        )
+
+    def restore(self, name: str) -> None:
+        cluster = self._cluster
+        cluster.distribution.maintenance.restore(cluster, cluster.record.node(name), self._archive.folder)
+
+    def settle(self) -> None:
+        """Deletes the restored Nodes that this cluster lacks, and corrects the DNS records of the user's machine."""
+        cluster, distribution, deadline = self._cluster, self._cluster.distribution, self._cluster.deadline
+        kube, record = cluster.api(), cluster.record
+        listed = [item["metadata"]["name"] for item in kube.items(nodes.NODES, deadline)]
+        for unknown in [name for name in listed if not record.has_node(name)]:
+            nodes.delete_node(kube, unknown, deadline)
+            distribution.forget_node(kube, unknown, deadline)
+        distribution.maintenance.settle(cluster)
+        ours = not record.adopted and distribution.expectations(record, kube, deadline).dns
+        if ours and self._node_steps.add_host_records(kube.machine.name, kube):
+            # Those that have started would give the archive's addresses for another minute.
+            CoreDns(kube).delete_pods(deadline)
+
+    def finish(self) -> None:
+        """Gives back their labels and taints to the nodes that the archive has none for, and records the restore."""
+        members = self._cluster.record.in_phase(Phase.MEMBER)
+        in_parallel(self._label, [node for node in members if node.marks != LabelsAndTaints()])
+        self._recorder.save(lambda record: replace(record, restoring="", restored=self._archive.snapshot.id))
+
+    def _label(self, node: ContainerNode) -> None:
+        def unless_restored(now: LabelsAndTaints) -> LabelsAndTaints:
+            return now if now.our_labels or now.our_taints else now.wanting(node.marks.labels, node.marks.taints)
+
+        nodes.mark_once_registered(self._cluster.api(), node.name, unless_restored, self._cluster.deadline)
