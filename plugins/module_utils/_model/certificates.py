@@ -1,4 +1,4 @@
-"""How long certificates last, and when they are renewed. Read with the standard library alone."""
+"""The dates of certificates, read with the standard library alone, and when they are due for renewal."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ _NOTICE_SECONDS = 30 * _DAY
 
 @dataclass(frozen=True)
 class Certificate:
+    """The dates of one certificate on a node. `authority` is true for a CA."""
+
     name: str
     # In seconds since the epoch.
     begins: float
@@ -31,13 +33,13 @@ class Certificate:
     rotates: bool = False
 
     def is_due(self, now: float) -> bool:
-        """A short-lived one is not due from the day it is made."""
+        """Returns whether it should be renewed: in its last 30 days, or in the last part of a shorter life."""
         last_part = (self.expires - self.begins) / (10 if self.rotates else 3)
         return self.expires - now < min(_NOTICE_SECONDS, last_part)
 
 
 def der(pem: str | None) -> bytes:
-    """Empty if the text holds no certificate."""
+    """Returns the first certificate of a PEM text in DER form, or nothing if the text holds none."""
     found = _PEM.search(pem or "")
     try:
         return base64.b64decode(found[1]) if found else b""
@@ -48,9 +50,9 @@ def der(pem: str | None) -> bytes:
 def parse_certificate(
     name: str, text: str, *, authority: bool = False, rotates: bool = False, written: float = 0
 ) -> Certificate | None:
-    """The first one of a PEM file, or a kubeconfig's client certificate. None if there is none.
+    """Returns the first certificate of a PEM file, or a kubeconfig's client certificate, or None if there is none.
 
-    kubeadm and k3s date a leaf back to its authority, so only the time when its file was `written` tells its life.
+    kubeadm and k3s date a leaf back to its CA, so only the time when its file was `written` tells its life.
     """
     embedded = _EMBEDDED.search(text)
     try:
@@ -64,11 +66,12 @@ def parse_certificate(
 
 
 def due_leaves(certificates: Iterable[Certificate], now: float) -> list[Certificate]:
+    """Returns the certificates that should be renewed now. A CA is never among them."""
     return [certificate for certificate in certificates if not certificate.authority and certificate.is_due(now)]
 
 
 def described(by_node: Mapping[str, Sequence[Certificate]], now: float) -> list[dict[str, Any]]:
-    """As results show them, the first to expire first."""
+    """Returns the certificates as results show them, the first to expire first."""
     listed = sorted((found.expires, node, found.name, found.authority) for node in by_node for found in by_node[node])
     return [
         {
@@ -83,7 +86,7 @@ def described(by_node: Mapping[str, Sequence[Certificate]], now: float) -> list[
 
 
 def problems(by_node: Mapping[str, Sequence[Certificate]], now: float, remedy: str) -> Iterator[Problem]:
-    """One for each node with leaves that are due, which `remedy` renews, and one for each authority."""
+    """Yields a problem for each node with certificates that are due, which `remedy` renews, and for each CA that is."""
     for node, certificates in by_node.items():
         due = due_leaves(certificates, now)
         expired = [certificate for certificate in due if certificate.expires <= now]

@@ -13,10 +13,13 @@ from .node import Node
 # With fewer voters, no member can go down without an outage.
 FEWEST_VOTERS_FOR_ROLLING = 3
 DQLITE = "dqlite"
+SQLITE = "sqlite"
 
 
 @dataclass(frozen=True)
 class Member:
+    """A member of etcd or dqlite."""
+
     id: int
     name: str
     peer_urls: tuple[str, ...]
@@ -51,6 +54,8 @@ def majority(voters: int) -> int:
 
 @dataclass(frozen=True)
 class Datastore:
+    """The members and alarms of a cluster's datastore. It has no members if none answered."""
+
     members: tuple[Member, ...] = ()
     alarms: tuple[str, ...] = ()
     # Nodes that lost their data and started a datastore of their own.
@@ -71,10 +76,11 @@ class Datastore:
 
     @property
     def unpromoted(self) -> tuple[Member, ...]:
-        """dqlite keeps all but three members without a vote by design."""
+        """The learners that are meant to become voters. dqlite keeps all but three members without a vote by design."""
         return () if self.type == DQLITE else tuple(member for member in self.members if member.learner)
 
     def member_of(self, node: Node) -> Member | None:
+        """Returns the node's member. One that has never started has no name yet, and is found by its address."""
         own = (
             {node.address, ipv6_for(node.address)}
             if is_address(node.address) and ":" not in node.address
@@ -83,6 +89,7 @@ class Datastore:
         return next((m for m in self.members if m.node == node.name or (not m.node and own & set(m.hosts))), None)
 
     def works_on(self, node: Node) -> bool:
+        """Returns whether the node has a member, and that member is healthy."""
         member = self.member_of(node)
         return member is not None and member.healthy
 
@@ -160,6 +167,3 @@ def _quorum_refusal(store: Datastore, member: Member, outcome: str, voters: int)
         f"Bring back or remove {', '.join(down)} first." if down else "Add voters first, or stop the whole cluster."
     )
     return refusal("quorum", f"{outcome}, and quorum needs {majority(voters)}.", remedy, member.node or None)
-
-
-SQLITE = "sqlite"

@@ -21,6 +21,8 @@ class MemberState(str, Enum):
 
 
 class Change(str, Enum):
+    """A change to one member. Results show these values as step names."""
+
     ADD = "add_learner"
     UPDATE = "update_peer_urls"
     PROMOTE = "promote"
@@ -29,6 +31,8 @@ class Change(str, Enum):
 
 @dataclass(frozen=True)
 class MemberSpec:
+    """The member that the module `etcd_member` asks for, by name or by id."""
+
     state: MemberState
     name: str | None = None
     id: int | None = None
@@ -57,60 +61,62 @@ def parse_url(text: str, what: str) -> str:
     return text.strip().rstrip("/").lower()
 
 
-def find_member(wanted: MemberSpec, store: Datastore) -> Member | None:
-    if wanted.id is not None:
-        return next((member for member in store.members if member.id == wanted.id), None)
-    named = [member for member in store.members if wanted.name in (member.name, member.node)]
+def find_member(spec: MemberSpec, store: Datastore) -> Member | None:
+    """Returns the member with the given id or name, or the one with its peer URLs that has not started yet."""
+    if spec.id is not None:
+        return next((member for member in store.members if member.id == spec.id), None)
+    named = [member for member in store.members if spec.name in (member.name, member.node)]
     if len(named) > 1:
         ids = ", ".join(member.hex_id for member in named)
-        raise refusal("ambiguous_member", f"Several members are named {wanted.name} ({ids}).", "Give the id instead.")
+        raise refusal("ambiguous_member", f"Several members are named {spec.name} ({ids}).", "Give the id instead.")
     # A member has no name until it first starts, so until then its peer URLs identify it.
-    unnamed = [m for m in store.members if not m.started and set(m.peer_urls) & set(wanted.peer_urls)]
+    unnamed = [m for m in store.members if not m.started and set(m.peer_urls) & set(spec.peer_urls)]
     return next(iter(named + unnamed), None)
 
 
-def plan_member(wanted: MemberSpec, store: Datastore) -> list[Change]:
-    member = find_member(wanted, store)
-    if wanted.state is MemberState.ABSENT:
+def plan_member(spec: MemberSpec, store: Datastore) -> list[Change]:
+    """Returns the changes that bring the member to its state, or refuses if they would endanger quorum."""
+    member = find_member(spec, store)
+    if spec.state is MemberState.ABSENT:
         if member is None:
             return []
         check_removal(store, member)
         return [Change.REMOVE]
-    _check_urls_are_free(wanted, member, store)
+    _check_urls_are_free(spec, member, store)
     changes = []
     if member is None:
-        _check_addable(wanted, store)
+        _check_addable(spec, store)
         changes.append(Change.ADD)
-    elif wanted.peer_urls and set(wanted.peer_urls) != set(member.peer_urls):
+    elif spec.peer_urls and set(spec.peer_urls) != set(member.peer_urls):
         _check_updatable(member, store)
         changes.append(Change.UPDATE)
-    if wanted.state is MemberState.VOTER and (member is None or member.learner):
-        check_quorum(store, f"promote {wanted}")
+    if spec.state is MemberState.VOTER and (member is None or member.learner):
+        check_quorum(store, f"promote {spec}")
         changes.append(Change.PROMOTE)
     return changes
 
 
 def initial_cluster(store: Datastore, member: Member, name: str) -> str:
-    """The value of --initial-cluster for a member that is about to start."""
+    """Returns the value of --initial-cluster for a member that is about to start."""
     names = {other.id: name if other.id == member.id else other.name or other.hex_id for other in store.members}
     return ",".join(f"{names[other.id]}={url}" for other in store.members for url in other.peer_urls)
 
 
-def _check_urls_are_free(wanted: MemberSpec, member: Member | None, store: Datastore) -> None:
+def _check_urls_are_free(spec: MemberSpec, member: Member | None, store: Datastore) -> None:
     for other in store.members:
-        shared = set(other.peer_urls) & set(wanted.peer_urls)
+        shared = set(other.peer_urls) & set(spec.peer_urls)
         if shared and other != member:
             raise refusal(
                 "peer_url_taken", f"{min(shared)} belongs to the member {other}.", "Remove that member first."
             )
 
 
-def _check_addable(wanted: MemberSpec, store: Datastore) -> None:
-    if wanted.id is not None:
-        raise refusal("no_member", f"No member has the id {wanted}.", "To add one, give name and peer_urls.")
-    if not wanted.peer_urls:
-        raise refusal("no_member", f"No started member is named {wanted}.", "Give peer_urls to add or find it.")
-    check_addition(store, str(wanted))
+def _check_addable(spec: MemberSpec, store: Datastore) -> None:
+    if spec.id is not None:
+        raise refusal("no_member", f"No member has the id {spec}.", "To add one, give name and peer_urls.")
+    if not spec.peer_urls:
+        raise refusal("no_member", f"No started member is named {spec}.", "Give peer_urls to add or find it.")
+    check_addition(store, str(spec))
 
 
 def _check_updatable(member: Member, store: Datastore) -> None:

@@ -9,7 +9,9 @@ from .datastore import Datastore
 from .status import Api
 
 START_REMEDY = "Run cluster with state: started."
-# How long a run waits at its end for such problems to pass.
+# A node that started this recently is still expected to become ready by itself.
+STARTING_SECONDS = 180
+# How long a run waits at its end for the problems below to pass.
 GRACE_SECONDS = 45
 _MAY_PASS = frozenset(
     {"api_down", "component_down", "member_unhealthy", "no_quorum", "node_not_ready", "node_unresponsive", "not_usable"}
@@ -17,7 +19,7 @@ _MAY_PASS = frozenset(
 
 
 def may_pass(found: Sequence[Problem]) -> bool:
-    """Whether there are problems, and all are ones that an election or a starting pod causes for some seconds."""
+    """Returns whether there are problems, and all are of kinds that an election or a starting pod briefly causes."""
     return bool(found) and all(problem.code in _MAY_PASS for problem in found)
 
 
@@ -26,6 +28,7 @@ def is_healthy(found: list[Problem]) -> bool:
 
 
 def api_problems(api: Api | None, start: str = START_REMEDY) -> Iterator[Problem]:
+    """Yields what keeps the API or pods from working. `start` is the remedy that starts the cluster."""
     if api is None:
         yield Problem("api_down", "The Kubernetes API does not answer.", start)
         return
@@ -46,6 +49,7 @@ def not_ready(name: str, reason: str) -> Problem:
 
 
 def datastore_problems(store: Datastore, start: str = START_REMEDY) -> Iterator[Problem]:
+    """Yields a lost quorum, or else each member's problem and each alarm. `start` is the remedy that starts them."""
     if not store.quorum:
         state_of_voters = store.arithmetic() if store.members else "no member answers"
         yield Problem("no_quorum", f"{store.type} has no quorum: {state_of_voters}.", start)
@@ -64,7 +68,3 @@ def datastore_problems(store: Datastore, start: str = START_REMEDY) -> Iterator[
             yield Problem("etcd_nospace", "etcd is over its space quota and takes no writes.", start)
         else:
             yield Problem("etcd_alarm", f"etcd has raised the alarm {alarm}.", "Replace the damaged member.")
-
-
-# A node that started this recently is still expected to become ready by itself.
-STARTING_SECONDS = 180

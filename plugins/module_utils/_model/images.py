@@ -25,7 +25,7 @@ _BASE_VARIANTS = {"amd64": "v1", "arm64": "v8", "arm": "v7"}
 
 
 def full_name(text: str) -> str | None:
-    """As containerd spells the image that a pod calls this. None if it is no name."""
+    """Returns the name that containerd gives the image that a pod calls `text`, or None if that is not a valid name."""
     found = _REFERENCE.fullmatch(text)
     if found is None or _ID.fullmatch(text):
         return None
@@ -35,7 +35,7 @@ def full_name(text: str) -> str | None:
 
 
 def spellings(text: str) -> tuple[str, ...]:
-    """Its full name, and for a name with no registry, the one that Podman gives an image that it has built."""
+    """Returns an image's full name and, if it names no registry, the one that Podman gives an image that it builds."""
     name, found = full_name(text), _REFERENCE.fullmatch(text)
     if name is None or found is None:
         raise KubeError(f"{text!r} is not an image's name: write [REGISTRY/]NAME[:TAG][@DIGEST], in lower case.")
@@ -47,9 +47,9 @@ class Image:
     """One image, for the nodes' platform."""
 
     names: tuple[str, ...]
-    # That by which a node is seen to have it. An engine's ID is that of its configuration or of its index.
+    # The digest that shows whether a node has it. An engine uses that of its configuration or of its index.
     id: str
-    # Of its index if it has one, its manifest and its configuration.
+    # The digests of its index if it has one, its manifest and its configuration.
     digests: frozenset[str] = frozenset()
     # Where an archive keeps all that it needs. In Docker's older format, the configuration and then the layers.
     paths: tuple[str, ...] = ()
@@ -59,16 +59,16 @@ class Image:
 
 @dataclass(frozen=True)
 class Held:
-    """A name on a node."""
+    """What an image name on a node refers to."""
 
     target: str
-    # Empty unless it was looked up.
+    # The digests below the target; empty unless they were looked up.
     digests: frozenset[str] = frozenset()
 
 
 @dataclass
 class Work:
-    """For one node."""
+    """The images to load, tag and remove on one node."""
 
     load: list[Image] = field(default_factory=list)
     # New names for what it has under another.
@@ -77,6 +77,7 @@ class Work:
 
 
 def plan_loading(images: Sequence[Image], held: Mapping[str, Held]) -> Work:
+    """Returns what a node needs to have these images. One that it has under another name is only tagged."""
     work, taken = Work(), {name for image in images for name in image.names}
     for image in images:
         # Kubernetes also keeps each image under its ID.
@@ -91,7 +92,10 @@ def plan_loading(images: Sequence[Image], held: Mapping[str, Held]) -> Work:
 
 
 def plan_removal(names: Iterable[str], held: Mapping[str, Held]) -> Work:
-    """With an image's last tag go its names by ID and digest, which would keep its layers on the disk."""
+    """Returns the names to remove from a node.
+
+    With an image's last tag go its names by ID and digest, which would keep its layers on the disk.
+    """
     going = [name for name in dict.fromkeys(names) if name in held]
     tags = {name for name in held if "@" not in name and not _ID.fullmatch(name)}
     freed = {held[name].target for name in going} - {held[name].target for name in tags.difference(going)}
@@ -99,12 +103,13 @@ def plan_removal(names: Iterable[str], held: Mapping[str, Held]) -> Work:
 
 
 def platform_manifest(index: Document, architecture: str) -> Document | None:
+    """Returns the entry of an OCI index that is for this architecture, if there is one."""
     entries = index.get("manifests") or ()
     return next((entry for entry in entries if runs_on(entry.get("platform") or {}, architecture)), None)
 
 
 def runs_on(platform: Document, architecture: str) -> bool:
-    """What does not name its platform is taken to."""
+    """Returns whether an OCI platform fits Linux on this architecture. A part that it leaves out fits any."""
     variants = (None, "", _BASE_VARIANTS.get(architecture))
     found = (platform.get("os") or "linux", platform.get("architecture") or architecture)
     return found == ("linux", architecture) and platform.get("variant") in variants
@@ -116,7 +121,7 @@ def wrong_platform(name: str, architecture: str) -> RefusalError:
 
 
 def digests_of(target: str, read: Callable[[str], Document | None], architecture: str) -> list[str]:
-    """From an index down to the configuration, as far as `read` has them."""
+    """Returns the digests from an index down to the configuration, as far as `read` has the documents."""
     document = read(target) or {}
     entry = platform_manifest(document, architecture)
     if entry:
@@ -135,7 +140,7 @@ class Contents:
     sizes: dict[str, int] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     documents: dict[str, Any] = field(default_factory=dict)
-    # Of the documents, and of other files that were sent.
+    # The digests of the documents, and of other files that were sent.
     digests: dict[str, str] = field(default_factory=dict)
     # The media type of each file that was sent, if it should be a layer.
     layer_types: dict[str, str] = field(default_factory=dict)
@@ -145,7 +150,7 @@ class Contents:
         return self.links.get(name, name)
 
     def images(self, architecture: str) -> tuple[list[Image], list[str]]:
-        """Those for the architecture, as often as they are listed, and the names that are only there for others."""
+        """Returns the images for the architecture, once for each listing, and the names that only others have."""
         if not {"index.json", "manifest.json"} & set(self.documents):
             raise KubeError("it has neither the manifest.json of `docker save` nor an OCI index.json.")
         try:
@@ -190,7 +195,7 @@ class Contents:
 
 
 def merged(images: Iterable[Image]) -> list[Image]:
-    """One for each ID, as it was first described, with all its names."""
+    """Returns one image for each ID, as it was first described, with all its names."""
     by_id: dict[str, Image] = {}
     for image in images:
         first = by_id.get(image.id, image)
@@ -199,7 +204,10 @@ def merged(images: Iterable[Image]) -> list[Image]:
 
 
 def chosen(images: Sequence[Image], foreign: Sequence[str], asked: Sequence[str], architecture: str) -> list[Image]:
-    """An archive's images under the names that were asked for, or else all of them under their own."""
+    """Returns an archive's images under the names that were asked for, or else all of them under their own.
+
+    `foreign` has the names that the archive holds only for other architectures.
+    """
     images = merged(images)
     if not images or (foreign and not asked):
         raise wrong_platform(foreign[0] if foreign else "in the archive", architecture)
@@ -222,7 +230,7 @@ def chosen(images: Sequence[Image], foreign: Sequence[str], asked: Sequence[str]
 
 
 def renamed(image: Image, names: Sequence[str]) -> Image:
-    """Gets the first of a name's spellings, and keeps the other if it has it."""
+    """Returns the image under the first of a name's spellings, and under the others if it already has them."""
     return replace(image, names=(names[0], *(name for name in names[1:] if name in image.names)))
 
 

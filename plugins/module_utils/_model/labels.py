@@ -23,7 +23,10 @@ _SYSTEM_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 
 @dataclass(frozen=True)
 class LabelsAndTaints:
-    """Taints are keyed by KEY:EFFECT, which is what makes one unique."""
+    """A Node's labels, taints and cordon, and which of them we set.
+
+    Taints are keyed by KEY:EFFECT, which is what makes one unique. The field names are keys in the stored records.
+    """
 
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: Mapping[str, str] = field(default_factory=dict)
@@ -41,12 +44,13 @@ class LabelsAndTaints:
         return {**self.other_taints, **self.taints}
 
     def wanting(self, labels: Mapping[str, str] | None, taints: Mapping[str, str] | None) -> LabelsAndTaints:
+        """Returns these with our labels and taints replaced by the given ones. None leaves that kind as it is."""
         new_labels, our_labels = _reconcile(self.labels, self.our_labels, labels)
         new_taints, our_taints = _reconcile(self.taints, self.our_taints, taints)
         return replace(self, labels=new_labels, our_labels=our_labels, taints=new_taints, our_taints=our_taints)
 
     def lasting(self) -> LabelsAndTaints:
-        """Returns what a Node with these marks must get back when it joins again: all that Kubernetes does not set."""
+        """Returns what the Node must get back when it joins again: all that Kubernetes does not set."""
         labels = {key: value for key, value in self.labels.items() if not _SYSTEM_LABEL.fullmatch(key)}
         taints = {key: value for key, value in self.taints.items() if not key.startswith(_SYSTEM_TAINTS)}
         return LabelsAndTaints(
@@ -58,13 +62,13 @@ class LabelsAndTaints:
         )
 
     def overridden(self, labels: Mapping[str, str] | None, taints: Mapping[str, str] | None) -> LabelsAndTaints:
-        """Returns the marks for a joining node, with our labels and taints replaced by those that are given."""
+        """Returns what a joining node is to get, with our labels and taints replaced by those that are given."""
         return replace(
             self, labels=self.labels if labels is None else labels, taints=self.taints if taints is None else taints
         )
 
     def with_others_of(self, earlier: LabelsAndTaints) -> LabelsAndTaints:
-        """Adds the labels, taints and cordon that others had set, from the `lasting` marks of an earlier Node."""
+        """Adds the labels, taints and cordon that others had set, from what is `lasting` of an earlier Node."""
         return replace(
             self,
             cordoned=self.cordoned or earlier.cordoned,
@@ -73,7 +77,7 @@ class LabelsAndTaints:
         )
 
     def after_joining(self, given: LabelsAndTaints) -> LabelsAndTaints:
-        """Returns the marks of a Node that has just registered, once it has those that it was to be `given`."""
+        """Returns what a Node that has just registered has, once it has what it was to be `given`."""
         claimed = replace(
             self,
             labels={**self.labels, **given.other_labels},
@@ -88,10 +92,11 @@ class LabelsAndTaints:
 def _reconcile(
     current: Mapping[str, str], ours: tuple[str, ...], wanted: Mapping[str, str] | None
 ) -> tuple[Mapping[str, str], tuple[str, ...]]:
+    """Returns the labels or taints with ours replaced by the wanted ones, and the keys that are then ours."""
     if wanted is None:
         return current, ours
     kept = {key: value for key, value in current.items() if key not in ours}
-    # A mark that somebody else already set to the wanted value stays theirs.
+    # An entry that somebody else already set to the wanted value stays theirs.
     return {**kept, **wanted}, tuple(sorted(key for key, value in wanted.items() if kept.get(key) != value))
 
 
@@ -100,6 +105,7 @@ def parse_labels(labels: Mapping[object, object]) -> dict[str, str]:
 
 
 def parse_taints(entries: Iterable[object]) -> dict[str, str]:
+    """Parses taints given as KEY[=VALUE]:EFFECT or as mappings, and returns their values by KEY:EFFECT."""
     taints: dict[str, str] = {}
     for entry in entries:
         if isinstance(entry, Mapping):

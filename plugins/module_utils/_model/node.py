@@ -12,6 +12,9 @@ class Role(str, Enum):
 
 
 class Phase(str, Enum):
+    """Where a node is in its life. Records store these values."""
+
+    # A first control plane, which is starting a new cluster.
     FOUNDING = "founding"
     JOINING = "joining"
     MEMBER = "member"

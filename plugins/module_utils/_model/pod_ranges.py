@@ -16,10 +16,12 @@ _MOST_IPV6_BITS = 16
 
 @dataclass(frozen=True)
 class PodRanges:
+    """A cluster's pod ranges, and the settings that divide them among its nodes."""
+
     # The name by which users set the ranges, and its value: one range, or one of each family after a comma.
     setting: str
     ranges: str
-    # The controller manager's, without their dashes.
+    # The controller manager's arguments, without their dashes.
     arguments: Mapping[str, str]
     # False with a network plugin of the user's, which may hand out addresses by itself.
     needed_by_network: bool = True

@@ -10,6 +10,6 @@ Settings = Mapping[str, Mapping[str, Any]]
 
 
 def merged_settings(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
-    """A list adds to an earlier list; any other value takes the earlier one's place."""
+    """Merges two sets of settings. A list adds to an earlier list, and any other value replaces the earlier one."""
     both = [key for key, value in second.items() if isinstance(value, list) and isinstance(first.get(key), list)]
     return {**first, **second, **{key: list(dict.fromkeys([*first[key], *second[key]])) for key in both}}

@@ -37,7 +37,7 @@ class Origin:
         return f"a {self.distribution} cluster {'on hosts' if self.runtime == 'host' else 'in containers'}"
 
     def is_of(self, other: Origin) -> bool:
-        """Whether both are the same cluster. One that was built anew under the name has another authority."""
+        """Returns whether both are the same cluster. One that was built anew under the name has another CA."""
         mine, theirs = ((one.cluster, one.kind, one.fixed.get(AUTHORITY)) for one in (self, other))
         return mine == theirs
 
@@ -52,6 +52,8 @@ class Retention:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """What an archive's manifest says of the snapshot in it."""
+
     # The checksum of its manifest, which holds those of its files.
     id: str
     created: str
@@ -61,16 +63,20 @@ class Snapshot:
     volumes: tuple[Volume, ...] | None = ()
 
     def is_younger(self, seconds: int, now: float) -> bool:
-        """One from the future is not: a clock that was wrong once must not put off every later backup."""
+        """Returns whether it was taken within that many seconds.
+
+        One from the future was not: a clock that was wrong once must not put off every later backup.
+        """
         created = datetime.strptime(self.created, TIME_FORMAT).replace(tzinfo=timezone.utc)
         return 0 <= now - created.timestamp() < seconds
 
     @property
     def room_needed(self) -> int:
-        """In bytes, on a node that restores it."""
+        """The bytes of free disk that a node needs to restore it."""
         return _COPIES * sum(self.sizes.values()) + _RESERVE
 
     def described(self, path: str) -> dict[str, Any]:
+        """Returns the snapshot as results show it."""
         origin = self.origin
         return {
             "path": path,
@@ -85,7 +91,7 @@ class Snapshot:
 
 
 def parse_retention(keep: object, max_age: object, prefix: str = "") -> Retention:
-    """Either may be None, for its default. `prefix` is what the user's names for them start with."""
+    """Parses `keep` and `max_age`. None means the default, and `prefix` starts the user's names for them."""
     given = {name: value for name, value in (("keep", keep), ("max_age", max_age)) if value is not None}
     for name, value in given.items():
         if not str(value).strip().isdecimal():
@@ -95,6 +101,7 @@ def parse_retention(keep: object, max_age: object, prefix: str = "") -> Retentio
 
 
 def check_fits(snapshot: Snapshot, target: Origin) -> None:
+    """Refuses to restore into a cluster of another distribution, runtime, minor version or fixed setting."""
     origin = snapshot.origin
     if (origin.distribution, origin.runtime) != (target.distribution, target.runtime):
         message = f"The archive is of {origin.kind}, and {target.cluster} is {target.kind}."

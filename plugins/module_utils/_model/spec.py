@@ -19,6 +19,8 @@ class State(str, Enum):
 
 @dataclass(frozen=True)
 class Removal:
+    """How a node is emptied before it is removed or taken down."""
+
     drain: bool = True
     delete_local_data: bool = False
     ignore_disruption_budgets: bool = False
@@ -26,6 +28,8 @@ class Removal:
 
 @dataclass(frozen=True)
 class NodeSpec:
+    """The options of the module `node`."""
+
     cluster: str
     name: str
     role: Role | None = None

@@ -12,7 +12,7 @@ from .node import Role
 
 @dataclass(frozen=True)
 class Service:
-    """What runs Kubernetes on a node."""
+    """The state of the service that runs Kubernetes on a node."""
 
     running: bool
     started_at: float = 0
@@ -23,6 +23,8 @@ class Service:
 
 @dataclass(frozen=True)
 class KubeNode:
+    """A Node object, as the API reports it."""
+
     name: str
     role: Role
     address: str = ""
@@ -34,6 +36,8 @@ class KubeNode:
 
 @dataclass(frozen=True)
 class Api:
+    """What an API that answers says about the cluster."""
+
     nodes: Mapping[str, KubeNode] = field(default_factory=dict)
     # Why pods cannot be run and resolve names; empty if they can.
     not_usable: str = ""

@@ -11,7 +11,7 @@ _VERSION = re.compile(r"([0-9]+)\.([0-9]+)(?:\.([0-9]+)(?:[+-]k3s([0-9]+))?)?")
 
 
 def numbers(version: str) -> tuple[int, ...]:
-    """As many as it gives of major, minor, patch and k3s's own release."""
+    """Returns a version's major, minor, patch and k3s release numbers, as many as it has."""
     found = _VERSION.search(version)
     return tuple(int(number) for number in found.groups() if number) if found else ()
 
@@ -21,7 +21,10 @@ def same_minor(one: str, other: str) -> bool:
 
 
 def check_upgrade(running: Mapping[str, str], target: str) -> None:
-    """`running` gives each node's version. Only the parts that both versions have are compared."""
+    """Refuses a downgrade, and an upgrade that skips a minor version.
+
+    `running` gives each node's version. Only the parts that both versions have are compared.
+    """
     wanted = numbers(target)
     known = sorted((numbers(version), name, version) for name, version in running.items() if numbers(version))
     if not wanted or not known:

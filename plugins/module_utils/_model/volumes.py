@@ -24,7 +24,7 @@ class Volume:
     name: str
     # Empty if its driver does not say where it keeps the files.
     path: str
-    # Those that it can be used on. In an archive, those of them that had its files, or none if that is not known.
+    # The nodes that it can be used on. In an archive, those of them that had its files, or none if that is not known.
     nodes: tuple[str, ...]
     # Whether it has a node affinity, so that a copy on another node is of no use.
     pinned: bool
@@ -38,6 +38,7 @@ class Volume:
 
 
 def parse_volume(data: Mapping[str, Any]) -> Volume:
+    """Reads a volume from an archive's manifest."""
     return Volume(str(data["name"]), str(data["path"]), tuple(map(str, data["nodes"])), bool(data["pinned"]))
 
 
@@ -84,6 +85,7 @@ def empty(volumes: Iterable[Volume], disks: Disks) -> list[Volume]:
 
 
 def missing_data(volumes: Sequence[str]) -> list[Problem]:
+    """Returns the problem that a restore reports if these volumes came back without their files."""
     message = f"The cluster is restored, but these Bound volumes are without their data: {', '.join(volumes)}."
     remedy = (
         "An archive holds no files of volumes. Copy them to the nodes, or delete the claims to start empty. "

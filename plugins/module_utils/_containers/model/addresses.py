@@ -1,6 +1,6 @@
 """Choosing subnets, addresses and the API port.
 
-We pin addresses in the lower half of a subnet, and leave the upper half for the engine to hand to strangers.
+We pin addresses in the lower half of a subnet, and leave the upper half for the engine to give to other containers.
 """
 
 from __future__ import annotations
@@ -41,6 +41,7 @@ def overlaps(one: str, other: str) -> bool:
 
 
 def choose_subnet(cluster: str, around: Surroundings, nodes: int) -> str:
+    """Returns a subnet with room for that many nodes that overlaps no network or route where the engine runs."""
     taken = [*chain.from_iterable(around.networks.values()), *around.routes]
     prefix = min(24, 31 - (nodes + _FIRST_NODE_OFFSET).bit_length())
     for pool in _POOLS:
@@ -54,18 +55,23 @@ def choose_subnet(cluster: str, around: Surroundings, nodes: int) -> str:
 
 
 def choose_api_port(cluster: str, address: str, taken: Iterable[Port]) -> int:
+    """Returns a free host port for the API, and the same one for the same name while that is free."""
     busy = list(taken)
     ports = (Port(_API_PORTS[index], API_PORT, address=address) for index in _rotation(cluster, len(_API_PORTS)))
     return next(port for port in ports if not any(port.clashes_with(other) for other in busy)).host_port
 
 
 def _rotation(cluster: str, length: int) -> Iterator[int]:
-    """Starts at a place given by the name, so that clusters made at the same moment rarely want the same thing."""
+    """Yields every index below `length`, starting at one that the name gives.
+
+    Clusters that are made at the same moment then rarely choose the same subnet or port.
+    """
     start = zlib.crc32(cluster.encode()) % length
     return chain(range(start, length), range(start))
 
 
 def without_subnet(network: str) -> Problem:
+    """Returns the problem of a network that takes no fixed addresses."""
     message = f"The config's network {network} was made without a subnet, so it takes no fixed addresses."
     return Problem("unsupported_field", message, "Create it again with --subnet, or remove it.")
 
@@ -75,6 +81,7 @@ def gateway(subnet: str) -> str:
 
 
 def dynamic_range(subnet: str) -> str:
+    """Returns the upper half of the subnet, from which the engine gives addresses to other containers."""
     return str(list(IPv4Network(subnet).subnets())[1])
 
 
@@ -83,7 +90,11 @@ def balancer_address(subnet: str) -> str:
 
 
 def free_addresses(subnet: str, taken: Iterable[str], count: int, *, shared: bool = False) -> list[str]:
-    """On another tool's network all addresses are dynamic; the highest are the last that the engine gives away."""
+    """Returns `count` addresses to pin, or refuses if the subnet is full.
+
+    On a `shared` network, which is another tool's, all addresses are dynamic. The highest are taken there, since they
+    are the last that the engine gives away.
+    """
     network, busy = IPv4Network(subnet), set(taken)
     half = network.num_addresses // 2
     offsets: Iterable[int] = chain(

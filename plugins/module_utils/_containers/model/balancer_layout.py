@@ -20,6 +20,7 @@ from .selectors import ALL, selects
 
 
 def published(record: Record, engine: EngineFacts | None = None) -> tuple[Port, ...]:
+    """Returns the ports that the balancer publishes. With `engine`, those on the network's gateway are included."""
     balanced = [replace(port, node=ALL) for port in record.ports if port.balanced]
     return tuple(sorted({record.api_binding, *(with_gateway(balanced, record, engine) if engine else balanced)}))
 
@@ -35,12 +36,16 @@ def with_gateway(ports: Iterable[Port], record: Record, engine: EngineFacts) -> 
 
 
 def on_gateway(ports: Iterable[Port], record: Record, engine: EngineFacts) -> list[Port]:
+    """Returns a copy on the network's gateway of each port that is on loopback, if the engine can publish there."""
     gateway = gateway_to_publish_on(record, engine)
     return [replace(port, address=gateway) for port in ports if gateway and port.address == LOOPBACK]
 
 
 def gateway_to_publish_on(record: Record, engine: EngineFacts) -> str | None:
-    """The host lacks that address if the engine is rootless or in a VM, and Podman binds ports before it has it."""
+    """Returns the network's gateway, or None if the engine cannot publish ports on it.
+
+    The host lacks that address if the engine is rootless or in a VM, and Podman binds ports before it has it.
+    """
     usable = (engine.local or engine.host) and not (engine.rootless or engine.podman)
     return addresses.gateway(record.subnet) if usable else None
 
@@ -61,12 +66,13 @@ def unreachable_mirrors(record: Record, engine: EngineFacts, host_names: Sequenc
 
 
 def registry_ports(record: Record, engine: EngineFacts) -> list[Port]:
+    """Returns the ports that the cluster's own registry publishes."""
     ports = [registries.binding(registries.local_of(record))]
     return ports + on_gateway(ports if REGISTRY in record.config.cluster.get(FOR_NODES, ()) else (), record, engine)
 
 
 def backends(record: Record) -> dict[int, list[str]]:
-    """The addresses behind each port."""
+    """Returns the addresses of the nodes behind each balanced port."""
     nodes = [node for node in record.nodes if node.phase is not Phase.LEAVING]
     targets = {**record.port_targets, **record.config.port_targets}
 
@@ -81,6 +87,7 @@ def backends(record: Record) -> dict[int, list[str]]:
 
 
 def fingerprint(record: Record) -> str:
+    """Returns a digest of the layout, which shows whether the balancer's configuration is up to date."""
     overrides = record.config.cluster.get("configOverrides")
     layout = [backends(record), overrides] if overrides else backends(record)
     return hashlib.sha256(json.dumps(layout, sort_keys=True).encode()).hexdigest()

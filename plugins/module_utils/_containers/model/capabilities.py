@@ -11,6 +11,8 @@ from ..._model.node import Role
 
 @dataclass(frozen=True)
 class Capabilities:
+    """The names that a distribution gives things, and the ways in which its nodes behave differently."""
+
     name: str
     longest_cluster_name: int
     # Name patterns. They may use {cluster}; nodes' also {index}, from 0, and {ordinal}: nothing, 2, 3...
@@ -25,7 +27,7 @@ class Capabilities:
     bootstraps_together: bool
     # The ranges used inside the cluster, by the name of the setting that would change each.
     inner_ranges: Mapping[str, str]
-    # By which nodes and pods know the user's machine: our name, then those of the distribution's own tool.
+    # The names by which nodes and pods know the user's machine: ours, then those of the distribution's own tool.
     host_names: tuple[str, ...]
     # What the option registries writes in a node.
     registry_paths: tuple[str, ...]
@@ -46,8 +48,10 @@ class Capabilities:
     reads_registries_at_start: bool = False
 
     def numbered_names(self, cluster: str, role: Role) -> Iterator[str]:
+        """Yields without end the names that the nodes of a role get, in order."""
         for index in count():
             yield self.node_names[role].format(cluster=cluster, index=index, ordinal=index + 1 if index else "")
 
     def volume_names(self, node: str) -> dict[str, str]:
+        """Returns the names of a node's volumes, each with the path at which it is mounted."""
         return {f"{node}-{suffix}": path for suffix, path in self.volumes.items()}

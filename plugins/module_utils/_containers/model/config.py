@@ -24,6 +24,8 @@ _SECRET = re.compile(r"token|passw|secret|^auth$|authorization|access-key|vpn-au
 
 @dataclass(frozen=True)
 class Config:
+    """The fields of a config file, for the cluster and for its nodes. The field names are keys in the stored record."""
+
     cluster: Section = field(default_factory=dict)
     # By selector: all, a role, or a node's name.
     nodes: Mapping[str, Section] = field(default_factory=dict)
@@ -38,11 +40,11 @@ class Config:
 
     @property
     def ipv6_first(self) -> bool:
-        """The first range of Services decides in which family the API server, and so etcd, must be."""
+        """Whether the API server, and so etcd, uses IPv6. The first range of Services decides that."""
         return ":" in self.cluster.get("serviceSubnet", "").partition(",")[0]
 
     def of(self, name: str, role: Role) -> dict[str, Any]:
-        """Entries for a role win over those for all nodes, and a node's own over both."""
+        """Returns the fields for one node. A role's win over those for all nodes, and a node's own over both."""
         found: dict[str, Any] = {}
         for selector in dict.fromkeys((ALL, role.value, name)):
             for key, value in self.nodes.get(selector, {}).items():
@@ -50,11 +52,12 @@ class Config:
         return found
 
     def without(self, key: str) -> Config:
-        """With that field taken from all nodes."""
+        """Returns the config with that field taken from all nodes."""
         nodes = {name: {k: v for k, v in section.items() if k != key} for name, section in self.nodes.items()}
         return replace(self, nodes={name: section for name, section in nodes.items() if section})
 
     def renamed(self, names: Mapping[str, str]) -> Config:
+        """Returns the config with the nodes' old names replaced by their new ones."""
         return replace(
             self,
             nodes={names.get(name, name): section for name, section in self.nodes.items()},
@@ -62,16 +65,18 @@ class Config:
         )
 
     def outline(self) -> dict[str, list[str]]:
-        """Names only: values may be secret."""
+        """Returns the names of the fields, for diffs and reports. Their values may be secret."""
         sections = {"cluster": self.cluster, **{f"nodes: {name}": section for name, section in self.nodes.items()}}
         return {name: sorted(section) for name, section in sections.items() if section}
 
     def secrets(self) -> list[str]:
+        """Returns the values that must be masked in output."""
         values = [value for section in self.nodes.values() for value in section.get("env", {}).values()]
         return [*values, *secrets_below([self.cluster, self.nodes])]
 
 
 def secrets_below(value: object, key: str = "") -> Iterator[str]:
+    """Yields the texts anywhere in a JSON value whose keys suggest a secret."""
     if isinstance(value, Mapping):
         # Arguments in kubeadm's v1beta4, and JSON 6902 operations, say what a value is beside it.
         beside = str(value.get("name") or value.get("path") or "")

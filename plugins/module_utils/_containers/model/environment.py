@@ -14,7 +14,7 @@ _NEVER_PROXIED = ("localhost", "127.0.0.1", ".svc", ".svc.cluster", ".svc.cluste
 
 
 def node_environment(record: Record, capabilities: Capabilities, node: ContainerNode | None = None) -> dict[str, str]:
-    """Exempts the whole subnet from the proxy, which covers nodes that are added later."""
+    """Returns a container's variables. With a proxy, NO_PROXY gets the whole subnet, which covers later nodes too."""
     own = record.config.of(node.name, node.role).get("env", {}) if node else {}
     # A proxy from the task's environment gives way to the file's, in either spelling.
     overruled = {name.upper() for name in own if name.upper().endswith("_PROXY")}
@@ -36,19 +36,19 @@ def node_environment(record: Record, capabilities: Capabilities, node: Container
 
 
 def shown(env: Mapping[str, str]) -> list[str]:
-    """As an engine takes them."""
+    """Returns the variables without a password as NAME=VALUE, the form that an engine takes."""
     return [f"{name}={value}" for name, value in env.items() if not _has_password(name, value)]
 
 
 def hidden(env: Mapping[str, str]) -> bytes:
-    """The others, as both a shell and systemd read them."""
+    """Returns a file with the variables that have a password, which both a shell and systemd can read."""
     return "".join(
         f"{name}={shlex.quote(value)}\n" for name, value in env.items() if _has_password(name, value)
     ).encode()
 
 
 def revealed(file: bytes) -> dict[str, str]:
-    """The inverse of `hidden`."""
+    """Parses the file that `hidden` returns."""
     return dict(entry.partition("=")[::2] for entry in shlex.split(file.decode()))
 
 
@@ -59,5 +59,5 @@ def _has_password(name: str, value: str) -> bool:
 
 
 def reading(path: str) -> str:
-    """A line of shell that exports them, if there are any."""
+    """Returns a line of shell that exports the variables in that file, if it exists."""
     return f"set -a; [ ! -e {path} ] || . {path}; set +a"

@@ -27,6 +27,8 @@ _VOLUME_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]+")
 
 @dataclass(frozen=True, order=True)
 class Mount:
+    """A path or a volume that is mounted into the nodes that `node` selects."""
+
     source: str
     target: str
     options: str = ""
@@ -46,6 +48,7 @@ class Mount:
 
 
 def parse_mounts(entries: Iterable[object], *, cwd: str, home: str) -> tuple[Mount, ...]:
+    """Parses the option `mounts`. Relative sources start at `cwd`."""
     mounts = set()
     for entry in entries:
         try:
@@ -56,6 +59,7 @@ def parse_mounts(entries: Iterable[object], *, cwd: str, home: str) -> tuple[Mou
 
 
 def checked_mounts(given: Iterable[Mount]) -> tuple[Mount, ...]:
+    """Returns the mounts in order, or fails if there are too many or two have one target on a node."""
     mounts = sorted(set(given))
     check_mount_count(len(mounts))
     by_place = {(mount.target, mount.node): mount for mount in mounts}
@@ -94,6 +98,7 @@ def _from_mapping(entry: Mapping[str, Any], cwd: str, home: str) -> Mount:
 
 
 def absolute(path: str, cwd: str, home: str) -> str:
+    """Returns a path made absolute, with ~ expanded."""
     if path == "~" or path.startswith("~/"):
         path = home + path[1:]
     elif path.startswith("~"):

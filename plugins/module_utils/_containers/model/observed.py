@@ -1,4 +1,4 @@
-"""The live state, as values."""
+"""What was observed of a cluster in containers, and of the engine that runs it."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ SUCCESSOR = "-evenkeel-next"
 
 
 class Power(str, Enum):
+    """Whether a container runs."""
+
     STARTED = "started"
     PAUSED = "paused"
     STOPPED = "stopped"
@@ -28,6 +30,8 @@ class Power(str, Enum):
 
 
 class Damage(str, Enum):
+    """What is missing from a node's files."""
+
     # It has lost its data or its identity, and must join again.
     WIPED = "wiped"
     # It has lost only the files that we wrote.
@@ -36,6 +40,8 @@ class Damage(str, Enum):
 
 @dataclass(frozen=True)
 class Container:
+    """One of the cluster's containers, as the engine reports it."""
+
     name: str
     power: Power
     # None for the balancer.
@@ -44,7 +50,7 @@ class Container:
     image: str = ""
     # The address on each network it is attached to; empty while stopped.
     addresses: Mapping[str, str] = field(default_factory=dict)
-    # The one that it was created on.
+    # The network that it was created on.
     network: str = ""
     volumes: tuple[str, ...] = ()
     published: tuple[Port, ...] = ()
@@ -61,6 +67,8 @@ class Container:
 
 @dataclass(frozen=True)
 class EngineFacts:
+    """What kind of engine runs the containers, and its clock."""
+
     url: str = ""
     # The host name of a remote engine.
     host: str | None = None
@@ -85,13 +93,13 @@ class Surroundings:
 
     networks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     engine_ranges: frozenset[str] = frozenset()
-    # Those that no network of the engine explains.
+    # The device of each route that does not belong to a network of the engine.
     routes: Mapping[str, str] = field(default_factory=dict)
     # Each taken port, with the name of the container that claims it, or "" for another program.
     ports: tuple[tuple[Port, str], ...] = ()
     container_names: frozenset[str] = frozenset()
     volume_names: frozenset[str] = frozenset()
-    # Taken on the cluster's network.
+    # The addresses that are taken on the cluster's network.
     addresses: frozenset[str] = frozenset()
     # Whether that network takes fixed addresses; None until that has been tried.
     pinnable: bool | None = None
@@ -99,9 +107,11 @@ class Surroundings:
 
 @dataclass(frozen=True)
 class Registries:
+    """What was observed of the cluster's registries, and of the nodes' files for them."""
+
     # For each registry container of the cluster's own, the fingerprint of what it was made with.
     builds: Mapping[str, str] = field(default_factory=dict)
-    # For each node, that of the mirrors and credentials that it was last given.
+    # For each node, the fingerprint of the mirrors and credentials that it was last given.
     on_nodes: Mapping[str, str] = field(default_factory=dict)
     # The containers on the cluster's network.
     neighbours: frozenset[str] = frozenset()
@@ -109,6 +119,8 @@ class Registries:
 
 @dataclass(frozen=True)
 class Observed:
+    """All that a planner knows about the present state of a cluster."""
+
     engine: EngineFacts = field(default_factory=EngineFacts)
     record: Record | None = None
     containers: Mapping[str, Container] = field(default_factory=dict)
@@ -118,10 +130,10 @@ class Observed:
     # The fingerprint of the layout that our balancer last loaded.
     balancer_layout: str = ""
     registries: Registries = field(default_factory=Registries)
-    # Of the running nodes that answered.
+    # The service of each running node that answered.
     services: Mapping[str, Service] = field(default_factory=dict)
     damage: Mapping[str, Damage] = field(default_factory=dict)
-    # Of the nodes that could be read, stopped ones too.
+    # The certificates of each node that could be read, stopped ones too.
     certificates: Mapping[str, tuple[Certificate, ...]] = field(default_factory=dict)
     # Only for an upgrade: the Kubernetes version of each node, and of the image that they are to get.
     versions: Mapping[str, str] = field(default_factory=dict)
@@ -142,6 +154,7 @@ class Observed:
         return self.api.nodes.get(name) if self.api else None
 
     def is_lost(self, name: str) -> bool:
+        """Returns whether a node has no container, or has lost its data."""
         return name not in self.containers or self.damage.get(name) is Damage.WIPED
 
     def is_ready(self, name: str) -> bool:
@@ -156,5 +169,6 @@ class Observed:
 
     @property
     def stopped(self) -> bool:
+        """Whether the cluster has nodes, and all of them are stopped."""
         nodes = [container for container in self.containers.values() if container.role]
         return bool(nodes) and all(node.power is Power.STOPPED for node in nodes)

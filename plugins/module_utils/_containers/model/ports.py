@@ -24,6 +24,8 @@ _SHORT_FORM = re.compile(
 
 @dataclass(frozen=True, order=True)
 class Port:
+    """A port of the host that leads to the nodes that `node` selects."""
+
     host_port: int
     container_port: int
     protocol: str = "tcp"
@@ -32,6 +34,7 @@ class Port:
 
     @property
     def balanced(self) -> bool:
+        """Whether the balancer publishes it, as opposed to one node."""
         return self.protocol == "tcp" and not names_one_node(self.node)
 
     def clashes_with(self, other: Port) -> bool:
@@ -43,6 +46,7 @@ class Port:
 
 
 def parse_ports(entries: Iterable[object]) -> tuple[Port, ...]:
+    """Parses the option `ports`."""
     ports: set[Port] = set()
     for entry in entries:
         try:
@@ -59,6 +63,7 @@ def _check_count(count: int) -> None:
 
 
 def checked_ports(given: Iterable[Port]) -> tuple[Port, ...]:
+    """Returns the ports in order, or fails if there are too many or two need the same host port."""
     listed = list(given)
     ports = [*{port for port in listed if port.host_port}, *(port for port in listed if port.host_port == ANY_PORT)]
     _check_count(len(ports))

@@ -50,7 +50,7 @@ class ContainerNode(Node):
     phase: Phase = Phase.JOINING
     # Whether the cluster's counts govern it, as opposed to having been added by name.
     counted: bool = True
-    # Given to the Node when it joins.
+    # The labels and taints that the Node gets when it joins.
     marks: LabelsAndTaints = field(default_factory=LabelsAndTaints)
     # What another tool gave an adopted node.
     own_ports: tuple[Port, ...] = ()
@@ -61,6 +61,8 @@ class ContainerNode(Node):
 
 @dataclass(frozen=True)
 class Record:
+    """A cluster as it is meant to be. Its JSON form is stored on the nodes, so its field names must not change."""
+
     name: str
     distribution: str
     network: str
@@ -107,7 +109,7 @@ class Record:
     volumes_without_data: tuple[str, ...] = ()
     # The nodes that an unfinished restore makes, if its archive does not list the volumes.
     made_by_restore: tuple[str, ...] = ()
-    # 0 until it has been written.
+    # How many times the record has been written.
     generation: int = 0
 
     @property
@@ -116,7 +118,7 @@ class Record:
 
     @property
     def pinned(self) -> bool:
-        """An adopted cluster has no stored record, and no pinned addresses, until we first change it."""
+        """Whether its addresses are fixed. An adopted cluster gets those, and a record, at its first change."""
         return not self.adopted or self.generation > 0
 
     @property
@@ -124,15 +126,18 @@ class Record:
         return Port(self.api_port, API_PORT, address=self.api_address)
 
     def api_host(self, engine_host: str | None) -> str:
+        """Returns the host name or address by which clients reach the API."""
         return str(self.config.cluster.get("kubeAPI.host") or self.bound_host(engine_host))
 
     def bound_host(self, engine_host: str | None) -> str:
+        """Returns the address at which the API's port is published, as this machine reaches it."""
         return (engine_host or LOOPBACK) if self.api_address in WILDCARDS else self.api_address
 
     def api_url(self, engine_host: str | None) -> str:
         return f"https://{host_and_port(self.api_host(engine_host), self.api_port)}"
 
     def api_names(self, engine_host: str | None) -> list[str]:
+        """Returns the names and addresses that the API's certificate must have."""
         names = ["localhost", LOOPBACK, self.api_address, engine_host, self.balancer, *self.tls_sans]
         names.append(self.config.cluster.get("kubeAPI.host"))
         return list(dict.fromkeys(name for name in names if name and name not in WILDCARDS))
@@ -147,13 +152,13 @@ class Record:
         return str(self.config.of(node.name, node.role).get("image", self.image))
 
     def addresses_of(self, node: ContainerNode) -> list[str]:
-        """Those that Kubernetes knows it by. Every container also has its IPv4 address."""
+        """Returns the addresses that Kubernetes knows a node by. Every container also has its IPv4 address."""
         both = [node.address, ipv6_for(node.address)] if self.config.has_ipv6 else [node.address]
         ordered = both[::-1] if self.config.ipv6_first else both
         return ordered[:1] if self.config.cluster.get("ipFamily") == "ipv6" else ordered
 
     def advertised(self, node: ContainerNode) -> str:
-        """The address of its API server and its etcd member."""
+        """Returns the address of a node's API server and etcd member."""
         return self.addresses_of(node)[0]
 
     def has_node(self, name: str) -> bool:
@@ -169,13 +174,15 @@ class Record:
         return replace(self, nodes=tuple(node for node in self.nodes if node.name != name))
 
     def beginning(self, *tasks: Task) -> Record:
+        """Returns the record with these tasks noted as unfinished."""
         return replace(self, unfinished=tuple(sorted({*self.unfinished, *tasks})))
 
     def finishing(self, task: Task) -> Record:
+        """Returns the record with this task done."""
         return replace(self, unfinished=tuple(other for other in self.unfinished if other is not task))
 
     def unfinished_restore(self) -> list[Problem]:
-        """While there is one, nothing else may be done to the cluster."""
+        """Returns the problem of a half-done restore, if there is one. It forbids every other change."""
         message = f"{self.name} is half restored from {self.restoring}."
         remedy = "Finish that with snapshot and state: restored, or with the playbook restore."
         return [Problem("restore_unfinished", message, remedy)] if self.restoring else []
@@ -201,7 +208,7 @@ class Record:
 
 
 def parse_record(content: bytes) -> Record | None:
-    """None for a damaged copy, since other nodes hold theirs."""
+    """Parses a stored record. Returns None if it is damaged, since the other nodes hold copies."""
     try:
         data = json.loads(content)
         found = data.pop("format")

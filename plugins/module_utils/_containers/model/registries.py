@@ -33,6 +33,7 @@ _USED = re.compile(r"(?:https?://)?([A-Za-z0-9][\w.-]*)(?::([0-9]+))?", re.ASCII
 
 
 def parse(given: Mapping[Any, Any], *, cwd: str = "/", home: str = "/") -> Data:
+    """Parses the option `registries`."""
     data = section(given, "registries", ("mirrors", "configs", "local", "use"))
     parsed = mirrors.parse_sources(data, "registries", lambda path: absolute(path, cwd, home))
     local = str(data.get("local", False)).lower()
@@ -50,7 +51,10 @@ def secrets_in(registries: Data) -> list[str]:
 
 
 def revised(record: Record, wanted: Data | None, observed: Observed, capabilities: Capabilities) -> Record:
-    """Once a cluster has had registries its record keeps the key, so that a node that was away is still cleared."""
+    """Returns the record with the wanted registries, and with the nodes marked that must restart for them.
+
+    Once a cluster has had registries its record keeps the key, so that a node that was away is still cleared.
+    """
     before = record
     if wanted or (wanted is not None and record.registries):
         record = replace(record, registries=_completed(record, wanted or {}, observed))
@@ -71,14 +75,17 @@ def revised(record: Record, wanted: Data | None, observed: Observed, capabilitie
 
 
 def local_of(record: Record) -> Data:
+    """Returns the settings of the cluster's own registry; empty if it has none."""
     return dict(record.registries.get("local", {}))
 
 
 def used_by(record: Record) -> list[str]:
+    """Returns the names of the other registries' containers that the cluster uses."""
     return [entry["name"] for entry in record.registries.get("use", ())]
 
 
 def volumes(record: Record) -> list[Mount]:
+    """Returns the mounts of the cluster's own registry."""
     return [Mount(*entry.split(":")) for entry in local_of(record).get("volumes", ())]
 
 
@@ -87,12 +94,12 @@ def binding(local: Data) -> Port:
 
 
 def build_of(local: Data) -> str:
-    """Tells whether a container was made for these settings. It goes in a label, so it leaves the password out."""
+    """Returns the fingerprint of a registry container's settings. It goes in a label, so it omits the password."""
     return mirrors.fingerprint({**local, "proxy": {**local.get("proxy", {}), "password": ""}})
 
 
 def proxy_environment(local: Data) -> dict[str, str]:
-    """The registry reads each value as YAML."""
+    """Returns the variables that make the registry a cache of another. It reads each value as YAML."""
     names = {"url": "REMOTEURL", "username": "USERNAME", "password": "PASSWORD"}
     return {
         f"REGISTRY_PROXY_{names[key]}": value if key == "url" else as_yaml(value)
@@ -101,7 +108,7 @@ def proxy_environment(local: Data) -> dict[str, str]:
 
 
 def sources(record: Record) -> Sources:
-    """What nodes are given: the registries beside the cluster under each of their names, then the user's own."""
+    """Returns the nodes' mirrors and credentials: the registries beside the cluster by each name, then the user's."""
     local, found = local_of(record), {}
     for entry in (*record.registries.get("use", ()), *([local] if local else ())):
         name, port, inner = entry["name"].lower(), entry["port"], entry["container_port"]
@@ -120,13 +127,13 @@ def sources(record: Record) -> Sources:
 
 
 def behind(record: Record, observed: Observed) -> list[str]:
-    """The nodes whose files are not the record's."""
+    """Returns the nodes whose registry files differ from what the record gives."""
     wanted, held = mirrors.fingerprint(sources(record)), observed.registries.on_nodes
     return [n.name for n in record.nodes if n.name in observed.containers and held.get(n.name, "") != wanted]
 
 
 def hosting(record: Record) -> dict[str, str]:
-    """The content of the ConfigMap by which tools find the registry."""
+    """Returns the content of the ConfigMap by which tools find the registry."""
     entry: Data = local_of(record) or record.registries.get("use", [{}])[0]
     if not entry:
         return {}
@@ -135,6 +142,7 @@ def hosting(record: Record) -> dict[str, str]:
 
 
 def described(record: Record | None, observed: Observed) -> dict[str, Any] | None:
+    """Returns the cluster's own registry as results show it, or None if it has none."""
     if record is None or not local_of(record):
         return None
     local, names = local_of(record), hosting(record)
@@ -149,7 +157,7 @@ def described(record: Record | None, observed: Observed) -> dict[str, Any] | Non
 
 
 def outline(record: Record) -> dict[str, Any]:
-    """For diffs. Of credentials and certificates it has only the names."""
+    """Returns the registries as diffs show them, with only the names of credentials and certificates."""
     configs = record.registries.get("configs", {})
     local = {key: value for key, value in local_of(record).items() if key != "proxy"}
     parts = {
@@ -207,6 +215,7 @@ def _used(entry: object) -> Data:
 
 
 def _completed(record: Record, wanted: Data, observed: Observed) -> Data:
+    """Returns the option as the record stores it, with the names and ports that it leaves open filled in."""
     completed = {"mirrors": {}, **{key: wanted[key] for key in ("mirrors", "configs") if key in wanted}}
     # Nodes of k3d would otherwise forget the registry that it made for them.
     companions = [{"name": name} for name in record.companions if name in observed.containers]
@@ -225,7 +234,7 @@ def _completed(record: Record, wanted: Data, observed: Observed) -> Data:
 
 
 def _chosen_port(record: Record, observed: Observed) -> int:
-    """It is part of images' names, so it stays once the registry has been announced."""
+    """Returns the registry's host port. It is part of images' names, so it stays once it has been announced."""
     local = local_of(record)
     others = [port for port, holder in observed.surroundings.ports if holder != local.get("name")]
     busy = {port.host_port for port in (*others, *record.ports, record.api_binding) if port.protocol == "tcp"}
@@ -237,7 +246,7 @@ def _chosen_port(record: Record, observed: Observed) -> int:
 
 
 def _found(entry: Data, record: Record, observed: Observed) -> Data:
-    """A stopped container shows no ports, so those of the record stand."""
+    """Returns an entry of `use` with its container and ports. For a stopped one, the record gives the ports."""
     around = observed.surroundings
     name = next((n for n in (entry["name"], f"k3d-{entry['name']}") if n in around.container_names), None)
     if name is None:
@@ -254,7 +263,7 @@ def _found(entry: Data, record: Record, observed: Observed) -> Data:
 
 
 def _address(record: Record, observed: Observed, capabilities: Capabilities) -> str:
-    """It keeps the one it has, unless the cluster has moved or a node has taken it."""
+    """Returns the registry's address: the one it has, unless the cluster has moved or a node has taken it."""
     taken, current = {record.balancer_address, *(node.address for node in record.nodes)}, local_of(record).get("ip")
     if current and current not in taken and ip_address(current) in ip_network(record.subnet):
         return str(current)
@@ -270,6 +279,7 @@ def _may_clash_anew(before: Record | None, after: Record) -> bool:
 
 
 def _check(record: Record, capabilities: Capabilities) -> None:
+    """Refuses registries that clash with a mount, a setting or a port of the cluster."""
     if not capabilities.reads_registries_at_start:
         mirrors.check_no_rewrites(record.registries, "registries", capabilities.name)
     if not sources(record):

@@ -10,6 +10,7 @@ ROLES = {"control_plane": Role.CONTROL_PLANE, "server": Role.CONTROL_PLANE, "wor
 
 
 def parse_selector(value: object) -> str:
+    """Returns a selector in its normal form: all, control_plane, worker, or a node's name."""
     text = ALL if value is None else str(value)
     # kind and Kubernetes spell it control-plane.
     role = ROLES.get(text.replace("-", "_"))

@@ -13,6 +13,7 @@ from .record import Record
 
 
 def revised(record: Record, wanted: Settings) -> Record:
+    """Returns the record with the wanted settings, and with the nodes marked that must restart for them."""
     settings = {}
     for role in Role:
         inherited = record.inherited_settings.get(role.value, {})
@@ -25,6 +26,7 @@ def revised(record: Record, wanted: Settings) -> Record:
 
 
 def with_stale(record: Record, role: Role) -> Record:
+    """Returns the record with the existing nodes of a role marked for a restart."""
     for node in record.in_phase(Phase.MEMBER, Phase.FOUNDING):
         if node.role is role:
             record = record.with_node(node.name, stale=True)
@@ -32,7 +34,7 @@ def with_stale(record: Record, role: Role) -> Record:
 
 
 def unchangeable(before: Record, after: Record, capabilities: Capabilities, remedy: str) -> Iterator[Problem]:
-    """Names only: values may be secret."""
+    """Yields a problem for each changed setting that cannot change. It gives only the name: values may be secret."""
     reasons = {}
     for role in Role:
         if not any(node.role is role for node in before.nodes):
@@ -53,7 +55,7 @@ def unchangeable(before: Record, after: Record, capabilities: Capabilities, reme
 
 
 def inner_ranges(record: Record, capabilities: Capabilities) -> list[str]:
-    """Those used inside the cluster, which the nodes' subnet and any proxy must stay out of."""
+    """Returns the ranges of pods and Services, which the nodes' subnet and any proxy must stay out of."""
     settings = {**record.config.cluster, **record.settings_of(Role.CONTROL_PLANE)}
     return [
         part for key, default in capabilities.inner_ranges.items() for part in settings.get(key, default).split(",")

@@ -16,7 +16,7 @@ from .ports import Port
 
 @dataclass(frozen=True)
 class Defaults:
-    """Taken from the environment, so they shape a new cluster and never contradict an existing one."""
+    """Values from the task's environment. They shape a new cluster, and never contradict an existing one."""
 
     image: str = ""
     balancer_image: str = ""
@@ -25,6 +25,8 @@ class Defaults:
 
 @dataclass(frozen=True)
 class Upgrade:
+    """The upgrade that a task asks for. There is none while `image` is empty."""
+
     # The image that `image` or `version` stands for, if the cluster has another.
     image: str = ""
     # How many workers at once.
@@ -35,6 +37,8 @@ class Upgrade:
 
 @dataclass(frozen=True)
 class ClusterSpec:
+    """The options of the module `cluster`, with those of its config file."""
+
     name: str
     state: State = State.STARTED
     counts: Mapping[Role, int] = field(default_factory=dict)

@@ -14,7 +14,7 @@ from .desired_record import shares_network, unused_addresses
 
 
 def shifted(record: Record, observed: Observed) -> list[str]:
-    """The control planes that the datastore knows at another address."""
+    """Returns the control planes that the datastore knows at another address."""
     known = _member_addresses(record, observed)
     return [name for name, hosts in known.items() if record.node(name).address not in ("", *hosts)]
 
@@ -31,6 +31,7 @@ def _member_addresses(record: Record, observed: Observed) -> dict[str, tuple[str
 
 
 def pinned_record(record: Record, observed: Observed, capabilities: Capabilities) -> Record:
+    """Returns the record with a fixed address for every container, and with the tasks that put them into effect."""
     if capabilities.wraps_nodes and not record.pinned:
         stopped = any(observed.power(node.name) is Power.STOPPED for node in record.control_planes)
         record = record.beginning(Task.LIFT_CORDONS) if stopped else record
@@ -79,8 +80,8 @@ def _pinned_anywhere(record: Record, observed: Observed, capabilities: Capabilit
     return record.beginning(Task.ATTACH, Task.REPAIR_ADDRESSES)
 
 
-def equipped(record: Record, observed: Observed, capabilities: Capabilities) -> Record:
-    """A cluster born with one control plane gets etcd and a balancer when it first needs them."""
+def with_etcd_and_balancer(record: Record, observed: Observed, capabilities: Capabilities) -> Record:
+    """Returns the record with etcd and a balancer, if a cluster that began with one control plane now needs them."""
     if record.datastore == SQLITE and len(record.control_planes) > 1:
         record = record.beginning(Task.MIGRATE_DATASTORE)
     if record.balancer or (len(record.control_planes) == 1 and not any(port.balanced for port in record.ports)):

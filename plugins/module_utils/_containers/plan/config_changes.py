@@ -17,27 +17,34 @@ from ..model.selectors import names_one_node, selects
 from ..model.spec import ClusterSpec
 
 # The options that a file can give and take away again, with what each is when empty.
-WITHDRAWABLE: Mapping[str, Any] = {"ports": (), "mounts": (), "settings": {}, "registries": {}}
+_EMPTY_OPTIONS: Mapping[str, Any] = {"ports": (), "mounts": (), "settings": {}, "registries": {}}
 _CHANGEABLE = ("configOverrides", "switchCurrentContext", FOR_NODES)
 # Adoption does not read these from a node's command line.
-_MARKS = ("node-label", "node-taint")
-_UNREAD = ("token", *_MARKS)
+_LABELS_AND_TAINTS = ("node-label", "node-taint")
+_UNREAD = ("token", *_LABELS_AND_TAINTS)
 _READ_AT_START = ("extraArgs", "files")
 
 
-def fitted(wanted: ClusterSpec, record: Record) -> ClusterSpec:
+def spec_for_existing(wanted: ClusterSpec, record: Record) -> ClusterSpec:
+    """Returns the spec as it applies to this cluster.
+
+    An option that the file gave before and no longer gives is emptied, and what an adopted cluster has is left out.
+    """
     if wanted.config is None:
         return wanted
-    gone = {name: WITHDRAWABLE[name] for name in record.config.options if getattr(wanted, name) is None}
+    gone = {name: _EMPTY_OPTIONS[name] for name in record.config.options if getattr(wanted, name) is None}
     return (
-        _beside_inheritance(replace(wanted, **gone), wanted.config, record)
+        _without_inherited(replace(wanted, **gone), wanted.config, record)
         if record.adopted
         else replace(wanted, **gone)
     )
 
 
-def _beside_inheritance(wanted: ClusterSpec, config: Config, record: Record) -> ClusterSpec:
-    """The file is likely the one that the other tool made the cluster from, so most of it is there already."""
+def _without_inherited(wanted: ClusterSpec, config: Config, record: Record) -> ClusterSpec:
+    """Returns the spec without the mounts and settings that an adopted cluster has, and with its own ports.
+
+    The file is likely the one that the other tool made the cluster from, so most of it is there already.
+    """
 
     def existing(port: Port) -> Port:
         held = (*record.ports, *(own for node in record.nodes for own in node.own_ports))
@@ -58,7 +65,7 @@ def _beside_inheritance(wanted: ClusterSpec, config: Config, record: Record) -> 
         settings, nodes = {}, dict(config.nodes)
         for role, values in (wanted.settings or {}).items():
             inherited = record.inherited_settings.get(role, {})
-            marks = {key: values[key] for key in _MARKS if key in values}
+            marks = {key: values[key] for key in _LABELS_AND_TAINTS if key in values}
             if marks:
                 nodes[role] = {**nodes.get(role, {}), REGISTRATION: marks}
             settings[role] = {
@@ -71,10 +78,10 @@ def _beside_inheritance(wanted: ClusterSpec, config: Config, record: Record) -> 
 
 
 def revised(before: Record, record: Record, wanted: Config | None) -> Record:
-    """Nodes whose arguments or files have changed must restart."""
+    """Returns the record with the new config. Nodes whose arguments or files differ are marked for a restart."""
     if wanted is None:
         return record
-    if _is_first_sight(before):
+    if _has_no_stored_config(before):
         # Storing anything pins an adopted cluster's addresses, which restarts it.
         return record if record == before else replace(record, config=wanted)
     for node in record.in_phase(Phase.MEMBER, Phase.FOUNDING):
@@ -85,17 +92,17 @@ def revised(before: Record, record: Record, wanted: Config | None) -> Record:
 
 
 def unchangeable(before: Record, wanted: ClusterSpec, capabilities: Capabilities, remedy: str) -> Iterator[Problem]:
-    """Names only: values may be secret."""
+    """Yields a problem for each changed field that cannot change. It gives only the name: values may be secret."""
     if wanted.config is None:
         return
     old, new = before.config.cluster, wanted.config.cluster
     changed = [key for key in _differing(old, new) if key not in _CHANGEABLE]
-    if _is_first_sight(before):
+    if _has_no_stored_config(before):
         elsewhere = new.get("network", before.network) != before.network
         changed = [key for key in changed if key == "ipFamily" or (key == "network" and elsewhere)]
     for key in changed:
         yield Problem("fixed_option", f"The config's {key} cannot change on an existing cluster.", remedy)
-    for node in () if _is_first_sight(before) else before.nodes:
+    for node in () if _has_no_stored_config(before) else before.nodes:
         for key in _fixed_on(node, before, wanted.config, capabilities, upgrading=bool(wanted.upgrade.image)):
             message = f"The config's {key} cannot change on the existing node {node.name}."
             yield Problem("fixed_option", message, remedy, node.name)
@@ -104,6 +111,7 @@ def unchangeable(before: Record, wanted: ClusterSpec, capabilities: Capabilities
 def _fixed_on(
     node: ContainerNode, before: Record, after: Config, capabilities: Capabilities, *, upgrading: bool
 ) -> Iterator[str]:
+    """Yields the changed fields of one node that cannot change."""
     old, new = before.config.of(node.name, node.role), after.of(node.name, node.role)
     for key in _differing(old, new):
         if key == REGISTRATION:
@@ -126,6 +134,7 @@ def _fixed_on(
 
 
 def remarks(wanted: Config, settings: Settings, before: Record | None, after: Record) -> Iterator[Problem]:
+    """Yields warnings about the parts of a config that select no node, or that are not compared with the cluster."""
     for name, section in wanted.nodes.items():
         if names_one_node(name) and not after.has_node(name):
             message = f"The config gives {', '.join(section)} to the node {name}, which the cluster does not have."
@@ -140,7 +149,8 @@ def remarks(wanted: Config, settings: Settings, before: Record | None, after: Re
         )
 
 
-def _is_first_sight(record: Record) -> bool:
+def _has_no_stored_config(record: Record) -> bool:
+    """Returns whether an adopted cluster has no stored config that a file could be compared with."""
     return record.adopted and record.config == Config()
 
 

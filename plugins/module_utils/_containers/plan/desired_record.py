@@ -25,65 +25,66 @@ from . import config_changes
 _REBUILD = "Leave the option as it is, or destroy the cluster (state: absent) and create it again."
 
 
-def new_record(wanted: ClusterSpec, observed: Observed, capabilities: Capabilities) -> Record:
-    checked_name(wanted.name, "cluster name", capabilities.longest_cluster_name)
-    counts = {Role.CONTROL_PLANE: 1, **wanted.counts}
-    config = wanted.config or Config()
-    network = config.cluster.get("network", capabilities.network_name.format(cluster=wanted.name))
-    subnet = _subnet_of(network, wanted, observed) if "network" in config.cluster else wanted.subnet
-    subnet = subnet or addresses.choose_subnet(wanted.name, observed.surroundings, sum(counts.values()))
-    api_address = wanted.api_address or LOOPBACK
-    busy = [*(port for port, _holder in observed.surroundings.ports), *(wanted.ports or ())]
+def new_record(spec: ClusterSpec, observed: Observed, capabilities: Capabilities) -> Record:
+    """Returns the record of a new cluster, with its subnet, addresses and ports chosen."""
+    checked_name(spec.name, "cluster name", capabilities.longest_cluster_name)
+    counts = {Role.CONTROL_PLANE: 1, **spec.counts}
+    config = spec.config or Config()
+    network = config.cluster.get("network", capabilities.network_name.format(cluster=spec.name))
+    subnet = _subnet_of(network, spec, observed) if "network" in config.cluster else spec.subnet
+    subnet = subnet or addresses.choose_subnet(spec.name, observed.surroundings, sum(counts.values()))
+    api_address = spec.api_address or LOOPBACK
+    busy = [*(port for port, _holder in observed.surroundings.ports), *(spec.ports or ())]
     empty = Record(
-        name=wanted.name,
+        name=spec.name,
         distribution=capabilities.name,
         network=network,
         subnet=subnet,
         api_address=api_address,
-        api_port=wanted.api_port or addresses.choose_api_port(wanted.name, api_address, busy),
-        image=wanted.image or wanted.defaults.image,
+        api_port=spec.api_port or addresses.choose_api_port(spec.name, api_address, busy),
+        image=spec.image or spec.defaults.image,
         nodes=(),
-        balancer=capabilities.balancer_name.format(cluster=wanted.name),
+        balancer=capabilities.balancer_name.format(cluster=spec.name),
         balancer_address=addresses.balancer_address(subnet),
-        balancer_image=wanted.balancer_image or wanted.defaults.balancer_image,
-        tls_sans=wanted.tls_sans or (),
-        mounts=wanted.mounts or (),
-        env={**wanted.defaults.env, **(wanted.env or {})},
-        settings=wanted.settings or {},
+        balancer_image=spec.balancer_image or spec.defaults.balancer_image,
+        tls_sans=spec.tls_sans or (),
+        mounts=spec.mounts or (),
+        env={**spec.defaults.env, **(spec.env or {})},
+        settings=spec.settings or {},
         config=config,
     )
     if shares_network(empty, capabilities):
         empty = replace(empty, balancer_address=unused_addresses(empty, 1, observed, capabilities)[0])
     record = _grown(empty, counts, observed, capabilities)
-    for founder in record.control_planes[: None if capabilities.bootstraps_together else 1]:
-        record = record.with_node(founder.name, phase=Phase.FOUNDING)
-    record = replace(record, ports=_placed(_chosen(wanted.ports or (), record, observed), record))
-    return _checked(registries.revised(record, wanted.registries, observed, capabilities), capabilities)
+    for first in record.control_planes[: None if capabilities.bootstraps_together else 1]:
+        record = record.with_node(first.name, phase=Phase.FOUNDING)
+    record = replace(record, ports=_placed(_chosen(spec.ports or (), record, observed), record))
+    return _checked(registries.revised(record, spec.registries, observed, capabilities), capabilities)
 
 
-def revised_record(wanted: ClusterSpec, record: Record, observed: Observed, capabilities: Capabilities) -> Record:
-    """The record with the wanted settings and the nodes to add. Nodes to remove are still in it."""
-    wanted = config_changes.fitted(wanted, record)
-    revised = _grown(record, wanted.counts, observed, capabilities)
-    if wanted.ports is not None:
-        revised = replace(revised, ports=_placed(_chosen(wanted.ports, revised, observed), revised))
-    if wanted.mounts is not None:
-        revised = replace(revised, mounts=wanted.mounts)
-    if wanted.balancer_image:
-        revised = replace(revised, balancer_image=wanted.balancer_image)
-    if wanted.tls_sans is not None and wanted.tls_sans != record.tls_sans:
-        revised = replace(revised, tls_sans=wanted.tls_sans)
+def revised_record(spec: ClusterSpec, record: Record, observed: Observed, capabilities: Capabilities) -> Record:
+    """Returns the record with the wanted settings and the nodes to add. Nodes to remove are still in it."""
+    spec = config_changes.spec_for_existing(spec, record)
+    revised = _grown(record, spec.counts, observed, capabilities)
+    if spec.ports is not None:
+        revised = replace(revised, ports=_placed(_chosen(spec.ports, revised, observed), revised))
+    if spec.mounts is not None:
+        revised = replace(revised, mounts=spec.mounts)
+    if spec.balancer_image:
+        revised = replace(revised, balancer_image=spec.balancer_image)
+    if spec.tls_sans is not None and spec.tls_sans != record.tls_sans:
+        revised = replace(revised, tls_sans=spec.tls_sans)
         if capabilities.restarts_for_names:
             revised = settings.with_stale(revised, Role.CONTROL_PLANE)
         else:
             revised = revised.beginning(Task.RENEW_CERTIFICATES)
-    if wanted.settings is not None:
-        revised = settings.revised(revised, wanted.settings)
-    revised = registries.revised(revised, wanted.registries, observed, capabilities)
-    revised = config_changes.revised(record, revised, wanted.config)
+    if spec.settings is not None:
+        revised = settings.revised(revised, spec.settings)
+    revised = registries.revised(revised, spec.registries, observed, capabilities)
+    revised = config_changes.revised(record, revised, spec.config)
     problems = [
-        *config_changes.unchangeable(record, wanted, capabilities, _REBUILD),
-        *_fixed_options(wanted, record),
+        *config_changes.unchangeable(record, spec, capabilities, _REBUILD),
+        *_fixed_options(spec, record),
         *_fixed_on_nodes(record, revised, observed),
         *settings.unchangeable(record, revised, capabilities, _REBUILD),
     ]
@@ -93,7 +94,7 @@ def revised_record(wanted: ClusterSpec, record: Record, observed: Observed, capa
 
 
 def surplus(record: Record, counts: Mapping[Role, int]) -> list[ContainerNode]:
-    """The counted nodes beyond the counts, in the order they should go: workers first, the newest first."""
+    """Returns the nodes beyond the counts, those with the highest numbers. One added by name does not count."""
     found: list[ContainerNode] = []
     for role in (Role.WORKER, Role.CONTROL_PLANE):
         if role in counts:
@@ -115,11 +116,13 @@ def unused_addresses(record: Record, count: int, observed: Observed, capabilitie
 
 
 def shares_network(record: Record, capabilities: Capabilities) -> bool:
+    """Returns whether the cluster is on a network that another tool made or a config file names."""
     another = record.adopted or "network" in record.config.cluster
     return another and record.network != capabilities.network_name.format(cluster=record.name)
 
 
-def idle_selectors(record: Record) -> Iterator[Problem]:
+def unknown_node_warnings(record: Record) -> Iterator[Problem]:
+    """Yields a warning for each node that a port or a mount names and the cluster does not have."""
     for selector in sorted({entry.node for entry in record.ports} | {entry.node for entry in record.mounts}):
         if names_one_node(selector) and not record.has_node(selector):
             yield warning(
@@ -135,6 +138,7 @@ def _counted(record: Record, role: Role) -> list[ContainerNode]:
 
 
 def _grown(record: Record, counts: Mapping[Role, int], observed: Observed, capabilities: Capabilities) -> Record:
+    """Returns the record with as many new nodes as the counts need."""
     new = []
     for role in Role:
         unused = (name for name in capabilities.numbered_names(record.name, role) if not record.has_node(name))
@@ -143,15 +147,15 @@ def _grown(record: Record, counts: Mapping[Role, int], observed: Observed, capab
     return with_new_nodes(record, new, observed, capabilities)
 
 
-def _subnet_of(network: str, wanted: ClusterSpec, observed: Observed) -> str | None:
-    """A network that a config file names is used as it is, if it exists."""
+def _subnet_of(network: str, spec: ClusterSpec, observed: Observed) -> str | None:
+    """Returns the subnet of the network that a config file names. One that exists is used as it is."""
     if network not in observed.surroundings.networks:
-        return wanted.subnet
+        return spec.subnet
     ranges = [subnet for subnet in observed.surroundings.networks[network] if is_range(subnet)]
-    if not ranges or wanted.subnet not in (None, *ranges):
-        message = f"The config's network {network} exists, and lacks {wanted.subnet or 'an IPv4 range'}."
+    if not ranges or spec.subnet not in (None, *ranges):
+        message = f"The config's network {network} exists, and lacks {spec.subnet or 'an IPv4 range'}."
         raise refusal("subnet_clash", message, "Leave subnet out, or name another network.")
-    return wanted.subnet or ranges[0]
+    return spec.subnet or ranges[0]
 
 
 def _chosen(ports: Sequence[Port], record: Record, observed: Observed) -> list[Port]:
@@ -171,7 +175,7 @@ def _chosen(ports: Sequence[Port], record: Record, observed: Observed) -> list[P
 
 
 def _placed(ports: Sequence[Port], record: Record) -> tuple[Port, ...]:
-    """Only TCP can be balanced, so any other port goes to the first node that its selector matches."""
+    """Gives each port its nodes. Only TCP can be balanced, so another goes to the first node that it selects."""
     inherited = {replace(port, node="") for node in record.nodes for port in node.own_ports}
     earlier = {replace(port, node=""): port.node for port in record.ports}
     placed = []
@@ -190,21 +194,21 @@ def _placed(ports: Sequence[Port], record: Record) -> tuple[Port, ...]:
     return tuple(sorted(placed))
 
 
-def _fixed_options(wanted: ClusterSpec, record: Record) -> Iterator[Problem]:
+def _fixed_options(spec: ClusterSpec, record: Record) -> Iterator[Problem]:
     first_ports = {port.host_port for node in record.control_planes for port in node.own_ports}
     differences = {
-        "subnet": (record.subnet, wanted.subnet),
-        "api_address": (record.api_address, wanted.api_address),
+        "subnet": (record.subnet, spec.subnet),
+        "api_address": (record.api_address, spec.api_address),
         # An adopted cluster that grew a balancer still answers on its first port.
-        "api_port": (record.api_port, None if wanted.api_port in first_ports else wanted.api_port),
+        "api_port": (record.api_port, None if spec.api_port in first_ports else spec.api_port),
     }
     for option, (current, asked) in differences.items():
         if asked is not None and asked != current:
             yield Problem("fixed_option", f"{option} cannot change from {current} to {asked}.", _REBUILD)
-    if wanted.env is not None:
+    if spec.env is not None:
         # Proxy variables may have come from the environment, so leaving one out is no change.
-        dropped = {key for key in record.env if key not in wanted.env and not key.lower().endswith("_proxy")}
-        changed = dropped | {key for key, value in wanted.env.items() if record.env.get(key) != value}
+        dropped = {key for key in record.env if key not in spec.env and not key.lower().endswith("_proxy")}
+        changed = dropped | {key for key, value in spec.env.items() if record.env.get(key) != value}
         if changed:
             yield Problem(
                 "fixed_option", f"env cannot change on existing nodes ({', '.join(sorted(changed))}).", _REBUILD
@@ -226,6 +230,7 @@ def _fixed_on_nodes(record: Record, revised: Record, observed: Observed) -> Iter
 
 
 def _checked(record: Record, capabilities: Capabilities) -> Record:
+    """Returns the record, or refuses if its ranges, mounts or ports clash with each other."""
     problems = [
         Problem("subnet_clash", f"The subnet {record.subnet} overlaps {inner}, used inside the cluster.", "Change it.")
         for inner in settings.inner_ranges(record, capabilities)
@@ -264,5 +269,5 @@ def image_has_version(image: str, version: str | None) -> bool:
 
 
 def same_image(one: str, other: str) -> bool:
-    """Engines spell one image with or without its default registry, and its tag beside a digest."""
+    """Returns whether two names mean one image. Engines may omit the default registry, or a tag beside a digest."""
     return len({re.sub(r"^(docker\.io/(library/)?|localhost/)|:[^:/@]+(?=@)", "", name) for name in (one, other)}) == 1

@@ -17,7 +17,9 @@ from ..model.record import ContainerNode, Record, Task
 
 @dataclass(frozen=True)
 class Diagnosis:
-    # With the nodes that must join again marked so.
+    """How the lost nodes of a cluster come back."""
+
+    # The record, in which the nodes that must join again are joining.
     record: Record
     # Nodes whose container is built again around their volumes, as the members they were.
     reattached: tuple[ContainerNode, ...] = ()
@@ -25,7 +27,7 @@ class Diagnosis:
 
 
 def suspects(record: Record, observed: Observed) -> list[ContainerNode]:
-    """The nodes whose files are worth examining for damage."""
+    """Returns the nodes whose service does not run, and whose files are therefore examined for damage."""
     # Until its addresses are pinned, an adopted cluster lacks our files without being damaged.
     if not record.pinned or (record.adopted and Task.ATTACH in record.unfinished):
         return []
@@ -166,13 +168,14 @@ def check_agreement(record: Record, observed: Observed, going: Sequence[Containe
 
 
 def rejoining(record: Record, node: ContainerNode, observed: Observed) -> Record:
+    """Returns the record with the node set to join again, and with the labels and taints that it must get back."""
     known = observed.kube_node(node.name)
     marks = known.marks.lasting() if known else node.marks
     return record.with_node(node.name, phase=Phase.JOINING, marks=marks, stale=False)
 
 
 def with_network(record: Record, observed: Observed) -> Record:
-    """Containers must be attached again if their network was pruned while they were stopped, or they left it."""
+    """Returns the record with the task to attach the containers, if their network was pruned or they left it."""
     gone = record.network not in observed.surroundings.networks
     # The registry is simply made again.
     needed = [c for c in observed.containers.values() if c.name not in observed.registries.builds]
@@ -182,6 +185,7 @@ def with_network(record: Record, observed: Observed) -> Record:
 
 
 def still_starting(observed: Observed) -> set[str]:
+    """Returns the nodes that started so recently that they are still expected to become ready by themselves."""
     return {
         name
         for name, service in observed.services.items()
@@ -190,6 +194,6 @@ def still_starting(observed: Observed) -> set[str]:
 
 
 def not_up_yet(observed: Observed) -> set[str]:
-    """The nodes that are worth waiting for."""
+    """Returns the nodes that have just started and are worth waiting for."""
     unusable = observed.api is not None and bool(observed.api.not_usable)
     return {name for name in still_starting(observed) if unusable or not observed.is_ready(name)}

@@ -21,6 +21,7 @@ def missing_problem(path: str, container: str) -> Problem:
 
 
 def vanished(observed: Observed) -> Iterator[Problem]:
+    """Yields a problem for each mounted path that no longer exists."""
     for name, container in sorted(observed.containers.items()):
         yield from (missing_problem(path, name) for path in container.missing_sources)
 

@@ -1,4 +1,4 @@
-"""Judging, before anything is created, whether a plan can work where the engine runs."""
+"""The checks, before anything is created, that a plan can work where the engine runs."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _FEWEST_WATCHES_PER_NODE = 8192
 
 @dataclass(frozen=True)
 class Host:
-    """Read where the engine runs. None is "could not be read"."""
+    """The limits of the machine where the engine runs. None means that a value could not be read."""
 
     inotify_limit: int | None = None
     inotify_used: int = 0
@@ -39,20 +39,21 @@ class Host:
 
 
 @dataclass(frozen=True)
-class _Appetite:
-    """What a (control plane, worker) takes: below `least` it cannot work, below `usual` it may not."""
+class _Requirement:
+    """What a control plane and a worker need of a resource. Below `least` they cannot work; below `usual`, may not."""
 
     least: tuple[int, int]
     usual: tuple[int, int]
 
 
 # The least figures lie just below what nodes that run only the system's pods take; the usual ones fit public reports.
-_INOTIFY = _Appetite((18, 11), (36, 24))
-_MEMORY_MIB = _Appetite((300, 70), (1024, 300))
-_DISK_MIB = _Appetite((500, 200), (2500, 1500))
+_INOTIFY = _Requirement((18, 11), (36, 24))
+_MEMORY_MIB = _Requirement((300, 70), (1024, 300))
+_DISK_MIB = _Requirement((500, 200), (2500, 1500))
 
 
 def engine_problems(engine: EngineFacts) -> Iterator[Problem]:
+    """Yields the reasons why this engine cannot run nodes."""
     if engine.operating_system != "linux" or engine.architecture not in ("amd64", "arm64"):
         found, needed = f"{engine.operating_system}/{engine.architecture}", "linux/amd64 or linux/arm64"
         message = f"The engine runs {found} containers, and nodes need {needed}."
@@ -76,6 +77,7 @@ def engine_problems(engine: EngineFacts) -> Iterator[Problem]:
 
 
 def host_problems(host: Host, nodes: Sequence[ContainerNode]) -> Iterator[Problem]:
+    """Yields each shortage of inotify, memory or disk for these new nodes."""
     if host.inotify_limit is not None:
         advised = max(512, 1 << (host.inotify_used + _needs(_INOTIFY.usual, nodes)).bit_length())
         yield from _shortage(
@@ -91,7 +93,7 @@ def host_problems(host: Host, nodes: Sequence[ContainerNode]) -> Iterator[Proble
             "inotify_watches",
             "inotify watches",
             host.inotify_watches,
-            _Appetite((0, 0), (_FEWEST_WATCHES_PER_NODE, _FEWEST_WATCHES_PER_NODE)),
+            _Requirement((0, 0), (_FEWEST_WATCHES_PER_NODE, _FEWEST_WATCHES_PER_NODE)),
             nodes,
             f"Run `sysctl fs.inotify.max_user_watches={_ADVISED_WATCHES}` where the engine runs.",
         )
@@ -108,9 +110,12 @@ def _needs(figures: tuple[int, int], nodes: Sequence[ContainerNode]) -> int:
 
 
 def _shortage(
-    code: str, what: str, free: int, appetite: _Appetite, nodes: Sequence[ContainerNode], remedy: str
+    code: str, what: str, free: int, requirement: _Requirement, nodes: Sequence[ContainerNode], remedy: str
 ) -> Iterator[Problem]:
-    for severity, amount, figures in (("error", "at least", appetite.least), ("warning", "about", appetite.usual)):
+    for severity, amount, figures in (
+        ("error", "at least", requirement.least),
+        ("warning", "about", requirement.usual),
+    ):
         needed = _needs(figures, nodes)
         if free < needed:
             message = f"Only {free} {what} are free, and {len(nodes)} more node(s) need {amount} {needed}."
@@ -121,6 +126,7 @@ def _shortage(
 def clash_problems(
     plan: Plan, record: Record, observed: Observed, host: Host, capabilities: Capabilities
 ) -> Iterator[Problem]:
+    """Yields each name, port or subnet that the plan needs and something else has."""
     created = plan.nodes_of(Action.CREATE, Action.CREATE_BALANCER)
     volumes = {volume for name in plan.nodes_of(Action.CREATE) for volume in capabilities.volume_names(name)}
     around = observed.surroundings
@@ -145,6 +151,7 @@ def new_ports(plan: Plan, record: Record) -> list[Port]:
 
 
 def foreign_address(address: str, record: Record) -> Problem:
+    """Returns the problem of a port on an address that the engine's host does not have."""
     remedy = "Give one of its addresses, or 0.0.0.0 for all."
     if address == record.config.cluster.get("kubeAPI.host") == record.api_address:
         remedy = "Set kubeAPI.hostIP to one of its addresses, or to 0.0.0.0 for all."
@@ -192,6 +199,7 @@ def _prefix(subnet: str) -> int:
 
 
 def setting_problems(record: Record, engine: EngineFacts) -> Iterator[Problem]:
+    """Yields warnings about settings that are allowed but will probably not do what the user expects."""
     yield from _proxy_problems(record.env)
     if engine.host and record.api_address not in WILDCARDS and ip_address(record.api_address).is_loopback:
         yield warning(

@@ -8,44 +8,51 @@ from ..model import registries
 from ..model.observed import Observed, Power
 from ..model.record import Task
 from ..model.registries import Data
-from .sequences import Sequences
+from .builder import PlanBuilder
 from .steps import Step
 
 
-def provide(steps: Sequences) -> list[str]:
-    """Returns the containers to start with the cluster. A registry's images are in a volume, so it can be made anew."""
-    record, observed = steps.record, steps.observed
+def provide(builder: PlanBuilder) -> list[str]:
+    """Creates, removes and attaches registries, and returns the containers to start with the cluster.
+
+    A registry's images are in a volume, so its container can be made anew.
+    """
+    record, observed = builder.record, builder.observed
     local, seen = registries.local_of(record), observed.registries
     for name in sorted(set(seen.builds) - {local.get("name")}):
-        steps.plan.then(Step(Action.REMOVE_REGISTRY, name))
-        del steps.power[name]
+        builder.plan.then(Step(Action.REMOVE_REGISTRY, name))
+        del builder.power[name]
     if local and (Task.ATTACH in record.unfinished or not _is_built(local, record.network, observed)):
         check_free(local, observed)
-        steps.plan.then(Step(Action.CREATE_REGISTRY, local["name"]))
-        steps.power[local["name"]] = Power.STOPPED
+        builder.plan.then(Step(Action.CREATE_REGISTRY, local["name"]))
+        builder.power[local["name"]] = Power.STOPPED
     # A companion is k3d's to keep on the network.
     wanted = set(registries.used_by(record)).intersection(observed.surroundings.container_names) - set(
         record.companions
     )
     former = set(registries.used_by(observed.record or record)) - wanted - set(record.companions)
-    steps.plan.together(Step(Action.ATTACH_REGISTRY, subject=name) for name in sorted(wanted - seen.neighbours))
-    steps.plan.together(Step(Action.DETACH_REGISTRY, subject=name) for name in sorted(former & seen.neighbours))
+    builder.plan.together(Step(Action.ATTACH_REGISTRY, subject=name) for name in sorted(wanted - seen.neighbours))
+    builder.plan.together(Step(Action.DETACH_REGISTRY, subject=name) for name in sorted(former & seen.neighbours))
     return [local["name"]] if local else []
 
 
-def configure(steps: Sequences) -> None:
-    """A node that is started gets its files with that. One that must restart gets them first, in case that fails."""
-    settled = steps.plan.nodes_of(Action.START, Action.UNPAUSE)
-    behind = registries.behind(steps.record, steps.observed) if steps.record.registries else ()
-    running = [name for name in behind if name not in settled and steps.power[name] is Power.STARTED]
-    steps.plan.each(Action.CONFIGURE_REGISTRIES, running)
+def configure(builder: PlanBuilder) -> None:
+    """Writes the registry files of the running nodes that lack them.
+
+    A node that is started gets its files with that. One that must restart gets them first, in case that fails.
+    """
+    settled = builder.plan.nodes_of(Action.START, Action.UNPAUSE)
+    behind = registries.behind(builder.record, builder.observed) if builder.record.registries else ()
+    running = [name for name in behind if name not in settled and builder.power[name] is Power.STARTED]
+    builder.plan.each(Action.CONFIGURE_REGISTRIES, running)
     # Their kubelets may restart.
-    steps.acted_on.update(running)
+    builder.acted_on.update(running)
 
 
-def announce(steps: Sequences) -> None:
-    if Task.CONFIGURE_REGISTRIES in steps.record.unfinished:
-        steps.plan.then(Step(Action.ANNOUNCE_REGISTRY))
+def announce(builder: PlanBuilder) -> None:
+    """Writes the ConfigMap by which tools find the registry, if it has changed."""
+    if Task.CONFIGURE_REGISTRIES in builder.record.unfinished:
+        builder.plan.then(Step(Action.ANNOUNCE_REGISTRY))
 
 
 def _is_built(local: Data, network: str, observed: Observed) -> bool:
@@ -59,6 +66,7 @@ def _is_built(local: Data, network: str, observed: Observed) -> bool:
 
 
 def check_free(local: Data, observed: Observed) -> None:
+    """Refuses if the registry's name or host port is taken."""
     name, port, ours = local["name"], registries.binding(local), set(observed.registries.builds)
     if name in observed.surroundings.container_names - ours:
         message = f"A container named {name} exists and is not this cluster's registry."

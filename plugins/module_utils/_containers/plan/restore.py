@@ -16,13 +16,13 @@ from ..model.observed import Observed
 from ..model.record import Record, Task
 from ..model.spec import ClusterSpec, Defaults
 from . import adoption, healing, registry_steps
+from .builder import PlanBuilder
 from .cluster import plan_cluster
-from .sequences import Sequences
 from .steps import Plan, Step
 
 
 def loads_data(snapshot: Snapshot, path: str, record: Record, *, force: bool | None) -> bool:
-    """Whether the task replaces the cluster's data. If it may already have, the user must say."""
+    """Returns whether the task replaces the cluster's data. Refuses if it already has and `force` is not given."""
     if force or record.restoring or record.restored != snapshot.id:
         return True
     if force is None and not record.finishing_restore:
@@ -33,11 +33,14 @@ def loads_data(snapshot: Snapshot, path: str, record: Record, *, force: bool | N
 
 
 def cluster_like(source: Record, name: str, balancer_image: str, capabilities: Capabilities) -> ClusterSpec:
-    """For an archive with no cluster to go into. A copy must not take the original's ports, or write to its mounts."""
+    """Returns the spec of a new cluster to restore an archive into.
+
+    A copy under another name must not take the original's ports, or write to its mounts.
+    """
     same = name == source.name
     by_role = {role: [node.name for node in source.nodes if node.role is role] for role in Role}
     names = {old: new for role in Role for old, new in zip(by_role[role], capabilities.numbered_names(name, role))}
-    mounts = [mount for mount in source.mounts if same or "ro" in mount.options.split(",")]
+    mounts = [mount for mount in source.mounts if same or mount.read_only]
     config, registries = source.config.renamed(names), dict(source.registries)
     if not same and "local" in registries:
         registries["local"] = {k: v for k, v in registries["local"].items() if k not in ("name", "port", "volumes")}
@@ -68,7 +71,10 @@ def plan_restore(
     *,
     created: bool = False,
 ) -> Plan:
-    """`source` is the record of the snapshot's cluster. `created` says that the task has just made the target."""
+    """Returns the steps that replace a cluster's data with a snapshot's.
+
+    `source` is the record of the snapshot's cluster. `created` says that the task has just made the target.
+    """
     record = _restoring(snapshot, path, observed, capabilities)
     if snapshot.volumes is None:
         made = {node.name for node in record.nodes if created or node.phase is Phase.JOINING}
@@ -80,16 +86,16 @@ def plan_restore(
     names = [node.name for node in members]
     control_planes = [node for node in members if node.is_control_plane]
     workers = [node.name for node in members if not node.is_control_plane]
-    steps = Sequences(record, observed, capabilities)
-    plan = steps.plan
+    builder = PlanBuilder(record, observed, capabilities)
+    plan = builder.plan
     plan.then(Step(Action.RECORD))
-    steps.network()
-    steps.balancer()
-    halted = [node.name for node in record.nodes if node.name in steps.power]
-    companions = [name for name in (*record.companions, *registry_steps.provide(steps)) if name in steps.power]
+    builder.network()
+    builder.balancer()
+    halted = [node.name for node in record.nodes if node.name in builder.power]
+    companions = [name for name in (*record.companions, *registry_steps.provide(builder)) if name in builder.power]
     # Kubernetes stays down where an earlier run halted it.
-    steps.acted_on.update(halted)
-    steps.start([record.balancer, *companions, *halted])
+    builder.acted_on.update(halted)
+    builder.start([record.balancer, *companions, *halted])
     plan.each(Action.HALT, halted)
     if snapshot.volumes:
         plan.then(Step(Action.FIND_VOLUMES))
@@ -97,44 +103,47 @@ def plan_restore(
         plan.each(Action.RESTORE, [node.name for node in control_planes])
         plan.each(Action.RESTORE, workers)
         # Nothing of the old pods and their network rules may be left.
-        steps.stop(halted)
-        steps.start(names)
-        steps.await_datastore(control_planes)
+        builder.stop(halted)
+        builder.start(names)
+        builder.await_datastore(control_planes)
         plan.then(Step(Action.SETTLE))
     else:
         plan.then(Step(Action.RESTORE, control_planes[0].name))
-        steps.await_datastore(control_planes[:1])
+        builder.await_datastore(control_planes[:1])
         plan.then(Step(Action.SETTLE))
         for node in control_planes[1:]:
             plan.then(Step(Action.REJOIN, node.name))
         plan.each(Action.REJOIN, workers)
     if len(record.control_planes) == len(record.nodes) and len(source.control_planes) < len(source.nodes):
         plan.then(Step(Action.OPEN_CONTROL_PLANES))
-    registry_steps.announce(steps)
+    registry_steps.announce(builder)
     paths = dict.fromkeys((*observed.stale_kubeconfigs, *observed.held_kubeconfigs))
     plan.together(Step(Action.WRITE_KUBECONFIG, subject=path) for path in paths)
     # Before the last wait: if the archive's own objects fail it, restoring them again would not help.
     plan.then(Step(Action.FINISH_RESTORE, subject=path))
     if len(members) == len(record.nodes):
-        steps.await_ready(names)
+        builder.await_ready(names)
     return plan
 
 
 def has_work_left(record: Record) -> bool:
-    """Nodes that could not take part in a restore join afterwards."""
+    """Returns whether the record has unfinished tasks, or nodes that could not take part in the restore."""
     return bool(record.unfinished) or record.in_phase(Phase.MEMBER) != record.nodes
 
 
 def plan_rest(observed: Observed, capabilities: Capabilities) -> Plan:
-    """A restore counts as done before all nodes have joined and are ready, and may have been killed then."""
+    """Returns the steps that join and await the remaining nodes.
+
+    A restore counts as done before all nodes have joined and are ready, and may have been killed then.
+    """
     if observed.record and has_work_left(observed.record) and not observed.stopped:
         return plan_cluster(ClusterSpec(observed.record.name), observed, capabilities)
     awaited = healing.not_up_yet(observed)
     if observed.record is None or not awaited:
         return Plan(record=observed.record)
-    steps = Sequences(observed.record, observed, capabilities)
-    steps.await_ready(awaited)
-    return steps.plan
+    builder = PlanBuilder(observed.record, observed, capabilities)
+    builder.await_ready(awaited)
+    return builder.plan
 
 
 def plan_end(observed: Observed, without_data: Sequence[str]) -> Plan:
@@ -148,7 +157,7 @@ def plan_end(observed: Observed, without_data: Sequence[str]) -> Plan:
 
 
 def _restoring(snapshot: Snapshot, path: str, observed: Observed, capabilities: Capabilities) -> Record:
-    """Nodes that cannot take part are left to join afterwards."""
+    """Returns the record for a restore that begins. Nodes that cannot take part are set to join afterwards."""
     record = observed.record
     if record is None or record.in_phase(Phase.FOUNDING) or record.upgrading_to:
         message = "The cluster is only half made or half upgraded."

@@ -18,8 +18,8 @@ from ..model.observed import SUCCESSOR, Observed
 from ..model.record import ContainerNode, Record
 from ..model.spec import Upgrade
 from . import healing
+from .builder import PlanBuilder
 from .desired_record import same_image
-from .sequences import Sequences
 from .steps import Plan, Step
 
 # What an upgrade adds to a task's time for each control plane and each batch of workers. kubeadm takes minutes.
@@ -27,7 +27,7 @@ _SECONDS_FOR_EACH = 600
 
 
 def check(wanted: Upgrade, record: Record, observed: Observed) -> None:
-    """Goes by tags until the images themselves have been read."""
+    """Refuses a downgrade or a skipped minor version. It goes by tags until the images themselves have been read."""
     if wanted.image != record.upgrading_to:
         running = observed.versions or {node.name: _tag(record.image_of(node)) for node in record.nodes}
         check_upgrade(running, observed.target_version or _tag(wanted.image))
@@ -60,62 +60,63 @@ def extra_seconds(plan: Plan) -> int:
 
 
 def pending(wanted: Upgrade, record: Record) -> list[ContainerNode]:
+    """Returns the nodes that the upgrade has yet to reach."""
     done = record.upgraded if wanted.image == record.upgrading_to else ()
     return [node for node in record.nodes if node.name not in done] if wanted.image else []
 
 
-def upgrade(steps: Sequences, wanted: Upgrade, capabilities: Capabilities, late: Sequence[ContainerNode]) -> None:
+def upgrade(builder: PlanBuilder, wanted: Upgrade, capabilities: Capabilities, late: Sequence[ContainerNode]) -> None:
     """Adds the steps of an upgrade to those that make the cluster whole. The `late` workers join half-way."""
-    record, observed, plan = steps.record, steps.observed, steps.plan
+    record, observed, plan = builder.record, builder.observed, builder.plan
     todo = pending(wanted, record)
     control_planes = sum(node.is_control_plane for node in todo)
     if record.upgrading_to and observed.api is None and control_planes > 1:
         # The order depends on who leads, so only the API can tell at which control plane the last run stopped.
-        steps.await_ready([])
+        builder.await_ready([])
         plan.continues = True
         return
     view = partial(_view, todo, record, observed)
     if not record.upgrading_to:
-        _await_health(steps, map(view, record.nodes))
+        _await_health(builder, map(view, record.nodes))
         plan.then(Step(Action.SNAPSHOT, subject=wanted.snapshot))
     elif todo and observed.api:
-        _await_health(steps, map(view, record.in_phase(Phase.MEMBER)))
+        _await_health(builder, map(view, record.in_phase(Phase.MEMBER)))
     if wanted.image != record.upgrading_to:
         plan.then(Step(Action.BEGIN_UPGRADE, subject=wanted.image))
     if todo and not capabilities.upgrades_by_replacing:
         plan.then(Step(Action.STAGE, subject=wanted.image))
     batches = policy.rolling_batches(todo, view, wanted.batch)
     for batch in batches[:control_planes]:
-        _upgrade_batch(steps, batch)
-    steps.join(late)
+        _upgrade_batch(builder, batch)
+    builder.join(late)
     if late and not capabilities.upgrades_by_replacing:
         plan.then(Step(Action.STAGE, subject=wanted.image))
     for batch in batches[control_planes:]:
-        _upgrade_batch(steps, batch)
+        _upgrade_batch(builder, batch)
     plan.then(Step(Action.FINISH_UPGRADE, subject=wanted.image))
-    steps.acted_on.update(node.name for node in record.nodes)
+    builder.acted_on.update(node.name for node in record.nodes)
 
 
 def _tag(image: str) -> str:
-    """If it reads as a version of Kubernetes."""
+    """Returns the image's tag if it is a version of Kubernetes, else nothing."""
     tag = tag_of(image)
     return tag if re.match(r"v1\.[0-9]+\.[0-9]+", tag) else ""
 
 
-def _await_health(steps: Sequences, nodes: Iterable[NodeView]) -> None:
+def _await_health(builder: PlanBuilder, nodes: Iterable[NodeView]) -> None:
     """Awaits those of the nodes that are starting or being healed, and refuses if another is not ready."""
-    observed, by_name = steps.observed, {node.name: node for node in nodes}
+    observed, by_name = builder.observed, {node.name: node for node in nodes}
     # The node at which the last run stopped may need its upgrade to work at all.
     expected = {name for name, node in by_name.items() if not node.interrupted}
-    coming = (steps.acted_on | healing.still_starting(observed)) & expected
-    if observed.api and steps.record.balancer in steps.acted_on:
+    coming = (builder.acted_on | healing.still_starting(observed)) & expected
+    if observed.api and builder.record.balancer in builder.acted_on:
         # Kubelets reach the API through it.
         coming |= {name for name in expected if not observed.is_ready(name)}
     if observed.api:
         others = (by_name[name] for name in sorted(by_name.keys() - coming))
         policy.check_ready_to_roll(others, "An upgrade", "Repair or remove it first.")
     if coming or observed.api is None:
-        steps.await_ready(coming)
+        builder.await_ready(coming)
 
 
 def _view(todo: Sequence[ContainerNode], record: Record, observed: Observed, node: ContainerNode) -> NodeView:
@@ -133,19 +134,19 @@ def _was_interrupted(node: ContainerNode, record: Record, observed: Observed) ->
     return drained or replaced or len(record.nodes) == 1
 
 
-def _upgrade_batch(steps: Sequences, nodes: Sequence[ContainerNode]) -> None:
+def _upgrade_batch(builder: PlanBuilder, nodes: Sequence[ContainerNode]) -> None:
     """Drains, upgrades and awaits one control plane, or several workers."""
-    names, plan, store = [node.name for node in nodes], steps.plan, steps.datastore
+    names, plan, store = [node.name for node in nodes], builder.plan, builder.datastore
     if store:
         policy.check_restart(store, store.member_of(nodes[0]), "Upgrading")
     # A lone node's pods have nowhere to go.
-    if len(steps.record.nodes) > 1:
+    if len(builder.record.nodes) > 1:
         plan.together(Step(Action.DRAIN, name, staying=True) for name in names)
     if nodes[0].is_control_plane:
         plan.then(Step(Action.HAND_OVER, names[0]))
     plan.each(Action.UPGRADE, names)
-    steps.await_ready(names)
+    builder.await_ready(names)
     # Last, since a new kubelet may restart the datastore's pod once more.
     if nodes[0].is_control_plane:
-        steps.await_datastore(nodes)
+        builder.await_datastore(nodes)
     plan.each(Action.CONFIRM_UPGRADE, names)

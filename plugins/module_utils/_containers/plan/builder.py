@@ -1,4 +1,4 @@
-"""The order of steps for each operation, shared by the cluster's and the node's planner."""
+"""The builder of plans, with the steps of each operation that the planners of a cluster and of a node share."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from . import healing
 from .steps import Plan, Step
 
 
-class Sequences:
+class PlanBuilder:
     """Builds a plan while keeping track of what its steps so far will have done."""
 
     def __init__(self, record: Record, observed: Observed, capabilities: Capabilities) -> None:
@@ -41,6 +41,7 @@ class Sequences:
             self.plan.then(Step(Action.RECORD))
 
     def network(self) -> None:
+        """Creates the cluster's network, or stops the containers and attaches them to it again."""
         record = self.record
         if Task.ATTACH in record.unfinished:
             if self._capabilities.wraps_nodes:
@@ -54,12 +55,13 @@ class Sequences:
             self.plan.then(Step(Action.CREATE_NETWORK, subject=record.network))
 
     def finish_take_over(self) -> None:
-        """What another tool does at each start, done once and for all."""
+        """Does once, for an adopted cluster, what the other tool would do at each start."""
         for task in (Task.READDRESS_NODES, Task.LIFT_CORDONS, Task.KEEP_HOST_NAMES):
             if task in self.record.unfinished:
                 self.plan.then(Step(Action(task.value)))
 
     def balancer(self, *, shrinking: bool = False) -> None:
+        """Creates or configures the balancer, unless it already fits. `shrinking` says that a control plane will go."""
         name, before = self.record.balancer, self.observed.record
         if name is None:
             return
@@ -87,7 +89,7 @@ class Sequences:
         self.power.update(dict.fromkeys(missing, Power.STOPPED))
 
     def start(self, names: Iterable[str | None]) -> None:
-        """Starts all at once: a control plane that is awaited alone waits for a quorum that needs the next."""
+        """Starts the containers all at once: a control plane alone would wait for a quorum that needs the next."""
         steps, members = [], {node.name for node in self.record.in_phase(Phase.MEMBER)}
         wanted = [name for name in names if name]
         stopped = [name for name in wanted if name in self.stale and self.power[name] is Power.STOPPED]
@@ -124,7 +126,7 @@ class Sequences:
         self.stop([node.name])
 
     def stop_failed_stale(self) -> None:
-        """The setting that is being changed may be why they fail, so they do not wait their turn."""
+        """Stops at once the failing nodes that lack a new setting, since the old one may be why they fail."""
         observed, store = self.observed, self.observed.datastore
         shared = store.quorum and len(store.voters) > 1
         working = {name for name, service in observed.services.items() if service.running and (observed.api or shared)}
@@ -152,13 +154,14 @@ class Sequences:
         self.datastore = None
 
     def forget(self, nodes: Sequence[ContainerNode]) -> None:
-        """Clears what is left of nodes that are about to join again: a dead member goes before any new one comes."""
+        """Removes the member and the Node of nodes that will join again. A dead member goes before a new one comes."""
         known = [node for node in nodes if self._may_be_known(node)]
         for node in policy.order_for_removal(known, self.observed.view_of):
             self._remove_member(node)
         self.plan.each(Action.REMOVE_NODE, [node.name for node in known])
 
     def join(self, nodes: Sequence[ContainerNode], alongside: Iterable[Step] = ()) -> None:
+        """Creates and starts the nodes, then joins the workers together and the control planes one at a time."""
         self.create(nodes)
         self.start(node.name for node in nodes)
         self.plan.together([*alongside, *(Step(Action.JOIN, n.name) for n in nodes if not n.is_control_plane)])
@@ -171,6 +174,7 @@ class Sequences:
         self.acted_on.update(node.name for node in nodes)
 
     def remove(self, nodes: Sequence[ContainerNode], removal: Removal) -> None:
+        """Drains and removes the nodes one at a time, or refuses if quorum or data would be lost."""
         for node in nodes:
             self._check_removable(node, nodes, removal)
         staying = [node for node in self.record.nodes if node not in nodes]
@@ -204,11 +208,15 @@ class Sequences:
         self.plan.together([Step(Action.AWAIT_READY, awaited=awaited)])
 
     def _needs_restart(self, name: str, service: Service) -> bool:
-        """A new kubelet starts a crashed component at once, where the old one may wait five minutes."""
+        """Returns whether the service is down, or one of its components has crashed.
+
+        A new kubelet starts a crashed component at once, where the old one may wait five minutes.
+        """
         stuck = bool(service.components_down) and name not in healing.still_starting(self.observed)
         return stuck or not service.running
 
     def _may_be_known(self, node: ContainerNode) -> bool:
+        """Returns whether the cluster may still have a Node or a member under this name."""
         recorded = self.observed.record is not None and self.observed.record.has_node(node.name)
         # An adopted cluster may have lost containers before we kept a record of them.
         unseen = self.record.adopted and not self.observed.datastore.quorum
@@ -240,7 +248,7 @@ class Sequences:
 
 
 def _adopted_balancer_serves(before: Record, after: Record) -> bool:
-    """Another tool's balancer finds nodes by name, so it serves for as long as the same names are behind it."""
+    """Returns whether another tool's balancer can stay. It finds nodes by name, so the names must be the same."""
 
     def shape(record: Record) -> object:
         balanced = [node.name for node in record.nodes] if len(balancer_layout.backends(record)) > 1 else []
