@@ -32,6 +32,7 @@ options:
       - Ports in the file listen on the loopback address, unless the file gives another address.
       - In a k3d file, C($VAR) is replaced with the value from the task's environment.
       - JSON 6902 patches need the Python package C(jsonpatch), and containerd patches need C(tomlkit).
+      - On kind, O(registries) needs C(tomlkit) too.
     type: raw
     version_added: 0.2.0
   distribution:

@@ -44,10 +44,10 @@ VIEW = View(
 )
 
 
-def completed(options, common=None, kept=None, present=(), **facts):
+def completed(options, common=None, kept=None, present=(), files=(), **facts):
     """A control plane that is installed, with our record if it has kept settings, and a blank worker."""
     found = Installation("microk8s", SERVER, "v1.31.4", address="192.0.2.1", authority="ca", whole=True)
-    found = replace(found, service=Service(running=True), facts={**FACTS, **facts})
+    found = replace(found, service=Service(running=True), files=dict(files), facts={**FACTS, **facts})
     record = HostRecord("c", "microk8s", SERVER, Phase.MEMBER, kept) if kept else None
     survey = SystemFacts("a", addresses=("192.0.2.1/24", "198.51.100.1/24"), default_address="192.0.2.1")
     blank = HostFacts(SystemFacts("w", addresses=("192.0.2.9/24",), default_address="192.0.2.9"))

@@ -19,6 +19,9 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distribu
     Filters,
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.k3s.registries import files_for
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.kind.registries import (
+    with_sources,
+)
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine import balancer
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model import registries
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.mounts import parse_mounts
@@ -172,7 +175,7 @@ def test_registries(option):
 def test_a_password_arrives_as_it_was_given(middle):
     auth = {"username": "me", "password": f"<{middle}>"}
     sources = mirrors.parse_sources({"configs": {"r.test": {"auth": auth}}}, "registries")
-    toml, _folder = containerd_files.with_sources("version = 2\n", sources, "/certs.d", "node")
+    toml, _folder = with_sources("version = 2\n", sources, "node")
     assert tomlkit.parse(toml)["plugins"]["io.containerd.grpc.v1.cri"]["registry"]["configs"]["r.test"]["auth"] == auth
     assert "$" not in toml
     assert read_yaml(files_for(sources, "/k3s")["registries.yaml"])["configs"]["r.test"]["auth"] == auth

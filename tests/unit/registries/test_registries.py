@@ -9,6 +9,10 @@ import pytest
 import tomllib
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.k3s.registries import files_for
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.kind.registries import (
+    HOSTS,
+    with_sources,
+)
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model import registries
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.mounts import Mount
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.observed import (
@@ -22,7 +26,10 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.re
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.layout import ARGS
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.settings import Settings
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.settings import (
+    CONTAINERD_TEMPLATE,
+    Settings,
+)
 from ansible_collections.evenkeel.kube.plugins.module_utils._registries import containerd_files, mirrors
 from support.microk8s_hosts import SnapHost
 from support.microk8s_inventories import completed
@@ -110,27 +117,64 @@ def test_hosts_toml_keeps_the_order_and_gives_each_endpoint_its_certificates():
 @pytest.mark.parametrize(
     ("config", "folder"),
     [
-        (f"version = 2\n[{CRI}]\n  a = 1", "/ours"),
-        (f"version = 2\n[{CRI}.registry]", "/ours"),
-        (f'version = 2\n[{CRI}.registry]\n  config_path = ""\n[{CRI}.cni]\n', "/ours"),
+        (f"version = 2\n[{CRI}]\n  a = 1", HOSTS),
+        (f"version = 2\n[{CRI}.registry]", HOSTS),
+        (f'version = 2\n[{CRI}.registry]\n  config_path = ""\n[{CRI}.cni]\n', HOSTS),
         (f'version = 2\n[other]\nconfig_path = "/not"\n  [{CRI}.registry]\n  config_path = "/a:/b"\n', "/a"),
         ("version = 3\n[plugins.'io.containerd.cri.v1.images'.registry]\nconfig_path = '/a'\n", "/a"),
+        (f'version = 2\n[{CRI}]\nregistry.config_path = "/a"\n', "/a"),
+        (f'version = 2\n{CRI}.registry.config_path = ""\n', HOSTS),
+        (f'version = 2\n[{CRI}]\nregistry = {{config_path = "/a"}}\n', "/a"),
+        (f'version = 2\n[ {CRI} . "registry" ]\n"config_path" = "/a"\n', "/a"),
     ],
 )
 def test_containerd_gets_a_config_path_and_the_credentials_once(config, folder):
     sources = parse({"configs": {"docker.io": LOGIN}})
-    text, found = containerd_files.with_sources(config, sources, "/ours", "n")
+    text, found = with_sources(config, sources, "n")
     (plugin,) = tomllib.loads(text)["plugins"].values()
     assert plugin["registry"]["config_path"].split(":")[0] == found == folder
     assert plugin["registry"]["configs"] == {"registry-1.docker.io": LOGIN}
     assert "${SNAP}" not in text
-    assert containerd_files.with_sources(text, sources, "/ours", "n") == (text, folder)
-    assert "password" not in containerd_files.with_sources(text, {}, "/ours", "n")[0]
+    assert with_sources(text, sources, "n") == (text, folder)
+    assert "password" not in with_sources(text, {}, "n")[0]
 
 
-@pytest.mark.parametrize("table", ['mirrors."docker.io"', 'configs."r.test:5000".auth'])
-def test_settings_that_containerd_would_reject_with_ours_are_refused(table):
-    refused("registries_clash", containerd_files.with_sources, f"[{CRI}.registry.{table}]\n", parse(PRIVATE), "/", "n")
+@pytest.mark.parametrize(
+    "config",
+    [
+        f'[{CRI}.registry.mirrors."docker.io"]\n',
+        f'[{CRI}.registry.configs."r.test:5000".auth]\n',
+        f'[{CRI}.registry]\nmirrors."docker.io".endpoint = ["https://m.test"]\n',
+        f'[{CRI}.registry]\nconfig_path = "/a"\nconfigs."r.test:5000".auth.username = "me"\n',
+        "plugins = 1\n",
+        "[plugins\n",
+    ],
+)
+def test_settings_that_containerd_would_reject_with_ours_are_refused(config):
+    refused("registries_clash", with_sources, config, parse(PRIVATE), "n")
+    assert [problem.code for problem in with_template(config).spec_problems] == ["registries_clash"]
+
+
+def with_template(template):
+    return completed({"registries": PRIVATE}, files={CONTAINERD_TEMPLATE: template})[0]
+
+
+def test_microk8s_follows_a_config_path_under_a_dotted_key(tmp_path):
+    host, template = SnapHost(tmp_path), f'# Mine\n[{CRI}]\nregistry.config_path = "/mine"\n'
+    host.write(CONTAINERD_TEMPLATE, template)
+    Settings(host, Deadline(10)).apply(with_template(template).settings, control_plane=False)
+    (plugin,) = tomllib.loads(host.read(CONTAINERD_TEMPLATE))["plugins"].values()
+    assert plugin["registry"] == {"config_path": "/mine", "configs": {"r.test:5000": LOGIN}}
+    assert host.read(CONTAINERD_TEMPLATE).startswith(template)
+    assert host.has("/mine/r.test:5000/hosts.toml")
+
+
+@pytest.mark.parametrize(
+    ("line", "words"), [('registry = {config_path = "/a"}', "must not be inline"), ("a = 1", "no registry.config_path")]
+)
+def test_a_template_of_microk8s_that_cannot_take_registries_is_refused_in_the_plan(line, words):
+    (problem,) = with_template(f"[{CRI}]\n{line}\n").spec_problems
+    assert words in str(problem)
 
 
 def test_k3s_gets_certificates_as_files():
@@ -220,11 +264,11 @@ def test_microk8s_gets_the_same_files_and_loses_them_again(tmp_path):
     host, template = SnapHost(tmp_path), f'[{CRI}.registry]\nconfig_path = "${{SNAP_DATA}}/args/certs.d"\n'
     host.write(f"{ARGS}/containerd-template.toml", template)
     settings, kept = Settings(host, Deadline(10)), {"registries": server.settings["kept"]["registries"]}
-    assert [settings.apply(kept, control_plane=False) for _ in range(2)] == [True, False]
+    assert [settings.apply({"kept": kept}, control_plane=False) for _ in range(2)] == [True, False]
     assert host.has(f"{ARGS}/certs.d/r.test:5000/hosts.toml")
     assert completed({"registries": PRIVATE}, registries=settings.facts()["registries"])[0].drift.needs_restart == ()
 
-    assert settings.apply({"registries": {}}, control_plane=False)
+    assert settings.apply({"kept": {"registries": {}}}, control_plane=False)
     assert host.read(f"{ARGS}/containerd-template.toml") == template
     assert not host.has(f"{ARGS}/certs.d/r.test:5000")
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from ...._core.commands import CommandError
 from ...._core.deadline import Deadline, NotYetError, attempt
-from ...._core.errors import KubeError
-from ...._registries import containerd_files, mirrors
+from ...._core.errors import KubeError, refusal
+from ...._core.packages import require
+from ...._registries import containerd_config, containerd_files, mirrors
 from ...._registries.mirrors import Sources
 from ...engine.machine import Machine
 
@@ -25,13 +26,39 @@ systemctl restart containerd
 _ANSWERS = "ctr --connect-timeout=3s plugins list | awk '$1 ~ /cri/ || $2 == \"cri\" { print $NF }'"
 
 
+def with_sources(config: str, sources: Sources, node: str) -> tuple[str, str]:
+    """Returns config.toml with a config_path and the registries' credentials, and the folder for hosts.toml files."""
+    text = containerd_config.without_credentials(config)
+    if not sources:
+        return text, HOSTS
+    require("tomlkit")
+    import tomlkit
+    from tomlkit.exceptions import TOMLKitError
+
+    try:
+        document = tomlkit.parse(text).unwrap()
+    except TOMLKitError as error:
+        # Not the error's own text, which may quote a password.
+        where = f" at line {error.line}" if hasattr(error, "line") else ""
+        raise refusal(
+            "registries_clash", f"{CONFIG} on {node} is not valid TOML{where}.", "Correct it.", node
+        ) from None
+    registry = containerd_config.registry_table(text, document)
+    folder = containerd_config.config_path(registry, sources, node)
+    if folder and containerd_config.with_credentials(text, sources) == text:
+        return text, folder
+    # Written anew, the file has no inline tables, to which the block of credentials could not add.
+    registry["config_path"] = registry["config_path"] if folder else HOSTS
+    return containerd_config.with_credentials(tomlkit.dumps(document), sources), folder or HOSTS
+
+
 def check(machine: Machine, sources: Sources, deadline: Deadline) -> None:
-    containerd_files.with_sources((machine.read(CONFIG, deadline) or b"").decode(), sources, HOSTS, machine.name)
+    with_sources((machine.read(CONFIG, deadline) or b"").decode(), sources, machine.name)
 
 
 def write(machine: Machine, sources: Sources, before: Mapping[str, Any], deadline: Deadline) -> dict[str, Any]:
     old = machine.run(["cat", CONFIG], deadline).text
-    new, folder = containerd_files.with_sources(old, sources, HOSTS, machine.name)
+    new, folder = with_sources(old, sources, machine.name)
     files = {f"{folder}/{name}": text.encode() for name, text in containerd_files.hosts_files(sources).items()}
     if files:
         machine.put("/", {path.lstrip("/"): content for path, content in files.items()}, deadline)

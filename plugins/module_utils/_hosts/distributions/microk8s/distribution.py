@@ -16,6 +16,7 @@ from ...._model.certificates import der
 from ...._model.datastore import FEWEST_VOTERS_FOR_ROLLING
 from ...._model.labels import LabelsAndTaints
 from ...._model.node import Node, Role
+from ...._registries.containerd_config import without_credentials
 from ...model.state import Data, Installation
 from ...system.host import Host
 from ...system.kube import HostKube
@@ -26,7 +27,7 @@ from .addons import Addons
 from .backups import MicroK8sBackups
 from .layout import AGENT, CERTS, COMMON, DATA, DB, DQLITE, KUBELITE, LOCKS, SNAP
 from .services import Services
-from .settings import Settings
+from .settings import CONTAINERD_TEMPLATE, Settings
 from .snapd import Snapd, is_held
 
 _LAUNCH = f"{COMMON}/etc/launcher/install.yaml"
@@ -66,6 +67,8 @@ class MicroK8s(HostDistribution):
             service=self.unit().state(self.deadline).service,
             faults=services.faults(),
             unsupported=self._why_unsupported(has_authority=bool(authority)),
+            # Only the controller has a parser for it.
+            files={CONTAINERD_TEMPLATE: without_credentials(host.read(CONTAINERD_TEMPLATE) or "")},
             facts={
                 **own,
                 "channel": (described or {}).get("tracking-channel", ""),
@@ -190,7 +193,7 @@ class MicroK8s(HostDistribution):
 
     def settle(self, node: Node, settings: Data) -> bool:
         """Joining replaces the kubelet's flags with those of the control plane that was asked."""
-        changed = self._settings.apply(settings["kept"], control_plane=node.role is Role.CONTROL_PLANE)
+        changed = self._settings.apply(settings, control_plane=node.role is Role.CONTROL_PLANE)
         if changed:
             self._services.start((), bounce=True)
         return changed
@@ -199,7 +202,7 @@ class MicroK8s(HostDistribution):
         self._settings.apply_quiet(settings)
 
     def reconfigure(self, node: Node, settings: Data) -> None:
-        self._settings.apply(settings["kept"], control_plane=node.role is Role.CONTROL_PLANE)
+        self._settings.apply(settings, control_plane=node.role is Role.CONTROL_PLANE)
 
     def start(self, servers: Sequence[str], *, bounce: bool) -> None:
         self._services.start(servers, bounce=bounce)

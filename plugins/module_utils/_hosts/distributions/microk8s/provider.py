@@ -20,7 +20,7 @@ from ...preflight.needs import Needs, PortNeed
 from . import channels, layout, registries
 from .addons import data_problem
 from .options import parse_spec
-from .settings import names_differ, registries_differ
+from .settings import CONTAINERD_TEMPLATE, names_differ, registries_differ
 from .snapd import snap_name
 
 _SERVERS = (Role.CONTROL_PLANE,)
@@ -54,7 +54,9 @@ class MicroK8sProvider(Provider):
         host = replace(host, settings=settings, spec_problems=tuple(_spec_problems(host, host.spec, fleet)))
         if host.is_new:
             return replace(host, package=_package(host, fleet))
-        return replace(host, drift=_drift(host, host.installation, fleet)) if host.installation else host
+        if host.installation is None:
+            return host
+        return _with_config_path(replace(host, drift=_drift(host, host.installation, fleet)), host.installation)
 
     def needs(self, fleet: Fleet) -> Needs:
         ports = (
@@ -124,6 +126,19 @@ class MicroK8sProvider(Provider):
         version = offered(host)
         package = {"version": version, "files": {}, "channel": channel}
         return Target(version, package, (version, channel) != (found.version, found.facts["channel"]))
+
+
+def _with_config_path(host: FleetHost, found: Installation) -> FleetHost:
+    """Adds the folder for the registries' files to the host's settings, or the reason why it cannot be given them."""
+    sources, template = host.settings["kept"].get("registries"), found.files.get(CONTAINERD_TEMPLATE, "")
+    # The host puts the snap's own template in the place of one that was emptied.
+    if not sources or "plugins" not in template:
+        return host
+    try:
+        folder = registries.config_path(template, sources, host.name)
+    except RefusalError as error:
+        return replace(host, spec_problems=(*host.spec_problems, *error.problems))
+    return replace(host, settings={**host.settings, "config_path": folder})
 
 
 def _model(fleet: Fleet) -> Installation | None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from copy import deepcopy
 
-from ...._registries import mirrors
+from ...._core.errors import refusal
+from ...._registries import containerd_config, mirrors
 from ...model.state import Data
 from ..controller_files import certificates_to_send, read_certificates, with_absolute_paths
 from ..mappings import mapping
+from .settings import CONFIG_PATH
 
 _VARIABLE = "microk8s_registries"
 
@@ -26,8 +28,29 @@ def read_registry_files(options: Data, find_file: Callable[[str], str]) -> Data:
 
 
 def for_host(source: Data, on_host: Collection[str]) -> Data:
-    """Returns a wish's registries, with the text of each file that the host lacks in place of its path."""
+    """Returns a spec's registries, with the text of each file that the host lacks in place of its path."""
     content = deepcopy(source["registries"])
     for tls, key, pem in certificates_to_send(content, _VARIABLE, source["registry_files"], on_host):
         tls.update({key: pem, f"{key}_file": None})
     return mirrors.parse_sources(content, _VARIABLE)
+
+
+def config_path(template: str, sources: Data, node: str) -> str:
+    """Returns the folder in which containerd looks for hosts.toml. Refuses a template that we cannot add to."""
+    # The controller's Python has it, and a host's may not.
+    import tomllib
+
+    name = f"containerd-template.toml on {node}"
+    try:
+        registry = containerd_config.registry_table(template, tomllib.loads(template))
+        folder = containerd_config.config_path(registry, sources, node)
+        name += ", with the credentials added,"
+        tomllib.loads(containerd_config.with_credentials(template, sources))
+    except tomllib.TOMLDecodeError as error:
+        # Only the position: the rest may quote a password.
+        message = f"{name} is not valid TOML {str(error)[str(error).rfind('(') :]}."
+        raise refusal("registries_clash", message, "Correct it. The table registry must not be inline.", node) from None
+    if not folder:
+        message = f"containerd on {node} has no registry.config_path, and would not read hosts.toml."
+        raise refusal("registries_clash", message, f"Set it to {CONFIG_PATH} in containerd-template.toml.", node)
+    return folder

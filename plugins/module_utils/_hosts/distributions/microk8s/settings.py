@@ -12,7 +12,7 @@ from ...._core.deadline import Deadline
 from ...._core.errors import KubeError
 from ...._core.names import is_address
 from ...._model.certificates import der
-from ...._registries import containerd_files, mirrors
+from ...._registries import containerd_config, containerd_files, mirrors
 from ...model.state import Data
 from ...system.host import Host
 from . import certificates, layout, texts
@@ -22,7 +22,9 @@ from .snapd import Snapd
 
 _TEMPLATE = f"{CERTS}/csr.conf.template"
 _ENVIRONMENT = f"{ARGS}/containerd-env"
-_CONTAINERD = f"{ARGS}/containerd-template.toml"
+CONTAINERD_TEMPLATE = f"{ARGS}/containerd-template.toml"
+# As the snap's own template has it.
+CONFIG_PATH = "${SNAP_DATA}/args/certs.d"
 # Which registries the node was last given, and in which files.
 _RECEIPT = f"{ARGS}/evenkeel-registries.json"
 
@@ -76,13 +78,14 @@ class Settings:
         for user in sorted(set(settings.get("former_users", ())) & set(members)):
             self._host.run(["gpasswd", "--delete", user, self._group()], self._deadline)
 
-    def apply(self, kept: Data, *, control_plane: bool) -> bool:
+    def apply(self, settings: Data, *, control_plane: bool) -> bool:
         """True if the node must now be restarted."""
+        kept = settings["kept"]
         self._services.restore_files()
         variables, address = kept.get("proxy_env", {}), kept.get("address")
         Snapd(self._host, self._deadline).set_proxy(variables)
         changed = self._edit(_ENVIRONMENT, texts.with_variables(self._host.read(_ENVIRONMENT) or "", variables))
-        changed |= self._give_registries(kept.get("registries", {}))
+        changed |= self._give_registries(kept.get("registries", {}), settings.get("config_path", CONFIG_PATH))
         if address and self.facts()["node_ip"] != address:
             changed |= self._set_flag("kubelet", "--node-ip", address)
         if address and control_plane:
@@ -98,15 +101,18 @@ class Settings:
             return dict(json.loads(self._host.read(_RECEIPT) or "{}"))
         return {}
 
-    def _give_registries(self, sources: Data) -> bool:
+    def _give_registries(self, sources: Data, folder: str) -> bool:
         host, before = self._host, self._receipt()
         if not sources and not before:
             return False
         for path in mirrors.node_paths(sources):
             if not host.has(path):
                 raise KubeError(f"microk8s_registries names the file {path}, which this host does not have.")
-        template = host.read(_CONTAINERD) or ""
-        template, folder = containerd_files.with_sources(template, sources, f"{ARGS}/certs.d", host.hostname())
+        template = host.read(CONTAINERD_TEMPLATE) or ""
+        if sources and folder not in template:
+            raise KubeError(
+                f"containerd would not read the registries: set config_path in {CONTAINERD_TEMPLATE} to {folder}."
+            )
         folder = folder.replace("${SNAP_DATA}", DATA)
         files = {f"{folder}/{name}": text for name, text in containerd_files.hosts_files(sources).items()}
         for path, text in files.items():
@@ -115,7 +121,7 @@ class Settings:
             host.remove(path)
             with suppress(OSError):
                 host.path(path).parent.rmdir()
-        changed = self._edit(_CONTAINERD, template)
+        changed = self._edit(CONTAINERD_TEMPLATE, containerd_config.with_credentials(template, sources))
         host.write(_RECEIPT, json.dumps({"fingerprint": mirrors.fingerprint(sources), "files": sorted(files)}))
         return changed
 
