@@ -66,7 +66,7 @@ def packed(folder, files, mode="w", prefix=""):
 
 def listed(path, *asked):
     with archives.from_file(path) as archive:
-        contents = archives.survey(archive, Deadline(10))
+        contents = archives.read_contents(archive, Deadline(10))
         return images.chosen(*archives.images_in(contents, "amd64"), asked, "amd64")
 
 

@@ -100,7 +100,7 @@ def texts_in(tree):
 
 
 def codes_in(tree):
-    makers = ("Problem", "warning", "refusal", "_Sign", "_shortage")
+    makers = ("Problem", "warning", "refusal", "_LogPattern", "_shortage")
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and getattr(node.func, "id", "") in makers]
     codes = {text for call in calls for text in texts_in(call.args[0])}
     if any(isinstance(call.args[0], ast.Name) for call in calls):

@@ -1,4 +1,4 @@
-"""Reading the archives of `docker save` and of OCI, and writing each node one with just what it lacks."""
+"""Reading the archives of `docker save` and of OCI, and streaming to each node an archive of the images it lacks."""
 
 from __future__ import annotations
 
@@ -35,11 +35,12 @@ _COMPRESSIONS = {b"\x1f\x8b": "+gzip", _ZSTD: "+zstd"}
 
 
 class DamagedError(KubeError):
-    """Its message completes "the archive cannot be used: ..."."""
+    """An image archive is not usable. The message completes "The archive cannot be used: ..."."""
 
 
 @contextmanager
 def from_file(path: str) -> Iterator[tarfile.TarFile]:
+    """Opens an image archive, compressed or not. Any failure to read it becomes a refusal that names the file."""
     try:
         with ExitStack() as stack:
             yield stack.enter_context(_unpacked(stack.enter_context(Path(path).open("rb"))))
@@ -69,12 +70,13 @@ def _unpacked(file: IO[bytes]) -> Iterator[tarfile.TarFile]:
         yield archive
 
 
-def survey(archive: tarfile.TarFile, deadline: Deadline) -> Contents:
-    """Skips over the layers."""
+def read_contents(archive: tarfile.TarFile, deadline: Deadline) -> Contents:
+    """Returns what an archive holds, without reading its large layers."""
     return _read(archive, deadline, lambda _path: (), lambda _nodes, _block: None)
 
 
 def images_in(contents: Contents, architecture: str) -> tuple[list[Image], list[str]]:
+    """Returns the archive's images for this architecture, and the names of those that are only for others."""
     try:
         return contents.images(architecture)
     except KubeError as error:
@@ -82,25 +84,33 @@ def images_in(contents: Contents, architecture: str) -> tuple[list[Image], list[
 
 
 def check_whole(image: Image, contents: Contents) -> None:
+    """Raises DamagedError unless the archive has every file of the image."""
     for path in image.paths:
         if path not in contents.sizes:
             raise DamagedError(f"it lacks {path}, which {image.names[0]} needs")
 
 
 def deliver(
-    archive: tarfile.TarFile, wanted: Mapping[str, Sequence[Image]], fan: FanOut, architecture: str, deadline: Deadline
+    archive: tarfile.TarFile,
+    images_by_node: Mapping[str, Sequence[Image]],
+    fan: FanOut,
+    architecture: str,
+    deadline: Deadline,
 ) -> None:
-    """The index goes last, once all has been checked, so a node names nothing from a stream that breaks off."""
-    paths = {node: {path for image in images for path in image.paths} for node, images in wanted.items()}
+    """Reads the archive once, and sends each node an OCI archive of its `images_by_node`.
 
-    def takers(path: str) -> list[str]:
+    The index goes last, once all checksums have been checked, so a stream that breaks off names no image on a node.
+    """
+    paths = {node: {path for image in images for path in image.paths} for node, images in images_by_node.items()}
+
+    def receivers(path: str) -> list[str]:
         # An engine says only at the end what its files are.
-        return [node for node in wanted if path not in _LISTS and (path in paths[node] or not paths[node])]
+        return [node for node in images_by_node if path not in _LISTS and (path in paths[node] or not paths[node])]
 
-    contents = _read(archive, deadline, takers, fan.send)
+    contents = _read(archive, deadline, receivers, fan.send)
     found, _foreign = images_in(contents, architecture)
     endings = {}
-    for node, images in wanted.items():
+    for node, images in images_by_node.items():
         files: dict[str, bytes] = {}
         entries = []
         for image in images:
@@ -119,9 +129,10 @@ def deliver(
 def _read(
     archive: tarfile.TarFile,
     deadline: Deadline,
-    takers: Callable[[str], Collection[str]],
+    receivers: Callable[[str], Collection[str]],
     send: Callable[[Collection[str], bytes], None],
 ) -> Contents:
+    """Lists and checksums the archive's files, and sends each file to the nodes that `receivers` gives for its path."""
     contents, kept = Contents(), 0
     for number, member in enumerate(archive, 1):
         deadline.check("the archive to be read")
@@ -133,7 +144,7 @@ def _read(
             contents.links[path] = posixpath.normpath(posixpath.join(folder, member.linkname))
         if not member.isfile():
             continue
-        contents.sizes[path], nodes = member.size, takers(path)
+        contents.sizes[path], nodes = member.size, receivers(path)
         small = member.size <= _LARGEST_DOCUMENT
         if not (nodes or small):
             continue
@@ -157,7 +168,10 @@ def _read(
 
 
 def _descriptor(image: Image, contents: Contents, files: dict[str, bytes]) -> Document:
-    """Docker's older format has no manifest, so one is added to the files."""
+    """Checks an image's files and returns its OCI descriptor.
+
+    Docker's older format has no manifest, so one is made and added to `files`.
+    """
     check_whole(image, contents)
     expected = {path: path for path in image.paths if path.startswith("blobs/sha256/")}
     if image.descriptor is None:

@@ -40,11 +40,11 @@ class ImageLoader:
 
         self.load(self._in_archive(path, asked), lambda lacking: self.send(lacking, read_in_time))
 
-    def load(self, wanted: Sequence[Image], send: Callable[[Lacking], None]) -> None:
+    def load(self, requested: Sequence[Image], send: Callable[[Lacking], None]) -> None:
         """Tags the images that a node has under another name, and has `send` deliver the ones that it lacks."""
-        job, names = self._job, {name: image.id for image in wanted for name in image.names}
+        job, names = self._job, {name: image.id for image in requested for name in image.names}
         held = self._held(names)
-        work = {node: images.plan_loading(wanted, has) for node, has in held.items()}
+        work = {node: images.plan_loading(requested, has) for node, has in held.items()}
         lacking = {node: todo.load for node, todo in work.items() if todo.load}
         changing = {n: [*todo.tag, *(name for i in todo.load for name in i.names)] for n, todo in work.items()}
         self._set_diff(held, {node: {name: names[name] for name in changing[node]} for node in work})
@@ -62,6 +62,7 @@ class ImageLoader:
         self.remove([name for image in self._in_archive(path, ()) for name in image.names])
 
     def remove(self, names: Sequence[str]) -> None:
+        """Removes the images that have these names from every node."""
         job, held = self._job, self._held(())
         going = {node: images.plan_removal(names, has).remove for node, has in held.items()}
         self._set_diff(held, {node: {name: None for name in going[node] if name in names} for node in held})
@@ -74,7 +75,7 @@ class ImageLoader:
         job.result["images"] = []
 
     def finish(self) -> None:
-        """Fails if any node has."""
+        """Raises KubeError with one problem for each node that has failed, if any has."""
         problems = [
             Problem(
                 "timeout" if isinstance(error, DeadlineError) else "step_failed",
@@ -90,15 +91,17 @@ class ImageLoader:
     def send(self, lacking: Lacking, read: Callable[[Callable[[tarfile.TarFile], None]], None]) -> None:
         """Reads an archive once, and streams to each node the images that it lacks."""
         deadline = self._job.deadline
-        wanted = {node: missing for node, missing in lacking.items() if node not in self._failures}
+        pending = {node: missing for node, missing in lacking.items() if node not in self._failures}
 
         def consume(node: str, blocks: Iterable[bytes]) -> None:
-            self._job.take("load_image", node, _subject(wanted[node]), lambda: self._nodes[node].load(blocks, deadline))
+            self._job.take(
+                "load_image", node, _subject(pending[node]), lambda: self._nodes[node].load(blocks, deadline)
+            )
 
-        if wanted:
-            fan = streams.FanOut({node: partial(consume, node) for node in wanted}, deadline)
+        if pending:
+            fan = streams.FanOut({node: partial(consume, node) for node in pending}, deadline)
             deliver = partial(
-                archives.deliver, wanted=wanted, fan=fan, architecture=self._architecture, deadline=deadline
+                archives.deliver, images_by_node=pending, fan=fan, architecture=self._architecture, deadline=deadline
             )
             self._failures.update(fan.run(lambda: read(deliver)))
 
@@ -107,7 +110,7 @@ class ImageLoader:
 
         def read() -> list[Image]:
             with archives.from_file(path) as archive:
-                contents = archives.survey(archive, deadline)
+                contents = archives.read_contents(archive, deadline)
                 found = images.chosen(*archives.images_in(contents, architecture), asked, architecture)
                 for image in found:
                     archives.check_whole(image, contents)
@@ -120,6 +123,7 @@ class ImageLoader:
             self._job.take("tag_image", node, name, partial(self._nodes[node].tag, source, name, self._job.deadline))
 
     def _held(self, names: Iterable[str]) -> dict[str, dict[str, Held]]:
+        """Returns the images that each node has, leaving out the nodes that do not answer."""
         held, looked_up = {}, list(names)
         self._on_each(self._nodes, lambda n: held.update({n: self._nodes[n].held(looked_up, self._job.deadline)}))
         return {node: held[node] for node in self._nodes if node in held}

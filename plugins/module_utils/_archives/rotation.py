@@ -30,7 +30,10 @@ _REFUSALS = {
 
 
 def replaceable(path: Path, cluster: str, runtime: str, deadline: Deadline, *, force: bool) -> Snapshot | None:
-    """Returns the cluster's archive at the path, and refuses any other file. With `force` nothing there counts."""
+    """Returns the cluster's archive at the path, if there is one, and refuses to replace any other file.
+
+    With `force`, any file may be replaced and None is returned.
+    """
     snapshot_archive.check_writable(path)
     if force or not path.exists():
         return None
@@ -49,7 +52,10 @@ def replaceable(path: Path, cluster: str, runtime: str, deadline: Deadline, *, f
 def write(
     path: Path, origin: Origin, folder: Path, deadline: Deadline, *, volumes: Sequence[Volume] | None, keep: int | None
 ) -> dict[str, Any]:
-    """Writes an archive, and leaves the `keep` latest of those before it; None leaves all. Returns it as a result."""
+    """Writes an archive and returns its description for the result.
+
+    Of the archives that were at the path before, the latest `keep` stay, or all of them if `keep` is None.
+    """
     replaced = snapshot_archive.peek(path)
     set_aside = partial(_set_aside, deadline=deadline)
     snapshot = snapshot_archive.write(path, origin, folder, deadline, volumes=volumes, before_replacing=set_aside)
@@ -75,6 +81,7 @@ def _earlier(target: Path, origin: Origin, replaced: Snapshot | None) -> list[Pa
 
 
 def _dated(target: Path) -> Iterator[tuple[Path, Snapshot]]:
+    """Yields the archives beside the target whose names are the dated names that their manifests give."""
     stem = _EXTENSION.split(target.name, maxsplit=1)[0]
     for file in target.parent.iterdir():
         found = snapshot_archive.peek(file) if file.name.startswith(f"{stem}-") and not file.is_symlink() else None
@@ -88,7 +95,7 @@ def _dated_path(target: Path, snapshot: Snapshot) -> Path:
 
 
 def _set_aside(target: Path, deadline: Deadline) -> None:
-    """Gives the archive its dated name as a second one, so that the path holds an archive at every moment."""
+    """Hard-links the archive to its dated name, so that the path holds an archive at every moment."""
     found = snapshot_archive.peek(target)
     if found is None:
         return

@@ -61,7 +61,7 @@ def write(
     }
     content = json.dumps(manifest, indent=1).encode()
     try:
-        with _replacing(path, before_replacing) as (partial, output):
+        with _replacing_exclusively(path, before_replacing) as (partial, output):
             check_room(str(path.parent), free_space(path), sum(file.stat().st_size for file in files.values()))
             with tarfile.open(fileobj=output, mode="w:gz", compresslevel=1) as archive:
                 archive.addfile(_header(_MANIFEST, len(content)), io.BytesIO(content))
@@ -76,7 +76,7 @@ def write(
 
 
 def read(path: Path, deadline: Deadline, into: Path | None = None) -> Snapshot:
-    """Checks every byte, and with `into` unpacks the files below that private folder."""
+    """Verifies every byte of an archive and returns its description. With `into`, unpacks it into that folder."""
     if not path.is_file():
         raise refusal("no_archive", f"There is no file at {path}.", "Correct the path.")
     try:
@@ -98,7 +98,7 @@ def read(path: Path, deadline: Deadline, into: Path | None = None) -> Snapshot:
 
 
 def peek(path: Path) -> Snapshot | None:
-    """Reads only the manifest. None for anything that does not start as an archive of a format that we read."""
+    """Returns an archive's description from its manifest alone, or None if the file is no archive that we can read."""
     if not path.is_file():
         return None
     try:
@@ -115,7 +115,7 @@ def check_writable(path: Path) -> None:
 
 
 def free_space(path: Path) -> int:
-    """In bytes, for a file at this path."""
+    """Returns how many bytes are free for a file at this path, whose folder may not exist yet."""
     return shutil.disk_usage(_nearest_folder(path)).free
 
 
@@ -223,8 +223,12 @@ def _header(name: str, size: int) -> tarfile.TarInfo:
 
 
 @contextmanager
-def _replacing(path: Path, before_replacing: Callable[[Path], object]) -> Iterator[tuple[Path, IO[bytes]]]:
-    """A file that takes the path's place if the block ends well. Its name is fixed, so killed runs leave only one."""
+def _replacing_exclusively(path: Path, before_replacing: Callable[[Path], object]) -> Iterator[tuple[Path, IO[bytes]]]:
+    """Opens a locked file that takes the path's place if the block ends well, and yields its path too.
+
+    Unlike `files.replacing`, it refuses a second writer, and syncs the folder because older backups are deleted next.
+    The file's name is fixed, so killed runs leave only one behind.
+    """
     target = path.resolve()
     target.parent.mkdir(0o700, parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.partial")

@@ -1,4 +1,4 @@
-"""Reading the headers of a tar archive that may be anything."""
+"""Reading the headers of an untrusted tar archive in bounded time and memory."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ _LARGEST_EXTENSION = 64 << 10
 
 
 class EntryError(tar.TarError):
-    """Not a ReadError, which would make tarfile try another compression."""
+    """A header is too large or damaged. It is not a ReadError, after which tarfile would try another compression."""
 
     def __init__(self) -> None:
         super().__init__(f"an entry's header is larger than {_LARGEST_EXTENSION >> 10} KiB, or damaged")
 
 
 class BoundedEntry(tar.TarInfo):
-    """For the option `tarinfo` of `tarfile.open`."""
+    """A TarInfo that rejects oversized and looping headers. Give it to `tarfile.open` as `tarinfo`."""
 
     # The method that tarfile leaves to subclasses.
     def _proc_member(self, tarfile: tar.TarFile) -> tar.TarInfo:

@@ -7,9 +7,15 @@ from dataclasses import dataclass
 
 from .errors import KubeError
 
+# The exit status with which a shell says that there is no such program.
+NOT_FOUND = 127
+_ERROR_LINE = re.compile(r"^E[0-9]{4} |level=error|Failed|error")
+
 
 @dataclass(frozen=True)
 class Completed:
+    """The exit status and the output of a command that has ended."""
+
     status: int
     stdout: bytes
     stderr: str
@@ -24,6 +30,7 @@ class CommandError(KubeError):
 
 
 def last_lines(text: str, count: int = 8) -> str:
+    """Returns the last lines that are not empty, each cut to a length that fits in a message."""
     return "\n".join([line.strip()[:400] for line in text.splitlines() if line.strip()][-count:])
 
 
@@ -35,7 +42,3 @@ def telling_lines(log: str, fatal: re.Pattern[str]) -> str:
         if telling:
             return last_lines("\n".join(telling.values()), 5)
     return last_lines(log, 5)
-
-
-_ERROR_LINE = re.compile(r"^E[0-9]{4} |level=error|Failed|error")
-NOT_FOUND = 127

@@ -1,4 +1,4 @@
-"""One clock for a whole task. Everything that can block goes through it."""
+"""The deadline of a task, and polling and threads that respect it. Everything that can block goes through here."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ class NotYetError(KubeError):
 
 
 class Deadline:
+    """The time by which a task, or a part of it, must end. `is_default` says that the user set no timeout."""
+
     def __init__(self, seconds: float, *, is_default: bool = False) -> None:
         self._end = time.monotonic() + seconds
         self._is_default = is_default
@@ -31,10 +33,11 @@ class Deadline:
         return max(0.0, self._end - time.monotonic())
 
     def within(self, seconds: float) -> Deadline:
+        """Returns a deadline that ends after these seconds, or with this one if that is sooner."""
         return Deadline(min(seconds, self.remaining))
 
     def overtime(self, seconds: float) -> Deadline:
-        """Time for cleaning up and explaining after a failure. All of it together ends soon after the deadline."""
+        """Returns a deadline for cleaning up after a failure. It may outlast this one, by a few seconds at most."""
         return Deadline(min(seconds, self._end + _MOST_OVERTIME - time.monotonic()))
 
     def extend(self, seconds: float) -> None:
@@ -43,15 +46,16 @@ class Deadline:
             self._end += seconds
 
     def cut_short(self) -> None:
-        """Leaves no overtime either."""
+        """Ends the deadline now, and leaves no overtime either."""
         self._end = -math.inf
 
     def check(self, what: str) -> None:
+        """Raises DeadlineError if time has run out. `what` completes "Timed out waiting for ..."."""
         if not self.remaining:
             raise DeadlineError(f"Timed out waiting for {what}.")
 
     def call(self, function: Callable[[], T], what: str) -> T:
-        """Gives up on a call that will not return; some library calls ignore their own timeouts."""
+        """Calls a function, and gives up on it at the deadline. Some library calls ignore their own timeouts."""
         self.check(what)
         future = in_background(function)
         if not wait([future], self.remaining).done:
@@ -59,7 +63,7 @@ class Deadline:
         return future.result()
 
     def poll(self, check: Callable[[], T], what: str, every: float = 0.5) -> T:
-        """Repeats the check for as long as it raises NotYetError or times out."""
+        """Repeats the check for as long as it raises NotYetError or times out, and returns its result."""
         last = ""
         while self.remaining:
             try:
@@ -74,7 +78,7 @@ class Deadline:
 
 
 def in_background(function: Callable[[], T]) -> Future[T]:
-    """Runs it in a daemon thread, which cannot keep the process from ending."""
+    """Runs a function in a daemon thread, which cannot keep the process from ending."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -88,7 +92,7 @@ def in_background(function: Callable[[], T]) -> Future[T]:
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Lets every call end, then raises the first error."""
+    """Calls the function on every item at once. Returns the results in order, or the first error once all end."""
     work = list(items)
     with ThreadPoolExecutor(max(1, len(work))) as pool:
         futures = [pool.submit(function, item) for item in work]
@@ -96,7 +100,7 @@ def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 
 def attempt(function: Callable[[], T]) -> T | None:
-    """For observations and clean-ups, where a failure is an answer."""
+    """Returns the function's result, or None if it raises KubeError. For observations and clean-ups."""
     try:
         return function()
     except KubeError:

@@ -1,4 +1,4 @@
-"""What goes wrong, in the form users see it."""
+"""The errors that fail a task, and the problems that a result lists."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Problem:
+    """One entry of a result's `problems`: a documented code, what is wrong, and what the user can do about it."""
+
     code: str
     message: str
     remedy: str
@@ -33,7 +35,7 @@ class KubeError(Exception):
 
 
 class RefusalError(KubeError):
-    """We will not do this, and the problems say why and what to do instead."""
+    """A request that is unsafe or impossible. Its problems say why, and what to do instead."""
 
     def __init__(self, *problems: Problem) -> None:
         super().__init__("\n".join(str(problem) for problem in problems if problem.severity == "error"), problems)
@@ -52,6 +54,7 @@ def unignored(problems: Sequence[Problem], ignored: Collection[str]) -> list[Pro
 
 
 def refusal(code: str, message: str, remedy: str, node: str | None = None) -> RefusalError:
+    """Returns a RefusalError with one problem."""
     return RefusalError(Problem(code, message, remedy, node))
 
 

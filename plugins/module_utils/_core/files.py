@@ -1,4 +1,4 @@
-"""Writing a file so that no reader, and no crash, sees a part of it."""
+"""Replacing a file atomically, so that neither a reader nor a crash finds it half written."""
 
 from __future__ import annotations
 

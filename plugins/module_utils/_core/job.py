@@ -16,6 +16,8 @@ from .secrets import scrubbed
 
 @dataclass
 class Job:
+    """What one run of a module has done so far. In check mode its steps are listed and not taken."""
+
     deadline: Deadline
     check_mode: bool = False
     changed: bool = False
@@ -29,16 +31,17 @@ class Job:
     secrets: set[str] = field(default_factory=set)
 
     def scrubbed(self, text: str) -> str:
+        """Returns the text with the job's secrets masked."""
         # What is also a name of the cluster or of a node is no secret, and a failure must name those.
         names = " ".join(str(step["node"]) for step in self.steps)
         return scrubbed(text, [secret for secret in self.secrets.copy() if secret not in names])
 
     def tell(self, line: str) -> None:
-        """Shows a line of progress, if anybody watches."""
+        """Sends a line of progress to the controller, with secrets masked."""
         progress.send(self.scrubbed(line))
 
     def note(self, action: str, node: str | None = None, subject: str | None = None, *, changes: bool = True) -> None:
-        """Lists a step without taking it."""
+        """Lists a step in the result without taking it, as check mode does."""
         self.changed |= changes
         self.steps.append(_entry(action, node, subject))
 
@@ -46,6 +49,7 @@ class Job:
     def step(
         self, action: str, node: str | None = None, subject: str | None = None, *, changes: bool = True
     ) -> Iterator[None]:
+        """Lists the block as a step in the result, times it, and reports its start and its end as progress."""
         self.changed |= changes
         entry, began = _entry(action, node, subject), time.monotonic()
         self.steps.append(entry)

@@ -27,6 +27,7 @@ def is_address(text: str) -> bool:
 
 
 def checked_name(text: str, what: str, longest: int = LONGEST_HOSTNAME) -> str:
+    """Returns the text if it can be a host name, and raises KubeError otherwise."""
     if not is_dns_name(text):
         raise KubeError(
             f"The {what} {text!r} is not valid: use lower-case letters, digits, '-' and '.', "
@@ -38,6 +39,7 @@ def checked_name(text: str, what: str, longest: int = LONGEST_HOSTNAME) -> str:
 
 
 def checked_address(text: str, what: str) -> str:
+    """Returns an IP address in its standard spelling, and raises KubeError for any other text."""
     if not is_address(text):
         raise KubeError(f"The {what} {text!r} is not an IP address.")
     return str(ipaddress.ip_address(text))
@@ -48,10 +50,12 @@ def host_and_port(host: str, port: int) -> str:
 
 
 def tag_of(image: str) -> str:
+    """Returns the tag of an image reference, or an empty string if it has none."""
     return image.partition("@")[0].rpartition("/")[2].partition(":")[2]
 
 
 def is_range(text: str) -> bool:
+    """Returns whether the text is an IPv4 network in CIDR notation."""
     try:
         IPv4Network(text)
     except ValueError:

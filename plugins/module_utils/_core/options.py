@@ -9,6 +9,7 @@ from .errors import KubeError
 
 
 def check_keys(entry: Mapping[str, Any], required: tuple[str, ...], optional: tuple[str, ...]) -> None:
+    """Raises KubeError if a mapping has an unknown key or lacks a required one. The caller names the mapping."""
     unknown = sorted(str(key) for key in entry if key not in required + optional)
     if unknown:
         raise KubeError(f"it has no key {', '.join(unknown)}; the keys are {', '.join(required + optional)}.")
@@ -18,7 +19,7 @@ def check_keys(entry: Mapping[str, Any], required: tuple[str, ...], optional: tu
 
 
 def as_text(value: object, what: str) -> str:
-    """The text of a YAML scalar. A fraction is refused because YAML has already turned 1.30 into 1.3."""
+    """Returns a YAML scalar as text. A fraction is refused, because YAML has already turned 1.30 into 1.3."""
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, (str, int)):

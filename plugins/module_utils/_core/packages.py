@@ -1,4 +1,4 @@
-"""Python packages that are only needed by some tasks."""
+"""Checking for the Python packages that only some tasks need."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from .errors import refusal
 
 
 def require(module: str, package: str | None = None) -> None:
+    """Refuses the task unless the module can be imported. `package` is its name for pip, if that differs."""
     name, python = package or module, sys.executable
     missing = f"The Python package {name} is not installed for {python}."
     remedy = f"Run `{python} -m pip install {name}`, or set ansible_python_interpreter to a Python that has it."

@@ -1,4 +1,4 @@
-"""The module's end of the way by which progress reaches the action plugin, while the module still runs.
+"""Sending lines of progress from a running module to its action plugin.
 
 Lines travel as datagrams on loopback. Unlike a file, that is open to whichever user the module becomes and ends with
 its process; unlike a stream, it cannot hold a module up.
@@ -18,6 +18,7 @@ LONGEST_LINE = 4096
 
 
 def send(line: str) -> None:
+    """Sends one line, if an action plugin listens."""
     port, _space, key = os.environ.get(VARIABLE, "").partition(" ")
     if not key:
         return

@@ -10,6 +10,8 @@ from .packages import require
 
 
 class Query:
+    """A compiled JMESPath expression, whose errors are raised as KubeError."""
+
     def __init__(self, text: str) -> None:
         require("jmespath")
         import jmespath

@@ -10,6 +10,7 @@ _SHORTEST_SECRET = 6
 
 
 def scrubbed(text: str, secrets: Iterable[str]) -> str:
+    """Returns the text with these secrets, k3s's tokens and the passwords in URLs masked."""
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, HIDDEN)

@@ -1,4 +1,4 @@
-"""Data that is too large to hold: to and from commands, and from one source to many."""
+"""Streaming data that is too large for memory: into a command, or from one source to several consumers."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ _TICK = 0.2
 
 
 class CutOffError(KubeError):
-    """The source of a stream failed."""
+    """A stream ended early, because its source failed or because no consumer is left."""
 
 
 def into_process(argv: Sequence[str], deadline: Deadline, blocks: Iterable[bytes]) -> Completed:
-    """For a program of the machine that runs the task. All that it prints counts as errors."""
+    """Runs a local program with the blocks as its input. All that it prints is returned as stderr."""
     with tempfile.TemporaryFile() as said:
         try:
             process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=said, stderr=said)
@@ -47,6 +47,7 @@ def into_process(argv: Sequence[str], deadline: Deadline, blocks: Iterable[bytes
 
 
 def write_all(blocks: Iterable[bytes], write: Callable[[bytes], object]) -> None:
+    """Writes the blocks to a command's input, and stops if the command has closed it."""
     for block in blocks:
         try:
             write(block)
@@ -65,7 +66,7 @@ class FanOut:
         self._futures = {name: in_background(partial(run, self._blocks(name))) for name, run in consumers.items()}
 
     def send(self, names: Collection[str], block: bytes | None) -> None:
-        """Waits for the slowest. None ends their input."""
+        """Gives a block to these consumers, and waits until the slowest has room for it. None ends their input."""
         for name in names:
             while not self._futures[name].done():
                 self._deadline.check(f"{name} to take its data")
@@ -76,7 +77,7 @@ class FanOut:
             raise CutOffError("Nobody is left to take the data.")
 
     def run(self, produce: Callable[[], None]) -> dict[str, KubeError]:
-        """Returns the errors of the consumers that failed, or raises the source's."""
+        """Calls `produce`, which sends the blocks. Returns the errors of the consumers, or raises its own."""
         try:
             with suppress(CutOffError):
                 produce()

@@ -7,5 +7,5 @@ from datetime import datetime
 
 
 def parse_time(text: str) -> float:
-    """An RFC 3339 time, in whole seconds since the epoch, which is all that Kubernetes keeps of most times."""
+    """Returns an RFC 3339 time in seconds since the epoch. Fractions are dropped, as Kubernetes mostly does."""
     return datetime.fromisoformat(re.sub(r"\.[0-9]+", "", text).replace("Z", "+00:00")).timestamp()

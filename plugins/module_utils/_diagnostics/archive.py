@@ -1,4 +1,4 @@
-"""From what was found to the archive and the result. Nothing leaves here without being redacted."""
+"""Redacting what was collected, and writing it as the diagnostics archive and the task's result."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ _WITHHELD = "The logs of pods outside kube-system are left out: without the API,
 
 @dataclass(frozen=True)
 class Findings:
+    """What was collected from a cluster, with its known problems. Nothing in it is redacted yet."""
+
     # As every result describes it.
     cluster: dict[str, Any]
     problems: list[Problem]
@@ -39,7 +41,7 @@ class Findings:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Redacted."""
+    """The redacted findings, with the likely causes among the problems. Only this may be shown or written."""
 
     cluster: dict[str, Any]
     problems: list[Problem]
@@ -47,12 +49,13 @@ class Diagnosis:
 
     @property
     def summary(self) -> dict[str, Any]:
+        """The fields that the task's result and the archive's manifest share."""
         missing, truncated = list(map(asdict, self.evidence.missing)), sorted(self.evidence.truncated)
         return {"cluster": self.cluster, "missing": missing, "truncated": truncated}
 
 
 def check_destination(dest: str, *, folder: bool) -> None:
-    """Before anything is collected."""
+    """Raises KubeError unless the archive can be written at `dest`. Called before anything is collected."""
     if not dest:
         raise KubeError("dest must name a file or a folder.")
     path = Path(dest).absolute()
@@ -67,12 +70,16 @@ def check_destination(dest: str, *, folder: bool) -> None:
 
 
 def path_in(folder: str, label: str) -> str:
-    return str(Path(folder, f"{_plain(label)}-diagnostics-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.tar.gz"))
+    """Returns a dated path for an archive in this folder."""
+    return str(
+        Path(folder, f"{_safe_file_name(label)}-diagnostics-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.tar.gz")
+    )
 
 
 def conclude(findings: Findings, deadline: Deadline) -> Diagnosis:
+    """Redacts the findings, and adds the likely causes of their problems."""
     raw = findings.evidence
-    redactor = Redactor(raw.secrets, _names(findings))
+    redactor = Redactor(raw.secrets, _public_names(findings))
     evidence = _redacted(raw, redactor, deadline)
     known = [replace(problem, message=redactor.text(problem.message)) for problem in findings.problems]
     problems = causes.explained(evidence, known, findings.start)
@@ -81,6 +88,7 @@ def conclude(findings: Findings, deadline: Deadline) -> Diagnosis:
 
 
 def incomplete(diagnosis: Diagnosis) -> list[Problem]:
+    """Returns a warning that names what could not be collected, or nothing if the archive is complete."""
     items = list(dict.fromkeys(gap.item for gap in diagnosis.evidence.missing))
     more = f" and {len(items) - _MOST_NAMED} more" if items[_MOST_NAMED:] else ""
     message = f"The archive of {diagnosis.cluster['name']} lacks {', '.join(items[:_MOST_NAMED])}{more}."
@@ -88,14 +96,15 @@ def incomplete(diagnosis: Diagnosis) -> list[Problem]:
 
 
 def write(diagnosis: Diagnosis, path: str) -> None:
+    """Writes the archive atomically, readable only by its owner."""
     manifest = {"format": FORMAT, **diagnosis.summary, "problems": list(map(asdict, diagnosis.problems))}
     files: dict[str, Any] = {"summary.txt": "".join(_summary(diagnosis)), "manifest.json": manifest}
     with replacing(Path("/", path)) as file, tarfile.open(fileobj=file, mode="w:gz", compresslevel=4) as archive:
         for name, value in (*files.items(), *sorted(diagnosis.evidence.files.items())):
             content = (json.dumps(value, indent=1) if name.endswith(".json") else value).encode(errors="replace")
-            # A host's names are its own word, and must not lead out of the folder.
+            # A host chooses the names of its files, and they must not lead out of the folder.
             entry = tarfile.TarInfo(
-                "/".join(map(_plain, (f"{diagnosis.cluster['name']}-diagnostics", *name.split("/"))))
+                "/".join(map(_safe_file_name, (f"{diagnosis.cluster['name']}-diagnostics", *name.split("/"))))
             )
             entry.size, entry.mode, entry.mtime = len(content), 0o600, int(time.time())
             archive.addfile(entry, io.BytesIO(content))
@@ -106,11 +115,13 @@ def diff(diagnosis: Diagnosis, path: str) -> dict[str, Any]:
     return {"before": before, "after": {"dest": path, "files": sorted(diagnosis.evidence.files)}}
 
 
-def _plain(name: str) -> str:
+def _safe_file_name(name: str) -> str:
+    """Returns the name with every character replaced that is unsafe in a file name."""
     return re.sub(r"^\.|[^\w.+@-]", "_", name)
 
 
-def _names(findings: Findings) -> Iterator[str]:
+def _public_names(findings: Findings) -> Iterator[str]:
+    """Yields the names that must stay readable even if some secret has the same value."""
     yield from (findings.cluster["name"], SYSTEM_NAMESPACE, "kubernetes.io", "localhost", "127.0.0.1", "default")
     for node in findings.cluster["nodes"]:
         yield from (node["name"], node["address"] or "")
@@ -119,6 +130,7 @@ def _names(findings: Findings) -> Iterator[str]:
 
 
 def _redacted(raw: Evidence, redactor: Redactor, deadline: Deadline) -> Evidence:
+    """Returns the evidence with secrets masked. Logs whose secrets cannot be recognised are left out."""
     evidence, gaps = Evidence(), list(raw.missing)
     pods = {(pod["metadata"]["namespace"], pod["metadata"]["name"]): pod for pod in raw.items(PODS)}
     # The many logs of pods come last, should time run out.

@@ -12,7 +12,7 @@ from .._core.errors import Problem, warning
 from .evidence import DNS, NODES, PODS, SYSTEM_NAMESPACE, Evidence, node_of, pod_of
 
 LIMITS = "limits.txt"
-# Trouble that is over.
+# This log tells of trouble that is over, so no cause is taken from it.
 EARLIER_BOOT = "journal-previous-boot.log"
 _LEAST_DISK_MIB, _FEWEST_INODES, _LEAST_MEMORY_MIB, _FEWEST_INSTANCES = 200, 1000, 100, 4
 _QUOTED, _MOST_NAMED = 300, 3
@@ -22,11 +22,13 @@ _RAISE_INSTANCES = "Run `sysctl fs.inotify.max_user_instances={}` on its machine
 _PULL = "Check the image's name, and the node's DNS, proxy and registry login; or load it with the module image."
 _PULLING = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 # Such a node's log ends before its trouble began.
-_ASLEEP = ("node_paused",)
+_PAUSED = ("node_paused",)
 
 
 @dataclass(frozen=True)
-class _Sign:
+class _LogPattern:
+    """A pattern in a node's logs, and the problem that it points to."""
+
     code: str
     pattern: str
     says: str
@@ -36,74 +38,83 @@ class _Sign:
     recurs: bool = False
 
 
-_SIGNS = (
-    _Sign(
+_LOG_PATTERNS = (
+    _LogPattern(
         "inotify_instances",
         r"(?:inotify|[Ww]atcher|allocate (?:directory watch|manager object))[^\n]{0,120}[Tt]oo many open files",
         "ran out of inotify instances",
         _RAISE_INSTANCES.format(1024),
         recurs=True,
     ),
-    _Sign(
+    _LogPattern(
         "inotify_watches",
         r"inotify[^\n]{0,300}[Nn]o space left on device|inotify watch limit reached",
         "ran out of inotify watches",
         "Run `sysctl fs.inotify.max_user_watches=524288` on its machine; keep it in /etc/sysctl.d.",
         recurs=True,
     ),
-    _Sign("disk_full", r"(?m)^(?![^\n]*inotify)[^\n]*o space left on device", "ran out of disk", _FREE_DISK, True),
-    _Sign(
+    _LogPattern(
+        "disk_full", r"(?m)^(?![^\n]*inotify)[^\n]*o space left on device", "ran out of disk", _FREE_DISK, True
+    ),
+    _LogPattern(
         "out_of_memory",
         r"Out of memory: Kill|killed by the OOM killer|runtime: out of memory|System OOM encountered",
         "ran out of memory",
         _FREE_MEMORY,
         recurs=True,
     ),
-    _Sign(
+    _LogPattern(
         "certificate_expired",
         r"has expired or is not yet valid: current time \S+ is after|client certificate[^\n]{0,80} is expired",
         "met an expired certificate",
         "{start} That renews the cluster's certificates.",
     ),
-    _Sign(
+    _LogPattern(
         "clock_skew",
         r"certificate has expired or is not yet valid: current time \S+ is before",
         "met a certificate from the future",
         "Set the machine's clock, and keep it synchronised.",
     ),
-    _Sign(
+    _LogPattern(
         "address_shifted",
         r"not a member of the etcd cluster\. Found|:23(?:79|80): bind: cannot assign requested address",
         "no longer has the address at which etcd knows it",
         "In containers, run cluster with state: restarted. Give a host its old address back.",
     ),
-    _Sign(
+    _LogPattern(
         "module_not_loaded",
         r"/proc/sys/net/netfilter/nf_conntrack_\w+: no such file",
         "lacked the kernel module nf_conntrack",
         "Run `modprobe nf_conntrack` on its machine, and list it in /etc/modules-load.d. {start}",
     ),
-    _Sign("start_limit", "Start request repeated too quickly", "has a service that systemd gave up on", "{start}"),
-    _Sign(
+    _LogPattern(
+        "start_limit", "Start request repeated too quickly", "has a service that systemd gave up on", "{start}"
+    ),
+    _LogPattern(
         "learner_present",
         r"can only promote a learner member which is in sync|too many learner members",
         "waited for an etcd learner that did not catch up",
         "The joining node's kubelet has usually died: mend that first. {start}",
     ),
-    _Sign(
+    _LogPattern(
         "dns_record_missing",
         r"lookup host\.(?:k3d|evenkeel)\.internal[^\n]{0,80}no such host",
         "could not resolve the name of its host",
         "Add the name with coredns_hosts, whose records outlast restarts.",
     ),
-    _Sign("image_pull", r"failed to (?:get|pull) sandbox image", "cannot pull the image that every pod needs", _PULL),
+    _LogPattern(
+        "image_pull", r"failed to (?:get|pull) sandbox image", "cannot pull the image that every pod needs", _PULL
+    ),
 )
 
 
 def from_logs(evidence: Evidence, known: Sequence[Problem], start: str) -> Iterator[Problem]:
-    """Logs also tell of trouble that is over, so a line is a cause only where something is wrong now."""
+    """Yields the problems that nodes' logs point to.
+
+    Logs also tell of trouble that is over, so a line is an error only where something is wrong now.
+    """
     errors = [problem for problem in known if problem.severity == "error"]
-    unwell = {problem.node for problem in errors if problem.node and problem.code not in _ASLEEP}
+    failing_nodes = {problem.node for problem in errors if problem.node and problem.code not in _PAUSED}
     everywhere = any(problem.code in ("api_down", "no_quorum", "not_usable") for problem in errors)
     logs: dict[str, dict[str, str]] = {}
     for path, text in sorted(evidence.files.items()):
@@ -119,12 +130,12 @@ def from_logs(evidence: Evidence, known: Sequence[Problem], start: str) -> Itera
         if gap.node:
             logs.setdefault(gap.node, {})[f"reading {gap.item}"] = gap.reason
     for node, texts in logs.items():
-        ill = everywhere or node in unwell
-        for sign in (sign for sign in _SIGNS if ill or sign.recurs):
-            seen = next(((path, line) for path in texts if (line := _last_line(sign.pattern, texts[path]))), None)
+        failing = everywhere or node in failing_nodes
+        for entry in (entry for entry in _LOG_PATTERNS if failing or entry.recurs):
+            seen = next(((path, line) for path in texts if (line := _last_line(entry.pattern, texts[path]))), None)
             if seen:
-                message, remedy = f"{node} {sign.says}. From {seen[0]}: {seen[1]}", sign.remedy.format(start=start)
-                yield Problem(sign.code, message, remedy, node, "error" if ill else "warning")
+                message, remedy = f"{node} {entry.says}. From {seen[0]}: {seen[1]}", entry.remedy.format(start=start)
+                yield Problem(entry.code, message, remedy, node, "error" if failing else "warning")
 
 
 def _last_line(pattern: str, text: str) -> str:
@@ -136,6 +147,7 @@ def _last_line(pattern: str, text: str) -> str:
 
 
 def from_limits(evidence: Evidence) -> Iterator[Problem]:
+    """Yields a problem for each node that is short of disk, inodes, memory or inotify instances."""
     for path, text in sorted(evidence.files.items()):
         node = node_of(path)
         if node and path.endswith(f"/{LIMITS}"):
@@ -163,11 +175,13 @@ def _exhausted(node: str, limits: str) -> Iterator[Problem]:
 
 
 def inotify_used(limits: str) -> int:
+    """Returns how many inotify instances root has open, from the text of a node's limits.txt."""
     used = re.search(r"(?m)^inotify instances of root: *([0-9]+)", limits)
     return int(used[1]) if used else 0
 
 
 def inotify_problems(limit: int, used: int, node: str | None = None) -> Iterator[Problem]:
+    """Yields a problem if too few inotify instances are left for a kubelet to start."""
     if limit - used < _FEWEST_INSTANCES:
         message = f"{used} of fs.inotify.max_user_instances={limit} are in use, so no kubelet can start."
         remedy = _RAISE_INSTANCES.format(max(1024, 2 * limit))
@@ -175,6 +189,7 @@ def inotify_problems(limit: int, used: int, node: str | None = None) -> Iterator
 
 
 def from_objects(evidence: Evidence) -> Iterator[Problem]:
+    """Yields the problems that the API shows: Nodes under pressure, and pods that crash or cannot pull images."""
     pressures = {"DiskPressure": ("disk_full", _FREE_DISK), "MemoryPressure": ("out_of_memory", _FREE_MEMORY)}
     for node in evidence.items(NODES):
         name = node["metadata"]["name"]
@@ -197,6 +212,7 @@ def from_objects(evidence: Evidence) -> Iterator[Problem]:
 
 
 def _pod_troubles(status: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
+    """Yields a problem code, a description and a remedy for each container of a pod that cannot run."""
     for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
         waiting = container.get("state", {}).get("waiting", {})
         ended = container.get("state", {}).get("terminated") or container.get("lastState", {}).get("terminated", {})
@@ -210,7 +226,7 @@ def _pod_troubles(status: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
 
 
 def lost_names(evidence: Evidence, names: Sequence[str]) -> Iterator[Problem]:
-    """k3d writes its `names` where k3s overwrites them."""
+    """Yields a warning if CoreDNS lacks some of these host names. k3d writes them where k3s overwrites them."""
     held = json.dumps([item.get("data") for item in evidence.items(DNS)])
     lost = [name for name in names if name not in held]
     if lost and evidence.items(DNS):
@@ -219,9 +235,9 @@ def lost_names(evidence: Evidence, names: Sequence[str]) -> Iterator[Problem]:
 
 
 def explained(evidence: Evidence, known: Sequence[Problem], start: str) -> list[Problem]:
-    """Errors before warnings, and among each the causes before what the health rules saw.
+    """Returns the known problems and their likely causes: errors before warnings, and in each the causes first.
 
-    The evidence must be redacted: a quote could cut a secret in two.
+    The evidence must be redacted already, because a quoted line could cut a secret in two.
     """
     measured = [*from_limits(evidence), *from_objects(evidence)]
     said, causes = {(problem.code, problem.node) for problem in known}, []

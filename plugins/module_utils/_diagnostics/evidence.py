@@ -21,7 +21,7 @@ JOURNAL = "journalctl --quiet --no-pager --output short-iso --lines 3000"
 
 @dataclass(frozen=True)
 class LogSources:
-    """Where to look on a distribution's node."""
+    """Where a distribution's node keeps its logs, its data and its secrets."""
 
     # The script that prints each, by its name in the archive.
     logs: Mapping[str, str]
@@ -34,6 +34,8 @@ class LogSources:
 
 @dataclass(frozen=True)
 class Gap:
+    """Something that could not be collected, and why. It is an entry of the result's `missing`."""
+
     # A path in the archive; a folder's ends with a slash.
     item: str
     node: str | None
@@ -42,6 +44,8 @@ class Gap:
 
 @dataclass
 class Evidence:
+    """The files collected for the archive, what is missing from them, and the secrets to mask in them."""
+
     # By path: text, or JSON data where the path ends with .json.
     files: dict[str, Any] = field(default_factory=dict, repr=False)
     missing: list[Gap] = field(default_factory=list)
@@ -53,20 +57,21 @@ class Evidence:
 
     @contextmanager
     def trying(self, item: str, node: str | None = None) -> Iterator[None]:
+        """Lists the item as missing if the block raises KubeError, so that collecting goes on."""
         try:
             yield
         except KubeError as error:
             self.missing.append(Gap(item, node, str(error)))
 
     def keep_end(self, path: str, content: bytes, most: int) -> None:
-        """Whole lines only, since part of a secret would not be recognised."""
+        """Stores at most the last `most` bytes of a log, in whole lines: part of a secret would not be masked."""
         if len(content) > most:
             content = content[-most:].partition(b"\n")[2]
             self.truncated.append(path)
         self.files[path] = content.decode(errors="replace")
 
     def merge(self, other: Evidence) -> None:
-        """Every control plane is asked about the API, and one answer is enough."""
+        """Adds another node's evidence. What either has read from the API no longer counts as missing."""
         self.truncated += (path for path in other.truncated if path not in self.files)
         self.files = {**other.files, **self.files}
         self.secrets += other.secrets
@@ -75,7 +80,7 @@ class Evidence:
         self.missing = [gap for gap in (*self.missing, *other.missing) if gap.item not in had]
 
     def renamed(self, old: str, new: str) -> Evidence:
-        """A host is collected from before the name of its Node is known."""
+        """Returns the evidence with a node renamed. A host's is collected before its Node's name is known."""
 
         def moved(path: str) -> str:
             return folder_of(new) + path.removeprefix(folder_of(old)) if node_of(path) == old else path
@@ -88,6 +93,7 @@ class Evidence:
         )
 
     def items(self, path: str) -> list[dict[str, Any]]:
+        """Returns the objects of a collected Kubernetes list, or none if it is missing."""
         return list(self.files.get(path, {}).get("items", ()))
 
 
@@ -96,11 +102,12 @@ def folder_of(node: str) -> str:
 
 
 def node_of(path: str) -> str | None:
+    """Returns the node that a path in the archive belongs to, if any."""
     return path.split("/")[1] if path.startswith("nodes/") else None
 
 
 def pod_of(path: str) -> tuple[str, str] | None:
-    """The namespace and the name, for nodes/NODE/pods/NAMESPACE_NAME_UID/CONTAINER/N.log."""
+    """Returns the namespace and the pod of a path like nodes/NODE/pods/NAMESPACE_NAME_UID/CONTAINER/N.log."""
     parts = path.split("/")
     if parts[0] != "nodes" or parts[2:3] != ["pods"] or not parts[4:]:
         return None
@@ -109,5 +116,5 @@ def pod_of(path: str) -> tuple[str, str] | None:
 
 
 def end_of(log: str) -> str:
-    """A script that prints it, if it is there."""
+    """Returns a shell script that prints the end of a log file, or nothing if there is no such file."""
     return f"tail -c {LOG_BYTES + 1} {shlex.quote(log)} 2>/dev/null || true"

@@ -1,4 +1,4 @@
-"""What a node's own commands show. They are those that BusyBox, a kind node and a host have in common."""
+"""Collecting a node's logs and limits, with only the commands that BusyBox, a kind node and a host all have."""
 
 from __future__ import annotations
 
@@ -43,15 +43,19 @@ show date -u; show uname -a; show ip addr; show ip route; show cat /etc/resolv.c
 true
 """
 _LIST = """find "$1/" -name '*.log' -exec stat -Lc '%s %Y %n' {} + 2>/dev/null | head -n 5000"""
-_TAILS = 'mark=$1 size=$2; shift 2; for file; do printf %s "$mark"; tail -c "$size" "$file" 2>&1; done'
+_TAILS = 'separator=$1 size=$2; shift 2; for file; do printf %s "$separator"; tail -c "$size" "$file" 2>&1; done'
 
 
 class Runner(Protocol):
+    """A container or a host that can run commands."""
+
     def run(self, argv: Sequence[str], deadline: Deadline, stdin: bytes = b"", *, check: bool = True) -> Completed: ...
 
 
 @dataclass(frozen=True)
 class PodLog:
+    """The log file of a pod's container on a node."""
+
     # Below POD_LOGS.
     path: str
     size: int
@@ -59,16 +63,18 @@ class PodLog:
 
 
 def collect(evidence: Evidence, name: str, runner: Runner, log_sources: LogSources, deadline: Deadline) -> None:
+    """Adds a node's limits, service logs, pod logs and system state to the evidence."""
     folder = folder_of(name)
     for file, script in {LIMITS: f"data={shlex.quote(log_sources.data_folder)}\n{_LIMITS}", **log_sources.logs}.items():
-        _print(evidence, name, runner, file, script, deadline)
+        _collect_output(evidence, name, runner, file, script, deadline)
     with evidence.trying(f"{folder}pods/", name):
         _pod_logs(evidence, name, runner, deadline.within(ITEM_SECONDS))
     # Last, since on a sick node it is the one that waits.
-    _print(evidence, name, runner, "system.txt", _SYSTEM, deadline)
+    _collect_output(evidence, name, runner, "system.txt", _SYSTEM, deadline)
 
 
-def _print(evidence: Evidence, name: str, runner: Runner, file: str, script: str, deadline: Deadline) -> None:
+def _collect_output(evidence: Evidence, name: str, runner: Runner, file: str, script: str, deadline: Deadline) -> None:
+    """Runs a script on the node, and stores the end of its output as a file of the archive."""
     path, failed = folder_of(name) + file, uuid.uuid4().hex
     with evidence.trying(path, name):
         bounded = f"{{ ( {script}\n) 2>&1 || printf {failed}; }} | tail -c {LOG_BYTES + 1}"
@@ -83,15 +89,15 @@ def _pod_logs(evidence: Evidence, name: str, runner: Runner, deadline: Deadline)
         rf"(?m)^([0-9]+) ([0-9]+) {POD_LOGS}/(\S+)$", runner.run(["sh", "-c", _LIST, "sh", POD_LOGS], deadline).text
     )
     paths = chosen(evidence, name, [PodLog(path, int(size), int(written)) for size, written, path in listed])
-    mark, files = uuid.uuid4().hex, [f"{POD_LOGS}/{path}" for path in paths]
+    separator, files = uuid.uuid4().hex, [f"{POD_LOGS}/{path}" for path in paths]
     # A log that has gone meanwhile holds tail's complaint.
-    done = runner.run(["sh", "-c", _TAILS, "sh", mark, str(POD_LOG_BYTES + 1), *files], deadline, check=False)
-    for path, content in zip(paths, done.stdout.split(mark.encode())[1:]):
+    done = runner.run(["sh", "-c", _TAILS, "sh", separator, str(POD_LOG_BYTES + 1), *files], deadline, check=False)
+    for path, content in zip(paths, done.stdout.split(separator.encode())[1:]):
         keep_pod_log(evidence, name, path, content)
 
 
 def chosen(evidence: Evidence, name: str, logs: Sequence[PodLog]) -> list[str]:
-    """As many as fit: the system's first, then the newest."""
+    """Returns the paths of as many pod logs as fit: those of kube-system first, then the newest."""
     paths: list[str] = []
     room = _ALL_POD_LOGS_BYTES
     for log in sorted(logs, key=lambda log: (not log.path.startswith(f"{SYSTEM_NAMESPACE}_"), -log.written)):
@@ -104,13 +110,14 @@ def chosen(evidence: Evidence, name: str, logs: Sequence[PodLog]) -> list[str]:
 
 
 def keep_pod_log(evidence: Evidence, name: str, path: str, content: bytes) -> None:
+    """Stores the end of a pod's log in the evidence."""
     kept = f"{folder_of(name)}pods/{path}"
     evidence.keep_end(kept, content, POD_LOG_BYTES)
     evidence.files[kept] = _joined(evidence.files[kept])
 
 
 def _joined(log: str) -> str:
-    """The runtime cuts a long line into parts, all but the last tagged P, and so could cut a secret in two."""
+    """Joins the lines that the container runtime split and tagged P, since a split could cut a secret in two."""
     lines, continued = [], False
     for line in log.splitlines(keepends=True):
         head = re.match(r"\S+ std(?:out|err) ([PF]) ", line)

@@ -1,4 +1,4 @@
-"""What the Kubernetes API shows."""
+"""Collecting objects from the Kubernetes API, and the values of its Secrets so that they can be masked."""
 
 from __future__ import annotations
 
@@ -28,32 +28,33 @@ _SECRETS = f"/api/v1/secrets?fieldSelector={quote('type!=helm.sh/release.v1')}&"
 _PAGE, _MOST_PAGES = 250, 8
 _PROBE_SECONDS = 10
 # In a node each request is a kubectl, and the node may be short of memory.
-_LANES = 3
+_THREADS = 3
 
 
 def check(kube: Kube, deadline: Deadline) -> None:
-    """Not /readyz: an API that is not ready may still have much to tell."""
+    """Raises KubeError unless the API answers. It does not ask /readyz: an API that is not ready can still be read."""
     kube.send("GET", "/api/v1/nodes?limit=1", None, deadline.within(_PROBE_SECONDS))
 
 
 def collect(evidence: Evidence, kube: Kube, node: str, deadline: Deadline) -> None:
+    """Adds the cluster's Nodes, pods, events, Leases, workloads and DNS settings to the evidence."""
     deadline = deadline.within(2 * ITEM_SECONDS)
 
     def listed(path: str) -> None:
         with evidence.trying(path, node):
             items: list[Object] = []
             for page, more in _pages(kube, _LISTS[path], deadline):
-                items += map(_lean, page)
+                items += map(_without_managed_fields, page)
                 if more and len(items) >= _PAGE * _MOST_PAGES:
                     evidence.truncated.append(path)
                     break
             evidence.files[path] = {"items": items}
-            evidence.secrets += [secret for item in items for secret in _of_pod(item)]
+            evidence.secrets += [secret for item in items for secret in _secrets_in_pod(item)]
 
     def secrets() -> None:
         with evidence.trying(SECRETS, node):
             for count, (page, more) in enumerate(_pages(kube, _SECRETS, deadline), 1):
-                evidence.secrets += [secret for item in page for secret in _of_secret(item)]
+                evidence.secrets += [secret for item in page for secret in _values_of_secret(item)]
                 if more and count >= _MOST_PAGES:
                     raise KubeError(f"The cluster has more than {_PAGE * _MOST_PAGES} Secrets.")
             evidence.knows_secrets = True
@@ -61,15 +62,16 @@ def collect(evidence: Evidence, kube: Kube, node: str, deadline: Deadline) -> No
     def small() -> None:
         with evidence.trying(DNS, node):
             maps = (kube.once("GET", f"{SYSTEM}/configmaps/{name}", deadline) for name in ("coredns", "coredns-custom"))
-            evidence.files[DNS] = {"items": [_lean(found) for found in maps if found]}
+            evidence.files[DNS] = {"items": [_without_managed_fields(found) for found in maps if found]}
         with evidence.trying(f"{API}readyz.txt", node):
             evidence.files[f"{API}readyz.txt"] = kube.send("GET", "/readyz?verbose", None, deadline)
 
     works: list[Callable[[], None]] = [secrets, *(partial(listed, path) for path in _LISTS), small]
-    in_parallel(lambda lane: [work() for work in works[lane::_LANES]], range(_LANES))
+    in_parallel(lambda thread: [work() for work in works[thread::_THREADS]], range(_THREADS))
 
 
 def _pages(kube: Kube, query: str, deadline: Deadline) -> Iterator[tuple[list[Object], bool]]:
+    """Yields each page of a list, and whether more follow."""
     token = ""
     while True:
         page = kube.once("GET", f"{query}limit={_PAGE}&continue={quote(token)}", deadline) or {}
@@ -79,17 +81,17 @@ def _pages(kube: Kube, query: str, deadline: Deadline) -> Iterator[tuple[list[Ob
             return
 
 
-def _lean(item: Object) -> Object:
+def _without_managed_fields(item: Object) -> Object:
     item["metadata"].pop("managedFields", None)
     return item
 
 
-def _of_pod(item: Object) -> Iterator[str]:
+def _secrets_in_pod(item: Object) -> Iterator[str]:
     spec: dict[str, Any] = item.get("spec", {})
     return secrets_in_data([spec.get("initContainers"), spec.get("containers")])
 
 
-def _of_secret(item: Object) -> Iterator[str]:
+def _values_of_secret(item: Object) -> Iterator[str]:
     for key, encoded in (item.get("data") or {}).items():
         # The rest of a bootstrap token's Secret says what it is for, and its id names the Secret.
         if item.get("type") != "bootstrap.kubernetes.io/token" or key == "token-secret":

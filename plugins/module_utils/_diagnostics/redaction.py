@@ -52,7 +52,7 @@ _SHORTEST_LINE = 20
 
 
 def secrets_in_text(text: str) -> Iterator[str]:
-    """Of a file of settings."""
+    """Yields the secrets in a file of settings: passwords in URLs, and the values of keys such as `token`."""
     for login in _LOGIN.findall(text):
         yield from (login, unquote(login))
     for _name, value in (*_ASSIGNMENT.findall(text), *_FLAG.findall(text)):
@@ -62,20 +62,20 @@ def secrets_in_text(text: str) -> Iterator[str]:
 
 
 def secrets_in_tokens(text: str) -> Iterator[str]:
-    """Of a file with a token at the start of each line."""
+    """Yields the secrets in a file that has a token at the start of each line."""
     for token in re.findall(r"(?m)^[^\s,|]+", text):
         yield from _forms(token)
 
 
 def secrets_in_value(text: str) -> Iterator[str]:
-    """Of a Secret's value, which may be a whole file that a log shows line by line."""
+    """Yields the texts to mask for a Secret's value, which may be a whole file that a log shows line by line."""
     lines = text.strip().splitlines()
     yield from (line.strip() for line in lines if len(lines) == 1 or len(line.strip()) >= _SHORTEST_LINE)
     yield from secrets_in_text(text)
 
 
 def secrets_in_data(data: object, name: str = "") -> Iterator[str]:
-    """Of a record, a container or a pod."""
+    """Yields the secrets in JSON data, such as a record, a container or a pod. `name` is the data's key."""
     if isinstance(data, Mapping):
         named = str(data.get("name", ""))
         for key, value in data.items():
@@ -88,12 +88,13 @@ def secrets_in_data(data: object, name: str = "") -> Iterator[str]:
 
 
 def secrets_in_env(env: Mapping[str, str]) -> Iterator[str]:
+    """Yields the values of environment variables, except those that are known to hold paths or addresses."""
     yield from (value for name, value in env.items() if not _PLAIN_VARIABLES.fullmatch(name))
     yield from secrets_in_data(env)
 
 
 def _forms(secret: str) -> Iterator[str]:
-    """k3s's long tokens and a registry's base64 logins both end with a password that is also used alone."""
+    """Yields a secret, and the password at the end of a long k3s token or a base64 login, which is also used alone."""
     yield secret
     if secret.startswith("K10"):
         yield secret.rpartition(":")[2]
@@ -106,8 +107,10 @@ def _is_secret_flag(word: object) -> bool:
 
 
 class Redactor:
+    """Masks secrets in text and in JSON data."""
+
     def __init__(self, secrets: Iterable[str], names: Iterable[str] = ()) -> None:
-        """What is also one of the `names` is no secret, and nothing could be understood without it."""
+        """A secret that is part of one of the `names` stays visible, or the archive could not be understood."""
         public = " ".join(names)
         self._secrets = {
             secret: max(_WORD.findall(secret), key=len, default="") for secret in set(secrets) if secret not in public
@@ -134,7 +137,7 @@ class Redactor:
         return hide(data, "")
 
     def _within(self, text: str) -> list[str]:
-        """A cluster can have thousands, and a text's different words are far fewer to search than the text."""
+        """Returns the secrets that occur in the text. There can be thousands, so its distinct words are tried first."""
         words = " ".join(set(_WORD.findall(text)))
         return [secret for secret, word in self._secrets.items() if word in words and secret in text]
 
@@ -155,7 +158,7 @@ def _without_named(line: str) -> str:
 
 
 def _without_values(key: str, value: Any) -> Any:
-    """An environment as the record, a pod and a container each spell it."""
+    """Masks the values of an environment or of HTTP headers, as a record, a pod or a container spells them."""
     if key == "env" and isinstance(value, Mapping):
         return dict.fromkeys(value, HIDDEN)
     if key in _VALUE_LISTS and isinstance(value, list):

@@ -28,29 +28,34 @@ _REASONS: dict[int, str] = {
 
 
 class ApiError(KubeError):
+    """A failed request. `reason` is that of Kubernetes' Status object, such as NotFound, or empty if it gave none."""
+
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
 
 
 class RetryableApiError(ApiError, NotYetError):
-    """Worth trying again."""
+    """A failed request that may succeed later, so `Deadline.poll` repeats it."""
 
 
 def api_error(reason: str, message: str) -> ApiError:
+    """Returns the error for a failed request, which is retryable or not according to its reason."""
     return (RetryableApiError if reason in _RETRYABLE else ApiError)(reason, message)
 
 
 class Kube(ABC):
+    """A client of the Kubernetes API. `get`, `items`, `create`, `delete` and `update` retry until the deadline."""
+
     # Whether `together` costs little more than one request.
     batches = False
 
     @abstractmethod
     def send(self, method: str, path: str, body: Object | None, deadline: Deadline) -> str:
-        """One attempt; returns the reply's text."""
+        """Sends one request and returns the reply's text, or raises ApiError."""
 
     def once(self, method: str, path: str, deadline: Deadline, body: Object | None = None) -> Object | None:
-        """None if the object is not there or, for a POST, already is."""
+        """Sends one request without retrying. Returns None if the object is missing or, for a POST, already exists."""
         try:
             return dict(json.loads(self.send(method, path, body, deadline.within(REQUEST_SECONDS))))
         except ApiError as error:
@@ -59,7 +64,7 @@ class Kube(ABC):
             raise
 
     def together(self, paths: Sequence[str], deadline: Deadline) -> list[Object | None]:
-        """As `once` with GET, for several objects."""
+        """Gets several objects at once, without retrying. A missing one is None."""
         return in_parallel(lambda path: self.once("GET", path, deadline), paths)
 
     def get(self, path: str, deadline: Deadline) -> Object | None:
@@ -75,7 +80,7 @@ class Kube(ABC):
         deadline.poll(lambda: self.once("DELETE", path, deadline), "the API")
 
     def update(self, path: str, edit: Callable[[Object], None], deadline: Deadline) -> bool:
-        """Edits the object, again if somebody else wrote it meanwhile. False if there is no such object."""
+        """Edits an object, and starts over if somebody else wrote it meanwhile. Returns False if it is missing."""
 
         def attempt() -> bool:
             current = self.once("GET", path, deadline)
@@ -88,6 +93,7 @@ class Kube(ABC):
         return deadline.poll(attempt, f"the API to update {path}", 0.2)
 
     def check_ready(self, deadline: Deadline) -> None:
+        """Raises NotYetError, with the checks that fail, unless /readyz passes."""
         try:
             self.send("GET", "/readyz", None, deadline.within(REQUEST_SECONDS))
         except ApiError as error:
@@ -96,6 +102,7 @@ class Kube(ABC):
 
 
 def checked_reply(code: int, content: bytes) -> str:
+    """Returns the text of an HTTP reply, or raises ApiError if its status is an error."""
     text = content.decode(errors="replace")
     if code >= HTTPStatus.BAD_REQUEST:
         status = json.loads(text) if text.startswith("{") else {}

@@ -1,4 +1,4 @@
-"""The images of one node, through its own ctr."""
+"""Listing, loading, tagging and removing the images of one node, through its own ctr."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ class Containerd:
     feed: Callable[[Sequence[str], Deadline, Iterable[bytes]], Completed]
 
     def held(self, looked_up: Collection[str], deadline: Deadline) -> dict[str, Held]:
+        """Returns the node's images by name. Those in `looked_up` come with the digests of their contents."""
+
         def read(digest: str) -> Document | None:
             try:
                 return dict(json.loads(self._ask(["content", "get", digest], deadline)))
@@ -37,7 +39,7 @@ class Containerd:
         return {name: Held(target, frozenset(inner.get(target, ()))) for name, target in targets.items()}
 
     def load(self, blocks: Iterable[bytes], deadline: Deadline) -> None:
-        """A slow node gets all the time there is, and one that has stopped answering none."""
+        """Imports an image archive. A slow node may take until the deadline; one that stops answering fails."""
         # From containerd 2 on, ctr would leave this to a service that unpacks only for the default snapshotter.
         local = ["--local"] if "--local" in self._ask(["images", "import", "--help"], deadline) else []
         arguments = [
@@ -66,7 +68,10 @@ class Containerd:
         self.run(["images", "remove", "--sync", *names], deadline)
 
     def _unpacking(self, deadline: Deadline) -> str:
-        """Any container shows which snapshotter Kubernetes uses. With none, the first pod does the unpacking."""
+        """Returns ctr's flag for the snapshotter that the node's containers use.
+
+        A node without containers does not show which that is, so there the first pod does the unpacking.
+        """
         names = self._ask(["containers", "list", "--quiet"], deadline).split()[:1]
         described = attempt(lambda: self._ask(["containers", "info", *names], deadline)) if names else None
         snapshotter = json.loads(described).get("Snapshotter") if described else None

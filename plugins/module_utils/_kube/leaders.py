@@ -1,4 +1,4 @@
-"""Sparing the controllers the wait for a leader that a restart has ended."""
+"""Releasing the leader election Leases of controllers whose node has restarted, which speeds up the next election."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ ELECTED = ("kube-controller-manager", "kube-scheduler")
 
 
 def release_dead_leaders(kube: Kube, boots: Mapping[str, float], deadline: Deadline) -> None:
-    """Does what a leader does when it steps down. Its successors would otherwise watch the Lease for 15 s."""
+    """Clears the holder of each Lease that was last renewed before its node booted, as a leader that quits does.
+
+    The other candidates would otherwise wait 15 s for it to expire. `boots` gives the boot time of each node.
+    """
 
     def release(lease: Object) -> None:
         spec = lease["spec"]

@@ -9,7 +9,7 @@ from .._core.deadline import Deadline
 from .api import SYSTEM, Kube, Object
 
 KUBE_PROXY = "kube-proxy"
-# By name, which is also the k8s-app label of its pods, an object that outlasts the DaemonSet.
+# For each DaemonSet, an object that stays if it is deleted. Its name is also the k8s-app label of its pods.
 AGENTS = {
     KUBE_PROXY: f"{SYSTEM}/configmaps/kube-proxy",
     "kindnet": f"{SYSTEM}/serviceaccounts/kindnet",
@@ -21,7 +21,7 @@ _FELIX = "/apis/crd.projectcalico.org/v1/felixconfigurations/default"
 
 
 def has_network_plugin(kube: Kube, deadline: Deadline) -> bool:
-    """Every network plugin runs as a DaemonSet, so with none the user has chosen to have no network yet."""
+    """Returns whether any DaemonSet could be a network plugin. With none, the user has yet to install one."""
     return any(name != KUBE_PROXY and not name.startswith("svclb-") for name in _daemon_sets(kube, deadline))
 
 
@@ -44,7 +44,7 @@ def unreplaced(kube: Kube, agents: Iterable[str], deadline: Deadline) -> dict[st
 
 
 def _serves_services(kube: Kube, daemon_set: Object, deadline: Deadline) -> bool:
-    """Whether it does kube-proxy's work. Cilium and Calico do so only if they are set to."""
+    """Returns whether a DaemonSet does kube-proxy's work. Cilium and Calico do so only if they are set to."""
     name, namespace = daemon_set["metadata"]["name"], daemon_set["metadata"]["namespace"]
     if name == "cilium":
         config = kube.once("GET", f"/api/v1/namespaces/{namespace}/configmaps/cilium-config", deadline) or {}

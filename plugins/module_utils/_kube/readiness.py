@@ -32,7 +32,7 @@ _PATHS = {
     "elections": ELECTIONS,
     "account": "/api/v1/namespaces/default/serviceaccounts/default",
 }
-# A distribution installs DNS within this time of founding a cluster.
+# A distribution installs DNS within this time of bootstrapping a cluster.
 _INSTALL_SECONDS = 180
 _STARTUP_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", "node.cloudprovider.")
 _CONTROL_PLANE_LABELS = (
@@ -44,7 +44,7 @@ _CONTROL_PLANE_LABELS = (
 
 @dataclass(frozen=True)
 class Expectations:
-    """What the user's choices leave for us to wait for."""
+    """What a cluster must have to count as ready. The user may have switched off its network or its DNS."""
 
     network: bool = True
     dns: bool = True
@@ -55,30 +55,37 @@ class Expectations:
 
 @dataclass(frozen=True)
 class Start:
+    """When a node's machine booted and when its Kubernetes service started, by the node's own clock."""
+
     machine: float
     service: float
 
 
 class Readiness:
-    """One look at the API. To keep polling cheap, it reads all in one batch, or else only what it is asked about."""
+    """Judges nodes and the cluster by one reading of the API. Make a new one for each poll.
+
+    To keep polling cheap, it reads everything in one batch if the client can, and otherwise only what it is asked
+    about.
+    """
 
     def __init__(
         self, kube: Kube, expect: Expectations, starts: Mapping[str, Start] | None, deadline: Deadline
     ) -> None:
         self._kube = kube
         self._expect = expect
-        # Of the running nodes; None for a cluster whose machines we cannot see.
+        # The start times of the running nodes, or None for a cluster whose machines we cannot see.
         self._starts = starts
         self._deadline = deadline
         self._read: dict[str, Object] = {}
 
     def summary(self) -> Api:
+        """Returns the status of every Node and of the cluster as a whole."""
         self._read_all()
         nodes = {name: self._describe(node) for name, node in self._named("nodes").items()}
         return Api(nodes, self.why_not_usable(), self.missing())
 
     def alone(self, name: str) -> KubeNode | None:
-        """Narrows this look to one Node and its Lease, which is all that a kubelet may read."""
+        """Returns one Node's status from only that Node and its Lease, which is all that a kubelet may read."""
         for what in ("nodes", "leases"):
             found = self._kube.once("GET", f"{_PATHS[what]}/{name}", self._deadline)
             self._read[what] = {"items": [found] if found else []}
@@ -86,11 +93,12 @@ class Readiness:
         return next(map(self._describe, self._named("nodes").values()), None)
 
     def renewals(self) -> dict[str, float]:
-        """When each kubelet last renewed its Lease, by its own clock."""
+        """Returns when each kubelet last renewed its Lease, by its own clock."""
         specs = {name: lease.get("spec", {}) for name, lease in self._named("leases").items()}
         return {name: parse_time(spec["renewTime"]) for name, spec in specs.items() if spec.get("renewTime")}
 
     def why_not_ready(self, name: str) -> str:
+        """Returns why a node cannot run pods yet, or an empty string if it can."""
         node = self._named("nodes").get(name)
         if node is None:
             return "its Node has not registered"
@@ -138,14 +146,18 @@ class Readiness:
         return [*([Server(service["spec"]["clusterIP"])] if service else []), *pods]
 
     def _has_lapsed(self, lease: Object) -> bool:
-        """Takes the time from the kubelets' Leases: if it can from that of the holder's node, which has its clock."""
+        """Returns whether a leader's Lease has expired.
+
+        The current time is taken from the kubelets' Leases, if possible from that of the holder's node, which shares
+        the holder's clock.
+        """
         clocks, holder = self.renewals(), lease.get("holderIdentity", "").rpartition("_")[0].lower()
         now = clocks[holder] if holder in clocks and not self.why_not_ready(holder) else max(clocks.values(), default=0)
         return "renewTime" in lease and parse_time(lease["renewTime"]) + lease.get("leaseDurationSeconds", 0) < now
 
     @property
     def _has_network(self) -> bool:
-        """False also if an agent has been deleted, since a wait for pods to work would then never end."""
+        """Whether pods should have a network. False if an agent was deleted, or waits for pods would never end."""
         return self._expect.network and all(self._agents_without_pods.values())
 
     @cached_property
@@ -187,11 +199,13 @@ class Readiness:
         return ""
 
     def _is_current(self, endpoint: Object) -> bool:
+        """Returns whether an endpoint belongs to a pod that runs now and still has that address."""
         pod = self._named("pods").get(endpoint.get("targetRef", {}).get("name"))
         addresses = {entry["ip"] for entry in pod["status"].get("podIPs", ())} if pod else set()
         return pod is not None and self._runs_now(pod) and not addresses.isdisjoint(endpoint["addresses"])
 
     def _runs_now(self, pod: Object) -> bool:
+        """Returns whether all of a pod's containers are ready and have started since their node booted."""
         start = Start(0, 0) if self._starts is None else self._starts.get(pod["spec"].get("nodeName"))
         statuses = pod["status"].get("containerStatuses", ())
         times = [
@@ -200,14 +214,14 @@ class Readiness:
         return start is not None and bool(times) and all(time and parse_time(time) >= start.machine for time in times)
 
     def _describe(self, node: Object) -> KubeNode:
-        name, status, marks = node["metadata"]["name"], node["status"], labels_and_taints_of(node)
+        name, status, current = node["metadata"]["name"], node["status"], labels_and_taints_of(node)
         return KubeNode(
             name=name,
-            role=Role.CONTROL_PLANE if any(label in marks.labels for label in _CONTROL_PLANE_LABELS) else Role.WORKER,
+            role=Role.CONTROL_PLANE if any(label in current.labels for label in _CONTROL_PLANE_LABELS) else Role.WORKER,
             address=next((a["address"] for a in status.get("addresses", ()) if a["type"] == "InternalIP"), ""),
             version=status.get("nodeInfo", {}).get("kubeletVersion", ""),
             not_ready=self.why_not_ready(name),
-            marks=marks,
+            marks=current,
         )
 
     def _read_all(self) -> None:

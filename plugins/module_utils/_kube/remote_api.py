@@ -12,6 +12,8 @@ from .api import ApiError, Kube, Object, checked_reply
 
 
 class RemoteKube(Kube):
+    """A client that uses the `kubernetes` package for the kubeconfig's credentials and its connection."""
+
     def __init__(self, kubeconfig: str, context: str | None, deadline: Deadline) -> None:
         require("kubernetes")
         from kubernetes import client, config

@@ -11,7 +11,10 @@ _STALLED_SECONDS = 90
 
 
 def await_rollouts(kube: Kube, paths: Sequence[str], deadline: Deadline) -> None:
-    """Goes on for as long as they make progress. One that stalls is left for the wait that follows to judge."""
+    """Waits for workloads of kube-system while their rollouts make progress.
+
+    A rollout that stalls is no error here: the wait for readiness that follows says what is wrong.
+    """
     seen: list[object] = []
 
     def moved_on() -> bool:
@@ -29,8 +32,8 @@ def await_rollouts(kube: Kube, paths: Sequence[str], deadline: Deadline) -> None
 def _is_done(workload: Object) -> bool:
     status = workload.get("status", {})
     if workload["kind"] == "DaemonSet":
-        wanted, keys = status.get("desiredNumberScheduled", 0), ["updatedNumberScheduled", "numberAvailable"]
+        desired, keys = status.get("desiredNumberScheduled", 0), ["updatedNumberScheduled", "numberAvailable"]
     else:
-        wanted, keys = workload["spec"]["replicas"], ["replicas", "updatedReplicas", "availableReplicas"]
+        desired, keys = workload["spec"]["replicas"], ["replicas", "updatedReplicas", "availableReplicas"]
     current = status.get("observedGeneration", 0) >= workload["metadata"]["generation"]
-    return current and all(status.get(key, 0) == wanted for key in keys)
+    return current and all(status.get(key, 0) == desired for key in keys)

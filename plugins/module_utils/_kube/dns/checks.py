@@ -33,6 +33,8 @@ class _WrongAnswerError(NotYetError):
 
 
 class Checks:
+    """Asks CoreDNS's pods, its Service or a spare pod for records, and remembers the answers that were right."""
+
     def __init__(self, coredns: CoreDns, lookup: Lookup, *, on_node: bool) -> None:
         self.coredns = coredns
         self._lookup = lookup
@@ -41,7 +43,7 @@ class Checks:
         self._confirmed: dict[str, set[str]] = {}
 
     def try_config(self, records: Records, deadline: Deadline) -> None:
-        """Start a spare CoreDNS on the stored configuration, and refuse if it dies or does not give the records.
+        """Starts a spare CoreDNS on the stored configuration, and refuses if it dies or does not give the records.
 
         A running CoreDNS keeps its old configuration when it rejects a new one, and only its successor would fail.
         """
@@ -58,7 +60,7 @@ class Checks:
                 return
 
     def check_pods(self, present: Records, gone: Records, deadline: Deadline) -> None:
-        """Ask every ready pod once, on the port that the Service sends queries to."""
+        """Asks every ready pod once, on the port that the Service sends queries to."""
 
         def ask(pod: Object) -> None:
             server = self._server(pod, deadline)
@@ -76,15 +78,15 @@ class Checks:
         deadline.poll(lambda: self.check_pods(present, gone, deadline), "CoreDNS to serve the change")
 
     def await_service(self, records: Records, deadline: Deadline) -> None:
-        """Ask at the Service's address, as a pod does. A few names do, once every pod behind it gives them all."""
+        """Asks at the Service's address, as a pod does. A few names do, once every pod behind it gives them all."""
         service = self._service(deadline)
         name, address = service["metadata"]["name"], service["spec"]["clusterIP"]
         sample = dict(islice(records.items(), 3))
 
         def await_answers(server: Server) -> None:
-            patience = deadline.within(_SERVICE_SECONDS)
+            limit = deadline.within(_SERVICE_SECONDS)
             try:
-                patience.poll(lambda: self._ask(server, sample, {}, patience), f"the Service {name} at {address}")
+                limit.poll(lambda: self._ask(server, sample, {}, limit), f"the Service {name} at {address}")
             except DeadlineError as error:
                 message = f"CoreDNS has the records, but pods do not get them. {error}"
                 raise refusal("dns_down", message, "Check kube-proxy and the Service's endpoints.") from error
@@ -108,7 +110,10 @@ class Checks:
         return Server(pod["status"]["podIP"], pod["metadata"]["name"], self.coredns.layout(deadline).ports.target)
 
     def _ask(self, server: Server, present: Records, gone: Records, deadline: Deadline) -> None:
-        """Skips the names that this server has answered correctly before."""
+        """Raises _WrongAnswerError unless the server gives the `present` records and none that are `gone`.
+
+        It skips the names that this server has answered correctly before.
+        """
         confirmed = self._confirmed.setdefault(server.pod or server.address, set())
         names = [name for name in (*present, *gone) if name not in confirmed]
         for start in range(0, len(names), _NAMES_PER_LOOKUP):
@@ -119,7 +124,7 @@ class Checks:
             confirmed.update(batch)
 
     def _spare_pod(self, deadline: Deadline) -> Object:
-        """Return a copy of a CoreDNS pod without its labels, so that it takes no traffic."""
+        """Returns a copy of a CoreDNS pod without its labels, so that it takes no traffic."""
         pods = self.coredns.pods(deadline)
         if not pods:
             raise refusal("dns_down", "CoreDNS has no pod on a working node.", "Start it, or set wait: false.")
@@ -139,7 +144,7 @@ class Checks:
 
     @contextmanager
     def _spare(self, pod: Object, deadline: Deadline) -> Iterator[Server]:
-        """Run the pod for the length of the block, which starts once it is ready."""
+        """Runs the pod for the length of the block, which starts once it is ready."""
         kube, path = self.coredns.kube, f"{PODS}/{pod['metadata']['name']}"
         for left in kube.items(f"{PODS}?labelSelector={_SPARE_LABEL}", deadline):
             # A killed run left it behind. Any other is still being watched by its run.
@@ -169,7 +174,7 @@ class Checks:
 
 
 def _as_relay(pod: Object, address: str, port: int) -> Object:
-    """Make a spare CoreDNS pass every query to the Service over UDP. This needs no other image."""
+    """Makes a spare CoreDNS pass every query to the Service over UDP. This needs no other image."""
     corefile = f".:{port} {{\n  forward . {host_and_port(address, DNS_PORT)} {{\n    prefer_udp\n  }}\n}}\n"
     # An annotation can be mounted as a file, and goes away with the pod.
     item = {"path": "Corefile", "fieldRef": {"fieldPath": "metadata.annotations['evenkeel.kube/corefile']"}}

@@ -16,6 +16,8 @@ from .corefile import DNS_PORT
 
 
 class Server(NamedTuple):
+    """A DNS server's address and port, and its pod's name unless it is a Service."""
+
     address: str
     pod: str = ""
     port: int = DNS_PORT
@@ -33,7 +35,10 @@ _POINTER = 0xC0
 
 
 def lookup_over(exchange: Callable[[bytes, int], bytes], names: Sequence[str]) -> dict[str, set[str]]:
-    """`exchange` sends queries down one connection and returns that many replies, each after its length."""
+    """Returns the IPv4 and IPv6 addresses of each name.
+
+    `exchange` must send queries down one TCP connection and return that many replies, each after its length.
+    """
     found: dict[str, set[str]] = {name: set() for name in names}
     for start in range(0, len(names), _NAMES_PER_CONNECTION):
         questions = [(name, kind) for name in names[start : start + _NAMES_PER_CONNECTION] for kind in _TYPES]
@@ -47,6 +52,7 @@ def lookup_over(exchange: Callable[[bytes, int], bytes], names: Sequence[str]) -
 
 
 def converse(connection: socket.socket, queries: bytes, count: int) -> bytes:
+    """Sends the queries, and returns what arrives until there are `count` replies or the connection closes."""
     connection.sendall(queries)
     received = b""
     while len(_messages(received)) < count and (data := connection.recv(65536)):
@@ -55,6 +61,7 @@ def converse(connection: socket.socket, queries: bytes, count: int) -> bytes:
 
 
 def port_forward_lookup(kube: RemoteKube) -> Lookup:
+    """Returns a lookup that reaches a CoreDNS pod through the API's port forwarding."""
     from kubernetes import client, stream
 
     def lookup(server: Server, names: Sequence[str], deadline: Deadline) -> dict[str, set[str]]:

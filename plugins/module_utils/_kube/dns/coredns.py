@@ -19,6 +19,8 @@ _MAPS = f"{SYSTEM}/configmaps"
 
 
 class CoreDns:
+    """The ConfigMaps, the pods and the Service of a cluster's CoreDNS."""
+
     def __init__(self, kube: Kube) -> None:
         self.kube = kube
         self._services: list[Object] | None = None
@@ -30,7 +32,7 @@ class CoreDns:
         return dns_service(self._services)
 
     def pods(self, deadline: Deadline) -> list[Object]:
-        """Return the Service's pods that are meant to run, the newest first."""
+        """Returns the Service's pods that are meant to run, the newest first."""
         pods = self.kube.items(f"{PODS}?labelSelector={self._selector(deadline)}", deadline)
         live = [pod for pod in pods if pod["spec"].get("nodeName") and "deletionTimestamp" not in pod["metadata"]]
         return sorted(live, key=lambda pod: pod["metadata"].get("creationTimestamp", ""), reverse=True)
@@ -45,7 +47,10 @@ class CoreDns:
         return _config(*self._maps(deadline), self.layout(deadline))
 
     def edit(self, change: Callable[[DnsConfig], DnsConfig], deadline: Deadline) -> tuple[DnsConfig, DnsConfig]:
-        """Starts over if somebody else wrote meanwhile, so that neither change is lost."""
+        """Changes the configuration, and returns it as it was before and as it is after.
+
+        It starts over if somebody else wrote meanwhile, so that neither change is lost.
+        """
 
         layout = self.layout(deadline)
 
@@ -69,8 +74,8 @@ class CoreDns:
 
         return deadline.poll(edit, "the API to take CoreDNS's configuration", 0.1)
 
-    def hasten(self, deadline: Deadline) -> None:
-        """A kubelet refreshes a pod's ConfigMap files about once a minute, or at once when the pod changes."""
+    def refresh_files(self, deadline: Deadline) -> None:
+        """Annotates the pods, so that kubelets refresh their ConfigMap files now and not within a minute."""
 
         def touch(pod: Object) -> None:
             pod["metadata"].setdefault("annotations", {})["evenkeel.kube/refreshed"] = secrets.token_hex(4)
@@ -78,18 +83,20 @@ class CoreDns:
         in_parallel(lambda pod: self.kube.update(_path(pod), touch, deadline), self.pods(deadline))
 
     def reload_every(self, interval: str, deadline: Deadline) -> None:
-        def hasten(config: DnsConfig) -> DnsConfig:
+        """Gives the Corefile's `reload` this interval, unless it has one."""
+
+        def with_interval(config: DnsConfig) -> DnsConfig:
             return replace(config, corefile=re.sub(r"(?m)^( *reload)$", rf"\1 {interval}", config.corefile))
 
-        self.edit(hasten, deadline)
+        self.edit(with_interval, deadline)
 
     def delete_pods(self, deadline: Deadline) -> None:
-        """All at once, for a cluster that nothing uses yet."""
+        """Deletes all pods at once, which is safe only in a cluster that nothing uses yet."""
         for pod in self.pods(deadline):
             self.kube.delete(f"{_path(pod)}?gracePeriodSeconds=0", deadline)
 
     def replace_pods(self, deadline: Deadline) -> None:
-        """One at a time, for a CoreDNS that does not reload by itself."""
+        """Replaces the pods one at a time, for a CoreDNS that does not reload by itself."""
         pods = self.pods(deadline)
 
         def replaced() -> None:
@@ -120,7 +127,7 @@ class CoreDns:
         return quote(selector or f"k8s-app in ({','.join(APPS)})", safe="(),")
 
     def _pod_templates(self, deadline: Deadline) -> list[Object]:
-        """Return what the Service's pods will look like, for a cluster that has none yet."""
+        """Returns what the Service's pods will look like, for a cluster that has none yet."""
         labels = self._labels(deadline).items()
         templates = [item["spec"]["template"] for item in self.kube.items(f"{SYSTEM_APPS}/deployments", deadline)]
         return [template for template in templates if labels and labels <= template["metadata"]["labels"].items()]

@@ -24,6 +24,8 @@ class Ports(NamedTuple):
 
 @dataclass(frozen=True)
 class Directive:
+    """One plugin's entry in a server block. `origin` names its file for messages."""
+
     words: Line
     # The lines between its braces.
     options: tuple[Line, ...]
@@ -37,6 +39,8 @@ class Directive:
 
 @dataclass(frozen=True)
 class Block:
+    """A server block, with the snippets that it imports expanded."""
+
     keys: tuple[str, ...]
     # The zones for which it gets pods' queries; the root is empty.
     zones: list[str]
@@ -64,7 +68,7 @@ class Corefile:
     imports: tuple[str, ...]
 
     def serving(self, name: str) -> Block | None:
-        """The block that gets queries for the name: the one with the longest zone above it."""
+        """Returns the block that gets queries for the name: the one with the longest zone above it."""
         matches = [(len(zone), block) for block in self.blocks for zone in block.zones if within(name, zone)]
         return max(matches, key=lambda match: match[0])[1] if matches else None
 
@@ -78,6 +82,7 @@ class Corefile:
 
 
 def within(name: str, zone: str) -> bool:
+    """Returns whether a name is in a zone. The root zone is the empty string."""
     return not zone or name == zone or name.endswith(f".{zone}")
 
 
@@ -111,7 +116,7 @@ def parse_corefile(text: str, origin: str = "the Corefile", ports: Ports = Ports
 
 
 def parse_directives(text: str, origin: str) -> list[Directive]:
-    """Parse a file that is imported inside a block."""
+    """Parses a file that is imported inside a block."""
     return [directive for block in parse_corefile(f". {{\n{text}\n}}", origin).blocks for directive in block.directives]
 
 
@@ -145,7 +150,7 @@ def _directives(words: Sequence[_Word], text: str, origin: str) -> Iterator[Dire
 
 
 def _expanded(directives: Sequence[Directive], snippets: Mapping[str, Block]) -> Iterator[Directive]:
-    """Each snippet only once: a second copy tells us nothing new, and so cycles end."""
+    """Replaces imports of snippets with their directives. Each is expanded only once, so cycles end."""
     pending, seen = list(reversed(directives)), set()
     while pending:
         directive = pending.pop()

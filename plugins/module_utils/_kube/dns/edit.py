@@ -8,7 +8,7 @@ from ..._core.deadline import NotYetError, attempt
 from ..._core.errors import DeadlineError, KubeError, RefusalError, refusal, warning
 from ..._core.job import Job
 from .checks import Checks
-from .records import DnsConfig, Records, wanted_records
+from .records import DnsConfig, Records, desired_records
 
 _UNDO_SECONDS = 30
 # A kubelet's refresh and CoreDNS's reload at their slowest.
@@ -28,7 +28,7 @@ class RecordsSpec:
 
     def applied_to(self, config: DnsConfig) -> DnsConfig:
         config.check_names(self.hosts if self.present else ())
-        records = wanted_records(
+        records = desired_records(
             config.records, self.hosts, present=self.present, exclusive=self.exclusive, keep=self.keep
         )
         # Records that are stored already move if the Corefile or the Service has changed around them.
@@ -64,7 +64,7 @@ class RecordsEdit:
             return
         served = {name: addresses for name, addresses in after.records.items() if name in spec.hosts}
         if job.changed and not wait:
-            self._coredns.hasten(deadline)
+            self._coredns.refresh_files(deadline)
         elif job.changed or (spec.wait and served and not self._is_served(served)):
             with job.step("try_config", changes=False):
                 self._try(before, after, served)
@@ -83,6 +83,7 @@ class RecordsEdit:
         return True
 
     def _try(self, before: DnsConfig, after: DnsConfig, served: Records) -> None:
+        """Tries the new configuration on a spare CoreDNS, and undoes the change if that fails."""
         changed = {name: addresses for name, addresses in served.items() if before.records.get(name) != addresses}
         try:
             self._checks.try_config(changed or served, self._job.deadline)
@@ -111,7 +112,7 @@ class RecordsEdit:
     def _await(self, served: Records, gone: Records, *, reloads: bool) -> None:
         deadline = self._job.deadline
         if reloads:
-            self._coredns.hasten(deadline)
+            self._coredns.refresh_files(deadline)
         else:
             self._coredns.replace_pods(deadline)
         if served:

@@ -18,19 +18,19 @@ APPS = ("kube-dns", "coredns")
 
 @dataclass(frozen=True)
 class Layout:
-    """The defaults are the names that kubeadm, k3s and MicroK8s use."""
+    """Which ConfigMaps CoreDNS reads and its ports. The defaults are those of kubeadm, k3s and MicroK8s."""
 
     config_map: str = "coredns"
     key: str = "Corefile"
     # The ConfigMap in a folder named `custom`; None if the pods mount none.
     custom_map: str | None = "coredns-custom"
-    # A kubelet never refreshes a file that is mounted by subPath.
+    # Whether the kubelet refreshes the Corefile in running pods. It never does if that is mounted by subPath.
     refreshed: bool = True
     ports: Ports = Ports()  # noqa: RUF009 - a tuple cannot change
 
 
 def dns_service(services: Iterable[_Object]) -> _Object | None:
-    """Return the Service that pods ask, from those of kube-system."""
+    """Returns the Service that pods ask, from those of kube-system."""
     found = [
         service
         for service in services
@@ -51,6 +51,7 @@ def coredns_container(spec: _Object) -> _Object:
 
 
 def layout_of(service: _Object | None, spec: _Object) -> Layout:
+    """Returns the layout that the DNS Service and the spec of a CoreDNS pod show."""
     container = coredns_container(spec)
     corefile = PurePosixPath("/", container.get("workingDir", ""), _flag(container, "conf") or "Corefile")
     default = _flag(container, "dns.port") or _flag(container, "p")
@@ -87,7 +88,7 @@ def _target_port(service: _Object | None, spec: _Object) -> int:
 
 
 def _config_maps(spec: _Object, container: _Object) -> Iterator[tuple[_Object, _Object]]:
-    """Yield each mount with each ConfigMap in its volume. Inner mounts come first, since they hide outer ones."""
+    """Yields each mount with each ConfigMap in its volume. Inner mounts come first, since they hide outer ones."""
     volumes = {volume["name"]: volume for volume in spec.get("volumes", ())}
     for mount in sorted(container.get("volumeMounts", ()), key=lambda mount: -len(mount["mountPath"])):
         volume = volumes[mount["name"]]

@@ -45,10 +45,12 @@ _LEFT_OUT = {
 
 @dataclass(frozen=True)
 class DnsConfig:
+    """CoreDNS's stored configuration, from which host records are read and into which they are written."""
+
     corefile: str
     # The data of the ConfigMap that is mounted in the folder `custom`.
     custom: Mapping[str, str] = field(default_factory=dict)
-    # k3s writes its Corefile anew at each server start, so nothing of ours can be kept there.
+    # Whether k3s writes the Corefile anew at each server start, so nothing of ours can be kept there.
     rewritten: bool = False
     layout: Layout = field(default_factory=Layout)
 
@@ -72,6 +74,7 @@ class DnsConfig:
         return self.layout.refreshed and any(block.has("reload") for block in self._parsed.blocks)
 
     def with_records(self, records: Records) -> DnsConfig:
+        """Returns the configuration with exactly these records, each placed where its queries arrive."""
         if len(records) > MOST_RECORDS:
             raise KubeError(f"{len(records)} names are too many: a cluster holds at most {MOST_RECORDS}.")
         text = self.corefile if self.rewritten else _without_records(self.corefile)
@@ -101,7 +104,7 @@ class DnsConfig:
         return replace(self, corefile=text, custom=custom)
 
     def check_names(self, names: Iterable[str]) -> None:
-        """Refuse a name that belongs to the cluster, or whose queries would not reach its record."""
+        """Refuses a name that belongs to the cluster, or whose queries would not reach its record."""
         for name in names:
             for domain in self._parsed.cluster_domains:
                 if within(domain, name) or within(name, f"svc.{domain}") or within(name, f"pod.{domain}"):
@@ -134,7 +137,7 @@ class DnsConfig:
 
     @cached_property
     def _foreign_zones(self) -> dict[str, str]:
-        """The key that serves each zone."""
+        """The zones that others' .server keys serve, each with its key."""
         keys = self._foreign_keys(".server") if self._imports_servers else ()
         files = {key: parse_corefile(self.custom[key], self._origin(key), self.layout.ports) for key in keys}
         return {zone: key for key, file in files.items() for block in file.blocks for zone in block.zones}
@@ -144,7 +147,7 @@ class DnsConfig:
         return {key: parse_directives(self.custom[key], self._origin(key)) for key in self._foreign_keys(".override")}
 
     def _overrides(self, before: str | None = None) -> list[Directive]:
-        """Return the directives of others' .override keys, or of those that are imported before the given key."""
+        """Returns the directives of others' .override keys, or of those that are imported before the given key."""
         keys = [key for key in self._foreign_overrides if before is None or key < before]
         return [directive for key in keys for directive in self._foreign_overrides[key]]
 
@@ -177,6 +180,7 @@ class DnsConfig:
 
 
 def parse_hosts(hosts: Mapping[Any, Any], *, need_addresses: bool) -> dict[str, tuple[str, ...]]:
+    """Returns the option `hosts` as records, with names and addresses in their standard spelling."""
     records: dict[str, tuple[str, ...]] = {}
     for typed, value in hosts.items():
         name = str(typed).strip().lower().removesuffix(".")
@@ -191,7 +195,10 @@ def parse_hosts(hosts: Mapping[Any, Any], *, need_addresses: bool) -> dict[str, 
     return records
 
 
-def wanted_records(current: Records, hosts: Records, *, present: bool, exclusive: bool, keep: Iterable[str]) -> Records:
+def desired_records(
+    current: Records, hosts: Records, *, present: bool, exclusive: bool, keep: Iterable[str]
+) -> Records:
+    """Returns the records that the cluster should have after a task. `exclusive` spares the names in `keep`."""
     if not present:
         return {name: addresses for name, addresses in current.items() if name not in hosts}
     spared = set(keep)
@@ -259,6 +266,7 @@ def _allows_own_block(name: str, block: Block | None) -> bool:
 
 
 def _server(name: str, records: Records, serving: Block | None, port: int) -> list[str]:
+    """Returns the lines of a server block for one name, which repeats the rules of the block that served it."""
     repeated = [directive.text for directive in (serving.directives if serving else ()) if directive.name in _REPEATED]
     # No indentation, so that the largest number of records still fits in a ConfigMap.
     lines = [line.strip() for text in (*_rules([name], records), *repeated) for line in text.splitlines()]

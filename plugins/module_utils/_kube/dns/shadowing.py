@@ -12,7 +12,7 @@ _MATCH_TYPES = ("exact", "prefix", "suffix", "substring", "regex")
 
 
 def rewriting_rule(name: str, directives: Iterable[Directive]) -> Directive | None:
-    """Return the rule that changes the name. CoreDNS rewrites before any template, whatever the order of the lines."""
+    """Returns the rule that changes the name. CoreDNS rewrites before any template, whatever the order of the lines."""
     for directive in directives:
         words = [*directive.words[1:], *(word for option in directive.options for word in option)]
         mode = words.pop(0).lower() if words and words[0].lower() in _MODES else "stop"
@@ -29,7 +29,7 @@ def rewriting_rule(name: str, directives: Iterable[Directive]) -> Directive | No
 
 
 def answering_template(name: str, directives: Iterable[Directive]) -> Directive | None:
-    """Return the first template that ends an address query for the name, with an answer or with SERVFAIL."""
+    """Returns the first template that ends an address query for the name, with an answer or with SERVFAIL."""
     for directive in directives:
         if directive.name != "template" or not directive.words[2:]:
             continue

@@ -20,6 +20,7 @@ _RULE = r"(?m)^\s*template IN (?:A|AAAA) {0} \{{\s+match \S+\s+(?:answer .*\s+)*
 
 @contextmanager
 def keeping_records(api: Callable[[], Kube], deadline: Deadline) -> Iterator[None]:
+    """Saves the Corefile before the block runs, and afterwards puts back the records that it has lost."""
     kube = api()
     corefile = (kube.get(f"{_MAPS}/coredns", deadline) or {}).get("data", {}).get("Corefile")
     if corefile:
@@ -33,6 +34,7 @@ def keeping_records(api: Callable[[], Kube], deadline: Deadline) -> Iterator[Non
 
 
 def mended(config: DnsConfig, before: str) -> DnsConfig:
+    """Returns the configuration with the records of the Corefile `before` that have lost their markers."""
     lost = {name: addresses for name, addresses in DnsConfig(before).records.items() if name not in config.records}
     if not lost:
         return config

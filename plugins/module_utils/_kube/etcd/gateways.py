@@ -20,23 +20,28 @@ _RETRYABLE = ("in sync with leader", "not leader", "unhealthy cluster", "no lead
 
 
 class EtcdError(KubeError):
-    """etcd said no."""
+    """etcd rejected a request, or what answered is not etcd."""
 
 
 class RetryableEtcdError(EtcdError, NotYetError):
-    """etcd said "not now", or did not answer."""
+    """etcd did not answer, or rejected a request that may succeed later."""
 
 
 class Gateway(ABC):
+    """The JSON gateway of one member. Subclasses say how a request gets there."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
     @abstractmethod
     def send(self, path: str, body: bytes, deadline: Deadline) -> str:
-        """Returns the reply's text whatever its status, and raises PassingEtcdError if there is none."""
+        """Returns the reply's text whatever its status, and raises RetryableEtcdError if there is none."""
 
     def members_without_quorum(self, deadline: Deadline) -> list[Reply] | None:  # noqa: ARG002
-        """etcd opens its client port only once it has had a quorum. Some gateways have another way in."""
+        """Returns the member list from the peer port, or None if this gateway cannot reach that.
+
+        etcd opens its client port only once it has had a quorum.
+        """
         return None
 
     def status(self, deadline: Deadline) -> Reply:
@@ -64,7 +69,7 @@ class Gateway(ABC):
         raise etcd_error(reply.get("message", ""), passing=reply["code"] == _UNAVAILABLE)
 
     def peer_listing(self, text: str) -> list[Reply]:
-        """Of /members on a peer port, which is null until the member has begun to replay its log."""
+        """Parses the reply to /members on a peer port, which is null until the member begins to replay its log."""
         try:
             return list(json.loads(text) or ())
         except (ValueError, TypeError) as error:
@@ -75,11 +80,14 @@ class Gateway(ABC):
 
 
 def etcd_error(message: str, *, passing: bool = False) -> EtcdError:
+    """Returns the error for a message from etcd, which is retryable if the message or the caller says so."""
     passing = passing or any(text in message for text in _RETRYABLE)
     return (RetryableEtcdError if passing else EtcdError)(f"etcd said: {message.removeprefix('etcdserver: ')}")
 
 
 class HttpGateway(Gateway):
+    """A gateway that the machine running the task can dial directly."""
+
     def __init__(self, url: str, context: ssl.SSLContext) -> None:
         super().__init__(url)
         self._context = context

@@ -1,4 +1,4 @@
-"""A snapshot of etcd, as its JSON gateway streams it: one line for each piece, and last the checksum of the rest."""
+"""Saving a snapshot of etcd. The JSON gateway streams one line for each piece, and last a checksum of them all."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ ETCD_FILE = "etcd.db"
 
 
 def save(request: Callable[[Callable[[bytes], object]], object], target: Path) -> None:
-    """`request` posts to PATH and gives the reply, in parts of any size, to the function that it is called with."""
+    """Writes a snapshot to the target, and verifies its checksum.
+
+    `request` must post to PATH and pass the reply, in parts of any size, to the function that it is given.
+    """
     digest, pending, last = hashlib.sha256(), bytearray(), b""
     with target.open("wb") as output:
 

@@ -10,8 +10,8 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import 
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.corefile import parse_corefile
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.records import (
     DnsConfig,
+    desired_records,
     parse_hosts,
-    wanted_records,
 )
 from support.corefiles import DB, K3S, KUBEADM, OLD_K3S, RULES, SAVED, refusal_code
 
@@ -221,4 +221,4 @@ def test_bad_hosts(hosts, reason):
 )
 def test_exclusive_spares_the_hosts_own_name(present, exclusive, expected):
     current = {"host": "1", "other": "2", "db": "3"}
-    assert wanted_records(current, {"db": "4"}, present=present, exclusive=exclusive, keep=["host"]) == expected
+    assert desired_records(current, {"db": "4"}, present=present, exclusive=exclusive, keep=["host"]) == expected
