@@ -79,9 +79,9 @@
         phase: archive
         variables:
           dest: "{{ evenkeel_dest | default('.') }}"
-          tickets: >-
+          answer_ids: >-
             {{ ansible_play_hosts | map('extract', hostvars, '_evenkeel_collected')
-               | selectattr('ticket', 'defined') | map(attribute='ticket') }}
+               | selectattr('answer_id', 'defined') | map(attribute='answer_id') }}
       register: evenkeel_diagnosis
       run_once: true
 

@@ -10,7 +10,7 @@ description:
   - The playbook C(evenkeel.kube.diagnose) runs this module on each host, and writes the archive on the controller.
   - It is internal, so its options and results can change in any release.
 options:
-  order:
+  request:
     description: What to collect, as JSON. The action plugin builds it from the playbook's variables.
     type: str
     required: true

@@ -10,7 +10,7 @@ description:
   - The role C(evenkeel.kube.fleet) runs this module on a host for each step that the controller has planned.
   - It is internal, so its options and results can change in any release.
 options:
-  order:
+  request:
     description: The step to run, as JSON. The action plugin builds it from the plan.
     type: str
     required: true

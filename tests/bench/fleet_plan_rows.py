@@ -1,11 +1,11 @@
-"""The task Plan for made-up k3s hosts: from their answers on disk to their orders or reports on disk."""
+"""The task Plan for made-up k3s hosts: from their answers on disk to their steps or reports on disk."""
 
 from __future__ import annotations
 
 import sys
 import tempfile
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from samples import OURS, Row
@@ -32,12 +32,12 @@ def measure(session):
         for row, kind, count in _CASES[:: -1 if pair % 2 else 1]:
             if session.wants(row):
                 with session.attempt(row, OURS), tempfile.TemporaryDirectory() as folder:
-                    seconds, orders = plan(count, folder, new=kind == "new")
-                    session.record(row, OURS, seconds, orders=orders)
+                    seconds, steps = plan(count, folder, new=kind == "new")
+                    session.record(row, OURS, seconds, steps=steps)
 
 
 def plan(count, folder, *, new):
-    """Seconds, and the number of orders."""
+    """Seconds, and the number of steps."""
     from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import dispatch, report, rounds, run_directory
     from support import inventories
 
@@ -53,22 +53,20 @@ def plan(count, folder, *, new):
     roles = {host.host: host.role for host in hosts}
     run = run_directory.RunDirectory(rounds.begin("k3s", names.split(), roles, str, lambda _clusters: None)["run"])
     for host in hosts:
-        look = dispatch.HostStatus(
-            asdict(_at_full_size(host)), "", asked_at=host.asked_at, answered_at=host.answered_at
-        )
-        dispatch.Dispatch(run, "demo").keep_look(host.host, look)
+        status = dispatch.HostStatus(_at_full_size(host), "", asked_at=host.asked_at, answered_at=host.answered_at)
+        dispatch.Dispatch(run, "demo").keep_status(host.host, status)
 
     began = time.perf_counter()
     waves = rounds.advance(run, check_mode=False)["waves"]
     seconds = time.perf_counter() - began
 
-    acts = [ticket["act"] for wave in waves for tickets in wave["tickets"].values() for ticket in tickets]
+    actions = [step["action"] for wave in waves for own in wave["steps"].values() for step in own]
     if new:
-        assert acts.count("join") == count - 1, set(acts)
+        assert actions.count("join") == count - 1, set(actions)
     else:
         result = report.report(run, "s1")
-        assert (acts, result["cluster"]["healthy"], len(result["cluster"]["nodes"])) == ([], True, count), result
-    return seconds, len(acts)
+        assert (actions, result["cluster"]["healthy"], len(result["cluster"]["nodes"])) == ([], True, count), result
+    return seconds, len(actions)
 
 
 def _at_full_size(host):

@@ -164,19 +164,19 @@ class Inventory:
         return planning.plan(ClusterInventory("demo", "k3s", Choices(operation, **choices), roles), fleet, others)
 
     def outline(self, operation="site", **choices):
-        """A line for each wave but those that try ports: its act and its hosts."""
+        """A line for each wave but those that try ports: its action and its hosts."""
         plan = self.plan(operation, **choices)
         assert not plan.refusal, plan.refusal
-        waves = (wave for wave in plan.waves if wave[0].act not in PORT_CHECKS)
-        return [" ".join((wave[0].act.value, *(order.host for order in wave))) for wave in waves]
+        waves = (wave for wave in plan.waves if wave[0].action not in PORT_CHECKS)
+        return [" ".join((wave[0].action.value, *(step.host for step in wave))) for wave in waves]
 
-    def only(self, act, operation="site", **choices):
-        """The hosts of each wave of this act."""
+    def only(self, action, operation="site", **choices):
+        """The hosts of each wave of this action."""
         lines = (line.partition(" ") for line in self.outline(operation, **choices))
-        return [hosts for first, _space, hosts in lines if first == act]
+        return [hosts for first, _space, hosts in lines if first == action]
 
-    def orders(self, act, operation="site", **choices):
-        return {order.host: order for order in self.plan(operation, **choices).orders if order.act.value == act}
+    def steps(self, action, operation="site", **choices):
+        return {step.host: step for step in self.plan(operation, **choices).steps if step.action.value == action}
 
     def refusal(self, operation="site", **choices):
         """The message of each error, by its code."""

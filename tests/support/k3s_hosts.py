@@ -47,5 +47,5 @@ def adopting(staged, contents, new=""):
     return Inventory("s1", new).sighted("s1", installation=described(staged, contents), record=None)
 
 
-def written(order, path):
-    return yaml.safe_load(order.data["settings"]["files"][path])
+def written(step, path):
+    return yaml.safe_load(step.args.settings["files"][path])

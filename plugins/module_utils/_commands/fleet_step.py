@@ -1,39 +1,36 @@
-"""The fleet_step module: one order in, its outcome out."""
+"""The fleet_step module: runs one step while it holds the host's lease, and replies with what came of it."""
 
 from __future__ import annotations
 
 import json
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict
 
+from .._core.codec import decode, encode
 from .._core.deadline import Deadline
-from .._core.errors import KubeError, ReplanError
-from .._hosts.agent.failures import as_reply
-from .._hosts.agent.runner import carry_out
-from .._hosts.agent.steps import Outcome
-from .._hosts.model.state import Data
+from .._core.errors import KubeError
+from .._hosts.agent.messages import Reply, Request
+from .._hosts.agent.runner import run_step
+from .._hosts.plan.steps import TakeLease
 from .._hosts.system.host import Host
-from .._hosts.system.lease import HostLease, LeaseHolder, StalePlanError
+from .._hosts.system.lease import HostLease
 from .._locking.leases import holding
-from .._model.actions import Action
 
 
 def answer(text: str) -> str:
-    order, outcome = json.loads(text), Outcome()
-    host, deadline = Host(), Deadline(order["timeout"])
+    request, reply = decode(Request, json.loads(text)), Reply()
+    host, deadline = Host(), Deadline(request.timeout)
     try:
-        with _in_turn(host, order, deadline):
-            if order["act"] != Action.TAKE_TURN:
-                carry_out(host, order, deadline, outcome)
+        with _holding_lease(host, request, deadline):
+            if not isinstance(request.step.args, TakeLease):
+                run_step(host, request, deadline, reply)
     except (KubeError, OSError) as error:
-        overtaken = isinstance(error, StalePlanError)
-        verdict = {"replan": overtaken or isinstance(error, ReplanError), "overtaken": overtaken}
-        return json.dumps({**asdict(outcome), **as_reply(error), **verdict})
-    return json.dumps(asdict(outcome))
+        reply.fail(error)
+    return encode(reply)
 
 
-def _in_turn(host: Host, order: Data, deadline: Deadline) -> AbstractContextManager[None]:
-    if not order["turn"]:
+def _holding_lease(host: Host, request: Request, deadline: Deadline) -> AbstractContextManager[None]:
+    if request.lease is None:
         return nullcontext()
-    lease = HostLease(host, LeaseHolder(**order["turn"]), order["seen_turn"], order["data"].get("turn_seconds"))
-    return holding(lease, f"the cluster {order['cluster']}", deadline, str)
+    args = request.step.args
+    lease = HostLease(host, request.lease, request.seen_lease, args.seconds if isinstance(args, TakeLease) else None)
+    return holding(lease, f"the cluster {request.cluster}", deadline, str)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from ...module_utils._archives import rotation, snapshot_archive
 from ...module_utils._core.deadline import Deadline
 from ...module_utils._core.errors import Problem
 from ...module_utils._hosts.model.state import Data
+from ...module_utils._hosts.plan.steps import FinishRestore, SaveSnapshot
 from ...module_utils._model import volumes
+from ...module_utils._model.actions import Action
 from ...module_utils._model.snapshots import Snapshot
 from .cluster_inventory import ClusterInventory
 from .dispatch import Dispatch
@@ -36,16 +39,15 @@ def before_upgrade(cluster_inventory: ClusterInventory) -> str:
     )
 
 
-def keep(fetched: Path, data: Data, dispatch: Dispatch, deadline: Deadline) -> Data:
-    """Stores the archive that a host made for the order with this `data`.
+def keep(fetched: Path, args: SaveSnapshot, dispatch: Dispatch, deadline: Deadline) -> Data:
+    """Stores the archive that a host has made, and returns it as results show it.
 
     It is checked and packed again, so that nothing but a whole archive ever takes the path's place.
     """
     folder = fetched.with_name("content")
     origin = snapshot_archive.read(fetched, deadline, into=folder).origin
-    bound = list(map(volumes.parse_volume, data["volumes"]))
-    held = volumes.with_data(bound, _disks(dispatch, {node for volume in bound for node in volume.nodes}))
-    return rotation.write(Path(data["path"]), origin, folder, deadline, volumes=held, keep=data["keep"])
+    held = volumes.with_data(args.volumes, _disks(dispatch, {node for volume in args.volumes for node in volume.nodes}))
+    return rotation.write(Path(args.path), origin, folder, deadline, volumes=held, keep=args.keep)
 
 
 def missing_data(dispatch: Dispatch, nodes: Iterable[str]) -> list[Problem]:
@@ -53,20 +55,20 @@ def missing_data(dispatch: Dispatch, nodes: Iterable[str]) -> list[Problem]:
     return volumes.missing_data(_without_data(dispatch, nodes))
 
 
-def to_remember(data: Data, dispatch: Dispatch) -> list[str]:
-    """Returns the volumes without data that a host notes when it ends a restore by the order with this `data`."""
-    return [] if data["accepted"] else _without_data(dispatch, data["nodes"])
+def with_missing_volumes(args: FinishRestore, dispatch: Dispatch) -> FinishRestore:
+    """Fills in the volumes without data, which each host notes at the end of a restore until the user accepts that."""
+    return args if args.accepted else replace(args, volumes_without_data=tuple(_without_data(dispatch, args.nodes)))
 
 
 def _without_data(dispatch: Dispatch, nodes: Iterable[str]) -> list[str]:
-    sought = dispatch.learned("volumes")
+    sought = dispatch.sought_volumes()
     if not sought:
         return []
-    judge = volumes.without_data if sought["archived"] else volumes.empty
-    found = judge(map(volumes.parse_volume, sought["volumes"]), _disks(dispatch, nodes))
-    return sorted({*sought["missed"], *map(str, found)})
+    judge = volumes.without_data if sought.archived else volumes.empty
+    found = judge(sought.volumes, _disks(dispatch, nodes))
+    return sorted({*sought.missed, *map(str, found)})
 
 
 def _disks(dispatch: Dispatch, nodes: Iterable[str]) -> volumes.Disks:
-    found = {node: dispatch.learned(f"paths with data on {node}") for node in nodes}
+    found = {node: dispatch.learned(Action.FIND_VOLUMES, node).paths_with_data for node in nodes}
     return {node: paths for node, paths in found.items() if paths is not None}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from ...module_utils._core.codec import decode
 from ...module_utils._core.errors import KubeError, Problem
 from ...module_utils._diagnostics.archive import Findings
 from ...module_utils._diagnostics.evidence import Evidence, Gap, folder_of
@@ -15,7 +16,6 @@ from ...module_utils._hosts.model.state import Data, FleetHost, HostFacts
 from ...module_utils._hosts.report import describe
 from ...module_utils._model.node import Role
 from ...module_utils._model.results import empty_cluster
-from .codec import decode
 from .table import RULES
 
 _NEEDS_A_CONTROL_PLANE = ("no_quorum", "api_down")

@@ -16,12 +16,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...module_utils._hosts.model.fleet import Fleet
-from ...module_utils._hosts.plan.steps import Order
+from ...module_utils._hosts.model.step import Step
+from ...module_utils._hosts.plan.fleet_plan import step_for
+from ...module_utils._hosts.plan.steps import Reboot, SaveSnapshot, TakeLease
 from ...module_utils._hosts.system.lease import LeaseHolder
 from ...module_utils._locking.leases import LEASE_SECONDS, holder
-from ...module_utils._model.actions import Action
 from .controller_lock import playbook_process
-from .dispatch import HostStatus, uploads
+from .dispatch import HostStatus
 
 # Two that claimed at once both give way, and must not come back at once.
 _MOST_BACK_OFF = 3
@@ -38,9 +39,9 @@ def own_turn() -> LeaseHolder:
 
 def rival(looks: Iterable[HostStatus]) -> LeaseHolder | None:
     """A note counts if it was in time when the first host was asked, since its run may have moved on to that one."""
-    answers, own = [look for look in looks if look.sighting], own_turn().controller
+    answers, own = [look for look in looks if look.facts], own_turn().controller
     began = min((look.asked_at for look in answers), default=0)
-    notes = ((LeaseHolder(**look.turn), look.answered_at) for look in answers if look.turn)
+    notes = ((look.lease, look.answered_at) for look in answers if look.lease)
     live = [note for note, read_at in notes if note.controller != own and read_at + note.seconds_left > began]
     return max(live, key=lambda note: note.seconds_left, default=None)
 
@@ -52,15 +53,15 @@ def pause(other: LeaseHolder | None, waiting_since: float, timeout: float) -> fl
     return max(0, min(seconds + random.uniform(0, _MOST_BACK_OFF), timeout - waited))  # noqa: S311 - no secret
 
 
-def claims(fleet: Fleet, before: Sequence[Order] | None, wave: Sequence[Order], timeout: float) -> list[Order]:
+def claims(fleet: Fleet, before: Sequence[Step] | None, wave: Sequence[Step], timeout: float) -> list[Step]:
     """The wave that must come between these two, if any. The first of a plan has none `before` it."""
     if before is not None and not _is_silent(before) and not _is_silent(wave):
         return []
-    data = {"turn_seconds": max(timeout, LEASE_SECONDS) if _is_silent(wave) else LEASE_SECONDS}
+    args = TakeLease(max(timeout, LEASE_SECONDS) if _is_silent(wave) else LEASE_SECONDS)
     reached = (host for host in fleet.hosts if host.is_control_plane and host.sighting)
-    return [Order(Action.TAKE_TURN, host.host, host.host, host.name, data, critical=False) for host in reached]
+    return [step_for(host, args, critical=False) for host in reached]
 
 
-def _is_silent(wave: Sequence[Order]) -> bool:
+def _is_silent(wave: Sequence[Step]) -> bool:
     """The controller does the work, so no host would hear of the run for as long as that takes."""
-    return any(order.act in (Action.REBOOT, Action.SNAPSHOT) or uploads(order.act, order.data) for order in wave)
+    return any(isinstance(step.args, (Reboot, SaveSnapshot)) or step.args.files() for step in wave)

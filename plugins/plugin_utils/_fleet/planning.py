@@ -11,18 +11,17 @@ from pathlib import Path
 
 from ...module_utils._core.errors import KubeError, Problem, RefusalError, refusal, warning
 from ...module_utils._hosts.model.fleet import Fleet, assess, check_not_restoring
-from ...module_utils._hosts.model.state import Data, FleetHost, HostFacts, HostSpec, Membership
+from ...module_utils._hosts.model.state import Data, FleetHost, HostSpec, Membership
 from ...module_utils._hosts.plan.backup import plan_backup
+from ...module_utils._hosts.plan.fleet_plan import FleetPlan
 from ...module_utils._hosts.plan.removal import named_hosts, plan_removal
 from ...module_utils._hosts.plan.reset import plan_reset
 from ...module_utils._hosts.plan.restore import claimed, plan_restore
 from ...module_utils._hosts.plan.rolling import plan_reboot
 from ...module_utils._hosts.plan.site import plan_preflight, plan_site
-from ...module_utils._hosts.plan.steps import FleetPlan
 from ...module_utils._hosts.plan.upgrade import plan_upgrade
 from . import archives
 from .cluster_inventory import ClusterInventory
-from .codec import decode
 from .dispatch import HostStatus
 from .host_variables import HostVariables
 from .table import RULES
@@ -34,8 +33,7 @@ def observed(
     hosts = []
     for name, role in cluster_inventory.roles.items():
         look, spec = looks[name], enlisted[name].spec if name in enlisted else None
-        sighting = decode(HostFacts, look.sighting) if look.sighting else None
-        hosts.append(FleetHost(name, role, spec, sighting, look.silence, look.asked_at, look.answered_at))
+        hosts.append(FleetHost(name, role, spec, look.facts, look.failure, look.asked_at, look.answered_at))
     fleet = assess(cluster_inventory.name, RULES[cluster_inventory.distribution].capabilities, hosts)
     return replace(fleet, ignore_problems=cluster_inventory.choices.ignore_problems)
 

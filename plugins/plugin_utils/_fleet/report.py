@@ -29,7 +29,7 @@ _UNEVENTFUL = {"changed": False, "warnings": []}
 
 
 @dataclass(frozen=True)
-class Step:
+class JournalEntry:
     action: str
     host: str
     node: str
@@ -45,7 +45,7 @@ class Step:
 
 @dataclass
 class Journal:
-    steps: list[Step] = field(default_factory=list)
+    steps: list[JournalEntry] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     refused: list[Problem] = field(default_factory=list)
     # By host, and under "" those that end the run for all.
@@ -125,10 +125,10 @@ def conclude(
     problems = list(dict.fromkeys((*journal.refused, *journal.warnings, *found)))
     refusal = [str(problem) for problem in dict.fromkeys(journal.refused) if problem.severity == "error"]
     for seen in fleet.hosts:
-        if seen.spec and seen.sighting is None and dispatch.look(seen.host).broken:
+        if seen.spec and seen.sighting is None and dispatch.status(seen.host).broken:
             journal.failures.setdefault(seen.host, []).append(seen.silence)
     shared = {"cluster": cluster, "steps": list(map(_entry, journal.steps)), "problems": list(map(asdict, problems))}
-    snapshot = dispatch.learned("snapshot") or journal.snapshot
+    snapshot = dispatch.learned(Action.SNAPSHOT).snapshot or journal.snapshot
     run_directory.put(f"report {cluster_inventory.name}", {**shared, **({"snapshot": snapshot} if snapshot else {})})
     unfinished = [str(problem) for problem in restore_problems(fleet) if problem not in journal.refused]
     # What a plan is about to mend is no news.
@@ -138,7 +138,7 @@ def conclude(
     failing = [p for p in unmet(cluster_inventory, fleet, journal) if p.code == "host_unreachable" or not ended_early]
     news = [problem for problem in (news if ended_early else problems) if problem not in failing]
     failing_by_host = _by_host(cluster_inventory, fleet, failing)
-    own: dict[str, list[Step]] = {}
+    own: dict[str, list[JournalEntry]] = {}
     for step in (step for step in journal.steps if step.changes):
         # An archive is on the controller, whichever host it came from.
         its_own = step.host in cluster_inventory.roles and step.action != Action.SNAPSHOT
@@ -151,7 +151,7 @@ def conclude(
         failures = [*refusal, *journal.failures.get("", ()), *journal.failures.get(host, ())]
         failures += unfinished if failures or (operation == "restore" and not check_mode) else []
         own_problems = failing_by_host.get(host, [])
-        unreachable = any(p.code == "host_unreachable" for p in own_problems) and not dispatch.look(host).broken
+        unreachable = any(p.code == "host_unreachable" for p in own_problems) and not dispatch.status(host).broken
         if host not in journal.failures:
             failures += map(str, (*own_problems, *([] if unreachable else failing_by_host.get("", ()))))
         if failures:
@@ -201,6 +201,6 @@ def _maintain_access(
     return access
 
 
-def _entry(step: Step) -> dict[str, Any]:
+def _entry(step: JournalEntry) -> dict[str, Any]:
     entry = {"action": step.action, "node": step.node, "seconds": step.seconds}
     return {**entry, **({"why": list(step.why)} if step.why else {}), **({"failed": True} if step.failed else {})}

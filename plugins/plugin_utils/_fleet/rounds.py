@@ -10,28 +10,28 @@ from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
 
+from ...module_utils._core.codec import decode
 from ...module_utils._core.errors import KubeError
 from ...module_utils._hosts.model.fleet import Fleet
+from ...module_utils._hosts.model.step import Observe, Step
 from ...module_utils._hosts.plan.removal import named_hosts
-from ...module_utils._hosts.plan.steps import CHANGES_NOTHING, PORT_CHECKS, Order
+from ...module_utils._hosts.plan.steps import CHANGES_NOTHING, PORT_CHECKS
 from ...module_utils._hosts.system.lease import LeaseHolder
 from ...module_utils._locking.leases import Tell, busy, taken_by
 from ...module_utils._model.actions import Action
 from ...module_utils._model.health import GRACE_SECONDS, may_pass
 from ...module_utils._model.local_data import paths_of
-from ...module_utils._model.node import Role
+from ...module_utils._model.node import Node, Role
 from ...module_utils._model.plan import MOST_PLANS
 from . import controller_lock, host_leases, planning
 from .cluster_inventory import ClusterInventory, rosters
-from .codec import decode
-from .dispatch import Dispatch, Ticket, label
+from .dispatch import Dispatch, Wave, step_id
 from .host_variables import HostVariables
 from .kubeconfig import Access
-from .report import Journal, Step, conclude, unmet
+from .report import Journal, JournalEntry, conclude, unmet
 from .run_directory import RunDirectory
 from .table import RULES
 
-Waves = list[dict[str, list[Ticket]]]
 _READ_LOCAL_DATA = ("remove_node", "reset", "backup", "restore", "upgrade")
 _SETTLE_PAUSE_SECONDS = 5
 
@@ -80,7 +80,7 @@ def advance(run_directory: RunDirectory, tell: Tell = str, *, check_mode: bool) 
         run_directory, [host for cluster_inventory in state.rosters for host in cluster_inventory.enlisted]
     )
     active = [cluster_inventory for cluster_inventory in state.rosters if cluster_inventory.name in state.journals]
-    looks = {r.name: {host: Dispatch(run_directory, r.name).look(host) for host in r.roles} for r in active}
+    looks = {r.name: {host: Dispatch(run_directory, r.name).status(host) for host in r.roles} for r in active}
     fleets = {r.name: planning.observed(r, enlisted, looks[r.name]) for r in active}
     journals, issued, pauses = {}, [], []
     for cluster_inventory in active:
@@ -89,12 +89,12 @@ def advance(run_directory: RunDirectory, tell: Tell = str, *, check_mode: bool) 
             state.journals[cluster_inventory.name],
             fleets[cluster_inventory.name],
         )
-        overtaken = dispatch.was_overtaken(state.round)
+        overtaken = dispatch.has_lost_lease(state.round)
         journal.plans -= overtaken
         replan = journal.take_results(dispatch, last=journal.plans >= MOST_PLANS, overtaken=overtaken)
         turn = host_leases.own_turn() if fleet.capabilities.makes_nodes and not check_mode else None
         other = host_leases.rival(looks[cluster_inventory.name].values()) if turn else None
-        waves: Sequence[Sequence[Order]] = ()
+        waves: Sequence[Sequence[Step]] = ()
         try:
             if state.round == 0 or replan:
                 planning.check_variables(cluster_inventory, enlisted)
@@ -166,7 +166,7 @@ def _next_waves(
     round_number: int,
     *,
     check_mode: bool,
-) -> Sequence[Sequence[Order]]:
+) -> Sequence[Sequence[Step]]:
     fleet = fleets[cluster_inventory.name]
     if cluster_inventory.choices.operation == "site":
         Access(cluster_inventory, fleet).check()
@@ -180,19 +180,21 @@ def _next_waves(
     journal.continues, journal.snapshot = plan.continues and not check_mode, plan.snapshot or journal.snapshot
     if cluster_inventory.choices.operation == "reset" and all(host.managed for host in fleet.servers):
         journal.access_changed |= Access(cluster_inventory, fleet).remove(check_mode=check_mode)
-    waves: list[Sequence[Order]] = []
+    waves: list[Sequence[Step]] = []
     for wave in plan.waves:
         claims = host_leases.claims(fleet, waves[-1] if waves else None, wave, cluster_inventory.choices.timeout)
         waves += [claims] if claims and fleet.capabilities.makes_nodes and not check_mode else []
         # In check mode a port behind a firewall that is yet to be opened cannot be tried.
-        runs = not check_mode or (wave[0].act in PORT_CHECKS and len(waves) == plan.waves.index(wave))
-        keys = [f"{round_number}.{len(waves)}.{order.host}" if runs else "" for order in wave]
+        runs = not check_mode or (wave[0].action in PORT_CHECKS and len(waves) == plan.waves.index(wave))
+        keys = [step_id(round_number, len(waves), step) if runs else "" for step in wave]
         journal.steps += (
-            Step(o.act.value, o.host, o.node, o.why, label(o), key, o.critical, o.act not in CHANGES_NOTHING)
+            JournalEntry(
+                o.action.value, o.host, o.node.name, o.why, o.label, key, o.critical, o.action not in CHANGES_NOTHING
+            )
             for o, key in zip(wave, keys)
         )
         waves += [wave] if runs else []
-    if any(wave[0].act not in (*PORT_CHECKS, Action.PREPARE, Action.TAKE_TURN) for wave in waves):
+    if any(wave[0].action not in (*PORT_CHECKS, Action.PREPARE, Action.TAKE_TURN) for wave in waves):
         waves.append(_looks(cluster_inventory, enlisted, [host.host for host in fleet.hosts if host.sighting]))
     return waves
 
@@ -202,8 +204,8 @@ def _looks(
     enlisted: Mapping[str, HostVariables],
     hosts: Sequence[str],
     data_paths: Sequence[str] = (),
-) -> list[Order]:
-    def look(host: str) -> Order:
+) -> list[Step]:
+    def look(host: str) -> Step:
         spec, port = (
             enlisted[host].spec if host in enlisted else None,
             RULES[cluster_inventory.distribution].capabilities.api_port,
@@ -219,14 +221,9 @@ def _looks(
             if spec and cluster_inventory.choices.operation == "upgrade"
             else None
         )
-        data = {
-            "endpoint": endpoint,
-            "local_data": cluster_inventory.choices.operation in _READ_LOCAL_DATA,
-            "data_paths": data_paths,
-            "inquiry": inquiry,
-        }
-        data["paths"] = spec.host_paths if spec else ()
-        return Order(Action.OBSERVE, host, host, host, data, False)
+        local_data = cluster_inventory.choices.operation in _READ_LOCAL_DATA
+        args = Observe(endpoint, local_data, tuple(data_paths), spec.host_paths if spec else (), inquiry)
+        return Step(args, host, host, Node(host, cluster_inventory.roles[host], ""), critical=False)
 
     return [look(host) for host in hosts]
 
@@ -236,11 +233,11 @@ def _enlisted(run_directory: RunDirectory, hosts: Sequence[str]) -> dict[str, Ho
     return {host: decode(HostVariables, data) for host, data in found if data}
 
 
-def _side_by_side(clusters: Sequence[Waves]) -> list[dict[str, Any]]:
+def _side_by_side(clusters: Sequence[Sequence[Wave]]) -> list[dict[str, Any]]:
     """Each wave of the run has one wave of every cluster."""
     merged = []
     for parts in zip_longest(*clusters, fillvalue={}):
-        tickets = {host: own for part in parts for host, own in part.items()}
-        acts = dict.fromkeys(ticket["act"] for own in tickets.values() for ticket in own)
-        merged.append({"title": ", ".join(acts).replace("_", " ").capitalize(), "tickets": tickets})
+        steps = {host: own for part in parts for host, own in part.items()}
+        actions = dict.fromkeys(step["action"] for own in steps.values() for step in own)
+        merged.append({"title": ", ".join(actions).replace("_", " ").capitalize(), "steps": steps})
     return merged

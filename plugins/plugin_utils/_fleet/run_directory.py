@@ -11,7 +11,7 @@ from typing import Any
 
 from ansible import constants
 
-from .codec import encode
+from ...module_utils._core.codec import encode
 
 
 class RunDirectory:

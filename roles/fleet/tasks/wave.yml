@@ -2,12 +2,12 @@
 - name: "{{ fleet_wave.title }}"  # noqa: args[module]
   evenkeel.kube.fleet_step:
     run: "{{ fleet_round.run }}"
-    ticket: "{{ fleet_ticket }}"
-  loop: "{{ fleet_wave.tickets.get(inventory_hostname, []) }}"
+    step: "{{ fleet_step }}"
+  loop: "{{ fleet_wave.steps.get(inventory_hostname, []) }}"
   loop_control:
-    loop_var: fleet_ticket
-    label: "{{ fleet_ticket.label }}"
-  delegate_to: "{{ fleet_ticket['on'] }}"
+    loop_var: fleet_step
+    label: "{{ fleet_step.label }}"
+  delegate_to: "{{ fleet_step['on'] }}"
   delegate_facts: true
   become: true
   register: fleet_step_result

@@ -20,7 +20,7 @@ from plugins.module_utils._ansible.importing import compile_once
 compile_once()
 compiled = []
 sys.addaudithook(lambda event, details: event == "compile" and compiled.append(details[1]))
-from plugins.module_utils._commands import fleet_sighting
+from plugins.module_utils._commands import fleet_observe
 from plugins.module_utils._hosts.agent import facts
 name = facts.host_distribution(sys.argv[2]).name
 loaded = [module.__file__ for key, module in sys.modules.items() if key.startswith("plugins.module_utils._kube")]
@@ -45,7 +45,12 @@ def test_a_look_compiles_one_distribution_once_and_no_planner(payload, own, othe
     counts = Counter(path.partition("module_utils/")[2] for path in compiled if "module_utils/" in path)
     assert (name, counts[f"_hosts/distributions/{own}/distribution.py"]) == (own, 1)
     assert [path for path, count in counts.items() if count > 1 and not path.endswith("__init__.py")] == []
-    assert not counts.keys() & {f"_hosts/distributions/{other}/distribution.py", "_hosts/plan/site.py", "_core/job.py"}
+    assert not counts.keys() & {
+        f"_hosts/distributions/{other}/distribution.py",
+        "_hosts/plan/site.py",
+        "_hosts/plan/steps.py",
+        "_core/job.py",
+    }
     assert [path for path in counts if path.startswith("_containers")] == []
     assert loaded
     assert set(loaded) <= set(compiled)

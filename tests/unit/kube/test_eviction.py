@@ -9,10 +9,10 @@ import pytest
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import saved_labels
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.steps import Outcome, Steps
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube import nodes
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.labels import LabelsAndTaints
 from support.fake_api import Objects
+from support.host_requests import run_on
 from support.inventories import Inventory
 
 PODS, NODE = "/api/v1/namespaces/app/pods", "/api/v1/nodes/w1"
@@ -38,15 +38,13 @@ def kube():
     return Objects({NODE: node(), **pods})
 
 
-def carry_out(kube, order):
-    local, outcome = Mock(admin=kube, deadline=Deadline(10)), Outcome(changed=True)
-    getattr(Steps(local, {"node": order.node, "data": order.data}, outcome), order.act.value)()
-    return outcome
+def carry_out(kube, step):
+    return run_on(Mock(admin=kube, deadline=Deadline(10)), step)
 
 
 @pytest.mark.parametrize("operation", ["reboot", "upgrade"])
 def test_a_host_that_comes_back_keeps_the_pods_that_no_controller_would_make_again(kube, operation):
-    carry_out(kube, Inventory("s1 w1").ask(version="v1.32.1+k3s1").orders("drain", operation)["w1"])
+    carry_out(kube, Inventory("s1 w1").ask(version="v1.32.1+k3s1").steps("drain", operation)["w1"])
     assert kube.names("pods") == ["bare", "daemon", "mirror", "owned-only"]
     assert nodes.labels_and_taints_of(kube.objects[NODE]).our_cordon
 
@@ -73,9 +71,9 @@ def test_deleting_the_node_of_one_that_joins_again_spares_pods_without_a_control
 def test_a_plan_made_without_the_api_keeps_the_labels_that_it_could_not_see(kube):
     kube.objects[NODE] = node({"pool": "db"})
     inventory = Inventory("s1 w1").wipe("w1").stop("s1").ask("w1", {"labels": {"ours": "1"}})
-    carry_out(kube, inventory.orders("remove_node")["w1"])
+    carry_out(kube, inventory.steps("remove_node")["w1"])
     kube.objects[NODE] = node()
-    carry_out(kube, inventory.orders("mark")["w1"])
+    carry_out(kube, inventory.steps("mark")["w1"])
     assert kube.objects[NODE]["metadata"]["labels"] == {"pool": "db", "ours": "1"}
 
 
@@ -83,12 +81,12 @@ def test_a_plan_made_without_the_api_keeps_the_labels_that_it_could_not_see(kube
 def test_labels_that_were_planned_without_the_api_are_a_change_only_if_they_differ(kube, value, changed):
     kube.objects[NODE] = node({"ours": "1"})
     inventory = Inventory("s1 w1").stop("s1 w1").ask("w1", {"labels": {"ours": value}})
-    assert carry_out(kube, inventory.orders("mark")["w1"]).changed is changed
+    assert carry_out(kube, inventory.steps("mark")["w1"]).changed is changed
 
 
 def test_a_wiped_host_is_said_to_have_lost_a_volume_that_nothing_ties_to_another_node(kube):
     kube.objects["/api/v1/persistentvolumes/db"] = {"metadata": {"name": "db"}, "spec": {"hostPath": {"path": "/db"}}}
-    (warning,) = carry_out(kube, Inventory("s1 w1").wipe("w1").orders("remove_node")["w1"]).warnings
+    (warning,) = carry_out(kube, Inventory("s1 w1").wipe("w1").steps("remove_node")["w1"]).warnings
     assert (warning.code, "db (/db)" in warning.message) == ("local_data_lost", True)
 
 
@@ -97,14 +95,14 @@ def test_a_host_gets_its_labels_and_taints_back_although_the_run_that_deleted_it
     taints = [{"key": key, "effect": "NoSchedule"} for key in ("db", "node.kubernetes.io/unreachable")]
     kube.objects[NODE] = node(labels, taints)
     inventory = Inventory("s1 w1").wipe("w1")
-    remove_node = inventory.orders("remove_node")["w1"]
+    remove_node = inventory.steps("remove_node")["w1"]
     carry_out(kube, remove_node)
 
     del inventory.nodes["w1"]
     inventory.saved_marks = saved_labels.read(kube, Deadline(10))
-    assert LabelsAndTaints(**inventory.orders("join")["w1"].data["marks"]).registration_taints == {"db:NoSchedule": ""}
+    assert inventory.steps("join")["w1"].args.marks.registration_taints == {"db:NoSchedule": ""}
     kube.objects[NODE] = node({"kubernetes.io/arch": "amd64"})
-    carry_out(kube, inventory.orders("mark")["w1"])
+    carry_out(kube, inventory.steps("mark")["w1"])
     assert nodes.labels_and_taints_of(kube.objects[NODE]) == LabelsAndTaints(
         {**labels, "kubernetes.io/arch": "amd64"}, {"db:NoSchedule": ""}
     )

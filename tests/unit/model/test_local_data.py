@@ -120,7 +120,7 @@ def test_a_host_goes_only_if_its_disk_has_none_whatever_its_name_in_the_inventor
 
 
 def test_the_plan_of_a_reset_names_the_volumes_that_go():
-    reasons = {host: order.why for host, order in fleet_with_files_on("w1").orders("uninstall", "reset").items()}
+    reasons = {host: step.why for host, step in fleet_with_files_on("w1").steps("uninstall", "reset").items()}
     assert reasons == {"s1": (), "w1": ("with the data of the persistent volume db (/var/db-data)",), "w2": ()}
 
 

@@ -103,14 +103,14 @@ class Hosts:
         return inventory
 
     def upgrade(self):
-        return [(order.act.value, order.host) for order in self.build().ask(version=NEXT).plan("upgrade").orders]
+        return [(step.action.value, step.host) for step in self.build().ask(version=NEXT).plan("upgrade").steps]
 
     def remove(self, *labels):
-        return [(order.act.value, order.host) for order in self.build().plan("remove_node", remove=labels).orders]
+        return [(step.action.value, step.host) for step in self.build().plan("remove_node", remove=labels).steps]
 
     def api_servers_older_than_a_new_worker(self):
         inventory = self.build("w9")
-        version = inventory.orders("install")["w9"].data["package"]["version"]
+        version = inventory.steps("install")["w9"].args.package["version"]
         return [name for name in inventory.voters if version != VERSION == inventory.nodes[name].version]
 
     def seconds_for_upgrade(self):

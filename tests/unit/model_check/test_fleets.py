@@ -10,19 +10,24 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, precondition, rule
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError, RefusalError, ReplanError
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import snapshot_steps, steps, waits
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.day_two_steps import DayTwoSteps
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import node_steps, snapshot_steps, waits
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.context import Context
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.messages import Learned, Reply, Request
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.runner import FUNCTIONS
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet import assess
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import FleetHost, HostSpec
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.node import plan_node
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.steps import AwaitReady
 from ansible_collections.evenkeel.kube.plugins.module_utils._model import datastore
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import SQLITE
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Role
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import Origin, Snapshot
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.plan import MOST_PLANS
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import Snapshot
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.spec import NodeSpec, Removal, State
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import archives, planning
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.cluster_inventory import ClusterInventory
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.dispatch import with_learned
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import Choices
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.table import RULES
 from support.inventories import role_of
@@ -34,7 +39,6 @@ from support.simulation.truth import InvariantError, Replica
 
 MISHAPS = mishaps(FAULTS)
 NAMES = ("s1", "s2", "s3", "s4", "s5", "w1", "w2")
-_MOST_PLANS = 3
 _BEYOND_REPAIR = {"majority_lost", "no_quorum", "data_lost", "address_lost"}
 # They touch nothing that the simulation has.
 _IDLE = {Action.PREPARE, Action.CHECK_SPACE, Action.UNPACK, Action.AWAIT_DNS}
@@ -47,14 +51,13 @@ class Archive:
     replica: Replica
 
 
-def await_ready(local, data):
-    for name in data["awaited"].values():
+def await_ready(local, args):
+    for name in args.awaited.values():
         local.deadline.poll(lambda name=name: local.admin.check_node(name), "the cluster to be usable")
-    return {}
 
 
 def keep_off_this_machine(monkeypatch):
-    monkeypatch.setattr(steps, "booted_at", lambda _host: 0)
+    monkeypatch.setattr(node_steps, "booted_at", lambda _host: 0)
     monkeypatch.setattr(waits, "await_ready", await_ready)
     monkeypatch.setattr(waits, "release_dead_leaders", lambda *_arguments: None)
     monkeypatch.setattr(snapshot_steps, "unpacked", lambda _local: None)
@@ -121,12 +124,12 @@ class Fleet(Machine):
     def playbook(self, operation, mishaps, limit=None, **options):
         def work():
             choices = Choices(operation, **options)
-            for number in range(1, _MOST_PLANS + 1):
+            for number in range(1, MOST_PLANS + 1):
                 plan = self.plan(choices, limit)
                 try:
                     self.carry_out(plan)
                 except ReplanError:
-                    if number == _MOST_PLANS:
+                    if number == MOST_PLANS:
                         raise
                 else:
                     if not plan.continues:
@@ -144,35 +147,36 @@ class Fleet(Machine):
         for wave in plan.waves:
             self.world.begin_wave()
             halted = False
-            for order in self.world.random.sample(wave, len(wave)):
+            for step in self.world.random.sample(wave, len(wave)):
                 try:
-                    if failed.isdisjoint((order.host, order.on)):
-                        self.take(order, learned, failed)
+                    if failed.isdisjoint((step.host, step.on)):
+                        self.take(step, learned, failed)
                 except KubeError as error:
-                    self.world.log.append(f"    {order.act.value} {order.host} fails: {error}")
+                    self.world.log.append(f"    {step.action.value} {step.host} fails: {error}")
                     errors.append(error)
-                    failed.add(order.host)
-                    halted |= order.critical or isinstance(error, ReplanError)
+                    failed.add(step.host)
+                    halted |= step.critical or isinstance(error, ReplanError)
             if halted:
                 break
         for error in sorted(errors, key=lambda error: isinstance(error, ReplanError)):
             raise error
 
-    def take(self, order, learned, failed):
-        shell = Shell(self.world, order.on, f"{order.act.value} {order.host}", restarting=order.act in _RESTARTS)
-        distribution, data, outcome = self.distribution(shell, self.archive), dict(order.data), steps.Outcome()
-        if "awaited" in data:
-            data["awaited"] = {host: name for host, name in data["awaited"].items() if host not in failed}
-        if order.act is Action.REBOOT:
+    def take(self, step, learned, failed):
+        shell = Shell(self.world, step.on, f"{step.action.value} {step.host}", restarting=step.action in _RESTARTS)
+        distribution, args = self.distribution(shell, self.archive), step.args
+        args = with_learned(args, lambda action: learned.get(action) or Learned())
+        if isinstance(args, AwaitReady):
+            args = replace(args, awaited={host: name for host, name in args.awaited.items() if host not in failed})
+        if step.action is Action.REBOOT:
             distribution.reboot()
-        elif order.act is Action.SNAPSHOT:
-            if order.data["path"] != "before":
-                snapshot = Snapshot(str(next(self.world.numbers)), "", Origin(**data["origin"]), {})
+        elif step.action is Action.SNAPSHOT:
+            if args.path != "before":
+                snapshot = Snapshot(str(next(self.world.numbers)), "", args.origin, {})
                 self.archive = Archive(snapshot, replace(distribution.software.replica))
-        elif order.act not in _IDLE:
-            given = {"cluster": "demo", "node": order.node, "data": data, "learned": learned}
-            getattr(DayTwoSteps(Local(distribution), given, outcome), order.act.value)()
-            learned.update(outcome.learned)
+        elif step.action not in _IDLE:
+            context = Context(Local(distribution), Request(step, "demo", distribution.name, 0), Reply())
+            FUNCTIONS[type(args)](context, args)
+            learned[step.action] = context.reply.learned
 
     def pick(self, number):
         return sorted(self.world.computers)[number % len(self.world.computers)]
@@ -299,7 +303,7 @@ class Fleet(Machine):
         return [*found, *([f"the versions are {sorted(versions)}"] if len(versions) > 1 else [])]
 
     def next_steps(self):
-        return self.plan(Choices()).orders
+        return self.plan(Choices()).steps
 
 
 class K3sOnSqlite(Fleet):

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 from ..._core.deadline import NotYetError
 from ..._core.errors import Problem
 from ..._core.job import Job
 from ..._kube.health_wait import await_health
-from ..._model.actions import Action
 from ..._model.spec import NodeSpec, State
 from ..model import health
 from ..model.fleet import Fleet
+from ..plan.fleet_plan import FleetPlan, step_for
 from ..plan.node import plan_node
-from ..plan.steps import CHANGES_NOTHING, FleetPlan, order
+from ..plan.steps import CHANGES_NOTHING, AwaitService
+from .messages import Reply, Request
 from .own_cluster import OwnCluster
 from .quorum_lock import guarding_quorum
-from .runner import carry_out
-from .steps import Outcome
+from .runner import run_step
 
 
 def run(job: Job, params: Mapping[str, Any], wanted: NodeSpec) -> None:
@@ -30,12 +29,12 @@ def run(job: Job, params: Mapping[str, Any], wanted: NodeSpec) -> None:
     awaited = wanted.wait and wanted.name == own.name and wanted.state in (State.STARTED, State.RESTARTED)
     awaited &= bool(plan.waves) or not fleet.is_ready(own)
     if awaited:
-        plan.then(order(Action.AWAIT_SERVICE, own))
+        plan.then(step_for(own, AwaitService()))
     job.warnings += plan.warnings
-    changes = [f"{step.act.value} {step.node}\n" for step in plan.orders if step.act not in CHANGES_NOTHING]
+    changes = [f"{step.action.value} {step.node.name}\n" for step in plan.steps if step.action not in CHANGES_NOTHING]
     job.diff = {"before": "", "after": "".join(changes)} if changes else {}
     # One turn for all steps, since stopping relies on the check that handing over made.
-    with guarding_quorum(cluster.local, [] if job.check_mode else map(asdict, plan.orders), job.tell):
+    with guarding_quorum(cluster.local, [] if job.check_mode else plan.steps, job.tell):
         _carry_out(job, cluster, fleet, plan)
     if awaited and not job.check_mode:
         with job.step("await_ready", own.name, changes=False):
@@ -58,14 +57,14 @@ def run(job: Job, params: Mapping[str, Any], wanted: NodeSpec) -> None:
 
 
 def _carry_out(job: Job, cluster: OwnCluster, fleet: Fleet, plan: FleetPlan) -> None:
-    for step in plan.orders:
-        changes = step.act not in CHANGES_NOTHING
+    for step in plan.steps:
+        changes = step.action not in CHANGES_NOTHING
         if job.check_mode:
-            job.note(step.act.value, step.node, changes=changes)
+            job.note(step.action.value, step.node.name, changes=changes)
             continue
-        with job.step(step.act.value, step.node, changes=changes):
-            given = {**asdict(step), "cluster": fleet.name, "distribution": fleet.capabilities.name}
-            carry_out(cluster.local.host, given, job.deadline, Outcome(), guarded=True)
+        with job.step(step.action.value, step.node.name, changes=changes):
+            request = Request(step, fleet.name, fleet.capabilities.name, int(job.deadline.remaining))
+            run_step(cluster.local.host, request, job.deadline, Reply(), guarded=True)
 
 
 def _ready(cluster: OwnCluster) -> Fleet:

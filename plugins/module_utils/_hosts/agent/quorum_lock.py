@@ -10,8 +10,7 @@ from ..._kube.etcd.sqlite import Sqlite
 from ..._locking.datastore_lease import alone_in_api, alone_in_etcd
 from ..._locking.leases import Tell
 from ..._model.actions import Action
-from ..._model.node import Role
-from ..model.state import Data
+from ..model.step import Step
 from .local_node import Local
 
 _COSTS_A_VOTE = frozenset(
@@ -27,9 +26,9 @@ _COSTS_A_VOTE = frozenset(
 )
 
 
-def guarding_quorum(local: Local, orders: Iterable[Data], tell: Tell = str) -> AbstractContextManager[None]:
+def guarding_quorum(local: Local, steps: Iterable[Step], tell: Tell = str) -> AbstractContextManager[None]:
     """From the check of quorum that these steps begin with, to the change that relies on it."""
-    nodes = [o["node"] for o in orders if Action(o["act"]) in _COSTS_A_VOTE and o["data"]["role"] == Role.CONTROL_PLANE]
+    nodes = [step.node.name for step in steps if step.action in _COSTS_A_VOTE and step.node.is_control_plane]
     store = local.distribution.store() if nodes else None
     if store is None or isinstance(store, Sqlite):
         return nullcontext()

@@ -1,62 +1,111 @@
-"""Carrying out one order on this host, when it is its turn."""
+"""Runs one step on this host: finds its function, and holds the locks that it needs."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from typing import Any, TypeVar
 
 from ..._core.deadline import Deadline
 from ..._core.errors import KubeError, RefusalError, warning
-from ..._model.actions import Action
 from ..distributions.table import host_distribution
-from ..model.state import Data
-from ..plan.steps import CHANGES_NOTHING
-from ..preflight.setup import Setup
+from ..model.step import StepArgs
+from ..plan import steps
 from ..system import port_probe, setup
 from ..system.host import Host
-from .day_two_steps import DayTwoSteps
+from . import cluster_steps, node_steps, snapshot_steps, upgrade_steps
+from .context import Context
 from .local_node import Local
+from .messages import Reply, Request
 from .quorum_lock import guarding_quorum
-from .steps import Outcome
 
+ArgsT = TypeVar("ArgsT", bound=StepArgs)
+_Entry = tuple[type[StepArgs], Callable[[Context, Any], None]]
+
+
+def _with_args(kind: type[ArgsT], function: Callable[[Context, ArgsT], None]) -> _Entry:
+    """Pairs a kind of step with its function, so that mypy checks that the two fit."""
+    return kind, function
+
+
+def _without_args(kind: Callable[[], StepArgs], function: Callable[[Context], None]) -> _Entry:
+    return type(kind()), lambda context, _args: function(context)
+
+
+FUNCTIONS = dict(
+    (
+        _with_args(steps.ResolveVersion, node_steps.resolve_version),
+        _with_args(steps.Install, node_steps.install),
+        _with_args(steps.Bootstrap, node_steps.bootstrap),
+        _with_args(steps.Join, node_steps.join),
+        _with_args(steps.Configure, node_steps.configure),
+        _with_args(steps.Start, node_steps.start),
+        _without_args(steps.Stop, node_steps.stop),
+        _with_args(steps.Restart, node_steps.restart),
+        _with_args(steps.RenewCertificates, node_steps.restart),
+        _without_args(steps.MigrateDatastore, node_steps.migrate_datastore),
+        _without_args(steps.Uninstall, node_steps.uninstall),
+        _without_args(steps.AwaitService, node_steps.await_service),
+        _with_args(steps.AwaitDns, node_steps.await_dns),
+        _with_args(steps.CreateJoinToken, cluster_steps.create_join_token),
+        _with_args(steps.SetAddon, cluster_steps.set_addon),
+        _with_args(steps.Label, cluster_steps.label),
+        _with_args(steps.LabelAfterJoin, cluster_steps.label_after_join),
+        _with_args(steps.Drain, cluster_steps.drain),
+        _without_args(steps.Uncordon, cluster_steps.uncordon),
+        _without_args(steps.HandOver, cluster_steps.hand_over),
+        _without_args(steps.Release, cluster_steps.release),
+        _with_args(steps.RemoveMember, cluster_steps.remove_member),
+        _with_args(steps.RemoveNode, cluster_steps.remove_node),
+        _with_args(steps.AwaitReady, cluster_steps.await_ready),
+        _with_args(steps.FindVolumes, snapshot_steps.find_volumes),
+        _with_args(steps.SaveSnapshot, snapshot_steps.save),
+        _with_args(steps.CheckSpace, snapshot_steps.check_space),
+        _with_args(steps.Unpack, snapshot_steps.unpack),
+        _with_args(steps.Halt, snapshot_steps.halt),
+        _with_args(steps.Restore, snapshot_steps.restore),
+        _with_args(steps.Rejoin, snapshot_steps.rejoin),
+        _with_args(steps.FinishRestore, snapshot_steps.finish_restore),
+        _with_args(steps.StageUpgrade, upgrade_steps.stage),
+        _with_args(steps.Upgrade, upgrade_steps.upgrade),
+        _without_args(steps.FinishUpgrade, upgrade_steps.finish_upgrade),
+    )
+)
 _ONE_AT_A_TIME = (
-    Action.SNAPSHOT,
-    Action.UNPACK,
-    Action.HALT,
-    Action.RESTORE,
-    Action.REJOIN,
-    Action.STAGE,
-    Action.UPGRADE,
+    steps.SaveSnapshot,
+    steps.Unpack,
+    steps.Halt,
+    steps.Restore,
+    steps.Rejoin,
+    steps.StageUpgrade,
+    steps.Upgrade,
 )
 
 
-def carry_out(host: Host, order: Data, deadline: Deadline, outcome: Outcome, *, guarded: bool = False) -> None:
-    """An order has its cluster, distribution, act, node and data, and what earlier ones have learned."""
-    act, data = Action(order["act"]), order["data"]
-    outcome.changed = act not in CHANGES_NOTHING
-    if act is Action.LISTEN:
-        port_probe.listen(data["ports"], data["seconds"], deadline)
-    elif act is Action.STOP_LISTENING:
+def run_step(host: Host, request: Request, deadline: Deadline, reply: Reply, *, guarded: bool = False) -> None:
+    """Runs the request's step, and fills in the reply. `guarded` says that the caller holds the quorum lock."""
+    args = request.step.args
+    reply.changed = args.action not in steps.CHANGES_NOTHING
+    # The steps of preflight also run on hosts that only have a container engine, and so no distribution.
+    if isinstance(args, steps.Listen):
+        port_probe.listen(args.ports, args.seconds, deadline)
+    elif isinstance(args, steps.StopListening):
         port_probe.stop_listening(deadline)
-    elif act is Action.PROBE_PORTS:
-        closed = port_probe.connect(data["targets"], deadline)
+    elif isinstance(args, steps.ProbePorts):
+        closed = port_probe.connect(args.targets, deadline)
         if closed:
             raise RefusalError(*closed)
-    elif act is Action.PREPARE:
-        _prepare(host, order, deadline, outcome)
+    elif isinstance(args, steps.Prepare):
+        try:
+            setup.prepare(host, args.setup, deadline)
+        except KubeError as error:
+            # A member's faults must not keep it from being healed.
+            if not args.tolerant:
+                raise
+            remedy = "Put that right, and run again."
+            reply.warnings.append(warning("not_prepared", str(error), remedy, request.step.node.name))
     else:
-        local = Local(host_distribution(order["distribution"])(host, deadline))
-        step: Callable[[], None] = getattr(DayTwoSteps(local, order, outcome), act.value)
-        guard = nullcontext() if guarded else guarding_quorum(local, [order])
-        with local.alone() if act in _ONE_AT_A_TIME else nullcontext(), guard:
-            step()
-
-
-def _prepare(host: Host, order: Data, deadline: Deadline, outcome: Outcome) -> None:
-    try:
-        setup.prepare(host, Setup.from_data(order["data"]["setup"]), deadline)
-    except KubeError as error:
-        # A member's faults must not keep it from being healed.
-        if not order["data"]["tolerant"]:
-            raise
-        outcome.warnings.append(warning("not_prepared", str(error), "Put that right, and run again.", order["node"]))
+        local = Local(host_distribution(request.distribution)(host, deadline))
+        guard = nullcontext() if guarded else guarding_quorum(local, [request.step])
+        with local.alone() if isinstance(args, _ONE_AT_A_TIME) else nullcontext(), guard:
+            FUNCTIONS[type(args)](Context(local, request, reply), args)

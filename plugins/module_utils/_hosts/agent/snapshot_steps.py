@@ -1,48 +1,68 @@
-"""The steps that move an archive's content off and onto this host."""
+"""The steps of a backup and of a restore. restore.json on the host tells the next run how far a restore got."""
 
 from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from ..._archives import snapshot_archive
 from ..._core.errors import KubeError, refusal
 from ..._kube.api import Object
+from ..._kube.local_data import with_files
 from ..._kube.nodes import NODES, delete_node
-from ..._model.snapshots import Origin, check_room
+from ..._model.snapshots import check_room
 from ..._model.versions import same_minor
-from ..model.state import Data
-from .local_node import Local
+from ..model.state import RestoreProgress, Stage
+from ..plan import steps
+from .context import Context
+from .local_node import Local, read_restore_mark
+from .messages import Learned
+from .node_steps import await_service
 
 
-def save(local: Local, origin: Origin, download: Path) -> None:
-    """The archive is left to the owner of its folder, which is the user that Ansible logs in as."""
-    backups = local.distribution.backups()
-    content = _emptied(local, "backup")
+def find_volumes(context: Context, args: steps.FindVolumes) -> None:
+    """Tells which of the paths hold files here. In a restore, it tells which did when the host was halted."""
+    progress = read_restore_mark(context.host)
+    paths = progress.paths_with_data if progress and progress.stage is not Stage.DONE else None
+    if paths is None:
+        paths = with_files(context.host.run, args.paths, context.deadline)
+    context.reply.learned = Learned(paths_with_data=paths)
+
+
+def save(context: Context, args: steps.SaveSnapshot) -> None:
+    """Writes an archive for the controller to fetch, and gives it to the user that Ansible logs in as."""
+    backups, download = context.distribution.backups(), Path(context.request.download)
+    content = _emptied(context.local, "backup")
     try:
-        check_space(local, backups.size())
+        check_space(context, steps.CheckSpace(backups.size()))
         backups.save(content)
-        snapshot_archive.write(download, origin, content, local.deadline)
+        snapshot_archive.write(download, args.origin, content, context.deadline)
     finally:
         shutil.rmtree(content, ignore_errors=True)
     folder = download.parent.stat()
     os.chown(download, folder.st_uid, folder.st_gid)
 
 
-def check_space(local: Local, needed: int) -> None:
-    name = local.host.hostname()
-    for folder in local.distribution.backups().folders():
-        check_room(f"{folder} on {name}", snapshot_archive.free_space(local.host.path(folder) / "-"), needed, name)
+def check_space(context: Context, args: steps.CheckSpace) -> None:
+    name = context.host.hostname()
+    for folder in context.distribution.backups().folders():
+        free = snapshot_archive.free_space(context.host.path(folder) / "-")
+        check_room(f"{folder} on {name}", free, args.needed, name)
 
 
-def unpack(local: Local, upload: Path, expected: str) -> None:
-    snapshot = snapshot_archive.read(upload, local.deadline, into=_emptied(local, "restore"))
-    found = local.distribution.installation()
+def unpack(context: Context, args: steps.Unpack) -> None:
+    """Unpacks the uploaded archive, and refuses one that this host could not load."""
+    local, upload = context.local, Path(context.request.uploads[steps.ARCHIVE])
+    snapshot = snapshot_archive.read(upload, context.deadline, into=_emptied(local, "restore"))
+    found = context.distribution.installation()
     try:
-        if snapshot.id != expected:
+        if snapshot.id != args.sha256:
             raise KubeError("The archive was replaced after it had been checked.")
-        local.distribution.backups().check(unpacked(local))
+        context.distribution.backups().check(unpacked(local))
         # A host that was installed from files shows its version only now.
         if found and found.version and not same_minor(found.version, snapshot.origin.version):
             message = f"The archive is of Kubernetes {snapshot.origin.version}, and this host has {found.version}."
@@ -52,7 +72,46 @@ def unpack(local: Local, upload: Path, expected: str) -> None:
         raise
 
 
+def halt(context: Context, args: steps.Halt) -> None:
+    progress = args.progress
+    if progress.paths_with_data is None and args.paths:
+        progress = replace(progress, paths_with_data=with_files(context.host.run, args.paths, context.deadline))
+    context.local.mark(progress)
+    context.distribution.backups().halt()
+
+
+def restore(context: Context, args: steps.Restore) -> None:
+    local, backups, progress = context.local, context.distribution.backups(), _progress(context)
+    if progress.stage is Stage.STOPPED:
+        backups.clear()
+        backups.load(context.node, unpacked(local), shared=args.shared, rekey=progress.rekey)
+        _reach(context, Stage.REPLACED)
+    discard(local)
+    context.distribution.start((), bounce=True)
+    await_service(context, meanwhile=cache(lambda: _readdress_nodes(local, args.nodes)))
+    _delete_other_nodes(local, args.nodes)
+    _reach(context, Stage.WORKING)
+
+
+def rejoin(context: Context, args: steps.Rejoin) -> None:
+    progress = _progress(context)
+    # Only once: a control plane that has begun to join may already hold a vote.
+    if progress.stage is Stage.STOPPED:
+        context.distribution.backups().clear()
+        _reach(context, Stage.REPLACED)
+    context.distribution.rejoin(context.node, args.marks, args.join_token, rekey=progress.rekey)
+    await_service(context)
+    _reach(context, Stage.WORKING)
+
+
+def finish_restore(context: Context, args: steps.FinishRestore) -> None:
+    # A host that had to be installed anew has lost its restore.json.
+    if progress := read_restore_mark(context.host):
+        context.local.mark(replace(progress, stage=Stage.DONE, volumes_without_data=args.volumes_without_data))
+
+
 def unpacked(local: Local) -> Path:
+    """Returns the folder with the content of the archive that is being restored."""
     return _folder(local, "restore")
 
 
@@ -60,8 +119,19 @@ def discard(local: Local) -> None:
     shutil.rmtree(unpacked(local), ignore_errors=True)
 
 
-def readdress_nodes(local: Local, addresses: Data) -> None:
-    """k3s can crash for as long as its Node has the address of another machine of that name."""
+def _progress(context: Context) -> RestoreProgress:
+    progress = read_restore_mark(context.host)
+    if progress is None:
+        raise KubeError("The host has lost its note of this restore. Run it again, with evenkeel_force=true.")
+    return progress
+
+
+def _reach(context: Context, stage: Stage) -> None:
+    context.local.mark(replace(_progress(context), stage=stage))
+
+
+def _readdress_nodes(local: Local, addresses: Mapping[str, str]) -> None:
+    """Gives each Node its host's address. k3s can crash for as long as its Node has that of another machine."""
     for name, address in addresses.items():
 
         def move(node: Object, address: str = address) -> None:
@@ -72,8 +142,8 @@ def readdress_nodes(local: Local, addresses: Data) -> None:
         local.admin.update(f"{NODES}/{name}/status", move, local.deadline)
 
 
-def delete_other_nodes(local: Local, staying: Data) -> None:
-    """Their pods would otherwise wait five minutes to be moved."""
+def _delete_other_nodes(local: Local, staying: Mapping[str, str]) -> None:
+    """Deletes the archive's Nodes that have no host. Their pods would otherwise wait five minutes to be moved."""
     names = [node["metadata"]["name"] for node in local.admin.items(NODES, local.deadline)]
     for name in (name for name in names if name not in staying):
         delete_node(local.admin, name, local.deadline)

@@ -20,7 +20,9 @@ from ..._model.node import Node, Phase
 from ..._model.status import Service
 from ..._model.versions import numbers
 from ..model.fleet import STALE_LEASE
-from ..model.state import Data, Stage
+from ..model.state import Stage
+from ..model.step import DnsQuery
+from ..plan.steps import AwaitReady
 from .local_node import Local, read_record, read_restore_mark
 
 _CRASH_LOOP = 4
@@ -108,23 +110,23 @@ def await_version(local: Local, node: Node) -> None:
     local.deadline.poll(shown, f"the Node {node.name} to show its new version", 1)
 
 
-def await_ready(local: Local, data: Data) -> Data:
-    """Returns where the hosts should ask DNS, and for what."""
+def await_ready(local: Local, args: AwaitReady) -> DnsQuery:
+    """Waits until the nodes are ready and the cluster is usable. Returns where hosts should ask DNS, and for what."""
     deadline, kube = local.deadline, local.admin
-    starts = {name: Start(int(booted), started) for name, (booted, started) in data["starts"].items()}
+    starts = {name: Start(int(booted), started) for name, (booted, started) in args.starts.items()}
 
     def ready() -> list[str]:
         patience = deadline.within(_LOOK_SECONDS)
-        expect = local.expectations(patience, data.get("dns"))
-        if data.get("trust_others"):
+        expect = local.expectations(patience, args.dns)
+        if args.trust_others:
             others = Readiness(kube, expect, None, patience).summary().nodes.values()
             starts.update({node.name: Start(0, 0) for node in others if not node.not_ready and node.name not in starts})
         look = Readiness(kube, expect, starts, patience)
-        for name in data["awaited"].values():
+        for name in args.awaited.values():
             reason = look.why_not_ready(name)
             if reason:
                 raise NotYetError(f"{name} is not ready: {reason}")
-        if data.get("nodes_only") or (expect.dns and _dns_is_out_of_sight(local, starts, patience)):
+        if args.nodes_only or (expect.dns and _dns_is_out_of_sight(local, starts, patience)):
             return []
         reason = look.why_not_usable()
         if reason:
@@ -134,7 +136,7 @@ def await_ready(local: Local, data: Data) -> Data:
     addresses = deadline.poll(ready, "the cluster to be usable", 1)
     config = attempt(lambda: CoreDns(kube).read(deadline)) if addresses else None
     domains = parse_corefile(config.corefile).cluster_domains if config else ()
-    return {"addresses": addresses, "name": f"kubernetes.default.svc.{next(iter(domains), 'cluster.local')}"}
+    return DnsQuery(tuple(addresses), f"kubernetes.default.svc.{next(iter(domains), 'cluster.local')}")
 
 
 def _dns_is_out_of_sight(local: Local, starts: Mapping[str, Start], deadline: Deadline) -> bool:
@@ -144,13 +146,13 @@ def _dns_is_out_of_sight(local: Local, starts: Mapping[str, Start], deadline: De
     return bool(places) and places.isdisjoint((None, *starts))
 
 
-def await_dns(question: Data, deadline: Deadline) -> None:
+def await_dns(query: DnsQuery, deadline: Deadline) -> None:
     """An answer shows that this node's routes and Service rules are in place."""
 
     def ask(address: str) -> None:
-        lookup(client.Server(address), [question["name"]], deadline.within(_DNS_SECONDS))
+        lookup(client.Server(address), [query.name], deadline.within(_DNS_SECONDS))
 
-    for address in question.get("addresses", ()):
+    for address in query.addresses:
         try:
             deadline.poll(partial(ask, address), f"an answer from DNS at {address}")
         except DeadlineError as error:

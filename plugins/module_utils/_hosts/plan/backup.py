@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 from ..._core.errors import refusal
-from ..._model.actions import Action
 from ..._model.snapshots import AUTHORITY, Origin, Retention, Snapshot
 from ..._model.volumes import Volume, bound, paths_of
 from ..model.fleet import Fleet
 from ..model.state import FleetHost
+from ..model.step import Step
+from . import steps
+from .fleet_plan import FleetPlan, step_for
 from .provider import Provider
 from .refusals import check_answers
-from .steps import FleetPlan, Order, order
 
 
 def plan_backup(
@@ -45,18 +45,19 @@ def save(plan: FleetPlan, fleet: Fleet, rules: Provider, path: str, keep: int | 
     version = source.installation.version if source.installation else ""
     origin = origin_of(fleet, rules, version)
     origin = replace(origin, fixed={**origin.fixed, **rules.digests(fleet), AUTHORITY: fleet.authority})
-    listed = list(map(asdict, volumes))
-    plan.then(order(Action.SNAPSHOT, source, why=[path], path=path, origin=asdict(origin), volumes=listed, keep=keep))
+    plan.then(step_for(source, steps.SaveSnapshot(path, origin, volumes, keep), why=[path]))
 
 
 def bound_volumes(fleet: Fleet) -> tuple[Volume, ...]:
     return bound(fleet.local_data, fleet.view.api.nodes if fleet.view.api else ())
 
 
-def find_volumes(hosts: Sequence[FleetHost], volumes: Sequence[Volume], **data: Any) -> Iterator[Order]:
-    """Yields the orders that look for the volumes' files on these hosts."""
-    paths = paths_of(volumes)
-    return (order(Action.FIND_VOLUMES, host, critical=False, paths=paths, **data) for host in hosts if volumes)
+def find_volumes(
+    hosts: Sequence[FleetHost], volumes: Sequence[Volume], sought: steps.SoughtVolumes | None = None
+) -> Iterator[Step]:
+    """Yields the steps that look for the volumes' files on these hosts."""
+    args = steps.FindVolumes(paths_of(volumes), sought)
+    return (step_for(host, args, critical=False) for host in hosts if volumes)
 
 
 def origin_of(fleet: Fleet, rules: Provider, version: str) -> Origin:

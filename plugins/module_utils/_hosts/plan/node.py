@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ..._core.errors import refusal
-from ..._model.actions import Action
 from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
 from ..._model.spec import NodeSpec, State
 from ..model.fleet import Fleet, check_not_restoring
 from ..model.state import FleetHost, Membership
+from . import steps
+from .fleet_plan import FleetPlan, step_for
 from .removal import named_hosts, plan_removal
-from .steps import FleetPlan, order
 
 _ADD = "Add its host to the inventory, and run evenkeel.kube.site."
 _DELEGATE = "Run the task on a control plane, with delegate_to."
@@ -50,14 +50,14 @@ def _power(plan: FleetPlan, fleet: Fleet, own: FleetHost, state: State) -> None:
     if state is State.STOPPED and own.running:
         if member and store.quorum and len(store.voters) > 1:
             check_downtime(store, member, "Stopping")
-            plan.then(order(Action.HAND_OVER, own))
-        plan.then(order(Action.STOP, own))
+            plan.then(step_for(own, steps.HandOver()))
+        plan.then(step_for(own, steps.Stop()))
     elif state is State.RESTARTED and own.running:
         if member and store.quorum and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
             check_downtime(store, member, "Restarting")
-        plan.then(order(Action.RESTART, own))
+        plan.then(step_for(own, steps.Restart(settings={}, renew=())))
     elif state in (State.STARTED, State.RESTARTED) and (faults or not own.running):
-        plan.then(order(Action.START, own, why=faults))
+        plan.then(step_for(own, steps.Start(settings={}, servers=()), why=faults))
 
 
 def _other(fleet: Fleet, wanted: NodeSpec) -> FleetHost:
@@ -78,7 +78,7 @@ def _marking(fleet: Fleet, subject: FleetHost, own: FleetHost, wanted: NodeSpec)
     if wanted.state in (State.STOPPED, State.PRESENT):
         _require_api(fleet)
     if known is None or known.marks.wanting(wanted.labels, wanted.taints) != known.marks:
-        plan.then(order(Action.MARK, subject, own, labels=wanted.labels, taints=wanted.taints))
+        plan.then(step_for(subject, steps.Label(wanted.labels, wanted.taints), own))
     return plan
 
 

@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from ..._core.errors import Problem
-from ..._model.actions import Action
 from ..model.fleet import Fleet
 from ..model.state import FleetHost, Membership
 from ..model.system_facts import Firewall, SystemFacts
@@ -14,7 +13,8 @@ from ..preflight import checks
 from ..preflight.needs import Candidate, Needs
 from ..preflight.probes import plan_probes
 from ..preflight.setup import Setup, plan_setups
-from .steps import FleetPlan, order
+from . import steps
+from .fleet_plan import FleetPlan, step_for
 
 
 def problems(fleet: Fleet, needs: Needs) -> list[Problem]:
@@ -33,7 +33,7 @@ def prepare(plan: FleetPlan, fleet: Fleet, needs: Needs) -> None:
     walled = _walled(setups)
     _probe(plan, fleet, candidates, needs, walled)
     plan.together(
-        order(Action.PREPARE, host, why=setup.changes, setup=setup.to_data(), tolerant=not host.is_new)
+        step_for(host, steps.Prepare(setup, tolerant=not host.is_new), why=setup.changes)
         for host in fleet.hosts
         if (setup := setups.get(host.host))
     )
@@ -52,15 +52,13 @@ def _probe(plan: FleetPlan, fleet: Fleet, candidates: Sequence[Candidate], needs
     listeners = [host for host in fleet.hosts if host.host in probes.listen]
     # With one fork, the last probe comes long after the first listener.
     seconds = 120 + 10 * len(probes.connect)
+    plan.together(step_for(h, steps.Listen(probes.listen[h.host], seconds), critical=True) for h in listeners)
     plan.together(
-        order(Action.LISTEN, h, critical=True, ports=probes.listen[h.host], seconds=seconds) for h in listeners
-    )
-    plan.together(
-        order(Action.PROBE_PORTS, host, critical=True, targets=probes.connect[host.host])
+        step_for(host, steps.ProbePorts(probes.connect[host.host]), critical=True)
         for host in fleet.hosts
         if host.host in probes.connect
     )
-    plan.together(order(Action.STOP_LISTENING, host, critical=False) for host in listeners)
+    plan.together(step_for(host, steps.StopListening(), critical=False) for host in listeners)
 
 
 def _is_checked(fleet: Fleet) -> bool:

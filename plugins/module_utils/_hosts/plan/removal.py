@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from ..._core.errors import Problem, RefusalError, refusal, warning
 from ..._model import local_data, policy
-from ..._model.actions import Action
 from ..._model.datastore import check_removal
 from ..._model.node import Role
 from ..._model.spec import Removal
 from ..model.fleet import Fleet, foreign_problems, node_name
 from ..model.state import FleetHost
+from . import steps
+from .fleet_plan import FleetPlan, await_ready, step_for
 from .refusals import check_answers, name_clashes
-from .steps import FleetPlan, await_ready, order
 
 
 def named_hosts(fleet: Fleet, names: Sequence[str]) -> dict[str, FleetHost]:
@@ -88,18 +88,19 @@ def _remove(plan: FleetPlan, fleet: Fleet, host: FleetHost, delegate: FleetHost,
     # A host can hold local data without having a Node.
     if known or host.installation:
         local_data.check_removable(host.name, fleet.local_data, with_files, removal)
-        data = {"removal": asdict(removal), "staying": False, "paths_with_files": with_files}
-        plan.then(order(Action.DRAIN, host, delegate, critical=True, why=data_on(host, fleet), **data))
+        drain = steps.Drain(removal, staying=False, paths_with_files=with_files)
+        plan.then(step_for(host, drain, delegate, critical=True, why=data_on(host, fleet)))
     if member:
-        plan.together([order(Action.RELEASE, host)] if host.running else [])
-        plan.then(order(Action.REMOVE_MEMBER, host, delegate, critical=True))
+        plan.together([step_for(host, steps.Release())] if host.running else [])
+        plan.then(step_for(host, steps.RemoveMember(replacing=False), delegate, critical=True))
     if host.installation or host.record:
-        plan.then(order(Action.UNINSTALL, host, critical=True))
+        plan.then(step_for(host, steps.Uninstall(), critical=True))
     elif known and host.sighting is None:
         message = f"{host.host} was not reached, so {fleet.capabilities.name} is still installed on it."
         plan.warnings.append(warning("not_uninstalled", message, "Wipe it before it runs again.", host.name))
     if known or member:
-        plan.then(order(Action.REMOVE_NODE, host, delegate, critical=True, rejoining=False))
+        remove = steps.RemoveNode(rejoining=False, replacing=False, wiped=False)
+        plan.then(step_for(host, remove, delegate, critical=True))
     elif host.sighting is None:
         message = f"{host.host} was not reached, and no Node of {fleet.name} has its name or its address."
         plan.warnings.append(warning("no_such_node", message, "If it still has a Node, name that.", host.name))

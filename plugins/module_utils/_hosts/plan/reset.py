@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ..._core.errors import RefusalError, refusal
-from ..._model.actions import Action
 from ..model.fleet import Fleet, addresses_of, foreign_problems, node_name
 from ..model.state import Membership
+from . import steps
+from .fleet_plan import FleetPlan, step_for
 from .removal import data_on
-from .steps import FleetPlan, order
 
 _MAY_BE_MEMBERS = (Membership.MEMBER, Membership.UNREACHABLE)
 
@@ -25,7 +25,9 @@ def plan_reset(fleet: Fleet) -> FleetPlan:
         _check_none_goes_on(fleet, f"{', '.join(needed)} would be torn out of {fleet.name}")
     plan = FleetPlan()
     unknown = ["its volumes are not known, since the API does not answer"] if needed and not fleet.view.api else []
-    plan.together(order(Action.UNINSTALL, host, critical=False, why=unknown or data_on(host, fleet)) for host in going)
+    plan.together(
+        step_for(host, steps.Uninstall(), critical=False, why=unknown or data_on(host, fleet)) for host in going
+    )
     return plan
 
 

@@ -7,7 +7,7 @@ their own data set aside. A second plan then does what `site` would, such as joi
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from ..._core.errors import Problem, RefusalError, refusal, unignored
 from ..._model.actions import Action
@@ -17,13 +17,11 @@ from ..._model.versions import numbers
 from ..._model.volumes import MISSING, paths_of
 from ..model.fleet import Fleet, addresses_of, foreign_problems, member_at
 from ..model.state import FleetHost, Membership, RestoreProgress, Stage
+from . import steps
 from .backup import bound_volumes, find_volumes, origin_of
+from .fleet_plan import FleetPlan, await_ready, step_for
 from .provider import Provider
 from .site import marks_for, plan_preflight, plan_site
-from .steps import FleetPlan, await_ready, marks_data, order
-
-# Its name among the files that an order brings along.
-ARCHIVE = "snapshot"
 
 
 def claimed(fleet: Fleet, snapshot: Snapshot) -> Fleet:
@@ -73,7 +71,9 @@ def plan_restore(fleet: Fleet, rules: Provider, snapshot: Snapshot, path: str, *
         # One that had come back may hold a vote that the founder now needs.
         down = [h for h in fleet.servers if h.host in latest and h.installation and h.installation.whole]
         plan.together(
-            order(Action.START, h) for h in down if latest[h.host].stage is not Stage.STOPPED and not h.running
+            step_for(h, steps.Start(settings={}, servers=()))
+            for h in down
+            if latest[h.host].stage is not Stage.STOPPED and not h.running
         )
         _bring_back(plan, fleet, founder, latest)
     else:
@@ -150,13 +150,14 @@ def _begin(fleet: Fleet, rules: Provider, snapshot: Snapshot, path: str, attempt
     if plan.refusal:
         return plan
     servers = [host for host in nodes if host.is_control_plane] or [founder]
-    plan.together(order(Action.CHECK_SPACE, host, needed=snapshot.room_needed) for host in servers)
+    plan.together(step_for(host, steps.CheckSpace(snapshot.room_needed)) for host in servers)
     if blank:
         nodes.insert(0, founder)
-        phase = Phase.FOUNDING.value
-        plan.then(order(Action.INSTALL, founder, phase=phase, package=founder.package, settings=founder.settings))
-    files = {ARCHIVE: {"path": path, "sha256": snapshot.id}}
-    plan.then(order(Action.UNPACK, founder, why=[path], package={"files": files}))
+        install = steps.Install(
+            package=founder.package, settings=founder.settings, phase=Phase.FOUNDING, may_be_joining=False
+        )
+        plan.then(step_for(founder, install))
+    plan.then(step_for(founder, steps.Unpack(path, snapshot.id), why=[path]))
 
     def is_strange(host: FleetHost) -> bool:
         trusted = host.installation.authority if host.installation and not host.is_new else ""
@@ -183,11 +184,11 @@ def _begin(fleet: Fleet, rules: Provider, snapshot: Snapshot, path: str, attempt
         )
         for host in nodes
     }
-    paths = None if snapshot.volumes is None else paths_of(snapshot.volumes)
-    plan.together(order(Action.HALT, host, critical=True, mark=asdict(marks[host.host]), paths=paths) for host in nodes)
+    paths = paths_of(snapshot.volumes or ())
+    plan.together(step_for(host, steps.Halt(marks[host.host], paths), critical=True) for host in nodes)
     # One that never finished joining may have a copy of the old data, and even its only vote.
     half_joined = [h for h in fleet.hosts if h.host not in marks and h.running and h.record]
-    plan.together(order(Action.STOP, host, critical=True) for host in half_joined)
+    plan.together(step_for(host, steps.Stop(), critical=True) for host in half_joined)
     _bring_back(plan, fleet, founder, marks)
     return plan
 
@@ -204,23 +205,22 @@ def _bring_back(plan: FleetPlan, fleet: Fleet, founder: FleetHost, marks: dict[s
     workers = [host for host in waiting if not host.is_control_plane]
     if any(host is founder for host in waiting):
         addresses = {host.name: host.address for host in fleet.hosts}
-        plan.then(order(Action.RESTORE, founder, nodes=addresses, shared=bool(servers)))
+        plan.then(step_for(founder, steps.Restore(addresses, shared=bool(servers))))
     else:
-        plan.then(order(Action.AWAIT_SERVICE, founder))
+        plan.then(step_for(founder, steps.AwaitService()))
     invited = [host for host in workers if fleet.capabilities.workers_keep_token or marks[host.host].rekey]
     groups = [invited] if fleet.capabilities.workers_join_together and invited else [[host] for host in invited]
     for group in (*([host] for host in servers), *groups):
-        about = {"through": founder.address, "role": group[0].role.value, "names": [host.name for host in group]}
-        plan.then(order(Action.INVITE, founder if group[1:] else group[0], founder, critical=True, again=True, **about))
-        _rejoin(plan, fleet, group, invited=True)
-    _rejoin(plan, fleet, [host for host in workers if host not in invited], invited=False)
+        names = [host.name for host in group]
+        token = steps.CreateJoinToken(founder.address, names, group[0].is_control_plane, after_restore=True)
+        plan.then(step_for(founder if group[1:] else group[0], token, founder, critical=True))
+        _rejoin(plan, fleet, group, needs_token=True)
+    _rejoin(plan, fleet, [host for host in workers if host not in invited], needs_token=False)
     plan.continues = True
 
 
-def _rejoin(plan: FleetPlan, fleet: Fleet, hosts: Sequence[FleetHost], *, invited: bool) -> None:
-    plan.together(
-        order(Action.REJOIN, host, invited=invited, marks=marks_data(marks_for(host, fleet))) for host in hosts
-    )
+def _rejoin(plan: FleetPlan, fleet: Fleet, hosts: Sequence[FleetHost], *, needs_token: bool) -> None:
+    plan.together(step_for(host, steps.Rejoin(marks_for(host, fleet), needs_token)) for host in hosts)
 
 
 def _conclude(fleet: Fleet, rules: Provider, snapshot: Snapshot, founder: FleetHost) -> FleetPlan:
@@ -228,17 +228,14 @@ def _conclude(fleet: Fleet, rules: Provider, snapshot: Snapshot, founder: FleetH
     plan = plan_site(fleet, rules.needs(fleet), expects_dns=dns)
     if not plan.refusal:
         # It ends before the last wait: a fault that is in the archive must not keep `site` from mending it.
-        plan.waves = [wave for wave in plan.waves if wave[0].act not in (Action.AWAIT_READY, Action.AWAIT_DNS)]
+        plan.waves = [wave for wave in plan.waves if wave[0].action not in (Action.AWAIT_READY, Action.AWAIT_DNS)]
         volumes = bound_volumes(fleet) if snapshot.volumes is None else snapshot.volumes
-        sought = {"volumes": list(map(asdict, volumes)), "archived": snapshot.volumes is not None}
-        sought["missed"] = _missed_before(fleet, snapshot)
+        sought = steps.SoughtVolumes(volumes, snapshot.volumes is not None, _missed_before(fleet, snapshot))
         if volumes:
             # Before blank hosts join, and pods start on them.
-            plan.waves.insert(0, tuple(find_volumes(fleet.hosts, volumes, sought=sought)))
-        names, accepted = [host.name for host in fleet.hosts], MISSING in fleet.ignore_problems
+            plan.waves.insert(0, tuple(find_volumes(fleet.hosts, volumes, sought)))
+        finish = steps.FinishRestore([host.name for host in fleet.hosts], accepted=MISSING in fleet.ignore_problems)
         marked = (host for host in fleet.hosts if host.restoring)
-        plan.together(
-            order(Action.FINISH_RESTORE, host, critical=True, nodes=names, accepted=accepted) for host in marked
-        )
+        plan.together(step_for(host, finish, critical=True) for host in marked)
         await_ready(plan, fleet, fleet.hosts, founder, dns=dns)
     return plan

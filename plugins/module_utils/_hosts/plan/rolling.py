@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from ..._model import policy
-from ..._model.actions import Action
 from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
 from ..._model.spec import Removal
 from ..model.fleet import Fleet, node_name
 from ..model.state import FleetHost, Membership
+from ..model.step import Step
+from . import steps
+from .fleet_plan import FleetPlan, await_nodes, await_ready, step_for
 from .refusals import check_answers
-from .steps import FleetPlan, Order, await_ready, order
 
 
 def plan_reboot(fleet: Fleet, batch: int, removal: Removal) -> FleetPlan:
@@ -27,9 +28,9 @@ def plan_reboot(fleet: Fleet, batch: int, removal: Removal) -> FleetPlan:
         check_others_ready(fleet, hosts, "A rolling reboot")
     for group in groups:
         work = (
-            [order(Action.HAND_OVER, host) for host in group if host.is_control_plane and host.running],
-            [order(Action.REBOOT, host, critical=True) for host in group],
-            [order(Action.AWAIT_SERVICE, host, critical=True) for host in group],
+            [step_for(host, steps.HandOver()) for host in group if host.is_control_plane and host.running],
+            [step_for(host, steps.Reboot(), critical=True) for host in group],
+            [step_for(host, steps.AwaitService(), critical=True) for host in group],
         )
         take_turn(plan, fleet, group, removal, work)
     return plan
@@ -70,7 +71,7 @@ def turns(fleet: Fleet, hosts: Sequence[FleetHost], batch: int, doing: str) -> l
 
 
 def take_turn(
-    plan: FleetPlan, fleet: Fleet, group: Sequence[FleetHost], removal: Removal, work: Iterable[Iterable[Order]]
+    plan: FleetPlan, fleet: Fleet, group: Sequence[FleetHost], removal: Removal, work: Iterable[Iterable[Step]]
 ) -> None:
     """Drains the nodes, runs the waves of `work`, and waits until they are back in service."""
     delegates = fleet.delegates()
@@ -78,15 +79,13 @@ def take_turn(
     # With one node, its pods have nowhere to go.
     drains = removal.drain and fleet.view.api is not None and len(fleet.view.api.nodes) > 1
     if drains:
-        plan.together(
-            order(Action.DRAIN, h, delegate, critical=True, removal=asdict(removal), staying=True) for h in group
-        )
+        drain = steps.Drain(removal, staying=True, paths_with_files=None)
+        plan.together(step_for(host, drain, delegate, critical=True) for host in group)
     for wave in work:
         plan.together(wave)
     cordoned = [h for h in group if drains or ((known := fleet.kube_node(h.name)) and known.marks.our_cordon)]
     if cordoned:
-        names = {host.host: host.name for host in group}
-        plan.then(order(Action.AWAIT_READY, delegate, awaited=names, starts={}, nodes_only=True))
-        plan.together(order(Action.UNCORDON, host, delegate, critical=True) for host in cordoned)
+        await_nodes(plan, group, delegate)
+        plan.together(step_for(host, steps.Uncordon(), delegate, critical=True) for host in cordoned)
     # Naming every host's start at every turn would make the plan grow with the square of their number.
     await_ready(plan, replace(fleet, hosts=()), group, delegate, trust_others=True)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..._core.errors import RefusalError
-from ..._model.actions import Action
 from ..._model.certificates import due_leaves
 from ..._model.datastore import (
     DQLITE,
@@ -21,9 +20,10 @@ from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
 from ..model.fleet import Fleet, foreign_problems, has_just_started, has_moved
 from ..model.state import FleetHost, Membership, arguments_digest
+from ..model.step import Step
 from ..preflight.needs import Needs
-from . import preparation, refusals
-from .steps import FleetPlan, Order, await_ready, marks_data, order
+from . import preparation, refusals, steps
+from .fleet_plan import FleetPlan, await_ready, step_for
 
 _NO_NODE = "its Node is missing"
 
@@ -103,7 +103,7 @@ class _Site:
         for host in self._members:
             known = fleet.kube_node(host.name)
             if known and known.marks.our_cordon:
-                plan.then(order(Action.UNCORDON, host, delegate))
+                plan.then(step_for(host, steps.Uncordon(), delegate))
         if self._acted_on:
             await_ready(plan, fleet, list(self._acted_on.values()), delegate, dns=expects_dns)
 
@@ -113,23 +113,21 @@ class _Site:
         if self._fleet.capabilities.resolves_version and not (
             founder.package.get("version") or founder.package.get("files")
         ):
-            self._plan.then(order(Action.RESOLVE_VERSION, founder, package=founder.package, settings=founder.settings))
+            self._plan.then(step_for(founder, steps.ResolveVersion(founder.settings, founder.package)))
         self._plan.together(self._install(h, Phase.FOUNDING if h is founder else Phase.JOINING) for h in self._new)
-        self._plan.then(
-            order(Action.FOUND, founder, settings=founder.settings, marks=marks_data(marks_for(founder, self._fleet)))
-        )
+        self._plan.then(step_for(founder, steps.Bootstrap(founder.settings, marks_for(founder, self._fleet))))
         self._acted_on[founder.host] = founder
         return founder
 
-    def _install(self, host: FleetHost, phase: Phase) -> Order:
+    def _install(self, host: FleetHost, phase: Phase) -> Step:
         trying = host.running and host.installation is not None and not host.installation.joined
-        return order(
-            Action.INSTALL, host, phase=phase.value, package=host.package, settings=host.settings, trying=trying
+        return step_for(
+            host, steps.Install(package=host.package, settings=host.settings, phase=phase, may_be_joining=trying)
         )
 
     def _configure(self) -> None:
         self._plan.together(
-            order(Action.CONFIGURE, host, why=host.drift.quiet, settings=host.settings, package=host.package)
+            step_for(host, steps.Configure(package=host.package, settings=host.settings), why=host.drift.quiet)
             for host in self._members
             if host.drift.quiet
         )
@@ -148,8 +146,8 @@ class _Site:
             if why or anew:
                 reasons = (*why, *(_why_restart(host) if anew else ()))
                 bounce = anew or _NO_NODE in why
-                changes = {"settings": host.settings, "renew": host.drift.renew} if anew else {"settings": None}
-                starts.append(order(Action.START, host, why=reasons, bounce=bounce, servers=servers, **changes))
+                settings, renew = (host.settings, host.drift.renew) if anew else ({}, ())
+                starts.append(step_for(host, steps.Start(settings, servers, bounce, renew), why=reasons))
             if why or anew or self._is_starting(host):
                 awaited.append(host)
             if anew:
@@ -158,7 +156,7 @@ class _Site:
         # A setting that breaks one node must reach no other.
         rolling = any(_is_stale(host) and host.host not in restarted for host in self._members)
         self._plan.together(
-            order(Action.AWAIT_SERVICE, host, critical=host.is_control_plane or (rolling and host.host in restarted))
+            step_for(host, steps.AwaitService(), critical=host.is_control_plane or (rolling and host.host in restarted))
             for host in sorted(awaited, key=lambda host: not host.is_control_plane)
         )
         self._acted_on.update((host.host, host) for host in awaited)
@@ -196,7 +194,7 @@ class _Site:
         """Clears what is left of nodes that are about to join again: a dead member goes before any new one comes."""
         fleet, store = self._fleet, self._fleet.store
         handing_over = [host for host in self._new if _has_only_vote(host, store)]
-        self._plan.together(order(Action.STOP, h) for h in self._new if _may_interfere(h) or h in handing_over)
+        self._plan.together(step_for(h, steps.Stop()) for h in self._new if _may_interfere(h) or h in handing_over)
         self._store_is_known &= not handing_over
         for host in sorted(self._new, key=lambda host: fleet.store.works_on(host.node)):
             member = store.member_of(host.node) if host.is_control_plane else None
@@ -204,11 +202,11 @@ class _Site:
                 check_removal(store, member)
                 store = replace(store, members=tuple(other for other in store.members if other != member))
             if member or (host.is_control_plane and not fleet.answers):
-                self._plan.then(order(Action.REMOVE_MEMBER, host, delegate, replacing=True))
+                self._plan.then(step_for(host, steps.RemoveMember(replacing=True), delegate))
         known = [host for host in self._new if not fleet.answers or fleet.kube_node(host.name) or host.installation]
         self._plan.together(
-            order(
-                Action.REMOVE_NODE, h, delegate, wiped=not h.installation, replacing=not fleet.answers, rejoining=True
+            step_for(
+                h, steps.RemoveNode(rejoining=True, replacing=not fleet.answers, wiped=not h.installation), delegate
             )
             for h in known
         )
@@ -228,8 +226,8 @@ class _Site:
             if member and self._store_is_known and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
                 check_downtime(store, member, "Restarting")
             why = _why_restart(host) or ("an earlier restart was cut short" if _is_stale(host) else _NO_NODE,)
-            act = Action.RENEW_CERTIFICATES if host.drift.renew and not host.drift.needs_restart else Action.RESTART
-            self._plan.then(order(act, host, critical=True, why=why, settings=host.settings, renew=host.drift.renew))
+            kind = steps.RenewCertificates if host.drift.renew and not host.drift.needs_restart else steps.Restart
+            self._plan.then(step_for(host, kind(host.settings, host.drift.renew), critical=True, why=why))
             self._acted_on[host.host] = host
 
     def _join(self, delegate: FleetHost) -> None:
@@ -238,20 +236,16 @@ class _Site:
         servers = [host for host in joining if host.is_control_plane]
         workers = [host for host in joining if not host.is_control_plane]
         if servers and fleet.store.type == SQLITE:
-            plan.then(order(Action.MIGRATE_DATASTORE, delegate, why=["a second control plane needs etcd"]))
+            plan.then(step_for(delegate, steps.MigrateDatastore(), why=["a second control plane needs etcd"]))
             self._acted_on[delegate.host] = delegate
         elif servers and self._store_is_known:
             check_addition(fleet.store, servers[0].name)
         groups = [workers] if fleet.capabilities.workers_join_together and workers else [[host] for host in workers]
         for group in (*([host] for host in servers), *groups):
             subject, names = delegate if group[1:] else group[0], [host.name for host in group]
-            plan.then(
-                order(Action.INVITE, subject, delegate, through=delegate.address, role=group[0].role.value, names=names)
-            )
-            plan.together(
-                order(Action.JOIN, host, settings=host.settings, marks=marks_data(marks_for(host, self._fleet)))
-                for host in group
-            )
+            token = steps.CreateJoinToken(delegate.address, names, group[0].is_control_plane, after_restore=False)
+            plan.then(step_for(subject, token, delegate))
+            plan.together(step_for(host, steps.Join(host.settings, marks_for(host, self._fleet))) for host in group)
         self._acted_on.update((host.host, host) for host in joining)
 
     def _set_addons(self, delegate: FleetHost) -> None:
@@ -266,10 +260,10 @@ class _Site:
                 differs = current != arguments_digest(arguments) and (current != "" or bool(arguments))
             if differs:
                 why = [f"{'disable' if arguments is None else 'enable'} {name}"]
-                self._plan.then(order(Action.SET_ADDON, delegate, why=why, addon=name, arguments=arguments))
+                self._plan.then(step_for(delegate, steps.SetAddon(name, arguments), why=why))
                 self._acted_on[delegate.host] = delegate
 
-    def _mark(self, host: FleetHost, delegate: FleetHost) -> Order | None:
+    def _mark(self, host: FleetHost, delegate: FleetHost) -> Step | None:
         spec, known = host.spec, self._fleet.kube_node(host.name)
         saved = host.name in self._fleet.view.saved_marks
         if host.is_new or saved:
@@ -280,14 +274,14 @@ class _Site:
                 or saved
                 or (known is not None and known.marks.lasting() != LabelsAndTaints())
             )
-            asked = {"labels": spec and spec.labels, "taints": spec and spec.taints}
-            return order(Action.MARK, host, delegate, marks=marks_data(marks), asked=asked) if needed else None
+            labels, taints = (spec.labels, spec.taints) if spec else (None, None)
+            return step_for(host, steps.LabelAfterJoin(labels, taints, marks), delegate) if needed else None
         if spec is None or (known is None and host.host not in self._acted_on):
             return None
         current = known.marks if known else LabelsAndTaints()
         if current.wanting(spec.labels, spec.taints) == current:
             return None
-        return order(Action.MARK, host, delegate, why=["labels or taints"], labels=spec.labels, taints=spec.taints)
+        return step_for(host, steps.Label(spec.labels, spec.taints), delegate, why=["labels or taints"])
 
 
 def _is_stale(host: FleetHost) -> bool:

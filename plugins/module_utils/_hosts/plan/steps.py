@@ -1,90 +1,405 @@
-"""Steps for hosts, and the waves that order them."""
+"""The kinds of step on hosts, each with its arguments. `agent/runner.py` names the function that runs each.
+
+A field that the controller fills in, from what earlier steps of the run have learned, says so.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from ..._core.errors import Problem
 from ..._model.actions import Action
 from ..._model.labels import LabelsAndTaints
-from ..._model.plan import Plan
-from ..model.fleet import Fleet
-from ..model.state import Data, FleetHost
+from ..._model.node import Phase
+from ..._model.snapshots import Origin
+from ..._model.spec import Removal
+from ..._model.volumes import Volume
+from ..model.state import Data, RestoreProgress
+from ..model.step import DnsQuery, StepArgs
+from ..preflight.setup import Setup
 
-CHANGES_NOTHING = frozenset(
-    {
-        *(
-            Action.OBSERVE,
-            Action.TAKE_TURN,
-            Action.LISTEN,
-            Action.PROBE_PORTS,
-            Action.STOP_LISTENING,
-            Action.RESOLVE_VERSION,
-        ),
-        *(Action.CHECK_SPACE, Action.FIND_VOLUMES, Action.AWAIT_SERVICE, Action.AWAIT_READY, Action.AWAIT_DNS),
-    }
-)
+# The archive's name among the files of Unpack.
+ARCHIVE = "snapshot"
 # These run in check mode too.
 PORT_CHECKS = frozenset({Action.LISTEN, Action.PROBE_PORTS, Action.STOP_LISTENING})
 # These run after a failure too.
 CLEAN_UPS = frozenset({Action.STOP_LISTENING, Action.TAKE_TURN, Action.OBSERVE})
+CHANGES_NOTHING = frozenset(
+    {
+        *PORT_CHECKS,
+        *CLEAN_UPS,
+        *(Action.RESOLVE_VERSION, Action.CHECK_SPACE, Action.FIND_VOLUMES),
+        *(Action.AWAIT_SERVICE, Action.AWAIT_READY, Action.AWAIT_DNS),
+    }
+)
 
 
 @dataclass(frozen=True)
-class Order:
-    act: Action
-    # The inventory name of the host that it is about, and that of the host that carries it out.
-    host: str
-    on: str
-    node: str
-    data: Data = field(default_factory=dict, repr=False)
-    # Whether its failure ends the cluster's waves, as opposed to only those of its host.
-    critical: bool = True
-    why: tuple[str, ...] = ()
+class _WithSettings(StepArgs):
+    settings: Data = field(repr=False)
+
+    def secrets(self) -> list[str]:
+        return list(self.settings.get("secrets", ()))
 
 
-@dataclass
-class FleetPlan(Plan[Order]):
-    # Why nothing will be changed. Its waves then only look for more reasons.
-    refusal: list[Problem] = field(default_factory=list)
-    # Whether another plan follows once all its steps have succeeded.
-    continues: bool = False
-    # The archive that the run is about, as results show it.
-    snapshot: Data | None = None
+@dataclass(frozen=True)
+class _WithPackage(StepArgs):
+    package: Data = field(repr=False)
 
-    @property
-    def orders(self) -> list[Order]:
-        return [order for wave in self.waves for order in wave]
+    def files(self) -> Data:
+        return dict(self.package.get("files", {}))
 
 
-def order(
-    act: Action,
-    subject: FleetHost,
-    on: FleetHost | None = None,
-    *,
-    critical: bool | None = None,
-    why: Sequence[str] = (),
-    **data: Any,
-) -> Order:
-    """Unless told otherwise, only a control plane's failure holds up the others."""
-    about = {"role": subject.role.value, "address": subject.address, **data}
-    ends_all = subject.is_control_plane if critical is None else critical
-    return Order(act, subject.host, (on or subject).host, subject.name, about, ends_all, tuple(why))
+# Leases and preflight
 
 
-def marks_data(marks: LabelsAndTaints) -> Data:
-    return vars(marks)
+@dataclass(frozen=True)
+class TakeLease(StepArgs):
+    """Keeps other controllers' runs off the host for this long."""
+
+    action = Action.TAKE_TURN
+    seconds: float
 
 
-def await_ready(plan: FleetPlan, fleet: Fleet, hosts: Sequence[FleetHost], delegate: FleetHost, **data: Any) -> None:
-    """The Nodes and DNS as the API tells of them, then an answer from DNS on each of the hosts."""
-    starts = {
-        host.name: [host.sighting.survey.booted_at, host.installation.service.started_at]
-        for host in fleet.members
-        if host.sighting and host.installation and host.running
-    }
-    awaited = {host.host: host.name for host in hosts}
-    plan.then(order(Action.AWAIT_READY, delegate, awaited=awaited, starts=starts, **data))
-    plan.together(order(Action.AWAIT_DNS, host, critical=False) for host in hosts)
+@dataclass(frozen=True)
+class Listen(StepArgs):
+    action = Action.LISTEN
+    ports: Sequence[Data]
+    seconds: int
+
+
+@dataclass(frozen=True)
+class ProbePorts(StepArgs):
+    action = Action.PROBE_PORTS
+    targets: Sequence[Data]
+
+
+class StopListening(StepArgs):
+    action = Action.STOP_LISTENING
+
+
+@dataclass(frozen=True)
+class Prepare(StepArgs):
+    action = Action.PREPARE
+    setup: Setup
+    # Whether a failure is only a warning.
+    tolerant: bool
+
+
+# The host's own node
+
+
+@dataclass(frozen=True)
+class ResolveVersion(_WithSettings):
+    """Turns a channel into the one version that all hosts install."""
+
+    action = Action.RESOLVE_VERSION
+    package: Data = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Install(_WithSettings, _WithPackage):
+    action = Action.INSTALL
+    phase: Phase
+    # Whether a join that an earlier run began may still finish by itself.
+    may_be_joining: bool
+    # From ResolveVersion, filled in by the controller. It replaces the package's.
+    version: str = ""
+
+
+@dataclass(frozen=True)
+class Bootstrap(_WithSettings):
+    """Starts the first control plane of a new cluster."""
+
+    action = Action.FOUND
+    marks: LabelsAndTaints
+
+
+@dataclass(frozen=True)
+class Join(_WithSettings):
+    action = Action.JOIN
+    marks: LabelsAndTaints
+    # From CreateJoinToken, filled in by the controller.
+    join_token: Data = field(default_factory=dict, repr=False)
+
+    def secrets(self) -> list[str]:
+        return [*super().secrets(), self.join_token.get("token", "")]
+
+
+@dataclass(frozen=True)
+class Configure(_WithSettings, _WithPackage):
+    """Applies the settings that need no restart."""
+
+    action = Action.CONFIGURE
+
+
+@dataclass(frozen=True)
+class Start(_WithSettings):
+    """Starts the node and does not wait for it. With empty settings, it keeps those that it has."""
+
+    action = Action.START
+    # The addresses of the control planes.
+    servers: Sequence[str]
+    # Whether to restart it if it runs.
+    bounce: bool = False
+    # The certificates to renew.
+    renew: tuple[str, ...] = ()
+
+
+class Stop(StepArgs):
+    action = Action.STOP
+
+
+@dataclass(frozen=True)
+class Restart(_WithSettings):
+    """Restarts the node and waits for it. With empty settings, it keeps those that it has."""
+
+    action = Action.RESTART
+    renew: tuple[str, ...]
+
+
+class RenewCertificates(Restart):
+    action = Action.RENEW_CERTIFICATES
+
+
+class Reboot(StepArgs):
+    action = Action.REBOOT
+
+
+class MigrateDatastore(StepArgs):
+    action = Action.MIGRATE_DATASTORE
+
+
+class Uninstall(StepArgs):
+    action = Action.UNINSTALL
+
+
+class AwaitService(StepArgs):
+    action = Action.AWAIT_SERVICE
+
+
+@dataclass(frozen=True)
+class AwaitDns(StepArgs):
+    action = Action.AWAIT_DNS
+    # From AwaitReady, filled in by the controller.
+    query: DnsQuery | None = None
+
+
+# The cluster's API and datastore
+
+
+@dataclass(frozen=True)
+class CreateJoinToken(StepArgs):
+    action = Action.INVITE
+    # The address of the control plane that runs the step.
+    through: str
+    # The nodes that will use it, and whether they are control planes.
+    names: Sequence[str]
+    control_plane: bool
+    after_restore: bool
+
+
+@dataclass(frozen=True)
+class SetAddon(StepArgs):
+    action = Action.SET_ADDON
+    addon: str
+    # None disables it.
+    arguments: tuple[str, ...] | None = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Label(StepArgs):
+    """Sets a Node's labels and taints. None leaves them as they are."""
+
+    action = Action.MARK
+    labels: Mapping[str, str] | None
+    taints: Mapping[str, str] | None
+
+
+@dataclass(frozen=True)
+class LabelAfterJoin(Label):
+    """Also gives a node that has joined again what its old Node had."""
+
+    # All that it is to have, as far as the plan knew the old Node.
+    marks: LabelsAndTaints
+
+
+@dataclass(frozen=True)
+class Drain(StepArgs):
+    action = Action.DRAIN
+    removal: Removal
+    # Whether the node comes back.
+    staying: bool
+    # For one that does not: the paths of local data that hold files on it, or None if that is not known.
+    paths_with_files: tuple[str, ...] | None
+
+
+class Uncordon(StepArgs):
+    action = Action.UNCORDON
+
+
+class HandOver(StepArgs):
+    """Moves the datastore's leadership away from a control plane that is about to stop."""
+
+    action = Action.HAND_OVER
+
+
+class Release(StepArgs):
+    """Keeps a control plane whose member is about to be removed from joining again by itself."""
+
+    action = Action.RELEASE
+
+
+@dataclass(frozen=True)
+class RemoveMember(StepArgs):
+    action = Action.REMOVE_MEMBER
+    # Whether a new host takes the name, in which case a working member of that name is refused.
+    replacing: bool
+
+
+@dataclass(frozen=True)
+class RemoveNode(StepArgs):
+    action = Action.REMOVE_NODE
+    # Whether it joins again, and so keeps its labels and its pods that have no controller.
+    rejoining: bool
+    # Whether a new host takes the name, in which case a working node of that name is refused.
+    replacing: bool
+    # Whether the host has lost its installation, and with it any local data.
+    wiped: bool
+
+
+@dataclass(frozen=True)
+class AwaitReady(StepArgs):
+    """Waits on a control plane until the API shows these nodes as Ready, and the cluster as usable."""
+
+    action = Action.AWAIT_READY
+    # Node names by inventory name. The controller takes out the hosts whose steps have failed.
+    awaited: Mapping[str, str]
+    # When each node's host booted and when the node started. The controller updates those that the run has started.
+    starts: Mapping[str, tuple[float, float]]
+    # Whether the cluster has DNS. With None, the step looks.
+    dns: bool | None = None
+    nodes_only: bool = False
+    # Whether a Ready node that is not in `starts` counts as working.
+    trust_others: bool = False
+
+
+# Backups and restores
+
+
+@dataclass(frozen=True)
+class SoughtVolumes:
+    """The volumes whose data a restore expects on the hosts."""
+
+    volumes: tuple[Volume, ...]
+    # Whether the list is the archive's, as opposed to that of the restored cluster.
+    archived: bool
+    # Those that an earlier restore of the archive found empty.
+    missed: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class FindVolumes(StepArgs):
+    action = Action.FIND_VOLUMES
+    paths: Sequence[str]
+    # None in a backup.
+    sought: SoughtVolumes | None
+
+
+@dataclass(frozen=True)
+class SaveSnapshot(StepArgs):
+    action = Action.SNAPSHOT
+    # On the controller.
+    path: str
+    origin: Origin
+    volumes: tuple[Volume, ...]
+    # How many earlier archives stay; None for all.
+    keep: int | None
+
+
+@dataclass(frozen=True)
+class CheckSpace(StepArgs):
+    action = Action.CHECK_SPACE
+    needed: int
+
+
+@dataclass(frozen=True)
+class Unpack(StepArgs):
+    action = Action.UNPACK
+    # On the controller.
+    path: str
+    sha256: str
+
+    def files(self) -> Data:
+        return {ARCHIVE: {"path": self.path, "sha256": self.sha256}}
+
+
+@dataclass(frozen=True)
+class Halt(StepArgs):
+    """Stops a node for a restore, and notes the restore on its host."""
+
+    action = Action.HALT
+    progress: RestoreProgress
+    # Those of the archive's volumes.
+    paths: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Restore(StepArgs):
+    """Loads the archive on the first control plane."""
+
+    action = Action.RESTORE
+    # The address of each node that stays, by name.
+    nodes: Mapping[str, str]
+    # Whether more control planes will come.
+    shared: bool
+
+
+@dataclass(frozen=True)
+class Rejoin(StepArgs):
+    action = Action.REJOIN
+    marks: LabelsAndTaints
+    needs_token: bool
+    # From CreateJoinToken, filled in by the controller.
+    join_token: Data = field(default_factory=dict, repr=False)
+
+    def secrets(self) -> list[str]:
+        return [self.join_token.get("token", "")]
+
+
+@dataclass(frozen=True)
+class FinishRestore(StepArgs):
+    action = Action.FINISH_RESTORE
+    nodes: Sequence[str]
+    # Whether the user accepts volumes without their data.
+    accepted: bool
+    # From FindVolumes on all the nodes, filled in by the controller.
+    volumes_without_data: tuple[str, ...] = ()
+
+
+# Upgrades
+
+
+@dataclass(frozen=True)
+class VersionLimits:
+    """The versions that decide which one an upgrade may go to, by node name."""
+
+    running: Mapping[str, str]
+    # The control planes that stay as they are, which no worker may overtake.
+    ceilings: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class StageUpgrade(_WithPackage):
+    action = Action.STAGE
+    limits: VersionLimits
+
+
+@dataclass(frozen=True)
+class Upgrade(StepArgs):
+    action = Action.UPGRADE
+    package: Data = field(repr=False)
+
+
+class FinishUpgrade(StepArgs):
+    action = Action.FINISH_UPGRADE

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ..._core.errors import Problem, RefusalError, refusal, warning
-from ..._model.actions import Action
 from ..._model.node import Role
 from ..._model.spec import Removal
 from ..._model.versions import check_upgrade, numbers
 from ..model.fleet import Fleet, foreign_problems, has_just_started
-from ..model.state import Data, FleetHost, Membership, Target
+from ..model.state import FleetHost, Membership, Target
+from . import steps
 from .backup import save
+from .fleet_plan import FleetPlan, await_nodes, step_for
 from .provider import Provider
 from .refusals import check_answers
 from .rolling import check_others_ready, take_turn, turns
-from .steps import FleetPlan, order
 
 _AGAIN = "Run evenkeel.kube.upgrade again."
 
@@ -31,20 +32,21 @@ def plan_upgrade(fleet: Fleet, rules: Provider, batch: int, removal: Removal, sn
     _check_agreement(members, targets)
     pending = [host for host in members if _is_pending(host, targets[host.host])]
     plan = FleetPlan()
-    plan.together(order(Action.FINISH_UPGRADE, h) for h in members if h.upgrading and h not in pending)
+    plan.together(step_for(h, steps.FinishUpgrade()) for h in members if h.upgrading and h not in pending)
     if not pending:
         if members and not any(target.asked for target in targets.values()):
             message = f"No version is asked for, and the nodes of {fleet.name} have the same one."
             plan.warnings.append(warning("no_version", message, f"Set {rules.version_variables}."))
         return plan
     limits = _limits(fleet, pending)
-    check_target(targets[pending[0].host].version, **limits)
+    check_target(targets[pending[0].host].version, limits)
     broken = [host for host in pending if host.is_control_plane and _has_begun(host)]
     if broken and not fleet.answers:
         # The cluster is down for want of the node at which the last run stopped.
         _stage(plan, broken, targets, limits)
-        plan.together(order(Action.START, host) for host in fleet.servers if host.managed and not host.running)
-        plan.together(order(Action.UPGRADE, host, package=targets[host.host].package) for host in broken[:1])
+        start = steps.Start(settings={}, servers=())
+        plan.together(step_for(host, start) for host in fleet.servers if host.managed and not host.running)
+        plan.together(step_for(host, steps.Upgrade(targets[host.host].package)) for host in broken[:1])
         plan.continues = True
         return plan
     check_answers(fleet, "upgrade it")
@@ -56,19 +58,19 @@ def plan_upgrade(fleet: Fleet, rules: Provider, batch: int, removal: Removal, sn
         save(plan, fleet, rules, snapshot_path)
     _stage(plan, pending, targets, limits)
     for group in groups:
-        orders = [
-            order(Action.UPGRADE, host, critical=True, why=_why(host, targets), package=targets[host.host].package)
+        upgrades = [
+            step_for(host, steps.Upgrade(targets[host.host].package), critical=True, why=_why(host, targets))
             for host in group
         ]
-        take_turn(plan, fleet, group, removal, [orders])
-        plan.together(order(Action.FINISH_UPGRADE, host, critical=True) for host in group)
+        take_turn(plan, fleet, group, removal, [upgrades])
+        plan.together(step_for(host, steps.FinishUpgrade(), critical=True) for host in group)
     return plan
 
 
-def check_target(version: str, running: Mapping[str, str], ceilings: Mapping[str, str]) -> None:
-    """`ceilings` has the control planes that a worker must not overtake. Files give their version only on a host."""
-    check_upgrade(running, version)
-    for name, own in ceilings.items():
+def check_target(version: str, limits: steps.VersionLimits) -> None:
+    """Refuses a version that the cluster cannot go to. Hosts check it too, for the version of their files."""
+    check_upgrade(limits.running, version)
+    for name, own in limits.ceilings.items():
         if numbers(own) and numbers(own) < numbers(version):
             message = f"The control plane {name} would stay at {own}, and no worker may be newer than that."
             raise refusal("outside_limit", message, "Include it in the run.", name)
@@ -96,11 +98,10 @@ def _await_others(plan: FleetPlan, fleet: Fleet, pending: Sequence[FleetHost]) -
     coming = [host for host in unready if not host.running or has_just_started(host)]
     check_others_ready(fleet, [*resumed, *coming], "An upgrade")
     if coming and "node_not_ready" not in fleet.ignore_problems:
-        servers = [host.address for host in fleet.servers]
-        plan.together(order(Action.START, host, critical=True, servers=servers) for host in coming if not host.running)
-        plan.together(order(Action.AWAIT_SERVICE, host, critical=True) for host in coming)
-        names = {host.host: host.name for host in coming}
-        plan.then(order(Action.AWAIT_READY, fleet.delegates()[0], awaited=names, starts={}, nodes_only=True))
+        start = steps.Start(settings={}, servers=[host.address for host in fleet.servers])
+        plan.together(step_for(host, start, critical=True) for host in coming if not host.running)
+        plan.together(step_for(host, steps.AwaitService(), critical=True) for host in coming)
+        await_nodes(plan, coming, fleet.delegates()[0])
 
 
 def _is_pending(host: FleetHost, target: Target) -> bool:
@@ -133,7 +134,7 @@ def _check_servers_answer(fleet: Fleet) -> None:
         raise RefusalError(*problems)
 
 
-def _limits(fleet: Fleet, pending: Sequence[FleetHost]) -> Data:
+def _limits(fleet: Fleet, pending: Sequence[FleetHost]) -> steps.VersionLimits:
     """Nodes that are not in the inventory count too."""
     nodes = fleet.view.api.nodes.values() if fleet.view.api else ()
     known = {node.name: (node.role, node.version) for node in nodes}
@@ -141,14 +142,16 @@ def _limits(fleet: Fleet, pending: Sequence[FleetHost]) -> Data:
     moving = {host.name for host in pending}
     staying = {name: own for name, (role, own) in known.items() if role is Role.CONTROL_PLANE and name not in moving}
     workers_move = any(not host.is_control_plane for host in pending)
-    return {"running": {name: own for name, (_role, own) in known.items()}, "ceilings": staying if workers_move else {}}
+    return steps.VersionLimits({name: own for name, (_role, own) in known.items()}, staying if workers_move else {})
 
 
-def _stage(plan: FleetPlan, hosts: Sequence[FleetHost], targets: Mapping[str, Target], limits: Data) -> None:
-    # The newest and the oldest decide, and every name in every order would grow with the square of their number.
-    ordered = sorted((item for item in limits["running"].items() if numbers(item[1])), key=lambda i: numbers(i[1]))
-    limits = {**limits, "running": dict(ordered[:1] + ordered[-1:])}
-    plan.together(order(Action.STAGE, h, critical=True, package=targets[h.host].package, limits=limits) for h in hosts)
+def _stage(
+    plan: FleetPlan, hosts: Sequence[FleetHost], targets: Mapping[str, Target], limits: steps.VersionLimits
+) -> None:
+    # The newest and the oldest decide, and every name in every step would grow with the square of their number.
+    ordered = sorted((item for item in limits.running.items() if numbers(item[1])), key=lambda i: numbers(i[1]))
+    limits = replace(limits, running=dict(ordered[:1] + ordered[-1:]))
+    plan.together(step_for(h, steps.StageUpgrade(targets[h.host].package, limits), critical=True) for h in hosts)
 
 
 def _why(host: FleetHost, targets: Mapping[str, Target]) -> list[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from ..model.system_facts import (
     ANYWHERE,
@@ -36,22 +35,6 @@ class Setup:
     rules: tuple[Rule, ...] = ()
     changes: tuple[str, ...] = ()
     opens_firewall: bool = False
-
-    def to_data(self) -> dict[str, Any]:
-        return {**vars(self), "rules": tuple(map(vars, self.rules))}
-
-    @classmethod
-    def from_data(cls, data: Mapping[str, Any]) -> Setup:
-        return cls(
-            modules=tuple(data.get("modules", ())),
-            boot_modules=tuple(data.get("boot_modules", ())),
-            sysctls=dict(data.get("sysctls", {})),
-            boot_sysctls=dict(data.get("boot_sysctls", {})),
-            firewall=data.get("firewall", ""),
-            rules=tuple(Rule(**rule) for rule in data.get("rules", ())),
-            changes=tuple(data.get("changes", ())),
-            opens_firewall=bool(data.get("opens_firewall")),
-        )
 
 
 def plan_setups(candidates: Sequence[Candidate], needs: Needs) -> dict[str, Setup]:

@@ -26,7 +26,8 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.local_n
     read_upgrade_mark,
     staged_files,
 )
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.runner import Outcome, carry_out
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.messages import Reply, Request
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.runner import run_step
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s import files
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.distribution import K3s
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s import layout
@@ -42,10 +43,12 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state i
     UpgradeProgress,
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_facts import SystemFacts
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan import steps
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
 from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import paths
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Node
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import Origin
+from support.host_requests import run_on, step_on
 from support.microk8s_hosts import SnapHost
 from support.microk8s_inventories import FACTS, RULES, SERVER, VIEW
 
@@ -82,12 +85,12 @@ def test_sqlite_is_saved_with_what_is_still_in_its_log_and_loaded_beside_the_old
     database = host.path(f"{LAYOUT.paths.database}/state.db")
     with closing(sqlite3.connect(database, isolation_level=None)) as live:
         live.executescript("PRAGMA journal_mode=WAL; CREATE TABLE kine (name); INSERT INTO kine VALUES ('saved');")
-        snapshot_steps.save(host.local, ORIGIN, file)
+        run_on(host.local, step_on("a", steps.SaveSnapshot("", ORIGIN, (), None)), download=str(file))
         live.execute("INSERT INTO kine VALUES ('later')")
     saved = snapshot_archive.read(file, Deadline(5))
     assert set(saved.sizes) == {"state.db", "token", "tls/server-ca.crt"}
 
-    snapshot_steps.unpack(host.local, file, saved.id)
+    run_on(host.local, step_on("a", steps.Unpack("", saved.id)), uploads={steps.ARCHIVE: str(file)})
     backups = host.local.distribution.backups()
     backups.clear()
     backups.load(NODE, snapshot_steps.unpacked(host.local), shared=False, rekey=False)
@@ -104,7 +107,7 @@ def test_a_server_on_sqlite_may_have_a_folder_for_etcd_with_only_a_name_in_it(tm
     sqlite3.connect(host.path(f"{LAYOUT.paths.database}/state.db")).close()
     host.write(f"{LAYOUT.paths.database}/etcd/name", "s1-0a1b2c3d")
     assert host.local.distribution.store().observe(Deadline(0.1)).type == "sqlite"
-    snapshot_steps.save(host.local, ORIGIN, file)
+    run_on(host.local, step_on("a", steps.SaveSnapshot("", ORIGIN, (), None)), download=str(file))
     assert "state.db" in snapshot_archive.read(file, Deadline(5)).sizes
 
     host.write(f"{LAYOUT.paths.database}/etcd/member/wal/0.wal", "")
@@ -115,14 +118,14 @@ def test_a_damaged_sqlite_gives_no_archive_and_leaves_no_keys_about(tmp_path):
     host = K3sHost(tmp_path / "host")
     host.write(f"{LAYOUT.paths.database}/state.db", "not a database" * 99)
     with pytest.raises(KubeError, match="cannot be copied"):
-        snapshot_steps.save(host.local, ORIGIN, tmp_path / "archive")
+        run_on(host.local, step_on("a", steps.SaveSnapshot("", ORIGIN, (), None)), download=str(tmp_path / "archive"))
     assert [*tmp_path.glob("*archive*"), *host.path(paths.DEFAULT_DATA).glob("evenkeel-*")] == []
 
 
 def test_a_full_disk_is_named(tmp_path):
     host = K3sHost(tmp_path)
     with pytest.raises(RefusalError, match=f"{paths.DEFAULT_DATA} on .* MiB free"):
-        snapshot_steps.check_space(host.local, shutil.disk_usage(tmp_path).total + 1)
+        run_on(host.local, step_on("a", steps.CheckSpace(shutil.disk_usage(tmp_path).total + 1)))
 
 
 @pytest.mark.parametrize(
@@ -140,7 +143,11 @@ def test_an_archive_that_could_not_be_loaded_is_refused_on_arrival(tmp_path, nam
         (content / name).write_text(name)
     saved = snapshot_archive.write(tmp_path / "archive", replace(ORIGIN, version=version), content, Deadline(5))
     with pytest.raises(KubeError, match=said):
-        snapshot_steps.unpack(host.local, tmp_path / "archive", saved.id if same else "another")
+        run_on(
+            host.local,
+            step_on("a", steps.Unpack("", saved.id if same else "another")),
+            uploads={steps.ARCHIVE: str(tmp_path / "archive")},
+        )
     assert not snapshot_steps.unpacked(host.local).exists()
 
 
@@ -173,15 +180,15 @@ def test_a_binary_from_files_is_staged_beside_the_old_one_or_refused_without_a_m
     host = K3sHost(tmp_path / "host")
     (tmp_path / "upload").write_text(version)
     sent = {"k3s": {"sha256": hashlib.sha256(version.encode()).hexdigest()}}
-    data = {"role": "control_plane", "address": "", "limits": {"running": {"a": ORIGIN.version}, "ceilings": {}}}
-    data["package"] = {"version": "", "architecture": "amd64", "files": sent}
-    order = {"act": "stage", "distribution": "k3s", "node": "a", "data": data, "uploads": {"k3s": tmp_path / "upload"}}
+    package = {"version": "", "architecture": "amd64", "files": sent}
+    step = step_on("a", steps.StageUpgrade(package, steps.VersionLimits({"a": ORIGIN.version}, {})))
+    request = Request(step, "demo", "k3s", 5, uploads={"k3s": str(tmp_path / "upload")})
     if version > ORIGIN.version:
-        carry_out(host, order, Deadline(5), Outcome())
+        run_step(host, request, Deadline(5), Reply())
         assert (read_upgrade_mark(host), host.read(LAYOUT.next_binary)) == (UpgradeProgress(version), version)
     else:
         with pytest.raises(RefusalError, match="downgraded"):
-            carry_out(host, order, Deadline(5), Outcome())
+            run_step(host, request, Deadline(5), Reply())
         assert (read_upgrade_mark(host), staged_files(host)) == (None, {})
     assert host.read(files.BINARY) == ORIGIN.version
 
@@ -291,8 +298,7 @@ def test_microk8s_keeps_its_confinement_and_a_snap_from_a_file_needs_a_source():
 def test_the_end_of_a_restore_notes_the_volumes_without_data(tmp_path):
     host = K3sHost(tmp_path)
     host.local.mark(RestoreProgress("c", "id", "/archive", 1, NODE.address))
-    data = {"role": "control_plane", "address": "", "volumes_without_data": ["db"]}
-    carry_out(host, {"act": "finish_restore", "distribution": "k3s", "node": "a", "data": data}, Deadline(5), Outcome())
+    run_on(host.local, step_on("a", steps.FinishRestore(["a"], accepted=False, volumes_without_data=("db",))))
     mark = read_restore_mark(host)
     assert (mark.stage.value, list(mark.volumes_without_data)) == ("done", ["db"])
 

@@ -10,22 +10,23 @@ import pytest
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import ReplanError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.local_node import Local, read_record
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.steps import Outcome, Steps
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.waits import await_service
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import HostRecord
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan import steps
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase, Role
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.status import Service
+from support.host_requests import run_on, step_on
 from support.inventories import Inventory, half_joined
 
 
 @pytest.mark.parametrize("joined", [True, False])
 def test_a_server_that_joins_by_itself_after_the_look_is_not_installed_again(joined):
-    order = half_joined(Inventory("s1 s2"), "s2").orders("install")["s2"]
+    step = half_joined(Inventory("s1 s2"), "s2").steps("install")["s2"]
     local = Mock()
     local.distribution.installation().joined = joined
     with pytest.raises(ReplanError) if joined else nullcontext():
-        Steps(local, {"cluster": "demo", "node": "s2", "data": order.data}, Outcome()).install()
+        run_on(local, step)
     assert local.distribution.install.called is not joined
 
 
@@ -34,7 +35,7 @@ def test_a_host_that_never_joined_does_not_pass_for_a_node_while_it_is_uninstall
     local = Local(Mock(host=Host(tmp_path), uninstall=Mock(side_effect=KeyboardInterrupt)))
     local.save(HostRecord("demo", "microk8s", Role.CONTROL_PLANE, before, {}))
     with pytest.raises(KeyboardInterrupt):
-        Steps(local, {"node": "s2", "data": {"role": "control_plane", "address": ""}}, Outcome()).uninstall()
+        run_on(local, step_on("s2", steps.Uninstall()))
     assert read_record(local.host).phase is during
 
 

@@ -16,7 +16,7 @@ FIVE = "s1 s2 s3 w1 w2"
 def planned(inventory, on, name, state, **options):
     fleet = assess("demo", RULES.capabilities, [host for host in inventory.fleet().hosts if host.host == on])
     plan = plan_node(fleet, fleet.hosts[0], NodeSpec("", name, state=State(state), **options))
-    return [f"{order.act.value} {order.node}" for order in plan.orders if not order.act.value.startswith("await")]
+    return [f"{step.action.value} {step.node.name}" for step in plan.steps if not step.action.value.startswith("await")]
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_servers_reboot_singly_with_the_leader_last_and_workers_in_batches(batch
 
 
 def test_a_host_that_does_not_come_back_ends_the_reboots():
-    assert {order.critical for order in Inventory(FIVE).orders("await_service", "reboot").values()} == {True}
+    assert {step.critical for step in Inventory(FIVE).steps("await_service", "reboot").values()} == {True}
 
 
 def test_a_server_that_is_down_reboots_first():
@@ -77,15 +77,15 @@ def test_a_server_gives_up_its_membership_while_it_still_votes():
     assert removing(inventory, "s1")[:-1] == [
         f"{act} s1" for act in ("drain", "release", "remove_member", "uninstall", "remove_node")
     ]
-    assert inventory.orders("remove_member", "remove_node", remove=("s1",))["s1"].on == "s2"
+    assert inventory.steps("remove_member", "remove_node", remove=("s1",))["s1"].on == "s2"
 
 
 @pytest.mark.parametrize("listed", [True, False])
 def test_a_host_that_is_gone_is_removed_by_the_others(listed):
     inventory = Inventory(FIVE).switch_off("s3")
     plan = (inventory if listed else inventory.unlist("s3")).plan("remove_node", remove=("s3",))
-    assert [order.act.value for order in plan.orders] == ["drain", "remove_member", "remove_node", "await_ready"]
-    assert {order.on for order in plan.orders} == {"s1"}
+    assert [step.action.value for step in plan.steps] == ["drain", "remove_member", "remove_node", "await_ready"]
+    assert {step.on for step in plan.steps} == {"s1"}
     assert [warning.code for warning in plan.warnings] == ["not_uninstalled"]
 
 
@@ -93,14 +93,14 @@ def test_a_host_that_is_gone_is_removed_by_the_others(listed):
 def test_a_gone_host_is_found_under_its_name_in_the_inventory(alias):
     inventory = Inventory(FIVE).switch_off("w2")
     inventory.hosts[alias] = replace(inventory.hosts.pop("w2"), host=alias)
-    assert inventory.orders("remove_node", "remove_node", remove=(alias,))[alias].node == "w2"
+    assert inventory.steps("remove_node", "remove_node", remove=(alias,))[alias].node.name == "w2"
 
 
 def test_a_member_without_a_node_can_be_named_by_its_address():
     inventory = Inventory(FIVE).switch_off("s3").unlist("s3")
     del inventory.nodes["s3"]
-    orders = inventory.orders("remove_member", "remove_node", remove=(address_of("s3"),))
-    assert [order.node for order in orders.values()] == ["s3"]
+    steps = inventory.steps("remove_member", "remove_node", remove=(address_of("s3"),))
+    assert [step.node.name for step in steps.values()] == ["s3"]
 
 
 def test_the_dead_go_first():
@@ -172,7 +172,7 @@ def test_removing_a_clone_leaves_the_node_whose_name_it_has():
 
 def test_a_gone_host_is_not_taken_for_a_node_without_an_address():
     inventory = Inventory(FIVE, "w3").cut_off("w3").unlist("w1").node("w1", address="")
-    assert [o.node for o in inventory.orders("remove_node", "remove_node", remove=("w3",)).values()] == []
+    assert [o.node.name for o in inventory.steps("remove_node", "remove_node", remove=("w3",)).values()] == []
 
 
 def test_a_gone_host_is_found_by_its_address():
@@ -193,5 +193,5 @@ def test_a_host_that_has_lost_its_node_is_still_checked_for_local_data():
     inventory = Inventory(FIVE)
     del inventory.nodes["w1"]
     assert removing(inventory, "w1")[:2] == ["drain w1", "uninstall w1"]
-    assert not inventory.orders("drain", "remove_node", remove=("w1",))["w1"].data["staying"]
+    assert not inventory.steps("drain", "remove_node", remove=("w1",))["w1"].args.staying
     assert list(inventory.holding(volume_on("pvc-1", "w1")).refusal("remove_node", remove=("w1",))) == ["local_data"]

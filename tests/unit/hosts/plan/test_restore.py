@@ -11,6 +11,7 @@ import pytest
 from ansible_collections.evenkeel.kube.plugins.module_utils._archives import snapshot_archive
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.messages import Learned
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.installed import token_digest
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model import health
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import RestoreProgress, Stage
@@ -58,8 +59,8 @@ def marked(inventory, path, attempt=1, **stages):
 def test_a_backup_is_one_step_on_a_server_that_works_even_outside_the_limit(tmp_path):
     inventory = Inventory(ALL).stop("s1").limit("w1")
     assert inventory.outline("backup", snapshot=str(tmp_path / "new")) == ["snapshot s2"]
-    origin = inventory.orders("snapshot", "backup", snapshot=str(tmp_path / "new"))["s2"].data["origin"]
-    assert (origin["version"], origin["runtime"], origin["fixed"]["authority"]) == (VERSION, "host", "ca")
+    origin = inventory.steps("snapshot", "backup", snapshot=str(tmp_path / "new"))["s2"].args.origin
+    assert (origin.version, origin.runtime, origin.fixed["authority"]) == (VERSION, "host", "ca")
 
 
 def test_a_backup_needs_a_cluster_that_answers_and_a_place(tmp_path):
@@ -70,7 +71,7 @@ def test_a_backup_needs_a_cluster_that_answers_and_a_place(tmp_path):
 
 
 def test_a_backup_over_its_own_archive_is_fresh_or_fails(path):
-    assert Inventory("s1").orders("snapshot", "backup", snapshot=path)["s1"].data["keep"] == 7
+    assert Inventory("s1").steps("snapshot", "backup", snapshot=path)["s1"].args.keep == 7
     assert "no_quorum" in Inventory(ALL).stop("s1 s2").refusal("backup", snapshot=path)
 
 
@@ -114,7 +115,7 @@ def test_a_restore_checks_first_then_stops_all_and_brings_them_back_in_order(pat
     ]
     plan = Inventory(ALL).plan("restore", snapshot=path)
     assert plan.continues
-    assert all(order.critical for order in plan.orders if order.act.value != "rejoin")
+    assert all(step.critical for step in plan.steps if step.action.value != "rejoin")
 
 
 def test_a_restore_needs_no_quorum_and_starts_from_a_server_that_is_installed(path):
@@ -126,8 +127,8 @@ def test_a_restore_needs_no_quorum_and_starts_from_a_server_that_is_installed(pa
 
 def test_only_hosts_of_another_authority_get_new_keys(pack, path):
     def rekeyed(inventory, path):
-        halts = inventory.orders("halt", "restore", snapshot=path)
-        return [name for name, order in halts.items() if order.data["mark"]["rekey"]]
+        halts = inventory.steps("halt", "restore", snapshot=path)
+        return [name for name, step in halts.items() if step.args.progress.rekey]
 
     assert rekeyed(Inventory("s1 w1"), path) == []
     assert rekeyed(Inventory("s1 w1"), pack("other", fixed={"authority": "other"})) == ["s1", "w1"]
@@ -141,7 +142,7 @@ def test_blank_hosts_get_the_archives_version_before_anything_is_stopped(pack):
     assert inventory.outline("restore", snapshot=path)[-5:] == [
         *("check_space s1", "install s1", "unpack s1", "halt s1", "restore s1")
     ]
-    assert inventory.orders("install", "restore", snapshot=path)["s1"].data["package"]["version"] == "v1.30.9+k3s1"
+    assert inventory.steps("install", "restore", snapshot=path)["s1"].args.package["version"] == "v1.30.9+k3s1"
     assert "archive_mismatch" in inventory.ask(version=VERSION).refusal("restore", snapshot=path)
 
 
@@ -201,8 +202,8 @@ def test_a_restore_needs_every_node_and_no_stranger(path, inventory, code):
 
 
 def test_a_node_that_is_off_and_unlisted_is_no_obstacle(path):
-    order = Inventory(ALL).stop("w2").unlist("w2").orders("restore", "restore", snapshot=path)["s1"]
-    assert list(order.data["nodes"]) == ["s1", "s2", "s3", "w1"]
+    step = Inventory(ALL).stop("w2").unlist("w2").steps("restore", "restore", snapshot=path)["s1"]
+    assert list(step.args.nodes) == ["s1", "s2", "s3", "w1"]
 
 
 def test_the_archive_last_restored_is_restored_again_but_once_in_a_run(pack, path):
@@ -215,7 +216,7 @@ def test_the_archive_last_restored_is_restored_again_but_once_in_a_run(pack, pat
         {"snapshot": path, "force": True},
         {"snapshot": pack("later")},
     ):
-        assert inventory.orders("halt", "restore", **choices)["w1"].data["mark"]["attempt"] == 2
+        assert inventory.steps("halt", "restore", **choices)["w1"].args.progress.attempt == 2
 
 
 def test_the_mark_of_a_cluster_that_has_since_been_rebuilt_does_not_count(pack):
@@ -249,7 +250,7 @@ def test_another_archive_or_force_starts_an_unfinished_restore_anew(pack, path):
 
 def test_a_forced_run_that_was_killed_is_not_taken_for_the_one_before(path):
     inventory = marked(marked(Inventory("s1 w1"), path, done="s1"), path, attempt=2, stopped="w1")
-    assert inventory.orders("halt", "restore", snapshot=path)["s1"].data["mark"]["attempt"] == 3
+    assert inventory.steps("halt", "restore", snapshot=path)["s1"].args.progress.attempt == 3
 
 
 def test_the_second_plan_joins_blank_hosts_and_ends_the_restore_before_the_last_wait(path):
@@ -289,8 +290,8 @@ def test_a_restore_begins_again_if_a_control_plane_has_moved_meanwhile(path):
     inventory.change("s1", "survey", addresses=("198.18.9.9/16",), default_address="198.18.9.9")
     # As on MicroK8s, where no setting holds the address.
     inventory.change("s1", "record", settings={})
-    mark = inventory.orders("halt", "restore", snapshot=path)["s1"].data["mark"]
-    assert (mark["attempt"], mark["address"]) == (2, "198.18.9.9")
+    mark = inventory.steps("halt", "restore", snapshot=path)["s1"].args.progress
+    assert (mark.attempt, mark.address) == (2, "198.18.9.9")
 
 
 def test_a_half_joined_host_is_stopped_so_that_it_cannot_serve_the_old_data(path):
@@ -329,33 +330,33 @@ def test_a_restore_looks_for_the_volumes_before_blank_hosts_join(pack, listed, p
     path = pack(volumes=listed)
     inventory = with_volume(marked(Inventory("s1", new="w1"), path, working="s1"))
     first = inventory.plan("restore", snapshot=path).waves[0]
-    assert [(order.host, order.data["paths"]) for order in first] == [("s1", paths), ("w1", paths)]
+    assert [(step.host, step.args.paths) for step in first] == [("s1", paths), ("w1", paths)]
 
 
 @pytest.mark.parametrize(("stage", "noted"), [("working", ()), ("done", None)])
 def test_only_an_unfinished_restore_passes_on_what_it_found_on_a_disk(path, stage, noted):
     inventory = marked(Inventory("s1"), path, **{stage: "s1"})
     inventory.change("s1", "restore", paths_with_data=())
-    assert inventory.orders("halt", "restore", snapshot=path, force=True)["s1"].data["mark"]["paths_with_data"] == noted
+    assert inventory.steps("halt", "restore", snapshot=path, force=True)["s1"].args.progress.paths_with_data == noted
 
 
 def test_a_volume_that_was_missing_stays_so_for_the_same_archive(pack):
     path = pack(volumes=[Volume("db", "/db", ("s1",), True)])
     inventory = marked(Inventory("s1 w1"), path, done="s1").change("s1", "restore", volumes_without_data=("db",))
     for archive_path, expected in ((path, ("db",)), (pack("other"), ())):
-        halts = inventory.orders("halt", "restore", snapshot=archive_path)
-        assert {order.data["mark"]["volumes_without_data"] for order in halts.values()} == {expected}
+        halts = inventory.steps("halt", "restore", snapshot=archive_path)
+        assert {step.args.progress.volumes_without_data for step in halts.values()} == {expected}
 
     inventory.change("s1", "restore", stage=Stage.WORKING)
-    sought = inventory.orders("find_volumes", "restore", snapshot=path)["s1"].data["sought"]
-    dispatch = SimpleNamespace(learned={"volumes": sought, "paths with data on s1": ["/db"]}.get)
+    sought = inventory.steps("find_volumes", "restore", snapshot=path)["s1"].args.sought
+    dispatch = SimpleNamespace(sought_volumes=lambda: sought, learned=lambda *_key: Learned(paths_with_data=("/db",)))
     assert ["data: db." in one.message for one in archives.missing_data(dispatch, ["s1"])] == [True]
     for ignored, expected in (((), ["db"]), (("volume_data_missing",), [])):
-        finish = inventory.orders("finish_restore", "restore", snapshot=path, ignore_problems=ignored)["s1"]
-        assert archives.to_remember(finish.data, dispatch) == expected
+        finish = inventory.steps("finish_restore", "restore", snapshot=path, ignore_problems=ignored)["s1"]
+        assert list(archives.with_missing_volumes(finish.args, dispatch).volumes_without_data) == expected
 
 
 @pytest.mark.parametrize(("installed", "new", "noted"), [("", "s1", ()), ("s1", "", None)])
 def test_a_host_that_the_restore_installs_has_no_data_if_the_archive_lists_no_volumes(pack, installed, new, noted):
-    halt = Inventory(installed, new=new).orders("halt", "restore", snapshot=pack(volumes=None))["s1"]
-    assert halt.data["mark"]["paths_with_data"] == noted
+    halt = Inventory(installed, new=new).steps("halt", "restore", snapshot=pack(volumes=None))["s1"]
+    assert halt.args.progress.paths_with_data == noted

@@ -35,14 +35,14 @@ def test_one_server_founds_then_servers_join_singly_and_workers_together():
 
 
 def test_only_a_servers_failure_to_join_holds_up_the_others():
-    joins = Inventory(new=FIVE).orders("join")
-    assert [host for host, order in joins.items() if order.critical] == ["s2", "s3"]
+    joins = Inventory(new=FIVE).steps("join")
+    assert [host for host, step in joins.items() if step.critical] == ["s2", "s3"]
 
 
 def test_a_given_version_needs_no_channel():
     inventory = Inventory(new="s1", version="1.31.4")
     assert inventory.only("resolve_version") == []
-    assert inventory.orders("install")["s1"].data["package"]["version"] == VERSION
+    assert inventory.steps("install")["s1"].args.package["version"] == VERSION
 
 
 def test_a_founding_that_was_cut_short_goes_on_with_the_same_founder():
@@ -60,8 +60,8 @@ def test_a_second_run_plans_nothing():
 
 @pytest.mark.parametrize("given", [{"tls_sans": ["api.example.com"]}, {"manifests": {"a": {"kind": "Namespace"}}}])
 def test_what_only_servers_use_changes_no_worker(given):
-    orders = [order for wave in Inventory(FIVE).ask(**given).plan().waves for order in wave]
-    assert {order.host for order in orders} == {"s1", "s2", "s3"}
+    steps = [step for wave in Inventory(FIVE).ask(**given).plan().waves for step in wave]
+    assert {step.host for step in steps} == {"s1", "s2", "s3"}
 
 
 def test_omitted_variables_leave_the_settings_as_they_are():
@@ -72,7 +72,7 @@ def test_omitted_variables_leave_the_settings_as_they_are():
 def test_a_new_host_joins_with_the_clusters_version(limit):
     inventory = Inventory(FIVE, "w3").limit(limit)
     assert inventory.outline() == ["install w3", "invite w3", "join w3", "await_ready s1", "await_dns w3"]
-    assert inventory.orders("install")["w3"].data["package"]["version"] == VERSION
+    assert inventory.steps("install")["w3"].args.package["version"] == VERSION
 
 
 def test_hosts_outside_the_limit_are_neither_started_nor_joined():
@@ -80,8 +80,8 @@ def test_hosts_outside_the_limit_are_neither_started_nor_joined():
 
 
 def test_a_join_goes_through_a_server_that_works():
-    invite = Inventory(FIVE, "w3").switch_off("s1").orders("invite")["w3"]
-    assert (invite.on, invite.data["through"]) == ("s2", address_of("s2"))
+    invite = Inventory(FIVE, "w3").switch_off("s1").steps("invite")["w3"]
+    assert (invite.on, invite.args.through) == ("s2", address_of("s2"))
 
 
 def test_a_second_server_first_moves_the_first_to_etcd():
@@ -162,7 +162,7 @@ def test_a_member_changes_neither_its_role_nor_its_datastores_address():
 def test_a_server_without_data_loses_its_member_before_it_joins_again(address):
     inventory = Inventory(FIVE).wipe("s1", address)
     assert inventory.outline()[:5] == ["remove_member s1", "remove_node s1", "install s1", "invite s1", "join s1"]
-    assert inventory.orders("remove_member")["s1"].on == "s2"
+    assert inventory.steps("remove_member")["s1"].on == "s2"
 
 
 def test_a_server_that_the_datastore_has_dropped_is_stopped_before_it_joins_again():
@@ -173,8 +173,8 @@ def test_a_server_that_the_datastore_has_dropped_is_stopped_before_it_joins_agai
 
 def test_a_rebuilt_node_gets_back_our_labels_and_a_deliberate_cordon():
     marks = LabelsAndTaints({"ours": "1", "theirs": "2"}, our_labels=("ours",), cordoned=True)
-    given = Inventory(FIVE).node("w1", marks=marks).wipe("w1").orders("mark")["w1"].data["marks"]
-    assert (given["labels"], given["cordoned"]) == ({"ours": "1"}, True)
+    given = Inventory(FIVE).node("w1", marks=marks).wipe("w1").steps("mark")["w1"].args.marks
+    assert (given.labels, given.cordoned) == ({"ours": "1"}, True)
 
 
 @pytest.mark.parametrize("name", ["s3", "w1"])
@@ -213,7 +213,7 @@ def test_a_changed_setting_restarts_one_node_at_a_time_and_the_leader_last_of_th
     inventory = Inventory("w1 s1 s2 s3").ask(config=CHANGED)
     inventory.leader = "s2"
     assert inventory.only("restart") == ["s1", "s3", "s2", "w1"]
-    assert {(order.why, order.critical) for order in inventory.orders("restart").values()} == {(("kubelet-arg",), True)}
+    assert {(step.why, step.critical) for step in inventory.steps("restart").values()} == {(("kubelet-arg",), True)}
 
 
 def test_a_setting_of_servers_restarts_no_worker_and_a_manifest_nobody():
@@ -237,7 +237,7 @@ def test_a_ready_condition_from_before_the_start_does_not_count():
 def test_a_worker_whose_node_was_deleted_is_restarted_to_register():
     inventory = Inventory(FIVE)
     del inventory.nodes["w1"]
-    assert {host: order.data["bounce"] for host, order in inventory.orders("start").items()} == {"w1": True}
+    assert {host: step.args.bounce for host, step in inventory.steps("start").items()} == {"w1": True}
 
 
 def test_labels_restart_nothing_and_only_our_cordon_is_lifted():
@@ -294,7 +294,7 @@ def test_founding_servers_must_agree():
 def test_a_worker_whose_node_was_deleted_just_after_its_start_registers_again():
     inventory = Inventory(FIVE).change("w1", "installation", service=Service(running=True, started_at=NOW - 5))
     del inventory.nodes["w1"]
-    assert inventory.orders("start")["w1"].data["bounce"]
+    assert inventory.steps("start")["w1"].args.bounce
 
 
 def readdressed(inventory, name):
@@ -302,8 +302,8 @@ def readdressed(inventory, name):
 
 
 def test_a_worker_whose_address_has_changed_restarts_with_the_new_one():
-    order = readdressed(Inventory(FIVE), "w1").orders("restart")["w1"]
-    assert (order.why, order.data["settings"]["kept"]["address"]) == (("node-ip",), "198.18.9.9")
+    step = readdressed(Inventory(FIVE), "w1").steps("restart")["w1"]
+    assert (step.why, step.args.settings["kept"]["address"]) == (("node-ip",), "198.18.9.9")
 
 
 def test_the_only_server_is_not_awaited_at_an_address_that_its_datastore_does_not_know():

@@ -39,12 +39,12 @@ def test_snapshot_and_staging_come_first_then_servers_singly_with_the_leader_las
         *("await_ready s1", "await_dns s2", "finish_upgrade s2"),
     ]
     assert inventory.only("upgrade", "upgrade", batch=2) == ["s2", "s3", "s1", "w1 w2", "w3"]
-    assert all(order.critical for order in inventory.plan("upgrade").orders if order.act.value != "await_dns")
-    assert inventory.orders("upgrade", "upgrade")["w1"].why == (f"from {VERSION} to {NEXT}",)
+    assert all(step.critical for step in inventory.plan("upgrade").steps if step.action.value != "await_dns")
+    assert inventory.steps("upgrade", "upgrade")["w1"].why == (f"from {VERSION} to {NEXT}",)
 
 
 def test_the_snapshot_never_takes_the_name_of_a_backup():
-    path = Inventory("s1").ask(version=NEXT).orders("snapshot", "upgrade", snapshot="/b/demo.tar.gz")["s1"].data["path"]
+    path = Inventory("s1").ask(version=NEXT).steps("snapshot", "upgrade", snapshot="/b/demo.tar.gz")["s1"].args.path
     assert path.startswith("/b/demo-before-upgrade-")
 
 
@@ -134,8 +134,8 @@ def test_a_channel_is_asked_only_if_it_is_named_and_not_for_an_upgrade_under_way
     inventory = Inventory("s1 w1").ask(channel="stable")
     for name in inventory.hosts:
         inventory.sighted(name, offer=Offer("v1.32.2+k3s1"))
-    assert inventory.orders("stage", "upgrade")["w1"].data["package"]["version"] == "v1.32.2+k3s1"
-    assert staged(upgraded(inventory, "s1"), "w1").orders("stage", "upgrade")["w1"].data["package"]["version"] == NEXT
+    assert inventory.steps("stage", "upgrade")["w1"].args.package["version"] == "v1.32.2+k3s1"
+    assert staged(upgraded(inventory, "s1"), "w1").steps("stage", "upgrade")["w1"].args.package["version"] == NEXT
     assert "404" in Inventory("s1").sighted("s1", offer=Offer(failure="404")).refusal("upgrade")["no_version"]
 
 
@@ -144,11 +144,11 @@ def test_an_air_gap_gives_its_version_on_the_host_which_checks_it(tmp_path):
     assert "airgap_incomplete" in Inventory("s1").ask(airgap_dir=str(tmp_path / "empty")).refusal("upgrade")
     (tmp_path / "k3s").write_text("binary")
     inventory = Inventory("s1").ask(airgap_dir=str(tmp_path))
-    data = inventory.orders("stage", "upgrade")["s1"].data
-    check_target(NEXT, **data["limits"])
+    args = inventory.steps("stage", "upgrade")["s1"].args
+    check_target(NEXT, args.limits)
     with pytest.raises(RefusalError, match="skip"):
-        check_target("v1.33.0+k3s1", **data["limits"])
-    inventory.sighted("s1", staged={"k3s": data["package"]["files"]["k3s"]["sha256"]})
+        check_target("v1.33.0+k3s1", args.limits)
+    inventory.sighted("s1", staged={"k3s": args.package["files"]["k3s"]["sha256"]})
     assert inventory.outline("upgrade") == []
     assert staged(inventory, "s1").only("upgrade", "upgrade") == ["s1"]
 
@@ -172,8 +172,8 @@ def test_renewals_take_turns_and_keep_quorum():
 
 
 def test_one_restart_serves_a_setting_and_a_renewal():
-    order = ending(Inventory("s1"), "s1", 5).ask(config={"debug": True}).orders("restart")["s1"]
-    assert (order.why, order.data["renew"]) == (("debug", "certificates expire soon"), ("serving",))
+    step = ending(Inventory("s1"), "s1", 5).ask(config={"debug": True}).steps("restart")["s1"]
+    assert (step.why, step.args.renew) == (("debug", "certificates expire soon"), ("serving",))
 
 
 @pytest.mark.parametrize("has_quorum", [True, False])
@@ -183,9 +183,7 @@ def test_when_all_have_run_out_all_are_renewed_before_any_is_awaited(has_quorum)
     for name in ("s1", "s2", "s3"):
         inventory.sighted(name, view=view)
     assert inventory.outline()[:3] == ["start s1 s2 s3 w1", "await_service s1 s2 s3 w1", "await_ready s1"]
-    assert {(order.data["renew"], order.data["bounce"]) for order in inventory.orders("start").values()} == {
-        (("serving",), True)
-    }
+    assert {(step.args.renew, step.args.bounce) for step in inventory.steps("start").values()} == {(("serving",), True)}
 
 
 def test_an_authority_and_a_worker_without_the_token_are_only_reported():

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict
-
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
@@ -20,6 +17,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.preflight.set
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system import setup as host_setup
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Role
 from support.fake_host import Staged
+from support.host_requests import through_json
 
 ALL = tuple(Role)
 NEEDS = Needs(
@@ -48,7 +46,7 @@ def prepare(vm):
     """Returns the changes. The setup reaches a host as JSON."""
     setup = plan_setups([candidate(vm)], NEEDS).get("one", Setup())
     vm.calls()
-    host_setup.prepare(vm.host, Setup.from_data(json.loads(json.dumps(asdict(setup)))), Deadline(30))
+    host_setup.prepare(vm.host, through_json(setup), Deadline(30))
     return setup.changes
 
 

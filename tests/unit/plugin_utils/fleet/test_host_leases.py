@@ -9,11 +9,13 @@ from dataclasses import asdict
 import pytest
 from ansible import constants
 
-from ansible_collections.evenkeel.kube.plugins.module_utils._commands import fleet_sighting, fleet_step
+from ansible_collections.evenkeel.kube.plugins.module_utils._commands import fleet_observe, fleet_step
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.codec import decode, encode
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.messages import Reply
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
 from ansible_collections.evenkeel.kube.plugins.module_utils._locking.leases import LEASE_SECONDS
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import host_leases, report, rounds
-from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.dispatch import Dispatch, HostStatus
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.dispatch import Dispatch
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.run_directory import RunDirectory
 from support import inventories, returns
 
@@ -32,25 +34,25 @@ class Site:
         patch.setattr(time, "time", lambda: self.now)
         patch.setattr(time, "monotonic", lambda: self.now)
         patch.setattr(time, "sleep", self.wait)
-        patch.setattr(fleet_sighting, "sight", lambda host, *_, **_options: self.hosts[host.path("/").name].sighting)
-        patch.setattr(fleet_step, "carry_out", self.carry_out)
+        patch.setattr(fleet_observe, "sight", lambda host, *_, **_options: self.hosts[host.path("/").name].sighting)
+        patch.setattr(fleet_step, "run_step", self.carry_out)
 
     def wait(self, seconds):
         self.now += seconds
 
-    def carry_out(self, _host, order, _deadline, _outcome):
-        self.steps.append((order["turn"]["controller"], order["act"]))
-        if order["act"] == "join":
+    def carry_out(self, _host, request, _deadline, _reply):
+        self.steps.append((request.lease.controller, request.step.action))
+        if request.step.action == "join":
             self.hosts = {host.host: host for host in inventories.Inventory("s1 s2 s3 w1").fleet().hosts}
 
-    def answer(self, order):
-        module = fleet_sighting if order["act"] == "observe" else fleet_step
-        self.patch.setattr(module, "Host", lambda: Host(self.folder / order["on"]))
+    def answer(self, request):
+        module = fleet_observe if request.step.action == "observe" else fleet_step
+        self.patch.setattr(module, "Host", lambda: Host(self.folder / request.step.on))
         self.wait(0.1)
-        return json.loads(module.answer(json.dumps(order)))
+        return decode(Reply, json.loads(module.answer(encode(request))))
 
     def workers(self):
-        return {controller for controller, _act in self.steps}
+        return {controller for controller, _action in self.steps}
 
 
 class Run:
@@ -62,15 +64,15 @@ class Run:
             RunDirectory.lobby().put(f"enlistment {name}", host_variables)
         begun = rounds.begin("k3s", NAMES, {name: inventories.role_of(name) for name in NAMES}, str, lambda _: None)
         self.run_directory = RunDirectory(begun["run"])
-        self.orders = self._carry_out(begun["waves"])
+        self.steps = self._carry_out(begun["waves"])
 
-    def until(self, act, host=None):
-        """Stops after that order has been carried out."""
-        next(o for o in self.orders if o["act"] == act and host in (None, o["on"]))
+    def until(self, action, host=None):
+        """Stops after that step has been carried out."""
+        next(step for step in self.steps if step.action == action and host in (None, step.on))
         return self
 
     def finish(self):
-        list(self.orders)
+        list(self.steps)
         result = report.report(self.run_directory, "s1")
         assert returns.differences("fleet", result) == []
         return result
@@ -78,15 +80,12 @@ class Run:
     def _carry_out(self, waves):
         dispatch = Dispatch(self.run_directory, "demo")
         while waves:
-            for ticket in (ticket for wave in waves for own in wave["tickets"].values() for ticket in own):
-                order, began = dispatch.take(ticket["key"]), time.time()
-                if order:
-                    reply = {} if order["act"] == "reboot" else self.site.answer(order)
-                    dispatch.settle(ticket["key"], order, reply, 0)
-                    if order["act"] == "observe":
-                        look = HostStatus(reply["sighting"], "", False, began, time.time(), reply["turn"])
-                        dispatch.keep_look(order["host"], look)
-                    yield order
+            for key in (step["id"] for wave in waves for own in wave["steps"].values() for step in own):
+                request, began = dispatch.take(key), time.time()
+                if request:
+                    reply = Reply() if request.step.action == "reboot" else self.site.answer(request)
+                    dispatch.record(key, request.step, reply, began, time.time())
+                    yield request.step
             self.site.patch.setattr(
                 host_leases, "own_turn", lambda: host_leases.LeaseHolder(self.controller, self.controller)
             )
@@ -115,7 +114,7 @@ def test_of_two_that_have_both_looked_one_does_the_work(site, claimed):
     results = [first.finish(), second.finish()]
     assert [result.get("msg") for result in results] == [None, None]
     assert len(site.workers()) == 1
-    assert [act for _controller, act in site.steps].count("join") == 1
+    assert [action for _controller, action in site.steps].count("join") == 1
 
 
 def test_a_plan_from_before_another_whole_run_is_dropped(site):
@@ -146,9 +145,9 @@ def test_a_killed_run_holds_up_only_other_controllers_and_briefly(site, controll
 def test_a_finished_run_and_check_mode_hold_up_nobody(site):
     first = Run(site, "ann").until("install")
     looking = Run(site, "bob", check=True)
-    site.patch.setattr(fleet_step, "carry_out", lambda *_: None)
+    site.patch.setattr(fleet_step, "run_step", lambda *_: None)
     looking.finish()
-    site.patch.setattr(fleet_step, "carry_out", site.carry_out)
+    site.patch.setattr(fleet_step, "run_step", site.carry_out)
     first.finish()
     after = Run(site, "bob")
     after.finish()

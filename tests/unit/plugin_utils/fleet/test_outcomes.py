@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pytest
 from ansible import constants
 
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.messages import Reply
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model import health
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import View
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import Datastore
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.status import Api
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import kubeconfig, report, rounds
-from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.dispatch import Dispatch, HostStatus
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.dispatch import Dispatch
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.run_directory import RunDirectory
 from support import inventories
 from support.inventories import Inventory
@@ -44,11 +45,10 @@ def play(tmp_path, monkeypatch):
         dispatch = Dispatch(run_directory, "demo")
         while waves:
             seen = {host.host: host for host in (states.pop(0) if states[1:] else states[0]).fleet().hosts}
-            for ticket in (ticket for wave in waves for own in wave["tickets"].values() for ticket in own):
-                order = dispatch.take(ticket["key"])
-                dispatch.settle(ticket["key"], order, {}, 0)
-                if order["act"] == "observe":
-                    dispatch.keep_look(order["host"], look_at(seen[order["host"]], order["data"]["data_paths"], files))
+            for key in (step["id"] for wave in waves for own in wave["steps"].values() for step in own):
+                step = dispatch.take(key).step
+                reply = observed(seen[step.host], step.args.data_paths, files) if step.action == "observe" else Reply()
+                dispatch.record(key, step, reply, inventories.NOW, inventories.NOW)
             waves = rounds.advance(run_directory, check_mode=check)["waves"]
         results = {name: report.report(run_directory, name) for name in names}
         ends = {name: key for name, result in results.items() for key in ("failed", "unreachable") if result.get(key)}
@@ -57,13 +57,11 @@ def play(tmp_path, monkeypatch):
     return run
 
 
-def look_at(host, paths, files):
+def observed(host, paths, files):
     if host.sighting is None:
-        return HostStatus(None, host.silence)
+        return Reply(failure=host.silence, unreachable=True)
     found = tuple(path for path in paths if (host.host, path) in files) if paths else None
-    return HostStatus(
-        asdict(replace(host.sighting, paths_with_files=found)), "", False, inventories.NOW, inventories.NOW
-    )
+    return Reply(facts=replace(host.sighting, paths_with_files=found))
 
 
 def test_a_healthy_fleet_is_green(play):

@@ -66,9 +66,9 @@ def test_another_tools_server_is_taken_over_without_a_restart(staged, installer,
 
 @pytest.mark.parametrize("installer", INSTALLERS)
 def test_a_new_server_inherits_all_but_what_is_a_hosts_own(staged, installer):
-    install = adopting(staged, INSTALLERS[installer], "s2").orders("install")["s2"]
+    install = adopting(staged, INSTALLERS[installer], "s2").steps("install")["s2"]
     assert written(install, LAYOUT.inherited) == {"data-dir": "/srv/k3s", "disable+": ["traefik", "servicelb"]}
-    assert install.data["settings"]["layout"]["data"] == "/srv/k3s"
+    assert install.args.settings["layout"]["data"] == "/srv/k3s"
 
 
 def test_an_agent_is_found_under_any_unit_name_and_a_server_by_its_data_alone(staged):
@@ -117,7 +117,7 @@ def test_a_new_server_must_agree_with_the_others():
 
 def test_the_certificate_names_the_endpoint_and_the_way_ansible_reaches_the_server():
     inventory = Inventory(new="s1 w1").ask(host={"contact": "s.example.com"}, api_endpoint="vip.example.com:443")
-    settings = {host: written(order, LAYOUT.settings) for host, order in inventory.orders("install").items()}
+    settings = {host: written(step, LAYOUT.settings) for host, step in inventory.steps("install").items()}
     assert settings == {
         "s1": {"node-ip": "198.18.0.1", "tls-san+": ["s.example.com", "vip.example.com"]},
         "w1": {"node-ip": "198.18.1.1"},
@@ -126,7 +126,7 @@ def test_the_certificate_names_the_endpoint_and_the_way_ansible_reaches_the_serv
 
 def test_a_manifest_that_is_no_longer_listed_is_deleted():
     inventory = Inventory("s1", manifests={"old": {"kind": "A"}}).ask(manifests={"new.yml": "kind: B\r\n"})
-    quiet = inventory.orders("configure")["s1"].data["settings"]["quiet_files"]
+    quiet = inventory.steps("configure")["s1"].args.settings["quiet_files"]
     assert (quiet[LAYOUT.manifest("old")], quiet[LAYOUT.manifest("new")]) == ("", "kind: B\n")
 
 
@@ -141,7 +141,7 @@ def test_each_host_gets_the_air_gap_files_that_suit_it(tmp_path):
     arm64 = {"k3s-arm64", "sha256sum-arm64.txt", "k3s-airgap-images-arm64.tar.zst", "own.tar", "k3s-selinux.rpm"}
     inventory = airgapped(tmp_path, {*amd64, *arm64, "k3s-airgap-images-arm.tar", "README.md"})
     inventory.change("w1", "survey", architecture="arm64", selinux_enforcing=True)
-    sent = {host: set(order.data["package"]["files"]) for host, order in inventory.orders("install").items()}
+    sent = {host: set(step.args.package["files"]) for host, step in inventory.steps("install").items()}
     assert (sent, inventory.only("resolve_version")) == ({"s1": amd64, "w1": arm64}, [])
 
 
@@ -154,7 +154,7 @@ def test_a_member_is_sent_only_images_that_differ_and_never_another_binary(tmp_p
     inventory = airgapped(tmp_path, ["k3s", "own.tar"], "s1", "")
     sums = {name: hashlib.sha256(name.encode()).hexdigest() for name in ("k3s", "own.tar")}
     assert inventory.sighted("s1", staged=sums).outline() == []
-    assert inventory.sighted("s1", staged={**sums, "own.tar": "old"}).orders("configure")["s1"].why == ("own.tar",)
+    assert inventory.sighted("s1", staged={**sums, "own.tar": "old"}).steps("configure")["s1"].why == ("own.tar",)
     assert "is not the one" in inventory.sighted("s1", staged={**sums, "k3s": "old"}).refusal()["fixed_option"]
 
 
@@ -303,8 +303,8 @@ def test_a_damaged_record_loses_no_setting():
         "s1", config={"kubelet-arg": ["max-pods=200"]}, tls_sans=["a.example.com"], manifests={"a": {"kind": "A"}}
     )
     inventory.sighted("s1", record=None).ask()
-    assert [o.why for o in inventory.orders("restart").values()] == []
-    assert "" not in inventory.orders("configure")["s1"].data["settings"]["quiet_files"].values()
+    assert [o.why for o in inventory.steps("restart").values()] == []
+    assert "" not in inventory.steps("configure")["s1"].args.settings["quiet_files"].values()
 
 
 def test_our_files_are_read_after_other_peoples():
@@ -351,4 +351,4 @@ def test_a_capital_false_is_false(staged):
 
 def test_a_first_worker_gets_the_registries(staged):
     inventory = adopting(staged, {**INSTALLERS["script"], paths.REGISTRIES: "mirrors: {docker.io: {}}\n"}, "w1")
-    assert paths.REGISTRIES in inventory.orders("install")["w1"].data["settings"]["files"]
+    assert paths.REGISTRIES in inventory.steps("install")["w1"].args.settings["files"]

@@ -8,7 +8,6 @@ import yaml
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s import files
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_facts import UFW, Firewall
 from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import paths
-from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.dispatch import label
 from support.inventories import Inventory, address_of, enlisted
 from support.k3s_hosts import HEAD, LAYOUT, UNIT, adopting, written
 
@@ -30,7 +29,7 @@ def asking(inventory, **variables):
 
 
 def new_cluster(hosts="s1 w1", **variables):
-    return asking(Inventory(new=hosts), **variables).orders("install")
+    return asking(Inventory(new=hosts), **variables).steps("install")
 
 
 def test_a_new_cluster_gets_the_token_the_endpoint_and_each_roles_settings():
@@ -42,7 +41,7 @@ def test_a_new_cluster_gets_the_token_the_endpoint_and_each_roles_settings():
         extra_agent_args="--node-label 'tier=web' --snapshotter=native",
         agent_config_yaml={"snapshotter": "stargz", "kubelet-arg": ["max-pods=50"], "debug": True},
     )
-    assert installs["s1"].data["settings"]["token"] == SECRET
+    assert installs["s1"].args.settings["token"] == SECRET
     assert written(installs["s1"], LAYOUT.settings) == {
         "node-ip": address_of("s1"),
         "tls-san+": ["api.example.com"],
@@ -92,7 +91,7 @@ def test_files_environment_and_the_data_folder_reach_the_host(tmp_path):
         k3s_server_location="/srv/k3s/",
         extra_service_envs=['GOGC="50"'],
         extra_install_envs={"CONTAINERD_NOTE": "a b", "INSTALL_K3S_SKIP_START": "true"},
-    )["s1"].data["settings"]
+    )["s1"].args.settings
     folder = "/srv/k3s/server/manifests/"
     assert {path.removeprefix(folder): text for path, text in settings["quiet_files"].items() if folder in path} == {
         **dict.fromkeys(("a.yml", "b.yaml", "more/b.yaml"), CONFIG_MAP),
@@ -106,8 +105,8 @@ def test_a_manifest_that_is_taken_out_loses_its_file(tmp_path):
     (tmp_path / "a.yaml").write_text(CONFIG_MAP)
     inventory = Inventory("s1", **theirs(extra_manifests=[f"{tmp_path}/a.yaml"]))
     assert inventory.outline() == []
-    configure = asking(inventory, extra_manifests=[]).orders("configure")["s1"]
-    assert configure.data["settings"]["quiet_files"][f"{LAYOUT.manifests}/a.yaml"] == ""
+    configure = asking(inventory, extra_manifests=[]).steps("configure")["s1"]
+    assert configure.args.settings["quiet_files"][f"{LAYOUT.manifests}/a.yaml"] == ""
     assert configure.why == ("a.yaml goes, and its objects stay",)
 
 
@@ -119,10 +118,10 @@ def test_a_lost_record_changes_no_proxy_in_the_environment():
 def test_the_air_gap_the_firewall_and_the_selinux_policy_follow_their_variables(tmp_path):
     (tmp_path / "k3s").write_text("binary")
     inventory = Inventory(new="s1").change("s1", "survey", firewall=Firewall(UFW), selinux_enforcing=True)
-    assert (inventory.only("prepare"), inventory.orders("install")["s1"].data["package"]["selinux"]) == (["s1"], True)
+    assert (inventory.only("prepare"), inventory.steps("install")["s1"].args.package["selinux"]) == (["s1"], True)
     envs = {"INSTALL_K3S_SKIP_SELINUX_RPM": True}
     asking(inventory, airgap_dir=str(tmp_path), manage_firewall="False", extra_install_envs=envs)
-    package = inventory.orders("install")["s1"].data["package"]
+    package = inventory.steps("install")["s1"].args.package
     assert (inventory.only("prepare"), package["selinux"], list(package["files"])) == ([], False, ["k3s"])
 
 
@@ -277,11 +276,11 @@ def test_a_cluster_that_k3s_ansible_made_is_taken_over_without_a_restart(staged,
         "k3s_server_location": "/srv/k3s",
     }
     assert asking(inventory, **variables).outline() == ["configure s1"]
-    settings = inventory.orders("configure")["s1"].data["settings"]
+    settings = inventory.steps("configure")["s1"].args.settings
     assert [path for path in settings["quiet_files"] if "manifests" in path] == [f"{LAYOUT.manifests}/a.yaml"]
 
     changed = {**variables, "extra_service_envs": ["GOGC=80"], "server_config_yaml": "kubelet-arg: [v=2]"}
-    assert asking(inventory, **changed).orders("restart")["s1"].why == ("kubelet-arg", "environment")
+    assert asking(inventory, **changed).steps("restart")["s1"].why == ("kubelet-arg", "environment")
     refused = asking(inventory, **{**variables, "token": SECRET}).refusal()
     assert refused["fixed_option"].startswith("token is not the token of demo")
 
@@ -294,5 +293,5 @@ def test_secrets_are_in_no_step_and_are_masked_in_failures():
         extra_server_args=f"--etcd-s3-secret-key {secrets['flag']}",
         extra_service_envs=[f"AWS_SECRET_ACCESS_KEY={secrets['env']}"],
     ).plan()
-    assert SECRET not in f"{plan} {[label(order) for order in plan.orders]}"
-    assert set(secrets.values()) <= set(plan.orders[0].data["settings"]["secrets"])
+    assert SECRET not in f"{plan} {[step.label for step in plan.steps]}"
+    assert set(secrets.values()) <= set(plan.steps[0].args.settings["secrets"])

@@ -55,7 +55,7 @@ def test_a_host_that_joins_during_an_upgrade_is_no_newer_than_any_api_server(lag
         "dropped": inventory.unlist,
         "not restarted": lambda name: inventory.change(name, "installation", version=NEWER),
     }[lagging]("s3")
-    assert inventory.orders("install")["w1"].data["package"]["version"] == VERSION
+    assert inventory.steps("install")["w1"].args.package["version"] == VERSION
 
 
 def with_ca(path):
@@ -72,8 +72,8 @@ def test_a_ca_file_on_the_controller_is_sent_to_the_host(tmp_path):
     assert inventory.outline() == inventory.ask().outline() == []
 
     (tmp_path / "ca.pem").write_text(PEM.replace("YWJj", "eHl6"))
-    restart = inventory.ask(registries=with_ca(tmp_path / "ca.pem")).orders("restart")["s1"]
-    sent = [text for path, text in restart.data["settings"]["files"].items() if paths.REGISTRY_FILES in path]
+    restart = inventory.ask(registries=with_ca(tmp_path / "ca.pem")).steps("restart")["s1"]
+    sent = [text for path, text in restart.args.settings["files"].items() if paths.REGISTRY_FILES in path]
     assert sent == ["", PEM.replace("YWJj", "eHl6")]
 
 
@@ -82,7 +82,7 @@ def test_a_ca_file_that_the_host_has_stays_its_own(tmp_path):
     path.write_text(PEM)
     inventory = Inventory(new="s1", registries=with_ca(path)).sighted("s1", present_paths=(str(path),))
     assert inventory.hosts["s1"].spec.host_paths == (str(path),)
-    assert inventory.orders("install")["s1"].data["settings"]["files"][paths.REGISTRIES] == with_ca(path)
+    assert inventory.steps("install")["s1"].args.settings["files"][paths.REGISTRIES] == with_ca(path)
 
 
 def test_a_file_that_is_nowhere_or_is_no_certificate_is_refused(tmp_path):

@@ -4,13 +4,13 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: fleet_sighting
+module: fleet_observe
 short_description: Gather the facts about an inventory host that a plan needs (internal)
 description:
   - The role C(evenkeel.kube.fleet) runs this module on each host to read the state of the host and of its node.
   - It is internal, so its options and results can change in any release.
 options:
-  order:
+  request:
     description: The facts to gather, as JSON. The action plugin builds it from the plan.
     type: str
     required: true
@@ -37,7 +37,7 @@ from ..module_utils._ansible.run_step_module import run_step_module
 
 def main() -> None:
     compile_once()
-    from ..module_utils._commands.fleet_sighting import answer
+    from ..module_utils._commands.fleet_observe import answer
 
     run_step_module(answer)
 

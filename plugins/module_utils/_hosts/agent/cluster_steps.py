@@ -1,0 +1,152 @@
+"""The steps that a control plane takes in the API and datastore. Each checks again what its plan relied on."""
+
+from __future__ import annotations
+
+from ..._core.deadline import NotYetError, attempt
+from ..._core.errors import DeadlineError, KubeError, RefusalError, refusal
+from ..._kube import local_data, nodes
+from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_addition, check_downtime, check_removal
+from ..._model.labels import LabelsAndTaints
+from ..._model.local_data import check_removable, lost, may_be_on
+from ..plan import steps
+from . import saved_labels, waits
+from .context import Context
+from .messages import Learned
+
+_CLEAN_UP_SECONDS = 10
+# Kubernetes gives an unreachable node 50 seconds, from when its controller has a leader.
+_NODE_GRACE_SECONDS = 90
+
+
+def create_join_token(context: Context, args: steps.CreateJoinToken) -> None:
+    distribution = context.distribution
+    # A control plane that comes back after a restore may already be half-way in.
+    if args.control_plane and not args.after_restore:
+        check_addition(distribution.store().settled(context.deadline, whole=True), args.names[0])
+    for name in args.names:
+        distribution.forget_node(context.local.admin, name)
+    create = distribution.invite_back if args.after_restore else distribution.invite
+    context.reply.learned = Learned(join_token=create(args.through, control_plane=args.control_plane))
+    context.reply.changed = False
+
+
+def set_addon(context: Context, args: steps.SetAddon) -> None:
+    context.reply.changed = context.distribution.set_addon(context.local.admin, args.addon, args.arguments)
+
+
+def label(context: Context, args: steps.Label) -> None:
+    def as_asked(marks: LabelsAndTaints) -> LabelsAndTaints:
+        new = marks.wanting(args.labels, args.taints)
+        # A plan made while the API was down could not compare them.
+        context.reply.changed = new != marks
+        return new
+
+    nodes.mark_once_registered(context.local.admin, context.node.name, as_asked, context.deadline)
+
+
+def label_after_join(context: Context, args: steps.LabelAfterJoin) -> None:
+    kube, name, deadline = context.local.admin, context.node.name, context.deadline
+    # A plan made while the API was down does not know what the old Node had.
+    saved = deadline.poll(lambda: saved_labels.read(kube, deadline), "the API").get(name)
+    given = saved.overridden(args.labels, args.taints) if saved else args.marks
+    nodes.mark_once_registered(kube, name, lambda marks: marks.after_joining(given), deadline)
+    saved_labels.drop(kube, name, deadline)
+
+
+def drain(context: Context, args: steps.Drain) -> None:
+    kube, name, deadline = context.local.admin, context.node.name, context.deadline
+    if not args.staying:
+        check_removable(name, local_data.in_cluster(kube, deadline), args.paths_with_files, args.removal)
+    if not args.removal.drain:
+        context.reply.changed = False
+        return
+    alive, ignore = _ready_address(context) is not None, args.removal.ignore_disruption_budgets
+    try:
+        nodes.drain(kube, name, deadline, ignore_budgets=ignore, alive=alive, staying=args.staying)
+    except KubeError:
+        attempt(lambda: nodes.uncordon(kube, name, deadline.overtime(_CLEAN_UP_SECONDS)))
+        raise
+
+
+def uncordon(context: Context) -> None:
+    nodes.uncordon(context.local.admin, context.node.name, context.deadline)
+
+
+def hand_over(context: Context) -> None:
+    """Checks that the datastore can do without this control plane for a while, and moves its leadership away."""
+    datastore = context.distribution.store()
+    store = datastore.observe(context.deadline)
+    member = store.member_of(context.node)
+    if member and member.healthy and store.healthy_voters != store.voters:
+        store = datastore.settled(context.deadline, whole=True)
+        member = store.member_of(context.node)
+    if member and store.quorum and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
+        check_downtime(store, member, "Stopping")
+    if member:
+        # Without it the others hold an election, which only takes longer.
+        attempt(lambda: datastore.hand_over(store, member, context.deadline))
+
+
+def release(context: Context) -> None:
+    datastore = context.distribution.store()
+    store = datastore.observe(context.deadline)
+    member = store.member_of(context.node)
+    if member and store.quorum:
+        check_removal(store, member)
+        attempt(lambda: datastore.hand_over(store, member, context.deadline))
+    context.distribution.release()
+
+
+def remove_member(context: Context, args: steps.RemoveMember) -> None:
+    datastore, node = context.distribution.store(), context.node
+    member = datastore.settled(context.deadline).member_of(node)
+    if member and member.healthy and args.replacing and node.address not in member.hosts:
+        raise _name_clash(node.name, member.hosts[0])
+    datastore.remove(lambda store: store.member_of(node), context.deadline)
+
+
+def remove_node(context: Context, args: steps.RemoveNode) -> None:
+    if args.replacing:
+        _await_namesake_gone(context)
+    if context.node.is_control_plane:
+        # While it ran, it may have added itself again.
+        remove_member(context, steps.RemoveMember(args.replacing))
+    kube, name, deadline = context.local.admin, context.node.name, context.deadline
+    (saved_labels.save if args.rejoining else saved_labels.drop)(kube, name, deadline)
+    if args.wiped:
+        held = may_be_on(name, local_data.in_cluster(kube, deadline))
+        context.reply.warnings += lost(name, "has lost its installation", held)
+    nodes.delete_node(kube, name, deadline, rejoining=args.rejoining)
+    context.distribution.forget_node(kube, name)
+
+
+def await_ready(context: Context, args: steps.AwaitReady) -> None:
+    context.reply.learned = Learned(dns=waits.await_ready(context.local, args))
+
+
+def _ready_address(context: Context) -> str | None:
+    """Returns the Node's address if the API shows it as Ready, and None otherwise."""
+    status = (context.local.admin.get(f"{nodes.NODES}/{context.node.name}", context.deadline) or {}).get("status", {})
+    ready = any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ()))
+    addresses = (entry["address"] for entry in status.get("addresses", ()) if entry["type"] == "InternalIP")
+    return next(addresses, "") if ready else None
+
+
+def _await_namesake_gone(context: Context) -> None:
+    """Refuses if a Node of this name stays Ready at another address. One that has just died is Ready for a while."""
+    node, address = context.node, _ready_address(context)
+
+    def gone() -> None:
+        if _ready_address(context) not in (None, node.address):
+            raise NotYetError("it is Ready")
+
+    if address not in (None, node.address):
+        try:
+            context.deadline.within(_NODE_GRACE_SECONDS).poll(gone, node.name, 2)
+        except DeadlineError as error:
+            raise _name_clash(node.name, str(address)) from error
+
+
+def _name_clash(name: str, address: str) -> RefusalError:
+    remedy = "Rename the host. If that node has only just died, run again in a minute."
+    return refusal("name_clash", f"A working node at {address} is also named {name}.", remedy)

@@ -1,0 +1,67 @@
+"""The request that the controller sends to a host for each step, and the host's reply."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..._core.errors import KubeError, Problem, ReplanError
+from ..model.state import Data, HostFacts
+from ..model.step import DnsQuery, Step
+from ..system.lease import LeaseHolder, StalePlanError
+
+
+@dataclass(frozen=True)
+class Request:
+    step: Step
+    cluster: str
+    distribution: str
+    timeout: int
+    # This run, if it holds the hosts' leases, and when the lease was written that it last saw on this host.
+    lease: LeaseHolder | None = None
+    seen_lease: float | None = None
+    # Where the controller has put the step's files on the host, by name, and where it will fetch an archive from.
+    uploads: Mapping[str, str] = field(default_factory=dict)
+    download: str = ""
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What a step has found out for later steps of the run."""
+
+    version: str = ""
+    # Only the distribution knows its keys. The secret is under "token".
+    join_token: Data = field(default_factory=dict, repr=False)
+    dns: DnsQuery | None = None
+    paths_with_data: tuple[str, ...] | None = None
+    # The archive that was written, as results show it.
+    snapshot: Data | None = None
+
+
+@dataclass
+class Reply:
+    """What came of a step. A failure is a reply too: the controller decides what it means for the other hosts."""
+
+    changed: bool = False
+    warnings: list[Problem] = field(default_factory=list)
+    learned: Learned | None = None
+    # When the host booted and when its node started, if the step has awaited that.
+    start: tuple[float, float] | None = None
+    # From the step that gathers facts: those, and the lease of the run that last worked on the host.
+    facts: HostFacts | None = field(default=None, repr=False)
+    lease: LeaseHolder | None = None
+    # It may quote a secret until the controller has removed those.
+    failure: str = field(default="", repr=False)
+    problems: tuple[Problem, ...] = ()
+    # The plan could not know what the step found, so a new one may succeed.
+    replan: bool = False
+    lease_lost: bool = False
+    unreachable: bool = False
+
+    def fail(self, error: KubeError | OSError) -> None:
+        if isinstance(error, KubeError):
+            self.failure, self.problems = str(error), tuple(error.problems)
+        else:
+            self.failure = f"{error.filename or 'A file'} cannot be used: {error.strerror or error}."
+        self.lease_lost = isinstance(error, StalePlanError)
+        self.replan = self.lease_lost or isinstance(error, ReplanError)

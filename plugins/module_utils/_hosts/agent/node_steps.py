@@ -1,0 +1,123 @@
+"""The steps that install, start, stop and uninstall this host's own node. Each checks again what its plan relied on."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ..._core.deadline import NotYetError
+from ..._core.errors import KubeError, ReplanError
+from ..._model.certificates import due_leaves
+from ..._model.datastore import SQLITE
+from ..._model.node import Phase
+from ..model.state import Data, HostRecord
+from ..plan import steps
+from ..system.facts import booted_at
+from . import waits
+from .cluster_steps import hand_over
+from .context import Context
+from .local_node import read_record
+from .messages import Learned
+
+
+def resolve_version(context: Context, args: steps.ResolveVersion) -> None:
+    context.reply.learned = Learned(version=context.distribution.resolve_version(args.package, args.settings))
+
+
+def install(context: Context, args: steps.Install) -> None:
+    package = {**args.package, "version": args.version} if args.version else args.package
+    context.local.unmark()
+    context.local.save(_new_record(context, args.phase, args.settings))
+    context.local.receive(context.request.uploads, package)
+    # A join that a killed run began goes on by itself, and stopping a voter may cost quorum.
+    found = context.distribution.installation() if args.may_be_joining else None
+    if found and found.joined:
+        raise ReplanError(f"{context.node.name} has joined meanwhile.")
+    context.distribution.install(context.node, package, args.settings)
+
+
+def bootstrap(context: Context, args: steps.Bootstrap) -> None:
+    context.distribution.found(context.node, args.settings, args.marks)
+    await_service(context, args.settings)
+
+
+def join(context: Context, args: steps.Join) -> None:
+    context.distribution.join(context.node, args.settings, args.marks, args.join_token)
+    await_service(context, args.settings)
+
+
+def configure(context: Context, args: steps.Configure) -> None:
+    context.local.receive(context.request.uploads, args.package)
+    context.distribution.configure(context.node, args.package, args.settings)
+    record = read_record(context.host) or _new_record(context, Phase.MEMBER, args.settings)
+    context.local.save(replace(record, settings=args.settings["kept"]))
+
+
+def start(context: Context, args: steps.Start) -> None:
+    _reconfigure(context, args.settings, args.renew)
+    context.distribution.start(args.servers, bounce=args.bounce)
+
+
+def stop(context: Context) -> None:
+    context.distribution.stop()
+
+
+def restart(context: Context, args: steps.Restart) -> None:
+    if context.node.is_control_plane:
+        hand_over(context)
+    _reconfigure(context, args.settings, args.renew)
+    context.distribution.start((), bounce=True)
+    await_service(context, args.settings)
+    found = context.distribution.installation() if args.renew else None
+    still_due = [leaf.name for leaf in due_leaves(found.certificates if found else (), time.time())]
+    if still_due:
+        raise KubeError(f"{context.distribution.name} has not renewed {', '.join(still_due)}.")
+
+
+def migrate_datastore(context: Context) -> None:
+    def copied() -> None:
+        if context.distribution.store().observe(context.deadline).type == SQLITE:
+            raise NotYetError("it is still copying")
+
+    context.distribution.migrate_datastore()
+    await_service(context)
+    context.deadline.poll(copied, f"{context.node.name} to move from SQLite to etcd")
+
+
+def uninstall(context: Context) -> None:
+    record = read_record(context.host)
+    # A host that never joined must go on saying so, or its own CA would pass for a cluster's.
+    if record and record.phase is Phase.MEMBER:
+        context.local.amend(phase=Phase.LEAVING)
+    context.distribution.uninstall()
+    context.local.forget()
+
+
+def await_service(context: Context, settings: Data | None = None, meanwhile: Callable[[], None] = lambda: None) -> None:
+    """Waits until the node works, and then records that it is a member whose settings are verified."""
+    service = waits.await_service(context.local, context.node, meanwhile)
+    record = read_record(context.host)
+    if record and context.distribution.settle(context.node, settings or {"kept": record.settings}):
+        service = waits.await_service(context.local, context.node)
+    context.local.amend(phase=Phase.MEMBER, unproven=False)
+    context.reply.start = booted_at(context.host), service.started_at
+
+
+def await_dns(context: Context, args: steps.AwaitDns) -> None:
+    if args.query:
+        waits.await_dns(args.query, context.deadline)
+
+
+def _new_record(context: Context, phase: Phase, settings: Data) -> HostRecord:
+    return HostRecord(context.request.cluster, context.distribution.name, context.node.role, phase, settings["kept"])
+
+
+def _reconfigure(context: Context, settings: Data, renew: Sequence[str]) -> None:
+    """Applies new settings, if any. The record comes first, so that a run that is cut short still owes the restart."""
+    if not settings:
+        return
+    context.local.amend(settings=settings["kept"], unproven=True)
+    context.distribution.reconfigure(context.node, settings)
+    if renew:
+        context.distribution.renew(renew)
