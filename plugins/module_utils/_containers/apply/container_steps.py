@@ -16,11 +16,11 @@ from ..engine.bind_mounts import add_mounts
 from ..engine.client import EngineError
 from ..engine.machine import Machine
 from ..model import addresses, balancer_layout, environment, registries
+from ..model.addresses import shares_network
 from ..model.capabilities import Capabilities
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record, Task
 from ..observe.records import Recorder
-from ..plan.desired_record import shares_network
 
 _SUBNET_TAKEN = re.compile(r"overlap|already used|already being used", re.IGNORECASE)
 _PORT_TAKEN = re.compile(r"already allocated|already in use", re.IGNORECASE)

@@ -12,8 +12,10 @@ from itertools import chain
 
 from ..._core.errors import KubeError, Problem, refusal
 from ..._core.ports import API_PORT
+from .capabilities import Capabilities
 from .observed import Surroundings
 from .ports import Port
+from .record import Record
 
 _POOLS = ("172.30.0.0/16", "172.29.0.0/16", "10.213.0.0/16")
 _LONGEST_PREFIX = 28
@@ -115,3 +117,9 @@ def free_addresses(subnet: str, taken: Iterable[str], count: int, *, shared: boo
             "Use fewer nodes, or create the cluster with a larger subnet.",
         )
     return found
+
+
+def shares_network(record: Record, capabilities: Capabilities) -> bool:
+    """Returns whether the cluster is on a network that another tool made or a config file names."""
+    another = record.adopted or "network" in record.config.cluster
+    return another and record.network != capabilities.network_name.format(cluster=record.name)

@@ -268,7 +268,7 @@ def _address(record: Record, observed: Observed, capabilities: Capabilities) -> 
     if current and current not in taken and ip_address(current) in ip_network(record.subnet):
         return str(current)
     taken |= observed.surroundings.addresses
-    shared = record.adopted and record.network != capabilities.network_name.format(cluster=record.name)
+    shared = addresses.shares_network(record, capabilities)
     # Nodes get the addresses just above the balancer's last.
     beside = str(ip_address(addresses.balancer_address(record.subnet)) + 1)
     return addresses.free_addresses(record.subnet, taken, 1, shared=shared)[0] if shared or beside in taken else beside

@@ -18,6 +18,7 @@ from ..engine.client import EngineError
 from ..engine.machine import Machine
 from ..job import EngineJob
 from ..model import balancer_layout, registries
+from ..model.addresses import shares_network
 from ..model.observed import Observed
 from ..model.ports import Port
 from ..model.record import Record
@@ -225,7 +226,7 @@ class Preflight:
         Some engines refuse them on a network whose subnet they chose, and nothing but trying shows that.
         """
         job, record, capabilities = self._job, observed.record, self._distribution.capabilities
-        if job.check_mode or record is None or record.pinned or not desired_record.shares_network(record, capabilities):
+        if job.check_mode or record is None or record.pinned or not shares_network(record, capabilities):
             return None
         (address,) = desired_record.unused_addresses(record, 1, observed, capabilities)
         endpoints = {"EndpointsConfig": {record.network: {"IPAMConfig": {"IPv4Address": address}}}}

@@ -10,7 +10,7 @@ from ..model import addresses
 from ..model.capabilities import Capabilities
 from ..model.observed import Observed, Power
 from ..model.record import Record, Task
-from .desired_record import shares_network, unused_addresses
+from .desired_record import unused_addresses
 
 
 def shifted(record: Record, observed: Observed) -> list[str]:
@@ -42,7 +42,7 @@ def pinned_record(record: Record, observed: Observed, capabilities: Capabilities
 
 def _pinned_where_known(record: Record, observed: Observed, capabilities: Capabilities) -> Record:
     """Gives each control plane the address that the datastore knows. The rest keep theirs where they can."""
-    if shares_network(record, capabilities) and observed.surroundings.pinnable is False:
+    if addresses.shares_network(record, capabilities) and observed.surroundings.pinnable is False:
         raise refusal(
             "not_adoptable",
             f"The network {record.network} takes no fixed addresses, and {record.name} cannot move to another.",

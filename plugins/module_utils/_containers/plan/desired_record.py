@@ -53,7 +53,7 @@ def new_record(spec: ClusterSpec, observed: Observed, capabilities: Capabilities
         settings=spec.settings or {},
         config=config,
     )
-    if shares_network(empty, capabilities):
+    if addresses.shares_network(empty, capabilities):
         empty = replace(empty, balancer_address=unused_addresses(empty, 1, observed, capabilities)[0])
     record = _grown(empty, counts, observed, capabilities)
     for first in record.control_planes[: None if capabilities.bootstraps_together else 1]:
@@ -112,13 +112,7 @@ def with_new_nodes(
 
 def unused_addresses(record: Record, count: int, observed: Observed, capabilities: Capabilities) -> list[str]:
     taken = {record.balancer_address, *(node.address for node in record.nodes), *observed.surroundings.addresses}
-    return addresses.free_addresses(record.subnet, taken, count, shared=shares_network(record, capabilities))
-
-
-def shares_network(record: Record, capabilities: Capabilities) -> bool:
-    """Returns whether the cluster is on a network that another tool made or a config file names."""
-    another = record.adopted or "network" in record.config.cluster
-    return another and record.network != capabilities.network_name.format(cluster=record.name)
+    return addresses.free_addresses(record.subnet, taken, count, shared=addresses.shares_network(record, capabilities))
 
 
 def unknown_node_warnings(record: Record) -> Iterator[Problem]:

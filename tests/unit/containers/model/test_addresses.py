@@ -6,11 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model import addresses
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model import addresses, registries
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.config import Config
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.observed import Surroundings
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.ports import Port
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.names import checked_address, checked_name
+from support.observations import new_record
 
 
 @pytest.mark.parametrize("name", ["", "Demo", "a_b", "-a", "a-", "a..b", "a\n", "é", "a b"])
@@ -72,7 +74,7 @@ def test_a_taken_api_port_is_passed_over():
 
 
 @given(st.integers(1, 409))
-def test_every_allowed_count_gets_addresses_that_the_engine_gives_to_no_stranger(count):
+def test_every_allowed_count_gets_addresses_that_the_engine_gives_to_no_other_container(count):
     subnet = addresses.choose_subnet("demo", Surroundings(), count)
     pinned = {
         *addresses.free_addresses(subnet, [], count),
@@ -89,3 +91,9 @@ def test_free_addresses():
     assert addresses.free_addresses("10.5.0.0/16", [], 2, shared=True) == ["10.5.255.254", "10.5.255.253"]
     with pytest.raises(KubeError, match="room for 5 more nodes, and 6 are wanted"):
         addresses.free_addresses("10.5.0.0/28", [], 6)
+
+
+def test_on_a_network_that_a_config_names_the_registry_gets_a_high_address_like_the_nodes():
+    record = new_record(config=Config({"network": "shared"}), registries=registries.parse({"local": True}))
+    found = [record.balancer_address, record.nodes[0].address, registries.local_of(record)["ip"]]
+    assert found == ["172.30.0.254", "172.30.0.253", "172.30.0.252"]
