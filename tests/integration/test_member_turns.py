@@ -15,7 +15,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd.client im
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd.gateways import HttpGateway
 from ansible_collections.evenkeel.kube.plugins.module_utils._locking.datastore_lease import KEY, alone_in_etcd
 from ansible_collections.evenkeel.kube.plugins.module_utils._locking.leases import Lease
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import check_downtime
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.policy import check_downtime
 from support import modules
 from support.live.etcds import until
 

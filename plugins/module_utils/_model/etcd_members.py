@@ -8,7 +8,8 @@ from enum import Enum
 from urllib.parse import urlsplit
 
 from .._core.errors import KubeError, refusal
-from .datastore import Datastore, Member, check_addition, check_downtime, check_quorum, check_removal
+from .datastore import Datastore, Member
+from .policy import check_addition, check_downtime, check_quorum, check_removal
 
 # Before these releases, updating a learner's peer URLs also made it a voter.
 _SAFE_LEARNER_UPDATE = {(3, 4): None, (3, 5): 31, (3, 6): 12}

@@ -22,15 +22,9 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.system
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import Kube, api_error
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.nodes import NODES, labels_and_taints_of
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.readiness import LEASES
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import (
-    DQLITE,
-    SQLITE,
-    Datastore,
-    Member,
-    check_quorum,
-    check_removal,
-)
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import DQLITE, SQLITE, Datastore, Member
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase, Role
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.policy import check_quorum, check_removal
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.status import Service
 from support.simulation.hosts import LOOPBACK, Software
 from support.simulation.seeing import api_of

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError, RefusalError
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import Datastore, Member, check_removal
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import Datastore, Member
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.etcd_members import (
     Change,
     MemberSpec,
@@ -16,6 +16,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._model.etcd_members 
     parse_url,
     plan_member,
 )
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.policy import check_removal
 
 
 def voters(count, down=0, version="3.6.14"):

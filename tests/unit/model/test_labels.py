@@ -53,7 +53,7 @@ def test_bad_taints(taints, reason):
         parse_taints(taints)
 
 
-def test_only_our_marks_are_removed():
+def test_only_our_labels_and_taints_are_removed():
     theirs = LabelsAndTaints(labels={"zone": "a"}, taints={"old:NoSchedule": ""})
     marked = theirs.wanting({"zone": "a", "disk": "ssd"}, {"gpu:NoSchedule": ""})
     assert (marked.labels, marked.our_labels) == ({"zone": "a", "disk": "ssd"}, ("disk",))
@@ -62,7 +62,7 @@ def test_only_our_marks_are_removed():
     assert marked.wanting({}, {}) == theirs
 
 
-def test_a_rebuilt_node_gets_back_our_marks_and_a_deliberate_cordon():
+def test_a_rebuilt_node_gets_back_our_labels_and_taints_and_a_deliberate_cordon():
     marks = LabelsAndTaints(labels={"theirs": "1", "ours": "2"}, our_labels=("ours",), cordoned=True)
     assert marks.lasting() == LabelsAndTaints(labels={"ours": "2"}, cordoned=True, other_labels={"theirs": "1"})
     assert LabelsAndTaints(cordoned=True, our_cordon=True).lasting() == LabelsAndTaints()

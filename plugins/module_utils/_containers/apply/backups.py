@@ -12,7 +12,8 @@ from typing import Any
 
 from ..._archives import rotation, snapshot_archive
 from ..._core.deadline import Deadline
-from ..._model.datastore import SQLITE, check_quorum
+from ..._model.datastore import SQLITE
+from ..._model.policy import check_quorum
 from ..._model.snapshots import AUTHORITY, Origin, Snapshot, check_room
 from ..distributions.base import Cluster
 from ..model.record import ContainerNode, Record, parse_record

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..._archives import rotation
 from ..._model.actions import Action
-from ..._model.datastore import check_quorum
+from ..._model.policy import check_quorum
 from ..._model.results import Data
 from ..._model.snapshots import AUTHORITY, Retention, Snapshot
 from ..apply import backups

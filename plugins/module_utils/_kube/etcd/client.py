@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 
 from ..._core.deadline import Deadline, NotYetError, attempt, in_parallel
 from ..._core.errors import DeadlineError, KubeError, refusal
-from ..._model.datastore import Datastore, Member, check_quorum, check_removal, majority
+from ..._model.datastore import Datastore, Member, majority
+from ..._model.policy import check_quorum, check_removal
 from .gateways import EtcdError, Gateway, Reply, RetryableEtcdError
 
 # For the start that makes a member the only one. That start drops log entries which the member may have applied but not

@@ -37,7 +37,7 @@ from support.observations import (
 )
 
 
-def test_control_planes_are_founded_together_and_workers_join_together():
+def test_control_planes_bootstrap_together_and_workers_join_together():
     assert waves(cluster(NOTHING, control_planes=3, workers=2)) == [
         ("create_network", "evenkeel-demo"),
         ("create_balancer", LB),
@@ -53,7 +53,7 @@ def test_control_planes_are_founded_together_and_workers_join_together():
     ]
 
 
-def test_a_distribution_that_cannot_found_together_joins_one_at_a_time():
+def test_a_distribution_that_cannot_bootstrap_together_joins_one_at_a_time():
     plan = plan_cluster(wanted(control_planes=3), NOTHING, replace(CAPABILITIES, bootstraps_together=False))
     assert waves(plan, "found", "join") == [("found", CP1), ("join", CP2), ("join", CP3)]
 
@@ -163,7 +163,7 @@ def test_fewer_voters_restart_at_once():
     assert waves(plan, "stop", "start") == [("stop", CP1, CP2, LB), ("start", CP1, CP2, LB)]
 
 
-def test_growing_adds_workers_together_and_control_planes_in_turn():
+def test_growing_adds_workers_together_and_control_planes_one_at_a_time():
     observed = healthy(1, 1)
     plan = cluster(observed, control_planes=3, workers=3)
     assert waves(plan) == [

@@ -47,7 +47,7 @@ def damaged(observed, damage, *names):
     return replace(down(observed, *names, power=Power.RESTARTING), damage=dict.fromkeys(names, damage))
 
 
-def test_one_server_founds_and_the_others_join_one_at_a_time():
+def test_one_server_bootstraps_and_the_others_join_one_at_a_time():
     plan = plan_cluster(wanted(control_planes=3, workers=2), NOTHING, K3S)
     assert waves(plan, "make_authority", "found", "finish", "join") == [
         ("make_authority", S0),
@@ -180,7 +180,7 @@ def test_a_wiped_node_is_forgotten_and_joins_again_under_its_name(plan, name, fi
     ]
 
 
-def test_a_deleted_first_server_joins_and_never_founds():
+def test_a_deleted_first_server_joins_and_never_bootstraps():
     assert waves(
         cluster(deleted(healthy(3, 0, K3S), S0)), "make_authority", "found", "remove_member", "create", "join"
     ) == [

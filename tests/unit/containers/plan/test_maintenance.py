@@ -223,7 +223,7 @@ def test_a_second_try_does_not_wake_what_the_first_halted():
     assert waves(restore(halted))[:2] == [("record",), ("halt", CP1)]
 
 
-def test_k3s_restores_one_server_which_the_others_join_in_turn():
+def test_k3s_restores_one_server_which_the_others_join_one_at_a_time():
     expected = [("restore", S0), ("rejoin", S1), ("rejoin", S2), ("rejoin", A0)]
     assert waves(restore(healthy(3, 1, K3S)), "restore", "rejoin") == expected
 
@@ -316,7 +316,7 @@ def test_a_stopped_cluster_renews_all_at_once_before_it_waits():
     assert not cluster(observed, "present").changes
 
 
-def test_k3s_renews_by_restarting_in_turn():
+def test_k3s_renews_by_restarting_one_at_a_time():
     plan = cluster(lasting(healthy(3, 0, K3S), 5, S0, S2))
     assert waves(plan, "stop", "renew", "write_kubeconfig") == [
         ("stop", S2),

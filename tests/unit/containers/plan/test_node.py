@@ -35,7 +35,7 @@ from support.observations import (
 CONTROL_PLANE = Role.CONTROL_PLANE
 
 
-def test_a_new_node_is_a_worker_outside_the_counts_and_joins_with_its_marks():
+def test_a_new_node_is_a_worker_outside_the_counts_and_joins_with_its_labels_and_taints():
     plan = node(healthy(), "extra", labels={"disk": "ssd"}, taints={"gpu:NoSchedule": ""})
     assert waves(plan) == [("record",), *((action, "extra") for action in ("create", "start", "join", "await_ready"))]
     added = plan.record.node("extra")
@@ -43,7 +43,7 @@ def test_a_new_node_is_a_worker_outside_the_counts_and_joins_with_its_marks():
     assert added.marks == LabelsAndTaints({"disk": "ssd"}, {"gpu:NoSchedule": ""})
 
 
-def test_a_new_node_avoids_a_strangers_address():
+def test_a_new_node_avoids_another_containers_address():
     observed = healthy()
     observed = replace(observed, surroundings=replace(observed.surroundings, addresses=frozenset({"172.30.0.11"})))
     assert node(observed, "extra").record.node("extra").address == "172.30.0.12"
@@ -62,7 +62,7 @@ def test_a_second_control_plane_does_not_await_a_worker_whose_container_is_gone(
 @pytest.mark.parametrize(
     ("name", "state"), [(W1, "started"), (W1, "present"), (W2, "present"), (W2, "stopped"), ("never", "absent")]
 )
-def test_a_node_that_is_as_wanted_needs_nothing_whatever_else_is_down(name, state):
+def test_a_node_that_matches_its_spec_needs_nothing_whatever_else_is_down(name, state):
     assert node(down(healthy(3, 2), W2, CP3), name, state).steps == []
 
 
@@ -126,7 +126,7 @@ def test_going_without_a_drain_does_not_give_up_local_data():
     refused("local_data", node, observed, W1, "absent", removal=Removal(drain=False))
 
 
-def test_a_strangers_learner_blocks_a_new_control_plane_but_not_a_worker():
+def test_an_unknown_learner_blocks_a_new_control_plane_but_not_a_worker():
     observed = healthy()
     learner = Member(0xAB, "", ("https://192.0.2.1:2380",), learner=True)
     observed = with_store(observed, members=(*observed.datastore.members, learner))

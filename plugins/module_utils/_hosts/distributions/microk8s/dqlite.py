@@ -14,7 +14,8 @@ from ...._core.errors import DeadlineError
 from ...._kube.api import Kube
 from ...._kube.nodes import NODES
 from ...._model.certificates import der
-from ...._model.datastore import DQLITE, FEWEST_VOTERS_FOR_ROLLING, Datastore, Member, check_quorum, check_removal
+from ...._model.datastore import DQLITE, Datastore, Member
+from ...._model.policy import FEWEST_VOTERS_FOR_ROLLING, check_quorum, check_removal
 from ...system.host import Host
 from . import certificates
 from .layout import DB, DQLITE_PORT, SNAP
