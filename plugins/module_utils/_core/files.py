@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,9 +12,16 @@ from typing import IO
 from .errors import KubeError
 
 
+class OwnerError(KubeError):
+    """This user may not give a new file the owner of the one that it would replace."""
+
+
 @contextmanager
 def replacing(path: Path, mode: int | None = 0o600) -> Iterator[IO[bytes]]:
-    """Opens a new file that replaces `path` when the block ends well. With no mode, it keeps the old mode and owner."""
+    """Opens a new file that replaces `path`, or what it links to, if the block ends well.
+
+    With no `mode`, the old file's mode, owner and extended attributes are kept, and a new file is private.
+    """
     target = path.resolve()
     new = target.with_name(f".{target.name}.evenkeel")
     try:
@@ -26,8 +34,13 @@ def replacing(path: Path, mode: int | None = 0o600) -> Iterator[IO[bytes]]:
         if mode is not None:
             new.chmod(mode)
         elif target.exists():
-            os.chown(new, target.stat().st_uid, target.stat().st_gid)
-            new.chmod(target.stat().st_mode)
+            try:
+                os.chown(new, target.stat().st_uid, target.stat().st_gid)
+            except PermissionError as error:
+                raise OwnerError(f"{path} cannot be written: {error.strerror}.") from error
+            shutil.copystat(target, new)
+            # copystat has also copied the old file's times.
+            new.touch()
         new.replace(target)
     except OSError as error:
         raise KubeError(f"{path} cannot be written: {error.strerror or error}.") from error

@@ -80,6 +80,7 @@ def _apply(job: Job, etcd: Etcd, spec: MemberSpec, store: Datastore, changes: li
 
 
 def _is_done(change: Change, spec: MemberSpec, store: Datastore) -> bool:
+    """Returns whether the member list shows the change."""
     member = find_member(spec, store)
     if member is None or change is Change.REMOVE:
         return member is None and change is Change.REMOVE

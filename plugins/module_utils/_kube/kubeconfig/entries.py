@@ -1,4 +1,4 @@
-"""Kubeconfig files on the machine that runs the task."""
+"""Checking, writing and removing a cluster's entries in the kubeconfig files of the machine that runs the task."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _RENEW_SECONDS = 30 * 24 * 3600
 
 @dataclass(frozen=True)
 class Identity:
-    """Which entries are a cluster's: its names, and the engine or API that tells it from a namesake."""
+    """The names of a cluster's entries, and the engine or API URL that tells it from another of the same name."""
 
     context: str
     user: str
@@ -35,16 +35,19 @@ class Identity:
 
 @dataclass(frozen=True)
 class Credentials:
+    """A cluster's CA certificate in base64, and the body of its administrator's user entry."""
+
     ca: str
     user: dict[str, Any] = field(repr=False)
 
 
 def private_path(cluster: str) -> str:
+    """Returns the default path of the kubeconfig that holds only this cluster."""
     return str(Path.home() / ".kube" / "evenkeel" / f"{cluster}.yaml")
 
 
 def kubectl_paths() -> list[str]:
-    """The files that kubectl reads, with the one it would write to first."""
+    """Returns the files that kubectl reads, starting with the one that it would write to."""
     listed = [str(Path(path).absolute()) for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]
     existing = [path for path in listed if Path(path).exists()]
     return existing or listed[-1:] or [str(Path.home() / ".kube" / "config")]
@@ -59,6 +62,7 @@ def parse_credentials(content: bytes) -> Credentials:
 
 
 def holds(path: str, identity: Identity) -> bool:
+    """Returns whether the file has an entry for this very cluster."""
     cluster = _entry(load(path), "clusters", identity.context).get("cluster")
     return bool(cluster and _is_ours(cluster, identity))
 
@@ -69,6 +73,7 @@ def _is_ours(cluster: dict[str, Any], identity: Identity) -> bool:
 
 
 def is_current(path: str, identity: Identity, credentials: Credentials) -> bool:
+    """Returns whether the file's entries have the cluster's address and CA, and credentials that will last."""
     config = load(path)
     cluster = _entry(config, "clusters", identity.context).get("cluster") or {}
     user = _entry(config, "users", identity.user).get("user") or {}
@@ -76,23 +81,27 @@ def is_current(path: str, identity: Identity, credentials: Credentials) -> bool:
         _leads_to(cluster, identity.server)
         and cluster.get("certificate-authority-data") == credentials.ca
         # Each control plane has a certificate of its own, and any of them will do.
-        and (user == credentials.user or ("client-key-data" in user and _lasts(user.get("client-certificate-data"))))
+        and (
+            user == credentials.user
+            or ("client-key-data" in user and _is_far_from_expiry(user.get("client-certificate-data")))
+        )
         and _context(config, identity.context).get("cluster") == identity.context
     )
 
 
 def _leads_to(cluster: dict[str, Any], server: str) -> bool:
     # kind and k3d write the address that the port is bound to, and a client that dials 0.0.0.0 reaches loopback.
-    found, wanted = (str(url).replace("://0.0.0.0:", "://127.0.0.1:") for url in (cluster.get("server"), server))
-    return found == wanted
+    found, expected = (str(url).replace("://0.0.0.0:", "://127.0.0.1:") for url in (cluster.get("server"), server))
+    return found == expected
 
 
-def _lasts(data: object) -> bool:
+def _is_far_from_expiry(data: object) -> bool:
     certificate = parse_certificate("", f"client-certificate-data: {data}")
     return certificate is not None and certificate.expires > time.time() + _RENEW_SECONDS
 
 
 def check_writable(path: str, identity: Identity, credentials: Credentials | None, *, merge: bool) -> None:
+    """Refuses a file that cannot be written, or in which our entries would replace or hide another cluster's."""
     config = load(path)
     folder = next(parent for parent in Path(path).resolve().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
@@ -109,7 +118,7 @@ def check_writable(path: str, identity: Identity, credentials: Credentials | Non
 
 
 def _check_names(path: str, config: dict[str, Any], identity: Identity, credentials: Credentials | None) -> None:
-    """Refuse if a cluster, context or user entry that has one of our names belongs to another cluster."""
+    """Refuses if a cluster, context or user entry that has one of our names belongs to another cluster."""
 
     def refuse(kind: str, name: str, found: str) -> NoReturn:
         command = shlex.join(("kubectl", "--kubeconfig", path, "config", f"delete-{kind}", name))
@@ -118,7 +127,7 @@ def _check_names(path: str, config: dict[str, Any], identity: Identity, credenti
 
     name, user = identity.context, identity.user
     cluster = _entry(config, "clusters", name).get("cluster") or {}
-    if cluster and not _is_ours(cluster, identity) and not (credentials and _authority(config, name) == credentials.ca):
+    if cluster and not _is_ours(cluster, identity) and not (credentials and _ca_of(config, name) == credentials.ca):
         refuse("cluster", name, f"another cluster named {name}, on {_engine_of(cluster) or cluster.get('server')}")
     owner = _context(config, name).get("cluster")
     if owner and owner != name:
@@ -126,16 +135,17 @@ def _check_names(path: str, config: dict[str, Any], identity: Identity, credenti
     secret = _entry(config, "users", user).get("user")
     if not secret or (credentials and secret == credentials.user):
         return
-    owners, authority = _clusters_using(config, user), _authority(config, name)
+    owners, our_ca = _clusters_using(config, user), _ca_of(config, name)
     for owner in owners:
         # An entry with our certificate authority is another way to our cluster, such as a tunnel.
-        if owner != name and not (authority and _authority(config, owner) == authority):
+        if owner != name and not (our_ca and _ca_of(config, owner) == our_ca):
             refuse("user", user, f"a user named {user} for the cluster {owner}")
     if not owners and not cluster:
         refuse("user", user, f"a user named {user} with other credentials")
 
 
 def write(path: str, identity: Identity, credentials: Credentials, deadline: Deadline, *, switch: bool = True) -> None:
+    """Adds or updates the cluster's entries. With `switch`, a new context becomes the current one."""
     cluster = {
         "server": identity.server,
         "certificate-authority-data": credentials.ca,
@@ -154,7 +164,7 @@ def write(path: str, identity: Identity, credentials: Credentials, deadline: Dea
 
 
 def remove(path: str, identity: Identity, deadline: Deadline) -> None:
-    """Remove the cluster's entry, and its context and user unless another cluster uses them."""
+    """Removes the cluster's entry, and its context and user unless another cluster uses them."""
     name = identity.context
     with editing(path, deadline) as config:
         _drop(config, "clusters", name)
@@ -167,7 +177,7 @@ def remove(path: str, identity: Identity, deadline: Deadline) -> None:
 
 
 def check_reachable(server: str, credentials: Credentials, deadline: Deadline) -> None:
-    """Shakes hands as a client of the kubeconfig would."""
+    """Raises NotYetError unless a TLS handshake with the server succeeds, as it must for kubectl."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(cadata=base64.b64decode(credentials.ca).decode())
     url = urlsplit(server)
@@ -195,7 +205,7 @@ def _context(config: dict[str, Any], name: str) -> dict[str, Any]:
     return _entry(config, "contexts", name).get("context") or {}
 
 
-def _authority(config: dict[str, Any], cluster: str) -> str | None:
+def _ca_of(config: dict[str, Any], cluster: str) -> str | None:
     return (_entry(config, "clusters", cluster).get("cluster") or {}).get("certificate-authority-data")
 
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import fcntl
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +11,7 @@ from typing import Any
 
 from ..._core.deadline import Deadline, NotYetError, attempt
 from ..._core.errors import KubeError, refusal
+from ..._core.files import OwnerError, replacing
 from ..._core.yaml_reader import decode, load_documents
 from .yaml_editing import YamlText
 
@@ -29,6 +28,7 @@ class _Scalar(str):
 
 
 def load(path: str) -> dict[str, Any]:
+    """Returns the content of a kubeconfig file. A missing file counts as an empty one."""
     return parse(_read(path), path)
 
 
@@ -42,6 +42,7 @@ def _read(path: str) -> bytes:
 
 
 def parse(content: bytes, origin: str) -> dict[str, Any]:
+    """Returns a kubeconfig's content with all its sections, and refuses anything else without quoting it."""
     try:
         documents = load_documents(content, origin, _as_spelled)
     except KubeError as error:
@@ -88,7 +89,10 @@ def _dump(config: object) -> str:
 
 @contextmanager
 def editing(path: str, deadline: Deadline) -> Iterator[dict[str, Any]]:
-    """Yield the file's content under a lock, and save it. Entries must be replaced, not changed in place."""
+    """Yields the file's content under a lock, and saves it. Entries must be replaced, not changed in place.
+
+    A file that is left with no entries and no comments is deleted.
+    """
     target = Path(path).resolve()
     try:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -114,29 +118,18 @@ def _edited(text: YamlText, before: dict[str, Any], config: dict[str, Any]) -> s
 
 
 def _save(target: Path, content: bytes) -> None:
-    """Replace the file in one step, or write into it where a new file could not have its owner or hard links."""
-    old = target.stat() if target.exists() else None
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        new = Path(folder, target.name)
-        new.touch(0o600)
-        with new.open("wb") as file:
-            if old:
-                with suppress(PermissionError):
-                    os.chown(new, old.st_uid, old.st_gid)
-                shutil.copystat(target, new)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        made = new.stat()
-        if old and (old.st_nlink, old.st_uid, old.st_gid) != (1, made.st_uid, made.st_gid):
-            target.write_bytes(content)
-        else:
-            new.replace(target)
+    """Replaces the file atomically, or writes into it if a new file would lose its hard links or its owner."""
+    if not target.exists() or target.stat().st_nlink == 1:
+        with suppress(OwnerError):
+            with replacing(target, None) as file:
+                file.write(content)
+            return
+    target.write_bytes(content)
 
 
 @contextmanager
 def _locked(path: str, target: Path, deadline: Deadline) -> Iterator[None]:
-    """Waits for kubectl's lock file, but locks the folder instead: that lock ends with a killed run."""
+    """Locks the file's folder, once kubectl's lock file is gone. Unlike that file, this lock ends with its run."""
     folder = os.open(target.parent, os.O_RDONLY)
 
     def lock() -> None:

@@ -24,6 +24,8 @@ class _Span(NamedTuple):
 
 
 class YamlText:
+    """The text of a YAML mapping, with the positions of its tokens and comments."""
+
     def __init__(self, text: str, dump: Callable[[Any], str]) -> None:
         import yaml
 
@@ -40,12 +42,12 @@ class YamlText:
         self.comments = [comment for gap in gaps for comment in _COMMENT.finditer(self._text, *gap)]
 
     def rewritten(self, new: Mapping[str, Any]) -> str:
-        """Return the mapping in a fresh layout, under all the comments of the text."""
+        """Returns the mapping in a fresh layout, under all the comments of the text."""
         comments = "".join(f"{comment[0]}\n" for comment in self.comments)
         return (comments + self._dump(new)).replace("\n", self._newline)
 
     def edited(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
-        """Return the text, which holds `old`, with the values of `new`. No key may be missing from `new`."""
+        """Returns the text, which holds `old`, with the values of `new`. No key may be missing from `new`."""
         if self._root is None or self._root.flow_style:
             return self.rewritten(new)
         text = self._text
@@ -79,12 +81,12 @@ class YamlText:
             yield spans[-1]._replace(start=spans[-1].end), self._dump(list(added.values()))
 
     def _entries(self, span: _Span) -> list[_Span]:
-        """Return the lines of each entry of the block sequence in these lines."""
+        """Returns the lines of each entry of the block sequence in these lines."""
         dashes = [mark for mark in self._dashes if span.start <= mark.index < span.end]
         return self._spans([mark for mark in dashes if mark.column == dashes[0].column], span.end)
 
     def _spans(self, marks: list[Any], end: int) -> list[_Span]:
-        """Return the lines from each mark to the last token before the next, so without the comments between them."""
+        """Returns the lines from each mark to the last token before the next, so without the comments between them."""
         spans = []
         for mark, limit in zip(marks, [*(mark.index for mark in marks[1:]), end]):
             last = max(token.end_mark.index for token in self._tokens if token.start_mark.index < limit)
@@ -93,7 +95,7 @@ class YamlText:
         return spans
 
     def _lines(self, span: _Span, content: str) -> str:
-        """Return what takes the span's place: its comments and the content."""
+        """Returns what takes the span's place: its comments and the content."""
         comments = [comment[0] for comment in self.comments if span.start <= comment.start() < span.end]
         if comments and content and self._text.count("\n", span.start, span.end) == 1:
             content = content.replace("\n", f"  {comments.pop()}\n", 1)

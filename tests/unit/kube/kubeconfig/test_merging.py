@@ -172,3 +172,14 @@ def test_any_file_is_refused_or_keeps_its_entries(text):
             remove(path)
             after = file.load(str(path))
             assert all(after[section] == before[section] for section in file.SECTIONS)
+
+
+def test_a_file_of_another_owner_is_written_in_place(path, monkeypatch):
+    def refuse(*_arguments):
+        raise PermissionError(1, "Operation not permitted")
+
+    path.write_bytes(SAVED["plain"])
+    inode = path.stat().st_ino
+    monkeypatch.setattr(os, "chown", refuse)
+    write(path)
+    assert (path.stat().st_ino, DEMO.server.encode() in path.read_bytes()) == (inode, True)
