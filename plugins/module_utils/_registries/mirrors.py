@@ -21,11 +21,14 @@ HUB, HUB_SERVER = "docker.io", "registry-1.docker.io"
 PEM_KEYS = ("ca", "cert", "key")
 _HOST = re.compile(r"(?:[a-z0-9_](?:[a-z0-9_.-]*[a-z0-9])?|\[[0-9a-f:]+\])(?::([0-9]+))?")
 _PEM = re.compile(r"-----BEGIN ([A-Z ]+)-----([A-Za-z0-9+/=\s]+)-----END \1-----")
-_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 def section(value: object, where: str, keys: tuple[str, ...] | None = None) -> dict[str, Any]:
-    """Without what is null. No error quotes a value, which may be secret."""
+    """Checks that a value is a mapping, and returns it. With `keys`, it may have no others, and nulls are dropped.
+
+    No error quotes a value, which may be secret.
+    """
     if value in (None, ""):
         return {}
     if not isinstance(value, Mapping):
@@ -40,7 +43,7 @@ def section(value: object, where: str, keys: tuple[str, ...] | None = None) -> d
 
 
 def parse_sources(given: Mapping[str, Any], option: str, locate: Callable[[str], str] = str) -> dict[str, Any]:
-    """`locate` may make the path of a certificate's file absolute."""
+    """Checks and normalises mirrors and configs. `locate` may make the path of a certificate's file absolute."""
     parsed: dict[str, Any] = {}
     for key, parse in (("mirrors", _mirror), ("configs", lambda entry, where: _config(entry, where, locate))):
         for typed, entry in section(given.get(key), f"{option}.{key}").items():
@@ -54,7 +57,7 @@ def parse_sources(given: Mapping[str, Any], option: str, locate: Callable[[str],
 
 
 def parse_url(value: object, where: str) -> str:
-    """Without a scheme it is HTTPS, as in k3s, unless it is on a port of the node itself."""
+    """Returns an endpoint as a full URL. The default scheme is HTTPS, as in k3s, or HTTP for a port on localhost."""
     text = as_text(value, where).strip()
     if "@" in text:
         raise KubeError(f"{where} holds credentials. Give them as username and password.")
@@ -71,7 +74,7 @@ def host_of(url: str) -> str:
 
 
 def config_of(sources: Sources, host: str) -> Mapping[str, Any]:
-    """Docker Hub has two names."""
+    """Returns a registry's credentials and TLS settings. Docker Hub's are found under either of its names."""
     configs = sources.get("configs", {})
     names = (HUB_SERVER, HUB) if host in (HUB, HUB_SERVER) else (host,)
     return next((configs[name] for name in names if name in configs), {})
@@ -87,7 +90,7 @@ def check_no_rewrites(sources: Sources, option: str, distribution: str) -> None:
 
 
 def node_paths(sources: Sources) -> list[str]:
-    """The files that are named by path, which nodes must have."""
+    """Returns the paths of the certificates and keys that the nodes must already have."""
     settings = [config.get("tls", {}) for config in sources.get("configs", {}).values()]
     return sorted({tls[f"{key}_file"] for tls in settings for key in PEM_KEYS if f"{key}_file" in tls})
 
@@ -104,7 +107,7 @@ def secrets_in(sources: Sources) -> list[str]:
 
 
 def fingerprint(data: Mapping[str, Any]) -> str:
-    """Empty for nothing."""
+    """Returns a checksum of the data, or an empty text if there is none."""
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest() if data else ""
 
 
@@ -166,14 +169,14 @@ def _tls(entry: object, where: str, locate: Callable[[str], str]) -> dict[str, A
                 raise KubeError(f"{where}.{key}_file must be an absolute path in the nodes. For PEM text, use {key}.")
     if len({name.removesuffix("_file") for name in tls} & {"cert", "key"}) == 1:
         raise KubeError(f"{where} needs both a client's certificate and its key.")
-    skip = _TRUTHS.get(str(given.get("insecure_skip_verify", False)).lower())
+    skip = _BOOLEANS.get(str(given.get("insecure_skip_verify", False)).lower())
     if skip is None:
         raise KubeError(f"{where}.insecure_skip_verify must be true or false.")
     return {**tls, **({"insecure_skip_verify": True} if skip else {})}
 
 
 def parse_pem(text: str, key: str, where: str, hint: str) -> str:
-    """Without what editors and YAML do to it."""
+    """Returns the certificates or the key in a text as clean PEM, without what editors and YAML add."""
     label = "PRIVATE KEY" if key == "key" else "CERTIFICATE"
     blocks = [(name, "".join(body.split())) for name, body in _PEM.findall(text) if name.endswith(label)]
     if "ENCRYPTED" in text and key == "key":

@@ -1,4 +1,4 @@
-"""Describing containers that another tool made as a record."""
+"""Building a cluster record from the containers that kind or k3d created."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ def describe(
     engine: Engine,
     deadline: Deadline,
 ) -> Record:
+    """Returns the part of the record that is found in the same way for both tools, or refuses the cluster."""
     nodes = sorted((c for c in containers if c.role), key=lambda c: (c.role, len(c.name), c.name))
     first = next((node for node in nodes if node.role is Role.CONTROL_PLANE), None)
     if first is None:

@@ -1,4 +1,4 @@
-"""What a distribution must provide, and what it is given to work with."""
+"""The interface that kind and k3s implement, and the handle on a cluster that their steps are given."""
 
 from __future__ import annotations
 
@@ -50,6 +50,7 @@ class Cluster:
         return Machine(self.engine, name)
 
     def etcd(self, avoid: str | None = None) -> Etcd:
+        """Returns a client of the datastore that asks every control plane except `avoid`."""
         if self.record.datastore == SQLITE:
             name = self.record.control_planes[0].name
             return Sqlite(self.distribution.kube(self.machine(name)), name)
@@ -58,7 +59,7 @@ class Cluster:
         return Etcd(gateways, self.distribution.node_of_member)
 
     def find_api(self, avoid: str | None = None) -> NodeKube:
-        """One look for a control plane whose API server is ready."""
+        """Returns a client of the first control plane whose API server is ready, without waiting."""
         phases = (Phase.MEMBER, Phase.FOUNDING)
         names = [node.name for node in self.record.in_phase(*phases) if node.is_control_plane and node.name != avoid]
         reasons = []
@@ -73,10 +74,11 @@ class Cluster:
         raise NotYetError("; ".join(reasons) or "there is no other control plane")
 
     def api(self, avoid: str | None = None) -> NodeKube:
+        """Waits for an API server to be ready, on any control plane except `avoid`, and returns its client."""
         return self.deadline.poll(lambda: self.find_api(avoid), "the API")
 
     def services(self, names: Sequence[str]) -> dict[str, Service]:
-        """Of the nodes that answer."""
+        """Returns the state of Kubernetes's service on each of these nodes that answers."""
 
         def ask(name: str) -> Service | None:
             return attempt(
@@ -125,7 +127,7 @@ class Maintenance(ABC):
 
     # On the volume that holds a control plane's datastore.
     data_folder: str
-    # On a control plane, the certificate of the cluster's authority.
+    # On a control plane, the certificate of the cluster's CA.
     authority_file: str
 
     # These three work on a stopped node too.
@@ -135,11 +137,11 @@ class Maintenance(ABC):
 
     @abstractmethod
     def version(self, machine: Machine, deadline: Deadline) -> str:
-        """Of Kubernetes; empty if nothing tells."""
+        """Returns the node's version of Kubernetes, or an empty text if it cannot be told."""
 
     @abstractmethod
     def fixed_settings(self, cluster: Cluster, node: ContainerNode) -> Mapping[str, str]:
-        """Those that a snapshot's objects depend on."""
+        """Returns the settings that a cluster must share with a snapshot, since stored objects depend on them."""
 
     @abstractmethod
     def capture(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
@@ -147,7 +149,7 @@ class Maintenance(ABC):
 
     @abstractmethod
     def halt(self, cluster: Cluster, node: ContainerNode) -> None:
-        """Leaves the container running with no Kubernetes in it."""
+        """Stops Kubernetes on the node, and leaves its container running."""
 
     @abstractmethod
     def restore(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
@@ -155,7 +157,7 @@ class Maintenance(ABC):
 
     @abstractmethod
     def settle(self, cluster: Cluster) -> None:
-        """Corrects what the restored objects say of the cluster that they came from."""
+        """Corrects the addresses and names that restored objects have from the cluster they came from."""
 
     # Steps that not every distribution has anything to do for
 
@@ -175,10 +177,12 @@ class Maintenance(ABC):
         """Upgrades a node inside its container."""
 
     def finish_upgrade(self, cluster: Cluster) -> None:
-        """What has to wait until every node has the new images."""
+        """Does the part of an upgrade that has to wait until every node has the new images."""
 
 
 class Distribution(ABC):
+    """What kind and k3s each provide: names and labels, image checks, access to a node, and the steps."""
+
     capabilities: Capabilities
     image_variable: str
     # The oldest supported version of Kubernetes.
@@ -197,46 +201,46 @@ class Distribution(ABC):
 
     @abstractmethod
     def role_of(self, labels: Mapping[str, str]) -> Role | None:
-        """None for a container of the cluster that is not a node."""
+        """Returns the role that a container's labels give it, or None if it is not a node."""
 
     @abstractmethod
     def balancer_labels(self, record: Record) -> dict[str, str]: ...
 
     @abstractmethod
     def kubeconfig_names(self, cluster: str) -> tuple[str, str]:
-        """Of the context and of the user."""
+        """Returns the names of the context and of the user."""
 
     @abstractmethod
     def adopt(self, name: str, containers: Sequence[Container], engine: Engine, deadline: Deadline) -> Record:
-        """The record of a cluster that this distribution's own tool made."""
+        """Returns a record for a cluster that kind or k3d created."""
 
     @abstractmethod
     def adopted_volume(self, labels: Mapping[str, str], containers: Sequence[Container]) -> bool:
         """Whether a named volume was made for these containers by the distribution's own tool."""
 
     def adopted_network(self, containers: Sequence[Container]) -> str | None:
-        """The network that this tool made for these containers alone."""
+        """Returns the network that kind or k3d created for these containers alone, if there is one."""
         return None
 
     # Images
 
     @abstractmethod
     def image_for(self, version: str | None) -> str:
-        """The official image of a version, or of the default one."""
+        """Returns the official image of a version, or of the default version."""
 
     def image_of_channel(self, channel: str, deadline: Deadline) -> str:
         raise KubeError(f"{self.capabilities.name} has no channels.")
 
     @abstractmethod
     def image_problems(self, name: str, image: Mapping[str, Any]) -> list[Problem]:
-        """What the image's metadata shows."""
+        """Returns the reasons in an image's metadata why it cannot be a node."""
 
     @abstractmethod
     def content_problems(self, name: str, probe: Machine, deadline: Deadline) -> list[Problem]:
-        """What the files of an unstarted container show."""
+        """Returns the reasons in an image's files why it cannot be a node. `probe` is an unstarted container of it."""
 
     def review(self, record: Record, engine: EngineFacts, version: str) -> list[Problem]:
-        """Tries the record's config on that version of Kubernetes, which is empty if it is not known yet."""
+        """Tries the config's patches on a version of Kubernetes, empty if not yet known, and returns warnings."""
         return []
 
     @abstractmethod
@@ -260,16 +264,18 @@ class Distribution(ABC):
     def write_registries(
         self, machine: Machine, sources: Sources, before: Mapping[str, Any], deadline: Deadline
     ) -> dict[str, Any]:
-        """Returns what it wants to be given as `before` next time."""
+        """Writes the node's registry files, and returns what the next call needs as `before`."""
 
     @abstractmethod
-    def await_boot(self, machine: Machine, deadline: Deadline) -> None: ...
+    def await_boot(self, machine: Machine, deadline: Deadline) -> None:
+        """Waits until commands can be run in a container that has just started."""
 
     @abstractmethod
-    def service(self, machine: Machine, deadline: Deadline) -> Service: ...
+    def service(self, machine: Machine, deadline: Deadline) -> Service:
+        """Returns the state of the kubelet or of k3s."""
 
     def damage(self, machine: Machine, node: ContainerNode, deadline: Deadline) -> Damage | None:
-        """Of a node whose service is not running."""
+        """Returns what a node has lost from its disk, if that is why its service is not running."""
         return None
 
     @abstractmethod
@@ -277,47 +283,56 @@ class Distribution(ABC):
 
     @abstractmethod
     def log(self, machine: Machine, deadline: Deadline) -> str:
-        """The last lines that are likely to explain a failure."""
+        """Returns the last lines of the node's log that are likely to explain a failure."""
 
     @abstractmethod
-    def kube(self, machine: Machine) -> NodeKube: ...
+    def kube(self, machine: Machine) -> NodeKube:
+        """Returns a client of the node's own API server."""
 
     @abstractmethod
-    def gateway(self, machine: Machine) -> Gateway: ...
+    def gateway(self, machine: Machine) -> Gateway:
+        """Returns a client of the JSON gateway of the node's own etcd."""
 
     @abstractmethod
-    def lookup(self, machine: Machine) -> Lookup: ...
+    def lookup(self, machine: Machine) -> Lookup:
+        """Returns a function that asks a DNS server from inside the node."""
 
     def node_of_member(self, member: str) -> str:
         return member
 
     @abstractmethod
-    def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations: ...
+    def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
+        """Returns which of network, DNS and node agents this cluster needs to count as healthy."""
 
     # Steps
 
     @abstractmethod
-    def make_authority(self, cluster: Cluster, node: ContainerNode) -> None: ...
+    def make_authority(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Creates on the first control plane the secrets that all others get: the CAs, or k3s's token."""
 
     @abstractmethod
-    def found(self, cluster: Cluster, node: ContainerNode) -> None: ...
+    def found(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Starts Kubernetes on a control plane of a new cluster."""
 
     @abstractmethod
-    def configure(self, cluster: Cluster, node: ContainerNode, add_host_records: Callable[[Kube], object]) -> None: ...
+    def configure(self, cluster: Cluster, node: ContainerNode, add_host_records: Callable[[Kube], object]) -> None:
+        """Installs a new cluster's add-ons, and calls `add_host_records` once CoreDNS has its configuration."""
 
     @abstractmethod
-    def finish(self, cluster: Cluster, node: ContainerNode) -> None: ...
+    def finish(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Waits for a new cluster's control plane to register, and completes its setup."""
 
     @abstractmethod
-    def join(self, cluster: Cluster, node: ContainerNode) -> None: ...
+    def join(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Adds a node to a running cluster, after setting aside what it has from an earlier membership."""
 
     @abstractmethod
     def abandon_join(self, machine: Machine, deadline: Deadline) -> None:
-        """Keeps a node whose join failed from trying on."""
+        """Stops a node whose join failed, so that it does not keep trying."""
 
     @abstractmethod
     def progress(self, machine: Machine, deadline: Deadline) -> int | None:
-        """How far the node's datastore member has got, also without quorum. None if it is not running."""
+        """Returns how many entries the node's etcd has committed, also without quorum, or None if it is not running."""
 
     @abstractmethod
     def rebuild_datastore(self, cluster: Cluster, node: ContainerNode) -> None:
@@ -326,10 +341,10 @@ class Distribution(ABC):
     # Steps that not every distribution has anything to do for
 
     def linger(self, machine: Machine, path: str, deadline: Deadline) -> None:
-        """Gives the node's API server a few seconds to serve the path, if that costs less than polling it."""
+        """Waits a few seconds inside the node for its API server to serve the path, if polling it costs more."""
 
     def free_connections(self, machine: Machine, deadline: Deadline) -> None:
-        """Lets pods that called a Service before the node had rules for it get through with their next packet."""
+        """Unblocks the connections that pods opened to a Service before the node had rules for it."""
 
     def forget_node(self, kube: Kube, name: str, deadline: Deadline) -> None:
         """Deletes what the cluster keeps about a node besides its Node."""
@@ -338,10 +353,10 @@ class Distribution(ABC):
         """Writes the record's settings into a stopped node."""
 
     def take_over(self, cluster: Cluster, node: ContainerNode) -> None:
-        """Stops a node of the distribution's own tool, and has it start our way from now on."""
+        """Stops a node that kind or k3d created, and makes it start with our entrypoint from now on."""
 
     def keep_host_names(self, cluster: Cluster) -> None:
-        """Puts the names that this tool gave to pods where they last."""
+        """Stores the host names that k3d gave to pods as host records, which outlast a restart."""
 
     def readdress_nodes(self, cluster: Cluster) -> None:
         """Gives each Node the address that its container has been pinned to."""
@@ -350,10 +365,10 @@ class Distribution(ABC):
         """Gives the API's certificates the record's names."""
 
     def move_endpoint(self, cluster: Cluster) -> None:
-        """Points a cluster that was born without a balancer at the one it now has."""
+        """Points a cluster that was created without a load balancer at the one it now has."""
 
     def repair_addresses(self, cluster: Cluster) -> None:
-        """Teaches the datastore its members' new addresses."""
+        """Updates the datastore's members to their nodes' new addresses."""
 
     def migrate_datastore(self, cluster: Cluster) -> str:
         """Moves a lone control plane's data into etcd if that is still needed. Returns the datastore's type."""

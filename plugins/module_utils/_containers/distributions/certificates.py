@@ -19,7 +19,7 @@ def read_certificates(
     authorities: Collection[str],
     rotating: Collection[str] = (),
 ) -> list[Certificate]:
-    """`names` gives each certificate's file, as `read_files` calls it in one of the paths."""
+    """Returns the certificates that exist below `paths`. `names` maps each one's name to its key in `read_all`."""
     files = read_all(machine, paths, deadline)
     found = (
         parse_certificate(

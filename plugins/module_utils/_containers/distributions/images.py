@@ -13,7 +13,7 @@ _FIRST_REFUSING_CGROUP_V1 = (1, 35)
 
 
 def refuses_cgroup_v1(version: str) -> bool:
-    """Whether its kubelet must be told to run there."""
+    """Whether the kubelet of this version runs on cgroup v1 only when it is told to."""
     return numbers(version) >= _FIRST_REFUSING_CGROUP_V1
 
 

@@ -14,18 +14,22 @@ from ..._registries.mirrors import Sources
 from ..engine.machine import Machine
 from .base import Distribution
 
-# It is written last.
+# Says what the node was last given. It is written last, so a run that was cut short is repeated.
 _RECEIPT = "evenkeel/registries.json"
 
 
 def receipt(machine: Machine, distribution: Distribution, deadline: Deadline) -> Mapping[str, Any]:
+    """Returns what `configure` stored on the node about its last write, or nothing."""
     with suppress(ValueError):
         return dict(json.loads(machine.read(f"{distribution.registries_folder}/{_RECEIPT}", deadline) or b"{}"))
     return {}
 
 
 def configure(machine: Machine, distribution: Distribution, sources: Sources, deadline: Deadline) -> None:
-    """A node that reads them at its start may be stopped. Any other must be running, and its pods keep running."""
+    """Writes the node's registry files unless it already has them.
+
+    A k3s node, which reads them at its start, may be stopped. A kind node must be running, and its pods keep running.
+    """
     before, fingerprint = receipt(machine, distribution, deadline), mirrors.fingerprint(sources)
     if before.get("fingerprint", "") == fingerprint:
         return

@@ -1,4 +1,4 @@
-"""What a file asks for, gathered while it is read."""
+"""The result of reading a kind or k3d config file, and the interface of the two readers."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ USUAL_TIMEOUT = 600
 
 
 class Format(Protocol):
-    """The config file of a distribution's own tool."""
+    """What the module that reads kind's or k3d's config file provides."""
 
     API_VERSIONS: tuple[str, ...]
     KIND: str
@@ -31,13 +31,16 @@ class Format(Protocol):
     def name_in(self, document: Mapping[str, Any]) -> object: ...
 
     def checked(self, document: Mapping[str, Any]) -> Any:
-        """With each value in its field's type."""
+        """Checks the fields, and returns the document with each value in its field's type."""
 
-    def read(self, document: Mapping[str, Any], reading: Reading) -> None: ...
+    def read(self, document: Mapping[str, Any], reading: Reading) -> None:
+        """Adds what the document asks for to `reading`."""
 
 
 @dataclass
 class Reading:
+    """What a config file asks for, filled in while it is read."""
+
     capabilities: Capabilities
     name: str
     # The task's own options, which win.
@@ -66,18 +69,20 @@ class Reading:
         return Config(self.cluster, self.nodes, self.port_targets)
 
     def names(self, role: Role, count: int) -> list[str]:
+        """Returns the names of the first `count` nodes of a role."""
         return list(islice(self.capabilities.numbered_names(self.name, role), count))
 
     def give(self, selectors: Iterable[str], key: str, value: Any) -> None:
-        """A mapping adds to what these nodes have under that key."""
+        """Sets a key for the selected nodes, unless the value is empty. A mapping is merged into what they have."""
         for selector in selectors if value else ():
             section = self.nodes.setdefault(selector, {})
             section[key] = {**section.get(key, {}), **value} if isinstance(value, Mapping) else value
 
     def ignore(self, name: str, reason: str, remedy: str = "Take it out of the config.") -> None:
+        """Warns that a field has no effect."""
         self.warnings.append(warning("ignored_field", f"The config's {name} has no effect: {reason}.", remedy))
 
 
 def unsupported(name: str, reason: str, remedy: str = "Take it out of the config.") -> RefusalError:
-    """For a field without which the cluster would not be the one that was asked for."""
+    """Returns the refusal of a field that we cannot honour and that would change the cluster."""
     return refusal("unsupported_field", f"The config's {name} cannot be honoured: {reason}.", remedy)

@@ -15,12 +15,15 @@ from typing import Any
 from ...._core.errors import KubeError, Problem, RefusalError
 from ...._core.options import as_text
 
-_TRUTH = {**dict.fromkeys(("true", "yes", "on", "y"), True), **dict.fromkeys(("false", "no", "off", "n"), False)}
+_BOOLEANS = {**dict.fromkeys(("true", "yes", "on", "y"), True), **dict.fromkeys(("false", "no", "off", "n"), False)}
 _MOST_NAMED = 20
 
 
 def shaped(document: object, shape: Any, path: str = "") -> Any:
-    """The document with each value in its field's type. Refuses it with all that does not fit, but quotes no value."""
+    """Returns the document with each value in its field's type, or refuses it with every field that does not fit.
+
+    No message quotes a value, which may be secret.
+    """
     problems: list[Problem] = []
     found = _shaped(document, shape, path, problems)
     if problems:
@@ -30,6 +33,7 @@ def shaped(document: object, shape: Any, path: str = "") -> Any:
 
 @contextmanager
 def naming(field: str) -> Iterator[None]:
+    """Turns a plain error in the block into the problem bad_config, with the name of the field."""
     try:
         yield
     except KubeError as error:
@@ -39,6 +43,7 @@ def naming(field: str) -> Iterator[None]:
 
 
 def needed(entry: Mapping[str, Any], key: str) -> Any:
+    """Returns the value of a required key."""
     if entry.get(key) in (None, "", []):
         raise KubeError(f"{key} is missing.")
     return entry[key]
@@ -60,12 +65,12 @@ def _scalar(value: object, shape: Any, path: str, problems: list[Problem]) -> st
         return text
     if text is not None and shape is int and re.fullmatch(r"[-+]?[0-9]{1,19}", text.strip()):
         return int(text)
-    if text is not None and shape is bool and text.strip().lower() in _TRUTH:
-        return _TRUTH[text.strip().lower()]
+    if text is not None and shape is bool and text.strip().lower() in _BOOLEANS:
+        return _BOOLEANS[text.strip().lower()]
     words = {dict: "a mapping", list: "a list", str: "text", int: "a whole number", bool: "true or false"}
-    wanted = words[shape if isinstance(shape, type) else type(shape)]
+    expected = words[shape if isinstance(shape, type) else type(shape)]
     remedy = "Put it in quotes." if shape is str and isinstance(value, float) else "Correct it."
-    problems.append(Problem("bad_config", f"The config's {path} must be {wanted}.", remedy))
+    problems.append(Problem("bad_config", f"The config's {path} must be {expected}.", remedy))
     return None
 
 

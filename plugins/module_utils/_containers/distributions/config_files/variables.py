@@ -11,7 +11,7 @@ _REFERENCE = re.compile(r"\$(?:\{([^}]{0,255})\}|([*#$@!?0-9-])|(\w+)|\{)", re.A
 
 
 def expanded(value: Any, lookup: Callable[[str], str]) -> Any:
-    """In a text, or in every text of a document."""
+    """Returns a text, or every text in a document, with its variables replaced."""
     if isinstance(value, Mapping):
         return {key: expanded(item, lookup) for key, item in value.items()}
     if isinstance(value, list):

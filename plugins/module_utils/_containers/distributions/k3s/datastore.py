@@ -26,7 +26,10 @@ exit $status
 
 
 def migrate(cluster: Cluster) -> str:
-    """k3s copies the keys at a start with cluster-init, and keeps the old file as state.db.migrated."""
+    """Moves a lone server from SQLite to etcd, and returns the type of datastore that it then has.
+
+    k3s copies the keys at a start with cluster-init, and keeps the old file as state.db.migrated.
+    """
     node = next(node for node in cluster.record.in_phase(Phase.MEMBER) if node.is_control_plane)
     machine, deadline = cluster.machine(node.name), cluster.deadline
 
@@ -51,7 +54,7 @@ def migrate(cluster: Cluster) -> str:
     k3s_node.restart(machine, deadline)
     joining.await_node(cluster, node, copied, f"{node.name} to move from SQLite to etcd")
     _await_alone(cluster, node)
-    joining.write_membership(cluster, node, node)
+    joining.write_server_and_token(cluster, node, node)
     return "etcd"
 
 
@@ -71,12 +74,12 @@ def rebuild(cluster: Cluster, node: ContainerNode) -> None:
 
 
 def reset(cluster: Cluster, node: ContainerNode, token: str, *flags: str) -> None:
-    """Starts a held server as the only member."""
+    """Runs `k3s server --cluster-reset` on a server whose k3s is held back, and starts it as the only member."""
     machine, deadline = cluster.machine(node.name), cluster.deadline
     k3s_node.write_join(machine, {"token": token}, deadline)
     command = (machine.inspect(deadline) or {}).get("Config", {}).get("Cmd") or ["server"]
     machine.shell(_RESET, deadline, *(word for word in command if word != "--cluster-init"), *flags)
-    joining.write_membership(cluster, node, node)
+    joining.write_server_and_token(cluster, node, node)
     # A new start, so that nothing of the reset is left running.
     machine.stop(deadline, grace=0)
     k3s_node.release(machine, deadline)

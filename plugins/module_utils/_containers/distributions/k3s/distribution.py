@@ -1,4 +1,4 @@
-"""k3s's traits, and its steps gathered into one Distribution."""
+"""k3s in containers: its capabilities, and its steps gathered into one Distribution."""
 
 from __future__ import annotations
 
@@ -92,8 +92,8 @@ class K3s(Distribution):
     log = staticmethod(k3s_node.log)
     kube = staticmethod(k3s_node.kube)
     lookup = staticmethod(k3s_node.lookup)
-    make_authority = staticmethod(joining.make_authority)
-    found = staticmethod(joining.found)
+    make_authority = staticmethod(joining.write_token)
+    found = staticmethod(joining.await_first_server)
     configure = staticmethod(joining.configure)
     finish = staticmethod(joining.finish)
     join = staticmethod(joining.join)

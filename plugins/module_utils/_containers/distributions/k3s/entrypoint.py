@@ -1,4 +1,4 @@
-"""What runs in a node before k3s, and the files through which we steer it."""
+"""The script that runs in a node's container before k3s, and the files that control it."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ while [ -s {RANCHER}/{HOLD} ] || [ ! -s {RANCHER}/{JOIN} ]; do
 done
 rm -f {WAITING}
 """
-# Left to itself, k3s would found a second cluster, join again behind our back, or be rejected for ever.
+# Left to itself, k3s would start a second cluster, join again behind our back, or be rejected for ever.
 _GUARDS = f"""
 [ ! -e {DATA.tombstone} ] || refuse 'this server was removed from etcd'
 if [ -e {RANCHER}/{JOINED} ] && [ "$1" = server ]; then

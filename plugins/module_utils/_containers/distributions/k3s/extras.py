@@ -11,6 +11,7 @@ from .entrypoint import MEMORY_VARIABLE
 
 
 def complete_body(body: dict[str, Any], own: dict[str, Any]) -> None:
+    """Adds a node's labels, volumes and limits from the config to the request that creates its container."""
     host, memory = body["HostConfig"], own.get("serversMemory") or own.get("agentsMemory")
     body["Labels"].update(own.get("runtime.labels", {}))
     if "volumes" in own:
@@ -28,6 +29,7 @@ def complete_body(body: dict[str, Any], own: dict[str, Any]) -> None:
 
 
 def write_files(cluster: Cluster, node: ContainerNode) -> None:
+    """Copies the config's `files` into a node, which may be stopped."""
     volumes = cluster.distribution.capabilities.volumes.values()
     for path, content in cluster.record.config.of(node.name, node.role).get("files", {}).items():
         # Podman reaches a stopped container's volume only through the folder that it is given.

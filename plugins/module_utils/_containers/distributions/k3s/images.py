@@ -1,4 +1,4 @@
-"""The official k3s images, and telling one from any other."""
+"""The official k3s images, and the checks that an image can be a k3s node."""
 
 from __future__ import annotations
 
@@ -51,7 +51,10 @@ def too_old(name: str, machine: Machine, deadline: Deadline) -> list[Problem]:
 
 
 def version(machine: Machine, deadline: Deadline) -> str:
-    """Empty if neither the image nor its tag says. Images made before 2024 call themselves "K3s dev"."""
+    """Returns the version in the image's os-release or in its tag, or an empty text.
+
+    Images made before 2024 call themselves "K3s dev".
+    """
     release = (machine.read("/etc/os-release", deadline) or b"").decode()
     image = (machine.inspect(deadline) or {}).get("Config", {}).get("Image", "")
     match = re.search(r"(?:K3s |:)(v[0-9]+\.[0-9]+\.[0-9]+)", f"{release} {image}")

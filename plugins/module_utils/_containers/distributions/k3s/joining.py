@@ -1,4 +1,4 @@
-"""Founding a cluster on its first server, and joining every other node to it."""
+"""Starting a new cluster on its first server, and joining every other node to it."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ if [ -d {DATA.database} ]; then {ASIDE}; mv {DATA.database} "$aside"; fi
 """
 
 
-def make_authority(cluster: Cluster, node: ContainerNode) -> None:
-    """k3s makes its own certificates; it needs only a token, which must be the same if this step is repeated."""
+def write_token(cluster: Cluster, node: ContainerNode) -> None:
+    """Gives the first server its settings and a token, unless it has them. k3s makes its own CAs."""
     machine, deadline = cluster.machine(node.name), cluster.deadline
     if not machine.has(f"{RANCHER}/{JOIN}", deadline):
         k3s_node.write_settings(cluster, node)
@@ -37,13 +37,14 @@ def make_authority(cluster: Cluster, node: ContainerNode) -> None:
         k3s_node.write_join(machine, {"token": token, "cluster-init": True}, deadline)
 
 
-def found(cluster: Cluster, node: ContainerNode) -> None:
-    """/ping answers and the kubeconfig appears long before the API works, so only /readyz counts."""
+def await_first_server(cluster: Cluster, node: ContainerNode) -> None:
+    """Waits for /readyz, since /ping answers and the kubeconfig appears long before the API works."""
     kube = k3s_node.kube(cluster.machine(node.name))
     await_node(cluster, node, lambda: kube.check_ready(cluster.deadline), "the API")
 
 
 def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[[Kube], object]) -> None:
+    """Adds the host records as soon as k3s has deployed CoreDNS."""
     if not runs_coredns(cluster.record.settings_of(Role.CONTROL_PLANE)):
         return
     kube, deadline = cluster.api(), cluster.deadline
@@ -59,9 +60,9 @@ def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[
 
 
 def finish(cluster: Cluster, node: ContainerNode) -> None:
-    """From now on the first server is one like any other, which joins if it ever has to."""
+    """Makes the first server one like any other, which joins the cluster if it ever has to."""
     _await_membership(cluster, node, cluster.api())
-    write_membership(cluster, node, node)
+    write_server_and_token(cluster, node, node)
     mark_joined(cluster.machine(node.name), cluster.deadline)
 
 
@@ -74,13 +75,14 @@ def join(cluster: Cluster, node: ContainerNode) -> None:
     if cluster.record.adopted:
         _copy_files(kube.machine, machine, node, deadline)
     k3s_node.write_settings(cluster, node)
-    write_membership(cluster, node, cluster.record.node(kube.machine.name))
+    write_server_and_token(cluster, node, cluster.record.node(kube.machine.name))
     k3s_node.release(machine, deadline)
     _await_membership(cluster, node, kube)
     mark_joined(machine, deadline)
 
 
 def abandon(machine: Machine, deadline: Deadline) -> None:
+    """Stops a node, and keeps k3s from starting with it."""
     machine.put(RANCHER, {HOLD: b"held\n"}, deadline)
     machine.stop(deadline, grace=0)
 
@@ -89,11 +91,12 @@ def reconfigure(cluster: Cluster, node: ContainerNode) -> None:
     machine, deadline = cluster.machine(node.name), cluster.deadline
     k3s_node.write_settings(cluster, node)
     if node.phase is Phase.MEMBER and not machine.has(f"{RANCHER}/{JOIN}", deadline):
-        write_membership(cluster, node, node)
+        write_server_and_token(cluster, node, node)
         mark_joined(machine, deadline)
 
 
-def write_membership(cluster: Cluster, node: ContainerNode, delegate: ContainerNode) -> None:
+def write_server_and_token(cluster: Cluster, node: ContainerNode, delegate: ContainerNode) -> None:
+    """Tells a node where to join and with which token, which is read from `delegate`."""
     record = cluster.record
     # An adopted cluster's certificates do not name the balancer's address.
     address = delegate.address if record.adopted else record.balancer_address
@@ -104,7 +107,7 @@ def write_membership(cluster: Cluster, node: ContainerNode, delegate: ContainerN
 
 
 def token_of(cluster: Cluster, server: ContainerNode) -> str:
-    """Read each time, since `k3s token rotate` changes it."""
+    """Reads a server's token. It is not cached, since `k3s token rotate` changes it."""
     token = cluster.machine(server.name).read(DATA.token, cluster.deadline)
     if not token:
         raise KubeError(f"{server.name} has no {DATA.token}.")
@@ -116,6 +119,7 @@ def mark_joined(machine: Machine, deadline: Deadline) -> None:
 
 
 def await_node(cluster: Cluster, node: ContainerNode, check: Callable[[], None], what: str) -> None:
+    """Polls `check`, and ends early if the node stops or keeps crashing."""
     watch = CrashWatch(cluster, [node.name])
 
     def done() -> None:
@@ -141,7 +145,7 @@ def _await_membership(cluster: Cluster, node: ContainerNode, kube: Kube) -> None
 
 
 def _copy_files(delegate: Machine, machine: Machine, node: ContainerNode, deadline: Deadline) -> None:
-    """What k3d or its user wrote into the first nodes. A file that is there already may be the user's mount."""
+    """Copies the files that k3d or its user gave the first nodes. One that exists stays: it may be a mount."""
     for name in ("k3s/registries.yaml", *(["k3s/config.yaml"] if node.is_control_plane else ())):
         content = delegate.read(f"{RANCHER}/{name}", deadline)
         if content and not machine.has(f"{RANCHER}/{name}", deadline):

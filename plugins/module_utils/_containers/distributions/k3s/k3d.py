@@ -49,7 +49,7 @@ _ADDRESS_ANNOTATIONS = ("k3s.io/internal-ip", "alpha.kubernetes.io/provided-node
 
 
 def labels(record: Record, role: str, engine_host: str | None = None) -> dict[str, str]:
-    """All that k3d needs to list and delete the cluster and to write its kubeconfig. The token is not among them."""
+    """Returns the labels that k3d needs to list and delete the cluster and to write its kubeconfig, but no token."""
     api = {"host": record.api_host(engine_host), "hostIP": record.api_address, "port": str(record.api_port)}
     return {
         "app": "k3d",
@@ -64,6 +64,7 @@ def labels(record: Record, role: str, engine_host: str | None = None) -> dict[st
 
 
 def own_network(containers: Sequence[Container]) -> str | None:
+    """Returns the network that k3d created for this cluster, if it did."""
     made = (c.labels for c in containers if c.role and c.labels.get(f"{_NETWORK_LABEL}.external") == "false")
     return next((found.get(_NETWORK_LABEL) for found in made), None)
 
@@ -100,7 +101,10 @@ def adopt(
 
 
 def take_over(cluster: Cluster, node: ContainerNode) -> None:
-    """k3d's entrypoint drains a server at each stop, uncordons it at each start, and can outlive its k3s."""
+    """Stops a node of k3d's and gives it our entrypoint.
+
+    k3d's own drains a server at each stop, uncordons it at each start, and can outlive its k3s.
+    """
     machine, deadline = cluster.machine(node.name), cluster.deadline
     # No grace, in which it would begin that drain.
     machine.stop(deadline, grace=0)
@@ -122,7 +126,10 @@ def keep_host_names(cluster: Cluster) -> None:
 
 
 def readdress_nodes(cluster: Cluster) -> None:
-    """Some releases exit for as long as their Node has an address that they lack, before a kubelet can correct it."""
+    """Writes each container's address into its Node.
+
+    Some releases exit for as long as their Node has an address that they lack, before a kubelet can correct it.
+    """
     kube = cluster.api()
 
     def readdress(address: str, node: Object) -> None:
@@ -137,6 +144,7 @@ def readdress_nodes(cluster: Cluster) -> None:
 
 
 def _flags(container: Container) -> dict[str, Any]:
+    """Returns the settings on a node's command line that new nodes inherit, or refuses the node."""
     flags = {key: value for key, value in settings.from_command(container.command).items() if key not in _OWN_FLAGS}
     reserved = sorted(filter(settings.why_reserved, flags))
     if reserved or container.entrypoint != (k3s_node.K3D_ENTRYPOINT,):
@@ -147,7 +155,7 @@ def _flags(container: Container) -> dict[str, Any]:
 
 
 def _last_address(machine: Machine, subnet: str, deadline: Deadline) -> str:
-    """The engine forgets a stopped container's address, and the certificate that its kubelet last got does not."""
+    """Returns a stopped node's last address. The engine forgets it, but its kubelet's certificate has it."""
     text = (machine.read(f"{DATA.root}/agent/serving-kubelet.crt", deadline) or b"").decode()
     certificate = base64.b64decode("".join(text.partition("-----END")[0].splitlines()[1:]))
     # In DER, an IPv4 name is the tag 0x87, the length 4 and the address.
@@ -156,7 +164,10 @@ def _last_address(machine: Machine, subnet: str, deadline: Deadline) -> str:
 
 
 def _host_names(server: Container, machines: Sequence[Machine], subnet: str, deadline: Deadline) -> dict[str, str]:
-    """k3d writes these anew at each of its starts, into files that no other start keeps."""
+    """Returns the host names that k3d adds.
+
+    It writes them at each of its starts, into files that no other start keeps.
+    """
     manifests = b" ".join(m.read(f"{DATA.root}/server/manifests/coredns.yaml", deadline) or b"" for m in machines)
     host = re.search(rb"([0-9.]{7,}) host\.k3d\.internal", manifests)
     aliases = json.loads(server.labels.get("k3d.cluster.start.hostaliases") or "[]") or ()
@@ -167,7 +178,7 @@ def _host_names(server: Container, machines: Sequence[Machine], subnet: str, dea
 
 
 def _port_targets(balancer: Machine, record: Record, deadline: Deadline) -> dict[str, list[str]]:
-    """For each TCP port that k3d's balancer sends to some nodes only, their names."""
+    """Returns the names of the nodes for each TCP port that k3d's load balancer sends to some nodes only."""
     require("yaml", "PyYAML")
     content = balancer.read("/etc/confd/values.yaml", deadline) or b"ports: {}"
     try:

@@ -57,7 +57,10 @@ class K3sMaintenance(Maintenance):
         return settings_to_match(cluster.record.settings_of(Role.CONTROL_PLANE))
 
     def capture(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
-        """Not through `k3s etcd-snapshot`, which some releases send to whichever server the balancer picks."""
+        """Copies the token and the datastore.
+
+        It does not use `k3s etcd-snapshot`, which some releases send to whichever server the load balancer picks.
+        """
         machine, deadline = cluster.machine(node.name), cluster.deadline
         (folder / TOKEN_FILE).write_text(joining.token_of(cluster, node))
         if cluster.record.datastore != SQLITE:
@@ -94,7 +97,7 @@ class K3sMaintenance(Maintenance):
         joining.mark_joined(machine, deadline)
 
     def settle(self, cluster: Cluster) -> None:
-        """The archive may know these names with other addresses and passwords."""
+        """Corrects the Nodes' addresses and deletes their passwords, since the archive may have others."""
         k3d.readdress_nodes(cluster)
         kube = cluster.api()
         for node in cluster.record.nodes:

@@ -38,6 +38,7 @@ _LOOKUP = 'server=$1; shift; for name; do echo "== $name"; nslookup "$name." "$s
 
 
 def complete_body(body: dict[str, Any], engine: EngineFacts, *, control_plane: bool) -> None:
+    """Adds k3s's entrypoint and privileges to the request that creates a node's container."""
     body["Entrypoint"] = ["/bin/sh", "-c", SCRIPT, "entrypoint"]
     body["Cmd"] = ["server" if control_plane else "agent"]
     body["Env"].append(f"K3S_KUBECONFIG_OUTPUT={ADMIN_KUBECONFIG}")
@@ -53,7 +54,7 @@ def complete_body(body: dict[str, Any], engine: EngineFacts, *, control_plane: b
 
 
 def await_boot(machine: Machine, deadline: Deadline) -> None:
-    """A node that keeps crashing counts as booted: the steps that follow mend it or say why."""
+    """Waits for the entrypoint. A node that keeps crashing counts as booted: later steps mend it or say why."""
 
     def booted() -> None:
         data = _inspected(machine, deadline)
@@ -86,6 +87,7 @@ def _inspected(machine: Machine, deadline: Deadline) -> Mapping[str, Any]:
 
 
 def _activity(machine: Machine, deadline: Deadline) -> str:
+    """Returns waiting while the entrypoint holds k3s back, running once k3s runs, or an empty text."""
     try:
         return machine.run(["sh", "-c", _ACTIVITY], deadline, check=False).text.strip()
     except EngineError:
@@ -94,6 +96,7 @@ def _activity(machine: Machine, deadline: Deadline) -> str:
 
 
 def is_ours(machine: Machine, deadline: Deadline) -> bool:
+    """Whether we created the container, and not k3d."""
     return FORMAT_LABEL in ((machine.inspect(deadline) or {}).get("Config", {}).get("Labels") or {})
 
 
@@ -112,7 +115,7 @@ def log(machine: Machine, deadline: Deadline) -> str:
 
 
 def hold(machine: Machine, deadline: Deadline) -> None:
-    """Leaves the container running with no k3s and no pod in it, so that its files can be worked on."""
+    """Restarts the container with no k3s and no pod in it, so that its files can be worked on."""
     machine.put(RANCHER, {HOLD: b"held\n"}, deadline)
     if _activity(machine, deadline) == "waiting":
         return
@@ -130,6 +133,7 @@ def hold(machine: Machine, deadline: Deadline) -> None:
 
 
 def release(machine: Machine, deadline: Deadline) -> None:
+    """Lets k3s start again after `hold`."""
     machine.put(RANCHER, {HOLD: b""}, deadline)
 
 
@@ -138,7 +142,7 @@ def write_environment(machine: Machine, variables: bytes, deadline: Deadline) ->
 
 
 def install_entrypoint(machine: Machine, deadline: Deadline) -> None:
-    """In the place of k3d's, which k3d itself writes again whenever it starts the node."""
+    """Overwrites k3d's entrypoint with ours. k3d writes its own again whenever it starts the node."""
     folder, _slash, name = K3D_ENTRYPOINT.rpartition("/")
     machine.put(folder, {name: SCRIPT.encode()}, deadline, mode=0o755)
 
@@ -156,6 +160,7 @@ def write_settings(cluster: Cluster, node: ContainerNode) -> None:
 
 
 def write_join(machine: Machine, values: Mapping[str, object], deadline: Deadline) -> None:
+    """Writes the settings that say which cluster the node belongs to. k3s does not start without them."""
     # Through a rename where the entrypoint may be watching, so that k3s never reads half a file.
     if _activity(machine, deadline) == "waiting":
         machine.write(f"{RANCHER}/{JOIN}", settings.config_file(values), deadline)
@@ -177,7 +182,7 @@ def lookup(machine: Machine) -> client.Lookup:
 
 
 def parse_lookups(output: str) -> dict[str, set[str]]:
-    """BusyBox's nslookup lists the server's own address first, and each answer after a Name line."""
+    """Returns each name's addresses. BusyBox's nslookup lists the server's address first, and answers after Name."""
     found = {}
     for part in re.split(r"(?m)^== ", output)[1:]:
         name, _newline, text = part.partition("\n")
@@ -188,7 +193,7 @@ def parse_lookups(output: str) -> dict[str, set[str]]:
 
 
 class KubectlGateway(Gateway):
-    """etcd's gateway is on the node's loopback, and kubectl is the image's only TLS client."""
+    """Reaches etcd's gateway with kubectl: it is on the node's loopback, and the image has no other TLS client."""
 
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine.name)

@@ -15,7 +15,7 @@ from ..images import refuses_cgroup_v1
 def for_node(
     values: Mapping[str, Any], record: Record, node: ContainerNode, engine: EngineFacts, version: str
 ) -> Values:
-    """The user's settings on top of ours."""
+    """Returns the settings that we need on a node, with the user's `values` on top."""
     kubelet = [f"{FEATURE_GATES}KubeletInUserNamespace=true"] if engine.rootless else []
     if engine.cgroup_version == 1 and refuses_cgroup_v1(version):
         kubelet.append("fail-cgroupv1=false")

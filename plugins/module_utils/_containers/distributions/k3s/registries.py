@@ -7,21 +7,21 @@ from typing import Any
 
 from ...._core.deadline import Deadline
 from ...._core.yaml_values import as_yaml
-from ...._k3s.paths import RANCHER
+from ...._k3s.paths import CONFIG_FOLDER, RANCHER
 from ...._registries.containerd_files import pem_name
 from ...._registries.mirrors import PEM_KEYS, Sources
 from ...engine.machine import Machine
 
 
 def write(machine: Machine, sources: Sources, before: Mapping[str, Any], deadline: Deadline) -> dict[str, Any]:
-    files = {f"k3s/{name}": text.encode() for name, text in files_for(sources, f"{RANCHER}/k3s").items()}
+    files = {f"k3s/{name}": text.encode() for name, text in files_for(sources, CONFIG_FOLDER).items()}
     # Nothing can be deleted from a stopped container.
     machine.put(RANCHER, {**dict.fromkeys(before.get("files", ()), b""), **files}, deadline)
     return {"files": sorted(files)}
 
 
 def files_for(sources: Sources, folder: str) -> dict[str, str]:
-    """By their paths below k3s's folder. k3s takes certificates only as files, and reads JSON as YAML."""
+    """Returns registries.yaml and the certificates that it names, by their paths below k3s's config folder."""
     files, configs = {}, {}
     for host, config in sources.get("configs", {}).items():
         tls = dict(config.get("tls", {}))

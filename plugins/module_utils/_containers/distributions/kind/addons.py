@@ -20,7 +20,7 @@ _DNS_PODS = "labelSelector=k8s-app%3Dkube-dns"
 
 
 def install_dns(cluster: Cluster, machine: Machine, add_host_records: Callable[[Kube], object]) -> None:
-    """To be done before the network exists, so that CoreDNS's first pods start with all of it."""
+    """Installs CoreDNS. It runs before the network exists, so that the first pods start with the host records."""
     kube, deadline = kind_node.kube(machine), cluster.deadline
     kind_node.run_phases(machine, ["addon coredns"], deadline, alone=False)
     kube.update(f"{SYSTEM_APPS}/deployments/coredns", _probe_every_second, deadline)
@@ -31,7 +31,10 @@ def install_dns(cluster: Cluster, machine: Machine, add_host_records: Callable[[
 
 
 def _probe_every_second(deployment: Object) -> None:
-    """CoreDNS misses its first probe by a moment, at every start. It keeps the 30 s that it may fail for."""
+    """Shortens the period of CoreDNS's readiness probe, the first of which it misses at every start.
+
+    It may still fail for 30 s before it counts as not ready.
+    """
     probe = deployment["spec"]["template"]["spec"]["containers"][0].get("readinessProbe", {})
     if (probe.get("periodSeconds"), probe.get("failureThreshold")) == (10, 3):
         probe.update(periodSeconds=1, failureThreshold=30)
@@ -59,6 +62,7 @@ def apply_network(cluster: Cluster, machine: Machine, pod_subnet: str, endpoint:
 
 
 def point_at_endpoint(daemon_set: Object, endpoint: str) -> None:
+    """Tells kindnet's DaemonSet where the API is."""
     container = daemon_set["spec"]["template"]["spec"]["containers"][0]
     others = [entry for entry in container.get("env") or () if entry["name"] != "CONTROL_PLANE_ENDPOINT"]
     container["env"] = [*others, {"name": "CONTROL_PLANE_ENDPOINT", "value": endpoint}]

@@ -20,66 +20,57 @@ from ...model.record import ContainerNode
 from ..base import Cluster, CrashWatch
 from . import addons, containerd, kubeadm, kubelet, tuning, unpacking
 from . import node as kind_node
-from .node import KUBERNETES, PKI, STATE
+from .node import CAS, KUBERNETES, LEAVES, PKI, STATE
 
-AUTHORITY = (
-    "ca.crt",
-    "ca.key",
-    "front-proxy-ca.crt",
-    "front-proxy-ca.key",
-    "etcd/ca.crt",
-    "etcd/ca.key",
-    "sa.key",
-    "sa.pub",
-)
-_LEAVES = (
-    "apiserver apiserver-kubelet-client apiserver-etcd-client front-proxy-client "
-    "etcd/server etcd/peer etcd/healthcheck-client"
-)
+# What all control planes share, below PKI: the CAs, and the key pair that signs service accounts' tokens.
+SHARED_KEYS = (*(f"{name}.{part}" for name in CAS for part in ("crt", "key")), "sa.key", "sa.pub")
 # By name, so that nothing a user mounted here is touched.
 _CLEAR_KUBECONFIGS = f"""
 cd {KUBERNETES}
 rm -f admin.conf super-admin.conf kubelet.conf bootstrap-kubelet.conf controller-manager.conf scheduler.conf
 """
 CLEAR_IDENTITY = f"""{_CLEAR_KUBECONFIGS}
-for leaf in {_LEAVES}; do rm -f "pki/$leaf.crt" "pki/$leaf.key"; done
-for file in {" ".join(AUTHORITY)}; do rm -f "pki/$file"; done
+for leaf in {" ".join(LEAVES)}; do rm -f "pki/$leaf.crt" "pki/$leaf.key"; done
+for file in {" ".join(SHARED_KEYS)}; do rm -f "pki/$file"; done
 """
-_HAS_AUTHORITY = f"{STATE}/has-authority"
-_FOUNDED = f"{STATE}/founded"
+_HAS_CA = f"{STATE}/has-authority"
+_BOOTSTRAPPED = f"{STATE}/founded"
 _FIRST_CONFIG = "/run/evenkeel/founding.conf"
 _EXCLUDED_FROM_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
 
 
-def make_authority(cluster: Cluster, node: ContainerNode) -> None:
+def create_ca(cluster: Cluster, node: ContainerNode) -> None:
+    """Creates the CAs, the service accounts' key pair and the node's own certificates, once."""
     machine, deadline = cluster.machine(node.name), cluster.deadline
-    if not _exists(machine, _HAS_AUTHORITY, deadline):
-        for founder in cluster.record.in_phase(Phase.FOUNDING):
-            unpacking.begin(cluster.machine(founder.name), unpacking.CONTROL_PLANE, deadline)
+    if not _exists(machine, _HAS_CA, deadline):
+        for each in cluster.record.in_phase(Phase.FOUNDING):
+            unpacking.begin(cluster.machine(each.name), unpacking.CONTROL_PLANE, deadline)
         _write_configs(cluster, node)
         machine.shell(CLEAR_IDENTITY, deadline)
         kind_node.run_phases(machine, ["certs all"], deadline, _FIRST_CONFIG)
         # Tokens keep kubeadm's algorithm, the only one that some who check them know.
         machine.run(["rm", f"{PKI}/sa.key", f"{PKI}/sa.pub"], deadline)
         kind_node.run_phases(machine, ["certs all"], deadline)
-        machine.write(_HAS_AUTHORITY, b"", deadline)
+        machine.write(_HAS_CA, b"", deadline)
 
 
-def read_authority(machine: Machine, deadline: Deadline) -> dict[str, bytes]:
-    lines = machine.shell(f'cd {PKI}; for file; do base64 -w0 "$file"; echo; done', deadline, *AUTHORITY).text.split()
-    return {f"pki/{name}": base64.b64decode(line) for name, line in zip(AUTHORITY, lines)}
+def read_shared_keys(machine: Machine, deadline: Deadline) -> dict[str, bytes]:
+    """Returns the files of SHARED_KEYS by their paths below /etc/kubernetes."""
+    lines = machine.shell(f'cd {PKI}; for file; do base64 -w0 "$file"; echo; done', deadline, *SHARED_KEYS).text.split()
+    return {f"pki/{name}": base64.b64decode(line) for name, line in zip(SHARED_KEYS, lines)}
 
 
-def found(cluster: Cluster, node: ContainerNode) -> None:
+def start_control_plane(cluster: Cluster, node: ContainerNode) -> None:
+    """Writes the node's certificates, kubeconfigs and static pods, and starts its kubelet."""
     machine, deadline = cluster.machine(node.name), cluster.deadline
-    if _exists(machine, _FOUNDED, deadline):
+    if _exists(machine, _BOOTSTRAPPED, deadline):
         return
     first = cluster.record.in_phase(Phase.FOUNDING)[0]
     _write_configs(cluster, node)
-    containerd.catch_up(machine, cluster.record.config.cluster, deadline)
+    containerd.patch_running(machine, cluster.record.config.cluster, deadline)
     if node.name != first.name:
         machine.shell(CLEAR_IDENTITY, deadline)
-        machine.put(KUBERNETES, read_authority(cluster.machine(first.name), deadline), deadline)
+        machine.put(KUBERNETES, read_shared_keys(cluster.machine(first.name), deadline), deadline)
         kind_node.run_phases(machine, ["certs all"], deadline, _FIRST_CONFIG)
     else:
         machine.shell(_CLEAR_KUBECONFIGS, deadline)
@@ -91,14 +82,15 @@ def found(cluster: Cluster, node: ContainerNode) -> None:
     # A kubelet waits ever longer between its tries at the API, so it starts only when that can soon be up.
     unpacking.unpack(machine, unpacking.CONTROL_PLANE, deadline)
     kind_node.run_phases(machine, ["kubelet-start"], deadline)
-    machine.write(_FOUNDED, b"", deadline)
+    machine.write(_BOOTSTRAPPED, b"", deadline)
 
 
 def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[[Kube], object]) -> None:
+    """Waits for the API, then uploads kubeadm's configuration and installs the add-ons."""
     machine, deadline, record = cluster.machine(node.name), cluster.deadline, cluster.record
-    founders = [founder.name for founder in record.in_phase(Phase.FOUNDING)]
-    watch, kube = CrashWatch(cluster, founders), kind_node.kube(machine)
-    documents, wanted = kind_node.read_config(machine, deadline), kubeadm.addons(record)
+    names = [each.name for each in record.in_phase(Phase.FOUNDING)]
+    watch, kube = CrashWatch(cluster, names), kind_node.kube(machine)
+    documents, enabled = kind_node.read_config(machine, deadline), kubeadm.addons(record)
 
     def answers(endpoints: Sequence[str], path: str) -> None:
         watch.check()
@@ -114,7 +106,7 @@ def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[
             kube.delete(f"{SYSTEM}/secrets?fieldSelector=type%3Dbootstrap.kubernetes.io/token", deadline)
 
     def dns_then_network() -> None:
-        if "coredns" in wanted:
+        if "coredns" in enabled:
             addons.install_dns(cluster, machine, add_host_records)
         pods = documents["ClusterConfiguration"]["networking"]["podSubnet"]
         addons.apply_network(cluster, machine, pods, kubeadm.endpoint(record))
@@ -134,12 +126,13 @@ def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[
     # Alone, since the first phase gives admin.conf its rights, and some releases fail if another has just done so.
     kind_node.run_phases(machine, ["upload-config kubeadm"], deadline)
     jobs: list[Callable[[], None]] = [dns_then_network, allow_joins, partial(phase, "upload-config kubelet")]
-    jobs += [partial(phase, "addon kube-proxy")] if "kube-proxy" in wanted else []
+    jobs += [partial(phase, "addon kube-proxy")] if "kube-proxy" in enabled else []
     jobs += [partial(addons.apply_storage, cluster, machine)]
     in_parallel(lambda job: job(), jobs)
 
 
 def finish(cluster: Cluster, node: ContainerNode) -> None:
+    """Waits for the Node, and gives it a control plane's labels and taints."""
     machine, deadline = cluster.machine(node.name), cluster.deadline
     kube, watch = cluster.api(), CrashWatch(cluster, [node.name])
 
@@ -161,7 +154,7 @@ def _has_workers(cluster: Cluster) -> bool:
 
 
 def _write_configs(cluster: Cluster, node: ContainerNode) -> None:
-    """The one that the node keeps, and the one that only founding uses."""
+    """Writes two kubeadm configurations: the one that the node keeps, and one for its first start only."""
     machine, facts, record = cluster.machine(node.name), cluster.engine.facts, cluster.record
     version = kind_node.version(machine, cluster.deadline)
     configuration = tuning.with_quick_controllers(kubeadm.cluster_configuration(record, version, facts))

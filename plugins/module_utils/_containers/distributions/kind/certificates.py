@@ -13,16 +13,11 @@ from ...model.record import ContainerNode
 from ..base import Cluster
 from ..certificates import read_certificates
 from . import kubeadm, kubelet
-from .node import CONFIG, KUBERNETES, PKI
+from .node import CAS, CONFIG, KUBERNETES, LEAVES, PKI
 
-_AUTHORITIES = ("ca", "front-proxy-ca", "etcd/ca")
-_LEAVES = (
-    *("apiserver", "apiserver-kubelet-client", "apiserver-etcd-client", "front-proxy-client"),
-    *("etcd/server", "etcd/peer", "etcd/healthcheck-client"),
-)
 _KUBECONFIGS = ("admin.conf", "controller-manager.conf", "scheduler.conf")
 _FILES = {
-    **{name: f"pki/{name}.crt" for name in (*_AUTHORITIES, *_LEAVES, "kubelet")},
+    **{name: f"pki/{name}.crt" for name in (*CAS, *LEAVES, "kubelet")},
     **{name: name for name in _KUBECONFIGS},
     "kubelet-client": f"pki/{kubelet.CLIENT}",
 }
@@ -47,7 +42,7 @@ systemctl restart kubelet
 def read(machine: Machine, node: ContainerNode, deadline: Deadline) -> list[Certificate]:
     own = [PKI, *(f"{KUBERNETES}/{name}" for name in _KUBECONFIGS)] if node.is_control_plane else []
     return read_certificates(
-        machine, [kubelet.PKI, *own], _FILES, deadline, authorities=_AUTHORITIES, rotating=["kubelet-client"]
+        machine, [kubelet.PKI, *own], _FILES, deadline, authorities=CAS, rotating=["kubelet-client"]
     )
 
 
@@ -57,20 +52,23 @@ def renew(cluster: Cluster, node: ContainerNode) -> None:
 
 
 def reissue_kubelet(cluster: Cluster, node: ContainerNode) -> None:
-    """A kubelet rotates its certificate only while the old one is good. So a control plane signs one, offline."""
+    """Has a control plane sign a new client certificate for the node's kubelet, without the API.
+
+    A kubelet can rotate its certificate itself only while the old one is valid.
+    """
     machine, deadline = cluster.machine(node.name), cluster.deadline
     signers = (other for other in (node, *cluster.record.in_phase(Phase.MEMBER)) if other.is_control_plane)
     subject = ["--client-name", f"system:node:{node.name}", "--org", "system:nodes"]
     command = ["kubeadm", "kubeconfig", "user", "--config", CONFIG, *subject]
     issued = kubeadm.load(cluster.machine(next(signers).name).run(command, deadline).stdout)["Config"]
-    user, authority = issued["users"][0]["user"], issued["clusters"][0]["cluster"]["certificate-authority-data"]
+    user, ca = issued["users"][0]["user"], issued["clusters"][0]["cluster"]["certificate-authority-data"]
     config = kubeadm.load(machine.read(kubelet.KUBECONFIG, deadline) or b"").get("Config")
     if config is None:
         raise KubeError(f"{node.name} has no {kubelet.KUBECONFIG}. Remove the node and add it again.")
     pair = b"".join(base64.b64decode(user[key]) for key in ("client-certificate-data", "client-key-data"))
     machine.shell(kubelet.INSTALL_CLIENT, deadline, stdin=pair)
-    config["clusters"][0]["cluster"]["certificate-authority-data"] = authority
+    config["clusters"][0]["cluster"]["certificate-authority-data"] = ca
     config["users"][0]["user"] = dict.fromkeys(("client-certificate", "client-key"), f"{kubelet.PKI}/{kubelet.CLIENT}")
     machine.write(kubelet.KUBECONFIG, kubeadm.dump([config]), deadline)
     if not node.is_control_plane:
-        machine.write(f"{PKI}/ca.crt", base64.b64decode(authority), deadline, "644")
+        machine.write(f"{PKI}/ca.crt", base64.b64decode(ca), deadline, "644")

@@ -1,4 +1,4 @@
-"""kind's Cluster, v1alpha4."""
+"""Reading kind's config file: kind Cluster, v1alpha4."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from ...model.ports import ANY_PORT, parse_ports
 from ..config_files import documents
 from ..config_files.reading import Reading, unsupported
 from ..config_files.shapes import naming, needed, shaped
-from . import kubeadm
+from . import containerd, kubeadm
 from .patches import MERGES, OPERATIONS
 
 API_VERSIONS: tuple[str, ...] = ("kind.x-k8s.io/v1alpha4",)
@@ -47,8 +47,8 @@ _SHAPE = {
     },
     "nodes": [{**_NODE, **_PATCHES}],
     **_PATCHES,
-    "containerdConfigPatches": [str],
-    "containerdConfigPatchesJSON6902": [str],
+    containerd.MERGES: [str],
+    containerd.OPERATIONS: [str],
 }
 _ROLES = {"control-plane": Role.CONTROL_PLANE, "worker": Role.WORKER}
 _FAMILIES = {"ipv4": (4,), "ipv6": (6,), "dual": (4, 6)}
@@ -206,7 +206,7 @@ def _kubeadm_patches(data: Mapping[str, Any], prefix: str, reading: Reading) -> 
 
 def _containerd_patches(data: Mapping[str, Any], reading: Reading) -> dict[str, list[Any]]:
     found: dict[str, list[Any]] = {}
-    for key in ("containerdConfigPatches", "containerdConfigPatchesJSON6902"):
+    for key in (containerd.MERGES, containerd.OPERATIONS):
         for index, text in enumerate(data.get(key, ())):
             require("tomlkit")
             with naming(f"{key}[{index}]"):
@@ -215,15 +215,8 @@ def _containerd_patches(data: Mapping[str, Any], reading: Reading) -> dict[str, 
 
 
 def _toml(text: str) -> Any:
-    import tomlkit
-    from tomlkit.exceptions import TOMLKitError
-
-    try:
-        return json.loads(json.dumps(tomlkit.parse(text).unwrap(), default=str))
-    except (TOMLKitError, RecursionError) as error:
-        # Not the error's own text, which may quote a password.
-        where = f" at line {error.line}" if hasattr(error, "line") else ": it has a key twice, or is nested too deep"
-        raise KubeError(f"the patch is not valid TOML{where}.") from None
+    """Returns a patch as JSON values, as the record stores it."""
+    return json.loads(json.dumps(containerd.parse_toml(text, "the patch"), default=str))
 
 
 def _patch(text: str, reading: Reading) -> list[Any]:

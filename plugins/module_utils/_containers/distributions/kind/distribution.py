@@ -44,14 +44,14 @@ class Kind(Distribution):
         bootstraps_together=True,
         inner_ranges={"podSubnet": kubeadm.POD_SUBNET, "serviceSubnet": kubeadm.SERVICE_SUBNET},
         host_names=("host.evenkeel.internal",),
-        registry_paths=(registries.HOSTS, registries.CONFIG),
+        registry_paths=(registries.HOSTS, containerd.CONFIG),
     )
     image_variable = "EVENKEEL_KIND_IMAGE"
     oldest = images.OLDEST
     cluster_label = "io.x-k8s.kind.cluster"
     record_location = ("/var", "lib/evenkeel/record.json")
     admin_kubeconfig = kind_node.ADMIN_KUBECONFIG
-    registries_folder = registries.FOLDER
+    registries_folder = containerd.FOLDER
     maintenance = KindMaintenance()
     config_format = config_file
     log_sources = LogSources(
@@ -62,7 +62,7 @@ class Kind(Distribution):
             "journal.log": f"{JOURNAL} _PID=1 + PRIORITY=0 PRIORITY=1 PRIORITY=2 PRIORITY=3 PRIORITY=4",
         },
         data_folder=maintenance.data_folder,
-        settings_files=(kind_node.CONFIG, registries.FOLDER),
+        settings_files=(kind_node.CONFIG, containerd.FOLDER),
     )
 
     image_for = staticmethod(images.image_for)
@@ -81,8 +81,8 @@ class Kind(Distribution):
     log = staticmethod(kind_node.log)
     kube = staticmethod(kind_node.kube)
     lookup = staticmethod(kind_node.lookup)
-    make_authority = staticmethod(bootstrap.make_authority)
-    found = staticmethod(bootstrap.found)
+    make_authority = staticmethod(bootstrap.create_ca)
+    found = staticmethod(bootstrap.start_control_plane)
     configure = staticmethod(bootstrap.configure)
     finish = staticmethod(bootstrap.finish)
     join = staticmethod(joining.join)
@@ -113,7 +113,7 @@ class Kind(Distribution):
             message = f"{name} is an IPv6 or dual-stack cluster, whose addresses we cannot pin."
             raise refusal("not_adoptable", message, "Manage it with kind; state: absent works.")
         if balancer and "envoy" in balancer.image:
-            # That of kind 0.32 forgets its backends at every start, so ours takes its place when we first restart it.
+            # kind 0.32's balancer forgets its backends at every start, so ours replaces it at our first restart.
             return replace(record, balancer_forgets=True)
         return record
 

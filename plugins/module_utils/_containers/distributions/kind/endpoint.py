@@ -17,7 +17,7 @@ from .joining import CLUSTER_CONFIG
 from .node import KUBERNETES, PKI
 
 _STAGE = "/run/evenkeel/pki"
-_STAGE_AUTHORITY = f"""
+_STAGE_CAS = f"""
 rm -rf {_STAGE}; mkdir -p {_STAGE}/etcd; cd {PKI}
 cp ca.crt ca.key {_STAGE}; cp etcd/ca.crt etcd/ca.key {_STAGE}/etcd
 """
@@ -44,7 +44,7 @@ def reissue(machine: Machine, names: Sequence[str], configuration: kubeadm.Docum
     """Issues certificates beside the live ones and swaps them in. The API server and etcd load them by themselves."""
     init = kind_node.read_config(machine, deadline)["InitConfiguration"]
     staged = {**configuration, "certificatesDir": _STAGE}
-    machine.shell(_STAGE_AUTHORITY, deadline)
+    machine.shell(_STAGE_CAS, deadline)
     machine.write(f"{_STAGE}/kubeadm.conf", kubeadm.dump([init, staged]), deadline)
     phases = [f"certs {name.replace('/', '-')}" for name in names]
     kind_node.run_phases(machine, phases, deadline, f"{_STAGE}/kubeadm.conf")
@@ -52,22 +52,23 @@ def reissue(machine: Machine, names: Sequence[str], configuration: kubeadm.Docum
 
 
 def renew_certificates(cluster: Cluster) -> None:
+    """Issues the API servers' certificates again, with the names in the record."""
     _reconfigure(cluster, lambda _configuration: None)
 
 
 def move_endpoint(cluster: Cluster) -> None:
-    """Points a cluster that was born without a balancer at the one it now has."""
+    """Points a cluster that was created without a load balancer at the one it now has."""
     deadline, endpoint = cluster.deadline, kubeadm.endpoint(cluster.record)
     _reconfigure(cluster, lambda configuration: configuration.update(controlPlaneEndpoint=endpoint))
     kube = cluster.api()
     deadline.poll(lambda: kind_node.check_endpoints(kube.machine, [endpoint], deadline), "the API")
-    announce(kube, endpoint, deadline)
+    publish(kube, endpoint, deadline)
     members = cluster.record.in_phase(Phase.MEMBER)
     in_parallel(lambda node: cluster.machine(node.name).shell(_REPOINT, deadline, endpoint, node.role.value), members)
 
 
-def announce(kube: Kube, endpoint: str, deadline: Deadline) -> None:
-    """Tells those in the cluster that keep the endpoint for themselves."""
+def publish(kube: Kube, endpoint: str, deadline: Deadline) -> None:
+    """Writes the API's endpoint into cluster-info, kube-proxy and kindnet, which each keep a copy of it."""
 
     def repoint(config_map: Object) -> None:
         for key, text in config_map["data"].items():

@@ -48,7 +48,7 @@ def image_problems(name: str, image: Mapping[str, Any]) -> list[Problem]:
 
 
 def stored_version(machine: Machine, deadline: Deadline) -> str:
-    """Also of a container that does not run."""
+    """Returns the node's version of Kubernetes. The container may be stopped."""
     return (machine.read(VERSION, deadline) or b"").decode(errors="replace").strip()
 
 

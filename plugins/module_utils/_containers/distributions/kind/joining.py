@@ -1,4 +1,4 @@
-"""Adding a node to a running cluster of any age."""
+"""Adding a node to a running cluster with `kubeadm join`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ...model.record import ContainerNode
 from ..base import Cluster, CrashWatch
 from . import containerd, kubeadm, kubelet, unpacking
 from . import node as kind_node
-from .bootstrap import CLEAR_IDENTITY, read_authority
+from .bootstrap import CLEAR_IDENTITY, read_shared_keys
 from .node import KUBERNETES, STATE
 
 CLUSTER_CONFIG = f"{SYSTEM}/configmaps/kubeadm-config"
@@ -56,17 +56,17 @@ def join(cluster: Cluster, node: ContainerNode) -> None:
     delegate = kube.get(f"{NODES}/{kube.machine.name}", deadline)
     tainted = delegate is None or CONTROL_PLANE_TAINT in labels_and_taints_of(delegate).taints
     init = kubeadm.init_configuration(configuration, cluster.record, node, cluster.engine.facts, tainted=tainted)
-    authority = read_authority(kube.machine, deadline)
+    shared_keys = read_shared_keys(kube.machine, deadline)
 
     machine.shell(_RESET, deadline)
     kubelet.self_sign(machine, deadline)
-    containerd.catch_up(machine, cluster.record.config.cluster, deadline)
+    containerd.patch_running(machine, cluster.record.config.cluster, deadline)
     kind_node.write_config(machine, [init, configuration], deadline)
     if node.is_control_plane:
-        machine.put(KUBERNETES, authority, deadline)
+        machine.put(KUBERNETES, shared_keys, deadline)
     server = {
         "server": f"https://{configuration['controlPlaneEndpoint']}",
-        "certificate-authority-data": base64.b64encode(authority["pki/ca.crt"]).decode(),
+        "certificate-authority-data": base64.b64encode(shared_keys["pki/ca.crt"]).decode(),
     }
     discovery = {"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": server}]}
     machine.write(_DISCOVERY, kubeadm.dump([discovery]), deadline)
@@ -90,6 +90,7 @@ def abandon(machine: Machine, deadline: Deadline) -> None:
 
 
 def live_configuration(kube: Kube, deadline: Deadline) -> kubeadm.Document:
+    """Returns the ClusterConfiguration that the cluster stores for joining nodes."""
     stored = kube.get(CLUSTER_CONFIG, deadline)
     if stored is None:
         raise KubeError("The cluster has lost its ConfigMap kube-system/kubeadm-config, which a new node needs.")
@@ -98,7 +99,7 @@ def live_configuration(kube: Kube, deadline: Deadline) -> kubeadm.Document:
 
 @contextmanager
 def _token(cluster: Cluster, kube: Kube) -> Iterator[str]:
-    """A token for one join. It is made as a Secret, so that it is on no command line."""
+    """Yields a bootstrap token for one join. It is created as a Secret, so that it is on no command line."""
     name, secret = secrets.token_hex(3), secrets.token_hex(8)
     expiry = time.gmtime(cluster.engine.now(cluster.deadline) + _TOKEN_SECONDS)
     data = {

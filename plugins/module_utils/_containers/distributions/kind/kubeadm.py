@@ -31,6 +31,8 @@ PEER_PORT = 2380
 PATCHES = (patches.MERGES, patches.OPERATIONS)
 _REGISTRATION = ("nodeRegistration", "patches")
 _FIRST_WITH_V1BETA4 = (1, 31)
+# A version of Kubernetes for each API version, to try patches on where the real one is not known.
+WITH_V1BETA4, WITH_V1BETA3 = "v1.31.0", "v1.30.0"
 
 
 def dump(documents: Sequence[Document]) -> bytes:
@@ -55,7 +57,7 @@ def peer_url(address: str) -> str:
 
 
 def first_name(record: Record) -> str:
-    """The node that kind would run `kubeadm init` on, whose patches so hold for the whole cluster."""
+    """Returns the name of the node that kind would run `kubeadm init` on. Its patches hold for the whole cluster."""
     return f"{record.name}-control-plane"
 
 
@@ -87,16 +89,20 @@ def cluster_configuration(record: Record, version: str, engine: EngineFacts) -> 
     return dict(patches.merged(_patched_for_all(document, record), {"apiServer": {"certSANs": names}}))
 
 
-def with_static_members(cluster: Document, founders: Sequence[ContainerNode], record: Record | None = None) -> Document:
-    """Only for writing the first etcd manifests: uploaded, this list would override that of every later join."""
-    members = ",".join(f"{n.name}={peer_url(record.advertised(n) if record else n.address)}" for n in founders)
+def with_static_members(cluster: Document, nodes: Sequence[ContainerNode], record: Record | None = None) -> Document:
+    """Returns the configuration with all these nodes as etcd's initial members.
+
+    It is only for writing the first etcd manifests: if it were uploaded, the list would override that of every later
+    join.
+    """
+    members = ",".join(f"{n.name}={peer_url(record.advertised(n) if record else n.address)}" for n in nodes)
     local = patches.at(cluster, "etcd.local") or {}
     given = {**dict(patches.pairs(local.get("extraArgs"))), "initial-cluster": members, "initial-cluster-state": "new"}
     return {**cluster, "etcd": {"local": {**local, "extraArgs": _arguments(cluster["apiVersion"], given)}}}
 
 
 def annotate(kube_node: Document) -> None:
-    """As kubeadm does to a Node that it registers."""
+    """Gives a Node the annotation that kubeadm gives one that it registers."""
     annotations = kube_node["metadata"].setdefault("annotations", {})
     annotations.setdefault("kubeadm.alpha.kubernetes.io/cri-socket", CRI_SOCKET)
 
@@ -116,9 +122,9 @@ def node_configurations(
     tainted: bool,
     discovery: tuple[str, str] = ("", ""),
 ) -> tuple[Document, Document]:
-    """Its InitConfiguration, and its JoinConfiguration with that discovery file and token.
+    """Returns a node's InitConfiguration, and its JoinConfiguration with that discovery file and token.
 
-    kind registers the first control plane by the one and every other node by the other. We found control planes
+    kind registers the first control plane by the one and every other node by the other. We start control planes
     together and may join the first again, so both documents get the part that kind would have used.
     """
     taints = {
@@ -152,7 +158,7 @@ def node_configurations(
 
 
 def addons(record: Record) -> list[str]:
-    """Those of kubeadm that the config leaves in."""
+    """Returns kubeadm's add-ons that the config does not skip."""
     skipped = _patched_field(record, "InitConfiguration", "skipPhases") or []
     if record.config.cluster.get("kubeProxyMode") == "none":
         skipped = [*skipped, "addon/kube-proxy"]
@@ -164,8 +170,8 @@ def dns_domain(record: Record) -> str:
 
 
 def _patched_field(record: Record, kind: str, path: str) -> Any:
-    """Of a field that only patches set, where no version is at hand."""
-    for version in ("v1.31.0", "v1.30.0"):
+    """Returns the value of a field that only patches set, without knowing the version of Kubernetes."""
+    for version in (WITH_V1BETA4, WITH_V1BETA3):
         with suppress(RefusalError):
             cluster = cluster_configuration(record, version, EngineFacts())
             first = replace(record.control_planes[0], name=first_name(record))
@@ -187,6 +193,7 @@ def join_configuration(init: Document, node: ContainerNode, discovery_file: str,
 
 
 def component_configurations(version: str, engine: EngineFacts, record: Record | None = None) -> list[Document]:
+    """Returns the configurations of the kubelet and of kube-proxy, with the record's patches."""
     kubelet: Document = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",

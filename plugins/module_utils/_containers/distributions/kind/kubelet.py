@@ -40,15 +40,16 @@ def use_own_api(machine: Machine, address: str, deadline: Deadline) -> None:
 
 
 def prepare(machine: Machine, address: str, deadline: Deadline) -> None:
-    """Does to a founder's new kubelet.conf what kubelet-finalize would, but without waiting for the controllers."""
+    """Does to a new control plane's kubelet.conf what kubelet-finalize would, without waiting for the controllers."""
     machine.shell(_ROTATE + _OWN_API, deadline, host_and_port(address, API_PORT))
 
 
 def self_sign(machine: Machine, deadline: Deadline) -> None:
+    """Creates the kubelet's serving certificate, sooner than the kubelet would."""
     machine.shell(_SELF_SIGN, deadline, machine.name)
 
 
 def start_after_containerd(machine: Machine, deadline: Deadline) -> None:
-    """The image starts both at once, so at each boot the kubelet fails and sits out a restart."""
+    """Orders the two units. The image starts both at once, so at each boot the kubelet would fail and restart."""
     drop_in = {"kubelet.service.d/12-evenkeel.conf": b"[Unit]\nAfter=containerd.service\n"}
     machine.put("/etc/systemd/system", drop_in, deadline, 0o644)

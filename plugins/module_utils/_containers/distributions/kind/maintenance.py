@@ -1,4 +1,4 @@
-"""kind's certificates, snapshots and upgrades, gathered into one Upkeep."""
+"""kind's certificates, snapshots and upgrades, gathered into one Maintenance."""
 
 from __future__ import annotations
 

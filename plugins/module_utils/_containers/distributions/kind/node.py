@@ -24,6 +24,12 @@ from .images import ENTRYPOINT, VERSION
 
 KUBERNETES = "/etc/kubernetes"
 PKI = f"{KUBERNETES}/pki"
+# Below PKI, each with a .crt and a .key.
+CAS = ("ca", "front-proxy-ca", "etcd/ca")
+LEAVES = (
+    *("apiserver", "apiserver-kubelet-client", "apiserver-etcd-client", "front-proxy-client"),
+    *("etcd/server", "etcd/peer", "etcd/healthcheck-client"),
+)
 ADMIN_KUBECONFIG = f"{KUBERNETES}/admin.conf"
 # By name, since etcd listens on the loopback address of the cluster's first family.
 ETCD = "https://localhost:2379"
@@ -39,6 +45,7 @@ _BOOT_LINE = re.compile(r"Reached target .*Multi-User System")
 _BOOT_LINE_SECONDS = 30
 _ETCD_CLIENT = f"{PKI}/etcd/healthcheck-client"
 _ETCD_CURL = ("curl", "-sS", "--noproxy", "*", "--cert", f"{_ETCD_CLIENT}.crt", "--key", f"{_ETCD_CLIENT}.key")
+VERIFYING_ETCD_CURL = (*_ETCD_CURL, "--cacert", f"{PKI}/etcd/ca.crt")
 
 _BOOTED = f"""
 timeout 3 sh -c 'until [ -S /run/containerd/containerd.sock ] && systemctl is-active -q containerd; do sleep 0.1; done'
@@ -86,6 +93,7 @@ done
 
 
 def complete_body(body: dict[str, Any], engine: EngineFacts, *, control_plane: bool) -> None:
+    """Adds the privileges and mounts that systemd needs to the request that creates a node's container."""
     host = body["HostConfig"]
     body["Tty"] = True
     host.update(Privileged=True, CgroupnsMode="private", Tmpfs={"/tmp": "", "/run": ""})  # noqa: S108
@@ -162,7 +170,10 @@ def restart_service(machine: Machine, deadline: Deadline) -> None:
 
 
 def free_connections(machine: Machine, deadline: Deadline) -> None:
-    """The kernel remembers that their first packet had no rule, so they would hang for their whole timeout."""
+    """Deletes unanswered connections from conntrack.
+
+    The kernel remembers that their first packet had no rule, so they would hang for their whole timeout.
+    """
     machine.run(["conntrack", "-D", "-p", "tcp", "--state", "SYN_SENT"], deadline, check=False)
 
 
@@ -173,14 +184,14 @@ def log(machine: Machine, deadline: Deadline) -> str:
 
 
 def kube(machine: Machine) -> NodeKube:
-    """Talks to the node's own API server, so that it works without the balancer."""
+    """Returns a client of the node's own API server, which works without the load balancer."""
     server = ("--server", "https://127.0.0.1:6443", "--tls-server-name", "kubernetes")
     kubectl = ["kubectl", "--kubeconfig", ADMIN_KUBECONFIG, *server]
     return CurlKube(machine, kubectl, ADMIN_KUBECONFIG, f"{PKI}/ca.crt", API_PORT)
 
 
 def check_endpoints(machine: Machine, endpoints: Sequence[str], deadline: Deadline, path: str = "/readyz") -> None:
-    """Gives each a few seconds. It asks without credentials, which may have no rights yet."""
+    """Waits a few seconds for each endpoint to serve the path. It sends no credentials, which may lack rights yet."""
     down = machine.shell(_AWAIT_ENDPOINTS, deadline, path, *endpoints).text.strip()
     if down:
         raise NotYetError(f"no API server is ready at {down}")
@@ -215,6 +226,7 @@ def write_config(machine: Machine, documents: Sequence[kubeadm.Document], deadli
 
 
 def run_kubeadm(machine: Machine, arguments: Sequence[str], deadline: Deadline, *, alone: bool = True) -> None:
+    """Runs kubeadm under a lock, which is shared unless `alone` is set."""
     done = machine.run(["sh", "-c", _KUBEADM, "kubeadm", "-x" if alone else "-s", *arguments], deadline, check=False)
     if done.status:
         command = " ".join(word for word in arguments if not word.startswith(("-", "/")))
@@ -230,12 +242,14 @@ def run_phases(
 
 
 class CurlGateway(Gateway):
+    """Reaches etcd's gateway with the node's curl."""
+
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine.name)
         self._machine = machine
 
     def send(self, path: str, body: bytes, deadline: Deadline) -> str:
-        argv = [*_ETCD_CURL, "--cacert", f"{PKI}/etcd/ca.crt", "--data-binary", "@-", f"{ETCD}{path}"]
+        argv = [*VERIFYING_ETCD_CURL, "--data-binary", "@-", f"{ETCD}{path}"]
         try:
             return self._machine.run(argv, deadline, body).text
         except (CommandError, EngineError) as error:

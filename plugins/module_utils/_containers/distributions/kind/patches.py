@@ -84,7 +84,7 @@ def patched(document: Document, *sections: Section) -> Document:
 
 
 def merged(target: Any, patch: Any, key: str = "") -> Any:
-    """RFC 7386, but arguments merge by name in either form, and certSANs only grow."""
+    """Applies a merge patch (RFC 7386), except that arguments merge by name and certSANs only grow."""
     if key in _ARGUMENTS and _are_arguments(patch):
         given = list(pairs(patch))
         kept = [pair for pair in pairs(target) if pair[0] not in dict(given)]
@@ -103,6 +103,7 @@ def merged(target: Any, patch: Any, key: str = "") -> Any:
 
 
 def operated(document: Document, operations: Sequence[Any], field: str) -> Document:
+    """Applies the operations of a JSON 6902 patch."""
     require("jsonpatch")
     import jsonpatch
     from jsonpointer import JsonPointerException
@@ -120,13 +121,14 @@ def operated(document: Document, operations: Sequence[Any], field: str) -> Docum
 
 
 def at(document: Any, path: str) -> Any:
+    """Returns the value at a dotted path, or None."""
     for key in path.split("."):
         document = document.get(key) if isinstance(document, Mapping) else None
     return document
 
 
 def pairs(arguments: Any) -> Iterator[tuple[str, Any]]:
-    """Of arguments in either form."""
+    """Yields the names and values of arguments, which v1beta3 writes as a mapping and v1beta4 as a list."""
     if isinstance(arguments, Mapping):
         yield from arguments.items()
     else:
@@ -139,7 +141,7 @@ def _are_arguments(value: object) -> bool:
 
 
 def _in_form(document: Document, version: str, field: str = "", *, scaffold: bool = False) -> Document:
-    """With arguments as that version writes them, and as text, which is all that kubeadm takes."""
+    """Returns the document with its arguments as that version writes them, and as text, which kubeadm requires."""
     found: Document = {}
     for key, value in document.items():
         if key not in _ARGUMENTS or value is None:
@@ -158,6 +160,7 @@ def _in_form(document: Document, version: str, field: str = "", *, scaffold: boo
 
 
 def _check_ours(before: Document, after: Document, patch: Patch) -> None:
+    """Refuses a patch that changes a field which we set, or removes one which we need."""
     for path, reason in _OURS.items():
         if at(before, path) != at(after, path):
             message = f"The config's {patch['field']} cannot change {path} of {patch['kind']}: {reason}."

@@ -32,6 +32,6 @@ def _cluster_configuration(cluster: Cluster) -> kubeadm.Document:
             return documents["ClusterConfiguration"]
     # A patch may fit only one of kubeadm's two API versions.
     try:
-        return kubeadm.cluster_configuration(record, "v1.31.0", EngineFacts())
+        return kubeadm.cluster_configuration(record, kubeadm.WITH_V1BETA4, EngineFacts())
     except RefusalError:
-        return kubeadm.cluster_configuration(record, "v1.30.0", EngineFacts())
+        return kubeadm.cluster_configuration(record, kubeadm.WITH_V1BETA3, EngineFacts())

@@ -8,13 +8,11 @@ from typing import Any
 from ...._core.commands import CommandError
 from ...._core.deadline import Deadline, NotYetError, attempt
 from ...._core.errors import KubeError, refusal
-from ...._core.packages import require
 from ...._registries import containerd_config, containerd_files, mirrors
 from ...._registries.mirrors import Sources
 from ...engine.machine import Machine
+from .containerd import CONFIG, FOLDER, dump_toml, parse_toml
 
-FOLDER = "/etc/containerd"
-CONFIG = f"{FOLDER}/config.toml"
 HOSTS = f"{FOLDER}/certs.d"
 _RESTART_SECONDS = 60
 # A kubelet that looks while containerd is away takes some of its pods for lost, and makes them anew.
@@ -31,32 +29,26 @@ def with_sources(config: str, sources: Sources, node: str) -> tuple[str, str]:
     text = containerd_config.without_credentials(config)
     if not sources:
         return text, HOSTS
-    require("tomlkit")
-    import tomlkit
-    from tomlkit.exceptions import TOMLKitError
-
     try:
-        document = tomlkit.parse(text).unwrap()
-    except TOMLKitError as error:
-        # Not the error's own text, which may quote a password.
-        where = f" at line {error.line}" if hasattr(error, "line") else ""
-        raise refusal(
-            "registries_clash", f"{CONFIG} on {node} is not valid TOML{where}.", "Correct it.", node
-        ) from None
+        document = parse_toml(text, f"{CONFIG} on {node}")
+    except KubeError as error:
+        raise error if error.problems else refusal("registries_clash", str(error), "Correct it.", node) from None
     registry = containerd_config.registry_table(text, document)
     folder = containerd_config.config_path(registry, sources, node)
     if folder and containerd_config.with_credentials(text, sources) == text:
         return text, folder
     # Written anew, the file has no inline tables, to which the block of credentials could not add.
     registry["config_path"] = registry["config_path"] if folder else HOSTS
-    return containerd_config.with_credentials(tomlkit.dumps(document), sources), folder or HOSTS
+    return containerd_config.with_credentials(dump_toml(document), sources), folder or HOSTS
 
 
 def check(machine: Machine, sources: Sources, deadline: Deadline) -> None:
+    """Refuses registries that clash with the node's config.toml, and changes nothing."""
     with_sources((machine.read(CONFIG, deadline) or b"").decode(), sources, machine.name)
 
 
 def write(machine: Machine, sources: Sources, before: Mapping[str, Any], deadline: Deadline) -> dict[str, Any]:
+    """Writes hosts.toml files and credentials. If containerd rejects the new settings, it gets the old ones back."""
     old = machine.run(["cat", CONFIG], deadline).text
     new, folder = with_sources(old, sources, machine.name)
     files = {f"{folder}/{name}": text.encode() for name, text in containerd_files.hosts_files(sources).items()}

@@ -19,7 +19,7 @@ from .node import KUBERNETES, STATE
 
 _MANIFEST = f"{KUBERNETES}/manifests/etcd.yaml"
 _FORCE = ("--force-new-cluster", f"--{SNAPSHOT_AT_ONCE}")
-_DETOUR = """
+_REDIRECT = """
 old=$1 new=$2 verb=$3
 set -- OUTPUT -t nat -p tcp -d "$old" --dport 2380 -j DNAT --to-destination "$new"
 while iptables -w -D "$@" 2>/dev/null; do :; done
@@ -53,17 +53,20 @@ sync
 
 
 def repair_addresses(cluster: Cluster) -> None:
-    """etcd can only change a peer URL with a quorum, which members that moved cannot form. So each one's traffic for
-    an old address is sent to the new one until the URLs are changed. No data is rebuilt, and none can be lost."""
+    """Gives etcd's members their new peer URLs, without rebuilding or losing data.
+
+    etcd can only change a peer URL with a quorum, which members that moved cannot form. So each one's traffic for an
+    old address is redirected to the new one until the URLs are changed.
+    """
     record, deadline = cluster.record, cluster.deadline
     members = [node for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
     running = list(cluster.services([node.name for node in record.nodes]))
     in_parallel(lambda name: cluster.machine(name).shell(_EXEMPT_FROM_PROXY, deadline, record.subnet), running)
-    detours = in_parallel(lambda node: _Detours(cluster, node), members)
+    redirects = in_parallel(lambda node: _Redirects(cluster, node), members)
     etcd = cluster.etcd()
 
     def has_quorum() -> None:
-        in_parallel(_Detours.follow, detours)
+        in_parallel(_Redirects.follow, redirects)
         store = etcd.observe(deadline)
         if not store.quorum:
             raise NotYetError(store.arithmetic())
@@ -73,11 +76,11 @@ def repair_addresses(cluster: Cluster) -> None:
         member = etcd.settled(deadline).member_of(node)
         if member and member.peer_urls != (kubeadm.peer_url(node.address),):
             etcd.update(member.id, [kubeadm.peer_url(node.address)], deadline)
-    in_parallel(_Detours.close, detours)
+    in_parallel(_Redirects.close, redirects)
 
 
-class _Detours:
-    """Those of one member. They follow its member list, which changes while it replays its log."""
+class _Redirects:
+    """One member's iptables redirects. They follow its member list, which changes while it replays its log."""
 
     def __init__(self, cluster: Cluster, node: ContainerNode) -> None:
         self._cluster, self._node, self._machine = cluster, node, cluster.machine(node.name)
@@ -98,12 +101,12 @@ class _Detours:
         for other in self._cluster.record.control_planes:
             old = known.get(other.name, other.address)
             if other.name != node.name and old != other.address and (old, other.address) not in self._open:
-                machine.shell(_DETOUR, deadline, old, other.address, "add")
+                machine.shell(_REDIRECT, deadline, old, other.address, "add")
                 self._open.append((old, other.address))
 
     def close(self) -> None:
         for old, new in self._open:
-            self._machine.shell(_DETOUR, self._cluster.deadline, old, new, "remove")
+            self._machine.shell(_REDIRECT, self._cluster.deadline, old, new, "remove")
 
     def _known_addresses(self) -> dict[str, str]:
         self._watch.check()

@@ -12,7 +12,7 @@ from . import containerd, kubeadm
 from .patches import V1BETA3, V1BETA4, Document, Patch, at, listed, matches
 
 _REMEDY = "Correct it, or take it out of the config."
-# That of every image from kind 0.8 on, also with containerd 2.
+# The version of config.toml in every image from kind 0.8 on, also with containerd 2.
 _CONTAINERD_FORMAT = 2
 _SKIPPABLE = ("preflight", "addon", "addon/coredns", "addon/kube-proxy", "show-join-command")
 # kubeadm passes over a field that it does not know.
@@ -30,16 +30,19 @@ _NEW_IN_V1BETA4 = {
 
 
 def review(record: Record, engine: EngineFacts, version: str) -> list[Problem]:
-    """Refuses a patch that cannot be applied. With no version known, one that fits either of kubeadm's is let pass."""
+    """Returns warnings about the patches, and refuses one that cannot be applied.
+
+    If the version is not known, a patch passes if it fits either of kubeadm's API versions.
+    """
     if record.registries and containerd.uses_old_registries(record.config.cluster):
         message = f"The config's {containerd.MERGES} set registry mirrors or TLS in a way that rules out registries."
         raise refusal("registries_clash", message, "Move them from the patches to the option registries.")
     if version:
         return list(dict.fromkeys(_review(record, engine, version)))
     try:
-        found = review(record, engine, "v1.31.0")
+        found = review(record, engine, kubeadm.WITH_V1BETA4)
     except RefusalError:
-        return review(record, engine, "v1.30.0")
+        return review(record, engine, kubeadm.WITH_V1BETA3)
     sections = (record.config.cluster, *record.config.nodes.values())
     for patch in (patch for section in sections for patch in listed(section) if patch["apiVersion"] == V1BETA4):
         message = (
@@ -83,9 +86,9 @@ def _patches(section: Section, node: str, documents: list[Document]) -> Iterator
         name = f"{patch['field']}{f' of {node}' if node else ''}"
         target = next((document for document in documents if matches(patch, document, section)), None)
         if target is None:
-            wanted = " ".join(filter(None, (patch["apiVersion"], patch["kind"] or "no kind")))
+            selector = " ".join(filter(None, (patch["apiVersion"], patch["kind"] or "no kind")))
             there = ", ".join(f"{document['apiVersion']} {document['kind']}" for document in documents)
-            message = f"The config's {name}, for {wanted}, matches nothing. The documents there are {there}."
+            message = f"The config's {name}, for {selector}, matches nothing. The documents there are {there}."
             yield warning("unmatched_patch", message, _REMEDY, node or None)
             continue
         for key in _unknown_fields(patch, target):

@@ -32,7 +32,7 @@ rm -f /etc/cni/net.d/10-kindnet.conflist
 rm -rf {_WORK}; mkdir -p {_WORK}; chmod 700 {_WORK}
 """
 # The node has no etcd tools of its own, so they run from the etcd pod's image, which containerd 2.2.0 cannot mount.
-# Older ones have only etcdctl.
+# Older images of etcd have only etcdctl.
 # A higher revision makes clients outside the cluster list again, where they would trust what they have cached.
 _RESTORE = f"""{CTR_SETTINGS}
 image=$1; shift
@@ -65,12 +65,10 @@ def fixed_settings(cluster: Cluster, node: ContainerNode) -> Mapping[str, str]:
 
 def capture(cluster: Cluster, node: ContainerNode, folder: Path) -> None:
     machine, deadline = cluster.machine(node.name), cluster.deadline
-    for name, content in bootstrap.read_authority(machine, deadline).items():
+    for name, content in bootstrap.read_shared_keys(machine, deadline).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    client = f"{PKI}/etcd/healthcheck-client"
-    trust = ("--cacert", f"{PKI}/etcd/ca.crt", "--cert", f"{client}.crt", "--key", f"{client}.key")
-    command = ["curl", "-sS", "--noproxy", "*", *trust, "-d", "{}", f"{kind_node.ETCD}{snapshot.PATH}"]
+    command = [*kind_node.VERIFYING_ETCD_CURL, "-d", "{}", f"{kind_node.ETCD}{snapshot.PATH}"]
     snapshot.save(lambda sink: machine.run(command, deadline, sink=sink), folder / ETCD_FILE)
 
 
@@ -87,7 +85,7 @@ def halt(cluster: Cluster, node: ContainerNode) -> None:
 
 
 def restore(cluster: Cluster, node: ContainerNode, folder: Path) -> None:
-    """The archive's authorities may be new to the node, so all its certificates are issued again."""
+    """Loads the snapshot and the archive's CAs, and issues all of the node's certificates again from those."""
     machine, deadline = cluster.machine(node.name), cluster.deadline
     if node.is_control_plane:
         members = {other.name: _member(cluster, other) for other in _control_planes(cluster)}
@@ -99,31 +97,32 @@ def restore(cluster: Cluster, node: ContainerNode, folder: Path) -> None:
         upload(machine, folder / ETCD_FILE, _WORK, deadline)
         machine.shell(_RESTORE, deadline, image, *(f"--{flag}={value}" for flag, value in flags.items()))
         machine.shell(bootstrap.CLEAR_IDENTITY, deadline)
-        authority = {f"pki/{name}": (folder / "pki" / name).read_bytes() for name in bootstrap.AUTHORITY}
-        machine.put(KUBERNETES, authority, deadline)
+        shared_keys = {f"pki/{name}": (folder / "pki" / name).read_bytes() for name in bootstrap.SHARED_KEYS}
+        machine.put(KUBERNETES, shared_keys, deadline)
         kind_node.run_phases(machine, ["certs all", "kubeconfig all"], deadline)
         kubelet.use_own_api(machine, cluster.record.advertised(node), deadline)
     certificates.reissue_kubelet(cluster, node)
 
 
 def settle(cluster: Cluster) -> None:
+    """Points the restored objects at this cluster's endpoint, and completes the Nodes that the archive lacks."""
     kube, deadline = cluster.api(), cluster.deadline
     address = kind_node.read_config(kube.machine, deadline)["ClusterConfiguration"]["controlPlaneEndpoint"]
     deadline.poll(lambda: kind_node.check_endpoints(kube.machine, [address], deadline), "the API")
     moved = live_configuration(kube, deadline).get("controlPlaneEndpoint") != address
     kind_node.run_phases(kube.machine, ["upload-config kubeadm"], deadline)
     if moved:
-        endpoint.announce(kube, address, deadline)
+        endpoint.publish(kube, address, deadline)
 
-    def introduce(node: ContainerNode) -> None:
-        """A Node that the archive does not know lacks what kubeadm gives one when it joins."""
+    def complete_node(node: ContainerNode) -> None:
+        """Gives a Node what kubeadm gives one when it joins, in case the archive did not have it."""
         path = f"{NODES}/{node.name}"
         found = deadline.poll(lambda: registered(kube, node.name, deadline), f"the Node {node.name}")
         if node.is_control_plane and _CONTROL_PLANE not in found["metadata"]["labels"]:
             bootstrap.finish(cluster, node)
         kube.update(path, kubeadm.annotate, deadline)
 
-    in_parallel(introduce, cluster.record.in_phase(Phase.MEMBER))
+    in_parallel(complete_node, cluster.record.in_phase(Phase.MEMBER))
     if moved:
         await_rollouts(kube, AGENTS, deadline)
 
@@ -133,7 +132,7 @@ def _control_planes(cluster: Cluster) -> list[ContainerNode]:
 
 
 def _member(cluster: Cluster, node: ContainerNode) -> tuple[str, str, str]:
-    """The image, name and peer URL that its etcd will start with."""
+    """Returns the image, the name and the peer URL that a node's etcd will start with."""
     image, flags = _etcd(cluster, node)
     return image, flags["--name"], flags["--initial-advertise-peer-urls"]
 

@@ -1,4 +1,4 @@
-"""Where a new cluster's settings differ from kind's, to be usable sooner. Each gives way to a config's patches."""
+"""Settings that make a new cluster usable sooner than kind's do. A config's patches override each of them."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ _FLAGS = {
 
 
 def with_quick_controllers(cluster: Document) -> Document:
+    """Adds flags that make the controller manager and the scheduler start working sooner."""
+
     def tuned(part: str) -> Document:
         given = list(pairs(at(cluster, f"{part}.extraArgs")))
         free = [flags for prefix, flags in _FLAGS[part].items() if not any(n.startswith(prefix) for n, _v in given)]
@@ -34,11 +36,11 @@ def with_quick_controllers(cluster: Document) -> Document:
 
 
 def with_quick_keys(cluster: Document) -> Document:
-    """For the keys that never leave the nodes. RSA takes seconds for them, and kubeadm renews either kind."""
+    """Chooses ECDSA for the keys that never leave the nodes. RSA takes seconds, and kubeadm renews either kind."""
     chosen = cluster["apiVersion"] == V1BETA3 or "PublicKeysECDSA" in (cluster.get("featureGates") or {})
     return cluster if chosen else {"encryptionAlgorithm": "ECDSA-P256", **cluster}
 
 
 def with_quick_lease(component: Document) -> Document:
-    """A new kubelet tries to make its Lease before it has a Node to own it, and next after a quarter of this."""
+    """Shortens the kubelet's Lease. Its first try comes before it has a Node, and the next after a quarter of this."""
     return {"nodeLeaseDurationSeconds": 16, **component} if component["kind"] == "KubeletConfiguration" else component

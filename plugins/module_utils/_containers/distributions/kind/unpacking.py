@@ -15,7 +15,7 @@ CTR_SETTINGS = """
 snapshotter=$(sed -n 's/^ *snapshotter *= *.\\([a-z-]\\{1,\\}\\).*/\\1/p' /etc/containerd/config.toml | head -n 1)
 export CONTAINERD_SNAPSHOTTER=${snapshotter:-overlayfs} CONTAINERD_NAMESPACE=k8s.io
 """
-# Two that unpack the same image would both do all the work. So they take turns, and note what is done.
+# Two that unpack the same image would both do all the work. So they share a lock, and note what is done.
 _UNPACK = f"""{CTR_SETTINGS}
 done=/run/evenkeel-unpacked
 exec 9>>$done; flock 9
@@ -27,9 +27,10 @@ echo "$left" >&9
 
 
 def unpack(machine: Machine, names: Sequence[str], deadline: Deadline) -> None:
-    """Whatever fails here is left to the kubelet."""
+    """Unpacks the images with these names. A failure is ignored, since the kubelet then does it."""
     attempt(lambda: machine.shell(_UNPACK, deadline, *names))
 
 
 def begin(machine: Machine, names: Sequence[str], deadline: Deadline) -> None:
+    """Starts `unpack` in the background."""
     in_background(lambda: unpack(machine, names, deadline))

@@ -55,7 +55,10 @@ _ANY_RELEASE = ("--yes", "--allow-experimental-upgrades", "--allow-release-candi
 
 
 def stage(cluster: Cluster, nodes: Sequence[ContainerNode]) -> None:
-    """One container of the new image writes straight into the nodes' volumes, so nothing crosses the network."""
+    """Copies the new image's programs and pod images into the nodes.
+
+    One container of that image writes straight into the nodes' volumes, so nothing crosses the network.
+    """
     image, deadline, engine = cluster.record.upgrading_to, cluster.deadline, cluster.engine
     machines = [cluster.machine(node.name) for node in nodes]
     lacking = [machine for machine in machines if machine.read(f"{_STAGE}/image", deadline) != image.encode()]

@@ -1,4 +1,4 @@
-"""k3d's node filters, as our selectors."""
+"""Translating k3d's node filters into our node selectors."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Filters:
     names: Mapping[Role, Sequence[str]]
 
     def select(self, filters: Sequence[str]) -> list[str]:
-        """A wildcard gives a role, so that it also holds for the nodes that are added later."""
+        """Returns the selectors for these filters. A wildcard gives a role, so it also holds for nodes added later."""
         found = {selector for text in filters or [ALL] for selector in self._one(text)}
         if found >= {role.value for role in Role}:
             found.add(ALL)
@@ -30,6 +30,7 @@ class Filters:
         return sorted(found - covered - ({role.value for role in Role} if ALL in found else set()))
 
     def nodes(self, selectors: Sequence[str]) -> list[str]:
+        """Returns the names of the nodes that the selectors match."""
         return [name for role in Role for name in self.names[role] if {ALL, role.value, name}.intersection(selectors)]
 
     def _one(self, text: str) -> list[str]:
@@ -51,7 +52,7 @@ class Filters:
 
 
 def parse(text: str) -> tuple[str, str, str]:
-    """The group, the subset and the suffix. v1alpha2 writes server[0] and agent[0:2]."""
+    """Returns a filter's group, subset and suffix. v1alpha2 writes server[0] and agent[0:2]."""
     modern = re.sub(r"\[([^\[\]]*)\]", lambda match: ":" + match[1].replace(":", "-"), text.strip() or ALL)
     match = _FILTER.fullmatch(modern)
     if not match:

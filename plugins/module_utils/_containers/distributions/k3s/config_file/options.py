@@ -97,7 +97,10 @@ def _flags(given: list[str]) -> dict[str, Any]:
 
 
 def _time(seconds: float, reading: Reading) -> None:
-    """k3d's time is for k3s to start. Ours is for the whole task, until DNS answers, so the file only lengthens it."""
+    """Lengthens the task's timeout to the file's, and never shortens it.
+
+    k3d's timeout is for k3s to start. Ours is for the whole task, until DNS answers.
+    """
     if reading.given["timeout"] != USUAL_TIMEOUT:
         return
     if seconds > USUAL_TIMEOUT:
@@ -166,7 +169,7 @@ def _bytes(text: str) -> int:
 
 
 def _gpus(text: str) -> dict[str, Any]:
-    """The syntax of `docker run --gpus`, as the engine's DeviceRequest."""
+    """Translates the syntax of `docker run --gpus` into the engine's DeviceRequest."""
     try:
         fields = [field if "=" in field else f"count={field}" for field in next(csv.reader([" ".join(text.split())]))]
     except csv.Error as error:

@@ -1,4 +1,4 @@
-"""k3d's Simple, v1alpha2 to v1alpha5."""
+"""Reading k3d's config file: kind Simple, v1alpha2 to v1alpha5."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 from ....._core.errors import KubeError
 from ....._core.names import checked_address, is_address, is_dns_name
 from ....._core.ports import WILDCARDS, checked_port
-from ....._k3s.paths import RANCHER
+from ....._k3s.paths import REGISTRIES
 from ....._kube.dns.records import parse_hosts
 from ....._model.node import Role
 from ....model.addresses import parse_subnet
@@ -39,7 +39,7 @@ _SHORTCUTS = {
     "k3s-manifests-custom": f"{DATA.root}/server/manifests/custom",
     "k3s-containerd": f"{DATA.root}/agent/etc/containerd/config.toml",
     "k3s-containerd-tmpl": f"{DATA.root}/agent/etc/containerd/config.toml.tmpl",
-    "k3s-registry-config": f"{RANCHER}/k3s/registries.yaml",
+    "k3s-registry-config": REGISTRIES,
 }
 _PORT = re.compile(r"(?:(?:(?P<address>\[[^\]]+\]|[^:]*):)?(?P<host>[0-9-]*):)?(?P<inner>[0-9-]+(?:/\w+)?)")
 # A port may have an entry for each of its nodes.
@@ -80,7 +80,7 @@ def read(document: Mapping[str, Any], reading: Reading) -> None:
 
 
 def _shape(version: str) -> dict[str, Any]:
-    """A field that came with a later version is taken in an earlier one too."""
+    """Returns the fields of a version. Most that came with a later version are accepted in an earlier one too."""
 
     def filtered(*keys: str) -> list[dict[str, Any]]:
         return [{**dict.fromkeys(keys, str), "nodeFilters": [str]}]
@@ -167,7 +167,7 @@ def _nodes_only(entry: Mapping[str, Any], field: str, nodes: Filters, reading: R
 
 
 def _proxied(data: Mapping[str, Any], nodes: Filters, reading: Reading) -> list[tuple[Port, list[str]]]:
-    """Each with its targets. The direct ones go straight into the reading."""
+    """Returns the ports that go through the load balancer, each with its selectors. Adds direct ones to `reading`."""
     balanced: list[tuple[Port, list[str]]] = []
     for field, entry in _entries(data, "ports"):
         with naming(field):
@@ -205,6 +205,7 @@ def _balance(balanced: list[tuple[Port, list[str]]], nodes: Filters, reading: Re
 
 
 def _ways(texts: list[str], nodes: Filters) -> dict[str, list[str]]:
+    """Returns a port's selectors by the suffix of their filters, proxy or direct."""
     ways: dict[str, list[str]] = {}
     for text in texts:
         group, _subset, suffix = filters.parse(text)
