@@ -30,7 +30,7 @@ answer:
 """
 
 from ..module_utils._ansible.run_step_module import run_step_module
-from ..module_utils._commands.diagnostics import answer
+from ..module_utils._commands.fleet_diagnosis import answer
 
 
 def main() -> None:

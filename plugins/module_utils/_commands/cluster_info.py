@@ -21,7 +21,7 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
     if where.on_host:
         from .._hosts.agent.own_cluster import OwnCluster
 
-        own = OwnCluster(job, params)
+        own = OwnCluster(job, where.cluster)
         own.describe(own.observe())
     elif where.kubeconfig:
         describe_remote(job, RemoteKube(where.kubeconfig, where.context, job.deadline), where.kubeconfig)

@@ -26,7 +26,7 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
         from .._hosts.agent.own_cluster import OwnCluster
         from .._hosts.agent.waits import lookup
 
-        own = OwnCluster(job, params)
+        own = OwnCluster(job, where.cluster)
         own.control_plane("change DNS")
         job.deadline.within(_API_SECONDS).poll(lambda: own.local.admin.check_ready(job.deadline), "the API")
         RecordsEdit(job, Checks(CoreDns(own.local.admin), lookup, on_node=True)).apply(spec)

@@ -22,7 +22,7 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
         from .._hosts.agent import etcd_member as on_host
         from .._hosts.agent.own_cluster import OwnCluster
 
-        on_host.run(job, OwnCluster(job, params), spec)
+        on_host.run(job, OwnCluster(job, where.cluster), spec)
     elif where.cluster is None:
         etcd = at_endpoints(where.endpoints, params["ca_path"], params["client_cert"], params["client_key"])
         store = change_member(job, etcd, spec, alone_in_etcd(etcd, job.deadline, job.tell))

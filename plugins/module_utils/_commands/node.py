@@ -18,8 +18,9 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
     spec, ignored = _parse(params), params["ignore_problems"]
     if params["runtime"] == "host":
         from .._hosts.agent import node as on_host
+        from .._hosts.agent.own_cluster import OwnCluster
 
-        on_host.run(job, params, spec)
+        on_host.run(job, OwnCluster(job, params["cluster"]), spec, ignored)
         return
     with job.alone_with(spec.cluster):
         operation = NodeOperation(job, spec, preflight=params["preflight"], ignore_problems=ignored)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
@@ -17,12 +18,14 @@ from ..._diagnostics.evidence import API, JOURNAL, Evidence, Gap, LogSources, fo
 from ..._diagnostics.redaction import secrets_in_data, secrets_in_text, secrets_in_tokens
 from ..._model.results import empty_cluster
 from ..distributions.base import HostDistribution
+from ..distributions.table import host_distribution
 from ..model import health
 from ..model.fleet import Fleet
 from ..model.state import HostFacts, HostSpec
 from ..plan import preparation
 from ..preflight.needs import Needs
 from ..system.host import Host
+from .facts import sight
 from .local_node import RECORD, Local, read_record
 from .own_cluster import OwnCluster
 
@@ -36,9 +39,9 @@ _LOGS = {
 }
 
 
-def diagnose(job: Job, params: Mapping[str, Any], deadline: Deadline) -> Findings:
+def diagnose(job: Job, cluster_name: str | None, deadline: Deadline) -> Findings:
     looker = replace(job, deadline=deadline.within(HEALTH_SECONDS), result={})
-    own = OwnCluster(looker, params)
+    own = OwnCluster(looker, cluster_name)
     distribution, name = own.local.distribution, own.local.host.hostname()
     collecting = in_background(lambda: collect(distribution, name, deadline))
     try:
@@ -60,6 +63,21 @@ def diagnose(job: Job, params: Mapping[str, Any], deadline: Deadline) -> Finding
     evidence = collecting.result().renamed(name, host.name)
     add_sightings(evidence, fleet)
     return Findings(looker.result["cluster"], [*looker.problems, *host_problems(fleet)], evidence, health.SITE)
+
+
+def for_controller(distribution: str, deadline: Deadline) -> dict[str, Any]:
+    """Returns this host's facts and evidence, from which the controller diagnoses the whole cluster."""
+    if os.geteuid():
+        raise KubeError("Diagnosing a host needs root.")
+    host, looking = Host(), deadline.within(HEALTH_SECONDS)
+    name = host.hostname()
+    collecting = in_background(lambda: collect(host_distribution(distribution)(host, deadline), name, deadline))
+    reply: dict[str, Any] = {"name": name}
+    try:
+        reply["sighting"] = asdict(looked(lambda: sight(host, distribution, looking), looking))
+    except KubeError as error:
+        reply["unexamined"] = str(error)
+    return {**reply, "evidence": asdict(collecting.result())}
 
 
 def looked(look: Callable[[], T], deadline: Deadline) -> T:

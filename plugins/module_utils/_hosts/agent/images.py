@@ -18,7 +18,7 @@ _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm"}
 
 def own_loader(job: Job, cluster: str | None) -> ImageLoader:
     """Returns a loader for this host's node. Refuses a host that is not one, or is in another cluster."""
-    local = OwnCluster(job, {"cluster": cluster}).local
+    local = OwnCluster(job, cluster).local
     host, record = local.host, read_record(local.host)
     if not any(map(host.has, TRACES[local.distribution.name])):
         message = f"{host.hostname()}, which runs this task, has neither k3s nor MicroK8s."

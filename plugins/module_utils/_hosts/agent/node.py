@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection
 
 from ..._core.deadline import NotYetError
 from ..._core.errors import Problem
@@ -21,12 +20,11 @@ from .quorum_lock import guarding_quorum
 from .runner import run_step
 
 
-def run(job: Job, params: Mapping[str, Any], wanted: NodeSpec) -> None:
-    cluster = OwnCluster(job, params)
-    fleet = cluster.observe(with_local_data=wanted.state is State.ABSENT)
+def run(job: Job, cluster: OwnCluster, spec: NodeSpec, ignored: Collection[str]) -> None:
+    fleet = cluster.observe(with_local_data=spec.state is State.ABSENT)
     own = fleet.hosts[0]
-    plan = plan_node(fleet, own, wanted)
-    awaited = wanted.wait and wanted.name == own.name and wanted.state in (State.STARTED, State.RESTARTED)
+    plan = plan_node(fleet, own, spec)
+    awaited = spec.wait and spec.name == own.name and spec.state in (State.STARTED, State.RESTARTED)
     awaited &= bool(plan.waves) or not fleet.is_ready(own)
     if awaited:
         plan.then(step_for(own, AwaitService()))
@@ -42,18 +40,18 @@ def run(job: Job, params: Mapping[str, Any], wanted: NodeSpec) -> None:
     elif job.changed and not job.check_mode:
         fleet = cluster.observe()
     # In check mode, steps that are only planned may be what would make the cluster healthy.
-    judging = wanted.judges_health and (own.running or awaited) and not (job.check_mode and plan.waves)
+    judging = spec.judges_health and (own.running or awaited) and not (job.check_mode and plan.waves)
 
     def problems(seen: Fleet) -> list[Problem]:
         # One host cannot tell whether another was stopped on purpose.
-        return [problem for problem in health.own_problems(seen) if problem.node in (None, wanted.name)]
+        return [problem for problem in health.own_problems(seen) if problem.node in (None, spec.name)]
 
     if judging and not job.check_mode:
-        fleet = await_health(job, fleet, cluster.observe, problems, params["ignore_problems"])
+        fleet = await_health(job, fleet, cluster.observe, problems, ignored)
     cluster.describe(fleet)
-    job.result["node"] = next((node for node in job.result["cluster"]["nodes"] if node["name"] == wanted.name), None)
+    job.result["node"] = next((node for node in job.result["cluster"]["nodes"] if node["name"] == spec.name), None)
     if judging:
-        job.fail_on_problems(params["ignore_problems"], among=problems(fleet))
+        job.fail_on_problems(ignored, among=problems(fleet))
 
 
 def _carry_out(job: Job, cluster: OwnCluster, fleet: Fleet, plan: FleetPlan) -> None:

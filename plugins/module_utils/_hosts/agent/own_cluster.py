@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from ..._core.deadline import attempt
 from ..._core.errors import KubeError, refusal
@@ -28,14 +26,11 @@ _LOOK_SECONDS = 15
 
 
 class OwnCluster:
-    def __init__(self, job: Job, params: Mapping[str, Any]) -> None:
-        for option in ("kubeconfig", "endpoints"):
-            if params.get(option) is not None:
-                raise KubeError(f"runtime: host acts on this host's own cluster, so it takes no {option}.")
+    def __init__(self, job: Job, name: str | None) -> None:
         if os.geteuid():
             raise KubeError("runtime: host needs root. Set become: true.")
-        self._job, self._asked, host = job, params["cluster"], Host()
-        installed = next((name for name, paths in TRACES.items() if any(map(host.has, paths))), next(iter(TRACES)))
+        self._job, self._asked, host = job, name, Host()
+        installed = next((key for key, paths in TRACES.items() if any(map(host.has, paths))), next(iter(TRACES)))
         self.local = Local(host_distribution(installed)(host, job.deadline))
 
     def observe(self, *, with_local_data: bool = False) -> Fleet:
