@@ -13,8 +13,8 @@ from ..module_utils._core.errors import KubeError
 from ..module_utils._model.node import Role
 from ..plugin_utils._fleet import controller_lock, rounds
 from ..plugin_utils._fleet.cluster_inventory import ClusterInventory
-from ..plugin_utils._fleet.host_variables import HostVariables, enlist
-from ..plugin_utils._fleet.report import report
+from ..plugin_utils._fleet.host_variables import HostVariables, parse_host_variables, store_variables
+from ..plugin_utils._fleet.report import read_report
 from ..plugin_utils._fleet.run_directory import RunDirectory
 from ..plugin_utils._folders import UsersFolderAction, is_our_playbook
 from ..plugin_utils._plain import plain
@@ -29,25 +29,25 @@ class ActionModule(UsersFolderAction):
         super().run(tmp, task_vars)
         args, variables = self._task.args, task_vars or {}
         host = variables["inventory_hostname"]
-        if args["phase"] == "enlist":
+        if args["phase"] == "read":
             strategy = str(self._task.get_play().strategy)
             # These let each host run ahead, and ignore run_once. Other collections' strategies keep the endings.
             if strategy.endswith(("free", "host_pinned")) and len(variables["ansible_play_hosts_all"]) > 1:
                 reason = f"The hosts of a fleet must take each task together, which the strategy {strategy} prevents."
                 return {"failed": True, "msg": f"{reason} Give this play 'strategy: linear'. Nothing was changed."}
-            RunDirectory.lobby().put(f"enlistment {host}", self._host_variables(plain(args["variables"]), variables))
+            store_variables(host, self._host_variables(plain(args["variables"]), variables))
             return {}
         if args["phase"] == "begin":
             return _begin(args["variables"], variables, check_mode=bool(self._task.check_mode))
         if args["phase"] == "plan":
             return rounds.advance(RunDirectory(args["run"]), _tell, check_mode=bool(self._task.check_mode))
-        result = report(RunDirectory(args["run"]), host)
+        result = read_report(RunDirectory(args["run"]), host)
         for warning in result.pop("warnings"):
             Display().warning(warning)
         return result
 
     def _host_variables(self, given: dict[str, Any], variables: dict[str, Any]) -> HostVariables:
-        host_variables = enlist(given, self._find_folder, self._find_on_controller)
+        host_variables = parse_host_variables(given, self._find_folder, self._find_on_controller)
         if given["distribution"] == "engine":
             return host_variables
         faults = role_faults(self._task, self._templar, variables, Target(given["distribution"], on_hosts=True))
@@ -73,16 +73,16 @@ def _begin(given: dict[str, Any], variables: dict[str, Any], *, check_mode: bool
 
     implied = variables["_evenkeel_found"]["implied"] if is_our_playbook(variables) else {}
 
-    def kin(host: str) -> str:
+    def cluster_key(host: str) -> str:
         own = variables["hostvars"][host]
         stated = own.get("evenkeel_distribution", implied.get(host))
         return repr((stated, own.get(f"{distribution}_name", own.get("evenkeel_cluster"))))
 
-    def await_turn(clusters: Sequence[ClusterInventory]) -> None:
+    def lock(clusters: Sequence[ClusterInventory]) -> None:
         controller_lock.take(
             () if check_mode else clusters,
             lambda host: str(variables["hostvars"][host].get("ansible_host", host)),
             _tell,
         )
 
-    return rounds.begin(str(distribution), list(map(str, variables["ansible_play_batch"])), listed, kin, await_turn)
+    return rounds.begin(str(distribution), list(map(str, variables["ansible_play_batch"])), listed, cluster_key, lock)

@@ -16,7 +16,7 @@ options:
     description: The part of the run to carry out.
     type: str
     required: true
-    choices: [enlist, begin, plan, report]
+    choices: [read, begin, plan, report]
   run:
     description: The name of the run, as the phase V(begin) returned it.
     type: str

@@ -39,6 +39,7 @@ def measure(session):
 def plan(count, folder, *, new):
     """Seconds, and the number of steps."""
     from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import dispatch, report, rounds, run_directory
+    from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import store_variables
     from support import inventories
 
     names = " ".join(["s1", "s2", "s3", *(f"w{number + 1}" for number in range(count - 3))])
@@ -46,10 +47,10 @@ def plan(count, folder, *, new):
     config = {"cluster-cidr": "10.64.0.0/11"}
     hosts = inventories.Inventory(**{"new" if new else "members": names}, config=config).fleet().hosts
     for host in hosts:
-        host_variables = inventories.enlisted(
+        host_variables = inventories.variables_of(
             {"role": host.role.value}, kubeconfig=f"{folder}/kubeconfig", config=config
         )
-        run_directory.RunDirectory.lobby().put(f"enlistment {host.host}", host_variables)
+        store_variables(host.host, host_variables)
     roles = {host.host: host.role for host in hosts}
     run = run_directory.RunDirectory(rounds.begin("k3s", names.split(), roles, str, lambda _clusters: None)["run"])
     for host in hosts:
@@ -64,7 +65,7 @@ def plan(count, folder, *, new):
     if new:
         assert actions.count("join") == count - 1, set(actions)
     else:
-        result = report.report(run, "s1")
+        result = report.read_report(run, "s1")
         assert (actions, result["cluster"]["healthy"], len(result["cluster"]["nodes"])) == ([], True, count), result
     return seconds, len(actions)
 

@@ -26,7 +26,10 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import P
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.status import Api, KubeNode, Service
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import planning
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.cluster_inventory import ClusterInventory
-from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import Choices, enlist
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import (
+    RunOptions,
+    parse_host_variables,
+)
 
 RULES = K3sProvider()
 VERSION = "v1.31.4+k3s1"
@@ -43,17 +46,17 @@ def address_of(name):
     return f"198.18.{high + name.startswith('w')}.{low}"
 
 
-def enlisted(host=(), run=(), **options):
+def variables_of(host=(), run=(), **options):
     variables = {
         "host": {"role": "control_plane", "groups": ["control_planes", "workers"], **dict(host)},
         "options": {"name": "demo", **options},
         "run": {**RUN, **dict(run)},
     }
-    return enlist({"distribution": "k3s", **variables}, str)
+    return parse_host_variables({"distribution": "k3s", **variables}, str)
 
 
 def spec(name, host=(), **options):
-    host_variables = enlisted({"role": role_of(name).value, **dict(host)}, **options)
+    host_variables = variables_of({"role": role_of(name).value, **dict(host)}, **options)
     assert not host_variables.error, host_variables.error
     return host_variables.spec
 
@@ -161,7 +164,7 @@ class Inventory:
     def plan(self, operation="site", others=(), **choices):
         roles = {name: host.role for name, host in self.hosts.items()}
         fleet = replace(self.fleet(), ignore_problems=choices.get("ignore_problems", ()))
-        return planning.plan(ClusterInventory("demo", "k3s", Choices(operation, **choices), roles), fleet, others)
+        return planning.plan(ClusterInventory("demo", "k3s", RunOptions(operation, **choices), roles), fleet, others)
 
     def outline(self, operation="site", **choices):
         """A line for each wave but those that try ports: its action and its hosts."""

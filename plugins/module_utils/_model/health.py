@@ -18,9 +18,13 @@ _MAY_PASS = frozenset(
 )
 
 
-def may_pass(found: Sequence[Problem]) -> bool:
-    """Returns whether there are problems, and all are of kinds that an election or a starting pod briefly causes."""
-    return bool(found) and all(problem.code in _MAY_PASS for problem in found)
+def grace_left(failing: Sequence[Problem], waited: float, timeout: float) -> float:
+    """Returns how many more seconds a run should wait at its end for these problems to pass.
+
+    It waits only if all are of kinds that an election or a starting pod briefly causes.
+    """
+    may_pass = bool(failing) and all(problem.code in _MAY_PASS for problem in failing)
+    return max(0, min(GRACE_SECONDS, timeout) - waited) if may_pass else 0
 
 
 def is_healthy(found: list[Problem]) -> bool:

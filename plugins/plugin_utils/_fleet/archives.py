@@ -19,24 +19,22 @@ from .cluster_inventory import ClusterInventory
 from .dispatch import Dispatch
 
 
-def existing(cluster_inventory: ClusterInventory) -> Snapshot | None:
+def existing(cluster: ClusterInventory) -> Snapshot | None:
     """Returns the cluster's archive that a backup would replace, and refuses any other file."""
-    choices = cluster_inventory.choices
-    path, deadline = Path(choices.snapshot), Deadline(choices.timeout)
-    return rotation.replaceable(path, cluster_inventory.name, "host", deadline, force=bool(choices.force))
+    options = cluster.options
+    path, deadline = Path(options.snapshot), Deadline(options.timeout)
+    return rotation.replaceable(path, cluster.name, "host", deadline, force=bool(options.force))
 
 
-def read(cluster_inventory: ClusterInventory) -> Snapshot:
-    return snapshot_archive.read(Path(cluster_inventory.choices.snapshot), Deadline(cluster_inventory.choices.timeout))
+def read(cluster: ClusterInventory) -> Snapshot:
+    return snapshot_archive.read(Path(cluster.options.snapshot), Deadline(cluster.options.timeout))
 
 
-def before_upgrade(cluster_inventory: ClusterInventory) -> str:
-    """A new name each time: an older archive must neither be replaced nor pass for this one."""
-    given = cluster_inventory.choices.snapshot
+def before_upgrade(cluster: ClusterInventory) -> str:
+    """Returns a new path for the snapshot before an upgrade, so that no older one is replaced or passes for it."""
+    given = cluster.options.snapshot
     folder = Path(given).parent if given else Path.home() / ".kube" / "evenkeel" / "snapshots"
-    return str(
-        folder / f"{cluster_inventory.name}-before-upgrade-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.tar.gz"
-    )
+    return str(folder / f"{cluster.name}-before-upgrade-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.tar.gz")
 
 
 def keep(fetched: Path, args: SaveSnapshot, dispatch: Dispatch, deadline: Deadline) -> Data:

@@ -1,4 +1,4 @@
-"""Which hosts make up each cluster of a run, those outside the play included."""
+"""Finds the hosts that make up each cluster of a run, including those outside the play."""
 
 from __future__ import annotations
 
@@ -6,43 +6,45 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...module_utils._model.node import Role
-from .host_variables import Choices, HostVariables
+from .host_variables import HostVariables, RunOptions
 
 
 @dataclass(frozen=True)
 class ClusterInventory:
     name: str
     distribution: str
-    choices: Choices = field(default_factory=Choices)
-    # In the inventory's order.
+    options: RunOptions = field(default_factory=RunOptions)
+    # All its hosts, in the inventory's order.
     roles: Mapping[str, Role] = field(default_factory=dict)
-    # The hosts of the play. Only they run tasks, some on behalf of the others.
-    enlisted: tuple[str, ...] = ()
+    # Those in the play. Only they run tasks, some on behalf of the others.
+    play_hosts: tuple[str, ...] = ()
 
 
-def rosters(
-    distribution: str, enlisted: Mapping[str, HostVariables], listed: Mapping[str, Role], kin: Callable[[str], str]
+def find_clusters(
+    distribution: str,
+    variables: Mapping[str, HostVariables],
+    listed: Mapping[str, Role],
+    cluster_key: Callable[[str], str],
 ) -> list[ClusterInventory]:
-    """`listed` has the hosts of the node groups. `kin` is equal for hosts whose inventory names the same cluster."""
-    clusters: dict[str, list[str]] = {}
-    for host, host_variables in enlisted.items():
-        clusters.setdefault(host_variables.cluster, []).append(host)
-    outsiders = {host: kin(host) for host in listed if host not in enlisted}
-    found = []
-    for name, hosts in clusters.items():
-        kinds = {kin(host) for host in hosts} if outsiders else set()
-        roles = {host: role for host, role in listed.items() if _belongs(host, name, enlisted, outsiders, kinds)}
-        roles.update((host, enlisted[host].role) for host in hosts)
-        found.append(ClusterInventory(name, distribution, _first_choices(hosts, enlisted), roles, tuple(hosts)))
-    return found
+    """Groups hosts into clusters.
+
+    `variables` has the hosts of the play, and `listed` those of the node groups. A host outside the play runs no task
+    that could read its variables, so it goes with the hosts of the play whose `cluster_key` is equal to its own.
+    """
+    play_hosts: dict[str, list[str]] = {}
+    for host, own in variables.items():
+        play_hosts.setdefault(own.cluster, []).append(host)
+    outside = {host: cluster_key(host) for host in listed if host not in variables}
+    clusters = []
+    for name, hosts in play_hosts.items():
+        keys = {cluster_key(host) for host in hosts} if outside else set()
+        members = {*hosts, *(host for host, key in outside.items() if key in keys)}
+        roles = {host: role for host, role in listed.items() if host in members}
+        roles.update((host, variables[host].role) for host in hosts)
+        clusters.append(ClusterInventory(name, distribution, _options(hosts, variables), roles, tuple(hosts)))
+    return clusters
 
 
-def _belongs(
-    host: str, name: str, enlisted: Mapping[str, HostVariables], outsiders: Mapping[str, str], kinds: set[str]
-) -> bool:
-    return enlisted[host].cluster == name if host in enlisted else outsiders[host] in kinds
-
-
-def _first_choices(hosts: Sequence[str], enlisted: Mapping[str, HostVariables]) -> Choices:
-    """A control plane's, if there is one."""
-    return min((enlisted[host] for host in hosts), key=lambda one: (bool(one.error), one.role is Role.WORKER)).choices
+def _options(hosts: Sequence[str], variables: Mapping[str, HostVariables]) -> RunOptions:
+    """Returns the options of the first control plane whose variables are valid, or else those of a worker."""
+    return min((variables[host] for host in hosts), key=lambda own: (bool(own.error), own.role is Role.WORKER)).options

@@ -1,4 +1,4 @@
-"""One user's runs on this controller take turns on a cluster, from their first look to their report."""
+"""The lock that lets only one of a user's runs on this controller work on a cluster, from its start to its report."""
 
 from __future__ import annotations
 
@@ -22,27 +22,31 @@ _KEEPER = 'while kill -0 "$1" && [ -e "$2" ]; do sleep 1; done'
 _HELD = "held"
 
 
-def take(rosters: Sequence[ClusterInventory], address_of: Callable[[str], str], tell: Tell) -> None:
-    """Runs meet if they share the cluster's name and a control plane. All lock in one order, so none can deadlock."""
+def take(clusters: Sequence[ClusterInventory], address_of: Callable[[str], str], tell: Tell) -> None:
+    """Waits for the clusters' locks, and holds them until `release` or the end of the playbook.
+
+    Two runs share a lock if they share the cluster's name and a control plane.
+    All runs lock in one order, so none can deadlock.
+    """
     # An earlier role of this playbook may have failed before its report.
-    give_back()
-    wanted = {
-        f"fleet {cluster_inventory.name} {address_of(host)}": cluster_inventory
-        for cluster_inventory in rosters
-        for host, role in cluster_inventory.roles.items()
+    release()
+    needed = {
+        f"fleet {cluster.name} {address_of(host)}": cluster
+        for cluster in clusters
+        for host, role in cluster.roles.items()
         if role is Role.CONTROL_PLANE
     }
-    if not wanted:
+    if not needed:
         return
     playbook = playbook_process()
-    deadlines = {cluster_inventory.name: Deadline(cluster_inventory.choices.timeout) for cluster_inventory in rosters}
-    locks = {key: FileLock(key) for key in sorted(wanted)}
+    deadlines = {cluster.name: Deadline(cluster.options.timeout) for cluster in clusters}
+    locks = {key: FileLock(key) for key in sorted(needed)}
     with ExitStack() as undo:
         for key, lock in locks.items():
-            name = wanted[key].name
+            name = needed[key].name
             in_turn(partial(lock.take, holder(playbook)), f"the cluster {name}", deadlines[name], tell)
             undo.callback(lock.release)
-        _notes().put(_HELD, [str(lock.path) for lock in locks.values()])
+        _lock_list().put(_HELD, [str(lock.path) for lock in locks.values()])
         subprocess.Popen(
             ["sh", "-c", _KEEPER, "sh", str(playbook), locks[min(locks)].path],
             pass_fds=[lock.handle for lock in locks.values()],
@@ -57,16 +61,17 @@ def take(rosters: Sequence[ClusterInventory], address_of: Callable[[str], str], 
 
 
 def playbook_process() -> int | None:
+    """Returns the id of the ansible-playbook process, of which each task is a child."""
     return (multiprocessing.parent_process() or multiprocessing.current_process()).pid
 
 
-def give_back() -> None:
-    held = _notes().get(_HELD)
+def release() -> None:
+    held = _lock_list().get(_HELD)
     if held:
-        _notes().put(_HELD, [])
+        _lock_list().put(_HELD, [])
         for path in held:
             Path(path).unlink(missing_ok=True)
 
 
-def _notes() -> RunDirectory:
-    return RunDirectory("turns")
+def _lock_list() -> RunDirectory:
+    return RunDirectory("locks")

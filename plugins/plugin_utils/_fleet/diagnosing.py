@@ -1,4 +1,4 @@
-"""From what the hosts of a play have answered to the findings about each of their clusters."""
+"""Turns the answers that hosts gave to the playbook diagnose into the findings about each of their clusters."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ...module_utils._hosts.model.state import Data, FleetHost, HostFacts
 from ...module_utils._hosts.report import describe
 from ...module_utils._model.node import Role
 from ...module_utils._model.results import empty_cluster
-from .table import RULES
+from .table import PROVIDERS
 
 _NEEDS_A_CONTROL_PLANE = ("no_quorum", "api_down")
 
@@ -34,7 +34,7 @@ class Answer:
 
 
 def clusters(answers: Sequence[Answer], *, limited: bool) -> Iterator[tuple[list[str], str, Findings]]:
-    """Each cluster's hosts, a label for its archive, and its findings. `limited` runs may lack some hosts."""
+    """Yields each cluster's hosts, a label for its archive, and its findings. `limited` runs may lack some hosts."""
     fleets: dict[tuple[str, str], list[Answer]] = {}
     for answer in answers:
         if answer.role:
@@ -51,22 +51,24 @@ def _on_engine(answer: Answer) -> Findings:
     if "findings" in answer.reply:
         return decode(Findings, answer.reply["findings"])
     cluster = {**empty_cluster(answer.cluster, answer.distribution or None), "state": None}
-    return Findings(cluster, [_silent(answer)], Evidence(missing=[Gap("nodes/", None, answer.reply["failure"])]), "")
+    return Findings(
+        cluster, [_unreachable(answer)], Evidence(missing=[Gap("nodes/", None, answer.reply["failure"])]), ""
+    )
 
 
-def _silent(answer: Answer) -> Problem:
+def _unreachable(answer: Answer) -> Problem:
     message = f"{answer.host} did not answer: {answer.reply['failure'].rstrip('.')}."
     return Problem("host_unreachable", message, "Check its power, its network and the login to it.", answer.host)
 
 
 def _on_hosts(name: str, distribution: str, answers: Sequence[Answer], *, limited: bool) -> Findings:
-    fleet = assess(name, RULES[distribution].capabilities, list(map(_seen, answers)))
+    fleet = assess(name, PROVIDERS[distribution].capabilities, list(map(_fleet_host, answers)))
     evidence, problems = Evidence(), []
     for answer, host in zip(answers, fleet.hosts):
         reply = answer.reply
         if "evidence" not in reply:
             evidence.missing.append(Gap(folder_of(host.name), host.name, reply["failure"]))
-            problems.append(_silent(answer))
+            problems.append(_unreachable(answer))
             continue
         # Two hosts of one name are a fault to be diagnosed too.
         folder = host.name if [other.name for other in fleet.hosts].count(host.name) == 1 else host.host
@@ -79,7 +81,7 @@ def _on_hosts(name: str, distribution: str, answers: Sequence[Answer], *, limite
     return Findings(describe(fleet, problems, None), problems, evidence, health.SITE)
 
 
-def _seen(answer: Answer) -> FleetHost:
+def _fleet_host(answer: Answer) -> FleetHost:
     sighting = decode(HostFacts, answer.reply["sighting"]) if "sighting" in answer.reply else None
     # The clock was read at the start of a long collection, so this span is wide, and only gross skew shows.
     return FleetHost(answer.host, answer.role or Role.WORKER, None, sighting, "", answer.asked_at, answer.answered_at)

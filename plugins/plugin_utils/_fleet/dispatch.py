@@ -77,14 +77,14 @@ class Dispatch:
         lease: LeaseHolder | None = None,
     ) -> list[Wave]:
         """Stores a request for each step, and returns the waves that the role loops over."""
-        in_play, spare = set(cluster.enlisted), cycle(cluster.enlisted)
+        in_play, spare = set(cluster.play_hosts), cycle(cluster.play_hosts)
         issued = []
         # One file for each host: a file for each step takes longer than the plan does.
         files: dict[str, dict[str, Request]] = {}
         for position, wave in enumerate(waves):
             references: Wave = {}
             for step in wave:
-                key, timeout = step_id(round_number, position, step), cluster.choices.timeout
+                key, timeout = step_id(round_number, position, step), cluster.options.timeout
                 if isinstance(step.args, Observe):
                     timeout = min(timeout, _OBSERVE_SECONDS)
                 request = Request(step, cluster.name, cluster.distribution, timeout, lease)

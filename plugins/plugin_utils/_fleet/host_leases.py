@@ -1,8 +1,8 @@
-"""Taking turns with runs of other controllers and users, which meet only on the hosts.
+"""Keeps the runs of different controllers and users apart, with leases on the hosts, which are all that they share.
 
-Each step keeps a note fresh on its host. A run that is alive has thus left one somewhere, and one that looks at every
-host finds it. A plan then begins by claiming the control planes, which fails if anybody did so since it looked.
-The look after a plan ends the turn.
+Each step renews a lease on its host. A run that is alive thus holds one somewhere, and a run that observes every host
+finds it. A plan then begins by taking the leases of the control planes, which fails if another run has done so since
+they were observed. Observing the hosts after a plan ends the leases.
 """
 
 from __future__ import annotations
@@ -24,44 +24,47 @@ from ...module_utils._locking.leases import LEASE_SECONDS, holder
 from .controller_lock import playbook_process
 from .dispatch import HostStatus
 
-# Two that claimed at once both give way, and must not come back at once.
+# Two runs that took leases at once both give way, and must not come back at once.
 _MOST_BACK_OFF = 3
-# Each look nests Ansible's includes deeper, so looks get rarer as a wait gets long.
+# Each round nests Ansible's includes deeper, so rounds get rarer as a wait gets long.
 _PAUSE_PER_SECOND_WAITED = 1 / 3
 
 
-def own_turn() -> LeaseHolder:
+def own_lease() -> LeaseHolder:
+    """Returns this run as a lease holder. Runs that share the controller's lock files count as one controller."""
     locks = Path(tempfile.gettempdir()).stat()
-    return LeaseHolder(
-        f"{socket.gethostname()} {os.getuid()} {locks.st_dev} {locks.st_ino}", holder(playbook_process())
-    )
+    controller = f"{socket.gethostname()} {os.getuid()} {locks.st_dev} {locks.st_ino}"
+    return LeaseHolder(controller, holder(playbook_process()))
 
 
-def rival(looks: Iterable[HostStatus]) -> LeaseHolder | None:
-    """A note counts if it was in time when the first host was asked, since its run may have moved on to that one."""
-    answers, own = [look for look in looks if look.facts], own_turn().controller
-    began = min((look.asked_at for look in answers), default=0)
-    notes = ((look.lease, look.answered_at) for look in answers if look.lease)
-    live = [note for note, read_at in notes if note.controller != own and read_at + note.seconds_left > began]
-    return max(live, key=lambda note: note.seconds_left, default=None)
+def other_holder(statuses: Iterable[HostStatus]) -> LeaseHolder | None:
+    """Returns another controller's run that holds a lease on one of these hosts, if there is one.
+
+    A lease counts if it was valid when the first host was asked, since its run may have moved on to that host.
+    """
+    answers, own = [status for status in statuses if status.facts], own_lease().controller
+    began = min((status.asked_at for status in answers), default=0)
+    leases = ((status.lease, status.answered_at) for status in answers if status.lease)
+    valid = [lease for lease, read_at in leases if lease.controller != own and read_at + lease.seconds_left > began]
+    return max(valid, key=lambda lease: lease.seconds_left, default=None)
 
 
 def pause(other: LeaseHolder | None, waiting_since: float, timeout: float) -> float:
-    """Until the next look."""
+    """Returns the seconds until a run that waits for a lease observes the hosts again."""
     waited = time.time() - waiting_since
     seconds = max(min(other.seconds_left, LEASE_SECONDS) if other else 0, waited * _PAUSE_PER_SECOND_WAITED)
     return max(0, min(seconds + random.uniform(0, _MOST_BACK_OFF), timeout - waited))  # noqa: S311 - no secret
 
 
-def claims(fleet: Fleet, before: Sequence[Step] | None, wave: Sequence[Step], timeout: float) -> list[Step]:
-    """The wave that must come between these two, if any. The first of a plan has none `before` it."""
-    if before is not None and not _is_silent(before) and not _is_silent(wave):
+def lease_steps(fleet: Fleet, before: Sequence[Step] | None, wave: Sequence[Step], timeout: float) -> list[Step]:
+    """Returns the steps that must take leases between these two waves. The first of a plan has none `before` it."""
+    unrenewed = _renews_no_lease(wave)
+    if before is not None and not _renews_no_lease(before) and not unrenewed:
         return []
-    args = TakeLease(max(timeout, LEASE_SECONDS) if _is_silent(wave) else LEASE_SECONDS)
-    reached = (host for host in fleet.hosts if host.is_control_plane and host.sighting)
-    return [step_for(host, args, critical=False) for host in reached]
+    args = TakeLease(max(timeout, LEASE_SECONDS) if unrenewed else LEASE_SECONDS)
+    return [step_for(host, args, critical=False) for host in fleet.control_planes if host.sighting]
 
 
-def _is_silent(wave: Sequence[Step]) -> bool:
-    """The controller does the work, so no host would hear of the run for as long as that takes."""
+def _renews_no_lease(wave: Sequence[Step]) -> bool:
+    """Returns whether the controller does some of the wave's work, during which no host hears of the run."""
     return any(isinstance(step.args, (Reboot, SaveSnapshot)) or step.args.files() for step in wave)

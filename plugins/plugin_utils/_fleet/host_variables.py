@@ -1,14 +1,15 @@
-"""What one host of the play asks for, from its own variables."""
+"""Parses the variables of one host of the play into its spec and the options of the run."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from ...module_utils._core.codec import decode
 from ...module_utils._core.deadline import LONGEST_TIMEOUT
 from ...module_utils._core.errors import KubeError
 from ...module_utils._core.names import checked_address, checked_name, is_address, is_dns_name
@@ -18,12 +19,13 @@ from ...module_utils._model.labels import parse_labels, parse_taints
 from ...module_utils._model.node import Role
 from ...module_utils._model.snapshots import Retention, parse_retention
 from ...module_utils._model.spec import Removal
-from .table import RULES
+from .run_directory import RunDirectory
+from .table import PROVIDERS
 
 
 @dataclass(frozen=True)
-class Choices:
-    """Those that are about the run. A cluster goes by those of its first host in the play."""
+class RunOptions:
+    """The variables that are about the whole run. A cluster goes by those of its first control plane in the play."""
 
     operation: str = "site"
     timeout: int = 600
@@ -47,36 +49,52 @@ class HostVariables:
     cluster: str
     role: Role = Role.WORKER
     spec: HostSpec | None = None
-    choices: Choices = field(default_factory=Choices)
+    options: RunOptions = field(default_factory=RunOptions)
     # Why its variables cannot be followed.
     error: str = ""
 
 
-def enlist(args: Data, find: Callable[[str], str], find_file: Callable[[str], str] = str) -> HostVariables:
-    """`find` and `find_file` give the full path of a folder and a file on the controller. Null counts as not set."""
-    rules, given = RULES[args["distribution"]], _set(args["host"])
-    options = _set(args["options"])
+def parse_host_variables(
+    args: Data, find: Callable[[str], str], find_file: Callable[[str], str] = str
+) -> HostVariables:
+    """Returns what a host's variables ask for, or why they are wrong. Null counts as not set.
+
+    `find` and `find_file` give the full path of a folder and of a file on the controller.
+    """
+    provider, given = PROVIDERS[args["distribution"]], _without_nulls(args["host"])
+    options = _without_nulls(args["options"])
     cluster = str(options.pop("name", ""))
     role = Role(given.get("role", Role.WORKER))
     try:
-        if rules.capabilities.makes_nodes:
+        if provider.capabilities.makes_nodes:
             checked_name(cluster, "cluster name")
             if "role" not in given:
                 raise KubeError(f"It is in none of the groups {', '.join(given['groups'])}.")
-        settings, host = rules.read_variables(options, given, find_file)
-        spec = rules.spec(settings, role, _common(settings, host))
+        settings, host = provider.read_variables(options, given, find_file)
+        spec = provider.spec(settings, role, _common_spec(settings, host))
         if "folder" in spec.source:
             spec = replace(spec, source={**spec.source, "folder": find(spec.source["folder"])})
-        return HostVariables(cluster, role, spec, _choices(settings, _set(args["run"])))
+        return HostVariables(cluster, role, spec, _run_options(settings, _without_nulls(args["run"])))
     except KubeError as error:
         return HostVariables(cluster, role, error=str(error))
 
 
-def _set(variables: Mapping[str, Any]) -> dict[str, Any]:
+def store_variables(host: str, variables: HostVariables) -> None:
+    """Keeps a host's variables for the run that is about to begin."""
+    RunDirectory.unnamed().put(f"variables {host}", variables)
+
+
+def load_variables(run_directory: RunDirectory, hosts: Iterable[str]) -> dict[str, HostVariables]:
+    """Returns the stored variables of those of the hosts that have any."""
+    found = ((host, run_directory.get(f"variables {host}")) for host in hosts)
+    return {host: decode(HostVariables, data) for host, data in found if data}
+
+
+def _without_nulls(variables: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in variables.items() if value is not None}
 
 
-def _common(options: Data, given: Data) -> HostSpec:
+def _common_spec(options: Data, given: Data) -> HostSpec:
     settings: dict[str, Any] = {}
     if "proxy" in given:
         settings["proxy"] = parse_proxy(given["proxy"])
@@ -100,7 +118,7 @@ def _common(options: Data, given: Data) -> HostSpec:
 
 
 def _contact(name: str) -> str:
-    """Loopback means a forwarded port or a local connection, which says nothing of the way to the API."""
+    """Returns the name by which Ansible reaches a host, unless it is loopback, which would not lead to the API."""
     if is_address(name):
         return "" if ip_address(name).is_loopback else name
     return name if is_dns_name(name) and name != "localhost" else ""
@@ -120,7 +138,7 @@ def _certificate_name(value: object, what: str) -> str:
 
 
 def _endpoint(text: str) -> str:
-    """HOST or HOST:PORT."""
+    """Returns an api_endpoint as HOST or HOST:PORT."""
     try:
         url = urlsplit(f"//{text.removeprefix('https://').removesuffix('/')}")
         port = f":{url.port}" if url.port else ""
@@ -131,13 +149,13 @@ def _endpoint(text: str) -> str:
     return f"{_certificate_name(url.hostname, 'api_endpoint')}{port}" if text else ""
 
 
-def _choices(options: Data, run: Data) -> Choices:
+def _run_options(options: Data, run: Data) -> RunOptions:
     path, snapshot = options.get("kubeconfig"), run.get("snapshot")
     if run["operation"] in ("backup", "restore") and not snapshot:
         raise KubeError("evenkeel_snapshot must name the archive, or a folder with a '/' at its end.")
-    return Choices(
+    return RunOptions(
         operation=run["operation"],
-        timeout=_number(options.get("timeout", Choices.timeout), "timeout", LONGEST_TIMEOUT),
+        timeout=_number(options.get("timeout", RunOptions.timeout), "timeout", LONGEST_TIMEOUT),
         kubeconfig=str(Path(path).expanduser().absolute()) if path else "",
         merge_kubeconfig=options.get("merge_kubeconfig", False),
         context=options.get("context", ""),

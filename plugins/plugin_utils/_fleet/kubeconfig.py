@@ -11,21 +11,23 @@ from ...module_utils._hosts.model.state import Data, FleetHost
 from ...module_utils._kube.kubeconfig import entries
 from ...module_utils._kube.kubeconfig.entries import Credentials, Identity
 from .cluster_inventory import ClusterInventory
-from .table import RULES
+from .table import PROVIDERS
 
 _SECONDS = 30
 _REACH_SECONDS = 3
 
 
-class Access:
-    def __init__(self, cluster_inventory: ClusterInventory, fleet: Fleet) -> None:
-        self._fleet, self._merge = fleet, cluster_inventory.choices.merge_kubeconfig
-        self._context = cluster_inventory.choices.context or fleet.name
-        self.path = cluster_inventory.choices.kubeconfig or entries.private_path(fleet.name)
+class FleetKubeconfig:
+    """The cluster's entries in its own kubeconfig and, if they are merged, in kubectl's."""
+
+    def __init__(self, cluster: ClusterInventory, fleet: Fleet) -> None:
+        self._fleet, self._merge = fleet, cluster.options.merge_kubeconfig
+        self._context = cluster.options.context or fleet.name
+        self.path = cluster.options.kubeconfig or entries.private_path(fleet.name)
         self._paths = [self.path]
-        if self._merge and not cluster_inventory.choices.kubeconfig:
+        if self._merge and not cluster.options.kubeconfig:
             self._paths.append(entries.kubectl_paths()[0])
-        port = RULES[cluster_inventory.distribution].api_port(fleet)
+        port = PROVIDERS[cluster.distribution].api_port(fleet)
         servers = [*fleet.delegates(), *(host for host in fleet.control_planes if host.managed and host.is_new)]
         self._urls = list(dict.fromkeys(_url(host, port) for host in servers))
         texts = (host.sighting.view.kubeconfig for host in fleet.delegates() if host.sighting and host.sighting.view)
@@ -33,22 +35,24 @@ class Access:
 
     @property
     def url(self) -> str | None:
-        """That of the file, for as long as it leads to a control plane of the cluster."""
+        """The API's URL: the one in the file for as long as it leads to a control plane, or else the best one."""
         with suppress(KubeError):
             return next((url for url in self._urls if self._leads_to(url)), next(iter(self._urls), None))
         return next(iter(self._urls), None)
 
     def is_held(self) -> bool:
+        """Returns whether the file has the cluster's entries."""
         with suppress(KubeError):
             return any(map(self._leads_to, self._urls))
         return False
 
     def check(self) -> None:
-        """Before anything is built, so that the run does not fail at its very end."""
+        """Refuses a file that cannot be written. It comes first, so that the run does not fail at its very end."""
         for path in self._paths if self._urls and (self._text or not self._fleet.authority) else ():
             entries.check_writable(path, self._identity(str(self.url)), self._credentials(), merge=self._merge)
 
     def update(self, *, check_mode: bool) -> tuple[bool, list[Problem]]:
+        """Writes the entries unless they are current. Returns whether they were not, and any warnings."""
         credentials, identity = self._credentials(), self._identity(str(self.url))
         if credentials is None or not self._fleet.answers:
             return False, []
@@ -86,7 +90,7 @@ class Access:
 
 
 def _url(host: FleetHost, port: int) -> str:
-    """Only a name that it was given when it joined is in its certificate."""
+    """Returns a control plane's API URL. Only a name that it was given when it joined is in its certificate."""
     kept: Data = host.record.settings if host.record and not host.is_new else {}
     asked = host.spec.settings if host.spec else {}
     contact = host.spec.contact if host.spec and host.is_new else kept.get("contact")

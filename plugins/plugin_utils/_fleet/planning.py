@@ -1,4 +1,4 @@
-"""From what hosts ask for and what they showed, to one cluster's plan."""
+"""Builds a cluster from its hosts' variables and facts, and calls the planner of the run's operation."""
 
 from __future__ import annotations
 
@@ -24,90 +24,87 @@ from . import archives
 from .cluster_inventory import ClusterInventory
 from .dispatch import HostStatus
 from .host_variables import HostVariables
-from .table import RULES
+from .table import PROVIDERS
 
 
 def observed(
-    cluster_inventory: ClusterInventory, enlisted: Mapping[str, HostVariables], looks: Mapping[str, HostStatus]
+    cluster: ClusterInventory, variables: Mapping[str, HostVariables], statuses: Mapping[str, HostStatus]
 ) -> Fleet:
     hosts = []
-    for name, role in cluster_inventory.roles.items():
-        look, spec = looks[name], enlisted[name].spec if name in enlisted else None
-        hosts.append(FleetHost(name, role, spec, look.facts, look.failure, look.asked_at, look.answered_at))
-    fleet = assess(cluster_inventory.name, RULES[cluster_inventory.distribution].capabilities, hosts)
-    return replace(fleet, ignore_problems=cluster_inventory.choices.ignore_problems)
+    for name, role in cluster.roles.items():
+        status, spec = statuses[name], variables[name].spec if name in variables else None
+        hosts.append(FleetHost(name, role, spec, status.facts, status.failure, status.asked_at, status.answered_at))
+    fleet = assess(cluster.name, PROVIDERS[cluster.distribution].capabilities, hosts)
+    return replace(fleet, ignore_problems=cluster.options.ignore_problems)
 
 
-def plan(cluster_inventory: ClusterInventory, fleet: Fleet, others: Sequence[Fleet]) -> FleetPlan:
-    """`others` are the other clusters of the run."""
-    rules, choices = RULES[cluster_inventory.distribution], cluster_inventory.choices
-    if choices.operation not in ("restore", "reset") and not _passes_by(cluster_inventory, others):
+def plan(cluster: ClusterInventory, fleet: Fleet, others: Sequence[Fleet]) -> FleetPlan:
+    """Returns the plan of the run's operation for this cluster. `others` are the other clusters of the run."""
+    provider, options = PROVIDERS[cluster.distribution], cluster.options
+    if options.operation not in ("restore", "reset") and not _removes_only_elsewhere(cluster, others):
         check_not_restoring(fleet)
     planners: dict[str, Callable[[], FleetPlan]] = {
-        "site": lambda: _site(cluster_inventory, fleet),
-        "preflight": lambda: plan_preflight(fleet, rules.needs(fleet)),
-        "reboot": lambda: plan_reboot(fleet, choices.batch, choices.removal),
-        "remove_node": lambda: _removal(cluster_inventory, fleet, others),
+        "site": lambda: _site(cluster, fleet),
+        "preflight": lambda: plan_preflight(fleet, provider.needs(fleet)),
+        "reboot": lambda: plan_reboot(fleet, options.batch, options.removal),
+        "remove_node": lambda: _removal(cluster, fleet, others),
         "reset": lambda: plan_reset(fleet),
-        "backup": lambda: _backup(cluster_inventory, fleet),
-        "restore": lambda: _restore(cluster_inventory, fleet),
-        "upgrade": lambda: _upgrade(cluster_inventory, fleet),
+        "backup": lambda: _backup(cluster, fleet),
+        "restore": lambda: _restore(cluster, fleet),
+        "upgrade": lambda: _upgrade(cluster, fleet),
     }
-    return planners[choices.operation]()
+    return planners[options.operation]()
 
 
-def _passes_by(cluster_inventory: ClusterInventory, others: Sequence[Fleet]) -> bool:
-    """Whether the run only removes hosts of other clusters."""
+def _removes_only_elsewhere(cluster: ClusterInventory, others: Sequence[Fleet]) -> bool:
+    """Returns whether the run only removes hosts of other clusters."""
     elsewhere = {host.host for other in others for host in other.hosts}
-    return cluster_inventory.choices.operation == "remove_node" and elsewhere.issuperset(
-        cluster_inventory.choices.remove
-    )
+    return cluster.options.operation == "remove_node" and elsewhere.issuperset(cluster.options.remove)
 
 
-def _site(cluster_inventory: ClusterInventory, fleet: Fleet) -> FleetPlan:
-    rules = RULES[cluster_inventory.distribution]
-    fleet = replace(fleet, hosts=tuple(_completed(host, fleet, cluster_inventory) for host in fleet.hosts))
-    return plan_site(fleet, rules.needs(fleet), expects_dns=rules.expects_dns(fleet))
+def _site(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
+    provider = PROVIDERS[cluster.distribution]
+    fleet = replace(fleet, hosts=tuple(_completed(host, fleet, cluster) for host in fleet.hosts))
+    return plan_site(fleet, provider.needs(fleet), expects_dns=provider.expects_dns(fleet))
 
 
-def _backup(cluster_inventory: ClusterInventory, fleet: Fleet) -> FleetPlan:
-    rules, choices = RULES[cluster_inventory.distribution], cluster_inventory.choices
+def _backup(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
+    provider, options = PROVIDERS[cluster.distribution], cluster.options
     return plan_backup(
-        fleet, rules, choices.snapshot, archives.existing(cluster_inventory), choices.retention, now=time.time()
+        fleet, provider, options.snapshot, archives.existing(cluster), options.retention, now=time.time()
     )
 
 
-def _restore(cluster_inventory: ClusterInventory, fleet: Fleet) -> FleetPlan:
-    rules, snapshot = RULES[cluster_inventory.distribution], archives.read(cluster_inventory)
+def _restore(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
+    provider, snapshot = PROVIDERS[cluster.distribution], archives.read(cluster)
     fleet = claimed(fleet, snapshot)
-    spec_problems = {host.host: tuple(rules.archive_problems(host, snapshot)) for host in fleet.hosts}
+    spec_problems = {host.host: tuple(provider.archive_problems(host, snapshot)) for host in fleet.hosts}
     specs = {
-        host.host: rules.spec_for_archive(host.spec, snapshot, founds=host.is_new and not fleet.servers)
+        host.host: provider.spec_for_archive(host.spec, snapshot, founds=host.is_new and not fleet.servers)
         for host in fleet.hosts
         if host.spec
     }
     fleet = replace(fleet, hosts=tuple(replace(host, spec=specs.get(host.host)) for host in fleet.hosts))
-    hosts = (_completed(host, fleet, cluster_inventory) for host in fleet.hosts)
+    hosts = (_completed(host, fleet, cluster) for host in fleet.hosts)
     fleet = replace(
         fleet, hosts=tuple(replace(h, spec_problems=(*h.spec_problems, *spec_problems[h.host])) for h in hosts)
     )
-    return plan_restore(
-        fleet, rules, snapshot, cluster_inventory.choices.snapshot, force=cluster_inventory.choices.force
-    )
+    return plan_restore(fleet, provider, snapshot, cluster.options.snapshot, force=cluster.options.force)
 
 
-def _upgrade(cluster_inventory: ClusterInventory, fleet: Fleet) -> FleetPlan:
+def _upgrade(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
     hosts = (replace(host, spec=_with_files(host.spec)) if host.spec else host for host in fleet.hosts)
-    fleet, choices = replace(fleet, hosts=tuple(hosts)), cluster_inventory.choices
-    path = archives.before_upgrade(cluster_inventory)
-    return plan_upgrade(fleet, RULES[cluster_inventory.distribution], choices.batch, choices.removal, path)
+    fleet, options = replace(fleet, hosts=tuple(hosts)), cluster.options
+    path = archives.before_upgrade(cluster)
+    return plan_upgrade(fleet, PROVIDERS[cluster.distribution], options.batch, options.removal, path)
 
 
-def _completed(host: FleetHost, fleet: Fleet, cluster_inventory: ClusterInventory) -> FleetHost:
+def _completed(host: FleetHost, fleet: Fleet, cluster: ClusterInventory) -> FleetHost:
+    """Returns the host with the settings, package and drift that its provider works out."""
     if host.spec is None or host.sighting is None or host.membership is Membership.OTHER_CLUSTER:
         return host
     try:
-        return RULES[cluster_inventory.distribution].complete(replace(host, spec=_with_files(host.spec)), fleet)
+        return PROVIDERS[cluster.distribution].complete(replace(host, spec=_with_files(host.spec)), fleet)
     except KubeError as error:
         problem = Problem("bad_file", f"For {host.host}: {error}", "Correct that file.", host.name)
         return replace(host, spec_problems=error.problems or (problem,))
@@ -133,30 +130,29 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _removal(cluster_inventory: ClusterInventory, fleet: Fleet, others: Sequence[Fleet]) -> FleetPlan:
-    """An inventory name counts before a Node's, which two clusters may share."""
+def _removal(cluster: ClusterInventory, fleet: Fleet, others: Sequence[Fleet]) -> FleetPlan:
+    """Plans the removal of the named hosts. An inventory name counts before a Node's, which two clusters may share."""
     listed_elsewhere = {host.host for other in others for host in other.hosts}
-    going = named_hosts(fleet, [name for name in cluster_inventory.choices.remove if name not in listed_elsewhere])
-    for name in going.keys() - cluster_inventory.roles.keys():
-        rivals = [other.name for other in others if named_hosts(other, [name])]
-        if rivals:
-            message = f"Both {fleet.name} and {rivals[0]} have a node named {name}."
+    going = named_hosts(fleet, [name for name in cluster.options.remove if name not in listed_elsewhere])
+    for name in going.keys() - cluster.roles.keys():
+        namesakes = [other.name for other in others if named_hosts(other, [name])]
+        if namesakes:
+            message = f"Both {fleet.name} and {namesakes[0]} have a node named {name}."
             raise refusal("ambiguous_node", message, "Use --limit to run on one cluster.", name)
-    unknown = [
-        n for n in cluster_inventory.choices.remove if not any(named_hosts(each, [n]) for each in (fleet, *others))
-    ]
+    unknown = [n for n in cluster.options.remove if not any(named_hosts(each, [n]) for each in (fleet, *others))]
     if not going and not (unknown and fleet.authority and not fleet.answers):
         result = FleetPlan()
     else:
-        result = plan_removal(fleet, list(going.values()), cluster_inventory.choices.removal, unknown)
+        result = plan_removal(fleet, list(going.values()), cluster.options.removal, unknown)
     result.warnings += (warning("no_such_node", f"{fleet.name} has no node {n}.", "Check the name.") for n in unknown)
     return result
 
 
-def check_variables(cluster_inventory: ClusterInventory, enlisted: Mapping[str, HostVariables]) -> None:
+def check_variables(cluster: ClusterInventory, variables: Mapping[str, HostVariables]) -> None:
+    """Refuses the run if any host's variables are wrong."""
     hosts_by_error: dict[str, list[str]] = {}
-    for host in cluster_inventory.enlisted:
-        hosts_by_error.setdefault(enlisted[host].error, []).append(host)
+    for host in cluster.play_hosts:
+        hosts_by_error.setdefault(variables[host].error, []).append(host)
     problems = [
         Problem("bad_variable", f"{', '.join(hosts[:5])}{'...' if hosts[5:] else ''}: {error}", "Nothing was changed.")
         for error, hosts in hosts_by_error.items()

@@ -1,206 +1,161 @@
-"""What a run on hosts did, and the result that each of them gets."""
+"""The result of a run on hosts: a part that all hosts of a cluster share, and each host's changes and failures."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict
 from typing import Any
 
 from ...module_utils._core.errors import KubeError, Problem
-from ...module_utils._hosts.model import health
 from ...module_utils._hosts.model.fleet import Fleet, restore_problems
 from ...module_utils._hosts.model.state import Data
-from ...module_utils._hosts.plan.removal import named_hosts
-from ...module_utils._hosts.plan.steps import PORT_CHECKS
 from ...module_utils._hosts.report import describe
 from ...module_utils._model.actions import Action
 from . import archives
 from .cluster_inventory import ClusterInventory
 from .dispatch import Dispatch
-from .kubeconfig import Access
+from .final_health import FinalHealth
+from .host_variables import load_variables
+from .journal import ALL_HOSTS, Entry, Journal
+from .kubeconfig import FleetKubeconfig
 from .run_directory import RunDirectory
 
 # Remedies name the modules' options, which the playbooks take as variables.
 _OPTIONS = re.compile(r"\b(delete_local_data|ignore_disruption_budgets|ignore_problems)\b")
-_KEEP_ACCESS = ("site", "remove_node", "restore", "upgrade")
-_JUDGE_HEALTH = ("site", "reboot", "restore", "upgrade")
+_UPDATE_KUBECONFIG = ("site", "remove_node", "restore", "upgrade")
 _UNEVENTFUL = {"changed": False, "warnings": []}
 
 
-@dataclass(frozen=True)
-class JournalEntry:
-    action: str
-    host: str
-    node: str
-    why: tuple[str, ...]
-    label: str
-    # Under which its result will be; empty once that is known, or if it is only planned.
-    key: str
-    critical: bool
-    changes: bool
-    seconds: float = 0
-    failed: bool = False
-
-
-@dataclass
-class Journal:
-    steps: list[JournalEntry] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
-    refused: list[Problem] = field(default_factory=list)
-    # By host, and under "" those that end the run for all.
-    failures: dict[str, list[str]] = field(default_factory=dict)
-    access_changed: bool = False
-    continues: bool = False
-    snapshot: Data | None = None
-    # Those that another run has overtaken do not count.
-    plans: int = 0
-    # Zero unless another run has the turn.
-    waiting_since: float = 0
-    # Zero until the steps are over, and the run waits for the cluster to be healthy.
-    settling_since: float = 0
-
-    def take_results(self, dispatch: Dispatch, *, last: bool, overtaken: bool) -> bool:
-        """True if another plan is called for."""
-        steps, replan = [], (self.continues and not last) or overtaken
-        for step in self.steps:
-            result = dispatch.result(step.key) if step.key else None
-            if result is None:
-                steps += [] if step.key else [step]
-                continue
-            self.waiting_since = 0
-            failed = bool(result.failure) and (last or not result.replan)
-            replan |= result.replan
-            steps.append(replace(step, key="", changes=result.changed, seconds=result.seconds, failed=failed))
-            self.warnings += result.warnings
-            if failed and result.problems and step.action in PORT_CHECKS:
-                self.refused += result.problems
-            elif failed:
-                said = f"The step '{step.label}' failed. {result.failure}"
-                self.failures.setdefault("" if step.critical else step.host, []).append(said)
-                self.warnings += result.problems
-        self.steps = steps
-        return replan and not self.failures and not self.refused
-
-    def refuse(self, error: KubeError) -> None:
-        if error.problems:
-            self.refused += error.problems
-        else:
-            self.failures.setdefault("", []).append(str(error))
-
-
-def unmet(cluster_inventory: ClusterInventory, fleet: Fleet, journal: Journal) -> list[Problem]:
-    """Returns the problems that fail a run whose steps have all succeeded."""
-    operation = cluster_inventory.choices.operation
-    fleet = _without_removed(cluster_inventory, fleet, journal)
-    if operation == "backup":
-        # A fresh archive is all that it was asked for.
-        return []
-    # remove_node runs on every cluster of the inventory, and answers only for those that it has changed.
-    judges = fleet.capabilities.makes_nodes and (
-        operation in _JUDGE_HEALTH or (operation == "remove_node" and journal.steps)
-    )
-    return health.failures(fleet, [*journal.warnings, *(health.problems(fleet) if judges else health.silences(fleet))])
-
-
-def conclude(
-    run_directory: RunDirectory,
-    cluster_inventory: ClusterInventory,
-    fleet: Fleet,
-    journal: Journal,
-    *,
-    check_mode: bool,
+def store_report(
+    run_directory: RunDirectory, cluster: ClusterInventory, health: FinalHealth, journal: Journal, *, check_mode: bool
 ) -> None:
-    dispatch, operation = Dispatch(run_directory, cluster_inventory.name), cluster_inventory.choices.operation
+    """Ends the run for a cluster: updates its kubeconfig, and stores the results that `read_report` returns."""
+    dispatch, fleet = Dispatch(run_directory, cluster.name), health.fleet
     journal.warnings += archives.missing_data(dispatch, [host.name for host in fleet.hosts])
-    cluster, found = None, []
-    if fleet.capabilities.makes_nodes and operation != "preflight":
-        fleet = fleet if check_mode else _without_removed(cluster_inventory, fleet, journal)
-        found = health.problems(fleet) if operation != "reset" else list(health.silences(fleet))
-        access = _maintain_access(cluster_inventory, fleet, journal, check_mode=check_mode)
-        cluster = describe(fleet, found, access.url if access and fleet.members else None)
-        cluster["kubeconfig"] = access.path if access and access.is_held() else None
-    else:
-        found = list(health.silences(fleet))
-    problems = list(dict.fromkeys((*journal.refused, *journal.warnings, *found)))
-    refusal = [str(problem) for problem in dict.fromkeys(journal.refused) if problem.severity == "error"]
-    for seen in fleet.hosts:
-        if seen.spec and seen.sighting is None and dispatch.status(seen.host).broken:
-            journal.failures.setdefault(seen.host, []).append(seen.silence)
-    shared = {"cluster": cluster, "steps": list(map(_entry, journal.steps)), "problems": list(map(asdict, problems))}
+    described = _described(cluster, health, journal, check_mode=check_mode)
+    broken = [host for host in fleet.hosts if host.spec and not host.sighting and dispatch.status(host.host).broken]
+    for host in broken:
+        journal.fail(host.host, host.silence)
+    problems = list(dict.fromkeys((*journal.refused, *journal.warnings, *health.problems)))
+
+    shared = {"cluster": described, "steps": list(map(_step, journal.steps)), "problems": list(map(asdict, problems))}
     snapshot = dispatch.learned(Action.SNAPSHOT).snapshot or journal.snapshot
-    run_directory.put(f"report {cluster_inventory.name}", {**shared, **({"snapshot": snapshot} if snapshot else {})})
-    unfinished = [str(problem) for problem in restore_problems(fleet) if problem not in journal.refused]
-    # What a plan is about to mend is no news.
-    planned = check_mode and any(step.changes for step in journal.steps)
-    news = [problem for problem in problems if problem.severity == "warning" or problem.code == "host_unreachable"]
-    ended_early = planned or bool(refusal) or "" in journal.failures
-    failing = [p for p in unmet(cluster_inventory, fleet, journal) if p.code == "host_unreachable" or not ended_early]
-    news = [problem for problem in (news if ended_early else problems) if problem not in failing]
-    failing_by_host = _by_host(cluster_inventory, fleet, failing)
-    own: dict[str, list[JournalEntry]] = {}
-    for step in (step for step in journal.steps if step.changes):
-        # An archive is on the controller, whichever host it came from.
-        its_own = step.host in cluster_inventory.roles and step.action != Action.SNAPSHOT
-        own.setdefault(step.host if its_own else cluster_inventory.enlisted[0], []).append(step)
-    for host in cluster_inventory.enlisted:
-        first, steps = host == cluster_inventory.enlisted[0], own.get(host, [])
-        result: dict[str, Any] = {"changed": bool(steps) or (first and journal.access_changed)}
-        if steps:
-            result["diff"] = {"before": "", "after": "".join(f"{step.label}\n" for step in steps), "after_header": host}
-        failures = [*refusal, *journal.failures.get("", ()), *journal.failures.get(host, ())]
-        failures += unfinished if failures or (operation == "restore" and not check_mode) else []
-        own_problems = failing_by_host.get(host, [])
-        unreachable = any(p.code == "host_unreachable" for p in own_problems) and not dispatch.status(host).broken
-        if host not in journal.failures:
-            failures += map(str, (*own_problems, *([] if unreachable else failing_by_host.get("", ()))))
-        if failures:
-            message = _OPTIONS.sub(r"evenkeel_\1", "\n".join(dict.fromkeys(failures)))
-            result.update({"unreachable" if unreachable else "failed": True, "msg": message})
-        result["warnings"] = list(map(str, news)) if first else []
+    run_directory.put(f"report {cluster.name}", {**shared, "snapshot": snapshot} if snapshot else shared)
+
+    failing, warnings = _failing_and_warnings(problems, health, journal, check_mode=check_mode)
+    failures = _Failures(cluster, fleet, journal, failing, {host.host for host in broken}, check_mode=check_mode)
+    changes = _changes_by_host(cluster, journal)
+    for name in cluster.play_hosts:
+        result = {**_UNEVENTFUL, **_changes(name, changes.get(name, ())), **failures.of(name)}
+        if name == cluster.play_hosts[0]:
+            result.update(changed=result["changed"] or journal.kubeconfig_changed, warnings=list(map(str, warnings)))
         if result != _UNEVENTFUL:
-            run_directory.put(f"report of {host}", result)
+            run_directory.put(f"report of {name}", result)
 
 
-def report(run_directory: RunDirectory, host: str) -> dict[str, Any]:
-    cluster = run_directory.get(f"enlistment {host}")["cluster"]
+def read_report(run_directory: RunDirectory, host: str) -> dict[str, Any]:
+    cluster = load_variables(run_directory, [host])[host].cluster
     return {**run_directory.get(f"report {cluster}"), **run_directory.get(f"report of {host}", _UNEVENTFUL)}
 
 
-def _without_removed(cluster_inventory: ClusterInventory, fleet: Fleet, journal: Journal) -> Fleet:
-    if journal.refused or journal.failures:
-        return fleet
-    removed = {host.host for host in named_hosts(fleet, cluster_inventory.choices.remove).values()}
-    return replace(fleet, hosts=tuple(h for h in fleet.hosts if h.host not in removed)) if removed else fleet
+def _described(cluster: ClusterInventory, health: FinalHealth, journal: Journal, *, check_mode: bool) -> Data | None:
+    """Returns the result's `cluster`, or None for a run that only checks and prepares hosts."""
+    fleet = health.fleet
+    if not fleet.capabilities.makes_nodes or cluster.options.operation == "preflight":
+        return None
+    kubeconfig = _updated_kubeconfig(cluster, fleet, journal, check_mode=check_mode)
+    described = describe(fleet, health.problems, kubeconfig.url if kubeconfig and fleet.members else None)
+    return {**described, "kubeconfig": kubeconfig.path if kubeconfig and kubeconfig.is_held() else None}
 
 
-def _by_host(
-    cluster_inventory: ClusterInventory, fleet: Fleet, problems: Sequence[Problem]
-) -> dict[str, list[Problem]]:
-    """Groups problems by the host of the play that they are about, and under "" those of the whole cluster."""
-    enlisted = set(cluster_inventory.enlisted)
-    hosts = {name: host.host for host in fleet.hosts if host.host in enlisted for name in (host.name, host.host)}
-    grouped: dict[str, list[Problem]] = {}
-    for problem in problems:
-        grouped.setdefault(hosts.get(problem.node or "", ""), []).append(problem)
-    return grouped
-
-
-def _maintain_access(
-    cluster_inventory: ClusterInventory, fleet: Fleet, journal: Journal, *, check_mode: bool
-) -> Access | None:
+def _updated_kubeconfig(
+    cluster: ClusterInventory, fleet: Fleet, journal: Journal, *, check_mode: bool
+) -> FleetKubeconfig | None:
     try:
-        access = Access(cluster_inventory, fleet)
-        if cluster_inventory.choices.operation in _KEEP_ACCESS and not journal.refused and not restore_problems(fleet):
-            journal.access_changed, warnings = access.update(check_mode=check_mode)
+        kubeconfig = FleetKubeconfig(cluster, fleet)
+        if cluster.options.operation in _UPDATE_KUBECONFIG and not journal.refused and not restore_problems(fleet):
+            journal.kubeconfig_changed, warnings = kubeconfig.update(check_mode=check_mode)
             journal.warnings += warnings
     except KubeError as error:
         if not journal.refused:
             journal.refuse(error)
         return None
-    return access
+    return kubeconfig
 
 
-def _entry(step: JournalEntry) -> dict[str, Any]:
-    entry = {"action": step.action, "node": step.node, "seconds": step.seconds}
-    return {**entry, **({"why": list(step.why)} if step.why else {}), **({"failed": True} if step.failed else {})}
+def _failing_and_warnings(
+    problems: Sequence[Problem], health: FinalHealth, journal: Journal, *, check_mode: bool
+) -> tuple[list[Problem], list[Problem]]:
+    """Returns the problems that fail hosts, and those that are only shown as warnings."""
+    failing = health.failing(journal.warnings)
+    only_planned = check_mode and any(step.changes for step in journal.steps)
+    if only_planned or _refusal(journal) or ALL_HOSTS in journal.failures:
+        # The steps that did not run would have mended the other errors, so those are no news.
+        failing = [problem for problem in failing if problem.code == "host_unreachable"]
+        problems = [
+            problem for problem in problems if problem.severity == "warning" or problem.code == "host_unreachable"
+        ]
+    return failing, [problem for problem in problems if problem not in failing]
+
+
+def _refusal(journal: Journal) -> list[str]:
+    return [str(problem) for problem in dict.fromkeys(journal.refused) if problem.severity == "error"]
+
+
+class _Failures:
+    """Tells which hosts of the play fail, and with which message."""
+
+    def __init__(
+        self,
+        cluster: ClusterInventory,
+        fleet: Fleet,
+        journal: Journal,
+        failing: Sequence[Problem],
+        broken: set[str],
+        *,
+        check_mode: bool,
+    ) -> None:
+        self._failures, self._broken, self._refusal = journal.failures, broken, _refusal(journal)
+        self._unfinished_restore = [str(one) for one in restore_problems(fleet) if one not in journal.refused]
+        self._restoring = cluster.options.operation == "restore" and not check_mode
+        in_play = set(cluster.play_hosts)
+        hosts = {name: host.host for host in fleet.hosts if host.host in in_play for name in (host.name, host.host)}
+        self._problems: dict[str, list[Problem]] = {}
+        for problem in failing:
+            self._problems.setdefault(hosts.get(problem.node or "", ALL_HOSTS), []).append(problem)
+
+    def of(self, host: str) -> Data:
+        """Returns the keys of the host's result that make it fail, if it does."""
+        messages = [*self._refusal, *self._failures.get(ALL_HOSTS, ()), *self._failures.get(host, ())]
+        if messages or self._restoring:
+            messages += self._unfinished_restore
+        own = self._problems.get(host, [])
+        unreachable = any(problem.code == "host_unreachable" for problem in own) and host not in self._broken
+        # A host's failed step explains its problems.
+        if host not in self._failures:
+            messages += map(str, own if unreachable else (*own, *self._problems.get(ALL_HOSTS, ())))
+        if not messages:
+            return {}
+        message = _OPTIONS.sub(r"evenkeel_\1", "\n".join(dict.fromkeys(messages)))
+        return {"unreachable" if unreachable else "failed": True, "msg": message}
+
+
+def _changes_by_host(cluster: ClusterInventory, journal: Journal) -> dict[str, list[Entry]]:
+    """Groups the steps that change something by the host that reports them. The play's first takes those of no host."""
+    changes: dict[str, list[Entry]] = {}
+    for step in (step for step in journal.steps if step.changes):
+        # An archive is on the controller, whichever host it came from.
+        its_own = step.host in cluster.roles and step.action != Action.SNAPSHOT
+        changes.setdefault(step.host if its_own else cluster.play_hosts[0], []).append(step)
+    return changes
+
+
+def _changes(host: str, steps: Sequence[Entry]) -> Data:
+    after = "".join(f"{step.label}\n" for step in steps)
+    return {"changed": True, "diff": {"before": "", "after": after, "after_header": host}} if steps else {}
+
+
+def _step(step: Entry) -> Data:
+    shown = {"action": step.action, "node": step.node, "seconds": step.seconds}
+    return {**shown, **({"why": list(step.why)} if step.why else {}), **({"failed": True} if step.failed else {})}

@@ -15,18 +15,19 @@ from ...module_utils._core.codec import encode
 
 
 class RunDirectory:
-    """It lies in the run's own temporary folder, which only its user can read and which Ansible deletes."""
+    """JSON values by key, in Ansible's temporary folder, which only its user can read and which Ansible deletes."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self._folder = _root() / name
 
     @classmethod
-    def lobby(cls) -> RunDirectory:
-        """Where hosts enlist before their run has a name."""
-        return cls("lobby")
+    def unnamed(cls) -> RunDirectory:
+        """Returns the directory in which hosts store their variables before their run has a name."""
+        return cls("unnamed")
 
     def renamed(self) -> RunDirectory:
+        """Moves it to a name of its own, so that the next role of the playbook starts afresh."""
         target = Path(tempfile.mkdtemp(dir=_root()))
         self._folder.replace(target)
         return RunDirectory(target.name)

@@ -1,7 +1,7 @@
 ---
 - name: Read the variables
   evenkeel.kube.fleet:
-    phase: enlist
+    phase: read
     variables:
       distribution: "{{ fleet_of }}"
       options: "{{ fleet_options }}"

@@ -17,7 +17,7 @@ from ansible.module_utils.testing import patch_module_args
 from ansible.playbook.play import Play
 from ansible.playbook.task import Task
 
-from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import enlist
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import parse_host_variables
 from support.inventories import RUN
 from support.paths import ROOT
 
@@ -118,7 +118,9 @@ def check_host(distribution, given):
 
     if distribution in ("k3s", "microk8s") and given.get("k3s_runtime") != "container":
         host, options = {**under("evenkeel_"), "role": "control_plane"}, {"name": "demo", **under(f"{distribution}_")}
-        error = enlist({"distribution": distribution, "host": host, "options": options, "run": RUN}, str).error
+        error = parse_host_variables(
+            {"distribution": distribution, "host": host, "options": options, "run": RUN}, str
+        ).error
         assert not error, error
 
 

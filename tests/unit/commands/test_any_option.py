@@ -35,10 +35,10 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._model import etcd_m
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.labels import parse_labels, parse_taints
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Role
 from ansible_collections.evenkeel.kube.plugins.module_utils._registries import containerd_files, mirrors
-from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import enlist
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import parse_host_variables
 from support.config_plans import Planned
 from support.fake_engine import serving
-from support.inventories import RUN, enlisted
+from support.inventories import RUN, variables_of
 from support.molecule_playbooks import playbook
 from support.strategies import TEXT, VALUE, accepted, altered, spoiled, thorough
 
@@ -194,7 +194,7 @@ def test_a_shell_reads_a_proxy_as_it_was_given(option):
 @given(spoiled("/srv/k3s") | VALUE)
 @example(["/srv/k3s"])
 def test_a_data_folder_is_one_word_of_the_unit(folder):
-    if spec := enlisted(config={"data-dir": folder}).spec:
+    if spec := variables_of(config={"data-dir": folder}).spec:
         kept = spec.settings["config"]["data-dir"]
         unit = Layout(Role.CONTROL_PLANE, "k3s.service", data=kept).drop_in_text()
         assert PLAIN.fullmatch(kept)
@@ -212,7 +212,9 @@ def test_variables_of_a_fleet(distribution, data):
     # The role's argument spec has seen to these.
     options = {k: v for k, v in options.items() if k not in ("config", "manifests") or isinstance(v, dict)}
     host = {"role": "control_plane", **{key: given[key] for key in host if key in given}}
-    found = enlist({"distribution": distribution, "host": host, "options": {"name": "a", **options}, "run": RUN}, str)
+    found = parse_host_variables(
+        {"distribution": distribution, "host": host, "options": {"name": "a", **options}, "run": RUN}, str
+    )
     assert bool(found.error) != bool(found.spec)
     if found.spec:
         kept = json.loads(json.dumps(found.spec.settings))

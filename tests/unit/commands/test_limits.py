@@ -22,7 +22,7 @@ from support import image_archives as images
 from support import snapshot_archives as snapshots
 from support.config_plans import Planned, k3d, kind, refused
 from support.corefiles import K3S, KUBEADM, OLD_K3S
-from support.inventories import enlisted
+from support.inventories import variables_of
 from support.snapshot_archives import folder, path  # noqa: F401 - fixtures
 
 COREFILES = pytest.mark.parametrize("text", [KUBEADM, K3S, OLD_K3S], ids=["inline", "override", "server"])
@@ -122,7 +122,7 @@ def test_many_mounts():
 @pytest.mark.parametrize("text", ["- " * 2000 + "a", 'a: "\\UFFFFFFFF"'], ids=["depth", "escape"])
 def test_yaml_in_a_roles_variable(text):
     said = ("k3s_registries is nested more than 200 deep", "k3s_registries is not valid YAML")
-    assert enlisted(registries=text).error.startswith(said)
+    assert variables_of(registries=text).error.startswith(said)
 
 
 def resized(size):

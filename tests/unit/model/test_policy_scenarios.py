@@ -15,7 +15,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan imp
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import UpgradeProgress
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase
-from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import Choices
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import RunOptions
 from support import observations
 from support.inventories import VERSION, Inventory
 
@@ -115,7 +115,7 @@ class Hosts:
 
     def seconds_for_upgrade(self):
         """Each step has the whole timeout."""
-        return Choices().timeout * len([step for step in self.upgrade() if step[0] == "upgrade"])
+        return RunOptions().timeout * len([step for step in self.upgrade() if step[0] == "upgrade"])
 
 
 def of(action, steps):

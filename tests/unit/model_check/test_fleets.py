@@ -28,8 +28,8 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._model.spec import N
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import archives, planning
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.cluster_inventory import ClusterInventory
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.dispatch import with_learned
-from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import Choices
-from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.table import RULES
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import RunOptions
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.table import PROVIDERS
 from support.inventories import role_of
 from support.simulation import host_steps
 from support.simulation.checking import CALM, PICK, Machine, check, mishaps
@@ -69,7 +69,7 @@ def keep_off_this_machine(monkeypatch):
 
 @cache
 def spec_of(distribution, role, names, options):
-    return RULES[distribution].spec(
+    return PROVIDERS[distribution].spec(
         dict(options), role, HostSpec({"tls_sans": [*names]} if names else {}, preflight=False)
     )
 
@@ -96,7 +96,7 @@ class Fleet(Machine):
     # A run, as rounds.py and dispatch.py conduct it
 
     def fleet(self, names, limit=None, leaving=(), options=()):
-        hosts, rules = [], RULES[self.distribution.name]
+        hosts, rules = [], PROVIDERS[self.distribution.name]
         for name in names:
             spec = spec_of(self.distribution.name, role_of(name), self.names, options)
             try:
@@ -123,7 +123,7 @@ class Fleet(Machine):
 
     def playbook(self, operation, mishaps, limit=None, **options):
         def work():
-            choices = Choices(operation, **options)
+            choices = RunOptions(operation, **options)
             for number in range(1, MOST_PLANS + 1):
                 plan = self.plan(choices, limit)
                 try:
@@ -303,7 +303,7 @@ class Fleet(Machine):
         return [*found, *([f"the versions are {sorted(versions)}"] if len(versions) > 1 else [])]
 
     def next_steps(self):
-        return self.plan(Choices()).steps
+        return self.plan(RunOptions()).steps
 
 
 class K3sOnSqlite(Fleet):

@@ -21,7 +21,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import P
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import Origin
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.volumes import Volume
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import archives
-from support.inventories import VERSION, Inventory, address_of, enlisted
+from support.inventories import VERSION, Inventory, address_of, variables_of
 
 FIXED = {"authority": "ca", "token": token_digest("old"), "service-cidr": "10.43.0.0/16"}
 ORIGIN = Origin("demo", "k3s", "host", VERSION, "etcd", FIXED)
@@ -76,7 +76,7 @@ def test_a_backup_over_its_own_archive_is_fresh_or_fails(path):
 
 
 def test_an_archive_younger_than_max_age_stays_unless_forced(path):
-    choices = {"snapshot": path, "retention": enlisted(run={"max_age": "600"}).choices.retention}
+    choices = {"snapshot": path, "retention": variables_of(run={"max_age": "600"}).options.retention}
     plan = Inventory("s1").plan("backup", **choices)
     assert (plan.waves, plan.snapshot["path"]) == ([], path)
     assert Inventory("s1").outline("backup", force=True, **choices) == ["snapshot s1"]
@@ -101,8 +101,8 @@ def test_a_download_that_is_cut_off_leaves_the_good_archive(pack, path, tmp_path
 
 @pytest.mark.parametrize("operation", ["backup", "restore"])
 def test_the_archive_must_be_named(operation):
-    assert "evenkeel_snapshot" in enlisted(run={"operation": operation, "snapshot": ""}).error
-    assert enlisted(run={"operation": operation, "snapshot": "~/a"}).choices.snapshot == str(Path.home() / "a")
+    assert "evenkeel_snapshot" in variables_of(run={"operation": operation, "snapshot": ""}).error
+    assert variables_of(run={"operation": operation, "snapshot": "~/a"}).options.snapshot == str(Path.home() / "a")
 
 
 def test_a_restore_checks_first_then_stops_all_and_brings_them_back_in_order(path):
@@ -210,7 +210,7 @@ def test_the_archive_last_restored_is_restored_again_but_once_in_a_run(pack, pat
     inventory = marked(Inventory(ALL, new="w3"), path, done=ALL)
     assert inventory.outline("restore", snapshot=path, force=False) == []
     assert inventory.only("join") == ["w3"]
-    unforced = enlisted(run={"force": False}).choices.force
+    unforced = variables_of(run={"force": False}).options.force
     for choices in (
         {"snapshot": path, "force": unforced},
         {"snapshot": path, "force": True},

@@ -16,6 +16,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host i
 from ansible_collections.evenkeel.kube.plugins.module_utils._locking.leases import LEASE_SECONDS
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import host_leases, report, rounds
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.dispatch import Dispatch
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import store_variables
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.run_directory import RunDirectory
 from support import inventories, returns
 
@@ -60,8 +61,8 @@ class Run:
         self.site, self.controller, self.check, self.told = site, controller, check, []
         for name in NAMES:
             role, kubeconfig = inventories.role_of(name).value, f"{site.folder}/kubeconfig"
-            host_variables = inventories.enlisted({"role": role}, run, timeout=timeout, kubeconfig=kubeconfig)
-            RunDirectory.lobby().put(f"enlistment {name}", host_variables)
+            host_variables = inventories.variables_of({"role": role}, run, timeout=timeout, kubeconfig=kubeconfig)
+            store_variables(name, host_variables)
         begun = rounds.begin("k3s", NAMES, {name: inventories.role_of(name) for name in NAMES}, str, lambda _: None)
         self.run_directory = RunDirectory(begun["run"])
         self.steps = self._carry_out(begun["waves"])
@@ -73,7 +74,7 @@ class Run:
 
     def finish(self):
         list(self.steps)
-        result = report.report(self.run_directory, "s1")
+        result = report.read_report(self.run_directory, "s1")
         assert returns.differences("fleet", result) == []
         return result
 
@@ -87,7 +88,7 @@ class Run:
                     dispatch.record(key, request.step, reply, began, time.time())
                     yield request.step
             self.site.patch.setattr(
-                host_leases, "own_turn", lambda: host_leases.LeaseHolder(self.controller, self.controller)
+                host_leases, "own_lease", lambda: host_leases.LeaseHolder(self.controller, self.controller)
             )
             waves = rounds.advance(self.run_directory, self.told.append, check_mode=self.check)["waves"]
 

@@ -16,12 +16,15 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state i
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.step import Observe
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan import steps
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Role
-from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.cluster_inventory import ClusterInventory, rosters
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.cluster_inventory import (
+    ClusterInventory,
+    find_clusters,
+)
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.dispatch import Dispatch
-from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import Choices, HostVariables
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import HostVariables, RunOptions
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.run_directory import RunDirectory
 from support.host_requests import step_on
-from support.inventories import VERSION, Inventory, enlisted, spec
+from support.inventories import VERSION, Inventory, spec, variables_of
 
 SERVER, WORKER = Role.CONTROL_PLANE, Role.WORKER
 SECRET = "hunter22"  # noqa: S105
@@ -35,8 +38,10 @@ def test_a_null_variable_is_not_set_but_an_empty_one_is():
 
 
 def test_text_from_the_command_line_serves_for_lists_and_numbers():
-    found = enlisted({"taints": "a=b:NoSchedule"}, {"remove": "w1, w2,", "batch": "3"}, tls_sans="A.test., *.b.test")
-    assert (found.choices.remove, found.choices.batch) == (("w1", "w2"), 3)
+    found = variables_of(
+        {"taints": "a=b:NoSchedule"}, {"remove": "w1, w2,", "batch": "3"}, tls_sans="A.test., *.b.test"
+    )
+    assert (found.options.remove, found.options.batch) == (("w1", "w2"), 3)
     assert (found.spec.taints, found.spec.settings["tls_sans"]) == ({"a:NoSchedule": "b"}, ["a.test", "*.b.test"])
 
 
@@ -83,7 +88,7 @@ def test_only_a_name_that_others_can_use_counts_as_the_way_to_a_host(contact, ke
     ],
 )
 def test_a_bad_variable_is_explained(variables, said):
-    found = enlisted(**variables)
+    found = variables_of(**variables)
     assert said in found.error
     assert SECRET not in found.error
     assert found.spec is None
@@ -92,9 +97,9 @@ def test_a_bad_variable_is_explained(variables, said):
 def test_an_inventory_splits_into_clusters_that_include_their_hosts_outside_the_play():
     listed = {"a1": SERVER, "a2": WORKER, "b1": SERVER, "b2": WORKER, "c1": SERVER}
     play = {"b2": HostVariables("blue"), "a2": HostVariables("amber"), "a1": HostVariables("amber", SERVER)}
-    found = rosters("k3s", play, listed, lambda host: host[0])
+    found = find_clusters("k3s", play, listed, lambda host: host[0])
     assert [
-        (cluster_inventory.name, list(cluster_inventory.roles.items()), cluster_inventory.enlisted)
+        (cluster_inventory.name, list(cluster_inventory.roles.items()), cluster_inventory.play_hosts)
         for cluster_inventory in found
     ] == [
         ("blue", [("b1", SERVER), ("b2", WORKER)], ("b2",)),
@@ -104,11 +109,11 @@ def test_an_inventory_splits_into_clusters_that_include_their_hosts_outside_the_
 
 def test_a_cluster_goes_by_the_choices_of_its_first_sound_control_plane():
     play = {
-        "w1": HostVariables("demo", WORKER, choices=Choices(timeout=1)),
+        "w1": HostVariables("demo", WORKER, options=RunOptions(timeout=1)),
         "s1": HostVariables("demo", SERVER, error="It is wrong."),
-        "s2": HostVariables("demo", SERVER, choices=Choices(timeout=2)),
+        "s2": HostVariables("demo", SERVER, options=RunOptions(timeout=2)),
     }
-    assert rosters("k3s", play, {}, str)[0].choices.timeout == 2
+    assert find_clusters("k3s", play, {}, str)[0].options.timeout == 2
 
 
 @pytest.fixture
@@ -118,7 +123,7 @@ def dispatch(tmp_path, monkeypatch):
 
 
 def issued(dispatch, waves, play="s1 s2 w1 w2"):
-    return dispatch.issue(ClusterInventory("demo", "k3s", enlisted=tuple(play.split())), waves, 1)
+    return dispatch.issue(ClusterInventory("demo", "k3s", play_hosts=tuple(play.split())), waves, 1)
 
 
 OBSERVE, START, LABEL = Observe("", False, (), (), None), steps.Start({}, ()), steps.Label(None, None)
@@ -222,4 +227,4 @@ def test_a_failure_that_quotes_a_log_is_scrubbed(dispatch):
 
 
 def test_a_bad_port_is_a_message():
-    assert "number of a port" in enlisted(config={"https-listen-port": "6443/tcp"}).error
+    assert "number of a port" in variables_of(config={"https-listen-port": "6443/tcp"}).error

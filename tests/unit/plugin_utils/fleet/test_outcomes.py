@@ -15,6 +15,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore imp
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.status import Api
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import kubeconfig, report, rounds
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.dispatch import Dispatch
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import store_variables
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.run_directory import RunDirectory
 from support import inventories
 from support.inventories import Inventory
@@ -29,17 +30,17 @@ def play(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "DEFAULT_LOCAL_TMP", str(tmp_path))
     monkeypatch.setattr(time, "time", lambda: clock[0])
     monkeypatch.setattr(time, "sleep", lambda seconds: clock.append(clock.pop() + seconds))
-    monkeypatch.setattr(kubeconfig.Access, "update", lambda *_arguments, **_options: (False, []))
+    monkeypatch.setattr(kubeconfig.FleetKubeconfig, "update", lambda *_arguments, **_options: (False, []))
 
     def run(*states, limit=None, check=False, files=(), **choices):
         """Each round of observing finds the next of the states. Returns how each host ends, and what it is told."""
         listed = {name: host.role for name, host in states[0].hosts.items()}
         names = limit.split() if limit else list(listed)
         for name in names:
-            host_variables = inventories.enlisted(
+            host_variables = inventories.variables_of(
                 {"role": listed[name].value}, choices, kubeconfig=f"{tmp_path}/kubeconfig"
             )
-            RunDirectory.lobby().put(f"enlistment {name}", host_variables)
+            store_variables(name, host_variables)
         begun = rounds.begin("k3s", names, listed, lambda _host: "", lambda _clusters: None)
         run_directory, waves, states = RunDirectory(begun["run"]), begun["waves"], list(states)
         dispatch = Dispatch(run_directory, "demo")
@@ -50,7 +51,7 @@ def play(tmp_path, monkeypatch):
                 reply = observed(seen[step.host], step.args.data_paths, files) if step.action == "observe" else Reply()
                 dispatch.record(key, step, reply, inventories.NOW, inventories.NOW)
             waves = rounds.advance(run_directory, check_mode=check)["waves"]
-        results = {name: report.report(run_directory, name) for name in names}
+        results = {name: report.read_report(run_directory, name) for name in names}
         ends = {name: key for name, result in results.items() for key in ("failed", "unreachable") if result.get(key)}
         return ends, " ".join(result.get("msg", "") for result in results.values())
 

@@ -8,7 +8,7 @@ import yaml
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s import files
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_facts import UFW, Firewall
 from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import paths
-from support.inventories import Inventory, address_of, enlisted
+from support.inventories import Inventory, address_of, variables_of
 from support.k3s_hosts import HEAD, LAYOUT, UNIT, adopting, written
 
 SECRET = "hunter22"  # noqa: S105
@@ -71,14 +71,14 @@ def test_a_new_cluster_gets_the_token_the_endpoint_and_each_roles_settings():
     ],
 )
 def test_api_port_is_the_servers_own_unless_the_endpoint_is_a_balancer(variables, endpoint, listening):
-    settings = enlisted(**theirs(**variables)).spec.settings
+    settings = variables_of(**theirs(**variables)).spec.settings
     assert (settings["api_endpoint"], settings.get("config", {}).get("https-listen-port")) == (endpoint, listening)
 
 
 @pytest.mark.parametrize("args", ["--node-ip 192.0.2.7", "-i=192.0.2.7 --flannel-iface eth0", "--flannel-iface eth1"])
 def test_the_nodes_address_is_the_one_that_k3s_would_take(args):
     interfaces = {"eth0": {"address": "10.0.2.15"}, "eth1": {"address": "192.0.2.7"}}
-    assert enlisted(**theirs(interfaces=interfaces, extra_server_args=args)).spec.address == "192.0.2.7"
+    assert variables_of(**theirs(interfaces=interfaces, extra_server_args=args)).spec.address == "192.0.2.7"
 
 
 def test_files_environment_and_the_data_folder_reach_the_host(tmp_path):
@@ -135,7 +135,7 @@ def test_the_air_gap_the_firewall_and_the_selinux_policy_follow_their_variables(
     ],
 )
 def test_the_kubeconfig_goes_where_k3s_ansible_puts_it(variables, expected):
-    choices = enlisted(**theirs(**variables)).choices
+    choices = variables_of(**theirs(**variables)).options
     assert (choices.kubeconfig, choices.context, choices.merge_kubeconfig) == expected
 
 
@@ -149,12 +149,12 @@ def test_the_kubeconfig_goes_where_k3s_ansible_puts_it(variables, expected):
     ],
 )
 def test_our_own_variables_keep_the_clusters_name_as_the_context(variables, ours, expected):
-    choices = enlisted(**theirs(**variables), **ours).choices
+    choices = variables_of(**theirs(**variables), **ours).options
     assert (choices.kubeconfig, choices.context, choices.merge_kubeconfig) == expected
 
 
 def test_ours_and_theirs_that_agree_add_up():
-    found = enlisted(
+    found = variables_of(
         {"address": "192.0.2.7"},
         token=f"K10ab::server:{SECRET}",
         api_endpoint="https://api.test:6443",
@@ -204,7 +204,7 @@ def test_ours_and_theirs_that_agree_add_up():
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(ours, variables, said):
-    error = enlisted(**ours, **theirs(**variables)).error
+    error = variables_of(**ours, **theirs(**variables)).error
     assert said in error
     assert SECRET not in error
 
@@ -220,7 +220,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(ours, variables, said):
 )
 def test_a_manifest_that_k3s_would_pass_over_is_refused(tmp_path, name, content, said):
     (tmp_path / name).write_bytes(content)
-    assert said in enlisted(**theirs(extra_manifests=[str(tmp_path / name)])).error
+    assert said in variables_of(**theirs(extra_manifests=[str(tmp_path / name)])).error
 
 
 UNSUPPORTED = [

@@ -11,7 +11,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
 from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import paths
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.labels import LabelsAndTaints
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Node, Role
-from support.inventories import VERSION, Inventory, enlisted
+from support.inventories import VERSION, Inventory, variables_of
 from support.k3s_hosts import HEAD, LAYOUT, UNIT, adopting
 
 OLD, NEWER = "v1.27.3+k3s1", "v1.32.1+k3s1"
@@ -110,7 +110,7 @@ def test_a_file_that_is_nowhere_or_is_no_certificate_is_refused(tmp_path):
     ],
 )
 def test_a_value_that_k3s_would_stop_at_or_pass_over_is_refused(options, said):
-    assert said in enlisted(**options).error
+    assert said in variables_of(**options).error
 
 
 def test_a_new_cluster_cannot_have_the_full_token_of_another():
