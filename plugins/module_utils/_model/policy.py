@@ -6,14 +6,13 @@ because the datastore may have changed since the plan was made.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
 from .._core.errors import Problem, RefusalError, refusal
 from .datastore import Datastore, Member, majority
-from .node import Node, Role
-from .status import KubeNode
+from .node import Role
 from .versions import numbers
 
 T = TypeVar("T")
@@ -164,7 +163,7 @@ def rolling_batches(nodes: Iterable[T], view: Callable[[T], NodeView], size: int
     return control_planes + [workers[start : start + size] for start in range(0, len(workers), size)]
 
 
-def order_for_removal(nodes: Iterable[T], view: Callable[[T], NodeView]) -> list[T]:
+def removal_order(nodes: Iterable[T], view: Callable[[T], NodeView]) -> list[T]:
     """Orders nodes for removal: control planes without a working member, workers, other control planes, the leader.
 
     If any order keeps quorum, this one does. Among equals the highest-numbered name goes first, so the result does not
@@ -240,28 +239,3 @@ def runs_alone(own: Datastore, store: Datastore) -> bool:
 def is_split_brain(own: Datastore, store: Datastore) -> bool:
     """Returns whether the datastore that a node reports works and shares no member with the cluster's."""
     return own.quorum and {member.id for member in own.members}.isdisjoint(member.id for member in store.members)
-
-
-def removal_order(going: Iterable[tuple[Node, T]], store: Datastore) -> list[T]:
-    """Orders nodes for removal: control planes whose member is down, then workers, then the other control planes.
-
-    If any order keeps quorum, this one does.
-    """
-
-    def place(pair: tuple[Node, T]) -> int:
-        node = pair[0]
-        return 1 if not node.is_control_plane else 2 if store.works_on(node) else 0
-
-    return [item for _node, item in sorted(going, key=place)]
-
-
-def check_ready_to_drain(nodes: Mapping[str, KubeNode | None], operation: str, remedy: str) -> None:
-    """Refuses to drain working nodes while any of these, given by name with its Node, could not take their pods."""
-    reasons = {name: known.not_ready if known else "it has no Node" for name, known in nodes.items()}
-    problems = [
-        Problem("node_not_ready", f"{operation} needs every node, and {name} is not ready: {why}.", remedy, name)
-        for name, why in reasons.items()
-        if why
-    ]
-    if problems:
-        raise RefusalError(*problems)

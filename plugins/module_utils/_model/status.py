@@ -34,6 +34,11 @@ class KubeNode:
     marks: LabelsAndTaints = field(default_factory=LabelsAndTaints)
 
 
+def why_not_ready(node: KubeNode | None) -> str:
+    """Returns why a node, which may have no Node, cannot take pods; nothing if it can."""
+    return node.not_ready if node else "it has no Node"
+
+
 @dataclass(frozen=True)
 class Api:
     """What an API that answers says about the cluster."""

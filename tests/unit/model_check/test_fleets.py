@@ -18,7 +18,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet i
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import FleetHost, HostSpec
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.node import plan_node
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.steps import AwaitReady
-from ansible_collections.evenkeel.kube.plugins.module_utils._model import datastore
+from ansible_collections.evenkeel.kube.plugins.module_utils._model import policy
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import SQLITE
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Role
@@ -322,6 +322,6 @@ def test_the_invariants_hold(machine, monkeypatch):
 
 def test_the_check_fails_without_the_quorum_guard(monkeypatch):
     keep_off_this_machine(monkeypatch)
-    monkeypatch.setattr(datastore, "_check_without", lambda *_arguments: None)
+    monkeypatch.setattr(policy, "_check_without", lambda *_arguments: None)
     with pytest.raises(InvariantError, match="no step costs quorum"):
         check(Fleet, 1000, shrink=False)

@@ -10,7 +10,7 @@ from ..._model.certificates import Certificate
 from ..._model.datastore import Datastore
 from ..._model.node import Node, Role
 from ..._model.policy import NodeView
-from ..._model.status import Api, KubeNode, Service
+from ..._model.status import Api, KubeNode, Service, why_not_ready
 from .mounts import Mount
 from .ports import Port
 from .record import Record
@@ -163,9 +163,7 @@ class Observed:
 
     def view_of(self, node: Node) -> NodeView:
         """Describes a node for the policy."""
-        known = self.kube_node(node.name)
-        not_ready = known.not_ready if known else "it has no Node"
-        return NodeView(node.name, node.role, not_ready, self.datastore.member_of(node))
+        return NodeView(node.name, node.role, why_not_ready(self.kube_node(node.name)), self.datastore.member_of(node))
 
     @property
     def stopped(self) -> bool:

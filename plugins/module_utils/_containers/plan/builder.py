@@ -156,7 +156,7 @@ class PlanBuilder:
     def forget(self, nodes: Sequence[ContainerNode]) -> None:
         """Removes the member and the Node of nodes that will join again. A dead member goes before a new one comes."""
         known = [node for node in nodes if self._may_be_known(node)]
-        for node in policy.order_for_removal(known, self.observed.view_of):
+        for node in policy.removal_order(known, self.observed.view_of):
             self._remove_member(node)
         self.plan.each(Action.REMOVE_NODE, [node.name for node in known])
 
@@ -182,7 +182,7 @@ class PlanBuilder:
             known = [self.observed.kube_node(node.name) for node in staying]
             if any(node is None or CONTROL_PLANE_TAINT in node.marks.taints for node in known):
                 self.plan.then(Step(Action.OPEN_CONTROL_PLANES))
-        for node in policy.order_for_removal(nodes, self.observed.view_of):
+        for node in policy.removal_order(nodes, self.observed.view_of):
             if removal.drain and node.phase is Phase.MEMBER:
                 self.plan.then(Step(Action.DRAIN, node.name))
             if node.phase is not Phase.LEAVING:

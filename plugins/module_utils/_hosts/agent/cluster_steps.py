@@ -5,9 +5,9 @@ from __future__ import annotations
 from ..._core.deadline import NotYetError, attempt
 from ..._core.errors import DeadlineError, KubeError, RefusalError, refusal
 from ..._kube import local_data, nodes
-from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_addition, check_downtime, check_removal
 from ..._model.labels import LabelsAndTaints
 from ..._model.local_data import check_removable, lost, may_be_on
+from ..._model.policy import check_addition, check_removal, check_restart
 from ..plan import steps
 from . import saved_labels, waits
 from .context import Context
@@ -80,8 +80,7 @@ def hand_over(context: Context) -> None:
     if member and member.healthy and store.healthy_voters != store.voters:
         store = datastore.settled(context.deadline, whole=True)
         member = store.member_of(context.node)
-    if member and store.quorum and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
-        check_downtime(store, member, "Stopping")
+    check_restart(store, member, "Stopping")
     if member:
         # Without it the others hold an election, which only takes longer.
         attempt(lambda: datastore.hand_over(store, member, context.deadline))

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..._core.errors import Problem, RefusalError
-from ..._model.datastore import Datastore, Member, majority
+from ..._model import policy
+from ..._model.datastore import Datastore, Member
 from ..._model.health import STARTING_SECONDS
 from ..._model.local_data import LocalData
 from ..._model.node import Phase, Role
-from ..._model.status import KubeNode
+from ..._model.status import KubeNode, why_not_ready
 from .state import FleetCapabilities, FleetHost, Membership, View
 
 STALE_LEASE = "its kubelet has not renewed its Lease since it started"
@@ -74,6 +75,12 @@ class Fleet:
         known = self.kube_node(host.name)
         return known is not None and not known.not_ready
 
+    def view_of(self, host: FleetHost) -> policy.NodeView:
+        """Describes a host's node for the policy."""
+        return policy.NodeView(
+            host.name, host.role, why_not_ready(self.kube_node(host.name)), self.store.member_of(host.node)
+        )
+
     def renews(self, host: FleetHost) -> bool:
         """Whether it can get new certificates without joining again."""
         return host.is_control_plane or self.capabilities.workers_keep_token
@@ -95,10 +102,8 @@ def assess(name: str, capabilities: FleetCapabilities, hosts: Sequence[FleetHost
     servers = [host for host in named if host.membership is Membership.MEMBER and host.is_control_plane]
     view = max(map(_view, servers), key=_merit, default=View())
     fleet = Fleet(name, capabilities, (), authority, _with_leases_checked(view, named))
-    # Only a majority can outvote a control plane: a lone member may itself be the stranger.
     store = view.datastore
-    agreeing = sum(member.healthy for member in store.members) + sum(_concedes(host, store) for host in servers)
-    trusted = store.quorum and agreeing >= majority(len(servers))
+    trusted = policy.has_majority_of(store, len(servers), sum(_concedes(host, store) for host in servers))
     return replace(fleet, hosts=tuple(_reconsidered(host, fleet, trusted=trusted) for host in named))
 
 
@@ -172,12 +177,10 @@ def node_name(host: FleetHost, fleet: Fleet) -> str:
 
 def split_brain_problems(fleet: Fleet) -> list[Problem]:
     """Names each control plane that runs a datastore of its own beside the cluster's, and that no majority outvotes."""
-    ours = {member.id for member in fleet.store.members}
     others = ", ".join(member.node or str(member) for member in fleet.store.members)
     problems = []
     for host in fleet.servers:
-        own = _view(host).datastore
-        if own.quorum and fleet.store.member_of(host.node) is None and ours.isdisjoint(m.id for m in own.members):
+        if fleet.store.member_of(host.node) is None and policy.is_split_brain(_view(host).datastore, fleet.store):
             message = f"{host.host} and {others} each run a datastore of their own, so their objects differ."
             remedy = "Stop the one whose data is wrong, move its datastore away, and run evenkeel.kube.site."
             problems.append(Problem("member_missing", message, remedy, host.name))
@@ -282,7 +285,7 @@ def _reconsidered(host: FleetHost, fleet: Fleet, *, trusted: bool) -> FleetHost:
         half_joined = host.record is not None and host.record.phase is Phase.JOINING and fleet.answers and not known
         return replace(host, membership=Membership.REMOVED) if half_joined else host
     member, own = fleet.store.member_of(host.node), _view(host).datastore
-    split_brain = own.quorum and len(own.members) == 1 < len(fleet.store.members)
+    split_brain = policy.runs_alone(own, fleet.store)
     several = len(fleet.store.members) > 1
     moved = member is not None and several and present.isdisjoint(member.hosts) and not member.healthy
     removed = member is None and member_at(host, fleet) is None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._core.errors import refusal
-from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
+from ..._model.policy import check_downtime, check_restart
 from ..._model.spec import NodeSpec, State
 from ..model.fleet import Fleet, check_not_restoring
 from ..model.state import FleetHost, Membership
@@ -48,13 +48,13 @@ def _power(plan: FleetPlan, fleet: Fleet, own: FleetHost, state: State) -> None:
     store, faults = fleet.store, own.installation.faults if own.installation else ()
     member = store.member_of(own.node)
     if state is State.STOPPED and own.running:
+        # The only voter may stop, since hosts have no other way to stop a whole cluster.
         if member and store.quorum and len(store.voters) > 1:
             check_downtime(store, member, "Stopping")
             plan.then(step_for(own, steps.HandOver()))
         plan.then(step_for(own, steps.Stop()))
     elif state is State.RESTARTED and own.running:
-        if member and store.quorum and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
-            check_downtime(store, member, "Restarting")
+        check_restart(store, member, "Restarting")
         plan.then(step_for(own, steps.Restart(settings={}, renew=())))
     elif state in (State.STARTED, State.RESTARTED) and (faults or not own.running):
         plan.then(step_for(own, steps.Start(settings={}, servers=()), why=faults))

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from ..._core.errors import Problem, RefusalError, refusal
 from ..._core.names import LONGEST_DNS_NAME, is_dns_name
-from ..._model.datastore import SQLITE, Member, check_quorum, majority
+from ..._model.datastore import SQLITE, Member, majority
 from ..._model.node import Phase
+from ..._model.policy import check_quorum
 from ..model.fleet import Fleet, foreign_problems, has_moved, member_at, split_brain_problems
 from ..model.state import FleetHost, Membership
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from ..._core.errors import Problem, RefusalError, refusal, warning
 from ..._model import local_data, policy
-from ..._model.datastore import check_removal
 from ..._model.node import Role
 from ..._model.spec import Removal
 from ..model.fleet import Fleet, foreign_problems, node_name
@@ -50,12 +49,12 @@ def plan_removal(fleet: Fleet, going: Sequence[FleetHost], removal: Removal, unk
         message = f"No working control plane of {fleet.name} would be left, and the cluster's data would go."
         raise refusal("last_control_plane", message, "Add another first, or run evenkeel.kube.reset.", going[0].name)
     store = fleet.store
-    for host in policy.removal_order(((host.node, host) for host in going), store):
+    for host in policy.removal_order(going, fleet.view_of):
         member = store.member_of(host.node)
         if member:
-            check_removal(store, member)
+            policy.check_removal(store, member)
             _check_stoppable(host, healthy=member.healthy)
-            store = replace(store, members=tuple(other for other in store.members if other != member))
+            store = store.without(member)
         _remove(plan, fleet, host, delegate, removal)
     if plan.waves:
         staying = replace(fleet, hosts=tuple(host for host in fleet.hosts if host.host not in names))
@@ -75,10 +74,10 @@ def _outside_limit(host: FleetHost) -> Problem:
 
 
 def _namesakes(host: FleetHost, fleet: Fleet) -> list[Problem]:
-    ipv6_for = next((other for other in fleet.members if other.name == host.name and other is not host), None)
-    if ipv6_for is None:
+    namesake = next((other for other in fleet.members if other.name == host.name and other is not host), None)
+    if namesake is None:
         return list(name_clashes(host, fleet))
-    message = f"{host.host} and {ipv6_for.host} are both named {host.name}, so it is not clear whose Node would go."
+    message = f"{host.host} and {namesake.host} are both named {host.name}, so it is not clear whose Node would go."
     return [Problem("name_clash", message, "Rename the one that is no node, or take it out.", host.name)]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..._model import policy
-from ..._model.datastore import FEWEST_VOTERS_FOR_ROLLING, check_downtime
+from ..._model.policy import NodeView
 from ..._model.spec import Removal
 from ..model.fleet import Fleet, node_name
 from ..model.state import FleetHost, Membership
@@ -23,7 +23,7 @@ def plan_reboot(fleet: Fleet, batch: int, removal: Removal) -> FleetPlan:
     # A reboot may be the cure for a node that is not ready, so such workers go before anything is drained.
     first = [host for host in hosts if not host.is_control_plane and not fleet.is_ready(host)]
     rest = [host for host in hosts if host.is_control_plane or fleet.is_ready(host)]
-    groups = [*turns(fleet, first, batch, "Rebooting"), *turns(fleet, rest, batch, "Rebooting")]
+    groups = [*batches(fleet, first, batch, "Rebooting"), *batches(fleet, rest, batch, "Rebooting")]
     if removal.drain and any(map(fleet.is_ready, hosts)):
         check_others_ready(fleet, hosts, "A rolling reboot")
     for group in groups:
@@ -43,31 +43,21 @@ def check_others_ready(fleet: Fleet, exempt: Iterable[FleetHost], operation: str
         return
     if "host_unreachable" in ignored:
         spared |= {node_name(host, fleet) for host in fleet.hosts if host.membership is Membership.UNREACHABLE}
-    names = dict.fromkeys((*fleet.view.api.nodes, *(host.name for host in fleet.members)))
+    nodes = {name: NodeView(name, known.role, known.not_ready) for name, known in fleet.view.api.nodes.items()}
+    nodes.update((host.name, fleet.view_of(host)) for host in fleet.members)
     remedy = "Repair or remove it first, or add node_not_ready to evenkeel_ignore_problems."
-    policy.check_ready_to_drain(
-        {name: fleet.kube_node(name) for name in names if name not in spared}, operation, remedy
-    )
+    policy.check_ready_to_roll((node for node in nodes.values() if node.name not in spared), operation, remedy)
 
 
-def turns(fleet: Fleet, hosts: Sequence[FleetHost], batch: int, doing: str) -> list[Sequence[FleetHost]]:
-    """Control planes one at a time, then workers in batches. Refuses if a turn would cost quorum."""
-    store = fleet.store
+def batches(fleet: Fleet, hosts: Sequence[FleetHost], size: int, doing: str) -> list[list[FleetHost]]:
+    """Groups the hosts in the order in which they go out of service, or refuses if that would cost quorum."""
 
-    def place(host: FleetHost) -> tuple[bool, ...]:
-        """First one that is down, at which an upgrade stopped or that is not ready, and the leader last."""
-        member, begun = fleet.store.member_of(host.node), bool(host.upgrading and host.upgrading.begun)
-        serves = fleet.store.works_on(host.node)
-        return not host.is_control_plane, serves, not begun, fleet.is_ready(host), member is not None and member.leader
+    def view(host: FleetHost) -> NodeView:
+        return replace(fleet.view_of(host), interrupted=bool(host.upgrading and host.upgrading.begun))
 
-    ordered = sorted(hosts, key=place)
-    servers, workers = ([host for host in ordered if host.is_control_plane is which] for which in (True, False))
-    for host in servers:
-        member = store.member_of(host.node)
-        if member and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
-            check_downtime(store, member, doing)
-            store = replace(store, members=tuple(replace(m, healthy=True) if m == member else m for m in store.members))
-    return [*([host] for host in servers), *(workers[at : at + batch] for at in range(0, len(workers), batch))]
+    groups = policy.rolling_batches(hosts, view, size)
+    policy.check_rolling(fleet.store, (view(host) for group in groups for host in group), doing)
+    return groups
 
 
 def take_turn(

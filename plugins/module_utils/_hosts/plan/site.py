@@ -6,16 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..._core.errors import RefusalError
+from ..._model import policy
 from ..._model.certificates import due_leaves
-from ..._model.datastore import (
-    DQLITE,
-    FEWEST_VOTERS_FOR_ROLLING,
-    SQLITE,
-    Datastore,
-    check_addition,
-    check_downtime,
-    check_removal,
-)
+from ..._model.datastore import DQLITE, SQLITE, Datastore
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
 from ..model.fleet import Fleet, foreign_problems, has_just_started, has_moved
@@ -196,11 +189,11 @@ class _Site:
         handing_over = [host for host in self._new if _has_only_vote(host, store)]
         self._plan.together(step_for(h, steps.Stop()) for h in self._new if _may_interfere(h) or h in handing_over)
         self._store_is_known &= not handing_over
-        for host in sorted(self._new, key=lambda host: fleet.store.works_on(host.node)):
+        for host in policy.removal_order(self._new, fleet.view_of):
             member = store.member_of(host.node) if host.is_control_plane else None
             if member and self._store_is_known:
-                check_removal(store, member)
-                store = replace(store, members=tuple(other for other in store.members if other != member))
+                policy.check_removal(store, member)
+                store = store.without(member)
             if member or (host.is_control_plane and not fleet.answers):
                 self._plan.then(step_for(host, steps.RemoveMember(replacing=True), delegate))
         known = [host for host in self._new if not fleet.answers or fleet.kube_node(host.name) or host.installation]
@@ -213,18 +206,15 @@ class _Site:
         self._fleet = replace(fleet, view=replace(fleet.view, datastore=store))
 
     def _roll(self, stale: Sequence[FleetHost]) -> None:
-        """One at a time, so that a bad setting takes down only the first."""
-        store = self._fleet.store
+        """Restarts the nodes one at a time, so that a bad setting takes down only the first."""
 
-        def turn(host: FleetHost) -> tuple[bool, ...]:
-            member = store.member_of(host.node)
-            tried = host.record is not None and host.record.unproven
-            return not tried, not host.is_control_plane, member is not None and member.leader
+        def view(host: FleetHost) -> policy.NodeView:
+            return replace(self._fleet.view_of(host), interrupted=host.record is not None and host.record.unproven)
 
-        for host in sorted(stale, key=turn):
-            member = store.member_of(host.node) if host.is_control_plane else None
-            if member and self._store_is_known and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING:
-                check_downtime(store, member, "Restarting")
+        ordered = policy.rolling_order(stale, view)
+        if self._store_is_known:
+            policy.check_rolling(self._fleet.store, map(view, ordered), "Restarting")
+        for host in ordered:
             why = _why_restart(host) or ("an earlier restart was cut short" if _is_stale(host) else _NO_NODE,)
             kind = steps.RenewCertificates if host.drift.renew and not host.drift.needs_restart else steps.Restart
             self._plan.then(step_for(host, kind(host.settings, host.drift.renew), critical=True, why=why))
@@ -239,7 +229,7 @@ class _Site:
             plan.then(step_for(delegate, steps.MigrateDatastore(), why=["a second control plane needs etcd"]))
             self._acted_on[delegate.host] = delegate
         elif servers and self._store_is_known:
-            check_addition(fleet.store, servers[0].name)
+            policy.check_addition(fleet.store, servers[0].name)
         groups = [workers] if fleet.capabilities.workers_join_together and workers else [[host] for host in workers]
         for group in (*([host] for host in servers), *groups):
             subject, names = delegate if group[1:] else group[0], [host.name for host in group]

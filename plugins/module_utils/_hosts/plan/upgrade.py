@@ -16,7 +16,7 @@ from .backup import save
 from .fleet_plan import FleetPlan, await_nodes, step_for
 from .provider import Provider
 from .refusals import check_answers
-from .rolling import check_others_ready, take_turn, turns
+from .rolling import batches, check_others_ready, take_turn
 
 _AGAIN = "Run evenkeel.kube.upgrade again."
 
@@ -52,7 +52,7 @@ def plan_upgrade(fleet: Fleet, rules: Provider, batch: int, removal: Removal, sn
     check_answers(fleet, "upgrade it")
     _check_servers_answer(fleet)
     pending = _without_ignored(plan, fleet, pending)
-    groups = turns(fleet, pending, batch, "Upgrading")
+    groups = batches(fleet, pending, batch, "Upgrading")
     _await_others(plan, fleet, pending)
     if any(host.is_control_plane for host in pending) and not _is_under_way(fleet):
         save(plan, fleet, rules, snapshot_path)

@@ -13,9 +13,9 @@ from ...._core.errors import DeadlineError, KubeError
 from ...._diagnostics.evidence import JOURNAL, LogSources
 from ...._kube.api import Kube
 from ...._model.certificates import der
-from ...._model.datastore import FEWEST_VOTERS_FOR_ROLLING
 from ...._model.labels import LabelsAndTaints
 from ...._model.node import Node, Role
+from ...._model.policy import FEWEST_VOTERS_FOR_ROLLING
 from ...._registries.containerd_config import without_credentials
 from ...model.state import Data, Installation
 from ...system.host import Host
