@@ -7,14 +7,13 @@ from dataclasses import replace
 
 from ..._core.deadline import attempt
 from ..._core.errors import KubeError
-from ..._kube import nodes
+from ..._kube import node_operations, nodes
 from ..._kube.api import Kube
 from ..._kube.dns.coredns import CoreDns
 from ..._kube.local_data import in_cluster
 from ..._model.labels import CONTROL_PLANE_TAINT, LabelsAndTaints
 from ..._model.local_data import check_removable
 from ..._model.node import Phase
-from ..._model.policy import check_addition, check_removal, check_restart
 from ..._model.spec import Removal
 from ..distributions.base import Cluster
 from ..model.observed import Observed
@@ -74,7 +73,7 @@ class NodeSteps:
     def join(self, name: str) -> None:
         cluster, node = self._cluster, self._node(name)
         if node.is_control_plane:
-            check_addition(cluster.etcd(avoid=name).settled(self._deadline, whole=True), name)
+            node_operations.check_may_join(cluster.etcd(avoid=name), name, self._deadline)
         kube = cluster.api(avoid=name)
         if kube.get(f"{nodes.NODES}/{name}", self._deadline):
             self.remove_node(name)
@@ -86,7 +85,7 @@ class NodeSteps:
 
         given = self._node(name).marks
         if given != LabelsAndTaints():
-            nodes.mark_once_registered(kube, name, lambda now: now.after_joining(given), self._deadline)
+            node_operations.label_after_join(kube, name, given, self._deadline)
         # Others may change their labels and taints, so these are read again before each join.
         ours = replace(given, other_labels={}, other_taints={})
         self._recorder.save(lambda record: record.with_node(name, phase=Phase.MEMBER, marks=ours))
@@ -109,15 +108,15 @@ class NodeSteps:
         """Lifts the cordons that another tool set when it stopped the cluster, and would have lifted at the start."""
         kube = self._cluster.api()
         for node in self._cluster.record.control_planes:
-            nodes.mark(kube, node.name, lambda now: replace(now, cordoned=False), self._deadline)
+            nodes.edit_node(kube, node.name, lambda now: replace(now, cordoned=False), self._deadline)
         self._recorder.save(lambda record: record.finishing(Task.LIFT_CORDONS))
 
     def mark(self, step: Step) -> None:
         kube, name = self._cluster.api(), str(step.node)
-        nodes.mark_once_registered(kube, name, lambda now: now.wanting(step.labels, step.taints), self._deadline)
+        node_operations.set_labels_and_taints(kube, name, step.labels, step.taints, self._deadline)
 
     def uncordon(self, name: str) -> None:
-        nodes.uncordon(self._cluster.api(), name, self._deadline)
+        node_operations.uncordon(self._cluster.api(), name, self._deadline)
 
     def open_control_planes(self) -> None:
         """Lets workloads run on the control planes."""
@@ -128,29 +127,18 @@ class NodeSteps:
 
         kube = self._cluster.api()
         for node in self._cluster.record.control_planes:
-            nodes.mark(kube, node.name, untaint, self._deadline)
+            nodes.edit_node(kube, node.name, untaint, self._deadline)
 
     def hand_over(self, name: str) -> None:
-        """Checks that a control plane may go down, and moves etcd's leadership away from it."""
-        etcd = self._cluster.etcd()
-        store = etcd.settled(self._deadline)
-        member = store.member_of(self._node(name))
-        check_restart(store, member, "Stopping")
-        if member:
-            # Without it the others hold an election, which only takes longer.
-            attempt(lambda: etcd.hand_over(store, member, self._deadline))
+        node_operations.prepare_to_stop(self._cluster.etcd(), self._node(name), self._deadline)
 
     def drain(self, name: str, *, staying: bool) -> None:
         if not staying:
             self._check_may_leave(name)
         kube, service = self._cluster.api(), self._cluster.services([name]).get(name)
-        alive = service is not None and service.running
+        running = service is not None and service.running
         ignore = self._removal.ignore_disruption_budgets
-        try:
-            nodes.drain(kube, name, self._deadline, ignore_budgets=ignore, alive=alive, staying=staying)
-        except KubeError:
-            attempt(lambda: nodes.uncordon(kube, name, self._deadline.overtime(_CLEAN_UP_SECONDS)))
-            raise
+        node_operations.drain(kube, name, self._deadline, ignore_budgets=ignore, staying=staying, running=running)
 
     def release(self, name: str) -> None:
         """Checks that a node may leave, and records that it is leaving."""
@@ -158,8 +146,7 @@ class NodeSteps:
         self._recorder.save(lambda record: record.with_node(name, phase=Phase.LEAVING))
 
     def remove_member(self, name: str) -> None:
-        node = self._node(name)
-        self._cluster.etcd().remove(lambda store: store.member_of(node), self._deadline)
+        node_operations.remove_member(self._cluster.etcd(), self._node(name), self._deadline)
 
     def remove_node(self, name: str) -> None:
         # A kubelet that is still running would register the Node again.
@@ -176,7 +163,7 @@ class NodeSteps:
         if rejoining:
             self._lost_data.report()
             self._save_labels_and_taints(kube, name)
-        nodes.delete_node(kube, name, self._deadline, rejoining=rejoining)
+        node_operations.delete_node(kube, name, self._deadline, rejoining=rejoining)
         self._distribution.forget_node(kube, name, self._deadline)
 
     def _node(self, name: str) -> ContainerNode:
@@ -200,10 +187,7 @@ class NodeSteps:
             data = in_cluster(self._cluster.api(), self._deadline)
             check_removable(name, data, paths_with_files(self._cluster, self._node(name), data), self._removal)
         if self._node(name).is_control_plane:
-            store = self._cluster.etcd().settled(self._deadline)
-            member = store.member_of(self._node(name))
-            if member:
-                check_removal(store, member)
+            node_operations.check_may_leave(self._cluster.etcd().settled(self._deadline), self._node(name))
         self._cleared_to_leave.add(name)
 
     def _abandon(self, node: ContainerNode) -> None:

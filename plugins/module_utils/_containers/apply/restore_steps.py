@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._core.deadline import in_parallel
-from ..._kube import nodes
+from ..._kube import node_operations, nodes
 from ..._kube.dns.coredns import CoreDns
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
@@ -42,7 +42,7 @@ class RestoreSteps:
         kube, record = cluster.api(), cluster.record
         listed = [item["metadata"]["name"] for item in kube.items(nodes.NODES, deadline)]
         for unknown in [name for name in listed if not record.has_node(name)]:
-            nodes.delete_node(kube, unknown, deadline)
+            node_operations.delete_node(kube, unknown, deadline)
             distribution.forget_node(kube, unknown, deadline)
         distribution.maintenance.settle(cluster)
         ours = not record.adopted and distribution.expectations(record, kube, deadline).dns
@@ -60,4 +60,4 @@ class RestoreSteps:
         def unless_restored(now: LabelsAndTaints) -> LabelsAndTaints:
             return now if now.our_labels or now.our_taints else now.wanting(node.marks.labels, node.marks.taints)
 
-        nodes.mark_once_registered(self._cluster.api(), node.name, unless_restored, self._cluster.deadline)
+        nodes.edit_once_registered(self._cluster.api(), node.name, unless_restored, self._cluster.deadline)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..._core.deadline import NotYetError
 from ..._core.errors import ReplanError
-from ..._kube import nodes
+from ..._kube import node_operations, nodes
 from ..._model.node import Phase
 from ..._model.versions import numbers
 from ..distributions.base import Cluster
@@ -69,7 +69,7 @@ class UpgradeSteps:
         deadline.poll(reported, f"{name} to run {expected}")
         # Recorded first: until then, the cordon tells the next run to go on with this node.
         self._recorder.save(done)
-        nodes.uncordon(kube, name, deadline)
+        node_operations.uncordon(kube, name, deadline)
 
     def finish(self) -> None:
         self._maintenance.finish_upgrade(self._cluster)

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from ..._core.deadline import NotYetError, attempt
-from ..._core.errors import DeadlineError, KubeError, RefusalError, refusal
-from ..._kube import local_data, nodes
-from ..._model.labels import LabelsAndTaints
+from ..._core.deadline import NotYetError
+from ..._core.errors import DeadlineError, RefusalError, refusal
+from ..._kube import local_data, node_operations, nodes
 from ..._model.local_data import check_removable, lost, may_be_on
-from ..._model.policy import check_addition, check_removal, check_restart
 from ..plan import steps
 from . import saved_labels, waits
 from .context import Context
 from .messages import Learned
 
-_CLEAN_UP_SECONDS = 10
 # Kubernetes gives an unreachable node 50 seconds, from when its controller has a leader.
 _NODE_GRACE_SECONDS = 90
 
@@ -22,7 +19,7 @@ def create_join_token(context: Context, args: steps.CreateJoinToken) -> None:
     distribution = context.distribution
     # A control plane that comes back after a restore may already be half-way in.
     if args.control_plane and not args.after_restore:
-        check_addition(distribution.store().settled(context.deadline, whole=True), args.names[0])
+        node_operations.check_may_join(distribution.store(), args.names[0], context.deadline)
     for name in args.names:
         distribution.forget_node(context.local.admin, name)
     create = distribution.invite_back if args.after_restore else distribution.invite
@@ -35,13 +32,9 @@ def set_addon(context: Context, args: steps.SetAddon) -> None:
 
 
 def label(context: Context, args: steps.Label) -> None:
-    def as_asked(marks: LabelsAndTaints) -> LabelsAndTaints:
-        new = marks.wanting(args.labels, args.taints)
-        # A plan made while the API was down could not compare them.
-        context.reply.changed = new != marks
-        return new
-
-    nodes.mark_once_registered(context.local.admin, context.node.name, as_asked, context.deadline)
+    kube, name, deadline = context.local.admin, context.node.name, context.deadline
+    # A plan made while the API was down could not compare them.
+    context.reply.changed = node_operations.set_labels_and_taints(kube, name, args.labels, args.taints, deadline)
 
 
 def label_after_join(context: Context, args: steps.LabelAfterJoin) -> None:
@@ -49,7 +42,7 @@ def label_after_join(context: Context, args: steps.LabelAfterJoin) -> None:
     # A plan made while the API was down does not know what the old Node had.
     saved = deadline.poll(lambda: saved_labels.read(kube, deadline), "the API").get(name)
     given = saved.overridden(args.labels, args.taints) if saved else args.marks
-    nodes.mark_once_registered(kube, name, lambda marks: marks.after_joining(given), deadline)
+    node_operations.label_after_join(kube, name, given, deadline)
     saved_labels.drop(kube, name, deadline)
 
 
@@ -60,39 +53,26 @@ def drain(context: Context, args: steps.Drain) -> None:
     if not args.removal.drain:
         context.reply.changed = False
         return
-    alive, ignore = _ready_address(context) is not None, args.removal.ignore_disruption_budgets
-    try:
-        nodes.drain(kube, name, deadline, ignore_budgets=ignore, alive=alive, staying=args.staying)
-    except KubeError:
-        attempt(lambda: nodes.uncordon(kube, name, deadline.overtime(_CLEAN_UP_SECONDS)))
-        raise
+    ignore = args.removal.ignore_disruption_budgets
+    node_operations.drain(kube, name, deadline, ignore_budgets=ignore, staying=args.staying)
 
 
 def uncordon(context: Context) -> None:
-    nodes.uncordon(context.local.admin, context.node.name, context.deadline)
+    node_operations.uncordon(context.local.admin, context.node.name, context.deadline)
 
 
 def hand_over(context: Context) -> None:
-    """Checks that the datastore can do without this control plane for a while, and moves its leadership away."""
-    datastore = context.distribution.store()
-    store = datastore.observe(context.deadline)
-    member = store.member_of(context.node)
-    if member and member.healthy and store.healthy_voters != store.voters:
-        store = datastore.settled(context.deadline, whole=True)
-        member = store.member_of(context.node)
-    check_restart(store, member, "Stopping")
-    if member:
-        # Without it the others hold an election, which only takes longer.
-        attempt(lambda: datastore.hand_over(store, member, context.deadline))
+    node_operations.prepare_to_stop(context.distribution.store(), context.node, context.deadline)
 
 
 def release(context: Context) -> None:
+    """Gets this control plane ready to lose its member, which another one then removes."""
     datastore = context.distribution.store()
     store = datastore.observe(context.deadline)
-    member = store.member_of(context.node)
-    if member and store.quorum:
-        check_removal(store, member)
-        attempt(lambda: datastore.hand_over(store, member, context.deadline))
+    # A host that is stopped or cut off sees no quorum. The one that removes its member checks in any case.
+    if store.quorum:
+        node_operations.check_may_leave(store, context.node)
+        node_operations.move_leadership(datastore, store, context.node, context.deadline)
     context.distribution.release()
 
 
@@ -101,7 +81,7 @@ def remove_member(context: Context, args: steps.RemoveMember) -> None:
     member = datastore.settled(context.deadline).member_of(node)
     if member and member.healthy and args.replacing and node.address not in member.hosts:
         raise _name_clash(node.name, member.hosts[0])
-    datastore.remove(lambda store: store.member_of(node), context.deadline)
+    node_operations.remove_member(datastore, node, context.deadline)
 
 
 def remove_node(context: Context, args: steps.RemoveNode) -> None:
@@ -115,7 +95,7 @@ def remove_node(context: Context, args: steps.RemoveNode) -> None:
     if args.wiped:
         held = may_be_on(name, local_data.in_cluster(kube, deadline))
         context.reply.warnings += lost(name, "has lost its installation", held)
-    nodes.delete_node(kube, name, deadline, rejoining=args.rejoining)
+    node_operations.delete_node(kube, name, deadline, rejoining=args.rejoining)
     context.distribution.forget_node(kube, name)
 
 
@@ -125,10 +105,12 @@ def await_ready(context: Context, args: steps.AwaitReady) -> None:
 
 def _ready_address(context: Context) -> str | None:
     """Returns the Node's address if the API shows it as Ready, and None otherwise."""
-    status = (context.local.admin.get(f"{nodes.NODES}/{context.node.name}", context.deadline) or {}).get("status", {})
-    ready = any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ()))
-    addresses = (entry["address"] for entry in status.get("addresses", ()) if entry["type"] == "InternalIP")
-    return next(addresses, "") if ready else None
+    node = context.local.admin.get(f"{nodes.NODES}/{context.node.name}", context.deadline)
+    if node is None or not nodes.is_ready(node):
+        return None
+    return next(
+        (entry["address"] for entry in node["status"].get("addresses", ()) if entry["type"] == "InternalIP"), ""
+    )
 
 
 def _await_namesake_gone(context: Context) -> None:

@@ -13,7 +13,8 @@ from ..._archives import snapshot_archive
 from ..._core.errors import KubeError, refusal
 from ..._kube.api import Object
 from ..._kube.local_data import with_files
-from ..._kube.nodes import NODES, delete_node
+from ..._kube.node_operations import delete_node
+from ..._kube.nodes import NODES
 from ..._model.snapshots import check_room
 from ..._model.versions import same_minor
 from ..model.state import RestoreProgress, Stage

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from ..._core.deadline import Deadline
 from ..._core.errors import KubeError
 from ..._kube.api import Kube
-from ..._model.datastore import Datastore, Member
+from ..._kube.datastore_client import DatastoreClient
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Node
 from ..model.state import Data, Installation
@@ -23,20 +23,6 @@ if TYPE_CHECKING:
 STATE = "/var/lib/evenkeel"
 # Where the files of a package arrive from the controller, under their names.
 STAGED = f"{STATE}/files"
-
-
-class Store(Protocol):
-    """The datastore as this control plane can reach it. Etcd shows what each method means."""
-
-    silence: str
-
-    def observe(self, deadline: Deadline) -> Datastore: ...
-
-    def settled(self, deadline: Deadline, *, whole: bool = False) -> Datastore: ...
-
-    def remove(self, find: Callable[[Datastore], Member | None], deadline: Deadline) -> None: ...
-
-    def hand_over(self, store: Datastore, member: Member, deadline: Deadline) -> None: ...
 
 
 class Backups(Protocol):
@@ -104,7 +90,7 @@ class HostDistribution(ABC):
         """Its path."""
 
     @abstractmethod
-    def store(self) -> Store: ...
+    def store(self) -> DatastoreClient: ...
 
     @abstractmethod
     def backups(self) -> Backups: ...

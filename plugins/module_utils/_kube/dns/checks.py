@@ -13,8 +13,9 @@ from ..._core.deadline import Deadline, NotYetError, attempt, in_parallel
 from ..._core.errors import DeadlineError, refusal
 from ..._core.names import host_and_port
 from ..api import Object
+from ..nodes import is_ready
 from .client import Lookup, Server
-from .coredns import PODS, CoreDns, is_ready
+from .coredns import PODS, CoreDns
 from .corefile import DNS_PORT
 from .layout import coredns_container, service_port
 from .records import Records

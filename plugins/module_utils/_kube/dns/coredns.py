@@ -11,6 +11,7 @@ from urllib.parse import quote
 from ..._core.deadline import Deadline, NotYetError, in_parallel
 from ..._core.errors import refusal
 from ..api import SYSTEM, SYSTEM_APPS, Kube, Object
+from ..nodes import is_ready
 from .layout import APPS, Layout, dns_service, layout_of
 from .records import DnsConfig
 
@@ -141,7 +142,3 @@ def _config(main: Object, custom: Object | None, layout: Layout) -> DnsConfig:
 
 def _path(pod: Object) -> str:
     return f"{PODS}/{pod['metadata']['name']}"
-
-
-def is_ready(pod: Object) -> bool:
-    return any(c["type"] == "Ready" and c["status"] == "True" for c in pod["status"].get("conditions", ()))

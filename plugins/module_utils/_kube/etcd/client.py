@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from ..._core.deadline import Deadline, NotYetError, attempt, in_parallel
 from ..._core.errors import DeadlineError, KubeError, refusal
 from ..._model.datastore import Datastore, Member, majority
-from ..._model.policy import check_quorum, check_removal
+from ..datastore_client import DatastoreClient
 from .gateways import EtcdError, Gateway, Reply, RetryableEtcdError
 
-# For the start that makes a member the only one. That start drops log entries which the member may have applied but not
-# yet noted as committed, so later members would differ from it if they replayed its log. With this they get its data.
+# etcd's setting for a start with --force-new-cluster. That start drops log entries which the member may have applied
+# but not yet noted as committed, so later members would differ from it if they replayed its log. With this setting they
+# get a snapshot of its data instead.
 SNAPSHOT_AT_ONCE = "snapshot-count=1"
-_LOOK_SECONDS = 5
+_ANSWER_SECONDS = 5
 _CHANGE_SECONDS = 15
 # Long enough for an election, and for the five seconds that etcd wants its members to have been connected.
 _SETTLE_SECONDS = 30
@@ -23,6 +24,8 @@ _SETTLE_SECONDS = 30
 
 @dataclass(frozen=True)
 class _Answer:
+    """What one gateway said: its member's status and member list, or why it gave none."""
+
     gateway: Gateway
     status: Reply
     members: Sequence[Reply]
@@ -43,23 +46,26 @@ class _Answer:
 
     @property
     def leads_alone(self) -> bool:
-        """A list of one proves nothing by itself: a member that replays its log starts from the founder."""
+        """Whether it leads a cluster of one. Its list alone proves nothing: replaying a log starts from one member."""
         return len(self.members) == 1 and self.member_id == self.leader != 0
 
 
-class Etcd:
+class Etcd(DatastoreClient):
+    """A client that asks every gateway it has, and sends each change through a healthy voter."""
+
+    name = "etcd"
+
     def __init__(
         self,
         gateways: Sequence[Gateway],
         node_of: Callable[[str], str] = str,
         reach: Callable[[str], Gateway] | None = None,
     ) -> None:
-        """`node_of` gives the node of a member's name; `reach` a gateway for a client URL that etcd tells us of."""
+        """`node_of` maps a member's name to its node's. `reach` makes a gateway for a client URL that etcd lists."""
         self._gateways = gateways
         self._node_of = node_of
         self._reach = reach
         self._answers: dict[int, _Answer] = {}
-        self.silence = ""
 
     def observe(self, deadline: Deadline) -> Datastore:
         answers = in_parallel(lambda gateway: _ask(gateway, deadline), self._gateways)
@@ -82,38 +88,42 @@ class Etcd:
         return replace(store, alarms=tuple(alarm for alarm in ("NOSPACE", "CORRUPT") if alarm in errors))
 
     def settled(self, deadline: Deadline, *, whole: bool = False) -> Datastore:
-        """Observes it, allowing an election, or with `whole` a member that has just started, a little time."""
         seen = Datastore()
 
-        def look() -> None:
+        def check() -> None:
             nonlocal seen
             store = self.observe(deadline)
-            # A look that the deadline cut short says nothing about etcd.
+            # An observation that the deadline cut short says nothing about etcd.
             seen = store if deadline.remaining else seen
             if not store.quorum or (whole and store.healthy_voters != store.voters):
                 raise NotYetError("no quorum")
 
-        attempt(lambda: deadline.within(_SETTLE_SECONDS).poll(look, "etcd"))
+        attempt(lambda: deadline.within(_SETTLE_SECONDS).poll(check, "etcd"))
         return seen
 
-    def showing(self, shows: Callable[[Datastore], bool], deadline: Deadline) -> Datastore:
-        """Observes it after a change, which the member that is asked may not have applied yet."""
+    def await_change(self, is_applied: Callable[[Datastore], bool], deadline: Deadline) -> Datastore:
+        """Observes etcd until its member list shows a change, which the member that answers may apply late."""
 
-        def look() -> Datastore:
+        def check() -> Datastore:
             store = self.observe(deadline)
-            if not store.members or not shows(store):
+            if not store.members or not is_applied(store):
                 raise NotYetError("its member list does not show it")
             return store
 
-        return deadline.poll(look, "etcd to apply the change", 0.2)
+        return deadline.poll(check, "etcd to apply the change", 0.2)
 
     def check_alone(self, deadline: Deadline) -> None:
-        """Learners do not count: before 3.5.25 and 3.6.6, a forced new cluster may keep them."""
+        """Raises NotYetError unless etcd works and has exactly one voter.
+
+        Learners do not count: before 3.5.25 and 3.6.6, a forced new cluster may keep them.
+        """
         store = self.observe(deadline)
         if not store.quorum or len(store.voters) != 1:
             raise NotYetError(self.silence or "it still lists other voters")
 
     def add_learner(self, peer_urls: Sequence[str], deadline: Deadline) -> None:
+        """Adds a learner with these peer URLs, unless a member has them already."""
+
         def add() -> None:
             store = self.observe(deadline)
             if not any(set(member.peer_urls) == set(peer_urls) for member in store.members):
@@ -122,6 +132,8 @@ class Etcd:
         deadline.poll(add, "etcd to add the learner")
 
     def promote(self, member_id: int, deadline: Deadline) -> None:
+        """Waits until a learner has started and caught up, and makes it a voter."""
+
         def promote() -> None:
             store = self.observe(deadline)
             member = _find(store, member_id)
@@ -145,33 +157,13 @@ class Etcd:
         deadline.poll(promote, "the learner to become a voter")
 
     def update(self, member_id: int, peer_urls: Sequence[str], deadline: Deadline) -> None:
+        """Changes a member's peer URLs."""
         body = {"ID": str(member_id), "peerURLs": list(peer_urls)}
         deadline.poll(
             lambda: self._change(self.observe(deadline), "update", body, deadline), "etcd to update the member"
         )
 
-    def remove(self, find: Callable[[Datastore], Member | None], deadline: Deadline) -> None:
-        """Believes only the member list, since a removal that timed out may still have happened."""
-
-        def remove() -> None:
-            store = self.settled(deadline)
-            check_quorum(store, "remove the member")
-            member = find(store)
-            if member is None:
-                return
-            check_removal(store, member)
-            self.hand_over(store, member, deadline)
-            try:
-                self._change(store, "remove", {"ID": str(member.id)}, deadline, avoid=member.id)
-            except EtcdError as error:
-                if "member not found" not in str(error):
-                    raise
-            raise NotYetError(f"{member} is still listed")
-
-        deadline.poll(remove, "etcd to remove the member", 0.2)
-
     def hand_over(self, store: Datastore, member: Member, deadline: Deadline) -> None:
-        """Moves leadership away from a member that is about to go, which spares the cluster an election."""
         others = [other for other in store.healthy_voters if other.id != member.id]
         if member.leader and others and member.id in self._answers:
             body = {"targetID": str(max(others, key=lambda other: other.raft_index).id)}
@@ -179,6 +171,7 @@ class Etcd:
             gateway.post("/v3/maintenance/transfer-leadership", body, deadline.within(_CHANGE_SECONDS))
 
     def clear_space_alarm(self, deadline: Deadline) -> None:
+        """Compacts and defragments etcd and clears its NOSPACE alarm. Refuses if it is still over its quota."""
         store = self.settled(deadline)
         gateway = self._voter(store)
         revision = self._answers[store.healthy_voters[0].id].status["header"]["revision"]
@@ -205,6 +198,14 @@ class Etcd:
 
     def gateways_of_voters(self, store: Datastore) -> list[Gateway]:
         return [self._answers[member.id].gateway for member in store.healthy_voters if member.id in self._answers]
+
+    def _request_removal(self, store: Datastore, member: Member, deadline: Deadline) -> None:
+        self.hand_over(store, member, deadline)
+        try:
+            self._change(store, "remove", {"ID": str(member.id)}, deadline, avoid=member.id)
+        except EtcdError as error:
+            if "member not found" not in str(error):
+                raise
 
     def _change(self, store: Datastore, verb: str, body: Reply, deadline: Deadline, avoid: int = 0) -> None:
         self._voter(store, avoid).post(f"/v3/cluster/member/{verb}", body, deadline.within(_CHANGE_SECONDS))
@@ -241,6 +242,7 @@ class Etcd:
         )
 
     def _ask_the_rest(self, members: Sequence[Member], answers: Sequence[_Answer], deadline: Deadline) -> list[_Answer]:
+        """Asks the members that none of our gateways leads to, at the client URLs that they advertise."""
         reach = self._reach
         if reach is None:
             return []
@@ -255,19 +257,19 @@ class Etcd:
 
 
 def committed_entries(metrics: str) -> int | None:
-    """How far a member has got, which its metrics tell also without quorum."""
+    """Returns how many log entries a member has committed, from its metrics, which it serves without quorum."""
     committed = re.search(r"(?m)^etcd_server_proposals_committed_total (\S+)", metrics)
     return int(float(committed[1])) if committed else None
 
 
 def _ask(gateway: Gateway, deadline: Deadline) -> _Answer:
     try:
-        status = gateway.status(deadline.within(_LOOK_SECONDS))
+        status = gateway.status(deadline.within(_ANSWER_SECONDS))
         if status.get("isLearner"):
             return _Answer(gateway, status, (), f"{gateway.name} is a learner, which does not list members")
-        return _Answer(gateway, status, gateway.members(deadline.within(_LOOK_SECONDS)))
+        return _Answer(gateway, status, gateway.members(deadline.within(_ANSWER_SECONDS)))
     except KubeError as error:
-        members = attempt(lambda: gateway.members_without_quorum(deadline.within(_LOOK_SECONDS)))
+        members = attempt(lambda: gateway.members_without_quorum(deadline.within(_ANSWER_SECONDS)))
         said = f"{gateway.name} does not answer" if isinstance(error, DeadlineError) else str(error)
         return _Answer(gateway, {}, members or (), said.rstrip("."))
 

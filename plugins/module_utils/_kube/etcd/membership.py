@@ -74,7 +74,7 @@ def _apply(job: Job, etcd: Etcd, spec: MemberSpec, store: Datastore, changes: li
             else:
                 etcd.promote(member.id, deadline)
         job.changed = True
-        store = etcd.showing(partial(_is_done, change, spec), deadline)
+        store = etcd.await_change(partial(_is_done, change, spec), deadline)
         _describe(job, spec, store)
     return store
 

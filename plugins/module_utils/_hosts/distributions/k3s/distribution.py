@@ -13,13 +13,14 @@ from ...._core.ports import API_PORT
 from ...._k3s.node_passwords import forget_password
 from ...._k3s.settings import config_file, taint_flags
 from ...._kube.api import Kube
+from ...._kube.datastore_client import DatastoreClient
 from ...._kube.etcd.sqlite import Sqlite
 from ...._model.labels import LabelsAndTaints
 from ...._model.node import Node
 from ...model.state import Data, Installation
 from ...system.kube import HostKube
 from ...system.systemd import UNITS, Unit, reload_units
-from ..base import Backups, HostDistribution, Store
+from ..base import Backups, HostDistribution
 from . import files, installed, removal, software
 from .backups import K3sBackups, set_identity_aside
 from .etcd import EmbeddedEtcd
@@ -58,7 +59,7 @@ class K3s(HostDistribution):
     def brings_network(self) -> bool:
         return self._setup.value("flannel-backend") != "none"
 
-    def store(self) -> Store:
+    def store(self) -> DatastoreClient:
         setup = self._setup
         if self.host.has(setup.layout.paths.sqlite) and not installed.has_etcd(self.host, setup.layout):
             name = setup.value("node-name").lower() or self.host.hostname()

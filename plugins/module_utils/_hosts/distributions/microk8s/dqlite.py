@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,10 +12,11 @@ from ...._core.commands import last_lines
 from ...._core.deadline import Deadline, NotYetError, attempt, in_parallel
 from ...._core.errors import DeadlineError
 from ...._kube.api import Kube
+from ...._kube.datastore_client import DatastoreClient
 from ...._kube.nodes import NODES
 from ...._model.certificates import der
 from ...._model.datastore import DQLITE, Datastore, Member
-from ...._model.policy import FEWEST_VOTERS_FOR_ROLLING, check_quorum, check_removal
+from ...._model.policy import FEWEST_VOTERS_FOR_ROLLING
 from ...system.host import Host
 from . import certificates
 from .layout import DB, DQLITE_PORT, SNAP
@@ -41,12 +42,13 @@ def own_address(host: Host) -> str:
     return next((address for address in addresses if not address.startswith("127.")), "")
 
 
-class Dqlite:
+class Dqlite(DatastoreClient):
+    name = "dqlite"
+
     def __init__(self, host: Host, kube: Kube, own_name: str) -> None:
         self._host = host
         self._kube = kube
         self._own_name = own_name
-        self.silence = ""
 
     def observe(self, deadline: Deadline) -> Datastore:
         """Without a leader, the members are those last heard of, and none counts as healthy."""
@@ -84,23 +86,12 @@ class Dqlite:
         attempt(lambda: promoting.poll(look, "dqlite", 1))
         return seen
 
-    def remove(self, find: Callable[[Datastore], Member | None], deadline: Deadline) -> None:
-        """Believes only the member list, since a removal that timed out may still have happened."""
-
-        def remove() -> None:
-            store = self.settled(deadline)
-            check_quorum(store, "remove the member")
-            member = find(store)
-            if member is not None:
-                check_removal(store, member)
-                servers = [_endpoint(other) for other in store.members if other.healthy]
-                self._ask(servers, f".remove {_endpoint(member)}", deadline.within(_CHANGE_SECONDS))
-                raise NotYetError(f"{member} is still listed")
-
-        deadline.poll(remove, "dqlite to remove the member")
-
     def hand_over(self, store: Datastore, member: Member, deadline: Deadline) -> None:
         """The client has no command for it: a member passes on its vote and its leadership as it is stopped."""
+
+    def _request_removal(self, store: Datastore, member: Member, deadline: Deadline) -> None:
+        servers = [_endpoint(other) for other in store.members if other.healthy]
+        self._ask(servers, f".remove {_endpoint(member)}", deadline.within(_CHANGE_SECONDS))
 
     def _ask(self, servers: Sequence[str], command: str, deadline: Deadline) -> str:
         """The client tries servers in turn, and can spend all its time on one that is switched off."""

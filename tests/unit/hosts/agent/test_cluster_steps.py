@@ -1,4 +1,4 @@
-"""Which pods a drain evicts, and what a node keeps when it joins again."""
+"""What the steps on a control plane keep of a host that goes down or joins again."""
 
 from __future__ import annotations
 
@@ -7,35 +7,17 @@ from unittest.mock import Mock
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
-from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import saved_labels
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube import nodes
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.labels import LabelsAndTaints
-from support.fake_api import Objects
 from support.host_requests import run_on
 from support.inventories import Inventory
-
-PODS, NODE = "/api/v1/namespaces/app/pods", "/api/v1/nodes/w1"
-OWNERS = {
-    "bare": [],
-    "owned-only": [{"kind": "ConfigMap"}],
-    "replica": [{"kind": "ReplicaSet", "controller": True}],
-    "daemon": [{"kind": "DaemonSet", "controller": True}],
-    "mirror": [{"kind": "Node", "controller": True}],
-}
-
-
-def node(labels=(), taints=()):
-    return {"metadata": {"name": "w1", "labels": dict(labels)}, "spec": {"taints": list(taints)}, "status": {}}
+from support.node_objects import NODE, node, node_with_pods
 
 
 @pytest.fixture
 def kube():
-    pods = {
-        f"{PODS}/{name}": {"metadata": {"namespace": "app", "name": name, "ownerReferences": owners}, "spec": {}}
-        for name, owners in OWNERS.items()
-    }
-    return Objects({NODE: node(), **pods})
+    return node_with_pods()
 
 
 def carry_out(kube, step):
@@ -47,25 +29,6 @@ def test_a_host_that_comes_back_keeps_the_pods_that_no_controller_would_make_aga
     carry_out(kube, Inventory("s1 w1").ask(version="v1.32.1+k3s1").steps("drain", operation)["w1"])
     assert kube.names("pods") == ["bare", "daemon", "mirror", "owned-only"]
     assert nodes.labels_and_taints_of(kube.objects[NODE]).our_cordon
-
-
-def test_a_node_that_leaves_keeps_only_the_pods_that_belong_to_it(kube):
-    nodes.drain(kube, "w1", Deadline(10), ignore_budgets=False, alive=True, staying=False)
-    assert kube.names("pods") == ["daemon", "mirror"]
-
-
-def test_a_disruption_budget_holds_unless_it_is_ignored(kube):
-    kube.protected.add(f"{PODS}/replica")
-    with pytest.raises(DeadlineError, match="a disruption budget protects app/replica"):
-        nodes.drain(kube, "w1", Deadline(0.5), ignore_budgets=False, alive=True, staying=True)
-    nodes.drain(kube, "w1", Deadline(10), ignore_budgets=True, alive=True, staying=True)
-    assert "replica" not in kube.names("pods")
-
-
-@pytest.mark.parametrize(("rejoining", "left"), [(True, ["bare", "owned-only"]), (False, [])])
-def test_deleting_the_node_of_one_that_joins_again_spares_pods_without_a_controller(kube, rejoining, left):
-    nodes.delete_node(kube, "w1", Deadline(10), rejoining=rejoining)
-    assert (kube.names("nodes"), kube.names("pods")) == ([], left)
 
 
 def test_a_plan_made_without_the_api_keeps_the_labels_that_it_could_not_see(kube):

@@ -1,0 +1,179 @@
+"""What both runtimes do to a node through the API and the datastore: label it, drain it, and let it go down or leave.
+
+Every operation can be repeated after it was cut short. Those that could cost quorum check the datastore first, because
+it may have changed since the plan was made.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from .._core.deadline import Deadline, NotYetError, attempt, in_parallel
+from .._core.errors import KubeError
+from .._model import policy
+from .._model.datastore import Datastore
+from .._model.labels import LabelsAndTaints
+from .._model.node import Node
+from .api import ApiError, Kube, Object
+from .datastore_client import DatastoreClient
+from .nodes import NODES, edit_node, edit_once_registered, is_ready
+
+_CLEAN_UP_SECONDS = 30
+_EVICTIONS_AT_ONCE = 8
+
+
+def set_labels_and_taints(
+    kube: Kube, name: str, labels: Mapping[str, str] | None, taints: Mapping[str, str] | None, deadline: Deadline
+) -> bool:
+    """Replaces the labels and taints that we set on a Node, and returns whether they differed. None keeps either."""
+    changed = False
+
+    def change(current: LabelsAndTaints) -> LabelsAndTaints:
+        nonlocal changed
+        new = current.wanting(labels, taints)
+        changed = new != current
+        return new
+
+    edit_once_registered(kube, name, change, deadline)
+    return changed
+
+
+def label_after_join(kube: Kube, name: str, given: LabelsAndTaints, deadline: Deadline) -> None:
+    """Gives a node that has just joined our labels and taints, and those that others had set on its earlier Node."""
+    edit_once_registered(kube, name, lambda current: current.after_joining(given), deadline)
+
+
+def drain(
+    kube: Kube, name: str, deadline: Deadline, *, ignore_budgets: bool, staying: bool, running: bool = True
+) -> None:
+    """Cordons a node and evicts its pods. If that fails, the cordon is lifted again.
+
+    A node that is `staying` in the cluster keeps the pods that no controller would make again. Only a kubelet can
+    confirm that a pod has ended, so that is awaited only while the Node is Ready. Pass `running=False` if the kubelet
+    is known to be off: its Node stays Ready for most of a minute.
+    """
+
+    def cordon(current: LabelsAndTaints) -> LabelsAndTaints:
+        return current if current.cordoned else replace(current, cordoned=True, our_cordon=True)
+
+    def check_empty() -> None:
+        pods = [pod for pod in _pods_on(kube, name, deadline) if _must_leave(pod, staying=staying)]
+        if any(map(_is_terminating, pods)) and not (running and is_ready(kube.get(f"{NODES}/{name}", deadline))):
+            pods = [pod for pod in pods if not _is_terminating(pod)]
+        reasons: list[str] = []
+        for start in range(0, len(pods), _EVICTIONS_AT_ONCE):
+            batch = pods[start : start + _EVICTIONS_AT_ONCE]
+            reasons += filter(None, in_parallel(lambda pod: _evict(kube, pod, deadline, force=ignore_budgets), batch))
+        if reasons:
+            raise NotYetError("; ".join(reasons[:_EVICTIONS_AT_ONCE]))
+
+    try:
+        if edit_node(kube, name, cordon, deadline):
+            deadline.poll(check_empty, f"the pods to leave {name}", 1)
+    except KubeError:
+        attempt(lambda: uncordon(kube, name, deadline.overtime(_CLEAN_UP_SECONDS)))
+        raise
+
+
+def uncordon(kube: Kube, name: str, deadline: Deadline) -> None:
+    """Lifts the cordon that `drain` set. One that somebody else set stays."""
+
+    def lift(current: LabelsAndTaints) -> LabelsAndTaints:
+        return replace(current, cordoned=False, our_cordon=False) if current.our_cordon else current
+
+    edit_node(kube, name, lift, deadline)
+
+
+def check_may_join(datastore: DatastoreClient, name: str, deadline: Deadline) -> None:
+    """Refuses a new control plane unless every voter is healthy. One that has just started gets a little time."""
+    policy.check_addition(datastore.settled(deadline, whole=True), name)
+
+
+def check_may_leave(store: Datastore, node: Node) -> None:
+    """Refuses to let a node leave if it has a member without which the datastore would have no quorum."""
+    member = store.member_of(node)
+    if member:
+        policy.check_removal(store, member)
+
+
+def prepare_to_stop(datastore: DatastoreClient, node: Node, deadline: Deadline) -> None:
+    """Refuses to let a control plane go down if that would cost quorum, and otherwise moves leadership away from it."""
+    store = datastore.observe(deadline)
+    # During an election nobody looks healthy, and the check would let any member go.
+    if not store.quorum and len(store.voters) >= policy.FEWEST_VOTERS_FOR_ROLLING:
+        store = datastore.settled(deadline)
+    # The member that was restarted before this one may still be on its way back.
+    if store.works_on(node) and store.healthy_voters != store.voters:
+        store = datastore.settled(deadline, whole=True)
+    policy.check_restart(store, store.member_of(node), "Stopping")
+    move_leadership(datastore, store, node, deadline)
+
+
+def move_leadership(datastore: DatastoreClient, store: Datastore, node: Node, deadline: Deadline) -> None:
+    """Moves leadership away from a node, if it can. Otherwise the others hold an election, which only takes longer."""
+    member = store.member_of(node)
+    if member:
+        attempt(lambda: datastore.hand_over(store, member, deadline))
+
+
+def remove_member(datastore: DatastoreClient, node: Node, deadline: Deadline) -> None:
+    """Removes a node's member from the datastore, if it has one, and refuses if that would cost quorum."""
+    datastore.remove(lambda store: store.member_of(node), deadline)
+
+
+def delete_node(kube: Kube, name: str, deadline: Deadline, *, rejoining: bool = False) -> None:
+    """Deletes the Node of a node that is off, and its pods, which would stay in Services until garbage collection.
+
+    One that is `rejoining` keeps the pods that no controller would make again.
+    """
+    pods = [pod for pod in _pods_on(kube, name, deadline) if _controller(pod) or not rejoining]
+    kube.delete(f"{NODES}/{name}", deadline)
+    in_parallel(lambda pod: kube.delete(f"{_pod_path(pod)}?gracePeriodSeconds=0", deadline), pods)
+
+    def gone() -> None:
+        if kube.once("GET", f"{NODES}/{name}", deadline):
+            raise NotYetError("a finalizer holds it")
+
+    deadline.poll(gone, f"the Node {name} to go")
+
+
+def _evict(kube: Kube, pod: Object, deadline: Deadline, *, force: bool) -> str:
+    """Evicts a pod, or with `force` deletes it. Returns why it is still there, or an empty string if it is gone."""
+    metadata = pod["metadata"]
+    label = f"{metadata['namespace']}/{metadata['name']}"
+    if _is_terminating(pod):
+        return f"{label} is still terminating"
+    try:
+        if force:
+            kube.once("DELETE", _pod_path(pod), deadline)
+        else:
+            eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": metadata["name"]}}
+            kube.once("POST", f"{_pod_path(pod)}/eviction", deadline, eviction)
+    except ApiError as error:
+        if "disruption" in str(error).lower():
+            return f"a disruption budget protects {label} (relax it, or set ignore_disruption_budgets: true)"
+        return "" if error.reason == "NotFound" else f"{label}: {error}"
+    return f"{label} is being evicted"
+
+
+def _is_terminating(pod: Object) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def _pods_on(kube: Kube, name: str, deadline: Deadline) -> list[Object]:
+    return kube.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{name}", deadline)
+
+
+def _pod_path(pod: Object) -> str:
+    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
+
+
+def _must_leave(pod: Object, *, staying: bool) -> bool:
+    controller = _controller(pod)
+    return controller not in ("DaemonSet", "Node") and (bool(controller) or not staying)
+
+
+def _controller(pod: Object) -> str:
+    """Returns the kind of the pod's controller, if it has one. An owner that is no controller makes no new pod."""
+    return next((owner["kind"] for owner in pod["metadata"].get("ownerReferences", ()) if owner.get("controller")), "")
