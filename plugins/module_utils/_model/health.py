@@ -13,7 +13,7 @@ START_REMEDY = "Run cluster with state: started."
 STARTING_SECONDS = 180
 # How long a run waits at its end for the problems below to pass.
 GRACE_SECONDS = 45
-_MAY_PASS = frozenset(
+_TRANSIENT = frozenset(
     {"api_down", "component_down", "member_unhealthy", "no_quorum", "node_not_ready", "node_unresponsive", "not_usable"}
 )
 
@@ -23,8 +23,8 @@ def grace_left(failing: Sequence[Problem], waited: float, timeout: float) -> flo
 
     It waits only if all are of kinds that an election or a starting pod briefly causes.
     """
-    may_pass = bool(failing) and all(problem.code in _MAY_PASS for problem in failing)
-    return max(0, min(GRACE_SECONDS, timeout) - waited) if may_pass else 0
+    transient = bool(failing) and all(problem.code in _TRANSIENT for problem in failing)
+    return max(0, min(GRACE_SECONDS, timeout) - waited) if transient else 0
 
 
 def is_healthy(found: list[Problem]) -> bool:

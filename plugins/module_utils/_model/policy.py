@@ -55,6 +55,11 @@ def can_roll(store: Datastore) -> bool:
     return store.quorum and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING
 
 
+def holds_quorum(store: Datastore, member: Member | None) -> bool:
+    """Returns whether the member works in a quorum of several voters, and so may go down only after a check."""
+    return member is not None and member.healthy and store.quorum and len(store.voters) > 1
+
+
 def check_quorum(store: Datastore, change: str) -> None:
     """Refuses a change, such as "take a snapshot", while the datastore has no quorum."""
     if not store.quorum:

@@ -8,6 +8,7 @@ from ..._core.errors import Problem, warning
 from ..._model import certificates
 from ..._model.health import START_REMEDY, api_problems, components_down, datastore_problems, not_ready
 from ..._model.node import Phase
+from ..._model.policy import is_outside
 from ..model import registries
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record
@@ -104,7 +105,7 @@ def _membership_problems(record: Record, observed: Observed) -> Iterator[Problem
     """Yields the control planes that etcd lacks, and the Nodes that the record lacks."""
     store = observed.datastore
     for node in record.in_phase(Phase.MEMBER):
-        if node.is_control_plane and (store.member_of(node) is None or node.name in store.split_brain):
+        if is_outside(observed.view_of(node), store):
             yield Problem("member_missing", f"{node.name} is not part of the cluster's etcd.", START_REMEDY, node.name)
     for name in observed.api.nodes if observed.api else ():
         if not record.has_node(name):

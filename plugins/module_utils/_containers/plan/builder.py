@@ -128,9 +128,8 @@ class PlanBuilder:
     def stop_failed_stale(self) -> None:
         """Stops at once the failing nodes that lack a new setting, since the old one may be why they fail."""
         observed, store = self.observed, self.observed.datastore
-        shared = store.quorum and len(store.voters) > 1
-        working = {name for name, service in observed.services.items() if service.running and (observed.api or shared)}
-        needed = {member.node for member in store.healthy_voters if shared}
+        needed = {member.node for member in store.voters if policy.holds_quorum(store, member)}
+        working = {name for name, service in observed.services.items() if service.running and (observed.api or needed)}
         self.stop(sorted(self.stale - working - needed))
 
     def restart(self, node: ContainerNode) -> None:

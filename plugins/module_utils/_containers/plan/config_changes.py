@@ -133,7 +133,7 @@ def _fixed_on(
             yield f"{key} ({', '.join(names)})"
 
 
-def remarks(wanted: Config, settings: Settings, before: Record | None, after: Record) -> Iterator[Problem]:
+def warnings(wanted: Config, settings: Settings, before: Record | None, after: Record) -> Iterator[Problem]:
     """Yields warnings about the parts of a config that select no node, or that are not compared with the cluster."""
     for name, section in wanted.nodes.items():
         if names_one_node(name) and not after.has_node(name):

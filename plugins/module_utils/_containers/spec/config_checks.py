@@ -78,6 +78,6 @@ def remarks(spec: ClusterSpec, observed: Observed, record: Record | None) -> lis
     texts = (tag_of(spec.upgrade.image or record.image), *running)
     version = next((text for text in texts if versions.numbers(text)[:1] == (1,)), "")
     return [
-        *config_changes.remarks(spec.config, spec.settings or {}, observed.record, record),
+        *config_changes.warnings(spec.config, spec.settings or {}, observed.record, record),
         *DISTRIBUTIONS[record.distribution].review(replace(record, config=spec.config), observed.engine, version),
     ]

@@ -180,7 +180,7 @@ class _Site:
 
     def _holds_quorum(self, host: FleetHost, *, at_stake: bool = False) -> bool:
         store = self._fleet.store
-        shared = host.is_control_plane and store.works_on(host.node) and store.quorum and len(store.voters) > 1
+        shared = host.is_control_plane and policy.holds_quorum(store, store.member_of(host.node))
         return shared and (not at_stake or len(store.healthy_voters) < len(store.voters))
 
     def _forget(self, delegate: FleetHost) -> None:
