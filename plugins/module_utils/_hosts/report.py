@@ -1,4 +1,4 @@
-"""A cluster of hosts in the shape that every result has."""
+"""Describes a cluster of hosts for the `cluster` of a result."""
 
 from __future__ import annotations
 
@@ -30,10 +30,12 @@ def describe(fleet: Fleet, problems: Sequence[Problem], api_url: str | None) -> 
 
 
 def _certificates(fleet: Fleet) -> list[Data]:
-    """Each host's go by its own clock."""
+    """Describes the members' certificates, each by its own host's clock."""
     seen = ((host.name, host.installation, host.sighting) for host in fleet.members)
     lists = (
-        certificates.described({name: own.certificates}, look.survey.clock) for name, own, look in seen if own and look
+        certificates.described({name: own.certificates}, facts.survey.clock)
+        for name, own, facts in seen
+        if own and facts
     )
     return sorted((entry for entries in lists for entry in entries), key=lambda entry: entry["expires"])
 

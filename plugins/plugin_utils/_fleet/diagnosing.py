@@ -76,7 +76,7 @@ def _on_hosts(name: str, distribution: str, answers: Sequence[Answer], *, limite
         if "unexamined" in reply:
             evidence.missing.append(Gap(f"{folder_of(folder)}host.json", folder, reply["unexamined"]))
             problems += hosts.unexamined(folder, KubeError(reply["unexamined"]))
-    hosts.add_sightings(evidence, fleet)
+    hosts.add_facts(evidence, fleet)
     problems += (*_health(fleet, evidence, limited=limited), *hosts.host_problems(fleet))
     return Findings(describe(fleet, problems, None), problems, evidence, health.SITE)
 

@@ -36,7 +36,7 @@ def assess_health(cluster: ClusterInventory, fleet: Fleet, journal: Journal, *, 
     # In check mode, the hosts that would be removed are still there.
     shown = fleet if check_mode else staying
     has_cluster = fleet.capabilities.makes_nodes and operation not in ("preflight", "reset")
-    problems = health.problems(shown) if has_cluster else list(health.silences(shown))
+    problems = health.problems(shown) if has_cluster else list(health.unreachable_problems(shown))
     if operation == "backup":
         # A fresh archive is all that it was asked for.
         judged = None
@@ -44,7 +44,7 @@ def assess_health(cluster: ClusterInventory, fleet: Fleet, journal: Journal, *, 
     elif has_cluster and (operation in _JUDGE_HEALTH or journal.steps):
         judged = problems if staying is shown else health.problems(staying)
     else:
-        judged = list(health.silences(staying))
+        judged = list(health.unreachable_problems(staying))
     return FinalHealth(shown, problems, staying, judged)
 
 

@@ -16,7 +16,7 @@ from ...module_utils._hosts.plan.backup import plan_backup
 from ...module_utils._hosts.plan.fleet_plan import FleetPlan
 from ...module_utils._hosts.plan.removal import named_hosts, plan_removal
 from ...module_utils._hosts.plan.reset import plan_reset
-from ...module_utils._hosts.plan.restore import claimed, plan_restore
+from ...module_utils._hosts.plan.restore import plan_restore, with_restore_membership
 from ...module_utils._hosts.plan.rolling import plan_reboot
 from ...module_utils._hosts.plan.site import plan_preflight, plan_site
 from ...module_utils._hosts.plan.upgrade import plan_upgrade
@@ -77,7 +77,7 @@ def _backup(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
 
 def _restore(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
     provider, snapshot = PROVIDERS[cluster.distribution], archives.read(cluster)
-    fleet = claimed(fleet, snapshot)
+    fleet = with_restore_membership(fleet, snapshot)
     spec_problems = {host.host: tuple(provider.archive_problems(host, snapshot)) for host in fleet.hosts}
     specs = {
         host.host: provider.spec_for_archive(host.spec, snapshot, founds=host.is_new and not fleet.servers)

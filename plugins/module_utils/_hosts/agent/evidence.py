@@ -1,4 +1,4 @@
-"""Diagnosing the node on the host that runs the task."""
+"""Collects the logs and the state of the node on the host that runs the task, for a diagnosis."""
 
 from __future__ import annotations
 
@@ -40,13 +40,14 @@ _LOGS = {
 
 
 def diagnose(job: Job, cluster_name: str | None, deadline: Deadline) -> Findings:
-    looker = replace(job, deadline=deadline.within(HEALTH_SECONDS), result={})
-    own = OwnCluster(looker, cluster_name)
+    """Returns the findings about this host's node and, from a control plane, about its cluster."""
+    observing = replace(job, deadline=deadline.within(HEALTH_SECONDS), result={})
+    own = OwnCluster(observing, cluster_name)
     distribution, name = own.local.distribution, own.local.host.hostname()
     collecting = in_background(lambda: collect(distribution, name, deadline))
     try:
         with job.step("collect", name, changes=False):
-            fleet = looked(own.observe, looker.deadline)
+            fleet = observed_in_time(own.observe, observing.deadline)
     except KubeError as error:
         if any(problem.code == "other_cluster" for problem in error.problems):
             raise
@@ -61,31 +62,32 @@ def diagnose(job: Job, cluster_name: str | None, deadline: Deadline) -> Findings
         raise refusal("no_cluster", message, "Run the task on a node.")
     own.describe(fleet)
     evidence = collecting.result().renamed(name, host.name)
-    add_sightings(evidence, fleet)
-    return Findings(looker.result["cluster"], [*looker.problems, *host_problems(fleet)], evidence, health.SITE)
+    add_facts(evidence, fleet)
+    return Findings(observing.result["cluster"], [*observing.problems, *host_problems(fleet)], evidence, health.SITE)
 
 
 def for_controller(distribution: str, deadline: Deadline) -> dict[str, Any]:
     """Returns this host's facts and evidence, from which the controller diagnoses the whole cluster."""
     if os.geteuid():
         raise KubeError("Diagnosing a host needs root.")
-    host, looking = Host(), deadline.within(HEALTH_SECONDS)
+    host, observing = Host(), deadline.within(HEALTH_SECONDS)
     name = host.hostname()
     collecting = in_background(lambda: collect(host_distribution(distribution)(host, deadline), name, deadline))
     reply: dict[str, Any] = {"name": name}
     try:
-        reply["sighting"] = asdict(looked(lambda: sight(host, distribution, looking), looking))
+        reply["sighting"] = asdict(observed_in_time(lambda: sight(host, distribution, observing), observing))
     except KubeError as error:
         reply["unexamined"] = str(error)
     return {**reply, "evidence": asdict(collecting.result())}
 
 
-def looked(look: Callable[[], T], deadline: Deadline) -> T:
-    """A look keeps to its deadline by itself, unless it hangs on a file."""
-    return Deadline(deadline.remaining + _SLACK_SECONDS).call(look, "the state of this host")
+def observed_in_time(observe: Callable[[], T], deadline: Deadline) -> T:
+    """Calls `observe`, and gives up soon after the deadline. It keeps to that by itself, unless it hangs on a file."""
+    return Deadline(deadline.remaining + _SLACK_SECONDS).call(observe, "the state of this host")
 
 
 def unexamined(name: str, error: KubeError) -> list[Problem]:
+    """Returns the problems of a host whose facts could not be gathered."""
     message = f"{name} could not be examined. {error}"
     return [*error.problems] or [Problem("node_unresponsive", message, "Read its logs, or reboot it.", name)]
 
@@ -131,7 +133,8 @@ def _api(evidence: Evidence, distribution: HostDistribution, name: str, deadline
         objects.collect(evidence, kube, name, deadline)
 
 
-def add_sightings(evidence: Evidence, fleet: Fleet) -> None:
+def add_facts(evidence: Evidence, fleet: Fleet) -> None:
+    """Adds each host's facts and the datastore's members to the evidence."""
     for host in fleet.hosts:
         if host.sighting:
             evidence.files[f"{folder_of(host.name)}host.json"] = _shown(host.sighting)
@@ -142,17 +145,17 @@ def add_sightings(evidence: Evidence, fleet: Fleet) -> None:
 
 
 def _shown(sighting: HostFacts) -> dict[str, Any]:
-    """Without its kubeconfig and its files of settings."""
+    """Returns a host's facts without its kubeconfig and its files of settings, which hold secrets."""
     found = sighting.installation
     installation = asdict(replace(found, files={}, facts={})) if found else None
     return {"survey": asdict(sighting.survey), "installation": installation, "rival": sighting.rival}
 
 
 def host_problems(fleet: Fleet) -> list[Problem]:
-    """What the preflight finds, and the modules that it would load."""
+    """Returns what the preflight checks find, and the kernel modules that `site` would load."""
     needs = Needs(data_folder=fleet.capabilities.data_folder)
-    wishing = replace(fleet, hosts=tuple(replace(host, spec=HostSpec()) for host in fleet.hosts))
-    found = preparation.problems(wishing, needs)
+    with_specs = replace(fleet, hosts=tuple(replace(host, spec=HostSpec()) for host in fleet.hosts))
+    found = preparation.problems(with_specs, needs)
     for host in fleet.members:
         module = host.sighting.survey.modules.get("nf_conntrack") if host.sighting else None
         if module and module.loadable and not module.loaded:

@@ -1,4 +1,4 @@
-"""Looking at the host that runs the task, and from a control plane at its cluster."""
+"""Gathers the facts about the host that runs the task and, on a control plane, about its cluster."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..system.host import Host
 from . import saved_labels
 from .local_node import Local, read_record, read_restore_mark, read_upgrade_mark, staged_files
 
-_LOOK_SECONDS = 20
+_OBSERVE_SECONDS = 20
 _ENDPOINT_SECONDS = 3
 _OTHERS = {
     "kubeadm's Kubernetes": ("/etc/kubernetes/kubelet.conf",),
@@ -29,17 +29,17 @@ _OTHERS = {
 
 
 def sight(host: Host, name: str, deadline: Deadline, endpoint: str = "", *, with_local_data: bool = False) -> HostFacts:
-    """`name` is the distribution's. Any other stands for a host that only runs a container engine."""
+    """Gathers this host's facts. `name` is the distribution's; any other stands for a host with only an engine."""
     if name not in TRACES:
         return HostFacts(survey(host, deadline))
     local = Local(host_distribution(name)(host, deadline))
-    surveyed = in_background(lambda: survey(host, deadline))
+    system = in_background(lambda: survey(host, deadline))
     found = local.distribution.installation()
     traces = {**_OTHERS, **{other: paths for other, paths in TRACES.items() if other != name}}
     serves = found is not None and found.role is Role.CONTROL_PLANE and found.whole
     return HostFacts(
         view=_view(local, with_local_data=with_local_data) if serves else None,
-        survey=surveyed.result(),
+        survey=system.result(),
         record=read_record(host),
         installation=found,
         rival=next((other for other, paths in traces.items() if any(map(host.has, paths))), ""),
@@ -51,6 +51,7 @@ def sight(host: Host, name: str, deadline: Deadline, endpoint: str = "", *, with
 
 
 def with_offer(sighting: HostFacts, host: Host, inquiry: Data | None, deadline: Deadline) -> HostFacts:
+    """Adds the version that the host's channel names now, if the controller has asked for it."""
     if inquiry is None or sighting.installation is None:
         return sighting
     distribution = host_distribution(sighting.installation.distribution)(host, deadline)
@@ -62,27 +63,30 @@ def with_offer(sighting: HostFacts, host: Host, inquiry: Data | None, deadline: 
 
 
 def _view(local: Local, *, with_local_data: bool) -> View:
-    distribution, deadline = local.distribution, local.deadline.within(_LOOK_SECONDS)
+    distribution, deadline = local.distribution, local.deadline.within(_OBSERVE_SECONDS)
     store = in_background(lambda: distribution.store().observe(deadline))
     kubeconfig = local.host.read(distribution.admin_kubeconfig()) or ""
     try:
-        look = Readiness(local.admin, local.expectations(deadline), None, deadline)
-        api, saved = look.summary(), saved_labels.read(local.admin, deadline)
+        readiness = Readiness(local.admin, local.expectations(deadline), None, deadline)
+        api, saved = readiness.summary(), saved_labels.read(local.admin, deadline)
         if with_local_data:
             api = replace(api, local_data=local_data.in_cluster(local.admin, deadline))
-        view = View(api=api, leases=look.renewals(), addons=distribution.addons(local.admin), saved_marks=saved)
+        view = View(api=api, leases=readiness.renewals(), addons=distribution.addons(local.admin), saved_marks=saved)
     except KubeError:
         view = View()
     seen = attempt(store.result) or view.datastore
     if view.api and seen.members and not seen.quorum:
-        # The API has outwaited an election that the look at the datastore ran into.
-        later = attempt(lambda: distribution.store().settled(local.deadline.within(_LOOK_SECONDS)))
+        # The API has outwaited an election that the first question to the datastore ran into.
+        later = attempt(lambda: distribution.store().settled(local.deadline.within(_OBSERVE_SECONDS)))
         seen = later if later and later.quorum else seen
     return replace(view, datastore=seen, kubeconfig=kubeconfig)
 
 
 def _speaks_tls(endpoint: str, deadline: Deadline) -> bool:
-    """A balancer with nothing behind it accepts connections too."""
+    """Returns whether the endpoint completes a TLS handshake.
+
+    A balancer with nothing behind it accepts connections too.
+    """
     url, context = urlsplit(f"//{endpoint}"), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
 

@@ -1,4 +1,4 @@
-"""The host that runs the task, as a node: its record, its distribution and its ways to the cluster."""
+"""The host that runs the task, as a node: its record, its distribution and its clients of the API."""
 
 from __future__ import annotations
 
@@ -51,6 +51,7 @@ def read_upgrade_mark(host: Host) -> UpgradeProgress | None:
 
 
 def staged_files(host: Host) -> dict[str, str]:
+    """Returns the checksums of the files that the controller has sent, by name."""
     checksums = host.read_all(f"{STAGED}/*{_CHECKSUM}")
     paths = {path.removesuffix(_CHECKSUM): checksum for path, checksum in checksums.items()}
     return {Path(path).name: checksum for path, checksum in paths.items() if host.has(path)}
@@ -63,15 +64,19 @@ class Local:
 
     @cached_property
     def admin(self) -> Kube:
+        """A client with all rights, which only a control plane has."""
         return HostKube(self.host, self.distribution.admin_kubeconfig())
 
     @cached_property
     def kubelet(self) -> Kube:
-        """It may read only its own Node and Lease."""
+        """A client with the kubelet's rights, which may read only its own Node and Lease."""
         return HostKube(self.host, self.distribution.kubelet_kubeconfig())
 
     def expectations(self, deadline: Deadline, dns: bool | None = None) -> Expectations:
-        """Unless told, DNS is expected where its Service or its ConfigMap exists."""
+        """Returns what the cluster must have to be usable.
+
+        By default that includes DNS, if its Service or its ConfigMap exists.
+        """
         network = self.distribution.brings_network() or has_network_plugin(self.admin, deadline)
         if dns is None:
             dns = any(self.admin.once("GET", f"{SYSTEM}/{path}", deadline) for path in _DNS_OBJECTS)
@@ -83,12 +88,13 @@ class Local:
             self.host.write(RECORD, record.to_json())
 
     def amend(self, **changes: Any) -> None:
-        """A host that we have not taken over gets no record."""
+        """Changes fields of the host's record. A host that we have not taken over gets no record."""
         record = read_record(self.host)
         if record:
             self.save(replace(record, **changes))
 
     def mark(self, mark: RestoreProgress | UpgradeProgress) -> None:
+        """Writes restore.json or upgrade.json."""
         self.host.write(RESTORE_MARK if isinstance(mark, RestoreProgress) else UPGRADE_MARK, json.dumps(asdict(mark)))
 
     def unmark(self) -> None:
@@ -97,7 +103,10 @@ class Local:
 
     @contextmanager
     def alone(self) -> Iterator[None]:
-        """A step goes on for a while after its run has been killed on the controller."""
+        """Holds the host's lock for steps that must not overlap.
+
+        A step goes on for a while after its run has been killed on the controller.
+        """
 
         def lock() -> None:
             try:
@@ -110,11 +119,13 @@ class Local:
             yield
 
     def unstage(self, names: Iterable[str]) -> None:
+        """Deletes files that the controller has sent."""
         for name in names:
             self.host.remove(f"{STAGED}/{name}{_CHECKSUM}")
             self.host.remove(f"{STAGED}/{name}")
 
     def receive(self, uploads: Mapping[str, str], package: Data) -> None:
+        """Moves uploaded files to where they are kept, and checks them against the package's checksums."""
         for name, upload in uploads.items():
             self.host.remove(f"{STAGED}/{name}{_CHECKSUM}")
             digest = hashlib.sha256()
@@ -127,6 +138,7 @@ class Local:
             self.host.write(f"{STAGED}/{name}{_CHECKSUM}", digest.hexdigest())
 
     def forget(self) -> None:
+        """Deletes all that we keep on the host."""
         shutil.rmtree(self.host.path(STAGED), ignore_errors=True)
         self.unmark()
         self.host.remove(RECORD)

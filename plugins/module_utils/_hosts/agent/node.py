@@ -31,9 +31,9 @@ def run(job: Job, cluster: OwnCluster, spec: NodeSpec, ignored: Collection[str])
     job.warnings += plan.warnings
     changes = [f"{step.action.value} {step.node.name}\n" for step in plan.steps if step.action not in CHANGES_NOTHING]
     job.diff = {"before": "", "after": "".join(changes)} if changes else {}
-    # One turn for all steps, since stopping relies on the check that handing over made.
+    # One lock for all steps, since stopping relies on the check that handing over made.
     with guarding_quorum(cluster.local, [] if job.check_mode else plan.steps, job.tell):
-        _carry_out(job, cluster, fleet, plan)
+        _run_steps(job, cluster, fleet, plan)
     if awaited and not job.check_mode:
         with job.step("await_ready", own.name, changes=False):
             fleet = job.deadline.poll(lambda: _ready(cluster), f"{own.name} to be ready", 1)
@@ -54,7 +54,7 @@ def run(job: Job, cluster: OwnCluster, spec: NodeSpec, ignored: Collection[str])
         job.fail_on_problems(ignored, among=problems(fleet))
 
 
-def _carry_out(job: Job, cluster: OwnCluster, fleet: Fleet, plan: FleetPlan) -> None:
+def _run_steps(job: Job, cluster: OwnCluster, fleet: Fleet, plan: FleetPlan) -> None:
     for step in plan.steps:
         changes = step.action not in CHANGES_NOTHING
         if job.check_mode:

@@ -22,7 +22,7 @@ from ..system.host import Host
 from .facts import sight
 from .local_node import Local
 
-_LOOK_SECONDS = 15
+_OBSERVE_SECONDS = 15
 
 
 class OwnCluster:
@@ -34,7 +34,7 @@ class OwnCluster:
         self.local = Local(host_distribution(installed)(host, job.deadline))
 
     def observe(self, *, with_local_data: bool = False) -> Fleet:
-        """Its only host is this one."""
+        """Returns the cluster as a fleet whose only host is this one."""
         distribution = self.local.distribution
         sighting = sight(self.local.host, distribution.name, self._job.deadline, with_local_data=with_local_data)
         record, found = sighting.record, sighting.installation
@@ -53,6 +53,7 @@ class OwnCluster:
         return fleet
 
     def control_plane(self, purpose: str) -> Fleet:
+        """Observes the cluster, and refuses unless this host is a control plane. `purpose` goes into the message."""
         fleet = self.observe()
         check_not_restoring(fleet)
         own = fleet.hosts[0]
@@ -63,6 +64,7 @@ class OwnCluster:
         return fleet
 
     def describe(self, fleet: Fleet) -> None:
+        """Puts the cluster and its problems into the job's result."""
         own = fleet.hosts[0]
         self._job.problems = health.own_problems(fleet)
         port = own.installation.api_port if own.installation and own.is_control_plane else 0
@@ -74,11 +76,11 @@ class OwnCluster:
         self._job.result["cluster"] = described
 
     def _kubelets_view(self, name: str, sighting: HostFacts) -> View:
-        """A worker may read nothing but its own Node and Lease."""
+        """Returns the cluster as a worker sees it, which may read nothing but its own Node and Lease."""
         expect = Expectations(network=self.local.distribution.brings_network())
-        look = Readiness(self.local.kubelet, expect, None, self._job.deadline.within(_LOOK_SECONDS))
-        known = look.alone(name)
+        readiness = Readiness(self.local.kubelet, expect, None, self._job.deadline.within(_OBSERVE_SECONDS))
+        known = readiness.alone(name)
         started = sighting.installation.service.started_at if sighting.installation else 0
-        if known and not known.not_ready and look.renewals().get(name, 0) < started:
+        if known and not known.not_ready and readiness.renewals().get(name, 0) < started:
             known = replace(known, not_ready=STALE_LEASE)
         return View(api=Api({name: known} if known else {}, ""))

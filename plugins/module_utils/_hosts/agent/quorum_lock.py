@@ -1,4 +1,4 @@
-"""Steps that can cost the datastore a vote take turns, whichever host or controller they come from."""
+"""The lock that lets only one step at a time cost the datastore a vote, whichever host or controller it comes from."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ _COSTS_A_VOTE = frozenset(
 
 
 def guarding_quorum(local: Local, steps: Iterable[Step], tell: Tell = str) -> AbstractContextManager[None]:
-    """From the check of quorum that these steps begin with, to the change that relies on it."""
+    """Returns the lock if these steps need it.
+
+    It must be held from their check of quorum to the change that relies on it.
+    """
     nodes = [step.node.name for step in steps if step.action in _COSTS_A_VOTE and step.node.is_control_plane]
     store = local.distribution.store() if nodes else None
     if store is None or isinstance(store, Sqlite):

@@ -1,4 +1,4 @@
-"""Keeping a host's labels and taints in the cluster from when its Node is deleted until it has joined again."""
+"""Keeps a host's labels and taints in a ConfigMap, from when its Node is deleted until it has joined again."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def read(kube: Kube, deadline: Deadline) -> dict[str, LabelsAndTaints]:
 
 
 def save(kube: Kube, name: str, deadline: Deadline) -> None:
-    """Saves those of the node's Node. What an earlier attempt saved stays, since a half-joined Node lacks it."""
+    """Saves a Node's labels and taints. What an earlier attempt saved stays, since a half-joined Node lacks it."""
     marks = lasting_labels_and_taints(kube, name, deadline)
     if marks is None or marks == LabelsAndTaints():
         return

@@ -1,4 +1,4 @@
-"""Waiting for this host's node, and from a control plane for the cluster."""
+"""Waits for this host's node and, on a control plane, for the cluster."""
 
 from __future__ import annotations
 
@@ -27,17 +27,22 @@ from .local_node import Local, read_record, read_restore_mark
 
 _CRASH_LOOP = 4
 _NOT_YET_IN = (Phase.FOUNDING, Phase.JOINING)
-_LOOK_SECONDS = 15
+_ATTEMPT_SECONDS = 15
 _LOG_SECONDS = 5
 _DNS_SECONDS = 3
 
 
 def await_service(local: Local, node: Node, meanwhile: Callable[[], None] = lambda: None) -> Service:
-    """Until its datastore member and API work and, after `meanwhile`, its kubelet has been heard since it started."""
+    """Waits until the node's datastore member and API work, and its kubelet has renewed its Lease.
+
+    `meanwhile` is called between the two. A failure comes with the service's log.
+    """
     deadline, unit = local.deadline, local.distribution.unit()
     first = unit.state(deadline).service
-    record, mark = read_record(local.host), read_restore_mark(local.host)
-    settled = (record is None or record.phase not in _NOT_YET_IN) and not (mark and mark.stage is Stage.REPLACED)
+    record, progress = read_record(local.host), read_restore_mark(local.host)
+    settled = (record is None or record.phase not in _NOT_YET_IN) and not (
+        progress and progress.stage is Stage.REPLACED
+    )
 
     def works() -> Service:
         state = unit.state(deadline)
@@ -48,11 +53,11 @@ def await_service(local: Local, node: Node, meanwhile: Callable[[], None] = lamb
             raise KubeError(f"{unit.name} {'has failed' if state.failed else 'keeps crashing'}.")
         if not state.service.running:
             raise NotYetError(f"{unit.name} is not running")
-        look = deadline.within(_LOOK_SECONDS)
+        patience = deadline.within(_ATTEMPT_SECONDS)
         if node.is_control_plane:
-            _check_control_plane(local, node, look, settled=settled)
+            _check_control_plane(local, node, patience, settled=settled)
         meanwhile()
-        _check_kubelet(local, node, state.service, look)
+        _check_kubelet(local, node, state.service, patience)
         return state.service
 
     try:
@@ -65,7 +70,7 @@ def await_service(local: Local, node: Node, meanwhile: Callable[[], None] = lamb
     if node.is_control_plane:
         # Its controllers live in the process that has just started.
         boots = {local.host.hostname(): int(service.started_at)}
-        attempt(lambda: release_dead_leaders(local.admin, boots, deadline.within(_LOOK_SECONDS)))
+        attempt(lambda: release_dead_leaders(local.admin, boots, deadline.within(_ATTEMPT_SECONDS)))
     return service
 
 
@@ -98,7 +103,7 @@ def _check_kubelet(local: Local, node: Node, service: Service, deadline: Deadlin
 
 
 def await_version(local: Local, node: Node) -> None:
-    """Until its Node shows the version that is installed."""
+    """Waits until the Node shows the version that is installed."""
     found = local.distribution.installation()
 
     def shown() -> None:
@@ -116,22 +121,22 @@ def await_ready(local: Local, args: AwaitReady) -> DnsQuery:
     starts = {name: Start(int(booted), started) for name, (booted, started) in args.starts.items()}
 
     def ready() -> list[str]:
-        patience = deadline.within(_LOOK_SECONDS)
+        patience = deadline.within(_ATTEMPT_SECONDS)
         expect = local.expectations(patience, args.dns)
         if args.trust_others:
             others = Readiness(kube, expect, None, patience).summary().nodes.values()
             starts.update({node.name: Start(0, 0) for node in others if not node.not_ready and node.name not in starts})
-        look = Readiness(kube, expect, starts, patience)
+        readiness = Readiness(kube, expect, starts, patience)
         for name in args.awaited.values():
-            reason = look.why_not_ready(name)
+            reason = readiness.why_not_ready(name)
             if reason:
                 raise NotYetError(f"{name} is not ready: {reason}")
-        if args.nodes_only or (expect.dns and _dns_is_out_of_sight(local, starts, patience)):
+        if args.nodes_only or (expect.dns and _dns_is_on_lost_nodes(local, starts, patience)):
             return []
-        reason = look.why_not_usable()
+        reason = readiness.why_not_usable()
         if reason:
             raise NotYetError(reason)
-        return [server.address for server in look.dns_servers()[:1]] if expect.network else []
+        return [server.address for server in readiness.dns_servers()[:1]] if expect.network else []
 
     addresses = deadline.poll(ready, "the cluster to be usable", 1)
     config = attempt(lambda: CoreDns(kube).read(deadline)) if addresses else None
@@ -139,15 +144,18 @@ def await_ready(local: Local, args: AwaitReady) -> DnsQuery:
     return DnsQuery(tuple(addresses), f"kubernetes.default.svc.{next(iter(domains), 'cluster.local')}")
 
 
-def _dns_is_out_of_sight(local: Local, starts: Mapping[str, Start], deadline: Deadline) -> bool:
-    """All its pods are on nodes that are down or that do not answer. Kubernetes takes five minutes to move them."""
+def _dns_is_on_lost_nodes(local: Local, starts: Mapping[str, Start], deadline: Deadline) -> bool:
+    """Returns whether all DNS pods are on nodes that are down or unreachable.
+
+    Kubernetes takes five minutes to move them.
+    """
     pods = (local.admin.once("GET", f"{SYSTEM}/pods?labelSelector=k8s-app%3Dkube-dns", deadline) or {}).get("items")
     places = {pod["spec"].get("nodeName") for pod in pods or ()}
     return bool(places) and places.isdisjoint((None, *starts))
 
 
 def await_dns(query: DnsQuery, deadline: Deadline) -> None:
-    """An answer shows that this node's routes and Service rules are in place."""
+    """Waits for an answer from DNS, which shows that this node's routes and Service rules are in place.."""
 
     def ask(address: str) -> None:
         lookup(client.Server(address), [query.name], deadline.within(_DNS_SECONDS))
@@ -160,6 +168,8 @@ def await_dns(query: DnsQuery, deadline: Deadline) -> None:
 
 
 def lookup(server: client.Server, names: Sequence[str], deadline: Deadline) -> dict[str, set[str]]:
+    """Resolves names at a DNS server, over TCP."""
+
     def exchange(queries: bytes, count: int) -> bytes:
         with socket.create_connection((server.address, server.port), deadline.remaining + 1) as connection:
             return client.converse(connection, queries, count)

@@ -30,6 +30,8 @@ _LIBRARIES = {
 
 @dataclass(frozen=True)
 class System:
+    """The facts that decide which engine and which packages a host gets."""
+
     family: str
     # The ID of os-release.
     name: str
@@ -41,11 +43,12 @@ class System:
 
 
 def choose_engine(system: System, asked: str | None) -> str:
+    """Returns the engine that was asked for, or else one that the host has, or else one that it has packages of."""
     return asked or next(iter((*system.engines, *_packaged(system))), DOCKER)
 
 
 def packages(system: System, engine: str) -> tuple[str, ...]:
-    """Those that are missing."""
+    """Returns the packages that the host lacks to run this engine, or refuses if it cannot get them."""
     needed = () if engine in system.engines else _packaged(system).get(engine)
     if system.family not in _LIBRARIES and (needed is None or system.lacking):
         message = f"{system.name} is not of the Debian, RHEL or SUSE family."
@@ -60,14 +63,17 @@ def _packaged(system: System) -> Mapping[str, tuple[str, ...]]:
 
 
 def api_names(node_ip: str, contact: str, default_address: str) -> list[str]:
-    """By which the controller may reach the host, the likeliest first. `contact` may be only an alias of SSH's."""
+    """Returns the names by which the controller may reach the host, the likeliest first.
+
+    `contact` may be only an alias in SSH's configuration.
+    """
     contact = contact.lower().removesuffix(".")
     names = (node_ip, contact) if node_ip else (contact, default_address)
     return list(dict.fromkeys(name for name in names if is_address(name) or is_dns_name(name)))
 
 
 def exposing(given: Mapping[str, Any], node_ip: str, names: Sequence[str]) -> dict[str, Any]:
-    """The options of the cluster module that make its API answer by these names."""
+    """Returns the options of the cluster module that make its API answer by these names."""
     own = given.get("tls_sans") or []
     return {
         "api_address": given.get("api_address") or node_ip or _EVERY_ADDRESS,
@@ -76,13 +82,16 @@ def exposing(given: Mapping[str, Any], node_ip: str, names: Sequence[str]) -> di
 
 
 def with_proxy(env: Mapping[str, Any], proxy: Mapping[str, str]) -> dict[str, Any]:
-    """The user's own variables win, in either case."""
+    """Adds the proxy to the nodes' environment. The user's own variables win, in upper or lower case."""
     own = {str(name).upper() for name in env}
     return {**{name: value for name, value in proxy.items() if name not in own}, **env}
 
 
 def api_urls(api_url: str, names: Sequence[str]) -> list[str]:
-    """For the controller to try. The cluster reports a loopback URL also when it listens on every address."""
+    """Returns the URLs for the controller to try.
+
+    The cluster reports a loopback URL also when it listens on every address.
+    """
     url = urlsplit(api_url)
     named = [f"https://{host_and_port(name, url.port or 443)}" for name in names]
     local = url.hostname in ("127.0.0.1", "::1", *WILDCARDS)

@@ -1,4 +1,4 @@
-"""What is wrong with an observed cluster of hosts."""
+"""Finds the problems of a cluster of hosts in its facts."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _FREE_SPACE = "Compact and defragment it, then disarm the alarm, with etcdctl on
 
 
 def state(fleet: Fleet) -> str:
+    """Returns the cluster's state as results name it: absent, started, stopped or partial."""
     if not fleet.members:
         return "partial" if any(host.installation or not host.sighting for host in fleet.hosts) else "absent"
     if len(fleet.members) < len(fleet.hosts):
@@ -27,12 +28,13 @@ def state(fleet: Fleet) -> str:
 
 
 def problems(fleet: Fleet) -> list[Problem]:
-    found = [*restore_problems(fleet), *foreign_problems(fleet), *silences(fleet), *_maintenance(fleet)]
+    """Returns all the problems of the cluster and its hosts."""
+    found = [*restore_problems(fleet), *foreign_problems(fleet), *unreachable_problems(fleet), *_maintenance(fleet)]
     if not fleet.members or state(fleet) == "stopped":
         return found
     found += filter(None, (_host_problem(host, fleet) for host in fleet.hosts))
     found += cluster_problems(fleet)
-    listed = {clue for host in fleet.hosts for clue in (node_name(host, fleet), host.address)}
+    listed = {key for host in fleet.hosts for key in (node_name(host, fleet), host.address)}
     for known in fleet.view.api.nodes.values() if fleet.view.api else ():
         if listed.isdisjoint((known.name, known.address or known.name)):
             remedy = f"To remove it, run evenkeel.kube.remove_node with evenkeel_remove={known.name}."
@@ -42,18 +44,18 @@ def problems(fleet: Fleet) -> list[Problem]:
 
 def failures(fleet: Fleet, found: Sequence[Problem]) -> list[Problem]:
     """Returns the problems that fail a run, which leaves out those of hosts outside --limit."""
-    silent = {node_name(host, fleet) for host in fleet.hosts if host.membership is Membership.UNREACHABLE}
+    unreachable = {node_name(host, fleet) for host in fleet.hosts if host.membership is Membership.UNREACHABLE}
     outside = {name for host in fleet.hosts if host.spec is None for name in (host.host, node_name(host, fleet))}
     return [
         problem
         for problem in unignored(found, fleet.ignore_problems)
         # host_unreachable stands for that host's member too.
-        if problem.node not in outside and not (problem.code == "member_unhealthy" and problem.node in silent)
+        if problem.node not in outside and not (problem.code == "member_unhealthy" and problem.node in unreachable)
     ]
 
 
 def own_problems(fleet: Fleet) -> list[Problem]:
-    """As far as the fleet's only host can tell."""
+    """Returns the problems that a module with `runtime: host` can see from the one host that it runs on."""
     own = fleet.hosts[0]
     if own.installation is None:
         return []
@@ -67,11 +69,12 @@ def own_problems(fleet: Fleet) -> list[Problem]:
 
 
 def cluster_problems(fleet: Fleet) -> list[Problem]:
+    """Returns the problems of the datastore and the API."""
     found = [*datastore_problems(fleet.store, SITE), *_missing_members(fleet), *api_problems(fleet.view.api, SITE)]
     return [replace(problem, remedy=_FREE_SPACE) if problem.code == "etcd_nospace" else problem for problem in found]
 
 
-def silences(fleet: Fleet) -> Iterator[Problem]:
+def unreachable_problems(fleet: Fleet) -> Iterator[Problem]:
     for host in fleet.hosts:
         if host.membership is Membership.UNREACHABLE:
             message = f"{host.host} was left as it is, since it did not answer: {host.silence.rstrip('.')}."
@@ -94,6 +97,7 @@ def _missing_members(fleet: Fleet) -> list[Problem]:
 
 
 def _maintenance(fleet: Fleet) -> list[Problem]:
+    """Returns the problems of certificates that expire, and of an unfinished upgrade."""
     found: list[Problem] = []
     for host in fleet.members:
         if host.sighting and host.installation:

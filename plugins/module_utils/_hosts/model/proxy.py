@@ -1,4 +1,4 @@
-"""A host's proxy, and what must stay out of it."""
+"""A host's HTTP proxy, and the addresses that must bypass it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _PLAIN = re.compile(r"[\w.,:/@%+=~*\[\]-]*", re.ASCII)
 
 
 def parse_proxy(value: object) -> dict[str, str]:
-    """From one URL for both protocols, or a mapping. Never quotes a value, which may hold a password."""
+    """Parses one URL for both protocols, or a mapping. Its errors never quote a value, which may hold a password."""
     given = value if isinstance(value, Mapping) else dict.fromkeys(_NAMES[:2], value)
     proxy = {}
     for key, entry in given.items():
@@ -36,9 +36,10 @@ def parse_proxy(value: object) -> dict[str, str]:
 
 
 def complete_proxy(kept: Data, host: FleetHost, fleet: Fleet, inner: Iterable[str]) -> dict[str, object]:
-    """The kept settings, with "proxy_env" for the node's services. `inner` are the cluster's ranges and domain.
+    """Adds "proxy_env", for the node's services, to the kept settings.
 
-    Subnets are only ever added, so that a control plane that does not answer restarts nobody.
+    `inner` are the cluster's ranges and domain. Subnets are only ever added, so that a control plane that does not
+    answer causes no restart.
     """
     proxy = kept.get("proxy") or {}
     if not proxy.keys() - {"NO_PROXY"}:

@@ -23,7 +23,7 @@ Data = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class FleetCapabilities:
-    """All that the planner may know about a distribution on hosts."""
+    """What the planners need to know about a distribution on hosts."""
 
     name: str
     api_port: int
@@ -34,18 +34,20 @@ class FleetCapabilities:
     makes_nodes: bool = True
     # Whether a worker has the cluster's token, with which it fetches its certificates anew at each start.
     workers_keep_token: bool = False
-    # One of the survey's DATA_FOLDERS.
+    # One of DATA_FOLDERS in system_facts.py.
     data_folder: str = "/var/lib"
 
 
 @dataclass(frozen=True)
 class HostRecord:
+    """What a host stores about itself in host.json. The names of the fields are that file's keys."""
+
     cluster: str
     distribution: str
     role: Role
     phase: Phase
     settings: Data = field(default_factory=dict, repr=False)
-    # Whether it has yet to be seen working with these settings.
+    # Whether these settings are unverified: the node has yet to be seen working with them.
     unproven: bool = False
 
     def to_json(self) -> str:
@@ -53,7 +55,10 @@ class HostRecord:
 
 
 def parse_host_record(text: str) -> HostRecord | None:
-    """None for a damaged one: the host is then taken over like one that another tool installed."""
+    """Parses host.json.
+
+    For a damaged one it returns None, and the host is then taken over like one that another tool installed.
+    """
     try:
         data = json.loads(text)
         found = data.pop("format")
@@ -66,8 +71,10 @@ def parse_host_record(text: str) -> HostRecord | None:
 
 
 class Stage(str, Enum):
+    """How far a restore has got on a host."""
+
     STOPPED = "stopped"
-    # Its own data is aside, and on the founder the archive's is in its place.
+    # Its own data is aside, and on the first control plane the archive's is in its place.
     REPLACED = "replaced"
     WORKING = "working"
     DONE = "done"
@@ -75,7 +82,7 @@ class Stage(str, Enum):
 
 @dataclass(frozen=True)
 class RestoreProgress:
-    """How far the last restore has got on a host."""
+    """The progress of the last restore on a host. The names of the fields are the keys of restore.json."""
 
     cluster: str
     # The archive's id, and where the controller had it.
@@ -85,6 +92,7 @@ class RestoreProgress:
     attempt: int
     # A node forgets it with its data.
     address: str
+    # Whether it is the first control plane, which loads the archive.
     founder: bool = False
     # Whether its credentials are of no use in the restored cluster.
     rekey: bool = False
@@ -97,7 +105,7 @@ class RestoreProgress:
 
 @dataclass(frozen=True)
 class UpgradeProgress:
-    """On a host from when its files are staged until it is back in service."""
+    """upgrade.json, which a host has from when an upgrade is staged until its node is back in service."""
 
     version: str = ""
     begun: bool = False
@@ -125,6 +133,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Installation:
+    """The distribution that is installed on a host, and the state of its node."""
+
     distribution: str
     role: Role
     version: str = ""
@@ -167,12 +177,14 @@ class View:
 
 
 def arguments_digest(arguments: Sequence[str]) -> str:
-    """Kept in the cluster in place of an add-on's arguments, which may be secret."""
+    """Returns the digest that the cluster keeps in place of an add-on's arguments, which may be secret."""
     return hashlib.sha256(json.dumps(list(arguments)).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
 class HostFacts:
+    """All that the step `observe` gathers on a host."""
+
     survey: SystemFacts
     record: HostRecord | None = None
     installation: Installation | None = None
@@ -187,13 +199,13 @@ class HostFacts:
     offer: Offer | None = None
     # The paths of the cluster's local data that hold files here. None unless the host was asked.
     paths_with_files: tuple[str, ...] | None = None
-    # Those of the wish's host_paths that exist.
+    # Those of the spec's host_paths that exist.
     present_paths: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class HostSpec:
-    """None, or a setting left out, means "as it is"."""
+    """What a host's variables ask for. None, or a setting that is left out, keeps what the host has."""
 
     settings: Data = field(default_factory=dict, repr=False)
     # Where the software comes from. The controller adds the "files" of a "folder", in the form of a package's.
@@ -212,6 +224,8 @@ class HostSpec:
 
 
 class Membership(str, Enum):
+    """Whether a host is a node of the cluster that the inventory puts it in."""
+
     UNREACHABLE = "unreachable"
     NOT_INSTALLED = "not_installed"
     MEMBER = "member"
@@ -222,9 +236,10 @@ class Membership(str, Enum):
 
 @dataclass(frozen=True)
 class Drift:
-    """What differs from the wanted settings, by name only, since values may be secret."""
+    """The settings in which a host differs from its spec, by name only, since values may be secret."""
 
     needs_restart: tuple[str, ...] = ()
+    # Those that need no restart.
     quiet: tuple[str, ...] = ()
     # The certificates to renew, and whether any has run out.
     renew: tuple[str, ...] = ()
@@ -233,20 +248,23 @@ class Drift:
 
 @dataclass(frozen=True)
 class FleetHost:
+    """A host of the inventory, with its spec, its facts and what the planners have worked out about it."""
+
     # Its name in the inventory.
     host: str
     role: Role
     # None for a host that we must not change, as one outside --limit.
     spec: HostSpec | None = None
     sighting: HostFacts | None = None
+    # Why it has no facts.
     silence: str = ""
-    # The controller's clock before and after the sighting.
+    # The controller's clock before and after its facts were gathered.
     asked_at: float = 0
     answered_at: float = 0
     membership: Membership = Membership.UNREACHABLE
     name: str = ""
     address: str = ""
-    # Filled in by the distribution's rules. Of the settings, "kept" goes into the host's record.
+    # Filled in by the distribution's provider. Of the settings, "kept" goes into the host's record.
     settings: Data = field(default_factory=dict, repr=False)
     # Its "files" are those to send from the controller: by name, each with its "path" and "sha256".
     package: Data = field(default_factory=dict, repr=False)
@@ -259,10 +277,12 @@ class FleetHost:
 
     @property
     def managed(self) -> bool:
+        """Whether the run may change it: it is in the play, and it has answered."""
         return self.spec is not None and self.sighting is not None
 
     @property
     def is_new(self) -> bool:
+        """Whether it has to be installed and joined in order to be a node."""
         return self.membership in (Membership.NOT_INSTALLED, Membership.REMOVED)
 
     @property
@@ -275,11 +295,12 @@ class FleetHost:
 
     @property
     def restore_mark(self) -> RestoreProgress | None:
-        """A mark says nothing once the distribution has been taken off the host by hand."""
+        """The progress of its last restore. That says nothing once the distribution has been uninstalled by hand."""
         return self.sighting.restore if self.sighting and self.installation else None
 
     @property
     def restoring(self) -> RestoreProgress | None:
+        """The progress of its restore, if that is unfinished."""
         mark = self.restore_mark
         return mark if mark and mark.stage is not Stage.DONE else None
 

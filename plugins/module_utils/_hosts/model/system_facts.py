@@ -1,4 +1,4 @@
-"""What a host is like, whatever cluster it belongs to. None is "could not be read"."""
+"""Facts about a host's operating system, whatever cluster it belongs to. None means that a value could not be read."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ INPUT, FORWARD_FROM, FORWARD_TO = "input", "forward_from", "forward_to"
 
 @dataclass(frozen=True)
 class Module:
+    """A kernel module."""
+
     # Also true of one that is built in.
     loaded: bool = False
     # Whether the running kernel has a file for it.
@@ -46,6 +48,8 @@ class Sysctl:
 
 @dataclass(frozen=True)
 class Listener:
+    """A socket that listens on the host."""
+
     port: int = 0
     protocol: str = "tcp"
     # Empty for all addresses.

@@ -18,9 +18,9 @@ from .refusals import check_answers
 
 
 def plan_backup(
-    fleet: Fleet, rules: Provider, path: str, existing: Snapshot | None, retention: Retention, *, now: float
+    fleet: Fleet, provider: Provider, path: str, existing: Snapshot | None, retention: Retention, *, now: float
 ) -> FleetPlan:
-    """`existing` is the archive at the path, unless the run was told to replace whatever is there."""
+    """Plans a backup. `existing` is the archive at the path, unless the run was told to replace whatever is there."""
     plan = FleetPlan()
     if existing and fleet.authority:
         if existing.origin.fixed.get(AUTHORITY) != fleet.authority:
@@ -29,11 +29,11 @@ def plan_backup(
         if existing.is_younger(retention.max_age, now):
             return FleetPlan(snapshot=existing.described(path))
     check_answers(fleet, "take a snapshot", foreign_matters=False)
-    save(plan, fleet, rules, path, retention.keep)
+    save(plan, fleet, provider, path, retention.keep)
     return plan
 
 
-def save(plan: FleetPlan, fleet: Fleet, rules: Provider, path: str, keep: int | None = None) -> None:
+def save(plan: FleetPlan, fleet: Fleet, provider: Provider, path: str, keep: int | None = None) -> None:
     """Adds the steps of a snapshot. Without `keep` it deletes no archive.
 
     They change nothing on the hosts, which may thus be outside the run.
@@ -43,12 +43,13 @@ def save(plan: FleetPlan, fleet: Fleet, rules: Provider, path: str, keep: int | 
     plan.together(find_volumes([host for host in fleet.members if host.name in nodes], volumes))
     source = fleet.delegates()[0]
     version = source.installation.version if source.installation else ""
-    origin = origin_of(fleet, rules, version)
-    origin = replace(origin, fixed={**origin.fixed, **rules.digests(fleet), AUTHORITY: fleet.authority})
+    origin = origin_of(fleet, provider, version)
+    origin = replace(origin, fixed={**origin.fixed, **provider.digests(fleet), AUTHORITY: fleet.authority})
     plan.then(step_for(source, steps.SaveSnapshot(path, origin, volumes, keep), why=[path]))
 
 
 def bound_volumes(fleet: Fleet) -> tuple[Volume, ...]:
+    """Returns the cluster's Bound volumes whose data is on a node's disk."""
     return bound(fleet.local_data, fleet.view.api.nodes if fleet.view.api else ())
 
 
@@ -60,5 +61,6 @@ def find_volumes(
     return (step_for(host, args, critical=False) for host in hosts if volumes)
 
 
-def origin_of(fleet: Fleet, rules: Provider, version: str) -> Origin:
-    return Origin(fleet.name, fleet.capabilities.name, "host", version, fleet.store.type, rules.fixed(fleet))
+def origin_of(fleet: Fleet, provider: Provider, version: str) -> Origin:
+    """Returns what an archive says about the cluster that it was taken of, or is checked against."""
+    return Origin(fleet.name, fleet.capabilities.name, "host", version, fleet.store.type, provider.fixed(fleet))

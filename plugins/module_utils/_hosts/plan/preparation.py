@@ -18,30 +18,32 @@ from .fleet_plan import FleetPlan, step_for
 
 
 def problems(fleet: Fleet, needs: Needs) -> list[Problem]:
+    """Returns what the preflight checks find, unless all hosts have them switched off."""
     return checks.problems(_candidates(fleet), needs) if _is_checked(fleet) else []
 
 
 def first_probes(plan: FleetPlan, fleet: Fleet, needs: Needs) -> None:
-    """Tries the ports that no firewall of ours is about to open."""
+    """Adds the waves that try the ports of the hosts whose firewall need not be opened first."""
     candidates = _candidates(fleet)
-    _probe(plan, fleet, candidates, needs, _walled(plan_setups(candidates, needs)))
+    _probe(plan, fleet, candidates, needs, _opening_firewall(plan_setups(candidates, needs)))
 
 
 def prepare(plan: FleetPlan, fleet: Fleet, needs: Needs) -> None:
+    """Adds the waves that try the ports and prepare the hosts. A port is tried after its firewall has been opened."""
     candidates = _candidates(fleet)
     setups = plan_setups(candidates, needs)
-    walled = _walled(setups)
-    _probe(plan, fleet, candidates, needs, walled)
+    opening = _opening_firewall(setups)
+    _probe(plan, fleet, candidates, needs, opening)
     plan.together(
         step_for(host, steps.Prepare(setup, tolerant=not host.is_new), why=setup.changes)
         for host in fleet.hosts
         if (setup := setups.get(host.host))
     )
-    if walled:
-        _probe(plan, fleet, candidates, needs, {host.host for host in fleet.hosts} - walled)
+    if opening:
+        _probe(plan, fleet, candidates, needs, {host.host for host in fleet.hosts} - opening)
 
 
-def _walled(setups: Mapping[str, Setup]) -> set[str]:
+def _opening_firewall(setups: Mapping[str, Setup]) -> set[str]:
     return {host for host, setup in setups.items() if setup.opens_firewall}
 
 
@@ -70,7 +72,10 @@ def _candidates(fleet: Fleet) -> list[Candidate]:
         return host.membership is Membership.MEMBER or (host.managed and host.is_new)
 
     def relevant(host: FleetHost, survey: SystemFacts) -> SystemFacts:
-        """A firewall that the user manages gets no rules. The port probes still find what it blocks."""
+        """Hides a firewall that the user manages, so that it gets no rules.
+
+        The port probes still find what it blocks.
+        """
         return replace(survey, firewall=Firewall()) if host.spec and not host.spec.manage_firewall else survey
 
     return [

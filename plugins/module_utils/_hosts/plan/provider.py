@@ -1,4 +1,4 @@
-"""What the controller must know of a distribution, besides its traits."""
+"""The controller's side of a distribution on hosts: its variables, its settings and its checks."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from ..preflight.needs import Needs
 
 
 class Provider(ABC):
+    """What the controller asks of a distribution. It does no I/O on hosts, which is HostDistribution's part."""
+
     capabilities: ClassVar[FleetCapabilities]
     version_variables: ClassVar[str] = ""
 
@@ -31,7 +33,10 @@ class Provider(ABC):
 
     @abstractmethod
     def complete(self, host: FleetHost, fleet: Fleet) -> FleetHost:
-        """Gives a managed host its settings, package, drift and objections. Takes no longer in a larger fleet."""
+        """Returns a managed host with its settings, package, drift and problems.
+
+        It must take no longer in a larger fleet.
+        """
 
     @abstractmethod
     def needs(self, fleet: Fleet) -> Needs: ...
@@ -44,34 +49,36 @@ class Provider(ABC):
         return next(filter(None, ports), self.capabilities.api_port)
 
     def fixed(self, fleet: Fleet) -> Mapping[str, str]:  # noqa: ARG002
-        """The settings that the stored objects depend on, as the cluster has them or will."""
+        """Returns the settings that the stored objects depend on, as the cluster has them or will."""
         return {}
 
     def digests(self, fleet: Fleet) -> Mapping[str, str]:  # noqa: ARG002
-        """Those of its secrets, for an archive to be checked against."""
+        """Returns digests of the cluster's secrets, for an archive to be checked against."""
         return {}
 
     def spec_for_archive(self, spec: HostSpec, snapshot: Snapshot, *, founds: bool) -> HostSpec:  # noqa: ARG002
-        """What a host asks for in a restore: one that `founds` gets the archive's version, unless told otherwise."""
+        """Returns a host's spec for a restore. One that `founds` the cluster gets the archive's version by default."""
         return spec
 
     def restore_problems(self, fleet: Fleet, snapshot: Snapshot) -> Iterable[Problem]:  # noqa: ARG002
-        """What a restore onto these hosts would lose. It is refused, unless ignore_problems has their codes."""
+        """Returns what a restore onto these hosts would lose. It is refused, unless ignore_problems has their codes."""
         return ()
 
     def archive_problems(self, host: FleetHost, snapshot: Snapshot) -> Iterable[Problem]:  # noqa: ARG002
+        """Returns the reasons why the archive does not fit this host."""
         return ()
 
     def inquiry(self, spec: HostSpec) -> Data | None:  # noqa: ARG002
-        """What a host needs to make its offer for an upgrade; None if the wish leaves nothing to ask."""
+        """Returns what a host needs to look up its channel's version for an upgrade, or None if there is no need."""
         return None
 
     def target(self, host: FleetHost, fleet: Fleet) -> Target:  # noqa: ARG002
+        """Returns the version and the package that an upgrade is to give the host."""
         return Target("", {}, differs=False, asked=False)
 
 
 class EngineProvider(Provider):
-    """For a host that only runs a container engine, whose nodes share its kernel."""
+    """The provider for a host that only runs a container engine, whose nodes share its kernel."""
 
     capabilities = FleetCapabilities(
         "engine", 0, workers_join_together=False, resolves_version=False, makes_nodes=False
@@ -91,6 +98,7 @@ class EngineProvider(Provider):
 
 
 def offered(host: FleetHost) -> str:
+    """Returns the version that the host's channel names now, or refuses if the host could not look it up."""
     offer = host.sighting.offer if host.sighting else None
     if offer and offer.failure:
         message = f"{host.host} cannot tell which version its channel has: {offer.failure}"
@@ -99,7 +107,10 @@ def offered(host: FleetHost) -> str:
 
 
 def kept_settings(host: FleetHost, fleet: Fleet, own: tuple[str, ...]) -> dict[str, Any]:
-    """What is asked for, over what the host had or else what a fellow has. `own` ones are never a fellow's."""
+    """Returns the settings for the host's record: those of its spec, over those that it has.
+
+    A new host starts from those of a member with its role, except for the `own` ones.
+    """
     if host.record and not host.is_new:
         before = dict(host.record.settings)
     else:

@@ -13,6 +13,7 @@ _MAY_BE_MEMBERS = (Membership.MEMBER, Membership.UNREACHABLE)
 
 
 def plan_reset(fleet: Fleet) -> FleetPlan:
+    """Plans to uninstall every managed host at once, and refuses if the cluster would go on elsewhere."""
     going = [host for host in fleet.hosts if host.managed and (host.installation or host.record)]
     names = {host.host for host in going}
     foreign = [problem for problem in foreign_problems(fleet) if problem.node in names]
@@ -57,7 +58,7 @@ def _unlisted_members(fleet: Fleet) -> list[str]:
     members = [m for m in store.members if m.started and (store.quorum or m.healthy)]
     unlisted = [m.node or str(m) for m in members if m.node not in names and addresses.isdisjoint(m.hosts)]
     # A host that does not answer may be any of them.
-    silent = [
+    unreachable = [
         host for host in fleet.control_planes if not host.sighting and not fleet.kube_node(node_name(host, fleet))
     ]
-    return unlisted if len(unlisted) > len(silent) else []
+    return unlisted if len(unlisted) > len(unreachable) else []

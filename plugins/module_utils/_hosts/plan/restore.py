@@ -1,7 +1,8 @@
 """The planner that puts an archive's data in the place of a cluster's.
 
-Every node is stopped and marked. One control plane, the founder, loads the archive, and the others come back to it with
-their own data set aside. A second plan then does what `site` would, such as joining blank hosts, and ends the restore.
+Every node is stopped, and the restore is noted on its host. The first control plane loads the archive, and the others
+rejoin it with their own data set aside. A second plan then does what `site` would, such as joining hosts that are not
+installed, and ends the restore.
 """
 
 from __future__ import annotations
@@ -24,19 +25,22 @@ from .provider import Provider
 from .site import marks_for, plan_preflight, plan_site
 
 
-def claimed(fleet: Fleet, snapshot: Snapshot) -> Fleet:
-    """Hosts may disagree on the authority when some are of the archive's cluster and some of one built in its place."""
+def with_restore_membership(fleet: Fleet, snapshot: Snapshot) -> Fleet:
+    """Returns the fleet with each host's membership as a restore sees it.
+
+    Hosts may disagree on the CA, when some are of the archive's cluster and some of one that was built in its place.
+    """
     restored = any(host.restoring and host.restoring.stage is Stage.WORKING for host in fleet.control_planes)
 
-    def claim(host: FleetHost) -> FleetHost:
-        found, record, mark = host.installation, host.record, host.restoring
+    def reassessed(host: FleetHost) -> FleetHost:
+        found, record, noted = host.installation, host.record, host.restoring
         if found is None or host.sighting is None or host.sighting.rival:
             return host
         ours = record.cluster == fleet.name if record else found.authority == snapshot.origin.fixed.get(AUTHORITY)
         if restored and host.membership in (Membership.MEMBER, Membership.REMOVED) and _is_left_out(host, fleet):
             return replace(host, membership=Membership.REMOVED)
-        if mark and mark.cluster == fleet.name and not _has_lost_its_data(host):
-            address = mark.address if mark.address in addresses_of(host) else host.address
+        if noted and noted.cluster == fleet.name and not _has_lost_its_data(host):
+            address = noted.address if noted.address in addresses_of(host) else host.address
             return replace(host, membership=Membership.MEMBER, address=address)
         return (
             replace(host, membership=Membership.MEMBER)
@@ -44,66 +48,72 @@ def claimed(fleet: Fleet, snapshot: Snapshot) -> Fleet:
             else host
         )
 
-    return replace(fleet, hosts=tuple(map(claim, fleet.hosts)))
+    return replace(fleet, hosts=tuple(map(reassessed, fleet.hosts)))
 
 
-def plan_restore(fleet: Fleet, rules: Provider, snapshot: Snapshot, path: str, *, force: bool | None) -> FleetPlan:
-    """The hosts have been claimed and completed.
+def plan_restore(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str, *, force: bool | None) -> FleetPlan:
+    """Plans a restore, for hosts that have been through `with_restore_membership` and the provider's `complete`.
 
-    An unfinished restore goes on, unless `force` is true. A finished one is done again, unless it is false, as it is
-    for the later plans of a run.
+    An unfinished restore goes on, unless `force` is true. A finished one is done again, unless `force` is false, as it
+    is for the later plans of a run.
     """
-    marks = {host.host: host.restore_mark for host in fleet.hosts if host.restore_mark}
-    newest = max((mark.attempt for mark in marks.values()), default=0)
-    latest = {name: mark for name, mark in marks.items() if (mark.attempt, mark.archive) == (newest, snapshot.id)}
+    progress = {host.host: host.restore_mark for host in fleet.hosts if host.restore_mark}
+    newest = max((noted.attempt for noted in progress.values()), default=0)
+    latest = {
+        name: noted for name, noted in progress.items() if (noted.attempt, noted.archive) == (newest, snapshot.id)
+    }
     if force or not any(host.restoring for host in fleet.hosts):
         if force is False and latest and fleet.authority == snapshot.origin.fixed.get(AUTHORITY):
             return FleetPlan(snapshot=snapshot.described(path))
         latest = {}
-    _check(fleet, rules, snapshot)
-    founder = next((h for h in fleet.hosts if h.host in latest and latest[h.host].founder), None)
+    _check(fleet, provider, snapshot)
+    first = next((h for h in fleet.hosts if h.host in latest and latest[h.host].founder), None)
     # What has been restored so far may know a control plane at an address that it has lost since.
     moved = any(host.address != latest[host.host].address for host in fleet.control_planes if host.host in latest)
-    if founder is None or latest[founder.host].stage is Stage.STOPPED or moved or founder.is_new:
-        plan = _begin(fleet, rules, snapshot, path, newest + 1)
-    elif any(mark.stage in (Stage.STOPPED, Stage.REPLACED) for mark in latest.values()):
+    if first is None or latest[first.host].stage is Stage.STOPPED or moved or first.is_new:
+        plan = _begin(fleet, provider, snapshot, path, newest + 1)
+    elif any(noted.stage in (Stage.STOPPED, Stage.REPLACED) for noted in latest.values()):
         plan = FleetPlan()
-        # One that had come back may hold a vote that the founder now needs.
+        # One that had come back may hold a vote that the first control plane now needs.
         down = [h for h in fleet.servers if h.host in latest and h.installation and h.installation.whole]
         plan.together(
             step_for(h, steps.Start(settings={}, servers=()))
             for h in down
             if latest[h.host].stage is not Stage.STOPPED and not h.running
         )
-        _bring_back(plan, fleet, founder, latest)
+        _start_nodes(plan, fleet, first, latest)
     else:
-        plan = _conclude(fleet, rules, snapshot, founder)
+        plan = _finish(fleet, provider, snapshot, first)
     plan.snapshot = snapshot.described(path)
     return plan
 
 
 def _is_left_out(host: FleetHost, fleet: Fleet) -> bool:
-    """The restored datastore needs no majority of the hosts to be believed."""
+    """Returns whether the restored datastore lacks this control plane. That needs no majority of hosts to agree."""
     awaited = host.restoring is not None and host.restoring.stage is not Stage.WORKING
     listed = fleet.store.member_of(host.node) or member_at(host, fleet)
     return host.is_control_plane and fleet.answers and not listed and not awaited
 
 
 def _has_lost_its_data(host: FleetHost) -> bool:
-    """After it had come back. Before then, its data is aside on purpose."""
-    mark, found = host.restoring, host.installation
-    return mark is not None and mark.stage is Stage.WORKING and not (found and found.whole)
+    """Returns whether a host has lost its data after it had rejoined. Before then, its data is aside on purpose."""
+    noted, found = host.restoring, host.installation
+    return noted is not None and noted.stage is Stage.WORKING and not (found and found.whole)
 
 
-def _check(fleet: Fleet, rules: Provider, snapshot: Snapshot) -> None:
+def _check(fleet: Fleet, provider: Provider, snapshot: Snapshot) -> None:
+    """Refuses an archive that does not fit the cluster, and hosts that cannot take part."""
     versions = [host.installation.version for host in fleet.servers if host.installation]
     planned = [host.package.get("version") or host.package.get("channel", "") for host in fleet.control_planes]
     # A worker may be behind its control planes, but not ahead.
     found = (host.installation.version for host in fleet.members if host.installation)
     ahead = [version for version in found if numbers(version)[:2] > numbers(snapshot.origin.version)[:2]]
     for version in dict.fromkeys((*(versions or planned), *ahead)):
-        check_fits(snapshot, origin_of(fleet, rules, version))
-    problems = [*foreign_problems(fleet), *unignored([*rules.restore_problems(fleet, snapshot)], fleet.ignore_problems)]
+        check_fits(snapshot, origin_of(fleet, provider, version))
+    problems = [
+        *foreign_problems(fleet),
+        *unignored([*provider.restore_problems(fleet, snapshot)], fleet.ignore_problems),
+    ]
     for host in fleet.hosts:
         problems += (*_host_problems(host, fleet), *host.spec_problems)
     if problems:
@@ -127,39 +137,43 @@ def _host_problems(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
 
 
 def _check_all_listed(fleet: Fleet) -> None:
-    """Left running, a control plane would go on serving the data that is being replaced."""
-    listed = {clue for host in fleet.hosts for clue in (host.name, host.address)}
+    """Refuses if a working node is not in the inventory.
+
+    Left running, a control plane would go on serving the data that is being replaced.
+    """
+    listed = {key for host in fleet.hosts for key in (host.name, host.address)}
     working = [(m.node or m.name, *m.hosts) for m in fleet.store.members if m.healthy and m.node not in listed]
     nodes = fleet.view.api.nodes.values() if fleet.view.api else ()
     working += [(node.name, node.address) for node in nodes if not node.not_ready]
-    names = sorted({log_sources[0] for log_sources in working if listed.isdisjoint(filter(None, log_sources))})
+    names = sorted({known[0] for known in working if listed.isdisjoint(filter(None, known))})
     if names:
         message = f"A restore stops every node of {fleet.name}, and the inventory lacks {', '.join(names)}."
         raise refusal("unknown_node", message, "List them, or switch them off first.")
 
 
-def _begin(fleet: Fleet, rules: Provider, snapshot: Snapshot, path: str, attempt: int) -> FleetPlan:
+def _begin(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str, attempt: int) -> FleetPlan:
+    """Plans a new attempt: it unpacks the archive, stops every node, and starts them on the archive's data."""
     nodes = [host for host in fleet.hosts if host.membership in (Membership.MEMBER, Membership.REMOVED)]
-    founder = next((host for host in (*nodes, *fleet.hosts) if host.is_control_plane), None)
-    if founder is None:
+    first = next((host for host in (*nodes, *fleet.hosts) if host.is_control_plane), None)
+    if first is None:
         raise refusal("no_cluster", f"The inventory gives {fleet.name} no control plane.", "Include one.")
     if not any(host.restoring for host in fleet.hosts):
         _check_all_listed(fleet)
-    blank = founder.membership is Membership.NOT_INSTALLED
-    plan = plan_preflight(fleet, rules.needs(fleet)) if blank else FleetPlan()
+    not_installed = first.membership is Membership.NOT_INSTALLED
+    plan = plan_preflight(fleet, provider.needs(fleet)) if not_installed else FleetPlan()
     if plan.refusal:
         return plan
-    servers = [host for host in nodes if host.is_control_plane] or [founder]
+    servers = [host for host in nodes if host.is_control_plane] or [first]
     plan.together(step_for(host, steps.CheckSpace(snapshot.room_needed)) for host in servers)
-    if blank:
-        nodes.insert(0, founder)
+    if not_installed:
+        nodes.insert(0, first)
         install = steps.Install(
-            package=founder.package, settings=founder.settings, phase=Phase.FOUNDING, may_be_joining=False
+            package=first.package, settings=first.settings, phase=Phase.FOUNDING, may_be_joining=False
         )
-        plan.then(step_for(founder, install))
-    plan.then(step_for(founder, steps.Unpack(path, snapshot.id), why=[path]))
+        plan.then(step_for(first, install))
+    plan.then(step_for(first, steps.Unpack(path, snapshot.id), why=[path]))
 
-    def is_strange(host: FleetHost) -> bool:
+    def needs_new_keys(host: FleetHost) -> bool:
         trusted = host.installation.authority if host.installation and not host.is_new else ""
         return trusted != snapshot.origin.fixed.get(AUTHORITY) or bool(host.restoring and host.restoring.rekey)
 
@@ -170,52 +184,59 @@ def _begin(fleet: Fleet, rules: Provider, snapshot: Snapshot, path: str, attempt
         # Without the archive's list, a host is looked at only once pods run. On a new one, the files are theirs.
         return () if snapshot.volumes is None and host.membership is Membership.NOT_INSTALLED else None
 
-    marks = {
+    progress = {
         host.host: RestoreProgress(
             cluster=fleet.name,
             archive=snapshot.id,
             path=path,
             attempt=attempt,
             address=host.address,
-            founder=host is founder,
+            founder=host is first,
             paths_with_data=paths_with_data(host),
             volumes_without_data=_missed_before(fleet, snapshot),
-            rekey=is_strange(host) or (is_strange(founder) and not host.is_control_plane),
+            rekey=needs_new_keys(host) or (needs_new_keys(first) and not host.is_control_plane),
         )
         for host in nodes
     }
     paths = paths_of(snapshot.volumes or ())
-    plan.together(step_for(host, steps.Halt(marks[host.host], paths), critical=True) for host in nodes)
+    plan.together(step_for(host, steps.Halt(progress[host.host], paths), critical=True) for host in nodes)
     # One that never finished joining may have a copy of the old data, and even its only vote.
-    half_joined = [h for h in fleet.hosts if h.host not in marks and h.running and h.record]
+    half_joined = [h for h in fleet.hosts if h.host not in progress and h.running and h.record]
     plan.together(step_for(host, steps.Stop(), critical=True) for host in half_joined)
-    _bring_back(plan, fleet, founder, marks)
+    _start_nodes(plan, fleet, first, progress)
     return plan
 
 
 def _missed_before(fleet: Fleet, snapshot: Snapshot) -> tuple[str, ...]:
     """Returns the volumes that an earlier restore of the archive found empty, and that its pods may have written to."""
-    marks = (host.restore_mark for host in fleet.hosts if host.restore_mark)
-    return tuple(sorted({name for mark in marks if mark.archive == snapshot.id for name in mark.volumes_without_data}))
+    progress = (host.restore_mark for host in fleet.hosts if host.restore_mark)
+    return tuple(
+        sorted({name for noted in progress if noted.archive == snapshot.id for name in noted.volumes_without_data})
+    )
 
 
-def _bring_back(plan: FleetPlan, fleet: Fleet, founder: FleetHost, marks: dict[str, RestoreProgress]) -> None:
-    waiting = [h for h in fleet.hosts if h.host in marks and marks[h.host].stage in (Stage.STOPPED, Stage.REPLACED)]
-    servers = [host for host in waiting if host.is_control_plane and host is not founder]
+def _start_nodes(plan: FleetPlan, fleet: Fleet, first: FleetHost, progress: dict[str, RestoreProgress]) -> None:
+    """Adds the waves that restore the first control plane and rejoin the other nodes, as far as they still need it."""
+    waiting = [
+        h for h in fleet.hosts if h.host in progress and progress[h.host].stage in (Stage.STOPPED, Stage.REPLACED)
+    ]
+    servers = [host for host in waiting if host.is_control_plane and host is not first]
     workers = [host for host in waiting if not host.is_control_plane]
-    if any(host is founder for host in waiting):
+    if any(host is first for host in waiting):
         addresses = {host.name: host.address for host in fleet.hosts}
-        plan.then(step_for(founder, steps.Restore(addresses, shared=bool(servers))))
+        plan.then(step_for(first, steps.Restore(addresses, shared=bool(servers))))
     else:
-        plan.then(step_for(founder, steps.AwaitService()))
-    invited = [host for host in workers if fleet.capabilities.workers_keep_token or marks[host.host].rekey]
-    groups = [invited] if fleet.capabilities.workers_join_together and invited else [[host] for host in invited]
+        plan.then(step_for(first, steps.AwaitService()))
+    with_token = [host for host in workers if fleet.capabilities.workers_keep_token or progress[host.host].rekey]
+    groups = (
+        [with_token] if fleet.capabilities.workers_join_together and with_token else [[host] for host in with_token]
+    )
     for group in (*([host] for host in servers), *groups):
         names = [host.name for host in group]
-        token = steps.CreateJoinToken(founder.address, names, group[0].is_control_plane, after_restore=True)
-        plan.then(step_for(founder if group[1:] else group[0], token, founder, critical=True))
+        token = steps.CreateJoinToken(first.address, names, group[0].is_control_plane, after_restore=True)
+        plan.then(step_for(first if group[1:] else group[0], token, first, critical=True))
         _rejoin(plan, fleet, group, needs_token=True)
-    _rejoin(plan, fleet, [host for host in workers if host not in invited], needs_token=False)
+    _rejoin(plan, fleet, [host for host in workers if host not in with_token], needs_token=False)
     plan.continues = True
 
 
@@ -223,19 +244,20 @@ def _rejoin(plan: FleetPlan, fleet: Fleet, hosts: Sequence[FleetHost], *, needs_
     plan.together(step_for(host, steps.Rejoin(marks_for(host, fleet), needs_token)) for host in hosts)
 
 
-def _conclude(fleet: Fleet, rules: Provider, snapshot: Snapshot, founder: FleetHost) -> FleetPlan:
-    dns = rules.expects_dns(fleet)
-    plan = plan_site(fleet, rules.needs(fleet), expects_dns=dns)
+def _finish(fleet: Fleet, provider: Provider, snapshot: Snapshot, first: FleetHost) -> FleetPlan:
+    """Plans what `site` would, looks for the volumes' data, and notes on each host that the restore is done."""
+    dns = provider.expects_dns(fleet)
+    plan = plan_site(fleet, provider.needs(fleet), expects_dns=dns)
     if not plan.refusal:
         # It ends before the last wait: a fault that is in the archive must not keep `site` from mending it.
         plan.waves = [wave for wave in plan.waves if wave[0].action not in (Action.AWAIT_READY, Action.AWAIT_DNS)]
         volumes = bound_volumes(fleet) if snapshot.volumes is None else snapshot.volumes
         sought = steps.SoughtVolumes(volumes, snapshot.volumes is not None, _missed_before(fleet, snapshot))
         if volumes:
-            # Before blank hosts join, and pods start on them.
+            # Before new hosts join, and pods start on them.
             plan.waves.insert(0, tuple(find_volumes(fleet.hosts, volumes, sought)))
         finish = steps.FinishRestore([host.name for host in fleet.hosts], accepted=MISSING in fleet.ignore_problems)
-        marked = (host for host in fleet.hosts if host.restoring)
-        plan.together(step_for(host, finish, critical=True) for host in marked)
-        await_ready(plan, fleet, fleet.hosts, founder, dns=dns)
+        restoring = (host for host in fleet.hosts if host.restoring)
+        plan.together(step_for(host, finish, critical=True) for host in restoring)
+        await_ready(plan, fleet, fleet.hosts, first, dns=dns)
     return plan
