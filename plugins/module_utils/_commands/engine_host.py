@@ -22,7 +22,7 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
     if params["address"]:
         check_own_address(checked_address(params["address"], "evenkeel_node_ip"))
     found = survey(host, job.deadline)
-    system = container_engine.system(host, found.family, job.deadline)
+    system = container_engine.read_system(host, found.family, job.deadline)
     job.result["address"] = found.default_address
     if params["install"]:
         job.result["ready"] = provide(job, host, system, params["engine"], proxy)

@@ -13,7 +13,7 @@ from .._hosts.agent.facts import sight, with_offer
 from .._hosts.agent.messages import Reply, Request
 from .._hosts.model.step import Observe
 from .._hosts.system.host import Host
-from .._hosts.system.lease import end_turn, last_turn
+from .._hosts.system.lease import end_lease, read_lease
 from .._kube.local_data import with_files
 
 
@@ -27,9 +27,9 @@ def answer(text: str) -> str:
         facts = with_offer(facts, host, args.inquiry, deadline)
         facts = replace(facts, present_paths=tuple(filter(host.has, args.host_paths)))
         if request.lease:
-            end_turn(host, request.lease)
+            end_lease(host, request.lease)
         # The lease is read last, so that it tells of any step that ran meanwhile.
-        reply = Reply(facts=facts, lease=last_turn(host))
+        reply = Reply(facts=facts, lease=read_lease(host))
     except (KubeError, OSError) as error:
         reply.fail(error)
     return encode(reply)

@@ -40,8 +40,8 @@ def provide(job: Job, host: Host, system: plan.System, asked: str | None, proxy:
         take("install", " ".join(names), partial(container_engine.install, host, system, names, proxy or {}, deadline))
     if (files and installed) or container_engine.restart_is_due(host):
         take("restart", engine, partial(container_engine.restart, host, engine, deadline))
-    if container_engine.boot_cover_is_due(host, engine, deadline):
-        take("start_at_boot", engine, partial(container_engine.settle_boot_cover, host, deadline))
+    if container_engine.boot_drop_in_differs(host, engine, deadline):
+        take("start_at_boot", engine, partial(container_engine.toggle_boot_drop_in, host, deadline))
     for unit in container_engine.disabled_units(host, engine, deadline):
         take("enable", unit, partial(container_engine.enable, host, unit, deadline))
     down = container_engine.is_down(host, engine, deadline)

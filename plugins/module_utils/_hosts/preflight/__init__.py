@@ -1,1 +1,1 @@
-"""Judging whether hosts can carry a cluster, and what they must be given first. No I/O."""
+"""Checks whether hosts can run a cluster, and works out what they must be given first. No I/O."""

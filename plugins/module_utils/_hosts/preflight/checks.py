@@ -1,4 +1,4 @@
-"""All that is wrong with a cluster's hosts and that we cannot put right ourselves."""
+"""Finds the problems of a cluster's hosts that the user has to fix, because a run cannot."""
 
 from __future__ import annotations
 
@@ -9,20 +9,20 @@ from itertools import chain
 from ..._core.errors import Problem
 from ..._model.node import Role
 from ..model.system_facts import FORWARDING, INOTIFY_INSTANCES, INOTIFY_WATCHES
-from .firewall import Openings, contains
+from .firewall import MissingRules, contains
 from .needs import Candidate, Needs
 
 _ARCHITECTURES = ("amd64", "arm64")
 _CONTROLLERS = ("cpu", "cpuset", "memory", "pids")
 _MOST_NAMED = 5
 # etcd complains of a second; with a minute, a new certificate is not yet valid on the other host.
-_DOUBTFUL_SKEW, _FATAL_SKEW = 2, 60
+_WARNING_SKEW, _FATAL_SKEW = 2, 60
 # An error below the first figure, a warning below the second. The kernel keeps part of a machine's nominal memory.
 _DISK_MIB = (1024, 4096)
 _WORKER_MEMORY_MIB = (200, 450)
 _MEMORY_MIB = (400, 1700)
 # A sysctl that cannot be raised: its code, and the value below which a node cannot work.
-_STUCK = {
+_READ_ONLY_SYSCTLS = {
     INOTIFY_INSTANCES: ("inotify_instances", 18),
     INOTIFY_WATCHES: ("inotify_watches", 0),
     FORWARDING: ("sysctl_read_only", 1),
@@ -30,11 +30,14 @@ _STUCK = {
 
 
 def problems(candidates: Sequence[Candidate], needs: Needs, control_planes: int | None = None) -> list[Problem]:
-    """`control_planes` is how many the cluster is to have, if some of them are not among the candidates."""
+    """Returns the errors and warnings of all these hosts.
+
+    `control_planes` is how many the cluster is to have, if some of them are not among the candidates.
+    """
     nodes = [one for one in candidates if one.role]
-    found = [*_duplicates(nodes), *_skew(nodes)]
+    found = [*_duplicates(nodes), *_clock_skew(nodes)]
     for one in candidates:
-        own = chain(_platform(one), _modules(one, needs), _sysctls(one, needs), _room(one, needs))
+        own = chain(_platform(one), _modules(one, needs), _sysctls(one, needs), _memory_and_disk(one, needs))
         if one.role:
             own = chain(own, _address(one, needs), _ports(one, needs))
         # A member's faults must not keep it from being healed.
@@ -52,11 +55,12 @@ def _severity(fatal: bool) -> str:
 
 
 def _duplicates(nodes: Sequence[Candidate]) -> Iterator[Problem]:
+    """Yields a problem for each hostname, Node name, address or machine id that several hosts share."""
     rename = "Give each its own with `hostnamectl set-hostname`."
     renew = (
         "On each clone, delete /etc/machine-id and /var/lib/dbus/machine-id, run systemd-machine-id-setup, and reboot."
     )
-    said = set()
+    reported = set()
     for code, what, values, remedy in (
         ("duplicate_hostname", "hostname", [one.survey.hostname for one in nodes], rename),
         ("duplicate_hostname", "Node name", [one.name for one in nodes], "Give each its own."),
@@ -67,8 +71,8 @@ def _duplicates(nodes: Sequence[Candidate]) -> Iterator[Problem]:
         for value, node in zip(values, nodes):
             groups.setdefault(value, []).append(node)
         for value, group in groups.items():
-            if value and group[1:] and (key := (code, *(one.host for one in group))) not in said:
-                said.add(key)
+            if value and group[1:] and (key := (code, *(one.host for one in group))) not in reported:
+                reported.add(key)
                 group.sort(key=lambda one: not one.new)
                 more = f" and {len(group) - _MOST_NAMED} more" if group[_MOST_NAMED:] else ""
                 message = (
@@ -77,27 +81,30 @@ def _duplicates(nodes: Sequence[Candidate]) -> Iterator[Problem]:
                 yield Problem(code, message, remedy, group[0].name, _severity(group[0].new), value, f"a unique {what}")
 
 
-def _skew(nodes: Sequence[Candidate]) -> Iterator[Problem]:
-    """A clock was read at some time between question and answer. Only skew that holds for any such time counts."""
+def _clock_skew(nodes: Sequence[Candidate]) -> Iterator[Problem]:
+    """Yields a problem for each host whose clock differs from the median.
+
+    A clock was read at some time between our request and the reply. Only skew that holds for any such time counts.
+    """
     timed = [one for one in nodes if one.survey.clock]
     # The members' time is the cluster's, however many new hosts disagree.
-    judges = [one for one in timed if not one.new] or timed
-    if not judges:
+    references = [one for one in timed if not one.new] or timed
+    if not references:
         return
-    lows = sorted(one.survey.clock - one.answered_at for one in judges)
-    highs = sorted(one.survey.clock - one.asked_at for one in judges)
+    lows = sorted(one.survey.clock - one.answered_at for one in references)
+    highs = sorted(one.survey.clock - one.asked_at for one in references)
     # The controller's clock breaks a tie.
-    middle = min((len(judges) - 1) // 2, len(judges) // 2, key=lambda index: abs(lows[index] + highs[index]))
+    middle = min((len(references) - 1) // 2, len(references) // 2, key=lambda index: abs(lows[index] + highs[index]))
     for one in timed:
         ahead = one.survey.clock - one.answered_at - highs[middle]
         behind = lows[middle] - (one.survey.clock - one.asked_at)
         seconds = int(max(ahead, behind))
-        if seconds > _DOUBTFUL_SKEW:
+        if seconds > _WARNING_SKEW:
             way = "ahead of" if ahead > behind else "behind"
             message = f"The clock of {one.host} is at least {seconds} seconds {way} the other hosts'."
             remedy = "Synchronise all hosts with chrony or systemd-timesyncd."
             severity = _severity(one.new and seconds > _FATAL_SKEW)
-            yield Problem("clock_skew", message, remedy, one.name, severity, seconds, _DOUBTFUL_SKEW)
+            yield Problem("clock_skew", message, remedy, one.name, severity, seconds, _WARNING_SKEW)
 
 
 def _platform(one: Candidate) -> Iterator[Problem]:
@@ -144,7 +151,7 @@ def _modules(one: Candidate, needs: Needs) -> Iterator[Problem]:
 def _sysctls(one: Candidate, needs: Needs) -> Iterator[Problem]:
     for name, floor, state in needs.sysctls(one.survey):
         if not state.writable and state.live is not None and state.live < floor:
-            code, least = _STUCK.get(name, ("sysctl_read_only", 0))
+            code, least = _READ_ONLY_SYSCTLS.get(name, ("sysctl_read_only", 0))
             message = f"On {one.host}, {name} is {state.live} and cannot be raised."
             where = "on the container's host" if one.survey.container else "where /proc/sys is writable"
             remedy = f"Run `sysctl {name}={floor}` {where}; keep it in /etc/sysctl.d."
@@ -154,7 +161,7 @@ def _sysctls(one: Candidate, needs: Needs) -> Iterator[Problem]:
             yield Problem("sysctl_overridden", message, "Remove that line.", None, "warning", state.theirs, floor)
 
 
-def _room(one: Candidate, needs: Needs) -> Iterator[Problem]:
+def _memory_and_disk(one: Candidate, needs: Needs) -> Iterator[Problem]:
     memory = _WORKER_MEMORY_MIB if one.role == Role.WORKER else _MEMORY_MIB
     disk = one.survey.disk_mib.get(needs.data_folder)
     for code, what, found, (least, usual), remedy in (
@@ -183,9 +190,10 @@ def _address(one: Candidate, needs: Needs) -> Iterator[Problem]:
 
 
 def _ports(one: Candidate, needs: Needs) -> Iterator[Problem]:
+    """Yields a problem for each port that a new node needs and another program holds."""
     if not one.new:
         return
-    wanted = {(number, need.protocol) for need in needs.ports if one.role in need.on for number in need.numbers}
+    needed = {(number, need.protocol) for need in needs.ports if one.role in need.on for number in need.numbers}
     installed = any(holder.unit.startswith(needs.units) for holder in one.survey.listeners)
     # A socket on one other address is in the way only if the distribution listens on all.
     blocking = ("", one.address, "127.0.0.1")
@@ -193,8 +201,8 @@ def _ports(one: Candidate, needs: Needs) -> Iterator[Problem]:
         # The kernel holds the port of a VXLAN device, which the distribution may well take over.
         tunnel = holder.protocol == "udp" and not holder.program
         ours = holder.unit.startswith(needs.units) or (tunnel and installed)
-        if (holder.port, holder.protocol) in wanted and not ours:
-            wanted.remove((holder.port, holder.protocol))
+        if (holder.port, holder.protocol) in needed and not ours:
+            needed.remove((holder.port, holder.protocol))
             user = "a tunnel device" if tunnel else holder.program or "another program"
             message = f"On {one.host}, port {holder.port}/{holder.protocol} is taken by {user}."
             remedy = f"Stop {holder.unit}." if holder.unit.endswith(".service") else "Free it."
@@ -203,14 +211,15 @@ def _ports(one: Candidate, needs: Needs) -> Iterator[Problem]:
 
 
 def _firewalls(nodes: Sequence[Candidate], needs: Needs) -> Iterator[Problem]:
+    """Yields a warning for each firewall that cannot be read, or that lacks rules and is outside --limit."""
     # Probes cannot tell whether a member's UDP ports are closed.
-    openings = Openings(nodes, needs) if any(one.new for one in nodes) else None
+    missing_rules = MissingRules(nodes, needs) if any(one.new for one in nodes) else None
     for one in nodes:
         kind, error = one.survey.firewall.kind, one.survey.firewall.error
         if error:
             message = f"The rules of {kind} on {one.host} cannot be read, so no port is opened there: {error}"
             yield Problem("firewall_unreadable", message, f"Repair {kind}.", one.name, "warning", error, "its rules")
-        elif openings and not one.managed and (rules := openings.lacking(one)):
+        elif missing_rules and not one.managed and (rules := missing_rules.for_host(one)):
             message = f"{kind} on {one.host} lacks {len(rules)} of the cluster's rules, and this run may not change it."
             remedy = f"Run again with {one.host} in --limit."
             yield Problem(

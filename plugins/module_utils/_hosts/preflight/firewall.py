@@ -1,4 +1,4 @@
-"""The rules that a host's firewall lacks. Addresses are numbers here, since a fleet has many."""
+"""Works out the rules that a host's firewall lacks. Addresses are handled as numbers, since a fleet has many."""
 
 from __future__ import annotations
 
@@ -14,8 +14,11 @@ from .needs import Candidate, Needs, PortNeed
 _BITS = 32
 
 
-class Openings:
-    """Works out once what hosts with one role, subnet and firewall lack."""
+class MissingRules:
+    """The firewall rules that the hosts of one cluster lack.
+
+    Hosts with the same role, subnet and rules share a result.
+    """
 
     def __init__(self, candidates: Sequence[Candidate], needs: Needs) -> None:
         self._needs = needs
@@ -24,7 +27,8 @@ class Openings:
         self._members = {roles: sorted({number for role, number in known if role in roles}) for roles in groups}
         self._known: dict[object, tuple[Rule, ...]] = {}
 
-    def lacking(self, candidate: Candidate) -> tuple[Rule, ...]:
+    def for_host(self, candidate: Candidate) -> tuple[Rule, ...]:
+        """Returns the rules to add on this host, which are none if it has no firewall that we can read."""
         firewall = candidate.survey.firewall
         if candidate.role is None or not firewall.kind or firewall.error:
             return ()
@@ -44,7 +48,10 @@ class Openings:
         return self._known[key]
 
     def _zones(self, candidate: Candidate) -> tuple[str, ...]:
-        """Where the other nodes' packets arrive. A zone that is bound to their source comes before the interface's."""
+        """Returns the firewalld zones in which the other nodes' packets arrive.
+
+        A zone that is bound to their source takes them before the interface's zone does.
+        """
         firewall, members = candidate.survey.firewall, self._members[tuple(Role)]
         zones = [firewall.address_zones.get(candidate.address, "")]
         for source, zone in firewall.source_zones.items():
@@ -54,6 +61,7 @@ class Openings:
         return tuple(dict.fromkeys(zones))
 
     def _port_rules(self, need: PortNeed, subnet: str, zone: str, firewall: Firewall) -> Iterator[Rule]:
+        """Yields the rules that open one port to the host's subnet, and to the nodes outside that."""
         last = need.last or need.port
         allowed = [
             rule.network
@@ -67,6 +75,7 @@ class Openings:
 
 
 def _range_rules(ranges: Sequence[str], firewall: Firewall) -> Iterator[Rule]:
+    """Yields the rules that let the traffic of pods and Services pass."""
     # In firewalld one rule does it all: the trusted zone accepts and forwards, and what a Service translated passes.
     ways = (INPUT, FORWARD_FROM, FORWARD_TO) if firewall.kind == UFW else (FORWARD_FROM,)
     for text in ranges:
@@ -77,6 +86,7 @@ def _range_rules(ranges: Sequence[str], firewall: Firewall) -> Iterator[Rule]:
 
 
 def _subnet(candidate: Candidate) -> str:
+    """Returns the host's subnet, or "" if ports must not be opened to all of it."""
     prefix = candidate.prefix
     # The neighbours of a public address are strangers, and VXLAN takes packets from anyone.
     if prefix is None or prefix == _BITS or IPv4Address(candidate.address).is_global:
@@ -86,7 +96,7 @@ def _subnet(candidate: Candidate) -> str:
 
 @cache
 def span(network: str) -> tuple[bool, int, int]:
-    """Whether it is IPv6, and its first and last address."""
+    """Returns whether a network is IPv6, and its first and last address as numbers."""
     parsed = ip_network(network, strict=False)
     first = int(parsed.network_address)
     return ":" in network, first, first + (1 << parsed.max_prefixlen - parsed.prefixlen) - 1
@@ -98,6 +108,7 @@ def contains(outer: str, inner: str) -> bool:
 
 
 def _outside(members: list[int], networks: Sequence[str]) -> list[int]:
+    """Returns those of the sorted addresses that lie in none of the networks."""
     left: list[int] = []
     position = 0
     for ipv6, first, last in sorted(map(span, networks)):
@@ -108,7 +119,7 @@ def _outside(members: list[int], networks: Sequence[str]) -> list[int]:
 
 
 def _blocks(addresses: list[int]) -> Iterator[str]:
-    """The fewest ranges that hold these sorted addresses and no other."""
+    """Yields the fewest CIDR ranges that hold these sorted addresses and no other."""
     position = 0
     while position < len(addresses):
         first, bits = addresses[position], 0

@@ -1,4 +1,4 @@
-"""What a distribution needs of its hosts, and the hosts that are judged by it."""
+"""The input of preflight: what a distribution needs of its hosts, and the hosts to check."""
 
 from __future__ import annotations
 
@@ -14,6 +14,11 @@ _WIDEST_RANGE = 16
 
 @dataclass(frozen=True)
 class PortNeed:
+    """A port, or a range up to `last`, that nodes with a role in `on` listen on and those in `sources` connect to.
+
+    A `public` port is opened to clients outside the cluster too.
+    """
+
     port: int
     protocol: str
     on: tuple[Role, ...]
@@ -23,13 +28,15 @@ class PortNeed:
 
     @property
     def numbers(self) -> range:
-        """The ports that something will listen on."""
+        """The ports that something will listen on, which are none in a wide range."""
         numbers = range(self.port, (self.last or self.port) + 1)
         return numbers if len(numbers) <= _WIDEST_RANGE else range(0)
 
 
 @dataclass(frozen=True)
 class Needs:
+    """What a distribution needs of each host. `ranges` are the networks of pods and Services."""
+
     modules: tuple[str, ...] = ("nf_conntrack", "br_netfilter", "overlay")
     ports: tuple[PortNeed, ...] = ()
     ranges: tuple[str, ...] = ()
@@ -39,7 +46,7 @@ class Needs:
     data_folder: str = "/var/lib"
 
     def sysctls(self, survey: SystemFacts) -> Iterator[tuple[str, int, Sysctl]]:
-        """Each one's name, floor and state."""
+        """Yields the name, the lowest allowed value and the present state of each sysctl that is needed."""
         for name, floor in FLOORS.items():
             if name in survey.sysctls and (name not in BRIDGE_SYSCTLS or "br_netfilter" in self.modules):
                 yield name, floor, survey.sysctls[name]
@@ -47,6 +54,8 @@ class Needs:
 
 @dataclass(frozen=True)
 class Candidate:
+    """A host as preflight sees it."""
+
     # Its name in the inventory, and its Node's.
     host: str
     name: str
@@ -54,7 +63,7 @@ class Candidate:
     role: Role | None
     address: str
     survey: SystemFacts
-    # The controller's clock before and after the survey.
+    # The controller's clock before and after the facts were gathered.
     asked_at: float
     answered_at: float
     # Whether it is about to be installed or joined, and whether we may change it.
@@ -71,4 +80,5 @@ class Candidate:
         return None
 
     def holders(self, port: int, protocol: str) -> list[Listener]:
+        """Returns the sockets that listen on this port."""
         return [one for one in self.survey.listeners if one.port == port and one.protocol == protocol]

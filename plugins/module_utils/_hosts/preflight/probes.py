@@ -1,4 +1,4 @@
-"""Which connections to try before a host joins."""
+"""Chooses the connections to test before a host joins."""
 
 from __future__ import annotations
 
@@ -15,17 +15,18 @@ _PEERS = {Role.CONTROL_PLANE: 7, Role.WORKER: 3}
 
 @dataclass(frozen=True)
 class Probes:
-    """By inventory name: the arguments of port_probe's `listen` and `connect`."""
+    """The arguments of port_probe's `listen` and `connect` for each host, by its name in the inventory."""
 
     listen: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)
     connect: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)
 
 
 def plan_probes(candidates: Sequence[Candidate], needs: Needs, skip: Collection[str] = ()) -> Probes:
+    """Returns the probes between each new host and a sample of its peers. Hosts in `skip` are not connected to."""
     # A wrong address is a problem already, and may be a stranger's.
     nodes = [one for one in candidates if one.role and one.prefix is not None]
     skipped = set(skip)
-    ports = {one.host: list(_answering(one, needs)) for one in nodes if one.host not in skipped}
+    ports = {one.host: list(_testable_ports(one, needs)) for one in nodes if one.host not in skipped}
     listen: dict[str, dict[tuple[int, str], dict[str, Any]]] = {}
     connect: dict[str, list[dict[str, Any]]] = {}
     for source, target in _pairs(nodes):
@@ -38,11 +39,11 @@ def plan_probes(candidates: Sequence[Candidate], needs: Needs, skip: Collection[
                 )
                 if not held:
                     listen.setdefault(target.host, {})[number, need.protocol] = port
-    return Probes({host: list(wanted.values()) for host, wanted in listen.items()}, connect)
+    return Probes({host: list(own.values()) for host, own in listen.items()}, connect)
 
 
-def _answering(target: Candidate, needs: Needs) -> Iterator[tuple[PortNeed, int, bool]]:
-    """The ports on which a probe can expect an answer, and whether something listens there already."""
+def _testable_ports(target: Candidate, needs: Needs) -> Iterator[tuple[PortNeed, int, bool]]:
+    """Yields the ports on which a probe can expect an answer, each with whether something listens there already."""
     for need in needs.ports:
         for number in need.numbers if target.role in need.on else ():
             holders = target.holders(number, need.protocol)
@@ -53,6 +54,7 @@ def _answering(target: Candidate, needs: Needs) -> Iterator[tuple[PortNeed, int,
 
 
 def _pairs(nodes: Sequence[Candidate]) -> Iterator[tuple[Candidate, Candidate]]:
+    """Yields each new node with a sample of its peers, in both directions."""
     groups = {role: [one for one in nodes if one.role == role] for role in _PEERS}
     seen: set[tuple[str, str]] = set()
     for position, node in enumerate(nodes):

@@ -1,4 +1,4 @@
-"""What each host must be given. A setup only adds and raises, so two that share a host cannot undo each other."""
+"""Works out the kernel modules, sysctls and firewall rules that each host must be given."""
 
 from __future__ import annotations
 
@@ -17,16 +17,21 @@ from ..model.system_facts import (
     Sysctl,
     SystemFacts,
 )
-from .firewall import Openings
+from .firewall import MissingRules
 from .needs import Candidate, Needs
 
 _MOST_NAMED = 4
-# Of a module that the survey did not look for, modprobe is the judge.
-_NOT_SURVEYED = Module(loadable=True)
+# A module that the facts do not cover is taken to be loadable, and modprobe will tell.
+_UNKNOWN_MODULE = Module(loadable=True)
 
 
 @dataclass(frozen=True)
 class Setup:
+    """The changes to make on one host, which `changes` describes for the user.
+
+    A setup only adds things and raises values, so two setups that share a host cannot undo each other.
+    """
+
     modules: tuple[str, ...] = ()
     boot_modules: tuple[str, ...] = ()
     sysctls: Mapping[str, int] = field(default_factory=dict)
@@ -38,13 +43,14 @@ class Setup:
 
 
 def plan_setups(candidates: Sequence[Candidate], needs: Needs) -> dict[str, Setup]:
-    openings = Openings(candidates, needs)
+    """Returns the setup of each host that needs one and that we may change, by its name in the inventory."""
+    missing_rules = MissingRules(candidates, needs)
     # Like hosts share one tuple of rules, which can be long.
     texts: dict[int, tuple[str, ...]] = {}
     found = {}
     for candidate in candidates:
         if candidate.managed:
-            rules = openings.lacking(candidate)
+            rules = missing_rules.for_host(candidate)
             if id(rules) not in texts:
                 texts[id(rules)] = tuple(_rule_texts(candidate.survey.firewall.kind, rules))
             setup = _setup(candidate.survey, needs, rules, texts[id(rules)])
@@ -54,7 +60,7 @@ def plan_setups(candidates: Sequence[Candidate], needs: Needs) -> dict[str, Setu
 
 
 def _setup(survey: SystemFacts, needs: Needs, rules: tuple[Rule, ...], rule_texts: tuple[str, ...]) -> Setup:
-    states = {name: survey.modules.get(name, _NOT_SURVEYED) for name in needs.modules}
+    states = {name: survey.modules.get(name, _UNKNOWN_MODULE) for name in needs.modules}
     ours = {name: state for name, state in states.items() if state.loadable and not state.disabled_by}
     modules = tuple(name for name, state in ours.items() if not state.loaded)
     boot_modules = tuple(name for name, state in ours.items() if not state.at_boot)
@@ -66,7 +72,7 @@ def _setup(survey: SystemFacts, needs: Needs, rules: tuple[Rule, ...], rule_text
             value = max(floor, state.live or 0, state.ours or 0, state.theirs or 0)
             if (state.live or 0) < floor:
                 live[name] = value
-            if not _lasts(state, floor):
+            if not _survives_boot(state, floor):
                 boot[name] = value
     changes = (
         *(f"load {name}" for name in modules),
@@ -78,7 +84,7 @@ def _setup(survey: SystemFacts, needs: Needs, rules: tuple[Rule, ...], rule_text
     return Setup(modules, boot_modules, live, boot, survey.firewall.kind if rules else "", rules, changes, bool(rules))
 
 
-def _lasts(state: Sysctl, floor: int) -> bool:
+def _survives_boot(state: Sysctl, floor: int) -> bool:
     if state.ours is None:
         return (state.theirs or 0) >= floor
     return state.ours >= max(floor, state.theirs or 0)

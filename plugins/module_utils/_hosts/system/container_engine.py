@@ -1,4 +1,4 @@
-"""Docker or Podman as a system service of the host that runs the task."""
+"""Installs, configures and starts Docker or Podman as a system service of this host."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from ..._core.errors import KubeError
 from ..._core.packages import require
 from ..model.container_engine import DOCKER, PODMAN, SOCKETS, System
 from .host import Host
-from .setup import install_packages, proxy_variables
+from .packages import install_packages, proxy_variables
+from .systemd import UNITS, reload_units
 
-_UNITS = "/etc/systemd/system"
 _MAIN_UNIT = {DOCKER: "docker.service", PODMAN: "podman.socket"}
 _BOOT_UNIT = "podman-restart.service"
-_BOOT_FILE = f"{_UNITS}/{_BOOT_UNIT}.d/evenkeel.conf"
+_BOOT_FILE = f"{UNITS}/{_BOOT_UNIT}.d/evenkeel.conf"
 _HEADER = "# Written by evenkeel.kube.\n"
 _BOOT_TEXT = f"""{_HEADER}# This Podman's own unit covers only the restart policy always.
 [Service]
@@ -27,8 +27,9 @@ ExecStart=/usr/bin/podman start --all --filter label=evenkeel.format --filter re
 _RESTART_DUE = "/run/evenkeel-engine-restart"
 
 
-def system(host: Host, family: str, deadline: Deadline) -> System:
-    name = re.search(r"""^ID=["']?([\w.-]+)""", host.read("/etc/os-release") or "", re.MULTILINE)
+def read_system(host: Host, family: str, deadline: Deadline) -> System:
+    """Returns the host's operating system, the engines that it has, and the Python packages that it lacks."""
+    name = host.read_variables("/etc/os-release").get("ID", "").strip()
     engines = tuple(
         engine
         for engine, socket in SOCKETS.items()
@@ -36,11 +37,11 @@ def system(host: Host, family: str, deadline: Deadline) -> System:
         if _has_unit(host, _MAIN_UNIT[engine], deadline) or (host.has(socket) and not host.path(socket).is_symlink())
     )
     python = f"{sys.version_info.major}{sys.version_info.minor}"
-    lacking = tuple(module for module in ("docker", "yaml") if not _imports(module))
-    return System(family, name[1] if name else "This system", python, engines, lacking)
+    lacking = tuple(module for module in ("docker", "yaml") if not _can_import(module))
+    return System(family, name or "This system", python, engines, lacking)
 
 
-def _imports(module: str) -> bool:
+def _can_import(module: str) -> bool:
     try:
         require(module)
     except KubeError:
@@ -57,6 +58,7 @@ def _has_unit(host: Host, unit: str, deadline: Deadline) -> bool:
 
 
 def install(host: Host, found: System, names: Sequence[str], proxy: Mapping[str, str], deadline: Deadline) -> None:
+    """Installs these packages, after enabling EPEL where python3-docker has to come from there."""
     if found.family == "rhel" and "docker" in found.lacking:
         listed = host.run(["dnf", "-q", "info", "python3-docker"], deadline, check=False, env=proxy_variables(proxy))
         if listed.status:
@@ -68,23 +70,24 @@ def install(host: Host, found: System, names: Sequence[str], proxy: Mapping[str,
 
 
 def proxy_files(host: Host, engine: str, proxy: Mapping[str, str]) -> dict[str, str]:
-    """Those that differ, with their new text."""
-    stem = f"{_UNITS}/{engine}.service.d/evenkeel-proxy"
+    """Returns the new text, by path, of the files that must change for the engine to use this proxy."""
+    stem = f"{UNITS}/{engine}.service.d/evenkeel-proxy"
     direct = ",".join(filter(None, ("localhost,127.0.0.0/8", proxy.get("NO_PROXY"))))
     lines = [f"{name}={value}\n" for name, value in sorted({**proxy, "NO_PROXY": direct}.items())] if proxy else []
     # Any user can read a unit's own variables, and these may hold a password.
-    wanted = {f"{stem}.env": "".join((_HEADER, *lines)), f"{stem}.conf": f"[Service]\nEnvironmentFile={stem}.env\n"}
+    desired = {f"{stem}.env": "".join((_HEADER, *lines)), f"{stem}.conf": f"[Service]\nEnvironmentFile={stem}.env\n"}
     if not proxy and not host.has(f"{stem}.conf"):
         return {}
-    return {path: text for path, text in wanted.items() if host.read(path) != text}
+    return {path: text for path, text in desired.items() if host.read(path) != text}
 
 
 def write_proxy(host: Host, files: Mapping[str, str], deadline: Deadline, *, installed: bool) -> None:
+    """Writes the result of `proxy_files`. An engine that is already `installed` is then due for a restart."""
     if installed:
         host.write(_RESTART_DUE, "")
     for path, text in files.items():
         host.write(path, text, 0o600 if path.endswith(".env") else 0o644)
-    host.run(["systemctl", "daemon-reload"], deadline)
+    reload_units(host, deadline)
 
 
 def restart_is_due(host: Host) -> bool:
@@ -92,13 +95,13 @@ def restart_is_due(host: Host) -> bool:
 
 
 def restart(host: Host, engine: str, deadline: Deadline) -> None:
-    host.run(["systemctl", "daemon-reload"], deadline)
+    reload_units(host, deadline)
     host.run(["systemctl", "try-restart", f"{engine}.service"], deadline)
     host.remove(_RESTART_DUE)
 
 
 def is_down(host: Host, engine: str, deadline: Deadline) -> bool:
-    """False of an engine that is no such unit, as a snap's."""
+    """Returns whether the engine's unit is inactive. False if it has no such unit, as when it is a snap."""
     unit = _MAIN_UNIT[engine]
     return _has_unit(host, unit, deadline) and _systemctl(host, deadline, "is-active", unit) != "active"
 
@@ -109,6 +112,7 @@ def start(host: Host, engine: str, deadline: Deadline) -> None:
 
 
 def disabled_units(host: Host, engine: str, deadline: Deadline) -> list[str]:
+    """Returns the engine's units that would not start at boot."""
     units = (_MAIN_UNIT[engine], _BOOT_UNIT) if engine == PODMAN else (_MAIN_UNIT[engine],)
     return [unit for unit in units if _systemctl(host, deadline, "is-enabled", unit) in ("disabled", "enabled-runtime")]
 
@@ -117,16 +121,20 @@ def enable(host: Host, unit: str, deadline: Deadline) -> None:
     host.run(["systemctl", "enable", unit], deadline)
 
 
-def boot_cover_is_due(host: Host, engine: str, deadline: Deadline) -> bool:
-    """Whether our drop-in must come, or go because an upgraded Podman knows which containers were stopped."""
+def boot_drop_in_differs(host: Host, engine: str, deadline: Deadline) -> bool:
+    """Returns whether the drop-in that makes Podman start our containers at boot must be added or removed.
+
+    Older Podman needs it. After an upgrade it must go, because newer Podman knows which containers were stopped.
+    """
     unit = _systemctl(host, deadline, "cat", _BOOT_UNIT) if engine == PODMAN else ""
     covered = re.search("should-start-on-boot|unless-stopped", unit.replace(_BOOT_TEXT.strip(), ""))
     return bool(unit) and bool(covered) == host.has(_BOOT_FILE)
 
 
-def settle_boot_cover(host: Host, deadline: Deadline) -> None:
+def toggle_boot_drop_in(host: Host, deadline: Deadline) -> None:
+    """Adds that drop-in if it is missing, and removes it if it is there."""
     if host.has(_BOOT_FILE):
         host.remove(_BOOT_FILE)
     else:
         host.write(_BOOT_FILE, _BOOT_TEXT, 0o644)
-    host.run(["systemctl", "daemon-reload"], deadline)
+    reload_units(host, deadline)

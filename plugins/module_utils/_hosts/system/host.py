@@ -1,8 +1,10 @@
-"""The machine that runs the task: its commands and its files."""
+"""Runs commands and reads and writes files on the machine that runs the task."""
 
 from __future__ import annotations
 
 import os
+import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -12,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from ..._core.commands import NOT_FOUND, CommandError, Completed, last_lines
-from ..._core.deadline import Deadline
+from ..._core.deadline import Deadline, attempt
 from ..._core.errors import DeadlineError, KubeError
 from ..._core.files import replacing
 
@@ -21,6 +23,8 @@ _FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin
 
 
 class Host:
+    """This machine. All paths are taken below `root`, which tests point at a folder."""
+
     def __init__(self, root: str = "/") -> None:
         self._root = Path(root)
 
@@ -36,7 +40,10 @@ class Host:
         check: bool = True,
         env: Mapping[str, str] | None = None,
     ) -> Completed:
-        """A program that is not installed ends with NOT_FOUND, as in a shell."""
+        """Runs a command, and kills it at the deadline. With `check`, a failure raises CommandError.
+
+        A program that is not installed ends with the status NOT_FOUND, as in a shell.
+        """
         label = " ".join((Path(argv[0]).name, *argv[1:2]))
         deadline.check(label)
         path = os.pathsep.join((*os.get_exec_path(), *_FOLDERS))
@@ -58,14 +65,14 @@ class Host:
         return done
 
     def hostname(self) -> str:
-        """As Kubernetes spells it."""
+        """Returns the hostname in lower case, as Kubernetes spells it."""
         return os.uname().nodename.lower()
 
     def has(self, path: str) -> bool:
         return self.path(path).exists()
 
     def read(self, path: str) -> str | None:
-        """None if there is no such file."""
+        """Returns a file's text, or None if there is no such file."""
         try:
             return self.path(path).read_text(encoding="utf-8-sig", errors="replace")
         except (FileNotFoundError, NotADirectoryError):
@@ -73,15 +80,29 @@ class Host:
         except OSError as error:
             raise KubeError(f"{path} cannot be read: {error.strerror}. The task needs become: true.") from error
 
+    def read_or_empty(self, path: str) -> str:
+        """Returns a file's text, stripped, or "" if it is missing or cannot be read."""
+        return (attempt(lambda: self.read(path)) or "").strip()
+
+    def read_variables(self, path: str) -> dict[str, str]:
+        """Returns the NAME=value lines of a file such as /etc/os-release."""
+        return dict(re.findall(r"""^(\w+)=["']?([^"'\n]*)""", self.read_or_empty(path), re.MULTILINE))
+
     def read_all(self, *patterns: str) -> dict[str, str]:
-        """The files that match these glob patterns, by path."""
+        """Returns the text, by path, of the files that match these glob patterns."""
         found = (file for pattern in patterns for file in sorted(self._root.glob(pattern.lstrip("/"))))
         paths = [f"/{file.relative_to(self._root)}" for file in found if file.is_file()]
         return {path: self.read(path) or "" for path in paths}
 
     def write(self, path: str, content: str, mode: int | None = 0o600) -> None:
+        """Replaces a file atomically. With no `mode`, it keeps the one that it has."""
         with self.replacing(path, mode) as file:
             file.write(content.encode())
+
+    def copy(self, source: Path, path: str) -> None:
+        """Replaces a file atomically with a private copy of `source`."""
+        with source.open("rb") as content, self.replacing(path) as target:
+            shutil.copyfileobj(content, target)
 
     def replacing(self, path: str, mode: int | None = 0o600) -> AbstractContextManager[IO[bytes]]:
         return replacing(self.path(path), mode)

@@ -1,4 +1,4 @@
-"""The Kubernetes API from one of its own hosts, with a kubeconfig that the distribution wrote."""
+"""A client of the Kubernetes API for a node's own host, which uses a kubeconfig that the distribution wrote."""
 
 from __future__ import annotations
 
@@ -18,7 +18,11 @@ from .host import Host
 
 
 class HostKube(Kube):
-    """Hosts have no YAML reader, and such a file has one cluster and one user, with each value on its line."""
+    """Sends API requests with the standard library alone.
+
+    Hosts have no YAML parser. None is needed, since such a kubeconfig has one cluster and one user, and each value is
+    on a line of its own.
+    """
 
     def __init__(self, host: Host, kubeconfig: str) -> None:
         self._host = host
@@ -38,7 +42,7 @@ class HostKube(Kube):
         try:
             status, content = deadline.call(request, "the API")
             if status == HTTPStatus.UNAUTHORIZED:
-                # They may have been renewed since they were read.
+                # The credentials may have been renewed since they were read.
                 vars(self).pop("_access", None)
             return checked_reply(status, content)
         except (OSError, ValueError, http.client.HTTPException) as error:

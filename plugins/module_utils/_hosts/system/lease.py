@@ -1,4 +1,4 @@
-"""A host's note of the run that last worked on it, by which runs of different controllers take turns."""
+"""The lease on a host: a file that names the run that last worked on it. It keeps different controllers apart."""
 
 from __future__ import annotations
 
@@ -14,50 +14,61 @@ from ..._core.errors import KubeError
 from ..._locking.leases import Lease, LeaseLostError, taken_by
 from .host import Host
 
-_NOTE = "/run/evenkeel.turn"
+_LEASE_FILE = "/run/evenkeel.turn"
 
 
 class StalePlanError(LeaseLostError):
-    """Another run has worked here since this one looked, so its plan is out of date."""
+    """Another run has worked on this host since this run gathered its facts, so this run's plan is out of date."""
 
 
 @dataclass(frozen=True)
 class LeaseHolder:
+    """The content of the lease file. The names of the fields are its JSON keys."""
+
     # Equal for the runs that a lock file on their controller keeps apart.
     controller: str
     holder: str
-    # By the host's clock. No two notes have the same.
+    # By the host's clock. No two leases have the same.
     written_at: float = 0
     seconds_left: float = 0
 
 
-def last_turn(host: Host) -> LeaseHolder | None:
+def read_lease(host: Host) -> LeaseHolder | None:
+    """Returns the host's last lease, with the seconds that it has left now, or None if there is none."""
     try:
-        note = LeaseHolder(**json.loads(host.read(_NOTE) or ""))
-        age = time.monotonic() - note.written_at
+        lease = LeaseHolder(**json.loads(host.read(_LEASE_FILE) or ""))
+        age = time.monotonic() - lease.written_at
     except (ValueError, TypeError):
         return None
-    # A note from the future is from before a boot.
-    return replace(note, seconds_left=note.seconds_left - age) if age >= 0 else None
+    # A lease from the future is from before a boot.
+    return replace(lease, seconds_left=lease.seconds_left - age) if age >= 0 else None
 
 
-def end_turn(host: Host, own: LeaseHolder) -> None:
-    """The note stays, so that a run which looked before this moment knows that it must look again."""
+def end_lease(host: Host, own: LeaseHolder) -> None:
+    """Lets this controller's lease expire now.
+
+    The file stays, so that a run which gathered its facts before this moment knows that it must gather them again.
+    """
     _rewrite(
         host, own, lambda last: 0 if last and last.controller == own.controller and last.seconds_left > 0 else None
     )
 
 
 class HostLease(Lease):
+    """This run's lease on this host, which is held while a step runs.
+
+    `seen` is the `written_at` of the expired lease that this run found when it gathered facts. `lasting` sets the
+    duration, and is the only way to shorten a lease that this controller holds.
+    """
+
     def __init__(self, host: Host, own: LeaseHolder, seen: float | None, lasting: float | None = None) -> None:
-        """`seen` is when the note was written that this run found lapsed. Only `lasting` can shorten one of its own."""
         self._host, self._own, self._seen, self._lasting = host, own, seen, lasting
 
     def take(self, deadline: Deadline) -> None:  # noqa: ARG002
         _rewrite(self._host, self._own, self._seconds_after)
 
     renew = take
-    # The run's next step may be on another host, so the note is left to lapse.
+    # The run's next step may be on another host, so the lease is left to lapse.
     release = take
 
     def _seconds_after(self, last: LeaseHolder | None) -> float:
@@ -69,10 +80,13 @@ class HostLease(Lease):
 
 
 def _rewrite(host: Host, own: LeaseHolder, seconds_after: Callable[[LeaseHolder | None], float | None]) -> None:
-    # A host that can keep no note must still be healed.
-    with suppress(OSError), host.path(f"{_NOTE}.lock").open("w") as lock:
+    """Writes our lease for as long as `seconds_after` says, given the last lease. If it says None, writes nothing."""
+    # A host that cannot write the file must still be healed.
+    with suppress(OSError), host.path(f"{_LEASE_FILE}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        seconds = seconds_after(last_turn(host))
+        seconds = seconds_after(read_lease(host))
         if seconds is not None:
             with suppress(KubeError):
-                host.write(_NOTE, json.dumps(asdict(replace(own, written_at=time.monotonic(), seconds_left=seconds))))
+                host.write(
+                    _LEASE_FILE, json.dumps(asdict(replace(own, written_at=time.monotonic(), seconds_left=seconds)))
+                )

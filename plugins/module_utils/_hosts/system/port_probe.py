@@ -1,4 +1,4 @@
-"""Trying a cluster's ports before it runs: one host listens, and others connect."""
+"""Tests whether a cluster's ports are open before the cluster runs: one host listens, and others connect."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ PROGRAM = "evenkeel-probe"
 _CONTROL = "\0evenkeel.kube.port-probe"
 _QUESTION, _ANSWER = b"evenkeel?", b"evenkeel!"
 # Long enough for a lost SYN to be sent twice more.
-_PATIENCE = 3.5
-_RESEND = 0.5
+_ANSWER_SECONDS = 3.5
+_RESEND_SECONDS = 0.5
 _SPARE_FILES = 64
 _KINDS = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}
 
@@ -57,7 +57,7 @@ for port in (*ports, control):
 
 
 def listen(ports: Sequence[Mapping[str, Any]], seconds: float, deadline: Deadline) -> None:
-    """Returns once the ports answer. Each has an address, a port and a protocol."""
+    """Starts a process that answers on these ports for `seconds`. Each port has an address, a port and a protocol."""
     stop_listening(deadline)
     with ExitStack() as stack:
         try:
@@ -89,6 +89,7 @@ def listen(ports: Sequence[Mapping[str, Any]], seconds: float, deadline: Deadlin
 
 
 def _bind(opened: socket.socket, port: Mapping[str, Any]) -> bool:
+    """Binds the socket. Returns False if another program already listens on that TCP port."""
     stream = opened.type == socket.SOCK_STREAM
     try:
         opened.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, stream)
@@ -96,7 +97,7 @@ def _bind(opened: socket.socket, port: Mapping[str, Any]) -> bool:
         if stream:
             opened.listen(socket.SOMAXCONN)
     except OSError as error:
-        # Whoever has taken it since the survey accepts connections as well as we would.
+        # Whoever has taken it since facts were gathered accepts connections as well as we would.
         if stream and error.errno == errno.EADDRINUSE:
             return False
         where = f"{port['address']}:{port['port']}/{port['protocol']}"
@@ -119,20 +120,26 @@ def stop_listening(deadline: Deadline) -> None:
 
 
 def connect(targets: Sequence[Mapping[str, Any]], deadline: Deadline) -> list[Problem]:
-    """Each target has an address, a port and a protocol; `from` and `to` name the hosts, and `node` the new one."""
-    size = _room_for(len(targets))
+    """Connects to each target, and returns a problem for each that does not answer.
+
+    A target has an address, a port and a protocol. Its `from` and `to` name the hosts, and `node` the new one.
+    """
+    size = _raise_file_limit(len(targets))
     found = []
     for start in range(0, len(targets), size):
         batch = targets[start : start + size]
-        failures = _try(batch, deadline.within(_PATIENCE))
+        failures = _try_all(batch, deadline.within(_ANSWER_SECONDS))
         # A port that had no time to answer is not known to be closed.
         deadline.check("the other hosts' ports")
         found += [_closed(batch[index], failures[index]) for index in sorted(failures)]
     return found
 
 
-def _room_for(sockets: int) -> int:
-    """A control plane of a large fleet tries more ports than a process may usually open."""
+def _raise_file_limit(sockets: int) -> int:
+    """Raises the limit of open files, and returns how many sockets may be open at once.
+
+    A control plane of a large fleet tries more ports than a process may usually open.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft < sockets + _SPARE_FILES:
         soft = min(hard, sockets + _SPARE_FILES)
@@ -140,8 +147,8 @@ def _room_for(sockets: int) -> int:
     return max(1, soft - _SPARE_FILES)
 
 
-def _try(targets: Sequence[Mapping[str, Any]], patience: Deadline) -> dict[int, str]:
-    """Why each target failed, by its position."""
+def _try_all(targets: Sequence[Mapping[str, Any]], deadline: Deadline) -> dict[int, str]:
+    """Returns why each target that failed did so, by its position."""
     failures = dict.fromkeys(range(len(targets)), "no answer")
     with ExitStack() as stack, selectors.DefaultSelector() as waiting:
         for index, target in enumerate(targets):
@@ -153,12 +160,12 @@ def _try(targets: Sequence[Mapping[str, Any]], patience: Deadline) -> dict[int, 
                 waiting.register(opened, event, (index, opened))
             else:
                 failures[index] = os.strerror(status).lower()
-        while waiting.get_map() and patience.remaining:
+        while waiting.get_map() and deadline.remaining:
             for key in waiting.get_map().values():
                 if key.events == selectors.EVENT_READ:
                     with suppress(OSError):
                         key.data[1].send(_QUESTION)
-            _collect(waiting, failures, patience.within(_RESEND))
+            _collect(waiting, failures, deadline.within(_RESEND_SECONDS))
     return failures
 
 

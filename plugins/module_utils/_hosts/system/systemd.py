@@ -1,4 +1,4 @@
-"""A systemd unit on the host that runs the task."""
+"""Inspects, starts and stops systemd units on this host."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Unit:
         return UnitState(service, shown.get("UnitFileState") == "enabled", shown.get("ActiveState") == "failed")
 
     def start(self, deadline: Deadline) -> None:
-        """Never waits: a control plane reports that it has started only once it has quorum."""
+        """Enables and starts the unit. It does not wait, since a control plane has started only once it has quorum."""
         self._host.run(["systemctl", "reset-failed", self.name], deadline, check=False)
         self._host.run(["systemctl", "enable", self.name], deadline)
         self._host.run(["systemctl", "start", "--no-block", self.name], deadline)
@@ -53,7 +53,7 @@ class Unit:
         self._host.run(["systemctl", "disable", self.name], deadline)
 
     def log(self, deadline: Deadline, since: float = 0) -> str:
-        """The lines that tell most about a failure."""
+        """Returns the journal's lines that tell most about a failure, from `since` or else from the boot."""
         argv = ["journalctl", "--unit", self.name, "--lines", "400", "--output", "cat", "--no-pager", "--quiet"]
         argv += ["--since", f"@{int(since)}"] if since else ["--boot"]
         return telling_lines(self._host.run(argv, deadline, check=False).text, _FATAL)

@@ -93,7 +93,7 @@ def test_silence_is_a_closed_port_unless_the_task_ran_out_of_time(held, monkeypa
     silent = held("udp")
     with pytest.raises(DeadlineError):
         port_probe.connect([silent], Deadline(0.1))
-    monkeypatch.setattr(port_probe, "_PATIENCE", 0.1)
+    monkeypatch.setattr(port_probe, "_ANSWER_SECONDS", 0.1)
     assert failures(silent) == ["no answer"]
     with pytest.raises(KubeError, match=f"cannot listen on 127.0.0.1:{silent['port']}/udp"):
         port_probe.listen([silent], 60, Deadline(30))

@@ -14,6 +14,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.preflight.checks import problems
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.preflight.needs import Candidate, Needs, PortNeed
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.preflight.setup import Setup, plan_setups
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system import packages
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system import setup as host_setup
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Role
 from support.fake_host import Staged
@@ -193,12 +194,12 @@ def test_firewalld_gets_its_rules_in_the_nodes_zone_now_and_for_good(vm):
 
 
 def install(vm, family, *names, **options):
-    host_setup.install_packages(vm.host, family, names, Deadline(30), **options)
+    packages.install_packages(vm.host, family, names, Deadline(30), **options)
     return vm.calls()
 
 
 def test_apt_outlasts_a_lock_and_a_broken_source(vm, monkeypatch):
-    monkeypatch.setattr(host_setup, "_LOCK_PAUSE", 0)
+    monkeypatch.setattr(packages, "_LOCK_PAUSE", 0)
     vm.program(
         "apt-get",
         """[ "$1" != update ] || { echo E: stale source >&2; exit 100; }

@@ -104,8 +104,7 @@ class K3sBackups:
 
     def _place(self, source: Path, path: str) -> None:
         self._host.path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with source.open("rb") as content, self._host.replacing(path) as target:
-            shutil.copyfileobj(content, target)
+        self._host.copy(source, path)
 
     def _reset(self, snapshot: Path, token: str) -> None:
         """Loads an etcd snapshot. k3s gets the unit's settings, except a server to join, which it would refuse."""

@@ -15,7 +15,7 @@ from ...._core.errors import KubeError
 from ...._k3s.releases import open_download, release_of_channel, with_retries
 from ...model.state import Data
 from ...system.host import Host
-from ...system.setup import install_packages
+from ...system.packages import install_packages
 from ..base import STAGED
 from .files import Layout
 from .installed import unquoted, version_of
@@ -93,9 +93,7 @@ def _provide_binary(host: Host, layout: Layout, package: Data, deadline: Deadlin
 
 def _provide_images(host: Host, layout: Layout, package: Data) -> None:
     for name in filter(ARCHIVE.fullmatch, package.get("files", {})):
-        staged, place = host.path(f"{STAGED}/{name}"), f"{layout.data}/agent/images/{name}"
-        with staged.open("rb") as source, host.replacing(place) as target:
-            shutil.copyfileobj(source, target)
+        host.copy(host.path(f"{STAGED}/{name}"), f"{layout.data}/agent/images/{name}")
 
 
 def provide_policy(host: Host, layout: Layout, package: Data, deadline: Deadline) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import http.client
 import json
 import re
-import shutil
 import socket
 import time
 from collections.abc import Iterable, Mapping
@@ -17,7 +16,7 @@ from ...._core.deadline import Deadline, NotYetError
 from ...._core.errors import KubeError
 from ...model.state import Data
 from ...system.host import Host
-from ...system.setup import install_packages
+from ...system.packages import install_packages
 from ...system.systemd import UNITS, reload_units
 from ..base import STAGED
 from .layout import COMMON, NAME, OURS
@@ -134,9 +133,7 @@ class Snapd:
         """In the order in which they need each other. Images must be in place before the snap first starts."""
         names = sorted(files, key=lambda file: (snap_name(file) == NAME, snap_name(file) != "snapd"))
         for file in (name for name in names if name.endswith(".tar")):
-            with self._host.path(f"{STAGED}/{file}").open("rb") as source:  # noqa: SIM117
-                with self._host.replacing(f"{COMMON}/sideload/{file}") as target:
-                    shutil.copyfileobj(source, target)
+            self._host.copy(self._host.path(f"{STAGED}/{file}"), f"{COMMON}/sideload/{file}")
         for file in (name for name in names if name.endswith(".snap")):
             if self.describe(snap_name(file)) and not (anew and snap_name(file) == NAME):
                 continue
