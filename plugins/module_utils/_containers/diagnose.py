@@ -249,7 +249,7 @@ class _Collector:
         )
         contents = {entry.name.partition("/")[2]: content for entry, content in found}
         logs = [PodLog(entry.name.partition("/")[2], entry.size, entry.mtime) for entry, _content in found]
-        for path in nodes.chosen(self._evidence, machine.name, logs):
+        for path in nodes.select_pod_logs(self._evidence, machine.name, logs):
             nodes.keep_pod_log(self._evidence, machine.name, path, contents[path])
 
     def _copy(
@@ -302,7 +302,7 @@ class _Collector:
                 *short,
                 *(one for one in exhausted if not any(_is_same_problem(one, other) for other in short)),
             ]
-        self._problems += causes.lost_names(evidence, list(record.inherited_hosts))
+        self._problems += causes.from_dns_records(evidence, list(record.inherited_hosts))
 
     def _limits(self, answering: Sequence[str]) -> preflight.Host:
         here = attempt(lambda: host_probe.survey_here(self._item_deadline()).host) if self._engine.facts.local else None

@@ -82,7 +82,7 @@ def conclude(findings: Findings, deadline: Deadline) -> Diagnosis:
     redactor = Redactor(raw.secrets, _public_names(findings))
     evidence = _redacted(raw, redactor, deadline)
     known = [replace(problem, message=redactor.text(problem.message)) for problem in findings.problems]
-    problems = causes.explained(evidence, known, findings.start)
+    problems = causes.with_causes(evidence, known, findings.start)
     cluster = {**redactor.data(findings.cluster), "healthy": findings.cluster["healthy"] and is_healthy(problems)}
     return Diagnosis(cluster, problems, evidence)
 

@@ -225,7 +225,7 @@ def _pod_troubles(status: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
             yield "pod_crashing", f"keeps ending with status {ended.get('exitCode')}", "Read its log in the archive."
 
 
-def lost_names(evidence: Evidence, names: Sequence[str]) -> Iterator[Problem]:
+def from_dns_records(evidence: Evidence, names: Sequence[str]) -> Iterator[Problem]:
     """Yields a warning if CoreDNS lacks some of these host names. k3d writes them where k3s overwrites them."""
     held = json.dumps([item.get("data") for item in evidence.items(DNS)])
     lost = [name for name in names if name not in held]
@@ -234,7 +234,7 @@ def lost_names(evidence: Evidence, names: Sequence[str]) -> Iterator[Problem]:
         yield warning("dns_record_missing", message, "Add them with coredns_hosts, whose records outlast restarts.")
 
 
-def explained(evidence: Evidence, known: Sequence[Problem], start: str) -> list[Problem]:
+def with_causes(evidence: Evidence, known: Sequence[Problem], start: str) -> list[Problem]:
     """Returns the known problems and their likely causes: errors before warnings, and in each the causes first.
 
     The evidence must be redacted already, because a quoted line could cut a secret in two.

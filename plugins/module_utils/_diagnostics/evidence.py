@@ -115,6 +115,6 @@ def pod_of(path: str) -> tuple[str, str] | None:
     return namespace, rest.partition("_")[0]
 
 
-def end_of(log: str) -> str:
+def tail_script(log: str) -> str:
     """Returns a shell script that prints the end of a log file, or nothing if there is no such file."""
     return f"tail -c {LOG_BYTES + 1} {shlex.quote(log)} 2>/dev/null || true"

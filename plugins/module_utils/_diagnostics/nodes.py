@@ -88,7 +88,7 @@ def _pod_logs(evidence: Evidence, name: str, runner: Runner, deadline: Deadline)
     listed = re.findall(
         rf"(?m)^([0-9]+) ([0-9]+) {POD_LOGS}/(\S+)$", runner.run(["sh", "-c", _LIST, "sh", POD_LOGS], deadline).text
     )
-    paths = chosen(evidence, name, [PodLog(path, int(size), int(written)) for size, written, path in listed])
+    paths = select_pod_logs(evidence, name, [PodLog(path, int(size), int(written)) for size, written, path in listed])
     separator, files = uuid.uuid4().hex, [f"{POD_LOGS}/{path}" for path in paths]
     # A log that has gone meanwhile holds tail's complaint.
     done = runner.run(["sh", "-c", _TAILS, "sh", separator, str(POD_LOG_BYTES + 1), *files], deadline, check=False)
@@ -96,7 +96,7 @@ def _pod_logs(evidence: Evidence, name: str, runner: Runner, deadline: Deadline)
         keep_pod_log(evidence, name, path, content)
 
 
-def chosen(evidence: Evidence, name: str, logs: Sequence[PodLog]) -> list[str]:
+def select_pod_logs(evidence: Evidence, name: str, logs: Sequence[PodLog]) -> list[str]:
     """Returns the paths of as many pod logs as fit: those of kube-system first, then the newest."""
     paths: list[str] = []
     room = _ALL_POD_LOGS_BYTES

@@ -25,12 +25,12 @@ def has_network_plugin(kube: Kube, deadline: Deadline) -> bool:
     return any(name != KUBE_PROXY and not name.startswith("svclb-") for name in _daemon_sets(kube, deadline))
 
 
-def once_installed(kube: Kube, agents: Iterable[str], deadline: Deadline) -> tuple[str, ...]:
+def ever_installed(kube: Kube, agents: Iterable[str], deadline: Deadline) -> tuple[str, ...]:
     """Returns those of the agents that a cluster has or had, for one whose settings we do not know."""
     return tuple(agent for agent in agents if kube.once("GET", AGENTS[agent], deadline))
 
 
-def unreplaced(kube: Kube, agents: Iterable[str], deadline: Deadline) -> dict[str, bool]:
+def without_replacement(kube: Kube, agents: Iterable[str], deadline: Deadline) -> dict[str, bool]:
     """Returns those of the agents whose work no other DaemonSet does, each with whether its own DaemonSet exists."""
     installed = _daemon_sets(kube, deadline)
 

@@ -19,7 +19,7 @@ from .api import SYSTEM, SYSTEM_APPS, Kube, Object
 from .dns.client import Server
 from .dns.corefile import DNS_PORT
 from .leaders import ELECTED, ELECTIONS
-from .network_agents import AGENTS, unreplaced
+from .network_agents import AGENTS, without_replacement
 from .nodes import NODES, labels_and_taints_of
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
@@ -84,7 +84,7 @@ class Readiness:
         nodes = {name: self._describe(node) for name, node in self._named("nodes").items()}
         return Api(nodes, self.why_not_usable(), self.missing())
 
-    def alone(self, name: str) -> KubeNode | None:
+    def single_node(self, name: str) -> KubeNode | None:
         """Returns one Node's status from only that Node and its Lease, which is all that a kubelet may read."""
         for what in ("nodes", "leases"):
             found = self._kube.once("GET", f"{_PATHS[what]}/{name}", self._deadline)
@@ -164,7 +164,7 @@ class Readiness:
     def _agents_without_pods(self) -> dict[str, bool]:
         """The required agents that have no pod and no replacement, each with whether its DaemonSet exists."""
         idle = [agent for agent in self._expect.required_agents if not self._pods_of(agent)]
-        return unreplaced(self._kube, idle, self._deadline) if idle else {}
+        return without_replacement(self._kube, idle, self._deadline) if idle else {}
 
     def _pods_of(self, agent: str) -> list[Object]:
         return [pod for pod in self._named("pods").values() if pod["metadata"]["labels"]["k8s-app"] == agent]

@@ -7,7 +7,7 @@ from .._core.job import Job
 from .._model.health import api_problems, not_ready
 from .._model.results import describe_kube_node, empty_cluster
 from .api import ApiError
-from .network_agents import AGENTS, once_installed
+from .network_agents import AGENTS, ever_installed
 from .readiness import Expectations, Readiness
 from .remote_api import RemoteKube
 
@@ -18,7 +18,7 @@ def describe_remote(job: Job, kube: RemoteKube, path: str) -> None:
     """Puts what the API says of the cluster into the task's result. `path` is the kubeconfig's."""
     try:
         deadline = job.deadline.within(_OBSERVE_SECONDS)
-        expect = Expectations(required_agents=once_installed(kube, AGENTS, deadline))
+        expect = Expectations(required_agents=ever_installed(kube, AGENTS, deadline))
         api = Readiness(kube, expect, None, deadline).summary()
     except KubeError as error:
         if isinstance(error, ApiError) and error.reason in ("Unauthorized", "Forbidden", "Untrusted"):

@@ -14,7 +14,7 @@ ROOMY = "disk /dev/a 9000000 1 8000000 1% /var\ninodes /dev/a 0 0 0 - /var\nMemA
 
 
 def found(files, known=(DOWN,), **more):
-    return [(each.code, each.severity) for each in causes.explained(Evidence(files, **more), known, "Start it.")]
+    return [(each.code, each.severity) for each in causes.with_causes(Evidence(files, **more), known, "Start it.")]
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def found(files, known=(DOWN,), **more):
 )
 def test_a_line_names_the_cause_and_is_quoted(line, code):
     evidence = Evidence({"nodes/n/kubelet.log": f"before\n{line}\nafter\n"})
-    cause, symptom = causes.explained(evidence, [DOWN], "Start it.")
+    cause, symptom = causes.with_causes(evidence, [DOWN], "Start it.")
     assert (cause.code, cause.node, cause.severity, symptom) == (code, "n", "error", DOWN)
     assert cause.message.endswith(f"From nodes/n/kubelet.log: {line}")
 
@@ -90,7 +90,7 @@ def test_only_the_systems_pods_make_errors():
         pod("kube-system", "d", **crashing, lastState={"terminated": {"exitCode": 3}}),
     ]
     node = {"metadata": {"name": "n"}, "status": {"conditions": [{"type": "DiskPressure", "status": "True"}]}}
-    problems = causes.explained(Evidence({PODS: {"items": pods}, NODES: {"items": [node]}}), [], "")
+    problems = causes.with_causes(Evidence({PODS: {"items": pods}, NODES: {"items": [node]}}), [], "")
     assert [(each.code, each.severity) for each in problems] == [
         ("disk_full", "error"),
         ("pod_crashing", "error"),
@@ -103,6 +103,6 @@ def test_only_the_systems_pods_make_errors():
 
 def test_records_that_k3s_has_dropped():
     evidence = Evidence({DNS: {"items": [{"data": {"NodeHosts": "10.0.0.9 kept.test"}}]}})
-    (problem,) = causes.lost_names(evidence, ["kept.test", "host.k3d.internal"])
+    (problem,) = causes.from_dns_records(evidence, ["kept.test", "host.k3d.internal"])
     assert "no record of host.k3d.internal:" in problem.message
-    assert not list(causes.lost_names(Evidence(), ["host.k3d.internal"]))
+    assert not list(causes.from_dns_records(Evidence(), ["host.k3d.internal"]))

@@ -8,7 +8,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline impor
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import SYSTEM, SYSTEM_APPS
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.client import Server
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.leaders import ELECTIONS
-from ansible_collections.evenkeel.kube.plugins.module_utils._kube.network_agents import once_installed
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.network_agents import ever_installed
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.readiness import LEASES, Expectations, Readiness
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.health import api_problems
 from support.fake_api import Objects
@@ -109,7 +109,7 @@ def test_without_kube_proxy_nodes_are_still_awaited_and_dns_is_not():
 
 def test_an_agent_is_required_of_another_tools_cluster_if_it_has_left_a_trace():
     kube = Objects(named(f"{SYSTEM}/serviceaccounts/kindnet"))
-    assert once_installed(kube, ["kube-proxy", "kindnet"], Deadline(10)) == ("kindnet",)
+    assert ever_installed(kube, ["kube-proxy", "kindnet"], Deadline(10)) == ("kindnet",)
 
 
 @pytest.mark.parametrize(("created", "missing"), [("09:00:00", ("CoreDNS",)), ("10:29:50", ())])

@@ -16,7 +16,7 @@ from typing import Any
 from ..._core.deadline import Deadline, NotYetError
 from ..._core.errors import KubeError
 from ..._kube.api import SYSTEM, Kube
-from ..._kube.network_agents import has_network_plugin, once_installed
+from ..._kube.network_agents import ever_installed, has_network_plugin
 from ..._kube.readiness import Expectations
 from ..distributions.base import STAGED, STATE, HostDistribution
 from ..model.state import Data, HostRecord, RestoreProgress, Stage, UpgradeProgress, parse_host_record
@@ -80,7 +80,7 @@ class Local:
         network = self.distribution.brings_network() or has_network_plugin(self.admin, deadline)
         if dns is None:
             dns = any(self.admin.once("GET", f"{SYSTEM}/{path}", deadline) for path in _DNS_OBJECTS)
-        agents = once_installed(self.admin, self.distribution.network_agents, deadline)
+        agents = ever_installed(self.admin, self.distribution.network_agents, deadline)
         return Expectations(network=network, dns=dns, required_agents=agents)
 
     def save(self, record: HostRecord) -> None:

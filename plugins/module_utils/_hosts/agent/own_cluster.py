@@ -79,7 +79,7 @@ class OwnCluster:
         """Returns the cluster as a worker sees it, which may read nothing but its own Node and Lease."""
         expect = Expectations(network=self.local.distribution.brings_network())
         readiness = Readiness(self.local.kubelet, expect, None, self._job.deadline.within(_OBSERVE_SECONDS))
-        known = readiness.alone(name)
+        known = readiness.single_node(name)
         started = sighting.installation.service.started_at if sighting.installation else 0
         if known and not known.not_ready and readiness.renewals().get(name, 0) < started:
             known = replace(known, not_ready=STALE_LEASE)

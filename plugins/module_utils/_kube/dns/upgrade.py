@@ -29,11 +29,11 @@ def keeping_records(api: Callable[[], Kube], deadline: Deadline) -> Iterator[Non
     kube = api()
     copy = kube.get(f"{_MAPS}/{_COPY}", deadline)
     if copy:
-        CoreDns(kube).edit(lambda config: mended(config, copy["data"]["Corefile"]), deadline)
+        CoreDns(kube).edit(lambda config: with_lost_records(config, copy["data"]["Corefile"]), deadline)
         kube.delete(f"{_MAPS}/{_COPY}", deadline)
 
 
-def mended(config: DnsConfig, before: str) -> DnsConfig:
+def with_lost_records(config: DnsConfig, before: str) -> DnsConfig:
     """Returns the configuration with the records of the Corefile `before` that have lost their markers."""
     lost = {name: addresses for name, addresses in DnsConfig(before).records.items() if name not in config.records}
     if not lost:

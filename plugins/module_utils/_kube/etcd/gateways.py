@@ -66,7 +66,7 @@ class Gateway(ABC):
             return reply
         if reply["code"] not in _GRPC_CODES or not isinstance(reply.get("message", ""), str):
             raise self._not_etcd(text)
-        raise etcd_error(reply.get("message", ""), passing=reply["code"] == _UNAVAILABLE)
+        raise etcd_error(reply.get("message", ""), retryable=reply["code"] == _UNAVAILABLE)
 
     def peer_listing(self, text: str) -> list[Reply]:
         """Parses the reply to /members on a peer port, which is null until the member begins to replay its log."""
@@ -79,10 +79,10 @@ class Gateway(ABC):
         return EtcdError(f"{self.name} is not etcd's JSON gateway, or it is off: {text.strip()[:200]!r}")
 
 
-def etcd_error(message: str, *, passing: bool = False) -> EtcdError:
+def etcd_error(message: str, *, retryable: bool = False) -> EtcdError:
     """Returns the error for a message from etcd, which is retryable if the message or the caller says so."""
-    passing = passing or any(text in message for text in _RETRYABLE)
-    return (RetryableEtcdError if passing else EtcdError)(f"etcd said: {message.removeprefix('etcdserver: ')}")
+    retryable = retryable or any(text in message for text in _RETRYABLE)
+    return (RetryableEtcdError if retryable else EtcdError)(f"etcd said: {message.removeprefix('etcdserver: ')}")
 
 
 class HttpGateway(Gateway):

@@ -27,7 +27,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.res
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.resolver import upgrade_for
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.records import DnsConfig
-from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.upgrade import mended
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.upgrade import with_lost_records
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.certificates import Certificate, parse_certificate
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.labels import LabelsAndTaints
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase
@@ -186,12 +186,12 @@ def test_records_outlast_a_migration_that_drops_comments_and_indents_anew():
     lines = [f"    {line.strip()}" for line in before.corefile.splitlines() if "#" not in line]
     migrated = DnsConfig("\n".join(lines).replace("errors", "errors\n    ready") + "\n")
 
-    after = mended(migrated, before.corefile)
+    after = with_lost_records(migrated, before.corefile)
 
     assert after.records == records
     assert "ready" in after.corefile
     assert after.corefile.count("template IN") == before.corefile.count("template IN")
-    assert mended(before, before.corefile) == before
+    assert with_lost_records(before, before.corefile) == before
 
 
 def restore(observed, datastore="etcd", source=None):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...._core.deadline import Deadline
-from ...._diagnostics.evidence import LogSources, end_of
+from ...._diagnostics.evidence import LogSources, tail_script
 from ...._k3s import releases, settings
 from ...._k3s.etcd import node_of_member
 from ...._k3s.node_passwords import forget_password
@@ -69,7 +69,7 @@ class K3s(Distribution):
     config_format = simple
     log_sources = LogSources(
         # k3s itself writes to the console.
-        logs={"containerd.log": end_of(DATA.containerd_log)},
+        logs={"containerd.log": tail_script(DATA.containerd_log)},
         data_folder=DATA.root,
         token_files=(DATA.token, DATA.passwords),
         settings_files=(RANCHER,),

@@ -211,7 +211,7 @@ class KubectlGateway(Gateway):
         said = re.search(r'etcdserver: [^"\\\n]+', done.stderr)
         if said is None:
             raise RetryableEtcdError(f"etcd on {self.name} does not answer")
-        raise etcd_error(said[0], passing="(ServiceUnavailable)" in done.stderr)
+        raise etcd_error(said[0], retryable="(ServiceUnavailable)" in done.stderr)
 
     def members_without_quorum(self, deadline: Deadline) -> list[Reply] | None:
         # The peer port offers HTTP/2 and then does not speak it.

@@ -10,7 +10,7 @@ from ...._core.deadline import Deadline
 from ...._core.errors import refusal
 from ...._diagnostics.evidence import JOURNAL, LogSources
 from ...._kube.api import Kube
-from ...._kube.network_agents import has_network_plugin, once_installed
+from ...._kube.network_agents import ever_installed, has_network_plugin
 from ...._kube.readiness import Expectations
 from ...._model.node import Role
 from ...engine.client import Engine
@@ -133,7 +133,7 @@ class Kind(Distribution):
 
     def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
         if record.adopted:
-            agents = once_installed(kube, ("kube-proxy", "kindnet"), deadline)
+            agents = ever_installed(kube, ("kube-proxy", "kindnet"), deadline)
         else:
             agents = ("kube-proxy",) if "kube-proxy" in kubeadm.addons(record) else ()
             agents += () if "disableDefaultCNI" in record.config.cluster else ("kindnet",)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...._core.deadline import attempt
-from ...._diagnostics.evidence import JOURNAL, LogSources, end_of
+from ...._diagnostics.evidence import JOURNAL, LogSources, tail_script
 from ...._diagnostics.redaction import secrets_in_data, secrets_in_env
 from ...._k3s import paths
 from ...system.host import Host
@@ -18,7 +18,7 @@ def log_sources_on(host: Host) -> LogSources:
     return LogSources(
         logs={
             "k3s.log": f"{JOURNAL} --boot --unit k3s --unit 'k3s*'",
-            "containerd.log": end_of(data.containerd_log),
+            "containerd.log": tail_script(data.containerd_log),
         },
         data_folder=data.root,
         token_files=(f"{data.root}/server/*token", data.passwords, paths.NODE_PASSWORD),
