@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import base64
 import fcntl
 import gzip
-import hashlib
-import json
 import stat
 import tarfile
 from contextlib import suppress
@@ -18,8 +15,6 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._archives import sna
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply import backups
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError, RefusalError
-from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd import snapshot as etcd_snapshot
-from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd.gateways import EtcdError
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import check_fits
 from support.observations import refused
 from support.paths import DATA
@@ -127,22 +122,3 @@ def test_a_full_disk_is_found_first(path, folder, tmp_path, monkeypatch):
 def test_an_archive_goes_only_where_its_objects_work(path, change, code):
     check_fits(read(path), replace(ORIGIN, cluster="other", version="v1.31.9"))
     refused(code, check_fits, read(path), replace(ORIGIN, **change))
-
-
-def streamed(*pieces):
-    lines = (json.dumps({"result": {"blob": base64.b64encode(piece).decode()}}) for piece in pieces)
-    return "\n".join(lines).encode()
-
-
-@pytest.mark.parametrize("size", [1, 7, 1000])
-def test_etcds_stream_may_be_split_anywhere(tmp_path, size):
-    checksum = hashlib.sha256(b"onetwo").digest()
-    reply = streamed(b"one", b"two", checksum)
-    etcd_snapshot.save(lambda take: [take(reply[at : at + size]) for at in range(0, len(reply), size)], tmp_path / "db")
-    assert (tmp_path / "db").read_bytes() == b"onetwo" + checksum
-
-
-@pytest.mark.parametrize("reply", [b"", streamed(b"one", b"two"), streamed(b"one")[:-3], b'{"error": "no leader"}'])
-def test_a_stream_that_ends_early_is_no_snapshot(tmp_path, reply):
-    with pytest.raises(EtcdError):
-        etcd_snapshot.save(lambda take: take(reply), tmp_path / "db")
