@@ -5,6 +5,7 @@ from __future__ import annotations
 import platform
 import re
 import socket
+import tarfile
 from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 
 from ..._core.deadline import Deadline
 from ..._core.errors import DeadlineError, KubeError, Problem, refusal
+from ..._core.streams import BLOCK
 from ..._core.times import parse_time
 from ..model.observed import EngineFacts
 from .connection import Connection
@@ -30,6 +32,8 @@ class EngineError(KubeError):
 
 
 class Engine:
+    """A client of one Docker or Podman engine. Making it connects, and reads the engine's `facts`."""
+
     def __init__(self, connection: Connection, deadline: Deadline) -> None:
         self.url = connection.docker_host or "the default address"
         self._api: Any = None
@@ -67,7 +71,7 @@ class Engine:
             raise EngineError(f"The engine failed to {what}: {_cause(error).rstrip('.')}.", status) from error
 
     def find(self, what: str, function: Callable[[Any], T], deadline: Deadline) -> T | None:
-        """Like call, but None if the thing does not exist."""
+        """Like call, but returns None if the thing does not exist."""
         try:
             return self.call(what, function, deadline)
         except EngineError as error:
@@ -91,7 +95,7 @@ class Engine:
         return self.find(f"inspect the image {name}", lambda api: dict(api.inspect_image(name)), deadline)
 
     def pull(self, name: str, deadline: Deadline, heard: Callable[[Mapping[str, Any]], object] = dict) -> None:
-        """`heard` is given each of the engine's reports on its progress."""
+        """Pulls an image, and calls `heard` with each of the engine's progress reports."""
 
         def pull(api: Any) -> None:
             # Podman refuses a reference that has both a tag and a digest.
@@ -101,6 +105,19 @@ class Engine:
                 heard(event)
 
         self.call(f"pull {name}", pull, deadline)
+
+    def export_images(self, names: Sequence[str], deadline: Deadline, use: Callable[[tarfile.TarFile], None]) -> None:
+        """Calls `use` with an archive of the images, which can be read only once and in order."""
+
+        def save(api: Any) -> None:
+            url = f"{api.base_url}/v{api.api_version}/images/get"
+            with api.get(url, params={"names": list(names)}, stream=True, timeout=api.timeout) as reply:
+                if not reply.ok:
+                    raise OSError(reply.text.strip())
+                with tarfile.open(fileobj=reply.raw, mode="r|", bufsize=BLOCK) as archive:
+                    use(archive)
+
+        self.call(f"export {', '.join(names)}", save, deadline)
 
     def create_volume(self, name: str, labels: Mapping[str, str], deadline: Deadline) -> None:
         self.call(f"create the volume {name}", lambda api: api.create_volume(name, labels=dict(labels)), deadline)
@@ -128,7 +145,7 @@ class Engine:
         )
 
     def neighbours(self, network: str, deadline: Deadline) -> dict[str, list[str]]:
-        """The containers on a network, stopped ones too, with their aliases there."""
+        """Returns the containers on a network, stopped ones too, with their aliases there."""
 
         def find(api: Any) -> dict[str, list[str]]:
             attached = [c for c in api.containers(all=True) if network in (c["NetworkSettings"]["Networks"] or ())]

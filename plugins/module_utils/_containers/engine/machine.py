@@ -1,4 +1,4 @@
-"""A container as a machine: its power, its commands and its files."""
+"""One container: starting and stopping it, its networks, running commands in it, and its files."""
 
 from __future__ import annotations
 
@@ -6,25 +6,28 @@ import io
 import math
 import tarfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from http import HTTPStatus
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, TypeVar
 
 from ..._core.commands import CommandError, Completed, last_lines
 from ..._core.deadline import Deadline, NotYetError
 from ..._core.errors import DeadlineError, RefusalError
 from .client import Engine
+from .execs import Exec, Sink
 from .shells import LONGEST_INPUT
 
 # The command waits for a first line, because the SDK loses output that arrives with the reply's headers.
 # `head` ends its input, because not every transport can half-close. `timeout` ends it if we no longer can.
 _WRAPPER = 'read -r go && size=$1 limit=$2 && shift 2 && head -c "$size" | timeout -s KILL "$limit" "$@"'
+# The same for input whose length is not known.
+_STREAM_WRAPPER = 'read -r go && limit=$1 && shift && exec timeout -s KILL "$limit" "$@"'
 _WRITE = 'umask 077 && mkdir -p "${1%/*}" && cat > "$1.new" && chmod "$2" "$1.new" && mv -f "$1.new" "$1"'
 _STOP_SECONDS = 10
-_STDOUT = 1
 
-Sink = Callable[[bytes], object]
+T = TypeVar("T")
 
 
 class Machine:
@@ -36,7 +39,7 @@ class Machine:
         return self.engine.find(f"inspect {self.name}", lambda api: dict(api.inspect_container(self.name)), deadline)
 
     def status(self, deadline: Deadline) -> str:
-        """The engine's word for it, such as running, paused or exited; or gone."""
+        """Returns the engine's word for the container's state, such as running, paused or exited, or else gone."""
         data = self.inspect(deadline)
         return str(data["State"]["Status"]) if data else "gone"
 
@@ -117,11 +120,17 @@ class Machine:
         check: bool = True,
         sink: Sink | None = None,
     ) -> Completed:
-        """Output that is too long to keep can be given to `sink` piece by piece."""
+        """Runs a command that is killed at the deadline, in a kept shell if there is one.
+
+        With `check`, a status other than 0 raises CommandError. Output that is too long to keep can go to `sink`.
+        """
+        limit = math.ceil(deadline.remaining) + 1
         if self.engine.shells.keeping and sink is None and len(stdin) <= LONGEST_INPUT:
-            done = self._in_kept_shell(argv, deadline, stdin)
+            status, output, errors = self._call(
+                argv[0], lambda api: self.engine.shells.run(api, self.name, argv, stdin, deadline), deadline
+            )
+            done = Completed(status, output, errors.decode(errors="replace"))
         else:
-            limit = math.ceil(deadline.remaining) + 1
             wrapped = ["sh", "-c", _WRAPPER, "sh", str(len(stdin)), str(limit), *argv]
             done = self.execute(wrapped, deadline, b"\n" + stdin, label=argv[0], sink=sink)
         if check and done.status:
@@ -131,55 +140,63 @@ class Machine:
             )
         return done
 
-    def _in_kept_shell(self, argv: Sequence[str], deadline: Deadline, stdin: bytes) -> Completed:
-        def run(api: Any) -> tuple[int, bytes, bytes]:
-            return self.engine.shells.run(api, self.name, argv, stdin, deadline)
-
-        try:
-            status, output, errors = self.engine.call(f"run {argv[0]} on {self.name}", run, deadline)
-        except DeadlineError as error:
-            raise DeadlineError(f"Timed out waiting for {argv[0]} on {self.name}.") from error
-        return Completed(status, output, errors.decode(errors="replace"))
-
     def shell(self, script: str, deadline: Deadline, *arguments: str, stdin: bytes = b"") -> Completed:
-        """Runs a script of ours. Anything variable goes in as an argument."""
+        """Runs a fixed shell script. Anything variable goes in as an argument."""
         return self.run(["sh", "-ec", script, "sh", *arguments], deadline, stdin)
 
+    def feed(self, argv: Sequence[str], deadline: Deadline, blocks: Iterable[bytes]) -> Completed:
+        """Runs a command on input that is too large to hold.
+
+        Not every transport can half-close, so the command must know where its input ends, as a reader of tar does.
+        """
+        wrapped = ["sh", "-c", _STREAM_WRAPPER, "sh", str(math.ceil(deadline.remaining) + 1), *argv]
+        return self.execute(wrapped, deadline, b"\n", label=argv[0], blocks=blocks)
+
     def execute(
-        self, argv: Sequence[str], deadline: Deadline, stdin: bytes = b"", label: str = "", sink: Sink | None = None
+        self,
+        argv: Sequence[str],
+        deadline: Deadline,
+        stdin: bytes = b"",
+        *,
+        label: str = "",
+        sink: Sink | None = None,
+        blocks: Iterable[bytes] | None = None,
     ) -> Completed:
-        """Runs a program as it is, which also works in an image without a shell."""
-        from docker.utils.socket import frames_iter
+        """Runs a program in an exec of its own, which also works in an image without a shell.
 
-        what = f"run {label or argv[0]} on {self.name}"
+        `blocks` are sent after `stdin`. `label` is the program's name in messages.
+        """
+        program, output, errors = label or argv[0], bytearray(), bytearray()
 
-        def stream(api: Any) -> tuple[str, bytes, bytes]:
-            handle = api.exec_create(self.name, list(argv), stdin=bool(stdin))["Id"]
-            output, errors = bytearray(), bytearray()
-            channel = api.exec_start(handle, socket=True)
-            try:
+        def communicate(api: Any) -> str:
+            with closing(Exec(api, self.name, argv, stdin=bool(stdin))) as process:
                 if stdin:
-                    getattr(channel, "_sock", channel).sendall(stdin)
-                for source, data in frames_iter(channel, tty=False):
-                    ((sink or output.extend) if source == _STDOUT else errors.extend)(data)
-            finally:
-                channel.close()
-            return handle, bytes(output), bytes(errors)
+                    process.send(stdin)
+                if blocks is None:
+                    process.receive_all(sink or output.extend, errors.extend)
+                else:
+                    process.stream(blocks, sink or output.extend, errors.extend)
+                return process.id
 
         def status() -> int:
-            state = self.engine.call(what, lambda api: api.exec_inspect(handle), deadline)
+            state = self.engine.call(what, lambda api: api.exec_inspect(exec_id), deadline)
             if state["Running"] or state["ExitCode"] is None:
                 raise NotYetError("its output has ended, but it has not")
             return int(state["ExitCode"])
 
+        what, exec_id = f"run {program} on {self.name}", self._call(program, communicate, deadline)
+        code = deadline.poll(status, f"the engine to {what}", 0.02)
+        return Completed(code, bytes(output), errors.decode(errors="replace"))
+
+    def _call(self, program: str, function: Callable[[Any], T], deadline: Deadline) -> T:
+        """Calls the engine to run a program. A timeout is blamed on the program, and not on the engine."""
         try:
-            handle, output, errors = self.engine.call(what, stream, deadline)
+            return self.engine.call(f"run {program} on {self.name}", function, deadline)
         except DeadlineError as error:
-            raise DeadlineError(f"Timed out waiting for {label or argv[0]} on {self.name}.") from error
-        return Completed(deadline.poll(status, f"the engine to {what}", 0.02), output, errors.decode(errors="replace"))
+            raise DeadlineError(f"Timed out waiting for {program} on {self.name}.") from error
 
     def read(self, path: str, deadline: Deadline) -> bytes | None:
-        """Works on a stopped container too. None if there is no such file."""
+        """Returns a file's content, or None if there is no such file. Works on a stopped container too."""
 
         def read(api: Any) -> bytes:
             chunks, _stat = api.get_archive(self.name, path)
@@ -191,7 +208,7 @@ class Machine:
         return self.engine.find(f"read {path} from {self.name}", read, deadline)
 
     def has(self, path: str, deadline: Deadline) -> bool:
-        """Works on a stopped container too."""
+        """Returns whether a path exists. Works on a stopped container too."""
 
         def has(api: Any) -> bool:
             reply = api.head(f"{api.base_url}/v{api.api_version}/containers/{self.name}/archive", params={"path": path})
@@ -216,7 +233,7 @@ class Machine:
         )
 
     def make_folder(self, path: str, deadline: Deadline) -> None:
-        """Makes it and its parents. Works on a stopped container too."""
+        """Makes a folder and its parents. Works on a stopped container too."""
         entry = tarfile.TarInfo(path.lstrip("/"))
         entry.type, entry.mode, entry.mtime = tarfile.DIRTYPE, 0o755, int(time.time())
         packed = entry.tobuf() + bytes(2 * tarfile.BLOCKSIZE)

@@ -1,23 +1,20 @@
-"""Shells that are kept open in containers. Entering one costs the engine far more than a short command does."""
+"""Shells that are kept open in containers, because an exec costs the engine far more than a short command does."""
 
 from __future__ import annotations
 
 import math
 import secrets
 import shlex
-import socket
-import struct
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from ..._core.deadline import Deadline
+from .execs import Exec
 
 # Input is sent as part of the command, four times as long.
 LONGEST_INPUT = 16384
-_FRAME = struct.Struct(">BxxxL")
-_STDOUT = 1
 _KILLED = 137
 # A task cleans up after its deadline.
 _OVERTIME_SECONDS = 60
@@ -25,20 +22,20 @@ _OVERTIME_SECONDS = 60
 _PATIENCE_SECONDS = 0.3
 
 
-class EndedError(ConnectionError):
+class ShellEndedError(ConnectionError):
     """The shell was gone before the command began."""
 
 
 class Shell:
-    """Runs one command after another. Each ends with a mark on both streams."""
+    """One exec of sh, which runs one command after another. A random marker on both streams ends the output of each."""
 
     def __init__(self, api: Any, container: str, life: Deadline) -> None:
         argv = ["timeout", "-s", "KILL", str(math.ceil(life.remaining) + _OVERTIME_SECONDS), "sh"]
-        self._channel = api.exec_start(api.exec_create(container, argv, stdin=True)["Id"], socket=True)
-        self._socket = getattr(self._channel, "_sock", self._channel)
+        self._exec = Exec(api, container, argv, stdin=True)
         self.usable = True
 
     def run(self, argv: Sequence[str], stdin: bytes, limit: int) -> tuple[int, bytes, bytes]:
+        """Returns the command's status, output and errors. It is killed after `limit` seconds."""
         mark, escaped = secrets.token_hex(16), "".join(f"\\{byte:03o}" for byte in stdin)
         command = f"printf '{escaped}' | timeout -s KILL {limit} {shlex.join(argv)}"
         # In braces, so that no part runs unless all has arrived.
@@ -46,37 +43,26 @@ class Shell:
         output, errors, end = bytearray(), bytearray(), mark.encode()
         self.usable = False
         with suppress(ConnectionError):
-            self._socket.sendall(script.encode())
+            self._exec.send(script.encode())
             while not (output.endswith(end) and errors.endswith(end)):
-                source, size = _FRAME.unpack(self._receive(_FRAME.size))
-                (output if source == _STDOUT else errors).extend(self._receive(size))
+                if not self._exec.receive(output.extend, errors.extend):
+                    raise ShellEndedError
             self.usable = True
             answer = output[1 : -len(end)]
             return int(answer[-3:]), bytes(answer[:-3]), bytes(errors[: -len(end)])
         if not output:
-            raise EndedError(errors.decode(errors="replace").strip() or "its shell has ended")
+            raise ShellEndedError(errors.decode(errors="replace").strip() or "its shell has ended")
         return _KILLED, bytes(output[1:]), bytes(errors)
 
     def close(self) -> None:
         # Not every engine passes the end of a connection on.
         with suppress(OSError, EOFError):
-            self._socket.sendall(b"exit\n")
-            self._socket.shutdown(socket.SHUT_RDWR)
-        self._channel.close()
-
-    def _receive(self, size: int) -> bytes:
-        # The SDK's reader would wait for more while TLS already holds the rest.
-        data = bytearray()
-        while len(data) < size:
-            part = self._socket.recv(size - len(data))
-            if not part:
-                raise EndedError
-            data += part
-        return bytes(data)
+            self._exec.send(b"exit\n")
+        self._exec.close()
 
 
 class Shells:
-    """An engine's kept shells. Outside `kept` there are none."""
+    """The pool of an engine's open shells, by container. It is empty outside `kept`."""
 
     def __init__(self, life: Deadline) -> None:
         self._life = life
@@ -92,7 +78,7 @@ class Shells:
 
     @contextmanager
     def kept(self) -> Iterator[None]:
-        """For looking and polling: a command in here must leave no process behind that still writes."""
+        """Has the commands in the block share shells. None of them may leave a process behind that still writes."""
         with self._changed:
             self._keepers += 1
         try:
@@ -112,14 +98,14 @@ class Shells:
     def run(
         self, api: Any, container: str, argv: Sequence[str], stdin: bytes, deadline: Deadline
     ) -> tuple[int, bytes, bytes]:
-        """The command's status, output and errors."""
+        """Runs a command in a free shell, and returns its status, output and errors."""
         while True:
             known = self._take(container, deadline)
             shell = known or self._open(api, container)
             try:
                 deadline.check(container)
                 return shell.run(argv, stdin, math.ceil(deadline.remaining) + 1)
-            except EndedError:
+            except ShellEndedError:
                 # The container may have restarted since that shell was last used.
                 if known is None:
                     raise
@@ -127,7 +113,7 @@ class Shells:
                 self._put_back(shell)
 
     def _take(self, container: str, deadline: Deadline) -> Shell | None:
-        """None if the caller is to open one."""
+        """Returns a free shell, or None if the caller is to open one."""
         with self._changed:
             idle = self._idle.setdefault(container, [])
             # One that is being opened will be there sooner than a new one.

@@ -14,7 +14,6 @@ from ..._model import images
 from ..._model.images import Image
 from ..engine.client import without_tag_if_digest
 from ..engine.machine import Machine
-from ..engine.streams import from_engine, through_machine
 from ..job import EngineJob
 from ..model.selectors import names_one_node, selects
 from ..target import Target
@@ -54,7 +53,7 @@ def load_from_engine(job: EngineJob, loader: ImageLoader, asked: Sequence[str]) 
         for image in images.merged(image for missing in lacking.values() for image in missing):
             groups.setdefault(tuple(node for node in lacking if image in lacking[node]), []).append(image)
         for nodes, group in groups.items():
-            read = partial(from_engine, job.engine, [names[i.id] for i in group], job.deadline)
+            read = partial(job.engine.export_images, [names[i.id] for i in group], job.deadline)
             try:
                 loader.send(dict.fromkeys(nodes, group), read)
             except DamagedError as error:
@@ -68,7 +67,7 @@ def _in_container(machine: Machine) -> Containerd:
         machine.name,
         machine.engine.facts.architecture,
         lambda words, deadline: machine.run([*_CTR, *words], deadline),
-        lambda words, deadline, blocks: through_machine(machine, [*_CTR, *words], deadline, blocks),
+        lambda words, deadline, blocks: machine.feed([*_CTR, *words], deadline, blocks),
     )
 
 

@@ -103,6 +103,11 @@ def test_long_input_gets_an_exec_of_its_own(machine):
     assert not machine.engine.shells.has("n1")
 
 
+def test_a_stream_is_sent_while_its_output_is_read(machine):
+    blocks = [bytes([number]) * 100_000 for number in range(8)]
+    assert machine.feed(["head", "-c", "800000"], Deadline(120), blocks) == Completed(0, b"".join(blocks), "")
+
+
 def test_simultaneous_commands_get_their_own_answers(machine):
     words = [str(number) for number in range(12)]
     assert in_parallel(lambda word: machine.run(["cat"], Deadline(120), word.encode()).text, words) == words
