@@ -331,7 +331,7 @@ def main() -> None:
         run,
         {
             "name": {"type": "str"},
-            "config": {"type": "raw", "no_log": True},
+            "config": {"type": "raw"},
             "distribution": {"type": "str", "choices": ["kind", "k3s"]},
             "state": STATE,
             "create": {"type": "bool", "default": True},
@@ -346,9 +346,9 @@ def main() -> None:
             "tls_sans": {"type": "list", "elements": "str"},
             "ports": {"type": "list", "elements": "raw"},
             "mounts": {"type": "list", "elements": "raw"},
-            "env": {"type": "dict", "no_log": True},
-            "k3s_config": {"type": "dict", "no_log": True},
-            "registries": {"type": "dict", "no_log": True},
+            "env": {"type": "dict"},
+            "k3s_config": {"type": "dict"},
+            "registries": {"type": "dict"},
             "kubeconfig": {"type": "path"},
             "merge_kubeconfig": {"type": "bool"},
             "upgrade_batch": {"type": "int", "default": 1},
@@ -359,6 +359,7 @@ def main() -> None:
             # No default, so that a config's is heard.
             "wait": {"type": "bool"},
         },
+        sensitive=("config", "env", "k3s_config", "registries"),
         required_one_of=[("name", "config")],
     )
 

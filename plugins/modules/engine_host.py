@@ -82,9 +82,10 @@ def main() -> None:
         {
             "install": {"type": "bool", "default": False},
             "engine": {"type": "str", "choices": ["docker", "podman"]},
-            "proxy": {"type": "raw", "no_log": True},
+            "proxy": {"type": "raw"},
             "address": {"type": "str"},
         },
+        sensitive=("proxy",),
     )
 
 

@@ -41,10 +41,11 @@ class Running:
         self.seconds = time.monotonic() - self.began
         assert "Traceback" not in errors, errors
         result = json.loads(output)
+        # Since 2.22 a module tells the controller here what never to show.
+        result.pop("_ansible_new_secrets", None)
         if "steps" not in result:
+            # Ansible refused the options itself.
             assert result["msg"], result
-            # Ansible refused the options itself. Since 2.22 it tells the controller here what never to show.
-            result.pop("_ansible_new_secrets", None)
         else:
             differences = returns.differences(self.module, result)
             assert not differences, f"The result differs from the module's RETURN: {differences}"

@@ -1,1 +1,1 @@
-"""The only code that knows Ansible: argument specs in, results out."""
+"""The only part of module_utils that imports Ansible. It parses a module's options and returns its result."""

@@ -8,11 +8,11 @@ from zipimport import zipimporter
 
 class _Importer(zipimporter):
     def get_filename(self, fullname: str) -> str:
-        """Python's own compiles the module to learn this, and then again to run it."""
+        """Returns a module's path without compiling it. Python's importer compiles it for this, and again to run it."""
         stem = f"{self.archive}/{self.prefix}{fullname.rpartition('.')[2]}"
         return f"{stem}/__init__.py" if self.is_package(fullname) else f"{stem}.py"
 
 
 def compile_once() -> None:
-    """It holds for the packages that have yet to be imported."""
+    """Has the packages that are imported from now on compile each of their modules only once."""
     sys.path_hooks.insert(0, _Importer)

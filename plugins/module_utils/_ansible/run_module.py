@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict
 from typing import Any
-
-from ansible.module_utils.basic import AnsibleModule
 
 from .._containers.engine.connection import Connection
 from .._containers.job import EngineJob
 from .._core.deadline import LONGEST_TIMEOUT, Deadline
 from .._core.errors import KubeError
-from .._core.secrets import HIDDEN
+from .masking import MaskingModule
 
 Spec = dict[str, dict[str, Any]]
 
@@ -36,17 +34,17 @@ NODE_CHANGES: Spec = {
 }
 
 
-def run_module(run: Callable[[EngineJob, Mapping[str, Any]], None], options: Spec, **rules: Any) -> None:
+def run_module(
+    run: Callable[[EngineJob, Mapping[str, Any]], None], options: Spec, sensitive: Collection[str] = (), **rules: Any
+) -> None:
+    """Parses a module's options, calls `run`, and exits with the job's result.
+
+    `sensitive` names the options that may hold secrets. `rules` are AnsibleModule's, such as `required_if`.
+    """
     spec = {**options, **_CONNECTION, "timeout": {"type": "int"}}
-    module = AnsibleModule(argument_spec=spec, supports_check_mode=True, **rules)
+    module = MaskingModule(sensitive, argument_spec=spec, supports_check_mode=True, **rules)
     timeout = module.params["timeout"]
     params = {**module.params, "timeout": _DEFAULT_TIMEOUT if timeout is None else timeout}
-    # Ansible would blank every "1" in the results for a variable that is set to 1. So we hide these ourselves.
-    module.no_log_values.clear()
-    # ansible-core 2.22 sends them to the controller instead, which blanks them for the rest of the run.
-    if unsent := getattr(module, "_new_secrets", None):
-        unsent.flush()
-    module.params.update({name: HIDDEN for name, option in spec.items() if option.get("no_log") and params[name]})
     connection = Connection(**{name: params[name] for name in _CONNECTION})
     job = EngineJob(Deadline(params["timeout"], is_default=timeout is None), module.check_mode, connection=connection)
     failure = None
