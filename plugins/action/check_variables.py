@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ansible import constants
-from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.errors import KubeError
+from ..plugin_utils._ansible_internals import ControllerAction
 from ..plugin_utils._variables import checks, paths, playbooks
 from ..plugin_utils._variables.names import Target, known
 from ..plugin_utils._variables.task import inventory_of, role_faults
@@ -21,18 +21,16 @@ _PLAYBOOK_CHECKS = {
 known()
 
 
-class ActionModule(ActionBase):
-    _requires_connection = False
-
+class ActionModule(ControllerAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         try:
-            return self._check(self._task.args["scope"], self._task.args["name"], task_vars or {})
+            return self._check(self.task.args["scope"], self.task.args["name"], task_vars or {})
         except KubeError as error:
             return {"failed": True, "msg": f"{error} Nothing was changed."}
 
     def _check(self, scope: str, name: str, variables: dict[str, Any]) -> dict[str, Any]:
-        inventory = inventory_of(self._task, self._templar, variables)
+        inventory = inventory_of(self.task, self.templar, variables)
         host = inventory[variables["inventory_hostname"]]
         if scope in _PLAYBOOK_CHECKS:
             found = _PLAYBOOK_CHECKS[scope](name, host, inventory)
@@ -42,16 +40,14 @@ class ActionModule(ActionBase):
             faults = checks.misspellings(host, target)
             faults += paths.written_into_collection("molecule_create", host, target)
         else:
-            faults = role_faults(self._task, self._templar, variables, target)
+            faults = role_faults(self.task, self.templar, variables, target)
         playbooks.refuse({host.name: faults})
         return {"options": checks.container_options(host, target)}
 
     def _python(self, variables: dict[str, Any]) -> str:
         """Return the interpreter to use. On the controller, discovery would miss the packages beside Ansible."""
         python = str(
-            self._templar.template(constants.config.get_config_value("INTERPRETER_PYTHON", variables=variables))
+            self.templar.template(constants.config.get_config_value("INTERPRETER_PYTHON", variables=variables))
         )
         is_open = python.startswith("auto") and "ansible_python_interpreter" not in variables
-        return (
-            str(variables["ansible_playbook_python"]) if is_open and self._connection.transport == "local" else python
-        )
+        return str(variables["ansible_playbook_python"]) if is_open and self.is_local else python

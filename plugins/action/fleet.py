@@ -11,6 +11,7 @@ from ansible.utils.display import Display
 
 from ..module_utils._core.errors import KubeError
 from ..module_utils._model.node import Role
+from ..plugin_utils._ansible_internals import ControllerAction
 from ..plugin_utils._fleet import controller_lock, rounds
 from ..plugin_utils._fleet.cluster_inventory import ClusterInventory
 from ..plugin_utils._fleet.host_variables import HostVariables, parse_host_variables, store_variables
@@ -22,15 +23,13 @@ from ..plugin_utils._variables.names import Target
 from ..plugin_utils._variables.task import role_faults
 
 
-class ActionModule(UsersFolderAction):
-    _requires_connection = False
-
+class ActionModule(UsersFolderAction, ControllerAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        args, variables = self._task.args, task_vars or {}
+        args, variables = self.task.args, task_vars or {}
         host = variables["inventory_hostname"]
         if args["phase"] == "read":
-            strategy = str(self._task.get_play().strategy)
+            strategy = str(self.task.get_play().strategy)
             # These let each host run ahead, and ignore run_once. Other collections' strategies keep the endings.
             if strategy.endswith(("free", "host_pinned")) and len(variables["ansible_play_hosts_all"]) > 1:
                 reason = f"The hosts of a fleet must take each task together, which the strategy {strategy} prevents."
@@ -38,23 +37,23 @@ class ActionModule(UsersFolderAction):
             store_variables(host, self._host_variables(plain(args["variables"]), variables))
             return {}
         if args["phase"] == "begin":
-            return _begin(args["variables"], variables, check_mode=bool(self._task.check_mode))
+            return _begin(args["variables"], variables, check_mode=bool(self.task.check_mode))
         if args["phase"] == "plan":
-            return rounds.advance(RunDirectory(args["run"]), _tell, check_mode=bool(self._task.check_mode))
+            return rounds.advance(RunDirectory(args["run"]), _tell, check_mode=bool(self.task.check_mode))
         result = read_report(RunDirectory(args["run"]), host)
         for warning in result.pop("warnings"):
             Display().warning(warning)
         return result
 
     def _host_variables(self, given: dict[str, Any], variables: dict[str, Any]) -> HostVariables:
-        host_variables = parse_host_variables(given, self._find_folder, self._find_on_controller)
+        host_variables = parse_host_variables(given, self._find_folder, self.find_on_controller)
         if given["distribution"] == "engine":
             return host_variables
-        faults = role_faults(self._task, self._templar, variables, Target(given["distribution"], on_hosts=True))
+        faults = role_faults(self.task, self.templar, variables, Target(given["distribution"], on_hosts=True))
         return replace(host_variables, spec=None, error=" ".join(faults)) if faults else host_variables
 
     def _find_folder(self, path: str) -> str:
-        found = self._find_on_controller(path)
+        found = self.find_on_controller(path)
         if not Path(found).is_dir():
             raise KubeError(f"{path} is a file; name the folder that holds it.")
         return found

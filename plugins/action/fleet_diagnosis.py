@@ -29,13 +29,13 @@ _SUFFIXES = (".tar.gz", ".tgz")
 class ActionModule(UsersFolderAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        given, variables = plain(self._task.args["variables"]), task_vars or {}
+        given, variables = plain(self.task.args["variables"]), task_vars or {}
         try:
-            if self._task.args["phase"] == "check":
+            if self.task.args["phase"] == "check":
                 dest = _destination(given)
                 archive.check_destination(dest, folder=not dest.endswith(_SUFFIXES))
                 return {}
-            if self._task.args["phase"] == "collect":
+            if self.task.args["phase"] == "collect":
                 return self._collect(given, variables)
             return self._archive(given, limited=bool(variables.get("ansible_limit")))
         except KubeError as error:
@@ -87,13 +87,13 @@ class ActionModule(UsersFolderAction):
                 archive.incomplete(diagnosis),
             )
             diffs.append(archive.diff(diagnosis, path))
-            if not self._task.check_mode:
+            if not self.task.check_mode:
                 archive.write(diagnosis, path)
             for warning in warnings:
                 Display().warning(str(warning))
             problems = [asdict(problem) for problem in (*diagnosis.problems, *warnings)]
             archives.append({"dest": path, "hosts": hosts, **diagnosis.summary, "problems": problems})
-        return {"changed": True, "archives": archives, **({"diff": diffs} if self._task.diff else {})}
+        return {"changed": True, "archives": archives, **({"diff": diffs} if self.task.diff else {})}
 
 
 def _destination(given: dict[str, Any]) -> str:

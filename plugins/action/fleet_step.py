@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants
-from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.codec import decode
 from ..module_utils._core.deadline import Deadline
@@ -17,17 +16,18 @@ from ..module_utils._core.errors import KubeError
 from ..module_utils._hosts.agent.messages import Learned, Reply, Request
 from ..module_utils._hosts.model.step import Observe, Step
 from ..module_utils._hosts.plan.steps import FinishRestore, Reboot, SaveSnapshot
+from ..plugin_utils._ansible_internals import ActionPlugin
 from ..plugin_utils._fleet import archives
 from ..plugin_utils._fleet.dispatch import Dispatch, StepReference
 from ..plugin_utils._fleet.host_connection import HostConnection, UnreachableError
 from ..plugin_utils._fleet.run_directory import RunDirectory
 
 
-class ActionModule(ActionBase):
+class ActionModule(ActionPlugin):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        reference: StepReference = self._task.args["step"]
-        dispatch = Dispatch(RunDirectory(self._task.args["run"]), reference["cluster"])
+        reference: StepReference = self.task.args["step"]
+        dispatch = Dispatch(RunDirectory(self.task.args["run"]), reference["cluster"])
         request = dispatch.take(reference["id"])
         if request is None:
             return {"skipped": True, "msg": "An earlier step has failed."}
@@ -49,18 +49,9 @@ class ActionModule(ActionBase):
         return shown
 
     def _reboot(self, timeout: int, variables: dict[str, Any]) -> Reply:
-        task = self._task.copy()
-        task.action, task.args = "ansible.builtin.reboot", {"reboot_timeout": timeout, "connect_timeout": 10}
-        action = self._shared_loader_obj.action_loader.get(
-            task.action,
-            task=task,
-            connection=self._connection,
-            play_context=self._play_context,
-            loader=self._loader,
-            templar=self._templar,
-            shared_loader_obj=self._shared_loader_obj,
+        result = self.run_action(
+            "ansible.builtin.reboot", {"reboot_timeout": timeout, "connect_timeout": 10}, variables
         )
-        result = action.run(task_vars=variables)
         return Reply(changed=True, failure=str(result.get("msg", "")) if result.get("failed") else "")
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._commands.kubeconfig_copy import run
 from ..module_utils._core.errors import KubeError
+from ..plugin_utils._ansible_internals import ControllerAction
 from ..plugin_utils._plain import plain
 
 _OPTIONS = {
@@ -26,17 +26,18 @@ _OPTIONS = {
 }
 
 
-class ActionModule(ActionBase):
-    """Not a delegated module, which the hosts' variables for become and Python would follow to the controller."""
+class ActionModule(ControllerAction):
+    """Writes a kubeconfig on the controller.
 
-    _requires_connection = False
+    A delegated module would not do, because the host's variables for become and Python would apply to it.
+    """
 
     def run(self, tmp: Any = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         needed = [("state", "present", ("content", "api_url"))]
         params = plain(self.validate_argument_spec(_OPTIONS, required_if=needed)[1])
         try:
-            result, warnings = run(params, check_mode=bool(self._task.check_mode))
+            result, warnings = run(params, check_mode=bool(self.task.check_mode))
         except KubeError as error:
             return {"failed": True, "changed": False, "msg": str(error)}
         for warning in warnings:

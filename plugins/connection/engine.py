@@ -39,10 +39,8 @@ extends_documentation_fragment:
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
-from ansible.plugins.connection import ConnectionBase
 
 from ..module_utils._containers.engine import connection
 from ..module_utils._containers.engine.client import Engine
@@ -50,42 +48,37 @@ from ..module_utils._containers.engine.machine import Machine
 from ..module_utils._core.commands import CommandError, Completed
 from ..module_utils._core.deadline import Deadline
 from ..module_utils._core.errors import KubeError
+from ..plugin_utils._ansible_internals import ConnectionPlugin
 
 
-class Connection(ConnectionBase):
+class Connection(ConnectionPlugin):
     transport = "evenkeel.kube.engine"
     has_pipelining = True
 
-    def _connect(self) -> Any:
-        if not self._connected:
-            options = {option.name: self.get_option(option.name) for option in fields(connection.Connection)}
-            deadline, most = Deadline(self.get_option("timeout")), Deadline(self.get_option("command_timeout"))
-            try:
-                # The client's own time limit comes from the deadline that it is made under.
-                engine = deadline.call(lambda: Engine(connection.Connection(**options), most), "the engine")
-                self._machine = Machine(engine, str(self.get_option("container")))
-                self._machine.run(["true"], deadline)
-            except KubeError as error:
-                raise AnsibleConnectionFailure(str(error)) from None
-            self._connected = True
-        return self
+    def open(self) -> None:
+        options = {option.name: self.get_option(option.name) for option in fields(connection.Connection)}
+        deadline, most = Deadline(self.get_option("timeout")), Deadline(self.get_option("command_timeout"))
+        try:
+            # The client's own time limit comes from the deadline that it is made under.
+            engine = deadline.call(lambda: Engine(connection.Connection(**options), most), "the engine")
+            self._machine = Machine(engine, str(self.get_option("container")))
+            self._machine.run(["true"], deadline)
+        except KubeError as error:
+            raise AnsibleConnectionFailure(str(error)) from None
 
     def exec_command(self, cmd: str, in_data: bytes | None = None, sudoable: bool = True) -> tuple[int, bytes, bytes]:  # noqa: ARG002
         done = self._run(["sh", "-c", cmd], in_data or b"", check=False)
         return done.status, done.stdout, done.stderr.encode()
 
     def put_file(self, in_path: str, out_path: str) -> None:
-        """Through a command, since the engine's own copying misses a tmpfs, such as a node's /tmp."""
+        """Copies a file through a command, since the engine's own copying misses a tmpfs, such as a node's /tmp."""
         self._run(["sh", "-c", 'cat > "$1"', "sh", out_path], Path(in_path).read_bytes())
 
     def fetch_file(self, in_path: str, out_path: str) -> None:
         Path(out_path).write_bytes(self._run(["cat", "--", in_path]).stdout)
 
-    def close(self) -> None:
-        self._connected = False
-
     def _run(self, argv: Sequence[str], stdin: bytes = b"", *, check: bool = True) -> Completed:
-        self._connect()
+        self.ensure_open()
         try:
             return self._machine.run(argv, Deadline(self.get_option("command_timeout")), stdin, check=check)
         except CommandError as error:

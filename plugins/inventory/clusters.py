@@ -58,7 +58,6 @@ from difflib import get_close_matches
 from typing import Any
 
 from ansible.errors import AnsibleParserError
-from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 from ansible.template import trust_as_template
 
 from ..module_utils._containers.engine.connection import Connection
@@ -66,6 +65,7 @@ from ..module_utils._containers.inventory import running_nodes
 from ..module_utils._containers.job import EngineJob
 from ..module_utils._core.deadline import LONGEST_TIMEOUT, Deadline
 from ..module_utils._core.errors import KubeError
+from ..plugin_utils._ansible_internals import InventoryPlugin
 
 _CONNECTION = {
     "ansible_connection": "evenkeel.kube.engine",
@@ -76,7 +76,7 @@ _CONNECTION = {
 }
 
 
-class InventoryModule(BaseInventoryPlugin, Constructable):
+class InventoryModule(InventoryPlugin):
     NAME = "evenkeel.kube.clusters"
 
     def verify_file(self, path: str) -> bool:
@@ -84,7 +84,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
-        self._check(self._read_config_data(path))
+        self._check(self.read_options(path))
         connection = Connection(**{option.name: self.get_option(option.name) for option in fields(Connection)})
         job = EngineJob(Deadline(self.get_option("timeout")), connection=connection)
         try:
@@ -112,10 +112,10 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
                 if owners.setdefault(group, parts)[1] != parts[1]:
                     self.display.warning(f"The clusters {owners[group][1]} and {parts[1]} share the group {group}.")
                 inventory.add_child(inventory.add_group(group), host)
-            self._construct(host, inventory)
+            self.construct(inventory.get_host(host))
 
     def _check(self, config: Mapping[Any, Any]) -> None:
-        """Ansible itself passes over a misspelt option in silence."""
+        """Refuses a bad timeout, and an unknown option, which Ansible itself would ignore."""
         definitions = self.option_definitions
         known = [*definitions, *(alias for option in definitions.values() for alias in option.get("aliases", ()))]
         for key in (key for key in config if key not in known):
@@ -125,15 +125,9 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         if not 0 < self.get_option("timeout") <= LONGEST_TIMEOUT:
             raise AnsibleParserError(f"timeout must be from 1 to {LONGEST_TIMEOUT} seconds.")
 
-    def _construct(self, host: str, inventory: Any) -> None:
-        strict, variables = self.get_option("strict"), inventory.get_host(host).get_vars
-        self._set_composite_vars(self.get_option("compose"), variables(), host, strict)
-        self._add_host_to_composed_groups(self.get_option("groups"), variables(), host, strict)
-        self._add_host_to_keyed_groups(self.get_option("keyed_groups"), variables(), host, strict)
-
 
 def _readable(value: Any) -> Any:
-    """ansible-inventory wraps all text that is not trusted. Text of these characters alone can be no template."""
+    """Marks text that cannot be a template as trusted, because ansible-inventory prints all other text wrapped."""
     if isinstance(value, Mapping):
         return {key: _readable(inner) for key, inner in value.items()}
     return trust_as_template(value) if isinstance(value, str) and re.fullmatch(r"[\w./:@+-]*", value) else value

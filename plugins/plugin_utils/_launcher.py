@@ -13,7 +13,7 @@ _COLLECTION = "ansible_collections.evenkeel.kube"
 
 
 def launch(collection: str, libraries: str, name: str, arguments: str) -> None:
-    """`libraries` holds Ansible, which the task's environment may have put out of reach."""
+    """Runs the module `name`. `libraries` is Ansible's folder, which the task's environment may leave off the path."""
     # The empty entry is the playbook's folder, whose files must not stand in for packages.
     sys.path[:] = [*filter(None, sys.path), libraries]
     for package in ("ansible_collections", "ansible_collections.evenkeel", _COLLECTION):

@@ -7,5 +7,5 @@ from typing import Any
 
 
 def plain(value: object) -> Any:
-    """Without Ansible's own kinds of text, which no YAML writer knows."""
+    """Returns a copy made of Python's own types. No YAML writer knows Ansible's subclasses of them."""
     return json.loads(json.dumps(value, default=str))

@@ -1,4 +1,4 @@
-"""The controller's end of the way by which a running module tells its progress."""
+"""Receives the progress lines that a running module sends with `_core/progress.py`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ _BUFFER_BYTES = 1 << 20
 
 @contextmanager
 def listening(show: Callable[[str], None]) -> Iterator[dict[str, str]]:
-    """Gives the module's environment. When the block ends, every line has been shown and the thread is gone."""
+    """Passes progress lines to `show`, and yields the environment variables that tell a module where to send them.
+
+    When the block ends, every line has been shown and the thread is gone.
+    """
     with ExitStack() as stack:
         inbox = _inbox(stack)
         if inbox is None:
@@ -33,7 +36,7 @@ def listening(show: Callable[[str], None]) -> Iterator[dict[str, str]]:
 
 
 def _inbox(stack: ExitStack) -> socket.socket | None:
-    """None in a sandbox without loopback, where the task must still run."""
+    """Returns a UDP socket on loopback, or None in a sandbox that has none, where the task must still run."""
     with suppress(OSError):
         inbox = stack.enter_context(socket.socket(socket.AF_INET, socket.SOCK_DGRAM))
         inbox.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ansible.module_utils.common.yaml import yaml_load
 
-from .._folders import COLLECTION
+from .._ansible_internals import COLLECTION
 
 DISTRIBUTIONS = ("k3s", "microk8s", "kind")
 PREFIXES = ("evenkeel", *DISTRIBUTIONS)

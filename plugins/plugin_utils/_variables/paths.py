@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from .._folders import COLLECTION
+from .._ansible_internals import COLLECTION
 from .inventory import Host
 from .names import Target, is_read
 

@@ -18,10 +18,10 @@ class _Templated(Mapping[str, Any]):
     """Some of a task's variables, each rendered when it is read."""
 
     def __init__(self, variables: Mapping[str, Any], templar: Any) -> None:
-        self._variables, self._templar = variables, templar
+        self._variables, self._render = variables, templar.template
 
     def __getitem__(self, name: str) -> Any:
-        return self._templar.template(self._variables[name])
+        return self._render(self._variables[name])
 
     def __contains__(self, name: object) -> bool:
         return name in self._variables

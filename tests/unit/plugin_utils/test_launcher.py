@@ -8,10 +8,36 @@ import re
 import sys
 from pathlib import Path
 
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._ansible_internals import LAUNCHER_VERSIONS
 from support.fake_engine import serving
 from support.progress_playbooks import playing
 
 ODD = 'a\'b"""c\\d\né\u2028$(id)'
+TESTS = Path(__file__).parents[2]
+# In place of the Docker SDK, it tells how the module was started.
+TELLING = "import sys; raise OSError('packed' if 'payload' in str(sys.path) else 'installed')"
+
+
+def test_it_is_for_the_versions_that_the_tests_run_on():
+    locks = [(TESTS / name).read_text() for name in ("requirements.lock", "tools/environments/newest.lock")]
+    assert set(LAUNCHER_VERSIONS) == {re.search(r"(?m)^ansible-core==(\d+\.\d+)\.", lock)[1] for lock in locks}
+
+
+def test_another_version_of_ansible_packs_the_module(tmp_path):
+    for name, text in {
+        "controller/sitecustomize.py": "from ansible import release; release.__version__ = '2.190.0'",
+        "module/docker.py": TELLING,
+    }.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+    task = {"evenkeel.kube.cluster": {"name": "demo"}, "environment": {"PYTHONPATH": str(tmp_path / "module")}}
+    controller = str(tmp_path / "controller")
+    with (
+        serving() as engine,
+        playing(tmp_path, {"tasks": [task]}, DOCKER_HOST=engine.url, PYTHONPATH=controller) as run,
+    ):
+        output, errors = run.communicate(timeout=600)
+    assert ": packed." in output, output + errors
 
 
 def test_it_behaves_as_a_packed_one(tmp_path):
@@ -24,7 +50,7 @@ def test_it_behaves_as_a_packed_one(tmp_path):
         (tmp_path / name / f"{name}.py").write_text(text)
         return {"PYTHONPATH": str(tmp_path / name)}
 
-    telling = library("docker", "import sys; raise OSError('packed' if 'payload' in str(sys.path) else 'installed')")
+    telling = library("docker", TELLING)
     # The playbook's folder is where a module runs.
     (tmp_path / "yaml.py").write_text("raise SystemExit")
     other_python = Path(sys.executable).parent / "../bin" / Path(sys.executable).name
