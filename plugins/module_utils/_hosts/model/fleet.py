@@ -1,4 +1,4 @@
-"""Which cluster the hosts of an inventory make up, and where each stands in it."""
+"""Works out which cluster the hosts of an inventory make up, and whether each is a member of it."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ STALE_LEASE = "its kubelet has not renewed its Lease since it started"
 
 @dataclass(frozen=True)
 class Fleet:
+    """A cluster of hosts, as the inventory lists it and as its hosts' facts show it."""
+
     name: str
     capabilities: FleetCapabilities
     hosts: tuple[FleetHost, ...]
@@ -52,12 +54,12 @@ class Fleet:
 
     @cached_property
     def node_count(self) -> int:
-        """Its Nodes, and the hosts that are to become one."""
+        """The number of its Nodes, and of the hosts that are to become one."""
         hosts = (host for host in self.hosts if host.membership is Membership.MEMBER or (host.managed and host.is_new))
         return len({*(host.name for host in hosts), *(self.view.api.nodes if self.view.api else ())})
 
     def model_for(self, role: Role) -> FleetHost | None:
-        """The member that a new host of this role takes after."""
+        """Returns the member from which a new host of this role takes its settings."""
         return self._models.get(role)
 
     @cached_property
@@ -66,6 +68,7 @@ class Fleet:
 
     @property
     def answers(self) -> bool:
+        """Whether the datastore has quorum and the API answers."""
         return self.store.quorum and self.view.api is not None
 
     def kube_node(self, name: str) -> KubeNode | None:
@@ -82,11 +85,11 @@ class Fleet:
         )
 
     def renews(self, host: FleetHost) -> bool:
-        """Whether it can get new certificates without joining again."""
+        """Returns whether the host can get new certificates without joining again."""
         return host.is_control_plane or self.capabilities.workers_keep_token
 
     def delegates(self) -> list[FleetHost]:
-        """The control planes that can act on the cluster's behalf, the fittest first."""
+        """Returns the control planes that can run steps on the cluster's behalf, the fittest first."""
 
         def unfit(host: FleetHost) -> tuple[bool, ...]:
             view = _view(host)
@@ -97,17 +100,19 @@ class Fleet:
 
 
 def assess(name: str, capabilities: FleetCapabilities, hosts: Sequence[FleetHost]) -> Fleet:
-    authority = _authority(name, hosts)
-    named = [_identified(replace(host, membership=_standing(host, name, authority))) for host in hosts]
+    """Builds the fleet: it gives each host its membership, name and address, and picks the best view of the cluster."""
+    authority = _cluster_ca(name, hosts)
+    named = [_identified(replace(host, membership=_membership(host, name, authority))) for host in hosts]
     servers = [host for host in named if host.membership is Membership.MEMBER and host.is_control_plane]
-    view = max(map(_view, servers), key=_merit, default=View())
+    view = max(map(_view, servers), key=_view_rank, default=View())
     fleet = Fleet(name, capabilities, (), authority, _with_leases_checked(view, named))
     store = view.datastore
     trusted = policy.has_majority_of(store, len(servers), sum(_concedes(host, store) for host in servers))
     return replace(fleet, hosts=tuple(_reconsidered(host, fleet, trusted=trusted) for host in named))
 
 
-def foreign_problems(fleet: Fleet) -> Iterator[Problem]:
+def other_cluster_problems(fleet: Fleet) -> Iterator[Problem]:
+    """Yields a problem for each host that belongs to another cluster, or that cannot be managed."""
     for host in fleet.hosts:
         if host.membership is not Membership.OTHER_CLUSTER or host.sighting is None:
             continue
@@ -129,10 +134,11 @@ def foreign_problems(fleet: Fleet) -> Iterator[Problem]:
 
 
 def restore_problems(fleet: Fleet) -> list[Problem]:
-    marks = [host.restoring for host in fleet.hosts if host.restoring]
-    if not marks:
+    """Returns the problem of an unfinished restore, if there is one."""
+    unfinished = [host.restoring for host in fleet.hosts if host.restoring]
+    if not unfinished:
         return []
-    path = max(marks, key=lambda mark: mark.attempt).path
+    path = max(unfinished, key=lambda progress: progress.attempt).path
     remedy = f"Finish it: run evenkeel.kube.restore with evenkeel_snapshot={path}, or with another archive."
     return [Problem("restore_unfinished", f"A restore of {fleet.name} is unfinished.", remedy)]
 
@@ -147,15 +153,15 @@ def addresses_of(host: FleetHost) -> set[str]:
 
 
 def has_moved(host: FleetHost) -> bool:
-    """Whether a control plane has lost the address that its datastore is bound to, as it is once others have joined."""
+    """Returns whether a control plane has lost the address that its datastore is bound to once others have joined."""
     found = host.installation
     bound = found.address if found and found.joined and host.is_control_plane else ""
-    # A survey has only IPv4 addresses.
+    # The system facts have only IPv4 addresses.
     return bool(bound) and ":" not in bound and bound not in addresses_of(host)
 
 
 def has_just_started(host: FleetHost) -> bool:
-    """Whether its node started so recently that it is still expected to become ready by itself."""
+    """Returns whether the host's node started so recently that it is still expected to become ready by itself."""
     if host.sighting is None or host.installation is None:
         return False
     return host.sighting.survey.clock - host.installation.service.started_at < STARTING_SECONDS
@@ -168,10 +174,8 @@ def node_name(host: FleetHost, fleet: Fleet) -> str:
     nodes = fleet.view.api.nodes if fleet.view.api else {}
     heard = {other.name for other in fleet.hosts if other.sighting}
     places = (host.spec.address, host.spec.contact) if host.spec else ()
-    log_sources = filter(None, (host.host.lower(), host.host.lower().partition(".")[0], *places))
-    matches = (
-        n.name for clue in log_sources for n in nodes.values() if clue in (n.name, n.address) and n.name not in heard
-    )
+    keys = filter(None, (host.host.lower(), host.host.lower().partition(".")[0], *places))
+    matches = (n.name for key in keys for n in nodes.values() if key in (n.name, n.address) and n.name not in heard)
     return next(matches, host.host)
 
 
@@ -188,16 +192,19 @@ def split_brain_problems(fleet: Fleet) -> list[Problem]:
 
 
 def member_at(host: FleetHost, fleet: Fleet) -> Member | None:
-    """The one at an address of the host, under whatever name."""
+    """Returns the datastore's member at an address of the host, under whatever name."""
     return next((member for member in fleet.store.members if not addresses_of(host).isdisjoint(member.hosts)), None)
 
 
-def _authority(name: str, hosts: Sequence[FleetHost]) -> str:
-    """That of the hosts with our record, else of the most control planes. A tie leaves every host foreign."""
+def _cluster_ca(name: str, hosts: Sequence[FleetHost]) -> str:
+    """Returns the digest of the cluster's CA: that of the hosts with our record, or else of the most control planes.
+
+    After a tie, no host has it, so that all count as another cluster's.
+    """
     votes: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
     for host in hosts:
         found, record = host.installation, host.record
-        if not found or not found.authority or (record and record.cluster != name) or _is_untried(host):
+        if not found or not found.authority or (record and record.cluster != name) or _is_half_installed(host):
             continue
         for place, vote in enumerate((record is not None, host.is_control_plane and found.whole, True)):
             votes[found.authority][place] += vote
@@ -207,21 +214,21 @@ def _authority(name: str, hosts: Sequence[FleetHost]) -> str:
     return "disputed" if best[1:] == best[:1] else max(votes, key=votes.__getitem__)
 
 
-def _is_untried(host: FleetHost) -> bool:
-    """Installed by us for a founding or a join that has not got anywhere yet."""
+def _is_half_installed(host: FleetHost) -> bool:
+    """Returns whether we installed the host for a bootstrap or a join that has not got anywhere yet."""
     found, record = host.installation, host.record
     if found is None or record is None:
         return False
     return (record.phase is Phase.JOINING and not found.joined) or (record.phase is Phase.FOUNDING and not found.whole)
 
 
-def _standing(host: FleetHost, name: str, authority: str) -> Membership:
+def _membership(host: FleetHost, name: str, authority: str) -> Membership:
     found, record = host.installation, host.record
     if host.sighting is None:
         return Membership.UNREACHABLE
     if host.sighting.rival or (found and record and record.cluster != name):
         return Membership.OTHER_CLUSTER
-    if found is None or not found.authority or _is_untried(host):
+    if found is None or not found.authority or _is_half_installed(host):
         return Membership.NOT_INSTALLED
     if found.authority != authority:
         # Half-way through a restore, some hosts have the archive's and some still their own.
@@ -232,6 +239,7 @@ def _standing(host: FleetHost, name: str, authority: str) -> Membership:
 
 
 def _identified(host: FleetHost) -> FleetHost:
+    """Returns the host with its node's name and address."""
     if host.sighting is None:
         return replace(host, name=host.host)
     survey, found, spec = host.sighting.survey, host.installation, host.spec
@@ -246,18 +254,19 @@ def _view(host: FleetHost) -> View:
 
 
 def _concedes(host: FleetHost, store: Datastore) -> bool:
-    """Whether it sees this very datastore at work without it, as a host does whose client asks the leader."""
+    """Returns whether the host sees this very datastore at work without it, as when its client asks the leader.."""
     own = _view(host).datastore
     same = {other.id for other in own.members} == {other.id for other in store.members}
     return own.quorum and same and not own.works_on(host.node)
 
 
-def _merit(view: View) -> tuple[object, ...]:
+def _view_rank(view: View) -> tuple[object, ...]:
     store = view.datastore
     return len(store.healthy_voters) if store.quorum else 0, view.api is not None, len(store.members)
 
 
 def _with_leases_checked(view: View, hosts: Sequence[FleetHost]) -> View:
+    """Marks as not ready the Nodes whose host shows that their Ready condition is out of date."""
     if view.api is None:
         return view
     nodes = dict(view.api.nodes)
@@ -273,6 +282,7 @@ def _with_leases_checked(view: View, hosts: Sequence[FleetHost]) -> View:
 
 
 def _reconsidered(host: FleetHost, fleet: Fleet, *, trusted: bool) -> FleetHost:
+    """Returns the host as removed if the cluster no longer counts it. `trusted` says that a majority agrees."""
     if host.membership is not Membership.MEMBER or host.sighting is None or host.installation is None:
         return host
     known, role = fleet.kube_node(host.name), host.installation.role
@@ -289,5 +299,5 @@ def _reconsidered(host: FleetHost, fleet: Fleet, *, trusted: bool) -> FleetHost:
     several = len(fleet.store.members) > 1
     moved = member is not None and several and present.isdisjoint(member.hosts) and not member.healthy
     removed = member is None and member_at(host, fleet) is None
-    outcast = trusted and (removed or split_brain or moved)
-    return replace(host, membership=Membership.REMOVED) if outcast else host
+    left_out = trusted and (removed or split_brain or moved)
+    return replace(host, membership=Membership.REMOVED) if left_out else host

@@ -10,7 +10,7 @@ from ..._model import certificates
 from ..._model.datastore import SQLITE
 from ..._model.health import api_problems, datastore_problems, not_ready
 from ..._model.node import Role
-from .fleet import Fleet, foreign_problems, node_name, restore_problems, split_brain_problems
+from .fleet import Fleet, node_name, other_cluster_problems, restore_problems, split_brain_problems
 from .state import FleetHost, Membership
 
 SITE = "Run evenkeel.kube.site."
@@ -29,7 +29,12 @@ def state(fleet: Fleet) -> str:
 
 def problems(fleet: Fleet) -> list[Problem]:
     """Returns all the problems of the cluster and its hosts."""
-    found = [*restore_problems(fleet), *foreign_problems(fleet), *unreachable_problems(fleet), *_maintenance(fleet)]
+    found = [
+        *restore_problems(fleet),
+        *other_cluster_problems(fleet),
+        *unreachable_problems(fleet),
+        *_maintenance(fleet),
+    ]
     if not fleet.members or state(fleet) == "stopped":
         return found
     found += filter(None, (_host_problem(host, fleet) for host in fleet.hosts))
@@ -59,7 +64,7 @@ def own_problems(fleet: Fleet) -> list[Problem]:
     own = fleet.hosts[0]
     if own.installation is None:
         return []
-    found = [*restore_problems(fleet), *foreign_problems(fleet), *_maintenance(fleet)]
+    found = [*restore_problems(fleet), *other_cluster_problems(fleet), *_maintenance(fleet)]
     found += filter(None, [_host_problem(own, fleet)])
     if not own.running:
         return found

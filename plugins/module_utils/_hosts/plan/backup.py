@@ -28,7 +28,7 @@ def plan_backup(
             raise refusal("archive_exists", f"{path} is an archive of an earlier cluster {fleet.name}.", remedy)
         if existing.is_younger(retention.max_age, now):
             return FleetPlan(snapshot=existing.described(path))
-    check_answers(fleet, "take a snapshot", foreign_matters=False)
+    check_answers(fleet, "take a snapshot", refuse_other_clusters=False)
     save(plan, fleet, provider, path, retention.keep)
     return plan
 

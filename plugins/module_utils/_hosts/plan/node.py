@@ -15,25 +15,26 @@ _ADD = "Add its host to the inventory, and run evenkeel.kube.site."
 _DELEGATE = "Run the task on a control plane, with delegate_to."
 
 
-def plan_node(fleet: Fleet, own: FleetHost, wanted: NodeSpec) -> FleetPlan:
+def plan_node(fleet: Fleet, own: FleetHost, spec: NodeSpec) -> FleetPlan:
+    """Plans what the node module does with `runtime: host`. `own` is the host that runs the task."""
     check_not_restoring(fleet)
-    if own.installation is None and wanted.name == own.name and wanted.state is State.ABSENT:
+    if own.installation is None and spec.name == own.name and spec.state is State.ABSENT:
         return FleetPlan()
     if own.membership is not Membership.MEMBER:
         raise refusal("node_missing", f"{own.name}, which runs this task, is not a node of a cluster.", _ADD, own.name)
-    if wanted.name != own.name or wanted.state is State.ABSENT or (wanted.labels, wanted.taints) != (None, None):
+    if spec.name != own.name or spec.state is State.ABSENT or (spec.labels, spec.taints) != (None, None):
         require_control_plane(own, "change a Node")
-    if wanted.state is State.ABSENT:
-        return _removal(fleet, own, wanted)
-    subject = own if wanted.name == own.name else _other(fleet, wanted)
-    if wanted.role not in (None, subject.role):
+    if spec.state is State.ABSENT:
+        return _removal(fleet, own, spec)
+    subject = own if spec.name == own.name else _other(fleet, spec)
+    if spec.role not in (None, subject.role):
         message = f"{subject.name} is a {subject.role.value}, and a role cannot change."
         raise refusal("fixed_option", message, "Remove it with evenkeel.kube.remove_node, then add it.", subject.name)
-    plan, marks = FleetPlan(), _marking(fleet, subject, own, wanted)
+    plan, labelling = FleetPlan(), _labelling(fleet, subject, own, spec)
     if subject is own:
-        _power(plan, fleet, own, wanted.state)
-    # The API that takes the marks may be the one that is about to stop, or to start.
-    plan.waves = marks.waves + plan.waves if wanted.state is State.STOPPED else plan.waves + marks.waves
+        _power(plan, fleet, own, spec.state)
+    # The API that takes the labels may be the one that is about to stop, or to start.
+    plan.waves = labelling.waves + plan.waves if spec.state is State.STOPPED else plan.waves + labelling.waves
     return plan
 
 
@@ -45,6 +46,7 @@ def require_control_plane(own: FleetHost, purpose: str) -> None:
 
 
 def _power(plan: FleetPlan, fleet: Fleet, own: FleetHost, state: State) -> None:
+    """Adds the steps that start, stop or restart the task's own host."""
     store, faults = fleet.store, own.installation.faults if own.installation else ()
     member = store.member_of(own.node)
     if state is State.STOPPED and own.running:
@@ -60,35 +62,36 @@ def _power(plan: FleetPlan, fleet: Fleet, own: FleetHost, state: State) -> None:
         plan.then(step_for(own, steps.Start(settings={}, servers=()), why=faults))
 
 
-def _other(fleet: Fleet, wanted: NodeSpec) -> FleetHost:
+def _other(fleet: Fleet, spec: NodeSpec) -> FleetHost:
+    """Returns a node on another host, of which only the labels and taints can be changed from here."""
     _require_api(fleet)
-    known = fleet.kube_node(wanted.name)
+    known = fleet.kube_node(spec.name)
     if known is None:
-        raise refusal("node_missing", f"{fleet.name} has no node {wanted.name}.", _ADD, wanted.name)
-    if wanted.state in (State.STOPPED, State.RESTARTED) or (wanted.state is State.STARTED and known.not_ready):
-        message = f"{wanted.name} can be {wanted.state.value} only by a task on its own host."
-        raise refusal("other_host", message, "Run it there or, for labels and taints, use state: present.", wanted.name)
+        raise refusal("node_missing", f"{fleet.name} has no node {spec.name}.", _ADD, spec.name)
+    if spec.state in (State.STOPPED, State.RESTARTED) or (spec.state is State.STARTED and known.not_ready):
+        message = f"{spec.name} can be {spec.state.value} only by a task on its own host."
+        raise refusal("other_host", message, "Run it there or, for labels and taints, use state: present.", spec.name)
     return FleetHost(known.name, known.role, name=known.name, address=known.address)
 
 
-def _marking(fleet: Fleet, subject: FleetHost, own: FleetHost, wanted: NodeSpec) -> FleetPlan:
+def _labelling(fleet: Fleet, subject: FleetHost, own: FleetHost, spec: NodeSpec) -> FleetPlan:
     plan, known = FleetPlan(), fleet.kube_node(subject.name)
-    if (wanted.labels, wanted.taints) == (None, None):
+    if (spec.labels, spec.taints) == (None, None):
         return plan
-    if wanted.state in (State.STOPPED, State.PRESENT):
+    if spec.state in (State.STOPPED, State.PRESENT):
         _require_api(fleet)
-    if known is None or known.marks.wanting(wanted.labels, wanted.taints) != known.marks:
-        plan.then(step_for(subject, steps.Label(wanted.labels, wanted.taints), own))
+    if known is None or known.marks.wanting(spec.labels, spec.taints) != known.marks:
+        plan.then(step_for(subject, steps.Label(spec.labels, spec.taints), own))
     return plan
 
 
-def _removal(fleet: Fleet, own: FleetHost, wanted: NodeSpec) -> FleetPlan:
+def _removal(fleet: Fleet, own: FleetHost, spec: NodeSpec) -> FleetPlan:
     _require_api(fleet)
-    if wanted.name == own.name and len(fleet.store.members) > 1:
+    if spec.name == own.name and len(fleet.store.members) > 1:
         message = f"{own.name} cannot remove itself: it would lose its way to the cluster half-way."
         raise refusal("other_host", message, "Use evenkeel.kube.remove_node.", own.name)
-    going = list(named_hosts(fleet, [wanted.name]).values())
-    return plan_removal(fleet, going, wanted.removal) if going else FleetPlan()
+    going = list(named_hosts(fleet, [spec.name]).values())
+    return plan_removal(fleet, going, spec.removal) if going else FleetPlan()
 
 
 def _require_api(fleet: Fleet) -> None:

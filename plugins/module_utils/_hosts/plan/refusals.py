@@ -1,4 +1,4 @@
-"""Why a cluster of hosts must be left as it is."""
+"""The reasons for which a planner refuses to change a cluster of hosts."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ..._core.names import LONGEST_DNS_NAME, is_dns_name
 from ..._model.datastore import SQLITE, Member, majority
 from ..._model.node import Phase
 from ..._model.policy import check_quorum
-from ..model.fleet import Fleet, foreign_problems, has_moved, member_at, split_brain_problems
+from ..model.fleet import Fleet, has_moved, member_at, other_cluster_problems, split_brain_problems
 from ..model.state import FleetHost, Membership
 
 _SITE = "Run evenkeel.kube.site first."
@@ -18,21 +18,23 @@ REGAIN_ADDRESS = "Give the old address back or, with a backup, run evenkeel.kube
 
 
 def site_problems(fleet: Fleet) -> Iterator[Problem]:
-    foreign = list(foreign_problems(fleet))
-    yield from foreign
+    """Yields the problems that keep `site` from changing anything."""
+    other_cluster = list(other_cluster_problems(fleet))
+    yield from other_cluster
     for host in fleet.hosts:
         yield from host.spec_problems
         if host.managed:
             yield from _host_problems(host, fleet)
-    if not foreign:
+    if not other_cluster:
         yield from split_brain_problems(fleet)
-        yield from _growth_problems(fleet) if fleet.authority else _founding_problems(fleet)
+        yield from _growth_problems(fleet) if fleet.authority else _bootstrap_problems(fleet)
 
 
-def check_answers(fleet: Fleet, change: str, *, foreign_matters: bool = True) -> None:
-    foreign = list(foreign_problems(fleet))
-    if foreign and (foreign_matters or not fleet.members):
-        raise RefusalError(*foreign)
+def check_answers(fleet: Fleet, change: str, *, refuse_other_clusters: bool = True) -> None:
+    """Refuses `change` unless the cluster exists, its datastore has quorum and its API answers."""
+    other_cluster = list(other_cluster_problems(fleet))
+    if other_cluster and (refuse_other_clusters or not fleet.members):
+        raise RefusalError(*other_cluster)
     if not fleet.authority:
         raise refusal("no_cluster", f"Cannot {change}: no host that answers holds a cluster {fleet.name}.", _SITE)
     check_quorum(fleet.store, change)
@@ -40,9 +42,10 @@ def check_answers(fleet: Fleet, change: str, *, foreign_matters: bool = True) ->
         raise refusal("api_down", f"Cannot {change}: the API of {fleet.name} does not answer.", _SITE)
 
 
-def silent_servers(fleet: Fleet) -> str:
-    silent = [host for host in fleet.hosts if host.is_control_plane and host.membership is Membership.UNREACHABLE]
-    return "; ".join(f"{host.host}: {host.silence}" for host in silent)
+def _unreachable_servers(fleet: Fleet) -> str:
+    """Lists the control planes that did not answer, each with the reason, for a message."""
+    unreachable = [host for host in fleet.hosts if host.is_control_plane and host.membership is Membership.UNREACHABLE]
+    return "; ".join(f"{host.host}: {host.silence}" for host in unreachable)
 
 
 def _host_problems(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
@@ -61,6 +64,7 @@ def _host_problems(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
 
 
 def _identity_problems(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
+    """Yields a problem if the datastore knows a control plane by another address or name."""
     named = fleet.store.member_of(host.node)
     member = named or member_at(host, fleet)
     # Without quorum, one that has moved cannot be removed. It is replaced once the others have started.
@@ -75,7 +79,7 @@ def _identity_problems(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
 
 
 def name_clashes(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
-    """A host that is no node must not be taken for the one whose name it has."""
+    """Yields a problem if a host that is no node has the name of a working node, for which it would be taken."""
     known, member = fleet.kube_node(host.name), fleet.store.member_of(host.node)
     elsewhere = (
         known is not None and known.address not in ("", host.address) and host.membership is Membership.NOT_INSTALLED
@@ -87,18 +91,19 @@ def name_clashes(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
 
 
 def _answers(name: str, fleet: Fleet) -> bool:
-    """By the API's own word, since what the new host says is not about that node."""
+    """Returns whether the API itself shows the Node as Ready. The new host's facts are not about that node."""
     views = (host.sighting.view for host in fleet.delegates()[:1] if host.sighting)
     return any(view and view.api and name in view.api.nodes and not view.api.nodes[name].not_ready for view in views)
 
 
-def _founding_problems(fleet: Fleet) -> Iterator[Problem]:
+def _bootstrap_problems(fleet: Fleet) -> Iterator[Problem]:
+    """Yields the reasons not to start a new cluster, such as signs that one exists."""
     managed = [host for host in fleet.hosts if host.managed]
     servers = [host for host in fleet.hosts if host.is_control_plane]
-    if silent_servers(fleet):
+    if _unreachable_servers(fleet):
         message = f"No new cluster {fleet.name} is started while a control plane that may hold it does not answer"
         remedy = "Bring those hosts back, or take them out of the inventory if they never held it."
-        yield Problem("servers_unreachable", f"{message} ({silent_servers(fleet)}).", remedy)
+        yield Problem("servers_unreachable", f"{message} ({_unreachable_servers(fleet)}).", remedy)
     elif any(map(_was_a_node, fleet.hosts)):
         yield _data_lost(fleet)
     elif not any(host.is_control_plane for host in managed):
@@ -116,13 +121,16 @@ def _was_a_node(host: FleetHost) -> bool:
 
 
 def _growth_problems(fleet: Fleet) -> Iterator[Problem]:
+    """Yields the reasons why an existing cluster cannot be healed or joined."""
     new = [host for host in fleet.hosts if host.managed and host.is_new]
     servers = [host for host in fleet.members if host.is_control_plane]
     listed = [host for host in fleet.hosts if host.is_control_plane]
-    if listed and not servers and not silent_servers(fleet):
+    if listed and not servers and not _unreachable_servers(fleet):
         yield _data_lost(fleet)
     elif new and not fleet.delegates():
-        reason = silent_servers(fleet) or ("they are stopped and outside this run" if servers else "none is listed")
+        reason = _unreachable_servers(fleet) or (
+            "they are stopped and outside this run" if servers else "none is listed"
+        )
         message = f"{', '.join(host.host for host in new)} cannot join {fleet.name} without a control plane ({reason})."
         yield Problem("servers_unreachable", message, "Bring one back. No second cluster is started.")
     elif fleet.store.type == SQLITE and any(host.is_control_plane for host in new) and not servers[0].managed:
@@ -137,20 +145,21 @@ def _growth_problems(fleet: Fleet) -> Iterator[Problem]:
 
 
 def _too_many_have_moved(fleet: Fleet) -> bool:
+    """Returns whether the voters that still have their addresses are too few for quorum."""
     former = {host.installation.address for host in fleet.servers if host.installation and has_moved(host)}
     if not former or not fleet.store.voters:
-        return bool(former) and len(former) == len(fleet.servers) and not silent_servers(fleet)
+        return bool(former) and len(former) == len(fleet.servers) and not _unreachable_servers(fleet)
     in_place = [member for member in set(fleet.store.voters) - _emptied(fleet) if former.isdisjoint(member.hosts)]
     return len(in_place) < majority(len(fleet.store.voters))
 
 
 def _emptied(fleet: Fleet) -> set[Member]:
-    """The members whose hosts no longer have their data."""
+    """Returns the members whose hosts no longer have their data."""
     return set(filter(None, (fleet.store.member_of(host.node) for host in fleet.control_planes if host.is_new)))
 
 
 def _quorum_problems(fleet: Fleet) -> Iterator[Problem]:
-    """Waiting is no use if the members that could run are too few."""
+    """Yields a problem if the members that could run are too few for quorum, so that waiting is of no use."""
     store = fleet.store
     able = {store.member_of(host.node) for host in fleet.delegates() if not has_moved(host)}
     lost = _emptied(fleet)

@@ -9,7 +9,7 @@ from ..._core.errors import Problem, RefusalError, refusal, warning
 from ..._model import local_data, policy
 from ..._model.node import Role
 from ..._model.spec import Removal
-from ..model.fleet import Fleet, foreign_problems, node_name
+from ..model.fleet import Fleet, node_name, other_cluster_problems
 from ..model.state import FleetHost
 from . import steps
 from .fleet_plan import FleetPlan, await_ready, step_for
@@ -17,7 +17,10 @@ from .refusals import check_answers, name_clashes
 
 
 def named_hosts(fleet: Fleet, names: Sequence[str]) -> dict[str, FleetHost]:
-    """Those of the names that the cluster or its inventory knows. A host that is gone may be in only one of them."""
+    """Finds hosts by name in the inventory, among the Nodes or among the members.
+
+    A host that is gone may be in only one.
+    """
     found = {}
     for name in names:
         host = next((host for host in fleet.hosts if name in (host.host, host.name)), None)
@@ -36,14 +39,14 @@ def named_hosts(fleet: Fleet, names: Sequence[str]) -> dict[str, FleetHost]:
 
 
 def plan_removal(fleet: Fleet, going: Sequence[FleetHost], removal: Removal, unknown: Sequence[str] = ()) -> FleetPlan:
-    """Names that are `unknown` may only be so because the cluster does not answer."""
+    """Plans the removal of hosts. Names that are `unknown` may only be so because the cluster does not answer."""
     plan, names = FleetPlan(), {host.host for host in going}
-    refused = [problem for problem in foreign_problems(fleet) if problem.node in names]
+    refused = [problem for problem in other_cluster_problems(fleet) if problem.node in names]
     refused += (problem for host in fleet.hosts if host.host in names for problem in _namesakes(host, fleet))
     refused += (_outside_limit(host) for host in going if host.spec is None and (host.installation or host.record))
     if refused:
         raise RefusalError(*refused)
-    check_answers(fleet, f"remove {', '.join(sorted({*names, *unknown}))}", foreign_matters=False)
+    check_answers(fleet, f"remove {', '.join(sorted({*names, *unknown}))}", refuse_other_clusters=False)
     delegate = next((host for host in fleet.delegates() if host.host not in names), None)
     if delegate is None:
         message = f"No working control plane of {fleet.name} would be left, and the cluster's data would go."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._core.errors import RefusalError, refusal
-from ..model.fleet import Fleet, addresses_of, foreign_problems, node_name
+from ..model.fleet import Fleet, addresses_of, node_name, other_cluster_problems
 from ..model.state import Membership
 from . import steps
 from .fleet_plan import FleetPlan, step_for
@@ -16,9 +16,9 @@ def plan_reset(fleet: Fleet) -> FleetPlan:
     """Plans to uninstall every managed host at once, and refuses if the cluster would go on elsewhere."""
     going = [host for host in fleet.hosts if host.managed and (host.installation or host.record)]
     names = {host.host for host in going}
-    foreign = [problem for problem in foreign_problems(fleet) if problem.node in names]
-    if foreign:
-        raise RefusalError(*foreign)
+    other_cluster = [problem for problem in other_cluster_problems(fleet) if problem.node in names]
+    if other_cluster:
+        raise RefusalError(*other_cluster)
     needed = [
         h.host for h in going if h.membership is Membership.MEMBER and (not fleet.answers or fleet.kube_node(h.name))
     ]

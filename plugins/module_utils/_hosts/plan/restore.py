@@ -16,13 +16,13 @@ from ..._model.node import Phase
 from ..._model.snapshots import AUTHORITY, Snapshot, check_fits
 from ..._model.versions import numbers
 from ..._model.volumes import MISSING, paths_of
-from ..model.fleet import Fleet, addresses_of, foreign_problems, member_at
+from ..model.fleet import Fleet, addresses_of, member_at, other_cluster_problems
 from ..model.state import FleetHost, Membership, RestoreProgress, Stage
 from . import steps
 from .backup import bound_volumes, find_volumes, origin_of
 from .fleet_plan import FleetPlan, await_ready, step_for
 from .provider import Provider
-from .site import marks_for, plan_preflight, plan_site
+from .site import labels_and_taints_for, plan_preflight, plan_site
 
 
 def with_restore_membership(fleet: Fleet, snapshot: Snapshot) -> Fleet:
@@ -111,7 +111,7 @@ def _check(fleet: Fleet, provider: Provider, snapshot: Snapshot) -> None:
     for version in dict.fromkeys((*(versions or planned), *ahead)):
         check_fits(snapshot, origin_of(fleet, provider, version))
     problems = [
-        *foreign_problems(fleet),
+        *other_cluster_problems(fleet),
         *unignored([*provider.restore_problems(fleet, snapshot)], fleet.ignore_problems),
     ]
     for host in fleet.hosts:
@@ -241,7 +241,7 @@ def _start_nodes(plan: FleetPlan, fleet: Fleet, first: FleetHost, progress: dict
 
 
 def _rejoin(plan: FleetPlan, fleet: Fleet, hosts: Sequence[FleetHost], *, needs_token: bool) -> None:
-    plan.together(step_for(host, steps.Rejoin(marks_for(host, fleet), needs_token)) for host in hosts)
+    plan.together(step_for(host, steps.Rejoin(labels_and_taints_for(host, fleet), needs_token)) for host in hosts)
 
 
 def _finish(fleet: Fleet, provider: Provider, snapshot: Snapshot, first: FleetHost) -> FleetPlan:

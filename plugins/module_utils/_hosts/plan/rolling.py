@@ -1,4 +1,4 @@
-"""Taking the hosts of a cluster out of service in turn, for a reboot or an upgrade."""
+"""Takes the hosts of a cluster out of service batch by batch, for a reboot or an upgrade."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def plan_reboot(fleet: Fleet, batch: int, removal: Removal) -> FleetPlan:
             [step_for(host, steps.Reboot(), critical=True) for host in group],
             [step_for(host, steps.AwaitService(), critical=True) for host in group],
         )
-        take_turn(plan, fleet, group, removal, work)
+        roll_batch(plan, fleet, group, removal, work)
     return plan
 
 
@@ -60,7 +60,7 @@ def batches(fleet: Fleet, hosts: Sequence[FleetHost], size: int, doing: str) -> 
     return groups
 
 
-def take_turn(
+def roll_batch(
     plan: FleetPlan, fleet: Fleet, group: Sequence[FleetHost], removal: Removal, work: Iterable[Iterable[Step]]
 ) -> None:
     """Drains the nodes, runs the waves of `work`, and waits until they are back in service."""
@@ -77,5 +77,5 @@ def take_turn(
     if cordoned:
         await_nodes(plan, group, delegate)
         plan.together(step_for(host, steps.Uncordon(), delegate, critical=True) for host in cordoned)
-    # Naming every host's start at every turn would make the plan grow with the square of their number.
+    # Naming every host's start for every batch would make the plan grow with the square of their number.
     await_ready(plan, replace(fleet, hosts=()), group, delegate, trust_others=True)

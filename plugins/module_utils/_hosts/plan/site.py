@@ -11,7 +11,7 @@ from ..._model.certificates import due_leaves
 from ..._model.datastore import DQLITE, SQLITE, Datastore
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
-from ..model.fleet import Fleet, foreign_problems, has_just_started, has_moved
+from ..model.fleet import Fleet, has_just_started, has_moved, other_cluster_problems
 from ..model.state import FleetHost, Membership, arguments_digest
 from ..model.step import Step
 from ..preflight.needs import Needs
@@ -22,6 +22,7 @@ _NO_NODE = "its Node is missing"
 
 
 def plan_site(fleet: Fleet, needs: Needs, *, expects_dns: bool) -> FleetPlan:
+    """Plans the steps that give every managed host its spec, or refuses with the reasons why that cannot be done."""
     refused = list(refusals.site_problems(fleet))
     if refused:
         raise RefusalError(*refused, *preparation.problems(fleet, needs))
@@ -33,7 +34,11 @@ def plan_site(fleet: Fleet, needs: Needs, *, expects_dns: bool) -> FleetPlan:
 
 
 def plan_preflight(fleet: Fleet, needs: Needs) -> FleetPlan:
-    plan, found = FleetPlan(), [*foreign_problems(fleet), *preparation.problems(fleet, needs)]
+    """Plans the checks and the preparation of the hosts.
+
+    A plan that refuses still tries ports, to report all at once.
+    """
+    plan, found = FleetPlan(), [*other_cluster_problems(fleet), *preparation.problems(fleet, needs)]
     if any(problem.severity == "error" for problem in found):
         plan.refusal = found
         preparation.first_probes(plan, fleet, needs)
@@ -43,14 +48,15 @@ def plan_preflight(fleet: Fleet, needs: Needs) -> FleetPlan:
     return plan
 
 
-def marks_for(host: FleetHost, fleet: Fleet) -> LabelsAndTaints:
-    """What a node that joins is given: what it is asked to have, else what it had."""
+def labels_and_taints_for(host: FleetHost, fleet: Fleet) -> LabelsAndTaints:
+    """Returns the labels and taints of a node that joins: those of its spec, or else those that it had."""
     known, spec = fleet.kube_node(host.name), host.spec
     marks = fleet.view.saved_marks.get(host.name) or (known.marks.lasting() if known else LabelsAndTaints())
     return marks.overridden(spec.labels, spec.taints) if spec else marks
 
 
 def _with_renewals(host: FleetHost, fleet: Fleet) -> FleetHost:
+    """Returns the host with the certificates that are due added to its drift."""
     if host.sighting is None or host.installation is None or not fleet.renews(host):
         return host
     now = host.sighting.survey.clock
@@ -60,6 +66,8 @@ def _with_renewals(host: FleetHost, fleet: Fleet) -> FleetHost:
 
 
 class _Site:
+    """Adds the waves of `site` to a plan. `converge` lists its phases in order."""
+
     def __init__(self, fleet: Fleet, plan: FleetPlan) -> None:
         self._fleet = fleet
         self._plan = plan
@@ -81,18 +89,20 @@ class _Site:
                 plan.continues = True
                 return
             if delegate:
-                self._forget(delegate)
-            self._roll([host for host in self._members if self._awaits_turn(host) and host.host not in restarted])
+                self._clear_remains(delegate)
+            self._roll(
+                [host for host in self._members if self._needs_rolling_restart(host) and host.host not in restarted]
+            )
             plan.together(self._install(host, Phase.JOINING) for host in self._new)
-            # Cordons, missing Nodes and outcasts show only once the API is up.
+            # Cordons, missing Nodes and removed members show only once the API is up.
             plan.continues = bool(self._acted_on) and not fleet.answers
         elif self._new:
-            delegate = self._found()
+            delegate = self._bootstrap()
         if delegate is None:
             return
         self._join(delegate)
         self._set_addons(delegate)
-        plan.together(filter(None, (self._mark(host, delegate) for host in fleet.hosts if host.managed)))
+        plan.together(filter(None, (self._label(host, delegate) for host in fleet.hosts if host.managed)))
         for host in self._members:
             known = fleet.kube_node(host.name)
             if known and known.marks.our_cordon:
@@ -100,22 +110,24 @@ class _Site:
         if self._acted_on:
             await_ready(plan, fleet, list(self._acted_on.values()), delegate, dns=expects_dns)
 
-    def _found(self) -> FleetHost:
+    def _bootstrap(self) -> FleetHost:
+        """Installs every new host and starts the first control plane, which it returns."""
         servers = [host for host in self._new if host.is_control_plane]
-        founder = next((host for host in servers if host.record and host.record.phase is Phase.FOUNDING), servers[0])
+        first = next((host for host in servers if host.record and host.record.phase is Phase.FOUNDING), servers[0])
         if self._fleet.capabilities.resolves_version and not (
-            founder.package.get("version") or founder.package.get("files")
+            first.package.get("version") or first.package.get("files")
         ):
-            self._plan.then(step_for(founder, steps.ResolveVersion(founder.settings, founder.package)))
-        self._plan.together(self._install(h, Phase.FOUNDING if h is founder else Phase.JOINING) for h in self._new)
-        self._plan.then(step_for(founder, steps.Bootstrap(founder.settings, marks_for(founder, self._fleet))))
-        self._acted_on[founder.host] = founder
-        return founder
+            self._plan.then(step_for(first, steps.ResolveVersion(first.settings, first.package)))
+        self._plan.together(self._install(h, Phase.FOUNDING if h is first else Phase.JOINING) for h in self._new)
+        self._plan.then(step_for(first, steps.Bootstrap(first.settings, labels_and_taints_for(first, self._fleet))))
+        self._acted_on[first.host] = first
+        return first
 
     def _install(self, host: FleetHost, phase: Phase) -> Step:
-        trying = host.running and host.installation is not None and not host.installation.joined
+        may_be_joining = host.running and host.installation is not None and not host.installation.joined
         return step_for(
-            host, steps.Install(package=host.package, settings=host.settings, phase=phase, may_be_joining=trying)
+            host,
+            steps.Install(package=host.package, settings=host.settings, phase=phase, may_be_joining=may_be_joining),
         )
 
     def _configure(self) -> None:
@@ -126,24 +138,27 @@ class _Site:
         )
 
     def _start(self) -> set[str]:
-        """Starts all, then waits: a control plane that is awaited alone waits for a quorum that needs the next."""
+        """Starts the members that need it, and returns those that it restarts with new settings.
+
+        All are started before any is awaited, since a control plane alone waits for a quorum that needs the next.
+        """
         fleet, servers = self._fleet, [host.address for host in self._fleet.members if host.is_control_plane]
         starts, awaited, restarted = [], [], set()
         for host in self._members:
             why = self._why_start(host)
-            # The setting that is being changed may be why it fails, so it does not wait its turn.
+            # The setting that is being changed may be why it fails, so it does not wait for the rolling restart.
             failing = _is_stale(host) and not fleet.is_ready(host) and not self._holds_quorum(host)
-            anew = failing and (not host.running or fleet.answers or bool(host.record and host.record.unproven))
+            restart_now = failing and (not host.running or fleet.answers or bool(host.record and host.record.unproven))
             # Nor does a node whose certificates have run out, if it would be awaited before then.
-            anew |= host.drift.expired and bool(why or self._is_starting(host) or not fleet.answers)
-            if why or anew:
-                reasons = (*why, *(_why_restart(host) if anew else ()))
-                bounce = anew or _NO_NODE in why
-                settings, renew = (host.settings, host.drift.renew) if anew else ({}, ())
+            restart_now |= host.drift.expired and bool(why or self._is_starting(host) or not fleet.answers)
+            if why or restart_now:
+                reasons = (*why, *(_why_restart(host) if restart_now else ()))
+                bounce = restart_now or _NO_NODE in why
+                settings, renew = (host.settings, host.drift.renew) if restart_now else ({}, ())
                 starts.append(step_for(host, steps.Start(settings, servers, bounce, renew), why=reasons))
-            if why or anew or self._is_starting(host):
+            if why or restart_now or self._is_starting(host):
                 awaited.append(host)
-            if anew:
+            if restart_now:
                 restarted.add(host.host)
         self._plan.together(starts)
         # A setting that breaks one node must reach no other.
@@ -163,11 +178,14 @@ class _Site:
         return (*faults, *([_NO_NODE] if self._lacks_node(host) and not self._holds_quorum(host) else ()))
 
     def _lacks_node(self, host: FleetHost) -> bool:
-        """A kubelet registers only when it starts."""
+        """Returns whether a member has no Node and will not get one by itself.
+
+        A kubelet registers only when it starts.
+        """
         about_to = has_just_started(host) and host.record is not None and host.record.phase is not Phase.MEMBER
         return self._fleet.answers and not self._fleet.kube_node(host.name) and not about_to
 
-    def _awaits_turn(self, host: FleetHost) -> bool:
+    def _needs_rolling_restart(self, host: FleetHost) -> bool:
         spared = self._holds_quorum(host) and not self._holds_quorum(host, at_stake=True)
         return _is_stale(host) or (spared and self._lacks_node(host))
 
@@ -179,12 +197,16 @@ class _Site:
         return unfinished or unsettled or (host.is_control_plane and not fleet.answers)
 
     def _holds_quorum(self, host: FleetHost, *, at_stake: bool = False) -> bool:
+        """Returns whether the host's vote counts towards quorum. With `at_stake`, another voter must be down too."""
         store = self._fleet.store
         shared = host.is_control_plane and policy.holds_quorum(store, store.member_of(host.node))
         return shared and (not at_stake or len(store.healthy_voters) < len(store.voters))
 
-    def _forget(self, delegate: FleetHost) -> None:
-        """Clears what is left of nodes that are about to join again: a dead member goes before any new one comes."""
+    def _clear_remains(self, delegate: FleetHost) -> None:
+        """Removes the members and Nodes of hosts that are about to join again.
+
+        A dead member goes before a new one comes.
+        """
         fleet, store = self._fleet, self._fleet.store
         handing_over = [host for host in self._new if _has_only_vote(host, store)]
         self._plan.together(step_for(h, steps.Stop()) for h in self._new if _may_interfere(h) or h in handing_over)
@@ -235,13 +257,15 @@ class _Site:
             subject, names = delegate if group[1:] else group[0], [host.name for host in group]
             token = steps.CreateJoinToken(delegate.address, names, group[0].is_control_plane, after_restore=False)
             plan.then(step_for(subject, token, delegate))
-            plan.together(step_for(host, steps.Join(host.settings, marks_for(host, self._fleet))) for host in group)
+            plan.together(
+                step_for(host, steps.Join(host.settings, labels_and_taints_for(host, self._fleet))) for host in group
+            )
         self._acted_on.update((host.host, host) for host in joining)
 
     def _set_addons(self, delegate: FleetHost) -> None:
         fleet = self._fleet
-        wanted = next((h.spec.addons for h in fleet.hosts if h.managed and h.spec and h.spec.addons is not None), {})
-        for name, arguments in wanted.items():
+        addons = next((h.spec.addons for h in fleet.hosts if h.managed and h.spec and h.spec.addons is not None), {})
+        for name, arguments in addons.items():
             current = fleet.view.addons.get(name)
             if arguments is None:
                 differs = current is not None or not fleet.answers
@@ -253,11 +277,12 @@ class _Site:
                 self._plan.then(step_for(delegate, steps.SetAddon(name, arguments), why=why))
                 self._acted_on[delegate.host] = delegate
 
-    def _mark(self, host: FleetHost, delegate: FleetHost) -> Step | None:
+    def _label(self, host: FleetHost, delegate: FleetHost) -> Step | None:
+        """Returns the step that sets a node's labels and taints, if it needs one."""
         spec, known = host.spec, self._fleet.kube_node(host.name)
         saved = host.name in self._fleet.view.saved_marks
         if host.is_new or saved:
-            marks = marks_for(host, self._fleet)
+            marks = labels_and_taints_for(host, self._fleet)
             # The step also drops what was saved of its old Node.
             needed = (
                 marks != LabelsAndTaints()
@@ -275,6 +300,7 @@ class _Site:
 
 
 def _is_stale(host: FleetHost) -> bool:
+    """Returns whether the node must be restarted for its settings or its certificates."""
     record = host.record
     return bool(_why_restart(host)) or (record is not None and record.phase is Phase.MEMBER and record.unproven)
 
@@ -285,10 +311,10 @@ def _why_restart(host: FleetHost) -> tuple[str, ...]:
 
 
 def _has_only_vote(host: FleetHost, store: Datastore) -> bool:
-    """dqlite may have given it to a member that never finished joining, which passes it on as it is stopped."""
+    """Returns whether dqlite has given its only vote to this half-joined member, which passes it on as it stops."""
     return store.type == DQLITE and host.running and store.voters == (store.member_of(host.node),)
 
 
 def _may_interfere(host: FleetHost) -> bool:
-    """Left running, it could register or add itself again while its remains are cleared."""
+    """Returns whether the host, left running, could register or add itself again while its remains are cleared."""
     return host.installation is not None and (host.membership is Membership.REMOVED or host.installation.joined)

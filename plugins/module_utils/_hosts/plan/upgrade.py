@@ -9,26 +9,27 @@ from ..._core.errors import Problem, RefusalError, refusal, warning
 from ..._model.node import Role
 from ..._model.spec import Removal
 from ..._model.versions import check_upgrade, numbers
-from ..model.fleet import Fleet, foreign_problems, has_just_started
+from ..model.fleet import Fleet, has_just_started, other_cluster_problems
 from ..model.state import FleetHost, Membership, Target
 from . import steps
 from .backup import save
 from .fleet_plan import FleetPlan, await_nodes, step_for
 from .provider import Provider
 from .refusals import check_answers
-from .rolling import batches, check_others_ready, take_turn
+from .rolling import batches, check_others_ready, roll_batch
 
 _AGAIN = "Run evenkeel.kube.upgrade again."
 
 
-def plan_upgrade(fleet: Fleet, rules: Provider, batch: int, removal: Removal, snapshot_path: str) -> FleetPlan:
-    problems = [*foreign_problems(fleet)]
+def plan_upgrade(fleet: Fleet, provider: Provider, batch: int, removal: Removal, snapshot_path: str) -> FleetPlan:
+    """Plans a snapshot, the staging of the new version on every host, and then their upgrades batch by batch."""
+    problems = [*other_cluster_problems(fleet)]
     if problems:
         raise RefusalError(*problems)
     if not fleet.members:
         check_answers(fleet, "upgrade it")
     members = [host for host in fleet.members if host.managed]
-    targets = {host.host: rules.target(host, fleet) for host in members}
+    targets = {host.host: provider.target(host, fleet) for host in members}
     _check_agreement(members, targets)
     pending = [host for host in members if _is_pending(host, targets[host.host])]
     plan = FleetPlan()
@@ -36,7 +37,7 @@ def plan_upgrade(fleet: Fleet, rules: Provider, batch: int, removal: Removal, sn
     if not pending:
         if members and not any(target.asked for target in targets.values()):
             message = f"No version is asked for, and the nodes of {fleet.name} have the same one."
-            plan.warnings.append(warning("no_version", message, f"Set {rules.version_variables}."))
+            plan.warnings.append(warning("no_version", message, f"Set {provider.version_variables}."))
         return plan
     limits = _limits(fleet, pending)
     check_target(targets[pending[0].host].version, limits)
@@ -55,14 +56,14 @@ def plan_upgrade(fleet: Fleet, rules: Provider, batch: int, removal: Removal, sn
     groups = batches(fleet, pending, batch, "Upgrading")
     _await_others(plan, fleet, pending)
     if any(host.is_control_plane for host in pending) and not _is_under_way(fleet):
-        save(plan, fleet, rules, snapshot_path)
+        save(plan, fleet, provider, snapshot_path)
     _stage(plan, pending, targets, limits)
     for group in groups:
         upgrades = [
             step_for(host, steps.Upgrade(targets[host.host].package), critical=True, why=_why(host, targets))
             for host in group
         ]
-        take_turn(plan, fleet, group, removal, [upgrades])
+        roll_batch(plan, fleet, group, removal, [upgrades])
         plan.together(step_for(host, steps.FinishUpgrade(), critical=True) for host in group)
     return plan
 
@@ -105,13 +106,16 @@ def _await_others(plan: FleetPlan, fleet: Fleet, pending: Sequence[FleetHost]) -
 
 
 def _is_pending(host: FleetHost, target: Target) -> bool:
-    """Files that have been staged look like the ones that it runs, so only the mark tells that they are not."""
-    mark = host.upgrading
-    return target.differs or (mark is not None and (mark.begun or not target.version))
+    """Returns whether the host has yet to be upgraded.
+
+    Staged files look like those that it runs, so only its upgrade.json tells that they are not.
+    """
+    progress = host.upgrading
+    return target.differs or (progress is not None and (progress.begun or not target.version))
 
 
 def _is_under_way(fleet: Fleet) -> bool:
-    """A snapshot taken now would not be of the cluster as it was before."""
+    """Returns whether an upgrade has begun, so that a snapshot would not be of the cluster as it was before."""
     versions = {host.installation.version for host in fleet.servers if host.installation}
     return len(versions) > 1 or any(_has_begun(host) for host in fleet.members)
 
@@ -135,7 +139,7 @@ def _check_servers_answer(fleet: Fleet) -> None:
 
 
 def _limits(fleet: Fleet, pending: Sequence[FleetHost]) -> steps.VersionLimits:
-    """Nodes that are not in the inventory count too."""
+    """Returns the versions that limit the upgrade. Nodes that are not in the inventory count too."""
     nodes = fleet.view.api.nodes.values() if fleet.view.api else ()
     known = {node.name: (node.role, node.version) for node in nodes}
     known.update((host.name, (host.role, host.installation.version)) for host in fleet.members if host.installation)
@@ -155,7 +159,7 @@ def _stage(
 
 
 def _why(host: FleetHost, targets: Mapping[str, Target]) -> list[str]:
-    own, wanted = host.installation.version if host.installation else "", targets[host.host].version
-    if own != wanted:
-        return [f"from {own} to {wanted or 'the given files'}"]
+    own, target = host.installation.version if host.installation else "", targets[host.host].version
+    if own != target:
+        return [f"from {own} to {target or 'the given files'}"]
     return ["its channel" if targets[host.host].differs else "an earlier run was cut short"]
