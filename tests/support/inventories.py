@@ -8,8 +8,10 @@ from dataclasses import replace
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.files import Layout
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.provider import K3sProvider
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.controller.provider import (
+    K3sProvider,
+)
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import Layout
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet import assess
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import (
     FleetHost,

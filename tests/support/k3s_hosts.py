@@ -6,15 +6,13 @@ import pytest
 import yaml
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s import (
-    files,
-    installed,
-)
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.host import installed
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import Layout
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Role
 from support.fake_host import Staged
 from support.inventories import VERSION, Inventory
 
-LAYOUT = files.Layout(Role.CONTROL_PLANE, "k3s.service")
+LAYOUT = Layout(Role.CONTROL_PLANE, "k3s.service")
 UNIT = LAYOUT.unit_path
 BINARY = f"#!/bin/sh\necho 'k3s version {VERSION} (abcdef12)'\n"
 HEAD = f"[Service]\nEnvironmentFile=-/etc/default/%N\nEnvironmentFile=-{UNIT}.env\nExecStartPre=-/sbin/modprobe x\n"
@@ -36,7 +34,7 @@ def staged(tmp_path, monkeypatch):
 
 def described(staged, contents):
     staged.files(contents)
-    staged.host.write(files.BINARY, BINARY, 0o755)
+    staged.host.write(LAYOUT.binary, BINARY, 0o755)
     setup = installed.find(staged.host)
     state = {"db/etcd/member/wal/0.wal": "", "tls/server-ca.crt": "ca", "token": "K10ab::server:their-token\n"}
     staged.files({f"{setup.layout.data}/server/{path}": text for path, text in state.items()})

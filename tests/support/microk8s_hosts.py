@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.commands import Completed
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s import (
-    texts,
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host import config_text
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.distribution import (
+    MicroK8s,
 )
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.distribution import MicroK8s
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.layout import (
     ARGS,
     CERTS,
@@ -54,7 +54,7 @@ class SnapHost(Host):
         self.write(f"{CERTS}/ca.key", "key")
         self.write(f"{DB}/info.yaml", "Address: 127.0.0.1:19001\nID: 3297041220608546238\nRole: 0\n")
         self.write(KUBELET_KUBECONFIG, "kind: Config")
-        self.write(f"{ARGS}/traefik/provider.yaml", texts.provider(["192.0.2.1"], 16443))
+        self.write(f"{ARGS}/traefik/provider.yaml", config_text.provider(["192.0.2.1"], 16443))
         self.write("/proc/sys/net/netfilter/nf_conntrack_max", "1")
 
     def run(self, argv, *_args, **_options):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.provider import (
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.controller.provider import (
     MicroK8sProvider,
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet import assess

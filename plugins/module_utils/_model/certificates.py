@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from ipaddress import ip_address
 from typing import Any
 
 from .._core.errors import Problem, warning
@@ -114,3 +115,35 @@ def _seconds(short: bytes | None, full: bytes | None) -> float:
 
 def _date(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+_ALT_NAMES_OID = bytes.fromhex("551d11")
+_EXTENSIONS, _DNS_NAME, _ADDRESS = 0xA3, 0x82, 0x87
+_LONG_FORM = 0x80
+
+
+def alternative_names(certificate: bytes) -> list[str]:
+    try:
+        fields = dict(_elements(_first(_first(certificate))))
+        for _tag, extension in _elements(_first(fields[_EXTENSIONS])):
+            oid, *_critical, value = (content for _kind, content in _elements(extension))
+            if oid == _ALT_NAMES_OID:
+                names = (name for name in _elements(_first(value)) if name[0] in (_DNS_NAME, _ADDRESS))
+                return [name.decode().lower() if tag == _DNS_NAME else str(ip_address(name)) for tag, name in names]
+    except (LookupError, ValueError):
+        return []
+    return []
+
+
+def _first(data: bytes) -> bytes:
+    return list(_elements(data))[0][1]  # noqa: RUF015 - nothing there must be an IndexError
+
+
+def _elements(data: bytes) -> Iterator[tuple[int, bytes]]:
+    while data:
+        tag, length, start = data[0], data[1], 2
+        if length >= _LONG_FORM:
+            start += length - _LONG_FORM
+            length = int.from_bytes(data[2:start], "big")
+        yield tag, data[start : start + length]
+        data = data[start + length :]

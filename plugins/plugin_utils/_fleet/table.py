@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...module_utils._hosts.distributions.k3s.provider import K3sProvider
-from ...module_utils._hosts.distributions.microk8s.provider import MicroK8sProvider
+from ...module_utils._hosts.distributions.k3s.controller.provider import K3sProvider
+from ...module_utils._hosts.distributions.microk8s.controller.provider import MicroK8sProvider
 from ...module_utils._hosts.plan.provider import EngineProvider, Provider
 
 PROVIDERS: dict[str, Provider] = {

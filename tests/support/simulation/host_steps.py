@@ -8,8 +8,10 @@ from dataclasses import asdict
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import NotYetError
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError, KubeError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import local_node as on_host
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.files import Layout
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.settings import wanted_names
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import Layout
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.settings import (
+    wanted_names,
+)
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import (
     HostFacts,
     Installation,

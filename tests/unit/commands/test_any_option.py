@@ -26,8 +26,8 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine i
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model import registries
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.mounts import parse_mounts
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.ports import parse_ports
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.files import Layout
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s import texts
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import Layout
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host import config_text
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.proxy import parse_proxy
 from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import settings
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.records import parse_hosts
@@ -185,7 +185,7 @@ def test_a_password_arrives_as_it_was_given(middle):
 @given(altered({"http_proxy": "http://me:a%40b@proxy.test:3128", "no_proxy": ["*.test", "[::1]"]}))
 def test_a_shell_reads_a_proxy_as_it_was_given(option):
     if proxy := accepted(parse_proxy, option):
-        script = texts.with_variables("", proxy) + "".join(f'printf "%s\\n" "${name}"\n' for name in proxy)
+        script = config_text.with_variables("", proxy) + "".join(f'printf "%s\\n" "${name}"\n' for name in proxy)
         assert subprocess.check_output(["sh", "-c", script], text=True).splitlines() == list(proxy.values())
         # systemd's EnvironmentFile has them without quotes.
         assert all(shlex.split(value, comments=True) == [value] for value in proxy.values())

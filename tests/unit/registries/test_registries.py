@@ -25,11 +25,11 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.re
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.registries import parse
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.layout import ARGS
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.settings import (
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.settings import (
     CONTAINERD_TEMPLATE,
     Settings,
 )
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.layout import ARGS
 from ansible_collections.evenkeel.kube.plugins.module_utils._registries import containerd_files, mirrors
 from support.microk8s_hosts import SnapHost
 from support.microk8s_inventories import completed

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..system.systemd import UNITS
 from .base import HostDistribution
-from .k3s.files import UNIT_NAMES
+from .k3s.layout import UNIT_NAMES
 from .microk8s import layout
 
 # Files that show each to be installed, for a run that is about another.
@@ -14,9 +14,9 @@ TRACES = {"k3s": tuple(f"{UNITS}/{unit}" for unit in UNIT_NAMES.values()), layou
 def host_distribution(name: str) -> type[HostDistribution]:
     """A host compiles what it imports in every task, so it imports only its own."""
     if name == layout.NAME:
-        from .microk8s.distribution import MicroK8s
+        from .microk8s.host.distribution import MicroK8s
 
         return MicroK8s
-    from .k3s.distribution import K3s
+    from .k3s.host.distribution import K3s
 
     return K3s

@@ -28,10 +28,10 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.local_n
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.messages import Reply, Request
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.runner import run_step
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s import files
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.distribution import K3s
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.host.distribution import K3s
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import BINARY, Layout
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s import layout
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.snapd import Snapd
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.snapd import Snapd
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet import assess
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import (
     FleetHost,
@@ -53,7 +53,7 @@ from support.microk8s_hosts import SnapHost
 from support.microk8s_inventories import FACTS, RULES, SERVER, VIEW
 
 NODE = Node("a", SERVER, "192.0.2.1")
-LAYOUT = files.Layout(SERVER, "k3s.service")
+LAYOUT = Layout(SERVER, "k3s.service")
 SERVER_FILES = f"{paths.DEFAULT_DATA}/server"
 ORIGIN = Origin("c", "k3s", "host", "v1.31.4+k3s1", "sqlite")
 
@@ -64,8 +64,8 @@ class K3sHost(Host):
     def __init__(self, root, flags=""):
         super().__init__(root)
         self.commands = []
-        self.write(LAYOUT.unit_path, f"[Service]\nExecStart={files.BINARY} server {flags}\n")
-        self.write(files.BINARY, ORIGIN.version)
+        self.write(LAYOUT.unit_path, f"[Service]\nExecStart={BINARY} server {flags}\n")
+        self.write(BINARY, ORIGIN.version)
         self.write(f"{SERVER_FILES}/token", "K10ab::server:pass-word\n")
         self.write(f"{SERVER_FILES}/tls/server-ca.crt", "authority")
         self.write(f"{paths.DEFAULT_DATA}/storage/volume", "kept")
@@ -190,7 +190,7 @@ def test_a_binary_from_files_is_staged_beside_the_old_one_or_refused_without_a_m
         with pytest.raises(RefusalError, match="downgraded"):
             run_step(host, request, Deadline(5), Reply())
         assert (read_upgrade_mark(host), staged_files(host)) == (None, {})
-    assert host.read(files.BINARY) == ORIGIN.version
+    assert host.read(BINARY) == ORIGIN.version
 
 
 class DbctlHost(SnapHost):

@@ -12,7 +12,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._archives import sna
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.messages import Learned
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.installed import token_digest
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.host.installed import token_digest
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model import health
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import RestoreProgress, Stage
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.node import plan_node

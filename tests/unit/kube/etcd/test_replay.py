@@ -10,7 +10,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distribu
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.kind import node as kind_node
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.kind import repair
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.etcd import _Loopback
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.host.etcd import _Loopback
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd.client import Etcd
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd.gateways import HttpGateway, RetryableEtcdError
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import Datastore

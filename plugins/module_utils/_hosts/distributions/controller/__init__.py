@@ -1,0 +1,1 @@
+"""What the distributions share on the controller: reading users' files and YAML."""

@@ -1,0 +1,77 @@
+"""The files that a host's k3s should have, and how they differ from those that it has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ....._k3s import paths
+from ....._k3s.settings import Values, config_file
+from ....model.state import Data, Drift, FleetHost
+from ...controller.yaml_text import mapping
+from ..host.installed import text_digest, unquoted
+from ..layout import ENVIRONMENT, Layout
+from .settings import Current, differing
+
+
+def wanted_files(wanted: Current, kept: Data, layout: Layout, host: FleetHost) -> tuple[Data, Data]:
+    """Those that k3s reads at a start, and the others. One with no text is to be deleted."""
+    restarting = {
+        layout.inherited: config_file(wanted.inherited).decode() if wanted.inherited else "",
+        layout.settings: config_file(wanted.ours).decode() if wanted.ours else "",
+        ENVIRONMENT: _environment(kept, {} if host.is_new else wanted.env),
+    }
+    if "registries" in kept:
+        restarting[paths.REGISTRIES] = kept["registries"]
+    prefix = layout.manifest("").removesuffix(".yaml")
+    old = [path for path in host.installation.files if path.startswith(prefix)] if host.installation else []
+    before = host.record.settings if host.record else {}
+    old += (f"{layout.manifests}/{name}" for name in before.get("extra_manifests", ()))
+    manifests = {layout.manifest(name): text for name, text in kept.get("manifests", {}).items()}
+    manifests.update((f"{layout.manifests}/{name}", text) for name, text in kept.get("extra_manifests", {}).items())
+    restarting.update({**dict.fromkeys(before.get("registry_files", ()), ""), **kept.get("registry_files", {})})
+    return restarting, {layout.drop_in: layout.drop_in_text(), **dict.fromkeys(old, ""), **manifests}
+
+
+def _environment(kept: Data, theirs: Mapping[str, str]) -> str:
+    """The proxy, and the variables that the unit's own file does not already give."""
+    env = {name: value for name, value in kept.get("env", {}).items() if theirs.get(name) != unquoted(value)}
+    return "".join(f"{name}={value}\n" for name, value in {**env, **kept.get("proxy_env", {})}.items())
+
+
+def _holds(host: FleetHost, path: str, text: str) -> bool:
+    found = host.installation
+    if found and path not in found.files and path in found.facts.get("digests", ()):
+        return bool(text) and found.facts["digests"][path] == text_digest(text)
+    return (found.files if found else {}).get(path, "") == text
+
+
+def drift_of(host: FleetHost, now: Current, wanted: Current, settings: Data, package: tuple[str, ...]) -> Drift:
+    held = host.installation.files if host.installation else {}
+    restart = [*differing(now.inherited, wanted.inherited), *differing(now.ours, wanted.ours)]
+    text, sent = settings["files"].get(paths.REGISTRIES), settings["kept"].get("registry_files", {})
+    changed = text is not None and mapping(text, "k3s_registries") != _registries(held.get(paths.REGISTRIES, ""))
+    if changed or not all(_holds(host, path, pem) for path, pem in sent.items()):
+        restart.append("registries")
+    if held.get(ENVIRONMENT, "") != settings["files"][ENVIRONMENT]:
+        restart.append("environment" if "env" in settings["kept"] else "proxy")
+    if host.record is None:
+        return Drift(tuple(restart), ("take it over", *package))
+    quiet = [
+        path.rpartition("/")[2] + ("" if text else " goes, and its objects stay")
+        for path, text in settings["quiet_files"].items()
+        if not _holds(host, path, text)
+    ]
+    quiet += ["its unit is missing"] if now.layout and now.layout.unit_path not in held else []
+    if not (restart or quiet) and filled(host.record.settings) != filled(settings["kept"]):
+        quiet.append("its record")
+    return Drift(tuple(restart), (*quiet, *package))
+
+
+def filled(kept: Data) -> dict[str, Any]:
+    """A setting for the servers alone leaves an agent an empty one, which is no change."""
+    return {name: value for name, value in kept.items() if value}
+
+
+def _registries(text: str) -> Values:
+    return mapping(text, paths.REGISTRIES)

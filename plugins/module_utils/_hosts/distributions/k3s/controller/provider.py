@@ -1,0 +1,245 @@
+"""What each host's k3s should have, and how that differs from what it has."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlsplit
+
+from ....._core.errors import Problem
+from ....._core.ports import API_PORT
+from ....._diagnostics.redaction import secrets_in_data
+from ....._k3s import paths
+from ....._k3s.restore import settings_to_match
+from ....._k3s.settings import FIXED, RANGES, Values, runs_coredns, secrets_in
+from ....._model.datastore import SQLITE
+from ....._model.node import Role
+from ....._model.snapshots import AUTHORITY, Snapshot
+from ....model.fleet import Fleet, addresses_of
+from ....model.proxy import complete_proxy
+from ....model.state import Data, Drift, FleetCapabilities, FleetHost, HostSpec, Membership, Target
+from ....plan.provider import Provider, kept_settings
+from ....plan.refusals import REGAIN_ADDRESS
+from ....preflight.needs import Needs, PortNeed
+from ..host.installed import parse_environment, token_digest, unquoted
+from ..layout import BINARY, ENVIRONMENT, UNIT_NAMES, Layout
+from . import packages, registries
+from .desired_files import drift_of, filled, wanted_files
+from .k3s_ansible.variables import translate
+from .options import parse_options, read_registry_files
+from .settings import Current, beyond, cluster_values, current, first_server, layered, shareable, without_joining
+from .validation import spec_problems
+
+_OWN = ("name", "address", "contact", "proxy", "proxy_env", "subnets", "inherited", "selinux")
+_PROXY_NAMES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+_SERVERS, _ALL = (Role.CONTROL_PLANE,), tuple(Role)
+_BACKEND_PORTS = {"vxlan": 8472, "wireguard-native": 51820}
+
+
+class K3sProvider(Provider):
+    capabilities = FleetCapabilities(
+        "k3s",
+        API_PORT,
+        workers_join_together=True,
+        resolves_version=True,
+        workers_keep_token=True,
+        data_folder="/var/lib/rancher",
+    )
+    version_variables = "k3s_version, k3s_channel or k3s_airgap_dir"
+
+    def read_variables(self, options: Data, host: Data, find_file: Callable[[str], str]) -> tuple[Data, Data]:
+        if "k3s_ansible" in options:
+            options, host = translate(options, host, find_file)
+        return read_registry_files(options, find_file), host
+
+    def spec(self, options: Data, role: Role, common: HostSpec) -> HostSpec:
+        return parse_options(options, role, common)
+
+    def complete(self, host: FleetHost, fleet: Fleet) -> FleetHost:
+        now = current(host.installation)
+        kept = complete_proxy(_kept(host, fleet, now), host, fleet, _inner(fleet))
+        wanted = _wanted(host, now, kept)
+        layout = _layout(host, now, wanted)
+        restarting, quiet = wanted_files(wanted, kept, layout, host)
+        token = host.spec.source.get("token", "") if host.spec else ""
+        settings = {"kept": kept, "layout": vars(layout), "files": restarting, "quiet_files": quiet, "token": token}
+        settings["secrets"] = [token, *secrets_in({"": wanted.effective}), *_credentials(kept)]
+        package, package_drift, package_problems = packages.choose(host, fleet)
+        drift = Drift() if host.is_new else drift_of(host, now, wanted, settings, package_drift)
+        problems = (*package_problems, *spec_problems(host, fleet, now, wanted))
+        return replace(host, settings=settings, package=package, drift=drift, spec_problems=problems)
+
+    def needs(self, fleet: Fleet) -> Needs:
+        values = cluster_values(fleet)
+        ports = [
+            PortNeed(self.api_port(fleet), "tcp", _SERVERS, _ALL, public=True),
+            PortNeed(2379, "tcp", _SERVERS, _SERVERS, last=2380),
+            PortNeed(10250, "tcp", _ALL, _ALL),
+        ]
+        tunnel = _BACKEND_PORTS.get(values.get("flannel-backend", "vxlan"))
+        ports += [PortNeed(tunnel, "udp", _ALL, _ALL)] if tunnel else []
+        ports += [PortNeed(5001, "tcp", _ALL, _ALL)] if values.get("embedded-registry") == "true" else []
+        return Needs(
+            ports=tuple(ports), ranges=tuple(_ranges(values)), units=("k3s",), data_folder=self.capabilities.data_folder
+        )
+
+    def expects_dns(self, fleet: Fleet) -> bool:
+        return runs_coredns(cluster_values(fleet))
+
+    def api_port(self, fleet: Fleet) -> int:
+        return int(cluster_values(fleet).get("https-listen-port", API_PORT))
+
+    def fixed(self, fleet: Fleet) -> Mapping[str, str]:
+        return settings_to_match(cluster_values(fleet))
+
+    def digests(self, fleet: Fleet) -> Mapping[str, str]:
+        found = fleet.delegates()[0].installation
+        return {"token": found.facts["token"] if found else ""}
+
+    def spec_for_archive(self, spec: HostSpec, snapshot: Snapshot, *, founds: bool) -> HostSpec:
+        """The token is the archive's, and so is the version, however old."""
+        version = {"version": snapshot.origin.version} if founds and "folder" not in spec.source else {}
+        return replace(spec, source={**version, **spec.source, "token": "", "restores": True})
+
+    def archive_problems(self, host: FleetHost, snapshot: Snapshot) -> Iterator[Problem]:
+        tokens, found = ("", snapshot.origin.fixed.get("token")), host.installation
+        if host.spec and token_digest(host.spec.source.get("token", "")) not in tokens:
+            variable = host.spec.source.get("token_variable", "k3s_token")
+            message = f"{variable} of {host.host} is not the archive's token, which the restored cluster will have."
+            yield Problem("archive_mismatch", message, "Leave it out.", host.name)
+        if host.membership is not Membership.NOT_INSTALLED and _lost_address(host):
+            message = f"k3s on {host.host} is set to {_lost_address(host)}, an address that the host no longer has."
+            yield Problem("address_lost", message, REGAIN_ADDRESS, host.name)
+        if found is None or host.is_new:
+            return
+        # An agent's may be one for agents alone, which is no different in the cluster that it came from.
+        own = host.is_control_plane or found.authority != snapshot.origin.fixed.get(AUTHORITY)
+        if own and found.facts.get("own_token", "") not in tokens:
+            message = f"{host.host} has a token that is not the archive's, on its unit's command line or in token-file."
+            yield Problem("archive_mismatch", message, "Move it to config.yaml, as token.", host.name)
+        if snapshot.origin.datastore == SQLITE and host.is_control_plane and "server" in current(found).flags:
+            message = f"{host.host} cannot load SQLite's data with --server on its unit's command line."
+            yield Problem("archive_mismatch", message, "Move that setting to config.yaml.", host.name)
+
+    def inquiry(self, spec: HostSpec) -> Data | None:
+        asks = spec.source["has_channel"] and not spec.source.keys() & {"version", "folder"}
+        return {key: spec.source[key] for key in ("channel", "channels_url")} if asks else None
+
+    def target(self, host: FleetHost, fleet: Fleet) -> Target:
+        return packages.target(host, fleet)
+
+
+def _ranges(values: Values) -> list[str]:
+    return [part for key, default in RANGES.items() for part in values.get(key, default).split(",")]
+
+
+def _inner(fleet: Fleet) -> Iterator[str]:
+    """The cluster's ranges and domain, which only a host with a proxy asks for."""
+    values = cluster_values(fleet)
+    yield from _ranges(values)
+    yield f".{values.get('cluster-domain', FIXED['cluster-domain'])}"
+
+
+def _kept(host: FleetHost, fleet: Fleet, now: Current) -> dict[str, Any]:
+    kept, spec = kept_settings(host, fleet, _OWN), host.spec or HostSpec()
+    if "registry_files" in spec.source and host.sighting:
+        variable, read = spec.source.get("registries_variable", "k3s_registries"), spec.source["registry_files"]
+        found = registries.with_sent_files(spec.settings["registries"], variable, read, host.sighting.present_paths)
+        kept["registries"], kept["registry_files"] = found
+    if spec.address and (host.is_new or "address" in kept or spec.address != _known_address(host, fleet)):
+        kept["address"] = spec.address
+    elif _lost_address(host):
+        kept["address"] = host.address
+    if not host.is_new:
+        return kept if host.record else {**_recovered(host, now), **kept}
+    model = fleet.model_for(host.role)
+    theirs = current(model.installation if model else None)
+    if "config" in kept and "config" not in spec.settings:
+        kept["config"] = shareable(kept["config"])
+    fellow = model or first_server(fleet)
+    if "registries" not in kept and fellow and fellow.installation and paths.REGISTRIES in fellow.installation.files:
+        kept["registries"] = fellow.installation.files[paths.REGISTRIES]
+    # Our unit takes the place of the one that it may have had, so that one's flags move to a file.
+    passed_on = shareable(layered(theirs.theirs, theirs.inherited, theirs.flags))
+    own = layered(now.inherited, without_joining(now.flags))
+    inherited = layered({key: value for key, value in passed_on.items() if key not in now.theirs}, own)
+    enforcing = host.sighting is not None and host.sighting.survey.selinux_enforcing
+    return {**kept, "inherited": inherited, "address": host.address, "contact": spec.contact, "selinux": enforcing}
+
+
+def _lost_address(host: FleetHost) -> str:
+    """The one that we gave k3s as node-ip, without which it does not run."""
+    pinned = host.record.settings.get("address", "") if host.record else ""
+    return "" if pinned in addresses_of(host) else str(pinned)
+
+
+def _recovered(host: FleetHost, now: Current) -> dict[str, Any]:
+    """What our files on a host say of the record that it has lost."""
+    held = host.installation.files if host.installation else {}
+    prefix = now.layout.manifest("").removesuffix(".yaml") if now.layout else "-"
+    ours = dict(now.ours)
+    env = parse_environment(held.get(ENVIRONMENT, "").splitlines())
+    asked = host.spec.settings.get("env", {}) if host.spec else {}
+    proxy = {name: unquoted(value) for name, value in env.items() if name in _PROXY_NAMES and name not in asked}
+    found = {
+        "inherited": now.inherited,
+        "address": ours.pop("node-ip", ""),
+        "tls_sans": ours.pop("tls-san", []),
+        "selinux": ours.pop("selinux") if ours.get("selinux") == "true" else "",
+        "config": ours,
+        "proxy": proxy,
+        "env": {name: value for name, value in env.items() if name not in proxy},
+        "manifests": {
+            path[len(prefix) : -len(".yaml")]: text for path, text in held.items() if path.startswith(prefix)
+        },
+    }
+    return filled(found)
+
+
+def _known_address(host: FleetHost, fleet: Fleet) -> str:
+    known = fleet.kube_node(host.name)
+    if host.installation and host.installation.address:
+        return host.installation.address
+    return known.address if known else host.sighting.survey.default_address if host.sighting else ""
+
+
+def _wanted(host: FleetHost, now: Current, kept: Data) -> Current:
+    ours: Values = {"node-ip": kept["address"]} if kept.get("address") else {}
+    ours.update({"selinux": "true"} if kept.get("selinux") else {})
+    if host.is_control_plane:
+        names = dict.fromkeys((kept.get("contact"), _endpoint_name(host, now, kept), *kept.get("tls_sans", ())))
+        ours["tls-san"] = [name for name in names if name and name != host.address]
+    base = replace(now, inherited=kept.get("inherited", {}), ours={}, flags={} if host.is_new else now.flags)
+    config = dict(kept.get("config", {}))
+    target = host.installation.facts.get("data_target") if host.installation else None
+    if now.layout and target != now.layout.data and config.get("data-dir", "").rstrip("/") == target:
+        # A link already leads there.
+        del config["data-dir"]
+    return replace(base, ours=beyond(layered(ours, config), base.effective))
+
+
+def _endpoint_name(host: FleetHost, now: Current, kept: Data) -> str | None:
+    """The endpoint's name for the certificate, unless it would cost a member a restart for nothing."""
+    name = urlsplit(f"//{kept.get('api_endpoint') or ''}").hostname
+    if host.is_new or name in now.ours.get("tls-san", ()):
+        return name
+    # k3s puts the node's own name there by itself, and another server's never leads here.
+    covered = (host.name, *(listed.lower() for listed in now.effective.get("tls-san", ())))
+    return None if name in covered or (host.spec and host.spec.source.get("endpoint_is_another_server")) else name
+
+
+def _layout(host: FleetHost, now: Current, wanted: Current) -> Layout:
+    if now.layout and not host.is_new:
+        return now.layout
+    data = wanted.effective.get("data-dir", now.layout.data if now.layout else paths.DEFAULT_DATA).rstrip("/")
+    return Layout(host.role, UNIT_NAMES[host.role], now.layout.binary if now.layout else BINARY, data=data)
+
+
+def _credentials(kept: Data) -> list[str]:
+    logins = re.findall(
+        r"""(?m)\b(?:password|auth|identity_token)["']?: +["']?([^\s"'{]+)""", kept.get("registries", "")
+    )
+    logins += secrets_in_data({name: unquoted(value) for name, value in kept.get("env", {}).items()})
+    return [*logins, *filter(None, (urlsplit(url).password for url in kept.get("proxy", {}).values()))]

@@ -1,0 +1,117 @@
+"""The settings that a host's k3s starts with, and whose they are."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from ....._k3s.settings import REPEATABLE, Values
+from ....._model.settings import merged_settings
+from ....model.fleet import Fleet
+from ....model.state import FleetHost, Installation
+from ...controller.yaml_text import mapping
+from ..host.installed import parse_environment, unquoted
+from ..layout import Layout
+
+_OWN_TO_A_HOST = re.compile(
+    r"cluster-(init|reset.*)|server|token(-file)?|agent-token-file|config|with-node-id"
+    r"|node-(name|ip|label|taint|external-ip|(in|ex)ternal-dns)|(advertise|bind)-address|vpn-auth(-file)?"
+)
+_OF_JOINING = re.compile(r"cluster-(init|reset.*)|server|token(-file)?|config")
+
+
+@dataclass(frozen=True)
+class Current:
+    layout: Layout | None = None
+    # Of other people's files, of the unit's command line, and of our two files.
+    theirs: Values = field(default_factory=dict)
+    flags: Values = field(default_factory=dict)
+    inherited: Values = field(default_factory=dict)
+    ours: Values = field(default_factory=dict)
+    # Of the file that k3s's install script writes.
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def effective(self) -> Values:
+        return layered(self.theirs, self.inherited, self.ours, self.flags)
+
+
+def current(found: Installation | None) -> Current:
+    if found is None:
+        return Current()
+    layout = Layout.from_data(found.facts["layout"])
+    theirs: Values = {}
+    for path in found.facts["configs"]:
+        if path not in (layout.inherited, layout.settings, layout.join):
+            theirs = _over(theirs, mapping(found.files[path], path))
+    flags = layered(*({key: setting_value(key, value)} for key, value in found.facts["flags"]))
+    own = (_over({}, mapping(found.files.get(path, ""), path)) for path in (layout.inherited, layout.settings))
+    inherited, ours = own
+    env = parse_environment(found.files.get(layout.unit_environment, "").splitlines())
+    return Current(layout, theirs, flags, inherited, ours, {name: unquoted(value) for name, value in env.items()})
+
+
+def layered(*layers: Values) -> Values:
+    values: Values = {}
+    for layer in filter(None, layers):
+        values = merged_settings(values, layer)
+    return values
+
+
+def shareable(values: Values) -> Values:
+    return {key: value for key, value in values.items() if not _OWN_TO_A_HOST.fullmatch(key)}
+
+
+def without_joining(values: Values) -> Values:
+    return {key: value for key, value in values.items() if not _OF_JOINING.fullmatch(key)}
+
+
+def beyond(values: Values, given: Values) -> Values:
+    """What these add to settings that are there already."""
+    added = {}
+    for key, value in values.items():
+        if isinstance(value, list):
+            value = [item for item in value if item not in _items(given.get(key))]  # noqa: PLW2901
+        if value not in ([], given.get(key)):
+            added[key] = value
+    return added
+
+
+def differing(first: Values, second: Values) -> list[str]:
+    return sorted(key for key in {*first, *second} if first.get(key) != second.get(key))
+
+
+def first_server(fleet: Fleet) -> FleetHost | None:
+    return next(iter((*fleet.servers, *(host for host in fleet.control_planes if host.managed))), None)
+
+
+def cluster_values(fleet: Fleet) -> Values:
+    """The first server's settings, as it has them or will."""
+    server = first_server(fleet)
+    if server is None:
+        return {}
+    now = current(server.installation)
+    asked = server.spec.settings.get("config") if server.spec else None
+    return (now if asked is None else replace(now, ours=asked)).effective
+
+
+def _over(values: Values, file: Values) -> Values:
+    for spelled, raw in file.items():
+        key = spelled.removesuffix("+")
+        entry = {key: setting_value(key, raw)}
+        values = merged_settings(values, entry) if spelled.endswith("+") else {**values, **entry}
+    return values
+
+
+def setting_value(key: str, raw: Any) -> str | list[str]:
+    texts = [str(item).lower() if item in ("True", "False") else str(item) for item in _items(raw)]
+    if key == "disable":
+        return [part.strip() for text in texts for part in text.split(",")]
+    return texts if REPEATABLE.fullmatch(key) else ",".join(texts)
+
+
+def _items(value: Any) -> Iterable[Any]:
+    return value if isinstance(value, list) else () if value is None else [value]

@@ -1,0 +1,137 @@
+"""k3s's datastore and keys, out of a server and back into one."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from ....._core.commands import last_lines
+from ....._core.deadline import Deadline
+from ....._core.errors import KubeError, refusal
+from ....._k3s.certificates import CAS
+from ....._k3s.restore import SQLITE_FILE, TOKEN_FILE, restore_flags
+from ....._k3s.settings import config_file
+from ....._kube.etcd.snapshot import ETCD_FILE
+from ....._model.node import Node
+from ....system.host import Host
+from ....system.systemd import Unit
+from ...replaced_data import set_aside
+from ..layout import MEMBER, NOT_INSTALLED, Layout
+from . import installed, removal
+from .etcd import EmbeddedEtcd
+
+# What all servers share, below server/.
+_KEYS = (
+    *(f"tls/{name}.{part}" for name in CAS for part in ("crt", "key")),
+    "tls/service.key",
+    *(f"cred/{name}" for name in ("passwd", "ipsec.psk", "encryption-config.json", "encryption-state.json")),
+)
+_IDENTITY = ("server/db/*", "server/tls", "server/cred", "server/token")
+_AGENT_IDENTITY = ("*.crt", "*.key", "*.kubeconfig", "etc/k3s-*-load-balancer.json")
+_NOT_FOR_A_RESET = ("server", "token", "cluster-reset", "cluster-reset-restore-path")
+
+
+def set_identity_aside(host: Host, layout: Layout) -> None:
+    """Leaves the rest, such as the data of local volumes."""
+    data = host.path(layout.data)
+    host.remove(MEMBER)
+    host.remove(layout.join)
+    for path in (path for pattern in _AGENT_IDENTITY for path in data.glob(f"agent/{pattern}")):
+        path.unlink()
+    set_aside([path for pattern in _IDENTITY for path in data.glob(pattern)], data)
+
+
+class K3sBackups:
+    def __init__(self, host: Host, setup: installed.Setup | None, deadline: Deadline) -> None:
+        self._host, self._deadline = host, deadline
+        self._setup = setup or installed.Setup(NOT_INSTALLED, (), {}, {})
+        self._layout = self._setup.layout
+        self._server, self._database = host.path(f"{self._layout.data}/server"), host.path(self._layout.paths.database)
+
+    def folders(self) -> Sequence[str]:
+        return self._layout.data, self._layout.paths.database
+
+    def size(self) -> int:
+        paths = (self._database / name for name in (SQLITE_FILE, f"{SQLITE_FILE}-wal", "etcd/member/snap/db"))
+        return sum(path.stat().st_size for path in paths if path.exists())
+
+    def save(self, folder: Path) -> None:
+        if installed.has_etcd(self._host, self._layout):
+            # Unlike `k3s etcd-snapshot`, this neither uploads to S3 nor leaves a record in the cluster.
+            EmbeddedEtcd(str(self._host.path(self._layout.paths.etcd_tls))).snapshot(folder / ETCD_FILE, self._deadline)
+        else:
+            self._deadline.call(
+                lambda: _copy_sqlite(self._database / SQLITE_FILE, folder / SQLITE_FILE), "SQLite's copy"
+            )
+        for name in (TOKEN_FILE, *(name for name in _KEYS if (self._server / name).exists())):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self._server / name, folder / name)
+
+    def check(self, folder: Path) -> None:
+        if not (folder / TOKEN_FILE).exists() or not any((folder / name).exists() for name in (ETCD_FILE, SQLITE_FILE)):
+            raise refusal("damaged_archive", "The archive lacks k3s's token or its data.", "Use another backup.")
+
+    def halt(self) -> None:
+        if self._host.has(self._layout.unit_path):
+            unit = Unit(self._host, self._layout.unit)
+            unit.disable(self._deadline)
+            unit.stop(self._deadline)
+        removal.end_pods(self._host, self._layout, self._deadline)
+
+    def clear(self) -> None:
+        set_identity_aside(self._host, self._layout)
+
+    def load(self, node: Node, folder: Path, *, shared: bool, rekey: bool) -> None:  # noqa: ARG002
+        token = (folder / TOKEN_FILE).read_text().strip()
+        self._database.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for name in (name for name in _KEYS if (folder / name).exists()):
+            self._place(folder / name, f"{self._layout.data}/server/{name}")
+            # k3s stops at a file that is newer than its datastore's copy, and replaces an older one.
+            os.utime(self._server / name, (0, 0))
+        self._host.write(self._layout.paths.token, f"{token}\n")
+        on_etcd = (folder / ETCD_FILE).exists()
+        # With others to come, its first start moves SQLite's data to etcd.
+        values = {"token": token, "server": "", "cluster-init": on_etcd or shared}
+        self._host.write(self._layout.join, config_file(values).decode())
+        if on_etcd:
+            self._reset(folder / ETCD_FILE, token)
+        else:
+            self._place(folder / SQLITE_FILE, self._layout.paths.sqlite)
+        self._host.write(MEMBER, "")
+
+    def _place(self, source: Path, path: str) -> None:
+        self._host.path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._host.copy(source, path)
+
+    def _reset(self, snapshot: Path, token: str) -> None:
+        """Loads an etcd snapshot. k3s gets the unit's settings, except a server to join, which it would refuse."""
+        setup = self._setup
+        flags = [f"--{key}={value}" for key, value in setup.flags if key not in _NOT_FOR_A_RESET]
+        argv = [self._layout.binary, "server", *flags, "--server=", "--cluster-reset", *restore_flags(str(snapshot))]
+        env = {name: value for name, value in setup.env.items() if name.isidentifier()}
+        env.update(K3S_URL="", K3S_TOKEN=token)
+        done = self._host.run(argv, self._deadline, check=False, env=env)
+        if done.status or not installed.has_etcd(self._host, self._layout):
+            said = last_lines(done.stderr or done.text, 5).replace(token.rpartition(":")[2], "...")
+            raise KubeError(f"k3s server --cluster-reset did not restore the snapshot:\n{said}")
+
+
+def _copy_sqlite(source: Path, target: Path) -> None:
+    """One transaction's view of it, while k3s goes on writing."""
+    # Some systems' Python has it in a package of its own.
+    try:
+        import sqlite3
+    except ImportError as error:
+        raise KubeError("This host's Python lacks its module sqlite3. Install that.") from error
+    try:
+        live = sqlite3.connect(f"{source.as_uri()}?mode=ro", uri=True)
+        with closing(live), closing(sqlite3.connect(target)) as copy:
+            live.backup(copy)
+            verdict = copy.execute("PRAGMA quick_check").fetchone()[0]
+    except sqlite3.Error as error:
+        raise KubeError(f"{source} cannot be copied: {error}.") from error
+    if verdict != "ok":
+        raise KubeError(f"{source} is damaged: {verdict}")

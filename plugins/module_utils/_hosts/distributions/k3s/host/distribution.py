@@ -1,0 +1,201 @@
+"""What each step means for k3s on a host."""
+
+from __future__ import annotations
+
+import secrets
+import shutil
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ....._core.errors import KubeError
+from ....._core.names import host_and_port
+from ....._core.ports import API_PORT
+from ....._k3s.node_passwords import forget_password
+from ....._k3s.settings import config_file, taint_flags
+from ....._kube.api import Kube
+from ....._kube.datastore_client import DatastoreClient
+from ....._kube.etcd.sqlite import Sqlite
+from ....._model.labels import LabelsAndTaints
+from ....._model.node import Node
+from ....model.state import Data, Installation
+from ....system.kube import HostKube
+from ....system.systemd import UNITS, Unit, reload_units
+from ...base import Backups, HostDistribution
+from ..layout import ADMIN_KUBECONFIG, BINARY, MEMBER, NOT_INSTALLED, Layout
+from . import installed, removal, software
+from .backups import K3sBackups, set_identity_aside
+from .etcd import EmbeddedEtcd
+
+if TYPE_CHECKING:
+    from ....._diagnostics.evidence import LogSources
+
+
+class K3s(HostDistribution):
+    name = "k3s"
+    workers_keep_token = True
+
+    def installation(self) -> Installation | None:
+        setup = installed.find(self.host)
+        return installed.describe(self.host, setup, self.deadline) if setup else None
+
+    def unit(self) -> Unit:
+        return Unit(self.host, self._layout.unit)
+
+    def admin_kubeconfig(self) -> str:
+        return ADMIN_KUBECONFIG
+
+    def ctr(self) -> Sequence[str]:
+        return shutil.which("k3s") or BINARY, "ctr"
+
+    def log_sources(self) -> LogSources:
+        # Every other task would have to compile it.
+        from .log_sources import log_sources_on
+
+        return log_sources_on(self.host)
+
+    def kubelet_kubeconfig(self) -> str:
+        return f"{self._layout.data}/agent/kubelet.kubeconfig"
+
+    def brings_network(self) -> bool:
+        return self._setup.value("flannel-backend") != "none"
+
+    def store(self) -> DatastoreClient:
+        setup = self._setup
+        if self.host.has(setup.layout.paths.sqlite) and not installed.has_etcd(self.host, setup.layout):
+            name = setup.value("node-name").lower() or self.host.hostname()
+            return Sqlite(HostKube(self.host, ADMIN_KUBECONFIG), name)
+        return EmbeddedEtcd(str(self.host.path(setup.layout.paths.etcd_tls)))
+
+    def backups(self) -> Backups:
+        return K3sBackups(self.host, installed.find(self.host), self.deadline)
+
+    def resolve_version(self, package: Data, settings: Data) -> str:
+        software.use_proxy(settings["kept"])
+        return software.resolve(package, self.deadline)
+
+    def install(self, node: Node, package: Data, settings: Data) -> None:
+        layout, before = Layout.from_data(settings["layout"]), installed.find(self.host)
+        if before and self.host.has(before.layout.unit_path):
+            self.stop()
+            removal.end_pods(self.host, before.layout, self.deadline)
+        self._provide(layout, package, settings)
+        set_identity_aside(self.host, layout)
+        self._write({**settings["files"], **settings["quiet_files"]})
+        self.host.write(layout.unit_path, layout.unit_text(), 0o644)
+        if before and before.layout.unit != layout.unit:
+            self.host.remove(before.layout.unit_path)
+        reload_units(self.host, self.deadline)
+
+    def found(self, node: Node, settings: Data, marks: LabelsAndTaints) -> None:
+        self._enter({"token": settings.get("token") or secrets.token_hex(24), "cluster-init": True}, marks)
+
+    def invite(self, through: str, *, control_plane: bool) -> Data:
+        setup = self._setup
+        # Where agents have a token of their own, the servers' does not let them in.
+        paths = (f"{setup.layout.data}/server/{name}" for name in ("agent-token", "token")[control_plane:])
+        token = next(filter(None, map(self.host.read, paths)), None)
+        if token is None:
+            raise KubeError(f"{setup.layout.paths.token} is missing.")
+        port = int(setup.value("https-listen-port") or API_PORT)
+        return {"server": f"https://{host_and_port(through, port)}", "token": token.strip()}
+
+    def join(self, node: Node, settings: Data, marks: LabelsAndTaints, invitation: Data) -> None:
+        self._enter({**invitation, **({"cluster-init": False} if node.is_control_plane else {})}, marks)
+
+    def rejoin(self, node: Node, marks: LabelsAndTaints, invitation: Data, *, rekey: bool) -> None:
+        self.join(node, {}, marks, invitation)
+
+    def offer(self, inquiry: Data, kept: Data) -> str:
+        return self.resolve_version(inquiry, {"kept": kept})
+
+    def stage(self, package: Data, kept: Data) -> str:
+        software.use_proxy(kept)
+        return software.stage(self.host, self._layout, package, self.deadline)
+
+    def upgrade(self, package: Data) -> None:
+        software.swap(self.host, self._layout, package, self.deadline)
+        self.start((), bounce=True)
+
+    def settle(self, node: Node, settings: Data) -> bool:
+        if not self.host.has(MEMBER):
+            self.host.write(MEMBER, "")
+        return False
+
+    def configure(self, node: Node, package: Data, settings: Data) -> None:
+        layout = Layout.from_data(settings["layout"])
+        self._provide(layout, package, settings)
+        self._write(settings["quiet_files"])
+        if not self.host.has(layout.unit_path):
+            self.host.write(layout.unit_path, layout.unit_text(), 0o644)
+        reload_units(self.host, self.deadline)
+        self.host.write(MEMBER, "")
+
+    def reconfigure(self, node: Node, settings: Data) -> None:
+        self._write(settings["files"])
+
+    def start(self, servers: Sequence[str], *, bounce: bool) -> None:
+        if bounce:
+            self.unit().stop(self.deadline)
+        self.unit().start(self.deadline)
+
+    def stop(self) -> None:
+        self.unit().disable(self.deadline)
+        self.unit().stop(self.deadline)
+
+    def release(self) -> None:
+        layout = self._layout
+        self.host.write(layout.drop_in, layout.drop_in_text(), 0o644)
+        self.host.write(MEMBER, "")
+        reload_units(self.host, self.deadline)
+
+    def forget_node(self, kube: Kube, name: str) -> None:
+        forget_password(kube, name, self.deadline)
+
+    def uninstall(self) -> None:
+        setup = installed.find(self.host)
+        layout = setup.layout if setup else NOT_INSTALLED
+        if self.host.has(layout.unit_path):
+            self.stop()
+        removal.end_pods(self.host, layout, self.deadline)
+        removal.delete_files(self.host, layout, self.deadline)
+
+    def migrate_datastore(self) -> None:
+        """k3s copies the keys at a start with cluster-init, and keeps the old file as state.db.migrated."""
+        # After a restore it is not the one in the host's own files.
+        token = (self.host.read(self._layout.paths.token) or "").strip()
+        values = {**({"token": token} if token else {}), "cluster-init": True}
+        self._write({self._layout.join: config_file(values).decode()})
+        self.start((), bounce=True)
+
+    @property
+    def _setup(self) -> installed.Setup:
+        setup = installed.find(self.host)
+        if setup is None:
+            raise KubeError("k3s is not installed on this host.")
+        return setup
+
+    @property
+    def _layout(self) -> Layout:
+        return self._setup.layout
+
+    def _provide(self, layout: Layout, package: Data, settings: Data) -> None:
+        software.use_proxy(settings["kept"])
+        software.provide(self.host, layout, package, self.deadline)
+        if package["selinux"]:
+            software.provide_policy(self.host, layout, package, self.deadline)
+
+    def _enter(self, values: Data, marks: LabelsAndTaints) -> None:
+        # Taints come with the Node when it registers, so that no pod gets there first.
+        setup = self._setup
+        # The API refuses a Node that has one taint twice.
+        new = {key: value for key, value in marks.registration_taints.items() if not setup.has_taint(key)}
+        taints = {"node-taint": taint_flags(LabelsAndTaints(taints=new))} if new else {}
+        self._write({setup.layout.join: config_file({**values, **taints}).decode()})
+        self.unit().start(self.deadline)
+
+    def _write(self, contents: Mapping[str, str]) -> None:
+        for path, text in contents.items():
+            if not text:
+                self.host.remove(path)
+            elif self.host.read(path) != text:
+                self.host.write(path, text, 0o644 if path.startswith(UNITS) else 0o600)

@@ -1,0 +1,206 @@
+"""Reading an installation of k3s, whoever made it."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import PurePosixPath
+from posixpath import normpath
+
+from ....._core.deadline import Deadline
+from ....._core.errors import KubeError
+from ....._core.ports import API_PORT
+from ....._k3s import paths
+from ....._k3s.certificates import CAS, KUBELET_LEAVES, SERVER_LEAVES
+from ....._k3s.settings import parse_flags
+from ....._model.certificates import Certificate, parse_certificate
+from ....._model.node import Role
+from ....model.state import Installation
+from ....system.host import Host
+from ....system.systemd import UNITS, Unit
+from ..layout import ENVIRONMENT, MEMBER, UNIT_NAMES, Layout
+
+PLAIN_PATH = re.compile(r"/[\w./@+-]+", re.ASCII)
+_VARIABLES = {"config": "K3S_CONFIG_FILE"}
+_UNSUPPORTED = {
+    "datastore-endpoint": "its data is in an external database",
+    "disable-etcd": "it is a server without etcd",
+    "disable-apiserver": "it is a server without an API",
+    "disable-agent": "it is a server without a Node",
+}
+_CERTIFICATES = {
+    "agent": ("server-ca", "client-ca", *KUBELET_LEAVES, "client-kube-proxy", "client-k3s-controller"),
+    "server/tls": (*CAS, *SERVER_LEAVES, "client-supervisor"),
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How k3s is started here."""
+
+    layout: Layout
+    flags: Sequence[tuple[str, str]]
+    env: Mapping[str, str]
+    configs: Mapping[str, str]
+
+    def value(self, key: str) -> str:
+        """A setting's first word. The command line beats the files, which beat the environment."""
+        gap = r"[ \t]*(?:\n[ \t]*-[ \t]+|\n[ \t]+(?![\w-]+:\s)|\[\s*)?"
+        pattern = rf"""(?m)^(?:[ \t]*|[^#\n]*[{{,][ \t]*)["']?{key}["']?:{gap}["']?([^"'\s,\]}}#]*)"""
+        found = [self.env.get(_VARIABLES.get(key) or f"K3S_{key.upper().replace('-', '_')}", "")]
+        found += (value for text in self.configs.values() for value in re.findall(pattern, text))
+        found += (value.partition(",")[0] for flag, value in self.flags if flag == key)
+        return str(found[-1])
+
+    def has_taint(self, taint: str) -> bool:
+        """Whether node-taint has this KEY:EFFECT, apart from the file that a join writes."""
+        key, _colon, effect = taint.rpartition(":")
+        texts = [re.sub(r"(?m)^\s*#.*", "", text) for path, text in self.configs.items() if path != self.layout.join]
+        texts += (value for flag, value in self.flags if flag == "node-taint")
+        return any(re.search(rf"(?<![\w./=-]){re.escape(key)}(=[\w.-]*)?:{effect}\b", text) for text in texts)
+
+
+def find(host: Host) -> Setup | None:
+    for path, text in host.read_all(f"{UNITS}/k3s*.service").items():
+        drop_ins = host.read_all(f"{path}.d/*.conf")
+        setup = _of_unit(host, path, "\n".join((text, *drop_ins.values())))
+        if setup:
+            return setup
+    bare = _with_configs(host, Layout(Role.WORKER, ""), (), {})
+    for role, folder in ((Role.CONTROL_PLANE, "server/db"), (Role.WORKER, "agent/server-ca.crt")):
+        if host.has(f"{bare.layout.data}/{folder}"):
+            return _with_configs(host, Layout(role, UNIT_NAMES[role]), (), {})
+    return None
+
+
+def _of_unit(host: Host, path: str, unit: str) -> Setup | None:
+    text = re.sub(r"\\[ \t]*\n", " ", re.sub(r"(?m)^[ \t]*[#;].*\n", "", unit))
+    words = _words(next(reversed(re.findall(r"(?m)^ExecStart=(.+)", text)), ""), path)
+    command = next((word for word in words[1:] if word in ("server", "agent")), None)
+    if command is None or not PurePosixPath(words[0]).name.startswith("k3s"):
+        return None
+    pairs = [pair for line in re.findall(r"(?m)^Environment=(.+)", text) for pair in _words(line, path)]
+    for name in re.findall(r"(?m)^EnvironmentFile=-?(\S+)", text):
+        pairs += (host.read(name.replace("%N", PurePosixPath(path).stem)) or "").splitlines()
+    env = {name: unquoted(value) for name, value in parse_environment(pairs).items()}
+    arguments = [part for word in words[words.index(command) + 1 :] for part in _expanded(word, env, path)]
+    role = Role.CONTROL_PLANE if command == "server" else Role.WORKER
+    return _with_configs(host, Layout(role, PurePosixPath(path).name, words[0]), parse_flags(arguments)[0], env)
+
+
+def _words(line: str, path: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise KubeError(f"{path} has a quote that is never closed.") from error
+
+
+def _expanded(word: str, env: Mapping[str, str], path: str) -> list[str]:
+    if re.fullmatch(r"\$\w+", word):
+        return _words(env.get(word[1:], ""), path)
+    return [re.sub(r"\$\{(\w+)\}", lambda variable: env.get(variable[1], ""), word)]
+
+
+def parse_environment(lines: Iterable[str]) -> dict[str, str]:
+    """The values keep their quotes."""
+    return {name.strip(): value.strip() for name, _equals, value in (line.partition("=") for line in lines)}
+
+
+def unquoted(value: str) -> str:
+    return value.strip("\"'")
+
+
+def text_digest(text: str) -> str:
+    return hashlib.sha256(text.strip().encode()).hexdigest()
+
+
+def _with_configs(host: Host, layout: Layout, flags: Sequence[tuple[str, str]], env: Mapping[str, str]) -> Setup:
+    config = Setup(layout, flags, env, {}).value("config") or paths.CONFIG
+    drop_ins = host.read_all(f"{config}.d/*.yaml", f"{config}.d/*.yml")
+    configs = {**host.read_all(config), **dict(sorted(drop_ins.items()))}
+    data = Setup(layout, flags, env, configs).value("data-dir").rstrip("/") or paths.DEFAULT_DATA
+    return Setup(Layout(layout.role, layout.unit, layout.binary, config, data), flags, env, configs)
+
+
+def version_of(host: Host, binary: str, deadline: Deadline) -> str:
+    said = re.search(r"version (v\S+)", host.run([binary, "--version"], deadline, check=False).text)
+    return said[1] if said else ""
+
+
+def token_digest(token: str) -> str:
+    """Of its password, which is the same in its short and its full form."""
+    password = re.sub(r"^K10[0-9a-f]*::[^:]*:", "", token.strip())
+    return hashlib.sha256(password.encode()).hexdigest() if password else ""
+
+
+def _own_token(host: Host, setup: Setup) -> str:
+    file = setup.value("token-file")
+    return (host.read(file) or "") if file else dict(setup.flags).get("token", "")
+
+
+def data_target(host: Host, layout: Layout) -> str:
+    """Where the data folder leads. For k3s_server_location, k3s-ansible makes it a link."""
+    folder = host.path(layout.data)
+    return normpath(PurePosixPath(layout.data).parent / folder.readlink()) if folder.is_symlink() else layout.data
+
+
+def has_etcd(host: Host, layout: Layout) -> bool:
+    return host.has(layout.paths.etcd_wal)
+
+
+def is_whole(host: Host, layout: Layout) -> bool:
+    if layout.role is Role.WORKER:
+        return host.has(paths.NODE_PASSWORD) and host.has(f"{layout.data}/agent/client-kubelet.crt")
+    stored = has_etcd(host, layout) or host.has(layout.paths.sqlite)
+    return stored and not host.has(layout.paths.tombstone)
+
+
+def _certificates(host: Host, layout: Layout) -> tuple[Certificate, ...]:
+    folders = _CERTIFICATES if layout.role is Role.CONTROL_PLANE else ("agent",)
+    places = {name: f"{layout.data}/{folder}/{name}.crt" for folder in folders for name in _CERTIFICATES[folder]}
+    texts = ((name, host.read(path) or "") for name, path in places.items())
+    return tuple(filter(None, (parse_certificate(name, text, authority=name.endswith("-ca")) for name, text in texts)))
+
+
+def describe(host: Host, setup: Setup, deadline: Deadline) -> Installation:
+    layout, server = setup.layout, setup.layout.role is Role.CONTROL_PLANE
+    state = Unit(host, layout.unit).state(deadline)
+    certificates = (f"{layout.data}/{folder}/server-ca.crt" for folder in ("server/tls", "agent"))
+    authority = next(filter(None, map(host.read, certificates)), "").strip()
+    name = setup.value("node-name").lower()
+    if setup.value("with-node-id").lower() == "true":
+        name = f"{name or host.hostname()}-{(host.read('/etc/rancher/node/id') or '').strip()}"
+    reasons = [reason for key, reason in _UNSUPPORTED.items() if setup.value(key).lower() not in ("", "false")]
+    reasons += [] if PLAIN_PATH.fullmatch(layout.data) else [f"its data folder {layout.data!r} has a special character"]
+    ours = (paths.REGISTRIES, ENVIRONMENT, MEMBER, layout.unit_path, layout.drop_in, layout.manifest("*"))
+    # These may be large or secret, and the planner only compares them.
+    compared = host.read_all(f"{layout.manifests}/**/*", f"{paths.REGISTRY_FILES}/evenkeel-*")
+    return Installation(
+        distribution="k3s",
+        role=layout.role,
+        version=version_of(host, layout.binary, deadline),
+        name=name,
+        address=setup.value("node-ip"),
+        api_port=int(port) if (port := setup.value("https-listen-port")).isdigit() else API_PORT,
+        authority=hashlib.sha256(authority.encode()).hexdigest() if authority else "",
+        whole=is_whole(host, layout),
+        joined=has_etcd(host, layout) if server else host.has(f"{layout.data}/agent/client-kubelet.crt"),
+        service=state.service,
+        faults=() if state.enabled or not state.service.running else ("it does not start at boot",),
+        unsupported=next(iter(reasons), ""),
+        files={**setup.configs, **host.read_all(*ours, layout.unit_environment)},
+        facts={
+            "layout": asdict(layout),
+            "flags": setup.flags,
+            "configs": list(setup.configs),
+            "digests": {path: text_digest(text) for path, text in compared.items()},
+            "data_target": data_target(host, layout),
+            "token": token_digest(host.read(layout.paths.token) or ""),
+            # One that no file of ours can override.
+            "own_token": token_digest(_own_token(host, setup)),
+        },
+        certificates=_certificates(host, layout),
+    )

@@ -1,0 +1,114 @@
+"""Taking k3s off a host: its pods, mounts, network and files."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+from ....._core.deadline import Deadline
+from ....._core.errors import KubeError
+from ....._k3s import paths
+from ....system.host import Host
+from ....system.systemd import reload_units
+from ..layout import Layout
+from .installed import data_target
+
+_POD_MOUNTS = ("/run/k3s/", "/var/lib/kubelet/pods/", "/var/lib/kubelet/plugins/", "/run/netns/cni-")
+_LINKS = ("cni0", "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6", "kube-ipvs0")
+_OUR_RULES = re.compile(r"KUBE-|CNI-|flannel", re.IGNORECASE)
+
+
+def end_pods(host: Host, layout: Layout, deadline: Deadline) -> None:
+    for pid in _pod_processes(host, layout):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    for mount in sorted((mount for mount in _mounts(host) if mount.startswith(_POD_MOUNTS)), reverse=True):
+        # Lazily, since a volume's server may be gone.
+        host.run(["umount", "--lazy", "--no-canonicalize", mount], deadline, check=False)
+    for link in _LINKS:
+        host.run(["ip", "link", "delete", link], deadline, check=False)
+    for tool in ("iptables", "ip6tables"):
+        saved = host.run([f"{tool}-save"], deadline, check=False).text.splitlines()
+        others = [line for line in saved if not _OUR_RULES.search(line)]
+        if others != saved:
+            host.run([f"{tool}-restore"], deadline, "\n".join((*others, "")).encode(), check=False)
+
+
+def delete_files(host: Host, layout: Layout, deadline: Deadline) -> None:
+    """The unit goes last, so that a run that is cut short leaves something to find."""
+    mounts = {host.path(mount) for mount in _mounts(host)}
+    # These two are k3s's own also where the user has put them on another disk.
+    data = (layout.paths.database, f"{layout.data}/agent", layout.data)
+    state = ("/run/k3s", "/run/flannel", "/var/lib/kubelet", "/var/lib/cni", "/etc/rancher/node", paths.CONFIG_FOLDER)
+    for folder in (*data, *state):
+        _empty(host.path(folder).resolve(), mounts)
+    binary = host.path(layout.binary)
+    for name in ("kubectl", "crictl", "ctr"):
+        if binary.with_name(name).is_symlink() and binary.with_name(name).resolve() == binary.resolve():
+            binary.with_name(name).unlink()
+    for name in ("k3s-killall.sh", "k3s-uninstall.sh", "k3s-agent-uninstall.sh", binary.name):
+        binary.with_name(name).unlink(missing_ok=True)
+    for path in (
+        layout.inherited,
+        layout.settings,
+        layout.join,
+        layout.drop_in,
+        layout.next_binary,
+        layout.unit_environment,
+    ):
+        host.remove(path)
+    host.remove(layout.unit_path)
+    reload_units(host, deadline)
+
+
+def _empty(folder: Path, mounts: set[Path]) -> None:
+    """Deletes it, but for what is mounted inside."""
+    if not folder.is_dir():
+        return
+    try:
+        for parent, folders, names in _bottom_up(folder, mounts):
+            for name in names:
+                (parent / name).unlink(missing_ok=True)
+            for name in folders:
+                with suppress(OSError):
+                    (parent / name).rmdir()
+    except OSError as error:
+        raise KubeError(f"{error.filename} cannot be deleted: {error.strerror}.") from error
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _bottom_up(top: Path, mounts: set[Path]) -> list[tuple[Path, list[str], list[str]]]:
+    levels = []
+    for place, folders, names in os.walk(top):
+        parent = Path(place)
+        links = [name for name in folders if (parent / name).is_symlink()]
+        folders[:] = [name for name in folders if name not in links and parent / name not in mounts]
+        levels.append((parent, list(folders), [name for name in (*names, *links) if parent / name not in mounts]))
+    return levels[::-1]
+
+
+def _mounts(host: Host) -> list[str]:
+    points = (line.split()[4] for line in (host.read("/proc/self/mountinfo") or "").splitlines())
+    return [re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), point) for point in points]
+
+
+def _pod_processes(host: Host, layout: Layout) -> list[int]:
+    """k3s's shims and their descendants, but not those of a k3s in a container on this host."""
+    folders = "|".join(map(re.escape, (layout.data, data_target(host, layout))))
+    shim = re.compile(rf"({folders})/data/[^/]+/bin/containerd-shim".encode())
+    own_namespace = host.path("/proc/self/ns/pid").readlink()
+    children: dict[int, list[int]] = {}
+    found = []
+    for process in host.path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            parent = int((process / "stat").read_bytes().rpartition(b")")[2].split()[1])
+            children.setdefault(parent, []).append(int(process.name))
+            if shim.match((process / "cmdline").read_bytes()) and (process / "ns/pid").readlink() == own_namespace:
+                found.append(int(process.name))
+    for pid in found:
+        found += children.get(pid, ())
+    return found

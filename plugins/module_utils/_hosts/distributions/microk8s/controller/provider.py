@@ -1,0 +1,243 @@
+"""What the controller knows of MicroK8s."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+from ....._core.errors import Problem, RefusalError, refusal
+from ....._core.names import is_address, is_dns_name
+from ....._model import policy
+from ....._model.node import Role
+from ....._model.snapshots import AUTHORITY, Snapshot
+from ....._model.versions import numbers
+from ....._registries import mirrors
+from ....model.fleet import Fleet, addresses_of
+from ....model.proxy import complete_proxy
+from ....model.state import Data, Drift, FleetCapabilities, FleetHost, HostSpec, Installation, Target
+from ....plan.provider import Provider, kept_settings, offered
+from ....preflight.needs import Needs, PortNeed
+from .. import channels, layout
+from ..host.addons import data_problem
+from ..host.settings import CONTAINERD_TEMPLATE, names_differ, registries_differ
+from ..host.snapd import snap_name
+from . import registries
+from .options import parse_spec
+
+_SERVERS = (Role.CONTROL_PLANE,)
+_ALL = (Role.CONTROL_PLANE, Role.WORKER)
+_KUBELET_PORT = 10250
+_VXLAN_PORT = 4789
+_AUTH_FLAG = "token-auth-file"
+# The first version whose new clusters have no file of tokens.
+_CERTIFICATES_ONLY = (1, 28)
+
+
+class MicroK8sProvider(Provider):
+    capabilities = FleetCapabilities(
+        layout.NAME, layout.API_PORT, workers_join_together=False, resolves_version=False, data_folder="/var/snap"
+    )
+    version_variables = "microk8s_channel or microk8s_snap_dir"
+
+    def read_variables(self, options: Data, host: Data, find_file: Callable[[str], str]) -> tuple[Data, Data]:
+        return registries.read_registry_files(options, find_file), host
+
+    def spec(self, options: Data, role: Role, common: HostSpec) -> HostSpec:  # noqa: ARG002
+        return parse_spec(options, common)
+
+    def complete(self, host: FleetHost, fleet: Fleet) -> FleetHost:
+        if host.spec is None or host.sighting is None:
+            return host
+        kept = _kept(host, host.spec, fleet)
+        before = host.record.settings.get("users", ()) if host.record else ()
+        settings = {"kept": kept, "former_users": sorted(set(before) - set(kept.get("users", ())))}
+        settings["secrets"] = mirrors.secrets_in(kept.get("registries", {}))
+        host = replace(host, settings=settings, spec_problems=tuple(_spec_problems(host, host.spec, fleet)))
+        if host.is_new:
+            return replace(host, package=_package(host, fleet))
+        if host.installation is None:
+            return host
+        return _with_config_path(replace(host, drift=_drift(host, host.installation, fleet)), host.installation)
+
+    def needs(self, fleet: Fleet) -> Needs:
+        ports = (
+            PortNeed(self.api_port(fleet), "tcp", _SERVERS, _ALL, public=True),
+            # Nodes join through it, and add-ons reconfigure every node through it.
+            PortNeed(layout.AGENT_PORT, "tcp", _SERVERS, _ALL),
+            PortNeed(layout.AGENT_PORT, "tcp", (Role.WORKER,), _SERVERS),
+            PortNeed(layout.DQLITE_PORT, "tcp", _SERVERS, _SERVERS),
+            PortNeed(_KUBELET_PORT, "tcp", _ALL, _ALL),
+            PortNeed(_VXLAN_PORT, "udp", _ALL, _ALL),
+        )
+        return Needs(
+            ports=ports, ranges=_ranges(fleet), units=("snap.microk8s.",), data_folder=self.capabilities.data_folder
+        )
+
+    def expects_dns(self, fleet: Fleet) -> bool:
+        wanted = next((h.spec.addons for h in fleet.hosts if h.managed and h.spec and h.spec.addons is not None), {})
+        if "dns" in wanted:
+            return wanted["dns"] is not None
+        if "ha-cluster" in fleet.view.addons:
+            return "dns" in fleet.view.addons
+        found = _model(fleet)
+        return found is None or bool(found.facts["dns"])
+
+    def fixed(self, fleet: Fleet) -> Mapping[str, str]:
+        return {"the ranges": ",".join(_ranges(fleet))}
+
+    def digests(self, fleet: Fleet) -> Mapping[str, str]:
+        has_tokens = any(host.installation.facts.get("token_file") for host in fleet.servers if host.installation)
+        return {_AUTH_FLAG: "set"} if has_tokens else {}
+
+    def restore_problems(self, fleet: Fleet, snapshot: Snapshot) -> Iterator[Problem]:
+        origin = snapshot.origin
+        has_tokens = _AUTH_FLAG in origin.fixed or numbers(origin.version) < _CERTIFICATES_ONLY
+        own = {host.installation.authority for host in fleet.control_planes if host.installation}
+        if has_tokens and origin.fixed.get(AUTHORITY) not in own:
+            message = (
+                "The archive's cluster accepts the tokens in its hosts' known_tokens.csv, which the archive does not "
+                f"hold. On the hosts of {fleet.name}, clients with those tokens would be turned away."
+            )
+            remedy = "Restore it in place, or put tokens_not_restored in evenkeel_ignore_problems to give them up."
+            yield Problem("tokens_not_restored", message, remedy)
+
+    def spec_for_archive(self, spec: HostSpec, snapshot: Snapshot, *, founds: bool) -> HostSpec:
+        channel = {"channel": f"{channels.minor(snapshot.origin.version)}/stable"} if founds else {}
+        return replace(spec, settings={**channel, **spec.settings})
+
+    def inquiry(self, spec: HostSpec) -> Data | None:
+        return None if "folder" in spec.source else {"channel": spec.settings.get("channel", "")}
+
+    def target(self, host: FleetHost, fleet: Fleet) -> Target:  # noqa: ARG002
+        spec, found = host.spec, host.installation
+        if spec is None or found is None or host.sighting is None:
+            return Target("", {}, differs=False)
+        if "folder" in spec.source:
+            for problem in _file_problems(host, spec):
+                raise RefusalError(problem)
+            files = _usable(spec.source["files"])
+            snap = next(name for name in files if name.endswith(".snap") and snap_name(name) == layout.NAME)
+            return Target("", {"version": "", "files": files}, host.sighting.staged.get(snap) != files[snap]["sha256"])
+        channel = channels.in_full(spec.settings.get("channel", ""), found.facts["channel"])
+        if not channel:
+            return Target(found.version, {"version": found.version, "files": {}}, differs=False, asked=False)
+        if ("-strict" in channel) != found.facts["strict"]:
+            message = f"{host.host} cannot go to {channel}: MicroK8s cannot change between classic and strict."
+            raise refusal("fixed_option", message, "Choose a track of the kind that it has.", host.name)
+        version = offered(host)
+        package = {"version": version, "files": {}, "channel": channel}
+        return Target(version, package, (version, channel) != (found.version, found.facts["channel"]))
+
+
+def _with_config_path(host: FleetHost, found: Installation) -> FleetHost:
+    """Adds the folder for the registries' files to the host's settings, or the reason why it cannot be given them."""
+    sources, template = host.settings["kept"].get("registries"), found.files.get(CONTAINERD_TEMPLATE, "")
+    # The host puts the snap's own template in the place of one that was emptied.
+    if not sources or "plugins" not in template:
+        return host
+    try:
+        folder = registries.config_path(template, sources, host.name)
+    except RefusalError as error:
+        return replace(host, spec_problems=(*host.spec_problems, *error.problems))
+    return replace(host, settings={**host.settings, "config_path": folder})
+
+
+def _model(fleet: Fleet) -> Installation | None:
+    """Returns the installation that a new host takes after: that of the oldest control plane."""
+    found = [host.installation for host in fleet.servers if host.installation]
+    oldest = policy.version_for_new_node(own.version for own in found)
+    return next((own for own in found if own.version == oldest), next(iter(found), None))
+
+
+def _ranges(fleet: Fleet) -> tuple[str, ...]:
+    found = _model(fleet)
+    return tuple(found.facts["ranges"]) if found else (layout.POD_RANGE, layout.SERVICE_RANGE)
+
+
+def _kept(host: FleetHost, spec: HostSpec, fleet: Fleet) -> Data:
+    kept = kept_settings(host, fleet, own=("contact", "address", "users"))
+    if "registries" in spec.source and host.sighting:
+        kept["registries"] = registries.for_host(spec.source, host.sighting.present_paths)
+    pinned = kept.get("address") or (host.installation.facts["node_ip"] if host.installation else "")
+    # A kubelet does not run on an address that its host has lost.
+    if spec.address or (pinned and not host.is_new and pinned not in addresses_of(host)):
+        kept["address"] = host.address
+    contact = spec.contact.lower()
+    if host.is_new and host.is_control_plane and (is_address(contact) or is_dns_name(contact)):
+        kept["contact"] = contact
+    return complete_proxy(kept, host, fleet, (*_ranges(fleet), f".{layout.DOMAIN}"))
+
+
+def _founding_channel(fleet: Fleet) -> str:
+    asked = (host.spec.settings.get("channel") for host in fleet.control_planes if host.spec)
+    return next(filter(None, asked), "")
+
+
+def _package(host: FleetHost, fleet: Fleet) -> Data:
+    model, source = _model(fleet), host.spec.source if host.spec else {}
+    return {
+        "channel": channels.channel_like(model) if model else _founding_channel(fleet),
+        "minor": channels.minor(model.version) if model else "",
+        "family": host.sighting.survey.family if host.sighting else "",
+        "files": _usable(source.get("files", {})),
+    }
+
+
+def _usable(files: Data) -> Data:
+    return {name: file for name, file in files.items() if name.endswith((".snap", ".assert", ".tar"))}
+
+
+def _drift(host: FleetHost, found: Installation, fleet: Fleet) -> Drift:
+    kept, facts, known = host.settings["kept"], found.facts, fleet.kube_node(host.name)
+    address = facts["node_ip"] or (known.address if known else "") or kept.get("address")
+    users = set(facts["users"])
+    loud = {
+        "the API's names": host.is_control_plane and names_differ(kept, facts),
+        "address": kept.get("address", address) != address,
+        "proxy": kept.get("proxy_env", {}) != facts["proxy_env"],
+        "registries": registries_differ(kept, facts),
+    }
+    quiet = {
+        "restarts without a limit": not facts["guarded"],
+        "hold": facts["held"] is not None and kept["hold"] != facts["held"],
+        "users": not users.issuperset(kept.get("users", ())) or not users.isdisjoint(host.settings["former_users"]),
+    }
+    needs_restart = tuple(name for name, differs in loud.items() if differs)
+    others = tuple(name for name, differs in quiet.items() if differs)
+    unrecorded = host.record is None or (host.record.settings != kept and not needs_restart)
+    return Drift(needs_restart, others or (("record",) if unrecorded else ()))
+
+
+def _spec_problems(host: FleetHost, spec: HostSpec, fleet: Fleet) -> Iterator[Problem]:
+    yield from _channel_problems(host, spec.settings.get("channel", ""), fleet)
+    if host.is_new and "folder" in spec.source:
+        yield from _file_problems(host, spec)
+    if host.host == next((other.host for other in fleet.hosts if other.managed), None):
+        wanted = (spec.addons or {}).items()
+        yield from filter(None, (data_problem(name, fleet.view.addons.get(name), words) for name, words in wanted))
+
+
+def _file_problems(host: FleetHost, spec: HostSpec) -> Iterator[Problem]:
+    names = [snap_name(name) for name in spec.source.get("files", ()) if name.endswith(".snap")]
+    if names.count(layout.NAME) != 1:
+        message = f"{spec.source['folder']} has {names.count(layout.NAME)} files microk8s*.snap, and needs one."
+        yield Problem("offline_files", message, "Get it with `snap download microk8s`.", host.host)
+
+
+def _channel_problems(host: FleetHost, asked: str, fleet: Fleet) -> Iterator[Problem]:
+    subject = fleet.model_for(Role.CONTROL_PLANE) if host.is_new else host
+    if not asked:
+        return
+    if subject is None or subject.installation is None:
+        if host.is_new and asked != _founding_channel(fleet):
+            message = f"{host.host} asks for the channel {asked}, and the first control plane does not."
+            yield Problem("fixed_option", message, "Give all hosts of a cluster one microk8s_channel.", host.host)
+        return
+    found = subject.installation
+    # A host that joined a cluster on `latest` follows its version's track instead.
+    as_before = not channels.minor(asked) and subject.record and subject.record.settings.get("channel") == asked
+    if not channels.follows(found, asked) and not as_before:
+        has = found.facts["channel"] or found.version
+        message = f"microk8s_channel of {host.host} is {asked}, but the cluster's {subject.host} is on {has}."
+        remedy = "Run evenkeel.kube.upgrade, or leave the variable out."
+        yield Problem("fixed_option", message, remedy, host.host)

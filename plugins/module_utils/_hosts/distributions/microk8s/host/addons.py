@@ -1,0 +1,170 @@
+"""Add-ons. MicroK8s forgets their arguments, so a ConfigMap of ours keeps a digest of each one's."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ....._core.commands import last_lines
+from ....._core.deadline import Deadline, NotYetError, attempt
+from ....._core.errors import DeadlineError, KubeError, Problem, RefusalError
+from ....._kube.api import SYSTEM, Kube, Object
+from ....._kube.dns.coredns import CoreDns
+from ....._kube.dns.records import DnsConfig
+from ....model.state import arguments_digest
+from ....system.host import Host
+from ..layout import COMMAND
+from .snapd import Snapd
+
+_MAPS = f"{SYSTEM}/configmaps"
+_NOTES = "evenkeel-addons"
+# No add-on has a dot in its name.
+_RECORDS = "coredns.records"
+_COREFILE = "coredns.corefile"
+# The servers that the root zone forwards to, which are all that the arguments of dns put into a Corefile.
+_FORWARDERS = re.compile(r"(?ms)(^\.(?::53)?\s*\{.*?^[ \t]*forward[ \t]+\.[ \t]+)([^{#\n]*[^{#\s])")
+_UNFINISHED = "unfinished"
+# Disabling these deletes volumes, or the objects that describe them.
+_HOLD_DATA = frozenset(
+    {"hostpath-storage", "storage", "registry", "observability", "prometheus", "minio", "mayastor", "rook-ceph"}
+    | {"openebs", "nfs", "cloudnative-pg", "cert-manager", "kube-ovn", "fluentd", "portainer", "argocd"}
+)
+_STATUS_SECONDS = 30
+_EFFECT_SECONDS = 180
+
+
+def data_problem(name: str, current: str | None, arguments: Sequence[str] | None) -> Problem | None:
+    """`current` is the digest of the enabled add-on's arguments, or "" if they are not known."""
+    if _bare(name) not in _HOLD_DATA or arguments is None or current in (None, _UNFINISHED):
+        return None
+    if current == arguments_digest(arguments) or not (current or arguments):
+        return None
+    message = f"The add-on {name} takes new arguments only by being disabled, which may delete its data."
+    remedy = f"Give it {'the arguments it had' if current else 'as true'} or, if its data may go, as false for one run."
+    return Problem("addon_holds_data", message, remedy)
+
+
+class Addons:
+    def __init__(self, host: Host, kube: Kube, deadline: Deadline) -> None:
+        self._host = host
+        self._kube = kube
+        self._deadline = deadline
+
+    def enabled(self) -> dict[str, str]:
+        """While no Node is plainly Ready, `microk8s status` lists none, and our notes are all there is."""
+        notes, states = self._notes(), attempt(self._states)
+        if states is None:
+            return {name: digest for name, digest in notes.items() if name not in (_RECORDS, _COREFILE)}
+        return {name: notes.get(_bare(name), "") for name, enabled in states.items() if enabled}
+
+    def set(self, name: str, arguments: Sequence[str] | None) -> bool:
+        states = self._deadline.within(_EFFECT_SECONDS).poll(self._states, "MicroK8s to list its add-ons", 2)
+        if name not in states and arguments is not None:
+            hint = "" if states.get("community", True) else " For one of the community's, list `community` before it."
+            raise KubeError(f"This MicroK8s has no add-on {name}.{hint}")
+        current = self._notes().get(_bare(name), "") if states.get(name) else None
+        wanted = None if arguments is None else arguments_digest(arguments)
+        if current == wanted or (current == "" and arguments is not None and not arguments):
+            return False
+        problem = data_problem(name, current, arguments)
+        if problem:
+            raise RefusalError(problem)
+        self._note({_bare(name): _UNFINISHED, **self._records_to_keep(), **self._corefile_to_keep(name)})
+        if current is not None and (arguments is None or _bare(name) not in _HOLD_DATA):
+            self._switch("disable", name, ())
+        if arguments is not None:
+            self._switch("enable", name, arguments)
+        self._put_edits_back()
+        self._note({_bare(name): wanted})
+        return True
+
+    def _states(self) -> dict[str, bool]:
+        """By bare name and, outside the core repository, also as REPOSITORY/NAME."""
+        done = self._host.run(
+            [COMMAND, "status", "--format", "short"], self._deadline.within(_STATUS_SECONDS), check=False
+        )
+        states: dict[str, bool] = {}
+        for title, state in re.findall(r"(?m)^ *(\S+): (enabled|disabled)$", done.text):
+            for name in (_bare(title), title.removeprefix("core/")):
+                states[name] = states.get(name, False) or state == "enabled"
+        if not states:
+            raise NotYetError(f"no Node is both Ready and uncordoned ({last_lines(done.text or done.stderr, 1)})")
+        return states
+
+    def _switch(self, verb: str, name: str, arguments: Sequence[str]) -> None:
+        """Its exit status proves little: `disable hostpath-storage` ends with 1 for keeping the data."""
+        proxy = Snapd(self._host, self._deadline).proxy()
+        env = {**proxy, **{key.lower(): value for key, value in proxy.items()}}
+        done = self._host.run([COMMAND, verb, name, *arguments], self._deadline, check=False, env=env)
+        said = f"{done.text}\n{done.stderr}"
+        values = (value for word in (*arguments, *proxy.values()) for value in (word, word.partition("=")[2]))
+        for value in sorted(filter(None, values), key=len, reverse=True):
+            said = said.replace(value, "...")
+        failure = f"microk8s {verb} {name} did not take effect. It said:\n{last_lines(said)}"
+        if done.status and verb == "enable":
+            raise KubeError(failure)
+
+        def took_effect() -> None:
+            if self._states().get(name, False) != (verb == "enable"):
+                raise NotYetError("its status has not changed")
+
+        try:
+            self._deadline.within(_EFFECT_SECONDS).poll(took_effect, name, 1)
+        except DeadlineError as error:
+            raise KubeError(failure) from error
+
+    def _records_to_keep(self) -> dict[str, str]:
+        """Disabling or enabling dns, as other add-ons may do too, resets the Corefile that holds them."""
+        records = CoreDns(self._kube).read(self._deadline).records if self._has_coredns() else {}
+        return {_RECORDS: json.dumps({**self._kept_records(), **records})} if records else {}
+
+    def _corefile_to_keep(self, name: str) -> dict[str, str]:
+        """One that an earlier try has kept stays, since the cluster may have the add-on's own by now."""
+        resets = _bare(name) == "dns" and _COREFILE not in self._notes() and self._has_coredns()
+        return {_COREFILE: CoreDns(self._kube).read(self._deadline).corefile} if resets else {}
+
+    def _put_edits_back(self) -> None:
+        """Restores the kept Corefile, with the forwarders of the new one, and the kept host records."""
+        kept, corefile, coredns = self._kept_records(), self._notes().get(_COREFILE), CoreDns(self._kube)
+        if not (kept or corefile) or not self._has_coredns():
+            return
+
+        def restore(config: DnsConfig) -> DnsConfig:
+            if corefile:
+                config = replace(config, corefile=_with_forwarders_of(config.corefile, corefile))
+            records = {**kept, **config.records}
+            return config if records == config.records else config.with_records(records)
+
+        before, after = coredns.edit(restore, self._deadline)
+        if after != before:
+            # They have only just been made, and would take up to two minutes to reload.
+            coredns.delete_pods(self._deadline)
+        self._note({_RECORDS: None, _COREFILE: None})
+
+    def _kept_records(self) -> dict[str, tuple[str, ...]]:
+        return {name: tuple(addresses) for name, addresses in json.loads(self._notes().get(_RECORDS, "{}")).items()}
+
+    def _has_coredns(self) -> bool:
+        return self._kube.get(f"{_MAPS}/coredns", self._deadline) is not None
+
+    def _notes(self) -> dict[str, str]:
+        return dict((self._kube.get(f"{_MAPS}/{_NOTES}", self._deadline) or {}).get("data") or {})
+
+    def _note(self, changes: Mapping[str, str | None]) -> None:
+        def edit(notes: Object) -> None:
+            merged = {**(notes.get("data") or {}), **changes}
+            notes["data"] = {key: value for key, value in merged.items() if value is not None}
+
+        self._kube.create(_MAPS, {"metadata": {"name": _NOTES}}, self._deadline)
+        self._kube.update(f"{_MAPS}/{_NOTES}", edit, self._deadline)
+
+
+def _with_forwarders_of(new: str, old: str) -> str:
+    forwarders = _FORWARDERS.search(new)
+    return _FORWARDERS.sub(lambda found: found[1] + forwarders[2], old, count=1) if forwarders else old
+
+
+def _bare(name: str) -> str:
+    return name.rpartition("/")[2]

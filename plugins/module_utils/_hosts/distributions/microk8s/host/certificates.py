@@ -1,0 +1,63 @@
+"""What certificates say, read with the standard library alone."""
+
+from __future__ import annotations
+
+import socket
+import ssl
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ....._core.deadline import Deadline
+from ....._model.certificates import Certificate, parse_certificate
+from ....system.host import Host
+from .. import layout
+from ..layout import CERTS, COMMAND, COMMON
+
+_HANDSHAKE_SECONDS = 3
+
+
+def served_by(address: str, port: int, deadline: Deadline, pair: tuple[str, str] | None = None) -> bytes:
+    """The certificate that answers there, for the caller to compare; empty if none does. `pair` is the client's."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    seconds = max(0.1, deadline.within(_HANDSHAKE_SECONDS).remaining)
+    try:
+        if pair:
+            context.load_cert_chain(*pair)
+        with socket.create_connection((address, port), seconds) as plain, context.wrap_socket(plain) as secured:
+            return secured.getpeercert(binary_form=True) or b""
+    except OSError:
+        return b""
+
+
+# These last a year. The others last ten, and are made only all together.
+_SINGLY = ("server", "front-proxy-client")
+_OF_A_WORKER = ("kubelet", "proxy")
+_OF_A_CONTROL_PLANE = (*_SINGLY, *_OF_A_WORKER, "client", "controller", "scheduler", "apiserver-kubelet-client")
+
+
+def held(host: Host) -> tuple[Certificate, ...]:
+    worker = layout.is_worker(host)
+    authorities = {"ca": "ca.remote"} if worker else {"ca": "ca", "front-proxy-ca": "front-proxy-ca"}
+    stems = {**authorities, **{name: name for name in (_OF_A_WORKER if worker else _OF_A_CONTROL_PLANE)}}
+    found = (
+        parse_certificate(name, host.read(f"{CERTS}/{stem}.crt") or "", authority=name in authorities)
+        for name, stem in stems.items()
+    )
+    return tuple(filter(None, found))
+
+
+def renew(host: Host, names: Sequence[str], deadline: Deadline) -> None:
+    if not set(names).issubset(_SINGLY):
+        issue_all(host, host.read(f"{CERTS}/ca.crt") or "", host.read(f"{CERTS}/ca.key") or "", deadline)
+    for name in (name for name in names if name in _SINGLY):
+        host.run([COMMAND, "refresh-certs", "-e", f"{name}.crt"], deadline)
+
+
+def issue_all(host: Host, certificate: str, key: str, deadline: Deadline) -> None:
+    """The API's certificate and those of its clients, under this authority."""
+    with tempfile.TemporaryDirectory(dir=host.path(COMMON)) as folder:
+        Path(folder, "ca.crt").write_text(certificate)
+        Path(folder, "ca.key").write_text(key)
+        host.run([COMMAND, "refresh-certs", folder], deadline)

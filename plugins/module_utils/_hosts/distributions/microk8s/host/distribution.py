@@ -1,0 +1,278 @@
+"""What each step means for MicroK8s on this host."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+import socket
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from ....._core.deadline import Deadline, NotYetError, attempt
+from ....._core.errors import DeadlineError, KubeError
+from ....._diagnostics.evidence import JOURNAL, LogSources
+from ....._kube.api import Kube
+from ....._model.certificates import der
+from ....._model.labels import LabelsAndTaints
+from ....._model.node import Node, Role
+from ....._model.policy import FEWEST_VOTERS_FOR_ROLLING
+from ....._registries.containerd_config import without_credentials
+from ....model.state import Data, Installation
+from ....system.host import Host
+from ....system.kube import HostKube
+from ....system.systemd import Unit
+from ...base import HostDistribution
+from .. import channels, layout
+from ..layout import AGENT, CERTS, COMMON, DATA, DB, DQLITE, KUBELITE, LOCKS, SNAP
+from . import config_text, dqlite, joining, volumes
+from .addons import Addons
+from .backups import MicroK8sBackups
+from .certificates import held, renew
+from .services import Services
+from .settings import CONTAINERD_TEMPLATE, Settings
+from .snapd import Snapd, is_held
+
+_LAUNCH = f"{COMMON}/etc/launcher/install.yaml"
+_LOW_MEMORY = "low-memory-guard.lock"
+
+
+class MicroK8s(HostDistribution):
+    name = layout.NAME
+    network_agents = ("calico-node",)
+
+    def __init__(self, host: Host, deadline: Deadline) -> None:
+        super().__init__(host, deadline)
+        self._snapd = Snapd(host, deadline)
+        self._services = Services(host, deadline)
+        self._settings = Settings(host, deadline)
+
+    def installation(self) -> Installation | None:
+        host, services = self.host, self._services
+        if not (host.has(DATA) or host.has(SNAP)):
+            return None
+        worker, described = layout.is_worker(host), attempt(self._snapd.describe)
+        authority = der(host.read(f"{CERTS}/{'ca.remote.crt' if worker else 'ca.crt'}"))
+        own, kubelet = self._settings.facts(), services.arguments("kubelet")
+        pods = config_text.flag(services.arguments("kube-proxy"), "--cluster-cidr") or layout.POD_RANGE
+        cluster_ips = config_text.flag(services.arguments("kube-apiserver"), "--service-cluster-ip-range")
+        return Installation(
+            distribution=self.name,
+            role=Role.WORKER if worker else Role.CONTROL_PLANE,
+            version=layout.manifest(host, "version"),
+            name=config_text.flag(kubelet, "--hostname-override").lower(),
+            address=("" if worker else dqlite.own_address(host)) or own["node_ip"],
+            api_port=services.api_port(),
+            authority=hashlib.sha256(authority).hexdigest() if authority else "",
+            whole=self._is_whole(),
+            joined=layout.has_joined(host),
+            joining=layout.is_joining(host),
+            service=self.unit().state(self.deadline).service,
+            faults=services.faults(),
+            unsupported=self._why_unsupported(has_authority=bool(authority)),
+            # Only the controller has a parser for it.
+            files={CONTAINERD_TEMPLATE: without_credentials(host.read(CONTAINERD_TEMPLATE) or "")},
+            facts={
+                **own,
+                "channel": (described or {}).get("tracking-channel", ""),
+                "held": is_held(described) if described else None,
+                "strict": layout.manifest(host, "confinement") == "strict",
+                "guarded": services.is_guarded(),
+                "dns": bool(config_text.flag(kubelet, "--cluster-dns")),
+                "token_file": bool(config_text.flag(services.arguments("kube-apiserver"), "--token-auth-file")),
+                "ranges": f"{pods},{cluster_ips or layout.SERVICE_RANGE}".split(","),
+            },
+            certificates=held(host),
+        )
+
+    def unit(self) -> Unit:
+        return self._services.unit(KUBELITE)
+
+    def admin_kubeconfig(self) -> str:
+        return layout.ADMIN_KUBECONFIG
+
+    def administers(self) -> bool:
+        return not layout.is_worker(self.host) and super().administers()
+
+    def ctr(self) -> Sequence[str]:
+        return layout.COMMAND, "ctr"
+
+    def log_sources(self) -> LogSources:
+        units = {**{daemon: layout.unit_name(daemon) for daemon in layout.daemons(self.host)}, "snapd": "snapd"}
+        credentials, arguments = f"{DATA}/credentials", layout.ARGS
+        return LogSources(
+            logs={f"{name}.log": f"{JOURNAL} --boot --unit {unit}" for name, unit in units.items()},
+            data_folder=COMMON,
+            token_files=(f"{credentials}/*token*",),
+            settings_files=(f"{arguments}/certs.d/*/hosts.toml", f"{arguments}/containerd*", f"{credentials}/*.config"),
+        )
+
+    def kubelet_kubeconfig(self) -> str:
+        return layout.KUBELET_KUBECONFIG
+
+    def store(self) -> dqlite.Dqlite:
+        name = config_text.flag(self._services.arguments("kubelet"), "--hostname-override") or socket.gethostname()
+        return dqlite.Dqlite(self.host, HostKube(self.host, layout.ADMIN_KUBECONFIG), name.lower())
+
+    def backups(self) -> MicroK8sBackups:
+        return MicroK8sBackups(self.host, self.deadline)
+
+    def addons(self, kube: Kube) -> Mapping[str, str]:
+        return Addons(self.host, kube, self.deadline).enabled()
+
+    def install(self, node: Node, package: Data, settings: Data) -> None:
+        kept = settings["kept"]
+        self._settings.check_users(kept)
+        self._snapd.provide(package["family"])
+        self._snapd.set_proxy(kept.get("proxy_env", {}))
+        if not self._is_unused(package):
+            volumes.set_aside(self.host)
+            self._purge()
+            self._services.guard()
+            if package["files"]:
+                self._snapd.install_files(package["files"])
+            else:
+                self._snapd.install(package["channel"])
+        volumes.put_back(self.host)
+        self._settings.apply_quiet(settings)
+        version = self._snapd.describe().get("version", "")
+        if package["minor"] not in ("", channels.minor(version)):
+            # `microk8s join` would not notice.
+            raise KubeError(
+                f"The snap is {version}, and the cluster runs {package['minor']}. Provide one that matches."
+            )
+        if not layout.locked(self.host, _LOW_MEMORY):
+            self._await_launch()
+        elif node.role is Role.CONTROL_PLANE:
+            raise KubeError("MicroK8s runs no control plane on a host with 512 MiB of memory or less.")
+        self.settle(node, settings)
+
+    def found(self, node: Node, settings: Data, marks: LabelsAndTaints) -> None:
+        """A fresh snap already is a cluster of one."""
+        self._services.start((), bounce=False)
+
+    def invite(self, through: str, *, control_plane: bool) -> Data:
+        return joining.invite(self.host, through, self.deadline)
+
+    def join(self, node: Node, settings: Data, marks: LabelsAndTaints, invitation: Data) -> None:
+        joining.join(self.host, node, invitation, self.deadline)
+
+    def invite_back(self, through: str, *, control_plane: bool) -> Data:
+        if control_plane:
+            return {"address": through, "keys": self.backups().keys()}
+        return self.invite(through, control_plane=False)
+
+    def rejoin(self, node: Node, marks: LabelsAndTaints, invitation: Data, *, rekey: bool) -> None:
+        """Nothing is uninstalled, so local volumes stay."""
+        if node.is_control_plane:
+            self.backups().follow(node, invitation, rekey=rekey)
+        elif invitation:
+            # The join restarts services, which must be enabled for that.
+            self._snapd.run("start", "--enable", self.name)
+            self.host.remove(f"{LOCKS}/no-cert-reissue")
+            joining.join(self.host, node, invitation, self.deadline)
+        self._services.start([invitation["address"]] if invitation else (), bounce=True)
+
+    def offer(self, inquiry: Data, kept: Data) -> str:
+        channel = channels.in_full(inquiry["channel"], self._snapd.describe().get("tracking-channel", ""))
+        return self._snapd.version_on(channel) if channel else ""
+
+    def stage(self, package: Data, kept: Data) -> str:
+        """snapd downloads a snap before it stops the old one, so one from the store needs no more."""
+        return self._snapd.stage_files(package["files"]) if package["files"] else str(package["version"])
+
+    def upgrade(self, package: Data) -> None:
+        before = self.unit().state(self.deadline).service
+        if package["files"]:
+            self._snapd.install_files(package["files"], anew=True)
+        else:
+            self._snapd.refresh(package["channel"])
+        # A refresh that found nothing new, as after one that was cut short, has restarted nothing.
+        after = self.unit().state(self.deadline).service
+        self._services.start((), bounce=abs(after.started_at - before.started_at) < 1)
+
+    def renew(self, names: Sequence[str]) -> None:
+        renew(self.host, names, self.deadline)
+
+    def settle(self, node: Node, settings: Data) -> bool:
+        """Joining replaces the kubelet's flags with those of the control plane that was asked."""
+        changed = self._settings.apply(settings, control_plane=node.role is Role.CONTROL_PLANE)
+        if changed:
+            self._services.start((), bounce=True)
+        return changed
+
+    def configure(self, node: Node, package: Data, settings: Data) -> None:
+        self._settings.apply_quiet(settings)
+
+    def reconfigure(self, node: Node, settings: Data) -> None:
+        self._settings.apply(settings, control_plane=node.role is Role.CONTROL_PLANE)
+
+    def start(self, servers: Sequence[str], *, bounce: bool) -> None:
+        self._services.start(servers, bounce=bounce)
+
+    def stop(self) -> None:
+        """`microk8s stop` would do nothing on a worker."""
+        self._snapd.run("stop", "--disable", self.name)
+
+    def release(self) -> None:
+        """A clean stop passes on its vote and its leadership. With fewer voters, its removal needs that vote."""
+        store = self.store().settled(self.deadline)
+        if len(store.healthy_voters) >= FEWEST_VOTERS_FOR_ROLLING:
+            self._services.control("stop", KUBELITE)
+            self._services.control("stop", DQLITE)
+
+    def uninstall(self) -> None:
+        """Never `microk8s leave`, which on the last control plane wipes the datastore and reports success."""
+        self._purge()
+        self._snapd.set_proxy({})
+        shutil.rmtree(self.host.path(layout.OURS), ignore_errors=True)
+        volumes.discard(self.host)
+
+    def set_addon(self, kube: Kube, name: str, arguments: Sequence[str] | None) -> bool:
+        return Addons(self.host, kube, self.deadline).set(name, arguments)
+
+    def _is_whole(self) -> bool:
+        if layout.is_worker(self.host):
+            return bool(self.host.read(layout.KUBELET_KUBECONFIG))
+        return bool(self.host.read(f"{DB}/info.yaml") and self.host.read(f"{CERTS}/ca.key"))
+
+    def _why_unsupported(self, *, has_authority: bool) -> str:
+        host = self.host
+        if not host.has(SNAP):
+            return "its snap is disabled or not mounted"
+        if layout.is_worker(host):
+            return ""
+        if not has_authority:
+            # Without this it would pass for a blank host, and be wiped.
+            return "it has a datastore, but its certs/ca.crt is lost" if host.has(f"{DB}/info.yaml") else ""
+        if layout.locked(host, "no-k8s-dqlite") or (host.has(layout.LOCKS) and not layout.locked(host, "ha-cluster")):
+            return "its datastore is etcd, and only dqlite is supported"
+        return ""
+
+    def _is_unused(self, package: Data) -> bool:
+        """Whether an earlier run has installed this snap, and has not begun to join it."""
+        found = self.installation()
+        if found is None or not found.whole or found.faults or not found.service.running:
+            return False
+        used = any(layout.locked(self.host, lock) for lock in ("no-cert-reissue", "join-in-progress", "clustered.lock"))
+        same = not package["files"] and package["channel"] in ("", found.facts["channel"])
+        return same and not used and not self.host.has(f"{DB}.backup")
+
+    def _purge(self) -> None:
+        self._snapd.remove()
+        self._services.unguard()
+
+    def _await_launch(self) -> None:
+        """The cluster agent enables DNS after `snap install` has returned, and would do so in the midst of a join."""
+
+        def applied() -> None:
+            if self._services.needs_nftables():
+                self._services.start((), bounce=False)
+            if self.host.has(_LAUNCH):
+                raise NotYetError(f"{_LAUNCH} has not been applied")
+
+        try:
+            self.deadline.poll(applied, "MicroK8s to finish installing", 1)
+        except DeadlineError as error:
+            late = self.deadline.overtime(5)
+            logs = (attempt(partial(self._services.unit(daemon).log, late)) for daemon in (KUBELITE, AGENT))
+            raise DeadlineError("\n".join((str(error), *filter(None, logs)))) from error

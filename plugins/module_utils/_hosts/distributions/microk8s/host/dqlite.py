@@ -1,0 +1,146 @@
+"""dqlite's members, through the client that the snap brings."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from ....._core.commands import last_lines
+from ....._core.deadline import Deadline, NotYetError, attempt, in_parallel
+from ....._core.errors import DeadlineError
+from ....._kube.api import Kube
+from ....._kube.datastore_client import DatastoreClient
+from ....._kube.nodes import NODES
+from ....._model.certificates import der
+from ....._model.datastore import DQLITE, Datastore, Member
+from ....._model.policy import FEWEST_VOTERS_FOR_ROLLING
+from ....system.host import Host
+from ..layout import DB, DQLITE_PORT, SNAP
+from . import certificates
+
+# Without a leader the client tries for ever.
+_CALL_SECONDS = 4
+_CHANGE_SECONDS = 20
+_ELECTION_SECONDS = 20
+# The leader hands out votes every 30 seconds.
+_PROMOTION_SECONDS = 45
+_VOTER = 0
+
+
+def parse_entries(text: str) -> list[dict[str, str]]:
+    """From cluster.yaml, a list of flat mappings, or info.yaml, which is one of them."""
+    found = (dict(re.findall(r"""(\w+): *["']?([^\s"']+)""", part)) for part in re.split(r"(?m)^- ", text))
+    return [entry for entry in found if "Address" in entry and entry.get("ID", "").isdigit()]
+
+
+def own_address(host: Host) -> str:
+    """Empty on a node that has never taken part in a join, whose dqlite listens on loopback."""
+    addresses = (_address(entry["Address"]) for entry in parse_entries(host.read(f"{DB}/info.yaml") or ""))
+    return next((address for address in addresses if not address.startswith("127.")), "")
+
+
+class Dqlite(DatastoreClient):
+    name = "dqlite"
+
+    def __init__(self, host: Host, kube: Kube, own_name: str) -> None:
+        self._host = host
+        self._kube = kube
+        self._own_name = own_name
+
+    def observe(self, deadline: Deadline) -> Datastore:
+        """Without a leader, the members are those last heard of, and none counts as healthy."""
+        cached = parse_entries(self._host.read(f"{DB}/cluster.yaml") or "")
+        answering = self._probe(cached, deadline)
+        servers = [endpoint for endpoint, answers in answering.items() if answers]
+        try:
+            listing, leader = in_parallel(
+                lambda command: self._ask(servers, command, deadline.within(_CALL_SECONDS)), (".cluster", ".leader")
+            )
+            entries, self.silence = json.loads(listing), ""
+            answering.update(self._probe([entry for entry in entries if entry["Address"] not in answering], deadline))
+        except (NotYetError, ValueError) as error:
+            entries, leader, self.silence = cached, "", str(error)
+        nodes = self._node_names(deadline) if leader and len(entries) > 1 else {}
+        nodes[own_address(self._host) or "127.0.0.1"] = self._own_name
+        return Datastore(tuple(_member(entry, leader, nodes, answering) for entry in entries), type=DQLITE)
+
+    def settled(self, deadline: Deadline, *, whole: bool = False) -> Datastore:
+        """Allows for an election and, with `whole`, for a member that has just started or is due a vote."""
+        seen = Datastore(type=DQLITE)
+        electing, promoting = deadline.within(_ELECTION_SECONDS), deadline.within(_PROMOTION_SECONDS)
+
+        def look() -> None:
+            nonlocal seen
+            store = self.observe(deadline)
+            # A look that the deadline cut short says nothing about dqlite.
+            seen = store if deadline.remaining else seen
+            if electing.remaining and (not store.quorum or (whole and store.healthy_voters != store.voters)):
+                raise NotYetError("no quorum")
+            healthy = sum(member.healthy for member in store.members)
+            if whole and len(store.healthy_voters) < FEWEST_VOTERS_FOR_ROLLING <= healthy:
+                raise NotYetError("a member is due a vote")
+
+        attempt(lambda: promoting.poll(look, "dqlite", 1))
+        return seen
+
+    def hand_over(self, store: Datastore, member: Member, deadline: Deadline) -> None:
+        """The client has no command for it: a member passes on its vote and its leadership as it is stopped."""
+
+    def _request_removal(self, store: Datastore, member: Member, deadline: Deadline) -> None:
+        servers = [_endpoint(other) for other in store.members if other.healthy]
+        self._ask(servers, f".remove {_endpoint(member)}", deadline.within(_CHANGE_SECONDS))
+
+    def _ask(self, servers: Sequence[str], command: str, deadline: Deadline) -> str:
+        """The client tries servers in turn, and can spend all its time on one that is switched off."""
+        argv = [f"{SNAP}/bin/dqlite", "-s", ",".join(servers) or f"file://{DB}/cluster.yaml", "-c", f"{DB}/cluster.crt"]
+        argv += ["-k", f"{DB}/cluster.key", "-f", "json", "k8s", command]
+        try:
+            done = self._host.run(argv, deadline, check=False)
+        except DeadlineError as error:
+            raise NotYetError("dqlite has no leader") from error
+        if done.status:
+            raise NotYetError(last_lines((done.stderr or done.text).partition("Usage:")[0], 1))
+        return done.text.strip()
+
+    def _node_names(self, deadline: Deadline) -> dict[str, str]:
+        """By address. dqlite itself knows no names."""
+        listing = attempt(lambda: self._kube.once("GET", NODES, deadline.within(_CALL_SECONDS))) or {}
+        nodes = [(node["metadata"]["name"], node["status"].get("addresses", ())) for node in listing.get("items") or ()]
+        return {entry["address"]: name for name, addresses in nodes for entry in addresses}
+
+    def _probe(self, entries: Sequence[Mapping[str, Any]], deadline: Deadline) -> dict[str, bool]:
+        endpoints = [str(entry["Address"]) for entry in entries]
+        return dict(zip(endpoints, in_parallel(lambda endpoint: self._answers(endpoint, deadline), endpoints)))
+
+    def _answers(self, endpoint: str, deadline: Deadline) -> bool:
+        """All members share one certificate, so another cluster's member at that address does not count."""
+        pair = str(self._host.path(f"{DB}/cluster.crt")), str(self._host.path(f"{DB}/cluster.key"))
+        served = certificates.served_by(
+            _address(endpoint), urlsplit(f"//{endpoint}").port or DQLITE_PORT, deadline, pair
+        )
+        return bool(served) and served == der(self._host.read(f"{DB}/cluster.crt"))
+
+
+def _member(entry: Mapping[str, Any], leader: str, nodes: Mapping[str, str], answering: Mapping[str, bool]) -> Member:
+    endpoint = str(entry["Address"])
+    node = nodes.get(_address(endpoint), "")
+    return Member(
+        id=int(entry["ID"]),
+        name=node or endpoint,
+        peer_urls=(f"{DQLITE}://{endpoint}",),
+        node=node,
+        learner=int(entry.get("Role", _VOTER)) != _VOTER,
+        leader=endpoint == leader,
+        healthy=bool(leader) and (endpoint == leader or answering[endpoint]),
+    )
+
+
+def _endpoint(member: Member) -> str:
+    return urlsplit(member.peer_urls[0]).netloc
+
+
+def _address(endpoint: str) -> str:
+    return endpoint.rpartition(":")[0].strip("[]")

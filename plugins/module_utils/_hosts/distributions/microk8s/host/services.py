@@ -1,0 +1,209 @@
+"""Keeping the snap's services running: what prevents their giving up, and what mends them."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from ipaddress import ip_network
+from pathlib import PurePosixPath
+
+from ....._core.deadline import Deadline, in_parallel
+from ....._core.errors import KubeError
+from ....system.host import Host
+from ....system.systemd import UNITS, Unit, reload_units
+from .. import layout
+from ..layout import AGENT, ARGS, CONTAINERD, DQLITE, KUBELITE, LOCKS, NAME, OURS, PROXY, SNAP, unit_name
+from . import config_text
+from .snapd import Snapd
+
+_SAVED = f"{OURS}/args"
+_SAVER = f"{OURS}/save-args"
+_PROVIDER = f"{ARGS}/traefik/provider.yaml"
+# Each file's daemon, and what it has unless a power cut emptied it. The snap adds flags even to an empty one.
+_VITAL = {
+    "kubelite": (KUBELITE, "-args-file"),
+    "kubelet": (KUBELITE, "--kubeconfig"),
+    "kube-proxy": (KUBELITE, "--kubeconfig|--config"),
+    "kube-apiserver": (KUBELITE, "--etcd-servers"),
+    "kube-controller-manager": (KUBELITE, "--kubeconfig"),
+    "kube-scheduler": (KUBELITE, "--kubeconfig|--config"),
+    "containerd": (CONTAINERD, "--config"),
+    "containerd-template.toml": (CONTAINERD, "plugins"),
+    "k8s-dqlite": (DQLITE, "--storage-dir"),
+    "cluster-agent": (AGENT, "--bind"),
+    "apiserver-proxy": (PROXY, "--kubeconfig"),
+}
+_CONTROL_PLANE_FILES = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
+_WORKER_FLAGS = {
+    "--client-ca-file": "${SNAP_DATA}/certs/ca.remote.crt",
+    "--node-labels": "microk8s.io/cluster=true,node.kubernetes.io/microk8s-worker=microk8s-worker",
+}
+_HAS_NFTABLES = (1, 31)
+_HEADER = "# Written by evenkeel.kube.\n"
+# Restart= stays as it is, because the daemons that a node does not need end at once.
+_PATIENCE = f"{_HEADER}[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nRestartSec=5\n"
+_SAVE = f"""\
+{_HEADER}# Copies the intact args files at each start, since add-ons change them too.
+umask 077
+mkdir -p {_SAVED} && cd {_SAVED} || exit
+save() {{
+    grep -Eqs -e "$2" "{ARGS}/$1" && ! cmp -s "{ARGS}/$1" "$1" || return 0
+    cp "{ARGS}/$1" "$1.new" && sync "$1.new" && mv "$1.new" "$1"
+}}
+"""
+GUARDS = {
+    **{f"{UNITS}/{unit_name(daemon)}.d/evenkeel.conf": _PATIENCE for daemon in (CONTAINERD, AGENT, DQLITE, PROXY)},
+    f"{UNITS}/{unit_name(KUBELITE)}.d/evenkeel.conf": f"{_PATIENCE}ExecStartPre=-/bin/sh {_SAVER}\n",
+    _SAVER: _SAVE + "".join(f"save {name} '{sign}'\n" for name, (_daemon, sign) in _VITAL.items()),
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    text: str
+    # None if starting the services is all it takes.
+    mend: Callable[[], object] | None = None
+    # The daemon that must then start anew.
+    daemon: str = ""
+
+
+class Services:
+    def __init__(self, host: Host, deadline: Deadline) -> None:
+        self._host = host
+        self._deadline = deadline
+
+    def unit(self, daemon: str) -> Unit:
+        return Unit(self._host, unit_name(daemon))
+
+    def control(self, verb: str, *daemons: str) -> None:
+        self._host.run(["systemctl", verb, *map(unit_name, daemons)], self._deadline)
+
+    def arguments(self, name: str) -> str:
+        """Those that it last had, if the file has been emptied."""
+        text = self._host.read(f"{ARGS}/{name}") or ""
+        return (self._host.read(f"{_SAVED}/{name}") or text) if self._is_emptied(name) else text
+
+    def api_port(self) -> int:
+        port = config_text.flag(self.arguments("kube-apiserver"), "--secure-port")
+        return int(port) if port.isdigit() else layout.API_PORT
+
+    def is_guarded(self) -> bool:
+        return all(self._host.read(path) == content for path, content in GUARDS.items())
+
+    def guard(self) -> None:
+        if self.is_guarded():
+            return
+        for path, content in GUARDS.items():
+            self._host.write(path, content, 0o644)
+        reload_units(self._host, self._deadline)
+        self._host.run(["sh", _SAVER], self._deadline)
+
+    def unguard(self) -> None:
+        for path in GUARDS:
+            self._host.remove(path)
+            folder = self._host.path(str(PurePosixPath(path).parent))
+            if folder.name.endswith(".d") and folder.is_dir() and not any(folder.iterdir()):
+                folder.rmdir()
+        shutil.rmtree(self._host.path(_SAVED), ignore_errors=True)
+        reload_units(self._host, self._deadline)
+
+    def faults(self) -> tuple[str, ...]:
+        return tuple(fault.text for fault in (*self._causes(()), *self._unit_faults()))
+
+    def restore_files(self) -> None:
+        for name in self._emptied():
+            self._restore(name)
+
+    def start(self, servers: Sequence[str], *, bounce: bool) -> None:
+        """`microk8s start` would do nothing on a worker. dqlite is left running, so a bounce never costs quorum."""
+        needed, causes = layout.daemons(self._host), list(self._causes(servers))
+        for cause in causes:
+            if cause.mend:
+                cause.mend()
+        stale = {cause.daemon for cause in causes} | ({CONTAINERD, PROXY, KUBELITE} if bounce else set())
+        if stale.intersection(needed):
+            self.control("stop", *stale.intersection(needed))
+        self._host.run(["systemctl", "reset-failed", *map(unit_name, needed)], self._deadline, check=False)
+        Snapd(self._host, self._deadline).run("start", "--enable", NAME)
+
+    def needs_nftables(self) -> bool:
+        """Only once kubelite has died for lack of ip_tables: a kernel may well do without the module."""
+        host, release = self._host, re.findall("[0-9]+", layout.manifest(self._host, "version"))
+        if host.has("/sys/module/ip_tables") or config_text.flag(self.arguments("kube-proxy"), "--proxy-mode"):
+            return False
+        state = self.unit(KUBELITE).state(self._deadline)
+        if tuple(map(int, release)) < _HAS_NFTABLES or not (state.failed or state.service.restarts):
+            return False
+        argv = ["journalctl", "--unit", unit_name(KUBELITE), "--boot", "--lines", "2000", "--output", "cat"]
+        return "Module ip_tables not found" in host.run(argv, self._deadline, check=False).text
+
+    def _causes(self, servers: Sequence[str]) -> Iterator[Fault]:
+        host = self._host
+        if not (host.has("/proc/sys/net/netfilter/nf_conntrack_max") or host.has("/sys/module/nf_conntrack")):
+            load = partial(host.run, ["modprobe", "nf_conntrack"], self._deadline)
+            yield Fault("the kernel module nf_conntrack is not loaded", load, KUBELITE)
+        for name in self._emptied():
+            yield Fault(f"args/{name} has been emptied", partial(self._restore, name), _VITAL[name][0])
+        if layout.is_worker(host) and not config_text.lists_servers(host.read(_PROVIDER) or ""):
+            yield Fault("its list of control planes is empty", partial(self._list, servers), PROXY)
+        if self.needs_nftables():
+            yield Fault("kube-proxy needs nftables, as the kernel has no ip_tables", self._use_nftables, KUBELITE)
+        if layout.locked(host, "stopped.lock"):
+            yield Fault("microk8s stop has switched it off", partial(host.remove, f"{LOCKS}/stopped.lock"))
+
+    def _unit_faults(self) -> Iterator[Fault]:
+        needed = layout.daemons(self._host)
+        states = dict(zip(needed, in_parallel(lambda daemon: self.unit(daemon).state(self._deadline), needed)))
+        failed = [daemon for daemon, state in states.items() if state.failed]
+        down = [daemon for daemon, state in states.items() if not state.service.running and not state.failed]
+        disabled = [daemon for daemon, state in states.items() if not state.enabled]
+        if failed:
+            yield Fault(f"systemd has given up on {', '.join(failed)}")
+        if down and states[KUBELITE].service.running:
+            yield Fault(f"it runs without {', '.join(down)}")
+        if disabled:
+            yield Fault(
+                f"{'its services' if len(disabled) == len(needed) else ', '.join(disabled)} would not start at boot"
+            )
+
+    def _is_emptied(self, name: str) -> bool:
+        return not re.search(_VITAL[name][1], self._host.read(f"{ARGS}/{name}") or "")
+
+    def _emptied(self) -> list[str]:
+        needed, unused = layout.daemons(self._host), _CONTROL_PLANE_FILES if layout.is_worker(self._host) else ()
+        used = (name for name, (daemon, _sign) in _VITAL.items() if daemon in needed and name not in unused)
+        return [name for name in used if self._is_emptied(name)]
+
+    def _restore(self, name: str) -> None:
+        text = self._host.read(f"{_SAVED}/{name}") or self._default(name)
+        self._host.write(f"{_SAVED}/{name}.damaged", self._host.read(f"{ARGS}/{name}") or "")
+        self._host.write(f"{ARGS}/{name}", text, None)
+
+    def _default(self, name: str) -> str:
+        """What the snap ships, with what installing and joining would have added."""
+        text = self._host.read(f"{SNAP}/default-args/{name}")
+        # The API server's defaults allow everything to everybody, also in a cluster that uses RBAC.
+        if not text or name == "kube-apiserver":
+            raise KubeError(f"{ARGS}/{name} has been emptied, and there is no copy. Take another control plane's.")
+        if name == "kubelet":
+            services = (
+                config_text.flag(self.arguments("kube-apiserver"), "--service-cluster-ip-range") or layout.SERVICE_RANGE
+            )
+            dns = str(ip_network(services.partition(",")[0], strict=False)[10])
+            added = {"--cluster-dns": dns, "--cluster-domain": layout.DOMAIN}
+            for key, value in {**added, **(_WORKER_FLAGS if layout.is_worker(self._host) else {})}.items():
+                text = config_text.with_flag(text, key, value)
+        return text
+
+    def _list(self, servers: Sequence[str]) -> None:
+        if not servers:
+            raise KubeError(f"{_PROVIDER} lists no control plane, and none is known. Run evenkeel.kube.site.")
+        self._host.write(_PROVIDER, config_text.provider(servers, self.api_port()), None)
+
+    def _use_nftables(self) -> None:
+        self._host.write(
+            f"{ARGS}/kube-proxy", config_text.with_flag(self.arguments("kube-proxy"), "--proxy-mode", "nftables"), None
+        )

@@ -1,0 +1,95 @@
+"""Add-ons, against commands that behave as upstream's do."""
+
+from __future__ import annotations
+
+import json
+
+import pytest
+
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.commands import Completed
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError, RefusalError
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.addons import Addons
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import arguments_digest
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import Kube, api_error
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.records import DnsConfig
+
+COREFILE = ".:53 {\n    forward . %s\n}\n"
+RECORDS = {"db.example.test": ("192.0.2.5",)}
+
+
+class Cluster(Host, Kube):
+    def __init__(self, root):
+        super().__init__(root)
+        self.maps = {"coredns": {"Corefile": DnsConfig(COREFILE % "8.8.8.8").with_records(RECORDS).corefile}}
+        self.enabled = {"core/dns": True, "core/registry": True, "core/metallb": False, "community/keda": False}
+        self.switched = []
+        self.fails = False
+
+    def run(self, argv, *_args, **_options):
+        _command, verb, name, *arguments = argv
+        if verb == "status":
+            lines = (f"{title}: {'enabled' if on else 'disabled'}" for title, on in self.enabled.items())
+            return Completed(0, "\n".join(("microk8s is running", "addons:", *lines)).encode(), "")
+        self.switched.append(" ".join(argv[1:]))
+        self.enabled[next(title for title in self.enabled if title.endswith(name))] = verb == "enable"
+        if name == "dns":
+            self.maps.pop("coredns", None)
+            self.maps.update({"coredns": {"Corefile": COREFILE % " ".join(arguments)}} if verb == "enable" else {})
+        return Completed(int(self.fails), f"{verb} with {' '.join(arguments).partition('=')[2]}".encode(), "")
+
+    def send(self, method, path, body, _deadline):
+        name = body["metadata"]["name"] if body else path.rpartition("/")[2]
+        if "/pods" in path:
+            return "{}"
+        if (name in self.maps) == (method == "POST"):
+            raise api_error("AlreadyExists" if method == "POST" else "NotFound", name)
+        if body:
+            self.maps[name] = body.get("data", {})
+        return json.dumps({"metadata": {"name": name}, "data": self.maps[name]})
+
+    @property
+    def addons(self):
+        return Addons(self, self, Deadline(5))
+
+
+def test_host_records_survive_new_arguments_for_dns_also_when_the_first_try_fails(tmp_path):
+    cluster = Cluster(tmp_path)
+    assert not cluster.addons.set("dns", ())
+    cluster.fails = True
+    with pytest.raises(KubeError, match="did not take effect"):
+        cluster.addons.set("dns", ["192.0.2.53"])
+    assert cluster.addons.enabled()["dns"] not in ("", arguments_digest(["192.0.2.53"]))
+
+    cluster.fails = False
+    assert [cluster.addons.set("dns", ["192.0.2.53"]) for _run in range(2)] == [True, False]
+    assert cluster.switched == ["disable dns", "enable dns 192.0.2.53"] * 2
+    assert DnsConfig(cluster.maps["coredns"]["Corefile"]).records == RECORDS
+    assert cluster.maps["evenkeel-addons"] == {"dns": arguments_digest(["192.0.2.53"])}
+
+
+def test_new_arguments_for_dns_change_the_forwarders_and_keep_other_edits(tmp_path):
+    cluster = Cluster(tmp_path)
+    edited = ".:53 {\n    log\n    forward . %s {\n        prefer_udp\n    }\n}\n"
+    edited += "office.test:53 {\n    forward . 192.0.2.9\n}\n"
+    cluster.maps["coredns"]["Corefile"] = edited % "8.8.8.8 8.8.4.4"
+    assert cluster.addons.set("dns", ["192.0.2.53"])
+    assert cluster.maps["coredns"]["Corefile"] == edited % "192.0.2.53"
+
+
+def test_data_and_secrets_are_safe(tmp_path):
+    cluster = Cluster(tmp_path)
+    with pytest.raises(RefusalError, match="may delete its data"):
+        cluster.addons.set("registry", ["--size=40Gi"])
+    with pytest.raises(KubeError, match="has no add-on nosuch/metallb"):
+        cluster.addons.set("nosuch/metallb", ())
+    assert cluster.switched == []
+
+    cluster.fails = True
+    with pytest.raises(KubeError) as failure:
+        cluster.addons.set("community/keda", ["--password=s3cret"])
+    assert "s3cret" not in f"{failure.value}{cluster.maps}"
+    # Like `disable hostpath-storage`, which ends with 1 after it has done its work.
+    assert cluster.addons.set("registry", None)
+    assert cluster.addons.enabled().keys() == {"dns", "keda", "community/keda"}
