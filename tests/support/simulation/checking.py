@@ -22,8 +22,11 @@ CALM = Mishaps()
 PICK = st.sampled_from(range(12))
 
 
-def mishaps(faults):
-    """Made from one number, which spreads them more evenly than a draw for each part. 0 is the calm run."""
+def mishaps(faults, effects=(6, 20, 70)):
+    """Returns a strategy for what befalls a run. `effects` are the lengths of a short, a middling and a long run.
+
+    All is made from one number, which spreads it more evenly than a draw for each part. 0 is the calm run.
+    """
 
     def made_from(number):
         random = Random(number)
@@ -32,8 +35,7 @@ def mishaps(faults):
             return random.choice(faults), random.randrange(1000)
 
         def moment(chance):
-            # Plans have from a few effects to over a hundred.
-            return random.randrange(1, random.choice((6, 20, 70))) if random.random() < chance else None
+            return random.randrange(1, random.choice(effects)) if random.random() < chance else None
 
         earlier = tuple(fault() for _each in range(random.choice((0, 0, 0, 1, 1, 2))))
         return Mishaps(number, earlier, random.random() < 0.5, moment(0.6), moment(0.25), fault()) if number else CALM

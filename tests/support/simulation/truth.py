@@ -101,6 +101,8 @@ class Mishaps:
 class World:
     """Machines with replicas. A subclass says which of them work, and what they do by themselves."""
 
+    seconds_per_round = 1
+
     def __init__(self):
         self.now = 100_000
         self.log, self.broken = [], False
@@ -187,7 +189,7 @@ class World:
         return True
 
     def step_by_itself(self):
-        self.now += 1
+        self.now += self.seconds_per_round
         serving = self.replicate()
         changed = self.stir(serving)
         serving = self.replicate() if changed else serving
