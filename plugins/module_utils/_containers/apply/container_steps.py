@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
+from typing import Any
 
 from ..._core.errors import RefusalError, ReplanError
 from ..._model.dual_stack import ipv6_for
@@ -32,6 +33,8 @@ class ContainerSteps:
         self._cluster = cluster
         self._recorder = recorder
         self._observed = observed
+        # The only ones that may be removed. One plan may create a node and then remove it.
+        self._our_volumes = set(observed.volumes)
         self._engine, self._deadline = cluster.engine, cluster.deadline
         self._capabilities = cluster.distribution.capabilities
 
@@ -65,7 +68,7 @@ class ContainerSteps:
         for name, container in self._observed.containers.items():
             if name in pinned:
                 # A node must have one address on the cluster's network. Networks that the user added stay.
-                attached = (self._cluster.machine(name).inspect(self._deadline) or {})["NetworkSettings"]["Networks"]
+                attached = self._inspect(name)["NetworkSettings"]["Networks"]
                 leave = [found for found in attached or () if found in (record.network, container.network)]
                 ipv6 = ipv6_for(pinned[name]) if record.config.has_ipv6 else None
                 self._cluster.machine(name).pin(record.network, pinned[name], leave, self._deadline, ipv6)
@@ -124,9 +127,7 @@ class ContainerSteps:
     def recreate(self, name: str, image: str) -> None:
         """Gives a node a stopped container of another image, with the old one's volumes, files and networks."""
         record, machine, deadline = self._cluster.record, self._cluster.machine(name), self._deadline
-        old = machine.inspect(deadline)
-        if old is None:
-            raise ReplanError(f"{name} has lost its container.")
+        old = self._inspect(name)
 
         def create_replacement(replacement: Machine) -> None:
             if FORMAT_LABEL not in old["Config"]["Labels"]:
@@ -148,6 +149,7 @@ class ContainerSteps:
         volumes = self._capabilities.volume_names(name)
         for volume in volumes:
             self._engine.create_volume(volume, {**our_labels(record), IMAGE_LABEL: image}, self._deadline)
+        self._our_volumes.update(volumes.keys() - self._observed.surroundings.volume_names)
         body = container_body(
             record, name, node.address, balancer_layout.with_gateway(record.ports_of(node), record, facts)
         )
@@ -209,6 +211,13 @@ class ContainerSteps:
         )
         self._recorder.save(lambda record: record.without_node(name))
 
+    def _inspect(self, name: str) -> dict[str, Any]:
+        """Returns the engine's description of a container that the plan counts on."""
+        found = self._cluster.machine(name).inspect(self._deadline)
+        if found is None:
+            raise ReplanError(f"{name} has lost its container.")
+        return found
+
     def _check_pinnable(self, error: EngineError, name: str) -> None:
         """Refuses a config's network that takes no fixed addresses. Before Docker 25, only a start shows that."""
         record = self._cluster.record
@@ -217,7 +226,7 @@ class ContainerSteps:
             raise RefusalError(addresses.without_subnet(record.network)) from error
 
     def _remove_volumes(self, names: Iterable[str]) -> None:
-        for name in self._observed.volumes.intersection(names):
+        for name in sorted(self._our_volumes.intersection(names)):
             self._engine.remove_volume(name, self._deadline)
 
     def _clear_first_steps(self, containers: Iterable[str]) -> None:

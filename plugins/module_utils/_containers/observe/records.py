@@ -66,7 +66,8 @@ class Recorder:
         cluster = self._cluster
         with self._lock:
             cluster.record = replace(change(cluster.record), generation=cluster.record.generation + 1)
-            _from_any(lambda name: self._write(name, cluster.deadline.within(_COPY_SECONDS)), sorted(self._holders))
+            content, deadline = cluster.record.to_json(), cluster.deadline.within(_COPY_SECONDS)
+            _from_any(lambda name: self._write(name, content, deadline), sorted(self._holders))
 
     def add_holder(self, name: str) -> None:
         """Gives a new container a copy, now and at each later change."""
@@ -74,16 +75,16 @@ class Recorder:
             self._holders.add(name)
             self._cluster.record = replace(self._cluster.record, generation=max(1, self._cluster.record.generation))
             # Podman fills a new volume from the image at this first write, which takes as long as the disk does.
-            self._write(name, self._cluster.deadline)
+            self._write(name, self._cluster.record.to_json(), self._cluster.deadline)
 
     def drop_holder(self, name: str) -> None:
         with self._lock:
             self._holders.discard(name)
 
-    def _write(self, name: str, deadline: Deadline) -> bool:
+    def _write(self, name: str, content: bytes, deadline: Deadline) -> bool:
         cluster = self._cluster
         folder, path = _BALANCER_LOCATION if name == cluster.record.balancer else cluster.distribution.record_location
-        cluster.machine(name).put(folder, {path: cluster.record.to_json()}, deadline)
+        cluster.machine(name).put(folder, {path: content}, deadline)
         return True
 
 

@@ -1,0 +1,52 @@
+"""The steps that act on containers and volumes, on a simulated engine."""
+
+from __future__ import annotations
+
+import pytest
+
+from support.simulation.containers.kind import KindWorld
+from support.simulation.containers.modules import run_module
+from support.simulation.containers.world import NAME
+from support.simulation.truth import Killed, Mishaps
+
+
+def after_effect(world, text, happen):
+    """Has something happen once, right after the first effect whose description has the text."""
+    effect = world.effect
+
+    def watch(what):
+        effect(what)
+        if text in what:
+            world.effect = effect
+            happen()
+
+    world.effect = watch
+
+
+def kill_after(world, text, home, **options):
+    """Runs cluster, and kills it after that effect."""
+    after_effect(world, text, lambda: world.scheduler.end(Killed()))
+    with pytest.raises(Killed):
+        run_module(world, home, "cluster", name=NAME, **options)
+
+
+def test_a_node_that_one_plan_creates_and_removes_leaves_no_volume(tmp_path):
+    world = KindWorld()
+    kill_after(world, f"{world.balancer_name} started", tmp_path, control_planes=2)
+    world.dismissed.add(f"{NAME}-control-plane2")
+
+    job = run_module(world, tmp_path, "cluster", name=NAME, control_planes=1)
+
+    assert {"create", "remove"} <= {step["action"] for step in job.steps if step["node"] == f"{NAME}-control-plane2"}
+    assert sorted(world.docker.all_volumes) == [f"{NAME}-control-plane-kubernetes", f"{NAME}-control-plane-var"]
+
+
+def test_a_container_that_is_deleted_while_addresses_are_pinned_is_made_again(tmp_path):
+    world = KindWorld()
+    world.adopt(1, 1, "etcd", pinnable=True)
+    world.begin(Mishaps(), outage=True)
+    after_effect(world, "disconnected", lambda: world.delete(f"{NAME}-worker"))
+
+    run_module(world, tmp_path, "cluster", name=NAME, state="restarted")
+
+    assert sorted(world.kubelets()) == [f"{NAME}-control-plane", f"{NAME}-worker"]
