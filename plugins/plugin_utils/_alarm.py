@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class Silence(BaseException):
-    """Not an Exception, which the connection would take for a reason to try again."""
+class AlarmTimeout(BaseException):
+    """Time is up. It is not an Exception, which the connection would take for a reason to try again."""
 
 
 @contextmanager
 def alarm(seconds: int) -> Iterator[None]:
+    """Raises AlarmTimeout in the block after so many seconds."""
+
     def ring(*_details: object) -> None:
-        raise Silence
+        raise AlarmTimeout
 
     handler, left = signal.signal(signal.SIGALRM, ring), signal.alarm(seconds)
     try:

@@ -34,8 +34,8 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self):
         call = f"{self.command} {re.sub(r'^/v[0-9.]+/', '/', self.path.partition('?')[0])}"
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        # A task's ticket for its turn is no part of its work.
-        (self.server.turns if "evenkeel-turn-" in f"{call}{body}" else self.server.calls).append((call, body))
+        # A task's lease is no part of its work.
+        (self.server.lease_calls if "evenkeel-turn-" in f"{call}{body}" else self.server.calls).append((call, body))
         reply = self.server.replies.get(call, (404, {"message": "no such thing"}))
         if reply is STALL:
             self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
@@ -57,7 +57,7 @@ def serving(replies=(), version=DOCKER, **info):
     # Not tmp_path, which can be longer than a socket's path may be.
     with tempfile.TemporaryDirectory() as folder, ThreadingUnixStreamServer(f"{folder}/s", Handler) as server:
         server.daemon_threads = True
-        server.url, server.calls, server.turns = f"unix://{folder}/s", [], []
+        server.url, server.calls, server.lease_calls = f"unix://{folder}/s", [], []
         server.hanging, server.closing = threading.Event(), threading.Event()
         server.replies = {"GET /version": version, "GET /info": {**INFO, **info}, **EMPTY, **TURNS, **dict(replies)}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

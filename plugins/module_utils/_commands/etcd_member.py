@@ -9,7 +9,7 @@ from .._containers.job import EngineJob
 from .._containers.target import Target
 from .._core.errors import KubeError, refusal
 from .._kube.etcd.membership import at_endpoints, change_member
-from .._locking.datastore_lease import alone_in_etcd
+from .._locking.datastore_lease import lock_in_etcd
 from .._model.datastore import SQLITE
 from .._model.etcd_members import MemberSpec, MemberState, parse_id, parse_url
 from .._model.health import datastore_problems
@@ -25,7 +25,7 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
         on_host.run(job, OwnCluster(job, where.cluster), spec)
     elif where.cluster is None:
         etcd = at_endpoints(where.endpoints, params["ca_path"], params["client_cert"], params["client_key"])
-        store = change_member(job, etcd, spec, alone_in_etcd(etcd, job.deadline, job.tell))
+        store = change_member(job, etcd, spec, lock_in_etcd(etcd, job.deadline, job.tell))
         job.problems = list(datastore_problems(store))
     else:
         with job.alone_with(where.cluster):

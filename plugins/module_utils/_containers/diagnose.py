@@ -305,9 +305,9 @@ class _Collector:
         self._problems += causes.from_dns_records(evidence, list(record.inherited_hosts))
 
     def _limits(self, answering: Sequence[str]) -> preflight.Host:
-        here = attempt(lambda: host_probe.survey_here(self._item_deadline()).host) if self._engine.facts.local else None
+        here = attempt(lambda: host_probe.read_here(self._item_deadline()).host) if self._engine.facts.local else None
         if answering:
-            there = host_probe.survey_through(Machine(self._engine, answering[0]), self._item_deadline()).host
+            there = host_probe.read_through(Machine(self._engine, answering[0]), self._item_deadline()).host
             return replace(there, inotify_used=here.inotify_used) if here else there
         if here is None:
             raise KubeError("No node runs commands, and the engine's machine cannot be read from here.")

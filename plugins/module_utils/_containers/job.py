@@ -12,7 +12,7 @@ from typing import Any
 from .._core.errors import KubeError, warning
 from .._core.job import Job
 from .._locking.file_lock import FileLock
-from .._locking.leases import holder, holding, in_turn
+from .._locking.leases import acquire, holder, holding
 from .._model.actions import Action
 from .engine.client import Engine
 from .engine.connection import Connection
@@ -49,7 +49,7 @@ class EngineJob(Job):
 
         what, lease_name = f"the cluster {cluster}", f"evenkeel-turn-{os.urandom(8).hex()}"
         lock = FileLock(f"{self.engine.url} {cluster}")
-        dead = in_turn(lambda: lock.take(holder(), lease_name), what, self.deadline, self.tell)
+        dead = acquire(lambda: lock.take(holder(), lease_name), what, self.deadline, self.tell)
         lease = EngineLease(self.engine, cluster, lease_name, dead, warn_unlocked)
         try:
             with holding(lease, what, self.deadline, self.tell):

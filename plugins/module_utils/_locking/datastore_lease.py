@@ -1,4 +1,4 @@
-"""Turns at changing a datastore's members. They are kept in the datastore, the one thing that all its hosts share."""
+"""The lock on a datastore's members. It is kept in the datastore, the one thing that all its hosts share."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ _ELECTION_SECONDS = 12
 
 
 @contextmanager
-def alone_in_etcd(etcd: Etcd, deadline: Deadline, tell: Tell) -> Iterator[None]:
-    """Without quorum there is none to lose, and nowhere to keep a turn."""
+def lock_in_etcd(etcd: Etcd, deadline: Deadline, tell: Tell) -> Iterator[None]:
+    """Holds the lock in etcd. Without quorum it takes none: there is no quorum to lose, and etcd accepts no key."""
     store = etcd.observe(deadline)
     if len(store.voters) > 1 and not store.quorum:
         store = etcd.settled(deadline.within(_ELECTION_SECONDS))
@@ -38,8 +38,11 @@ def alone_in_etcd(etcd: Etcd, deadline: Deadline, tell: Tell) -> Iterator[None]:
 
 
 @contextmanager
-def alone_in_api(kube: Kube, subject: str, deadline: Deadline, tell: Tell) -> Iterator[None]:
-    """For a datastore that only Kubernetes can write to. A host whose API is down must still be able to restart it."""
+def lock_in_api(kube: Kube, subject: str, deadline: Deadline, tell: Tell) -> Iterator[None]:
+    """Holds the lock as a Lease, for a datastore that only Kubernetes can write to. `subject` is the step's node.
+
+    It takes none if the API is down, because a host must still be able to restart it.
+    """
 
     def answers() -> bool:
         kube.once("GET", f"{LEASES}/{NAME}", patience)
@@ -52,7 +55,10 @@ def alone_in_api(kube: Kube, subject: str, deadline: Deadline, tell: Tell) -> It
 
 
 class EtcdLease(Lease):
-    """It lapses while the holder restarts its own member. That is safe, as the next task finds that member down."""
+    """A key in etcd that is bound to one of etcd's own leases.
+
+    It lapses while the holder restarts its own member. That is safe, as the next task finds that member down.
+    """
 
     def __init__(self, voters: Sequence[Gateway]) -> None:
         self._voters = list(voters)
@@ -82,7 +88,7 @@ class EtcdLease(Lease):
         entry = {} if reply.get("succeeded") else reply["responses"][0]["response_range"]["kvs"][0]
         # A request that timed out may still have made it ours.
         if entry and entry.get("lease") != self._id:
-            # So that it does not begin its turn on a lease that is about to lapse.
+            # So that it does not take the lock with a lease that is about to lapse.
             self.renew(deadline)
             raise taken_by(base64.b64decode(entry.get("value", "")).decode(errors="replace"))
 
@@ -96,7 +102,7 @@ class EtcdLease(Lease):
             self._post("/v3/lease/revoke", {"ID": lease}, deadline)
 
     def _post(self, path: str, body: Reply, deadline: Deadline) -> Reply:
-        """Any of the voters may be the one that is being removed."""
+        """Sends a request to the first voter that answers, since any of them may be the one that is being removed."""
         for gateway in self._voters.copy():
             try:
                 return gateway.post(path, body, deadline.within(_CALL_SECONDS))
@@ -106,7 +112,10 @@ class EtcdLease(Lease):
 
 
 class KubeLease(Lease):
-    """A step that stops its own API cannot release it, so the next step about the same node takes it over at once."""
+    """A Lease object in kube-system.
+
+    A step that stops its own API cannot release it, so the next step about the same node takes it over at once.
+    """
 
     def __init__(self, kube: Kube, subject: str) -> None:
         self._kube, self._subject, self._own = kube, subject, secrets.token_hex(8)

@@ -16,13 +16,15 @@ _LONGEST_NOTE = 1024
 
 
 class FileLock:
+    """A lock named by `key`. Its file holds the holder's name, and a note for the next holder."""
+
     def __init__(self, key: str) -> None:
         digest = hashlib.sha256(key.encode(errors="replace")).hexdigest()[:16]
         self.path = Path(tempfile.gettempdir()) / f"evenkeel-{os.getuid()}-{digest}.lock"
         self.handle = -1
 
     def take(self, holder: str, note: str = "") -> str:
-        """Returns the note of a holder that ended without releasing it."""
+        """Takes the lock or raises NotYetError. Returns the note that the last holder left, as a killed one does."""
         try:
             handle = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         except OSError as error:

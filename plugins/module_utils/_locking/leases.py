@@ -1,4 +1,4 @@
-"""Taking turns with tasks on other machines, by a claim that lapses unless its holder keeps renewing it."""
+"""Waiting for a lock, and holding a lease: a lock that lapses unless its holder keeps renewing it."""
 
 from __future__ import annotations
 
@@ -27,23 +27,25 @@ class LeaseLostError(KubeError):
 
 
 class Lease(ABC):
+    """A lease in one kind of store. `holding` takes, renews and releases it."""
+
     seconds = LEASE_SECONDS
 
     @abstractmethod
     def take(self, deadline: Deadline) -> None:
-        """Raises NotYetError, which names the holder, for as long as it is another's."""
+        """Takes the lease, or raises NotYetError with the name of the task that holds it."""
 
     @abstractmethod
     def renew(self, deadline: Deadline) -> None:
-        """Raises LostError if the holder must stop."""
+        """Extends the lease, or raises LeaseLostError if the holder must stop."""
 
     @abstractmethod
     def release(self, deadline: Deadline) -> None:
-        """Also after a `take` that failed half-way."""
+        """Gives the lease up. It is also called after a `take` that failed half-way."""
 
 
 def holder(process: int | None = None) -> str:
-    """This task, as those who wait for it are told."""
+    """Returns the name under which waiting tasks are told of this one."""
     user = f"user {os.getuid()}"
     with suppress(KeyError):
         user = pwd.getpwuid(os.getuid()).pw_name
@@ -51,16 +53,18 @@ def holder(process: int | None = None) -> str:
 
 
 def taken_by(other: str) -> NotYetError:
-    """The name was written by somebody else, and goes to a terminal."""
+    """Returns the error for a lock that `other` holds. That name is untrusted, and goes to a terminal."""
     name = "".join(filter(str.isprintable, other))[:200]
     return NotYetError(f"another task{f', of {name},' if name else ''} is changing it")
 
 
 def busy(message: str) -> DeadlineError:
+    """Returns the error of a task whose time ran out while it waited for a lock."""
     return DeadlineError(message, [Problem("busy", message, "Run it again, or raise timeout.")])
 
 
-def in_turn(take: Callable[[], T], what: str, deadline: Deadline, tell: Tell) -> T:
+def acquire(take: Callable[[], T], what: str, deadline: Deadline, tell: Tell) -> T:
+    """Calls `take` until it no longer raises NotYetError, and tells each new reason for waiting once."""
     told: set[str] = set()
 
     def try_once() -> T:
@@ -82,10 +86,10 @@ def in_turn(take: Callable[[], T], what: str, deadline: Deadline, tell: Tell) ->
 
 @contextmanager
 def holding(lease: Lease, what: str, deadline: Deadline, tell: Tell) -> Iterator[None]:
-    """Losing the lease cuts the deadline short, which stops whatever the task does next."""
+    """Holds a lease for the block. Losing it cuts the deadline short, which stops whatever the task does next."""
     done, lost = threading.Event(), threading.Event()
 
-    def keep() -> None:
+    def keep_renewing() -> None:
         while not done.wait(lease.seconds / _RENEWALS_PER_LEASE):
             try:
                 lease.renew(Deadline(lease.seconds / 2))
@@ -96,20 +100,20 @@ def holding(lease: Lease, what: str, deadline: Deadline, tell: Tell) -> Iterator
             except KubeError:
                 continue
 
-    keeper = threading.Thread(target=keep, daemon=True)
+    renewer = threading.Thread(target=keep_renewing, daemon=True)
     try:
-        in_turn(lambda: lease.take(deadline), what, deadline, tell)
-        keeper.start()
+        acquire(lambda: lease.take(deadline), what, deadline, tell)
+        renewer.start()
         yield
     except KubeError as error:
         if not lost.is_set():
             raise
-        message = f"This task lost its turn on {what} to another, as it does if held up for {lease.seconds} seconds."
+        message = f"This task lost its lock on {what} to another, as it does if held up for {lease.seconds} seconds."
         problem = Problem("turn_lost", message, "Run it again; it goes on from here.")
         raise KubeError(str(problem), [problem]) from error
     finally:
         done.set()
         ending = Deadline(_RELEASE_SECONDS)
-        if keeper.is_alive():
-            keeper.join(ending.remaining / 2)
+        if renewer.is_alive():
+            renewer.join(ending.remaining / 2)
         attempt(lambda: lease.release(ending))

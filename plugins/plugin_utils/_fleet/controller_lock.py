@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...module_utils._core.deadline import Deadline
 from ...module_utils._locking.file_lock import FileLock
-from ...module_utils._locking.leases import Tell, holder, in_turn
+from ...module_utils._locking.leases import Tell, acquire, holder
 from ...module_utils._model.node import Role
 from .cluster_inventory import ClusterInventory
 from .run_directory import RunDirectory
@@ -44,7 +44,7 @@ def take(clusters: Sequence[ClusterInventory], address_of: Callable[[str], str],
     with ExitStack() as undo:
         for key, lock in locks.items():
             name = needed[key].name
-            in_turn(partial(lock.take, holder(playbook)), f"the cluster {name}", deadlines[name], tell)
+            acquire(partial(lock.take, holder(playbook)), f"the cluster {name}", deadlines[name], tell)
             undo.callback(lock.release)
         _lock_list().put(_HELD, [str(lock.path) for lock in locks.values()])
         subprocess.Popen(

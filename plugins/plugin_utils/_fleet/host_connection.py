@@ -12,7 +12,7 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ...module_utils._core.codec import encode
 from ...module_utils._core.commands import last_lines
 from ...module_utils._core.errors import KubeError
-from .._alarm import Silence, alarm
+from .._alarm import AlarmTimeout, alarm
 from .._ansible_internals import ActionPlugin
 
 # For connecting, for the module's own clean-up after its deadline, and for sending the answer.
@@ -82,10 +82,10 @@ class HostConnection:
         try:
             with alarm(seconds):
                 yield
-        except (AnsibleConnectionFailure, Silence) as error:
+        except (AnsibleConnectionFailure, AlarmTimeout) as error:
             # Deleting the temporary folder would fail or hang too.
             self._action.forget_temporary_folder()
             silent = f"{self._name} has been silent for {seconds} seconds"
-            raise UnreachableError(silent if isinstance(error, Silence) else last_lines(str(error), 1)) from error
+            raise UnreachableError(silent if isinstance(error, AlarmTimeout) else last_lines(str(error), 1)) from error
         except AnsibleError as error:
             raise KubeError(last_lines(str(error), 3)) from error

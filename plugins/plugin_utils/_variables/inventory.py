@@ -28,6 +28,8 @@ _OPTIONS_OF_OTHER_ROLES = ("version", "channel", "state", "token", "api_port", "
 
 @dataclass(frozen=True)
 class Host:
+    """An inventory host with its variables and groups."""
+
     name: str
     # Templated when read.
     variables: Mapping[str, Any]
@@ -76,7 +78,7 @@ class Host:
 
 
 class Inventory:
-    """`load` is called at most once for each host, and only for those that a question needs."""
+    """The inventory's hosts. `load` is called at most once for each, and only for those that a question needs."""
 
     def __init__(self, names: Sequence[str], play: Sequence[str], load: Callable[[str], Host]) -> None:
         self.names, self.play = names, play
@@ -93,7 +95,7 @@ class Inventory:
         return map(self.__getitem__, self.names)
 
     def _fleet_hosts(self) -> Iterator[Host]:
-        """A localhost that is no node has its variables for the playbooks of containers."""
+        """Return all hosts but a localhost that is no node, whose variables are for the playbooks of containers."""
         return (host for host in self if host.name not in LOCALHOST or host.role)
 
     @cached_property

@@ -87,6 +87,8 @@ _COUNTERPARTS = (
 
 @dataclass(frozen=True)
 class Variable:
+    """One of the collection's variables. `readers` are the kinds of cluster for which it has an effect."""
+
     name: str
     type: str
     readers: tuple[Target, ...]

@@ -55,6 +55,6 @@ def _paths(key: str, value: object) -> Iterator[str]:
 
 
 def _starts_at_our_playbooks(text: str) -> bool:
-    """Each parent counts by itself, since playbook_dir/../backups is no safer."""
+    """Return whether a path goes through the collection's playbooks, even as playbook_dir/../backups does."""
     ours, path = (COLLECTION / "playbooks").resolve(), Path(text).absolute()
     return any(folder.resolve() == ours for folder in (path, *path.parents))

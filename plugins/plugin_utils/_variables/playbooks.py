@@ -87,7 +87,10 @@ def _some(hosts: Sequence[str]) -> str:
 
 
 def _has_fleet(host: Host, inventory: Inventory) -> bool:
-    """Control planes without a distribution count, or a local cluster would be saved or restored in their place."""
+    """Return whether the playbook is to act on a fleet.
+
+    Control planes without a distribution count, or a local cluster would be saved or restored in their place.
+    """
     return "evenkeel_hosts" not in host.variables and (inventory.states_a_fleet or inventory.has_control_planes)
 
 

@@ -34,6 +34,7 @@ class _Templated(Mapping[str, Any]):
 
 
 def inventory_of(task: Any, templar: Any, task_vars: dict[str, Any]) -> Inventory:
+    """Return the inventory, with the variables that each host has in this task."""
     play, own = task.get_play(), task_vars["inventory_hostname"]
     if is_our_playbook(task_vars):
         # The play's variables include those of import_playbook, which hostvars lacks.

@@ -1,4 +1,4 @@
-"""Turns among one user's processes, and on an engine that cannot keep one."""
+"""The lock among one user's processes, and an engine that cannot keep a lease."""
 
 from __future__ import annotations
 
@@ -12,18 +12,18 @@ import yaml
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline, in_parallel
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.kubeconfig import entries
 from ansible_collections.evenkeel.kube.plugins.module_utils._locking.file_lock import FileLock
-from ansible_collections.evenkeel.kube.plugins.module_utils._locking.leases import in_turn, taken_by
+from ansible_collections.evenkeel.kube.plugins.module_utils._locking.leases import acquire, taken_by
 from support.fake_engine import serving
 from support.modules import codes, succeed
 
 
-def test_tasks_take_turns_although_each_deletes_the_lock(tmp_path, monkeypatch):
+def test_one_task_holds_it_at_a_time_although_each_deletes_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     deadline, inside = Deadline(120), threading.Lock()
 
     def work(lock):
         for _ in range(200):
-            in_turn(lambda: lock.take("me"), "it", deadline, str)
+            acquire(lambda: lock.take("me"), "it", deadline, str)
             assert inside.acquire(blocking=False)
             os.sched_yield()
             inside.release()
@@ -40,11 +40,11 @@ def test_a_cluster_can_be_destroyed_on_a_full_disk():
     assert "no space left" in result["problems"][0]["message"]
 
 
-def test_check_mode_asks_for_no_turn():
+def test_check_mode_asks_for_no_lock():
     def writes(**mode):
         with serving() as engine:
             succeed("cluster", docker_host=engine.url, name="demo", state="absent", **mode)
-        return [call.split()[0] for call, _body in engine.turns]
+        return [call.split()[0] for call, _body in engine.lease_calls]
 
     assert (writes(check=True), writes()) == ([], ["POST", "DELETE"])
 

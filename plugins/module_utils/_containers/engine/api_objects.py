@@ -1,4 +1,4 @@
-"""Between the engine's descriptions of containers and ours."""
+"""Parsing the engine's description of a container, and the labels and settings for creating one."""
 
 from __future__ import annotations
 
@@ -76,17 +76,18 @@ def published_ports(data: Mapping[str, Any]) -> tuple[Port, ...]:
 
 
 def image_reference(image: str, engine: EngineFacts) -> str:
+    """Returns an image's name as this engine accepts it. Podman refuses one with both a tag and a digest."""
     return without_tag_if_digest(image) if engine.podman else image
 
 
 def host_address(record: Record, engine: EngineFacts) -> str:
-    """Where containers find the user's machine. In a VM or a user namespace that is not the network's gateway."""
+    """Returns the address of the user's machine for containers. In a VM or a user namespace it is not the gateway."""
     behind_a_vm = not engine.local and engine.host is None
     return "host-gateway" if behind_a_vm or (engine.rootless and engine.podman) else addresses.gateway(record.subnet)
 
 
 def container_body(record: Record, name: str, address: str, ports: Iterable[Port]) -> dict[str, Any]:
-    """What a cluster's containers have in common: a pinned address, fixed ports, and coming back with the engine."""
+    """Returns the settings that a cluster's containers share: a fixed address, fixed ports and a restart policy."""
     bindings: dict[str, list[dict[str, str]]] = {}
     for port in ports:
         binding = {"HostIp": port.address, "HostPort": str(port.host_port)}

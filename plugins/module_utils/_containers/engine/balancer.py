@@ -35,6 +35,7 @@ defaults
 
 
 def render(record: Record) -> str:
+    """Returns the content of haproxy.cfg."""
     lines = []
     for port, addresses in sorted(balancer_layout.backends(record).items()):
         lines += [f"listen port-{port}", f"  bind :::{port} v4v6" if record.config.has_ipv6 else f"  bind :{port}"]
@@ -71,13 +72,14 @@ def create(machine: Machine, record: Record, labels: Mapping[str, str], deadline
 
 
 def has_program(probe: Machine, deadline: Deadline) -> bool:
-    """Whether an unstarted container has `haproxy` on its PATH."""
+    """Returns whether an unstarted container has `haproxy` on its PATH."""
     env = (probe.inspect(deadline) or {}).get("Config", {}).get("Env") or ()
     path = next((entry.removeprefix("PATH=") for entry in env if entry.startswith("PATH=")), _USUAL_PATH)
     return any(probe.has(f"{folder}/haproxy", deadline) for folder in path.split(":"))
 
 
 def configure(machine: Machine, record: Record, deadline: Deadline) -> None:
+    """Writes the configuration, has HAProxy load it, and only then stores its fingerprint."""
     machine.put(FOLDER, {"haproxy.cfg": render(record).encode()}, deadline)
     if machine.status(deadline) == "running":
         # Not the engine's own kill, after which Docker would count the container as stopped by hand.
@@ -89,4 +91,5 @@ def configure(machine: Machine, record: Record, deadline: Deadline) -> None:
 
 
 def loaded_layout(machine: Machine, deadline: Deadline) -> str:
+    """Returns the fingerprint of the ports and backends that the balancer has loaded."""
     return (machine.read(f"{FOLDER}/{_LAYOUT_FILE}", deadline) or b"").decode()

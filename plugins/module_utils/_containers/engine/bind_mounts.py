@@ -40,7 +40,7 @@ def add_mounts(host_config: dict[str, Any], mounts: Iterable[Mount], engine: Eng
 
 
 def _relabels(mount: Mount, engine: Engine, deadline: Deadline) -> bool:
-    """Only `Binds` can ask for an SELinux label, which means nothing to an engine without SELinux."""
+    """Returns whether the mount asks an engine with SELinux for a label, which only `Binds` can do."""
     if not {"z", "Z"}.intersection(mount.options.split(",")):
         return False
     return "name=selinux" in (engine.call("describe itself", lambda api: api.info(), deadline)["SecurityOptions"] or ())
@@ -71,7 +71,7 @@ def _is_missing_here(path: str) -> bool:
 
 
 def _refused_by_docker(engine: Engine, paths: Sequence[str], deadline: Deadline) -> list[str]:
-    """Docker objects to the first bad mount only, so a refused list is asked about in halves."""
+    """Returns the paths that Docker will not mount. It names only the first, so a refused list is tried in halves."""
     mounts = [{"Type": "bind", "Source": path, "Target": f"/{index}"} for index, path in enumerate(paths)]
     if not paths or "invalid mount config" not in host_probe.objection(engine, deadline, HostConfig={"Mounts": mounts}):
         return []
@@ -82,7 +82,7 @@ def _refused_by_docker(engine: Engine, paths: Sequence[str], deadline: Deadline)
 
 
 def with_missing_sources(engine: Engine, containers: Sequence[Container], deadline: Deadline) -> list[Container]:
-    """Returns the containers with the sources that their mounts have lost, and closes their files to `Machine`."""
+    """Returns the containers with their missing mount sources, and notes those for `Machine.check_mounts`."""
     if not containers:
         return []
     sources = {c.name: sorted({mount.source for mount in c.mounts if mount.is_path}) for c in containers}

@@ -80,6 +80,7 @@ class Engine:
             raise
 
     def now(self, deadline: Deadline) -> float:
+        """Returns the time by the engine's clock."""
         return parse_time(self.call("tell the time", lambda api: api.info(), deadline)["SystemTime"])
 
     def containers(self, deadline: Deadline) -> list[dict[str, Any]]:
@@ -160,8 +161,8 @@ class Engine:
         def remove(api: Any) -> None:
             # A stopped one too, which would keep the dead network and never start again.
             listed = api.containers(all=True)
-            for stranger in [c["Id"] for c in listed if name in (c["NetworkSettings"]["Networks"] or ())]:
-                api.disconnect_container_from_network(stranger, name, force=True)
+            for container in [c["Id"] for c in listed if name in (c["NetworkSettings"]["Networks"] or ())]:
+                api.disconnect_container_from_network(container, name, force=True)
             api.remove_network(name)
 
         self.find(f"remove the network {name}", remove, deadline)

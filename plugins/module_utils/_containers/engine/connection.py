@@ -21,6 +21,8 @@ _SOCKETS = (
 
 @dataclass(frozen=True)
 class Connection:
+    """The options that say how to reach an engine."""
+
     docker_host: str | None = None
     tls: bool = False
     validate_certs: bool = False
@@ -29,7 +31,7 @@ class Connection:
     client_key: str | None = None
 
     def resolve(self) -> tuple[str, Any]:
-        """The engine's URL, and the TLS settings for it."""
+        """Returns the engine's URL, and the TLS settings for it."""
         require("docker")
         url = self.docker_host or os.environ.get("DOCKER_HOST")
         if url:

@@ -1,4 +1,4 @@
-"""Files of a container that are too many or too large to read and write one by one. It may be stopped."""
+"""Copying many files or large ones from and to a container, which may be stopped."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class File(NamedTuple):
 
 
 def read_files(machine: Machine, path: str, deadline: Deadline) -> dict[str, File]:
-    """A file, or those below a folder, by their paths from its parent. A link to a file beside it gives that file."""
+    """Returns a file, or all below a folder, by their paths from its parent. Links within a folder are followed."""
 
     def read(api: Any) -> dict[str, File]:
         return _unpacked(b"".join(api.get_archive(machine.name, path)[0]))
@@ -33,7 +33,7 @@ def read_files(machine: Machine, path: str, deadline: Deadline) -> dict[str, Fil
 
 
 def read_all(machine: Machine, paths: Sequence[str], deadline: Deadline) -> dict[str, File]:
-    """As `read_files` for several paths. The engine mounts all volumes anew for each, which an open shell is spared."""
+    """Reads several paths as `read_files` does. An open shell is faster: the engine mounts all volumes for each."""
     if machine.engine.shells.has(machine.name):
         members = [word for path in map(PurePosixPath, paths) for word in ("-C", str(path.parent), path.name)]
         # It fails if a path is missing, and BusyBox's tar takes only one folder.
@@ -53,9 +53,9 @@ def _unpacked(packed: bytes) -> dict[str, File]:
 
 
 def holds_files(machine: Machine, path: str, deadline: Deadline) -> bool:
-    """Whether the path is a file with content, or a folder with a file or a link below it."""
+    """Returns whether the path is a file with content, or a folder with a file or a link below it."""
 
-    def look(api: Any) -> bool:
+    def search(api: Any) -> bool:
         url = f"{api.base_url}/v{api.api_version}/containers/{machine.name}/archive"
         # As a stream, which is closed at the first file.
         with api.get(url, params={"path": path}, headers={"Accept-Encoding": "identity"}, stream=True) as reply:
@@ -67,11 +67,11 @@ def holds_files(machine: Machine, path: str, deadline: Deadline) -> bool:
 
     # With a mount's source gone, the engine says of every path that it does not exist.
     machine.check_mounts()
-    return machine.engine.call(f"look into {path} on {machine.name}", look, deadline)
+    return machine.engine.call(f"look into {path} on {machine.name}", search, deadline)
 
 
 def download(machine: Machine, path: str, target: Path, deadline: Deadline) -> None:
-    """Leaves no target if there is no such file."""
+    """Copies a file out of the container. If there is no such file, it creates no target."""
 
     def copy(api: Any) -> None:
         with TemporaryFile(dir=target.parent) as packed:
@@ -86,7 +86,7 @@ def download(machine: Machine, path: str, target: Path, deadline: Deadline) -> N
 
 
 def upload(machine: Machine, source: Path, folder: str, deadline: Deadline) -> None:
-    """Into a folder that exists, under the same name."""
+    """Copies a file into an existing folder of the container, under the same name."""
 
     def packed() -> Iterator[bytes]:
         header = tarfile.TarInfo(source.name)
@@ -102,5 +102,5 @@ def upload(machine: Machine, source: Path, folder: str, deadline: Deadline) -> N
 
 
 def free_space(machine: Machine, path: str, deadline: Deadline) -> int:
-    """In bytes. This one needs the container to run."""
+    """Returns the free bytes at a path. The container must be running."""
     return int(machine.run(["df", "-Pk", path], deadline).text.splitlines()[-1].split()[3]) * 1024

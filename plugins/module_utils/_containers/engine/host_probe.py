@@ -42,6 +42,8 @@ _CLEAN_UP_SECONDS = 30
 
 @dataclass(frozen=True)
 class ProbeResult:
+    """The limits of the engine's host, its routes with their devices, and the ports that are in use."""
+
     host: Host = field(default_factory=Host)
     routes: dict[str, str] = field(default_factory=dict)
     ports: tuple[Port, ...] = ()
@@ -51,7 +53,7 @@ class ProbeResult:
 def probe(
     engine: Engine, cluster: str, image: str, deadline: Deadline, *, unique: bool = False, **overrides: Any
 ) -> Iterator[Machine]:
-    """A short-lived container, not yet started. The label lets a later run clear one that a killed run left.
+    """Yields a temporary container that is not yet started. Its label lets a later run clear one that was left.
 
     A task that does not hold the cluster's lock asks for a `unique` name, so as not to remove another task's probe.
     """
@@ -89,6 +91,7 @@ def objection(engine: Engine, deadline: Deadline, **settings: Any) -> str:
 
 
 def lacks_address_here(address: str) -> bool:
+    """Returns whether this machine lacks an address."""
     try:
         with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as listener:
             listener.bind((address, 0))
@@ -98,7 +101,7 @@ def lacks_address_here(address: str) -> bool:
 
 
 def lacks_address_there(engine: Engine, cluster: str, image: str, address: str, deadline: Deadline) -> bool:
-    """Has the engine publish any free port on the address."""
+    """Returns whether the engine's host lacks an address, by having the engine publish a free port on it."""
     bindings = {"PortBindings": {"9/tcp": [{"HostIp": address, "HostPort": ""}]}}
     try:
         with probe(engine, cluster, image, deadline, ExposedPorts={"9/tcp": {}}, HostConfig=bindings) as machine:
@@ -109,15 +112,17 @@ def lacks_address_there(engine: Engine, cluster: str, image: str, address: str, 
 
 
 def host_probe_settings() -> dict[str, Any]:
+    """Returns the HostConfig with which a container sees its host's processes and network."""
     return {"Privileged": True, "PidMode": "host", "NetworkMode": "host", "UsernsMode": "host"}
 
 
-def survey_through(machine: Machine, deadline: Deadline) -> ProbeResult:
+def read_through(machine: Machine, deadline: Deadline) -> ProbeResult:
+    """Reads the facts of the engine's host from inside a running container."""
     return _parse(machine.run(["sh", "-c", _SCRIPT, "sh", "0", "/"], deadline).text)
 
 
-def survey_here(deadline: Deadline) -> ProbeResult:
-    """Creates nothing, but sees only this user's processes and not the engine's disk."""
+def read_here(deadline: Deadline) -> ProbeResult:
+    """Reads this machine's facts without a container. It misses other users' processes and the engine's disk."""
     try:
         done = subprocess.run(
             ["sh", "-c", _SCRIPT, "sh", "0", ""], capture_output=True, text=True, timeout=deadline.remaining, check=True
@@ -152,6 +157,6 @@ def _parse(output: str) -> ProbeResult:
 
 
 def _address(text: str) -> str:
-    """The kernel prints addresses as little-endian 32-bit words."""
+    """Parses an address of /proc/net, which the kernel prints as little-endian 32-bit words."""
     address = ip_address(b"".join(bytes.fromhex(word)[::-1] for word in re.findall(".{8}", text)))
     return str(getattr(address, "ipv4_mapped", None) or address)

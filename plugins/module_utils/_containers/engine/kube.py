@@ -14,6 +14,7 @@ from ..._kube.api import REQUEST_SECONDS, Kube, Object, api_error, checked_reply
 from .machine import Machine
 
 _KUBECTL_VERBS = {"GET": "get", "POST": "create", "PUT": "replace", "DELETE": "delete"}
+_JSON_BODY = ("--header", "Content-Type: application/json", "--data-binary", "@-")
 # The key is in a file that has no name. An agent named curl would be sent indented JSON.
 _CURL = r"""
 pair=$(mktemp -p /run); exec 3>"$pair"; rm "$pair"
@@ -24,7 +25,7 @@ exec curl -q -gsS --fail-early --http1.1 --noproxy '*' --user-agent evenkeel --c
 
 
 class NodeKube(Kube):
-    """Needs no route from this machine to the cluster."""
+    """A client that runs the node's kubectl, and so needs no route from this machine to the cluster."""
 
     def __init__(self, machine: Machine, kubectl: Sequence[str]) -> None:
         self.machine = machine
@@ -41,14 +42,14 @@ class NodeKube(Kube):
 
 
 class CurlKube(NodeKube):
-    """For a node that has curl, which takes a fraction of the processor time that kubectl needs to start."""
+    """A client that runs the node's curl, which takes a fraction of the processor time that kubectl needs to start."""
 
     batches = True
 
-    def __init__(self, machine: Machine, kubectl: Sequence[str], kubeconfig: str, authority: str, port: int) -> None:
+    def __init__(self, machine: Machine, kubectl: Sequence[str], kubeconfig: str, ca_file: str, port: int) -> None:
         super().__init__(machine, kubectl)
         self._url = f"https://kubernetes:{port}"
-        self._arguments = [kubeconfig, "--cacert", authority, "--resolve", f"kubernetes:{port}:127.0.0.1"]
+        self._arguments = [kubeconfig, "--cacert", ca_file, "--resolve", f"kubernetes:{port}:127.0.0.1"]
 
     def send(self, method: str, path: str, body: Object | None, deadline: Deadline) -> str:
         options = ["--request", method, *(_JSON_BODY if body else ())]
@@ -69,6 +70,3 @@ class CurlKube(NodeKube):
         if done.status:
             raise api_error("", last_lines(done.stderr, 1) or "curl was ended")
         return [(int(reply[-3:]), reply[:-3]) for reply in done.stdout.split(mark.encode())[:-1]]
-
-
-_JSON_BODY = ("--header", "Content-Type: application/json", "--data-binary", "@-")

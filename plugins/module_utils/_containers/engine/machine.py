@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 
 class Machine:
+    """A container by its name. It need not exist."""
+
     def __init__(self, engine: Engine, name: str) -> None:
         self.engine = engine
         self.name = name
@@ -94,6 +96,7 @@ class Machine:
         self.engine.call(f"attach {self.name} to {network}", pin, deadline)
 
     def leave(self, network: str, deadline: Deadline) -> None:
+        """Disconnects the container from a network."""
         self.engine.call(
             f"take {self.name} off {network}",
             lambda api: api.disconnect_container_from_network(self.name, network, force=True),
@@ -101,6 +104,7 @@ class Machine:
         )
 
     def enter(self, network: str, aliases: Sequence[str], deadline: Deadline) -> None:
+        """Connects the container to a network."""
         self.engine.call(
             f"attach {self.name} to {network}",
             lambda api: api.connect_container_to_network(self.name, network, aliases=list(aliases)),
@@ -108,6 +112,7 @@ class Machine:
         )
 
     def console(self, deadline: Deadline, **options: Any) -> str:
+        """Returns the container's log. `options` are those of the SDK's `logs`."""
         content = self.engine.call(f"read the log of {self.name}", lambda api: api.logs(self.name, **options), deadline)
         return str(content.decode(errors="replace"))
 

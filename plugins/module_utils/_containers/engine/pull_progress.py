@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 _EVERY_SECONDS = 3
-_COMING = ("Pulling fs layer", "Waiting", "Downloading")
-_HERE = ("Verifying Checksum", "Download complete", "Extracting", "Pull complete", "Already exists")
+_PENDING = ("Pulling fs layer", "Waiting", "Downloading")
+_DOWNLOADED = ("Verifying Checksum", "Download complete", "Extracting", "Pull complete", "Already exists")
 
 
 @dataclass
@@ -17,10 +17,12 @@ class _Layer:
     received: int = 0
     # Engines give it only once they download the layer, and never for a very small one.
     size: int = 0
-    here: bool = False
+    downloaded: bool = False
 
 
 class PullMeter:
+    """Takes each event of a pull, and calls `tell` with a progress line every few seconds."""
+
     def __init__(self, tell: Callable[[str], None], clock: Callable[[], float] = time.monotonic) -> None:
         self._tell, self._clock = tell, clock
         self._layers: dict[str, _Layer] = {}
@@ -28,28 +30,28 @@ class PullMeter:
 
     def __call__(self, event: Mapping[str, Any]) -> None:
         status, detail = event.get("status"), event.get("progressDetail") or {}
-        if status in _COMING:
+        if status in _PENDING:
             layer = self._layers.setdefault(event.get("id", ""), _Layer())
-            layer.here = False
+            layer.downloaded = False
             if status == "Downloading":
                 # Podman gives -1 for a size that the registry did not.
                 layer.received, layer.size = detail.get("current", 0), max(0, detail.get("total", 0))
-        elif status in _HERE and event.get("id") in self._layers:
+        elif status in _DOWNLOADED and event.get("id") in self._layers:
             layer = self._layers[event["id"]]
-            layer.here = True
+            layer.downloaded = True
             layer.received = layer.size = max(layer.received, layer.size)
         else:
             return
         layers = self._layers.values()
-        received, here = sum(layer.received for layer in layers), sum(layer.here for layer in layers)
+        received, done = sum(layer.received for layer in layers), sum(layer.downloaded for layer in layers)
         if not received:
             return
-        if here == len(layers):
+        if done == len(layers):
             text = f"{received / 1e6:.1f} MB downloaded, unpacking"
         elif self._clock() >= self._due:
             total = sum(max(layer.size, layer.received) for layer in layers)
-            least = "" if all(layer.size or layer.here for layer in layers) else "at least "
-            text = f"{received / 1e6:.1f} of {least}{total / 1e6:.1f} MB, {here} of {len(layers)} layers"
+            least = "" if all(layer.size or layer.downloaded for layer in layers) else "at least "
+            text = f"{received / 1e6:.1f} of {least}{total / 1e6:.1f} MB, {done} of {len(layers)} layers"
         else:
             return
         if text != self._told:

@@ -64,11 +64,12 @@ def _copy_files(source: Machine, target: Machine, mounts: Collection[PurePosixPa
 
 
 def take_name(machine: Machine, deadline: Deadline) -> None:
+    """Renames the new container to the name of the one that it replaces, which must be gone."""
     successor = machine.name + SUCCESSOR
     machine.engine.call(f"rename {successor}", lambda api: api.rename(successor, machine.name), deadline)
 
 
 def own_files(added: Collection[PurePosixPath], mounts: Collection[PurePosixPath]) -> Iterator[PurePosixPath]:
-    """The fewest paths that cover what was added to the image, and nothing that is mounted."""
+    """Returns the fewest paths that cover what was added to the image, and nothing that is mounted."""
     plain = {path for path in added if not any(path.is_relative_to(m) or m.is_relative_to(path) for m in mounts)}
     return (path for path in sorted(plain) if path.parent not in plain)

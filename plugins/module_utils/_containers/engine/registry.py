@@ -31,7 +31,7 @@ _STAYS_SECONDS = 3
 
 
 class RegistryDownError(KubeError):
-    """It ended by itself, and the message has its last words."""
+    """The registry has exited by itself. The message quotes the end of its log."""
 
 
 def image_of(record: Record) -> str:
@@ -68,14 +68,14 @@ def try_image(engine: Engine, record: Record, deadline: Deadline) -> None:
 
 
 def write_environment(machine: Machine, record: Record, deadline: Deadline) -> None:
-    """Before each start, since a run may be killed between creating the container and filling it."""
+    """Writes the secret variables to a file. Call it before each start, since a run may be killed after `create`."""
     hidden = environment.hidden(_environment(record))
     if hidden:
         machine.put("/", {_HIDDEN: hidden}, deadline)
 
 
 def read_environment(machine: Machine, deadline: Deadline) -> dict[str, str]:
-    """The variables that the engine does not show."""
+    """Returns the secret variables, which the engine does not show."""
     return environment.revealed(machine.read(f"/{_HIDDEN}", deadline) or b"")
 
 
@@ -92,7 +92,7 @@ def _environment(record: Record) -> dict[str, str]:
 
 
 def await_listening(machine: Machine, record: Record, deadline: Deadline) -> None:
-    """The next task may push at once. An image without `cat` is only seen to stay up."""
+    """Waits until the registry listens, so that the next task can push. Without `cat`, it only has to stay up."""
     port = f":{registries.local_of(record)['container_port']:04X} "
     restarts = (machine.inspect(deadline) or {}).get("RestartCount")
     watching = deadline.within(_STAYS_SECONDS)
@@ -113,12 +113,13 @@ def await_listening(machine: Machine, record: Record, deadline: Deadline) -> Non
 
 
 def _last_words(machine: Machine, deadline: Deadline) -> str:
-    """Go prints the reason for a panic above its stack."""
+    """Returns the end of the log, or the reason for a panic, which Go prints above its stack."""
     said = machine.console(deadline, tail=80)
     return next((line for line in reversed(said.splitlines()) if line.startswith("panic: ")), last_lines(said, 5))
 
 
 def announce(kube: Kube, hosting: Mapping[str, str], deadline: Deadline) -> None:
+    """Writes the ConfigMap local-registry-hosting, or deletes it if `hosting` is empty."""
     path = f"{_PUBLIC}/{_HOSTING}"
     if not hosting:
         kube.delete(path, deadline)

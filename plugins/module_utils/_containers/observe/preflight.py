@@ -81,7 +81,7 @@ class Preflight:
             if self._fetch(image, node=True) and (self._judging or image == target):
                 found = self._probe(record.name, image)
         if found is None and engine.facts.local:
-            found = attempt(lambda: host_probe.survey_here(job.deadline.within(_PROBE_SECONDS)))
+            found = attempt(lambda: host_probe.read_here(job.deadline.within(_PROBE_SECONDS)))
         self._probed = found or self._probed
         around = observed.surroundings
         claims = (*around.ports, *self._ports_of_our_containers(), *((port, "") for port in self._probed.ports))
@@ -202,7 +202,7 @@ class Preflight:
                 if checking:
                     return None
                 machine.start(deadline)
-                return host_probe.survey_through(machine, deadline)
+                return host_probe.read_through(machine, deadline)
         except EngineError as error:
             message = f"Limits could not be read where the engine runs. {error}"
             self._problems.append(warning("not_surveyed", message, "Set preflight: false to go without."))

@@ -6,7 +6,7 @@ from ..._core.errors import refusal
 from ..._core.job import Job
 from ..._kube.etcd.client import Etcd
 from ..._kube.etcd.membership import change_member
-from ..._locking.datastore_lease import alone_in_etcd
+from ..._locking.datastore_lease import lock_in_etcd
 from ..._model.datastore import SQLITE
 from ..._model.etcd_members import MemberSpec, MemberState, find_member
 from .own_cluster import OwnCluster
@@ -23,5 +23,5 @@ def run(job: Job, own: OwnCluster, spec: MemberSpec) -> None:
     if spec.state is MemberState.ABSENT and member and member == fleet.store.member_of(fleet.hosts[0].node):
         message = f"{member} is this host's own member, through which the removal would have to be confirmed."
         raise refusal("other_host", message, "Run the task on another control plane.", member.node)
-    change_member(job, etcd, spec, alone_in_etcd(etcd, job.deadline, job.tell))
+    change_member(job, etcd, spec, lock_in_etcd(etcd, job.deadline, job.tell))
     own.describe(own.observe())

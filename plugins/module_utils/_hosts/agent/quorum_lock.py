@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from ..._kube.etcd.client import Etcd
 from ..._kube.etcd.sqlite import Sqlite
-from ..._locking.datastore_lease import alone_in_api, alone_in_etcd
+from ..._locking.datastore_lease import lock_in_api, lock_in_etcd
 from ..._locking.leases import Tell
 from ..._model.actions import Action
 from ..model.step import Step
@@ -36,5 +36,5 @@ def guarding_quorum(local: Local, steps: Iterable[Step], tell: Tell = str) -> Ab
     if store is None or isinstance(store, Sqlite):
         return nullcontext()
     if isinstance(store, Etcd):
-        return alone_in_etcd(store, local.deadline, tell)
-    return alone_in_api(local.admin, nodes[0], local.deadline, tell)
+        return lock_in_etcd(store, local.deadline, tell)
+    return lock_in_api(local.admin, nodes[0], local.deadline, tell)

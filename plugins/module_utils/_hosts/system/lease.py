@@ -75,7 +75,7 @@ class HostLease(Lease):
         if last and last.controller == self._own.controller:
             return self._lasting or max(self.seconds, last.seconds_left)
         if last and last.written_at != self._seen:
-            raise StalePlanError(f"This run lost its turn: {taken_by(last.holder)}.")
+            raise StalePlanError(f"This run lost its lock: {taken_by(last.holder)}.")
         return self._lasting or self.seconds
 
 

@@ -1,4 +1,4 @@
-"""Changes of a datastore's members take turns, on real etcd."""
+"""The lock on a datastore's members, on real etcd."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline impor
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd.client import Etcd
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd.gateways import HttpGateway
-from ansible_collections.evenkeel.kube.plugins.module_utils._locking.datastore_lease import KEY, alone_in_etcd
+from ansible_collections.evenkeel.kube.plugins.module_utils._locking.datastore_lease import KEY, lock_in_etcd
 from ansible_collections.evenkeel.kube.plugins.module_utils._locking.leases import Lease
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.policy import check_downtime
 from support import modules
@@ -32,14 +32,16 @@ def leases(etcds, via):
     return json.loads(etcds.ctl([via], "lease", "list", "-w", "json")).get("leases") or []
 
 
-@pytest.mark.parametrize(("guarded", "left"), [(True, 2), (False, 1)], ids=["in turn", "control: without the lock"])
+@pytest.mark.parametrize(
+    ("guarded", "left"), [(True, 2), (False, 1)], ids=["with the lock", "control: without the lock"]
+)
 def test_two_hosts_each_take_their_member_down_at_the_same_moment(etcds, guarded, left):
     """As a step on a host does it: check, then stop. Whoever has checked gives the other time to check too."""
     urls, checked, running = etcds.found("a", "b", "c"), threading.Barrier(2), {"a", "b", "c"}
 
     def take_down(name):
         etcd, deadline = client(urls), Deadline(60)
-        with suppress(RefusalError), alone_in_etcd(etcd, deadline, str) if guarded else nullcontext():
+        with suppress(RefusalError), lock_in_etcd(etcd, deadline, str) if guarded else nullcontext():
             store = etcd.settled(deadline)
             check_downtime(store, next(member for member in store.members if member.name == name), "Stopping")
             with suppress(threading.BrokenBarrierError):
@@ -64,11 +66,11 @@ def test_two_of_three_members_are_removed_at_the_same_moment(etcds):
     assert (etcds.voters("a"), etcds.kept("a"), leases(etcds, "a")) == (["a"], "from before", [])
 
 
-def test_a_change_waits_for_a_living_holder_and_a_look_does_not(etcds, monkeypatch):
+def test_a_change_waits_for_a_living_holder_and_reading_does_not(etcds, monkeypatch):
     monkeypatch.setattr(Lease, "seconds", 3)
     urls = etcds.found("a")
     new = {"name": "b", "peer_urls": etcds.reserve("b")}
-    with alone_in_etcd(client(urls), Deadline(60), str):
+    with lock_in_etcd(client(urls), Deadline(60), str):
         patient, hasty = start(urls, **new), start(urls, **new, timeout=5)
         assert modules.succeed("etcd_member", check=True, endpoints=urls, **new)["changed"]
         assert not modules.succeed("etcd_member", endpoints=urls, name="a")["changed"]

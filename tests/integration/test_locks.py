@@ -1,4 +1,4 @@
-"""Tasks on one cluster take turns, on the real engine. A TMPDIR of its own stands for another user or machine."""
+"""The lock on a cluster, on the real engine. A TMPDIR of its own stands for another user or machine."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline impor
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.kube import HostKube
-from ansible_collections.evenkeel.kube.plugins.module_utils._locking.datastore_lease import KubeLease, alone_in_api
+from ansible_collections.evenkeel.kube.plugins.module_utils._locking.datastore_lease import KubeLease, lock_in_api
 from ansible_collections.evenkeel.kube.plugins.module_utils._locking.leases import Lease, holding
 from support import modules
 from support.live.clusters import docker, eventually, scratch_cluster
@@ -43,7 +43,7 @@ cluster.converge = work
 
 class Users:
     def __init__(self, folder):
-        self.folder, self.cluster = folder, f"turns-{uuid.uuid4().hex[:6]}"
+        self.folder, self.cluster = folder, f"locks-{uuid.uuid4().hex[:6]}"
 
     def start(self, user, module="cluster", prelude="", **arguments):
         (self.folder / user).mkdir(exist_ok=True)
@@ -65,7 +65,7 @@ class Users:
     def end_work(self):
         (self.folder / "end").touch()
 
-    def tickets(self):
+    def lease_volumes(self):
         return docker("volume", "ls", "--quiet", f"--filter=label=evenkeel.turn={self.cluster}").split()
 
 
@@ -73,7 +73,7 @@ class Users:
 def users(tmp_path):
     found = Users(tmp_path)
     yield found
-    left = found.tickets()
+    left = found.lease_volumes()
     if left:
         docker("volume", "rm", *left)
     assert left == []
@@ -85,7 +85,7 @@ def succeeded(task):
     assert result["problems"] == []
 
 
-def test_every_changing_module_waits_and_names_the_holder_while_looks_and_other_clusters_go_on(users, tmp_path):
+def test_every_changing_module_waits_and_names_the_holder_while_check_mode_and_other_clusters_go_on(users, tmp_path):
     changing = {
         "cluster": {},
         "node": {"cluster": users.cluster, "name": "extra"},
@@ -112,14 +112,14 @@ def test_every_changing_module_waits_and_names_the_holder_while_looks_and_other_
 
 def test_the_next_task_of_a_killed_ones_user_does_not_wait(users):
     with users.working("ann"):
-        assert users.tickets()
+        assert users.lease_volumes()
     # No lease could lapse in this time.
     succeeded(users.start("ann", prelude="Lease.seconds = 600", timeout=10))
 
 
 def test_another_users_task_outwaits_a_killed_one(users):
     with users.working("ann"):
-        assert users.tickets()
+        assert users.lease_volumes()
     succeeded(users.start("bob", timeout=3 * LEASE))
 
 
@@ -131,11 +131,11 @@ def test_a_task_that_slept_through_its_lease_stops_when_it_wakes(users):
         assert modules.codes(first.result()) == {"turn_lost"}
 
 
-def test_a_pruned_ticket_comes_back(users):
+def test_a_pruned_lease_comes_back(users):
     with users.working("ann") as first:
-        ticket = min(users.tickets(), key=len)
-        docker("volume", "rm", ticket)
-        eventually(lambda: ticket in users.tickets(), 10)
+        volume = min(users.lease_volumes(), key=len)
+        docker("volume", "rm", volume)
+        eventually(lambda: volume in users.lease_volumes(), 10)
         users.end_work()
         succeeded(first)
 
@@ -145,8 +145,8 @@ def test_of_many_that_come_at_once_one_is_inside_at_a_time(users):
 
     def work(number):
         engine = Engine(Connection(), deadline)
-        for turn in range(4):
-            lease = EngineLease(engine, users.cluster, f"{users.cluster}-{number}x{turn}", "", pytest.fail)
+        for attempt in range(4):
+            lease = EngineLease(engine, users.cluster, f"{users.cluster}-{number}x{attempt}", "", pytest.fail)
             with holding(lease, "it", deadline, str):
                 inside.add(number)
                 time.sleep(0.02)
@@ -160,7 +160,7 @@ def test_of_many_that_come_at_once_one_is_inside_at_a_time(users):
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     """A cluster that two users have asked for at once, and their results."""
-    with scratch_cluster("turns") as cluster:
+    with scratch_cluster("locks") as cluster:
         folders = [str(tmp_path_factory.mktemp(user)) for user in ("ann", "bob")]
         tasks = [modules.Running("cluster", {"name": cluster.name}, env={"TMPDIR": folder}) for folder in folders]
         yield cluster, [task.result() for task in tasks]
@@ -175,24 +175,24 @@ def test_of_two_users_who_ask_for_one_cluster_at_once_one_builds_it(built):
 
 
 @pytest.mark.extended
-def test_hosts_without_etcd_take_turns_through_the_api(built, monkeypatch):
+def test_hosts_without_etcd_lock_through_the_api(built, monkeypatch):
     monkeypatch.setattr(Lease, "seconds", 2)
     kube = HostKube(Host(), str(built[0].kubeconfig))
 
-    def turn(node, seconds):
-        return alone_in_api(kube, node, Deadline(seconds), str)
+    def lock(node, seconds):
+        return lock_in_api(kube, node, Deadline(seconds), str)
 
-    with turn("a", 30), pytest.raises(DeadlineError, match=r"another task, of .* is changing"), turn("b", 4):
+    with lock("a", 30), pytest.raises(DeadlineError, match=r"another task, of .* is changing"), lock("b", 4):
         pass
     # Released, and so free before it could lapse.
-    with turn("b", 1.5):
+    with lock("b", 1.5):
         pass
     # A holder that is never heard of again.
     KubeLease(kube, "a").take(Deadline(10))
-    with pytest.raises(DeadlineError), turn("b", 1):
+    with pytest.raises(DeadlineError), lock("b", 1):
         pass
-    with turn("b", 10):
+    with lock("b", 10):
         pass
     KubeLease(kube, "a").take(Deadline(10))
-    with turn("a", 1.5):
+    with lock("a", 1.5):
         pass
