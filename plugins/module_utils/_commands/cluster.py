@@ -16,7 +16,7 @@ from .._core.packages import require
 def run(job: EngineJob, params: Mapping[str, Any]) -> None:
     task = cluster_options.parse(job, params)
     require("yaml", "PyYAML")
-    with job.alone_with(task.spec.name):
+    with job.locking(task.spec.name):
         operation = ClusterOperation(job, task)
         observed = converge(operation)
         if task.leaves_running:

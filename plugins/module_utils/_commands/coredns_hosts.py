@@ -36,7 +36,7 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
         RecordsEdit(job, Checks(CoreDns(remote), port_forward_lookup(remote), on_node=False)).apply(spec)
         describe_remote(job, remote, where.kubeconfig)
     else:
-        with job.alone_with(str(where.cluster)), job.engine.shells.kept():
+        with job.locking(str(where.cluster)), job.engine.shells.kept():
             target = Target.named(job, str(where.cluster))
             cluster = target.running()
             kube = job.deadline.within(_API_SECONDS).poll(cluster.find_api, "the API")

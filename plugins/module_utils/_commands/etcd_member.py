@@ -28,7 +28,7 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
         store = change_member(job, etcd, spec, lock_in_etcd(etcd, job.deadline, job.tell))
         job.problems = list(datastore_problems(store))
     else:
-        with job.alone_with(where.cluster):
+        with job.locking(where.cluster):
             target = Target.named(job, where.cluster)
             cluster = target.running()
             if cluster.record.datastore == SQLITE:

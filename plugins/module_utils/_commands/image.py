@@ -25,7 +25,7 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
 
             loader = own_loader(job, cluster)
         else:
-            stack.enter_context(job.alone_with(cluster))
+            stack.enter_context(job.locking(cluster))
             stack.enter_context(job.engine.shells.kept())
             loader = loader_for(job, cluster, selectors)
         if present and path:

@@ -19,9 +19,9 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
     name, path, force = params["cluster"], Path(params["path"]).absolute(), params["force"]
     if params["state"] == "present":
         retention = parse_retention(params["keep"], params["max_age"])
-        with job.alone_with(name):
+        with job.locking(name):
             job.result["snapshot"] = back_up(job, name, path, retention, force=bool(force))
     else:
-        with unpacked(path, job.deadline) as archive, job.alone_with(name):
+        with unpacked(path, job.deadline) as archive, job.locking(name):
             job.result["snapshot"] = archive.snapshot.described(str(path))
             restore(job, name, str(path), archive, params["ignore_problems"], force=force)

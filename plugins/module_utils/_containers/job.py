@@ -33,7 +33,7 @@ class EngineJob(Job):
         return PullMeter(lambda text: self.tell(f"{Action.PULL_IMAGE.value} {image}: {text}"))
 
     @contextmanager
-    def alone_with(self, cluster: str) -> Iterator[None]:
+    def locking(self, cluster: str) -> Iterator[None]:
         """Locks a cluster for this task.
 
         A file lock, which ends with a killed task, keeps out this user's other tasks. A lease on the engine keeps out

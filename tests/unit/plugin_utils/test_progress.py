@@ -177,9 +177,9 @@ def test_a_task_runs_where_there_is_no_loopback(monkeypatch):
 def test_waiting_for_another_task_is_said(monkeypatch):
     with serving() as engine, watched_job(monkeypatch) as (job, shown):
         job.connection = Connection(engine.url)
-        with job.alone_with("demo"):
+        with job.locking("demo"):
             job.deadline = Deadline(0.5)
-            with pytest.raises(KubeError, match="another task"), job.alone_with("demo"):
+            with pytest.raises(KubeError, match="another task"), job.locking("demo"):
                 pass
     assert shown == [f"Waiting for the cluster demo: another task, of {holder()}, is changing it"]
 

@@ -172,7 +172,7 @@ def _engine(world, scheduler):
         (Machine, "execute", partialmethod(run, check=False)),
         (entries, "check_reachable", check_reachable),
         # Only one task runs at a time.
-        (EngineJob, "alone_with", lambda *_arguments: nullcontext()),
+        (EngineJob, "locking", lambda *_arguments: nullcontext()),
     ]
 
 

@@ -49,7 +49,7 @@ class Restored:
 
     def job(self, check=False):
         job = EngineJob(Deadline(5), check, connection=Mock())
-        job.engine, job.alone_with = Mock(), lambda _name: nullcontext()
+        job.engine, job.locking = Mock(), lambda _name: nullcontext()
         return job
 
     def up(self, check=False, **options):

@@ -1,5 +1,5 @@
 """What a call of a host's module hides, cleans up and says when it fails."""
-# ruff: noqa: SLF001 - the mock stands for an action plugin of Ansible's
+# ruff: noqa: SLF001 - the mocks stand for Ansible's private methods
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import pytest
 from ansible.errors import AnsibleConnectionFailure
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
-from ansible_collections.evenkeel.kube.plugins.plugin_utils._alarm import Silence
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._alarm import AlarmTimeout
+from ansible_collections.evenkeel.kube.plugins.plugin_utils._ansible_internals import ActionPlugin
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_connection import (
     HostConnection,
     UnreachableError,
@@ -18,7 +19,13 @@ from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_connecti
 
 @pytest.fixture
 def action():
-    action = Mock()
+    class Action(ActionPlugin):
+        _execute_module, _low_level_execute_command, _remove_tmp_path = Mock(), Mock(), Mock()
+
+        def run(self):
+            raise NotImplementedError
+
+    action = Action(Mock(), Mock(), Mock(), Mock(), Mock())
     action._connection._play_context.no_log, action._connection._shell.tmpdir = False, "folder"
     return action
 
@@ -37,7 +44,7 @@ def test_the_log_is_hidden_only_during_the_call_and_the_temporary_folder_is_dele
 
 
 def test_a_frozen_host_is_not_asked_to_delete_its_temporary_folder(action):
-    action._execute_module.side_effect = Silence
+    action._execute_module.side_effect = AlarmTimeout
     with pytest.raises(UnreachableError, match="s1 has been silent for 40 seconds"):
         call(action)
     assert (action._remove_tmp_path.called, action._connection._shell.tmpdir) == (False, None)
