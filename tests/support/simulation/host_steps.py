@@ -237,9 +237,9 @@ class Distribution:
     def stage(self, package, _kept):
         return package["version"]
 
-    def start(self, _servers=(), *, bounce=False):
-        if bounce and self.software.running:
-            self._bounce()
+    def start(self, _servers=(), *, restart=False):
+        if restart and self.software.running:
+            self._restart()
         self.software.enabled = True
         self.world.start(self.host.name)
         self.host.did("started")
@@ -330,53 +330,53 @@ class K3s(Distribution):
         computer.files = {path: text for path, text in {**computer.files, **files}.items() if text}
         self.host.did("files")
 
-    def found(self, _node, _settings, _marks):
+    def bootstrap(self, _node, _settings, _marks):
         self._enter({"cluster-init": True})
 
-    def invite(self, through, *, control_plane):  # noqa: ARG002
+    def create_join_token(self, through, *, control_plane):  # noqa: ARG002
         return {"server": through}
 
-    invite_back = invite
+    create_rejoin_token = create_join_token
 
-    def join(self, _node, _settings, _marks, invitation):
-        self._enter(invitation)
+    def join(self, _node, _settings, _marks, join_token):
+        self._enter(join_token)
 
-    def rejoin(self, _node, _marks, invitation, *, rekey):  # noqa: ARG002
-        self._enter(invitation)
+    def rejoin(self, _node, _marks, join_token, *, new_credentials):  # noqa: ARG002
+        self._enter(join_token)
 
     def _enter(self, values):
         self.software.join = values
         self.host.did("join file")
         self.start()
 
-    def settle(self, _node, _settings):
+    def finish_setup(self, _node, _settings):
         self.software.member = True
         return False
 
-    def release(self):
+    def prepare_removal(self):
         self.software.member = True
 
-    def _bounce(self):
+    def _restart(self):
         self.software.running = False
         self.host.did("stopped")
 
     def migrate_datastore(self):
         self.software.join = {"cluster-init": True}
-        self.start(bounce=True)
+        self.start(restart=True)
 
     def upgrade(self, package):
         self.software.version = package["version"]
         self.host.did("binary swapped")
-        self.start(bounce=True)
+        self.start(restart=True)
 
     def clear(self):
         software = self.software
         software.member, software.join, software.authority, software.replica = False, None, "", None
         self.host.did("data set aside")
 
-    def load(self, node, _folder, *, shared, rekey):  # noqa: ARG002
+    def load(self, node, _folder, *, others_follow, new_credentials):  # noqa: ARG002
         kind = self._archive.snapshot.origin.datastore
-        self.software.join = {"cluster-init": kind != SQLITE or shared}
+        self.software.join = {"cluster-init": kind != SQLITE or others_follow}
         self._load(kind, self.software.node_ip or node.address)
         self.software.member = True
 
@@ -417,7 +417,7 @@ class MicroK8s(Distribution):
             self.world.strays.add(replica.store)
             self.host.computer.software = Software(version, True, authority=replica.store.authority, replica=replica)
             self.start()
-        self.settle(node, settings)
+        self.finish_setup(node, settings)
 
     def configure(self, _node, _package, _settings):
         pass
@@ -428,10 +428,10 @@ class MicroK8s(Distribution):
         software.node_ip, software.names = kept.get("address", software.node_ip), tuple(wanted_names(kept))
         return before != (software.node_ip, software.names)
 
-    def settle(self, node, settings):
+    def finish_setup(self, node, settings):
         changed = self.reconfigure(node, settings)
         if changed:
-            self.start(bounce=True)
+            self.start(restart=True)
         record = on_host.read_record(self.host)
         # A fresh snap is a cluster of its own, which counts once it is taken for the user's.
         fresh = self.software.replica and self.software.replica.store in self.world.strays
@@ -439,25 +439,25 @@ class MicroK8s(Distribution):
             self.world.found(self.software.replica.store)
         return changed
 
-    def found(self, _node, _settings, _marks):
+    def bootstrap(self, _node, _settings, _marks):
         self.start()
 
-    def invite(self, through, *, control_plane):  # noqa: ARG002
+    def create_join_token(self, through, *, control_plane):  # noqa: ARG002
         self.deadline.poll(lambda: NodeApi(self.host).check_ready(self.deadline), "the cluster agent")
         return {"address": through, "store": self.software.replica.store}
 
-    invite_back = invite
+    create_rejoin_token = create_join_token
 
-    def join(self, node, _settings, _marks, invitation):
-        world, software, store = self.world, self.software, invitation["store"]
+    def join(self, node, _settings, _marks, join_token):
+        world, software, store = self.world, self.software, join_token["store"]
         if software.clustered and not software.joining:
             return
-        delegate = next((n for n, s in world.apis().items() if world.computers[n].address == invitation["address"]), "")
+        delegate = next((n for n, s in world.apis().items() if world.computers[n].address == join_token["address"]), "")
         if not delegate or any(seat.address == self.host.computer.address for seat in store.seats.values()):
             raise KubeError("microk8s join did not finish.")
         theirs = world.computers[delegate].software
         theirs.clustered = software.joining = True
-        store.seat(theirs.replica.number, address=invitation["address"])
+        store.seat(theirs.replica.number, address=join_token["address"])
         self.host.did("admitted")
         self._follow(store, control_plane=node.is_control_plane)
         self.software.clustered, software.joining = True, False
@@ -472,20 +472,20 @@ class MicroK8s(Distribution):
             software.newcomer = True
         self.host.did("keys and dqlite replaced")
 
-    def rejoin(self, node, marks, invitation, *, rekey):  # noqa: ARG002
+    def rejoin(self, node, marks, join_token, *, new_credentials):  # noqa: ARG002
         if node.is_control_plane and self.software.replica is None:
-            self._follow(invitation["store"], control_plane=True)
-        elif invitation and not node.is_control_plane:
+            self._follow(join_token["store"], control_plane=True)
+        elif join_token and not node.is_control_plane:
             self.start()
             self.software.clustered = False
-            self.join(node, {}, marks, invitation)
-        self.start(bounce=True)
+            self.join(node, {}, marks, join_token)
+        self.start(restart=True)
 
-    def _bounce(self):
+    def _restart(self):
         """dqlite is left running."""
         self.software.started_at, self.software.may_register = self.world.now, True
 
-    def release(self):
+    def prepare_removal(self):
         if len(self.store().settled(self.deadline).healthy_voters) >= 3:
             self.world.shut_down(self.host.name)
             self.host.did("stopped")
@@ -506,9 +506,9 @@ class MicroK8s(Distribution):
         self.software.replica = None
         self.host.did("data set aside")
 
-    def load(self, node, _folder, *, shared, rekey):  # noqa: ARG002
-        self._load(DQLITE, node.address if shared or self.software.clustered else LOOPBACK)
-        self.software.clustered |= shared
+    def load(self, node, _folder, *, others_follow, new_credentials):  # noqa: ARG002
+        self._load(DQLITE, node.address if others_follow or self.software.clustered else LOOPBACK)
+        self.software.clustered |= others_follow
 
 
 class Local(on_host.Local):

@@ -22,7 +22,7 @@ def create_join_token(context: Context, args: steps.CreateJoinToken) -> None:
         node_operations.check_may_join(distribution.store(), args.names[0], context.deadline)
     for name in args.names:
         distribution.forget_node(context.local.admin, name)
-    create = distribution.invite_back if args.after_restore else distribution.invite
+    create = distribution.create_rejoin_token if args.after_restore else distribution.create_join_token
     context.reply.learned = Learned(join_token=create(args.through, control_plane=args.control_plane))
     context.reply.changed = False
 
@@ -73,7 +73,7 @@ def release(context: Context) -> None:
     if store.quorum:
         node_operations.check_may_leave(store, context.node)
         node_operations.move_leadership(datastore, store, context.node, context.deadline)
-    context.distribution.release()
+    context.distribution.prepare_removal()
 
 
 def remove_member(context: Context, args: steps.RemoveMember) -> None:

@@ -126,7 +126,7 @@ def _secrets(host: Host, log_sources: LogSources) -> Iterator[str]:
 
 def _api(evidence: Evidence, distribution: HostDistribution, name: str, deadline: Deadline) -> None:
     with evidence.trying(API, name):
-        if not distribution.administers():
+        if not distribution.has_admin_kubeconfig():
             raise KubeError("Only a control plane may read it.")
         kube = Local(distribution).admin
         objects.check(kube, deadline)

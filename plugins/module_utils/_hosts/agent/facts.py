@@ -56,7 +56,7 @@ def with_offer(sighting: HostFacts, host: Host, inquiry: Data | None, deadline: 
         return sighting
     distribution = host_distribution(sighting.installation.distribution)(host, deadline)
     try:
-        offer = Offer(distribution.offer(inquiry, sighting.record.settings if sighting.record else {}))
+        offer = Offer(distribution.channel_version(inquiry, sighting.record.settings if sighting.record else {}))
     except KubeError as error:
         offer = Offer(failure=str(error))
     return replace(sighting, offer=offer)

@@ -38,7 +38,7 @@ def install(context: Context, args: steps.Install) -> None:
 
 
 def bootstrap(context: Context, args: steps.Bootstrap) -> None:
-    context.distribution.found(context.node, args.settings, args.marks)
+    context.distribution.bootstrap(context.node, args.settings, args.marks)
     await_service(context, args.settings)
 
 
@@ -56,7 +56,7 @@ def configure(context: Context, args: steps.Configure) -> None:
 
 def start(context: Context, args: steps.Start) -> None:
     _reconfigure(context, args.settings, args.renew)
-    context.distribution.start(args.servers, bounce=args.bounce)
+    context.distribution.start(args.servers, restart=args.restart)
 
 
 def stop(context: Context) -> None:
@@ -67,7 +67,7 @@ def restart(context: Context, args: steps.Restart) -> None:
     if context.node.is_control_plane:
         hand_over(context)
     _reconfigure(context, args.settings, args.renew)
-    context.distribution.start((), bounce=True)
+    context.distribution.start((), restart=True)
     await_service(context, args.settings)
     found = context.distribution.installation() if args.renew else None
     still_due = [leaf.name for leaf in due_leaves(found.certificates if found else (), time.time())]
@@ -98,7 +98,7 @@ def await_service(context: Context, settings: Data | None = None, meanwhile: Cal
     """Waits until the node works, and then records that it is a member whose settings are verified."""
     service = waits.await_service(context.local, context.node, meanwhile)
     record = read_record(context.host)
-    if record and context.distribution.settle(context.node, settings or {"kept": record.settings}):
+    if record and context.distribution.finish_setup(context.node, settings or {"kept": record.settings}):
         service = waits.await_service(context.local, context.node)
     context.local.amend(phase=Phase.MEMBER, unproven=False)
     context.reply.start = booted_at(context.host), service.started_at

@@ -85,10 +85,10 @@ def restore(context: Context, args: steps.Restore) -> None:
     local, backups, progress = context.local, context.distribution.backups(), _progress(context)
     if progress.stage is Stage.STOPPED:
         backups.clear()
-        backups.load(context.node, unpacked(local), shared=args.shared, rekey=progress.rekey)
+        backups.load(context.node, unpacked(local), others_follow=args.others_follow, new_credentials=progress.rekey)
         _reach(context, Stage.REPLACED)
     discard(local)
-    context.distribution.start((), bounce=True)
+    context.distribution.start((), restart=True)
     await_service(context, meanwhile=cache(lambda: _readdress_nodes(local, args.nodes)))
     _delete_other_nodes(local, args.nodes)
     _reach(context, Stage.WORKING)
@@ -100,7 +100,7 @@ def rejoin(context: Context, args: steps.Rejoin) -> None:
     if progress.stage is Stage.STOPPED:
         context.distribution.backups().clear()
         _reach(context, Stage.REPLACED)
-    context.distribution.rejoin(context.node, args.marks, args.join_token, rekey=progress.rekey)
+    context.distribution.rejoin(context.node, args.marks, args.join_token, new_credentials=progress.rekey)
     await_service(context)
     _reach(context, Stage.WORKING)
 

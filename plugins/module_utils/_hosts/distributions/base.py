@@ -45,7 +45,7 @@ class Backups(Protocol):
     def clear(self) -> None:
         """Sets a halted node's datastore and keys aside."""
 
-    def load(self, node: Node, folder: Path, *, shared: bool, rekey: bool) -> None:
+    def load(self, node: Node, folder: Path, *, others_follow: bool, new_credentials: bool) -> None:
         """Makes a cleared node the only member of the saved cluster. With `shared`, more control planes will come."""
 
 
@@ -74,7 +74,7 @@ class HostDistribution(ABC):
     def admin_kubeconfig(self) -> str:
         """Its path on a control plane."""
 
-    def administers(self) -> bool:
+    def has_admin_kubeconfig(self) -> bool:
         """Whether that kubeconfig is there, and is its cluster's."""
         return self.host.has(self.admin_kubeconfig())
 
@@ -110,25 +110,25 @@ class HostDistribution(ABC):
         """Leaves the host ready to found or join, also if it has the remains of the node that it once was."""
 
     @abstractmethod
-    def found(self, node: Node, settings: Data, marks: LabelsAndTaints) -> None: ...
+    def bootstrap(self, node: Node, settings: Data, labels: LabelsAndTaints) -> None: ...
 
     @abstractmethod
-    def invite(self, through: str, *, control_plane: bool) -> Data:
-        """On a control plane with the address `through`: what `join` needs."""
+    def create_join_token(self, address: str, *, control_plane: bool) -> Data:
+        """On a control plane with the address `address`: what `join` needs."""
 
     @abstractmethod
-    def join(self, node: Node, settings: Data, marks: LabelsAndTaints, invitation: Data) -> None: ...
+    def join(self, node: Node, settings: Data, labels: LabelsAndTaints, join_token: Data) -> None: ...
 
-    def invite_back(self, through: str, *, control_plane: bool) -> Data:
+    def create_rejoin_token(self, address: str, *, control_plane: bool) -> Data:
         """On a restored control plane: what `rejoin` needs."""
-        return self.invite(through, control_plane=control_plane)
+        return self.create_join_token(address, control_plane=control_plane)
 
     @abstractmethod
-    def rejoin(self, node: Node, marks: LabelsAndTaints, invitation: Data, *, rekey: bool) -> None:
+    def rejoin(self, node: Node, labels: LabelsAndTaints, join_token: Data, *, new_credentials: bool) -> None:
         """Starts a cleared node in the restored cluster. A worker whose credentials hold may have no invitation."""
 
     @abstractmethod
-    def offer(self, inquiry: Data, kept: Data) -> str:
+    def channel_version(self, inquiry: Data, kept: Data) -> str:
         """The version that its channel names now; empty if it follows none."""
 
     @abstractmethod
@@ -142,7 +142,7 @@ class HostDistribution(ABC):
     def renew(self, names: Sequence[str]) -> None:
         """Issues these certificates anew, unless the start that follows does."""
 
-    def settle(self, node: Node, settings: Data) -> bool:
+    def finish_setup(self, node: Node, settings: Data) -> bool:
         """Called once the node has been seen to work. True if it restarted the node, which is then awaited again."""
         return False
 
@@ -155,14 +155,14 @@ class HostDistribution(ABC):
         """Applies what needs a restart, which follows."""
 
     @abstractmethod
-    def start(self, servers: Sequence[str], *, bounce: bool) -> None:
-        """Mends the installation's faults and starts it for good; with `bounce` anew. `servers` are addresses."""
+    def start(self, servers: Sequence[str], *, restart: bool) -> None:
+        """Mends the installation's faults and starts it for good; with `restart` anew. `servers` are addresses."""
 
     @abstractmethod
     def stop(self) -> None:
         """It stays stopped over a reboot."""
 
-    def release(self) -> None:
+    def prepare_removal(self) -> None:
         """Keeps a control plane that is about to lose its membership from joining again by itself."""
 
     def forget_node(self, kube: Kube, name: str) -> None:

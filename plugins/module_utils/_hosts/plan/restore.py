@@ -224,7 +224,7 @@ def _start_nodes(plan: FleetPlan, fleet: Fleet, first: FleetHost, progress: dict
     workers = [host for host in waiting if not host.is_control_plane]
     if any(host is first for host in waiting):
         addresses = {host.name: host.address for host in fleet.hosts}
-        plan.then(step_for(first, steps.Restore(addresses, shared=bool(servers))))
+        plan.then(step_for(first, steps.Restore(addresses, others_follow=bool(servers))))
     else:
         plan.then(step_for(first, steps.AwaitService()))
     with_token = [host for host in workers if fleet.capabilities.workers_keep_token or progress[host.host].rekey]

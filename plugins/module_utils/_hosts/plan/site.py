@@ -153,9 +153,9 @@ class _Site:
             restart_now |= host.drift.expired and bool(why or self._is_starting(host) or not fleet.answers)
             if why or restart_now:
                 reasons = (*why, *(_why_restart(host) if restart_now else ()))
-                bounce = restart_now or _NO_NODE in why
+                restart = restart_now or _NO_NODE in why
                 settings, renew = (host.settings, host.drift.renew) if restart_now else ({}, ())
-                starts.append(step_for(host, steps.Start(settings, servers, bounce, renew), why=reasons))
+                starts.append(step_for(host, steps.Start(settings, servers, restart, renew), why=reasons))
             if why or restart_now or self._is_starting(host):
                 awaited.append(host)
             if restart_now:

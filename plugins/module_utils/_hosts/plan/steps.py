@@ -141,7 +141,7 @@ class Start(_WithSettings):
     # The addresses of the control planes.
     servers: Sequence[str]
     # Whether to restart it if it runs.
-    bounce: bool = False
+    restart: bool = False
     # The certificates to renew.
     renew: tuple[str, ...] = ()
 
@@ -352,7 +352,7 @@ class Restore(StepArgs):
     # The address of each node that stays, by name.
     nodes: Mapping[str, str]
     # Whether more control planes will come.
-    shared: bool
+    others_follow: bool
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ def test_sqlite_is_saved_with_what_is_still_in_its_log_and_loaded_beside_the_old
     run_on(host.local, step_on("a", steps.Unpack("", saved.id)), uploads={steps.ARCHIVE: str(file)})
     backups = host.local.distribution.backups()
     backups.clear()
-    backups.load(NODE, snapshot_steps.unpacked(host.local), shared=False, rekey=False)
+    backups.load(NODE, snapshot_steps.unpacked(host.local), others_follow=False, new_credentials=False)
     (aside,) = host.path(paths.DEFAULT_DATA).glob("evenkeel-aside-*")
     for path, names in ((database, ["saved"]), (aside / "state.db", ["saved", "later"])):
         with closing(sqlite3.connect(path)) as connection:
@@ -156,7 +156,7 @@ def test_a_reset_has_the_units_flags_but_no_server_and_shows_no_token(tmp_path):
     (tmp_path / "etcd.db").write_text("")
     (tmp_path / "token").write_text("K10ab::server:pass-word")
     with pytest.raises(KubeError, match=r"fatal: \.\.\. is wrong"):
-        host.local.distribution.backups().load(NODE, tmp_path, shared=True, rekey=False)
+        host.local.distribution.backups().load(NODE, tmp_path, others_follow=True, new_credentials=False)
     argv, env = host.commands[-1]
     assert argv[1:-1] == [
         "server",
@@ -237,7 +237,7 @@ def dumped(tmp_path):
 def test_dqlite_gets_the_lasting_keys_before_the_api_starts_and_rbac_comes_along(tmp_path, dumped):
     host = DbctlHost(tmp_path / "new", {})
     host.microk8s.backups().clear()
-    host.microk8s.backups().load(NODE, dumped, shared=True, rekey=True)
+    host.microk8s.backups().load(NODE, dumped, others_follow=True, new_credentials=True)
     assert host.data == {b"/registry/a": b"1", b"/registry/b": b""}
     assert yaml.safe_load(host.read(f"{layout.DB}/init.yaml")) == {"Address": "192.0.2.1:19001"}
     assert ("refresh-certs" in host.commands[-1], host.read(f"{layout.CERTS}/serviceaccount.key")) == (True, "old")
@@ -250,7 +250,7 @@ def test_a_key_that_dbctl_drops_in_silence_fails_the_restore(tmp_path, dumped):
     host = DbctlHost(tmp_path / "new", {})
     host.drops = (b"/registry/b",)
     with pytest.raises(KubeError, match="left out 1 keys, such as /registry/b"):
-        host.microk8s.backups().load(NODE, dumped, shared=False, rekey=True)
+        host.microk8s.backups().load(NODE, dumped, others_follow=False, new_credentials=True)
     assert not [command for command in host.commands if "refresh-certs" in command]
 
 

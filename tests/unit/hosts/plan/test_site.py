@@ -80,8 +80,8 @@ def test_hosts_outside_the_limit_are_neither_started_nor_joined():
 
 
 def test_a_join_goes_through_a_server_that_works():
-    invite = Inventory(FIVE, "w3").switch_off("s1").steps("invite")["w3"]
-    assert (invite.on, invite.args.through) == ("s2", address_of("s2"))
+    step = Inventory(FIVE, "w3").switch_off("s1").steps("invite")["w3"]
+    assert (step.on, step.args.through) == ("s2", address_of("s2"))
 
 
 def test_a_second_server_first_moves_the_first_to_etcd():
@@ -237,7 +237,7 @@ def test_a_ready_condition_from_before_the_start_does_not_count():
 def test_a_worker_whose_node_was_deleted_is_restarted_to_register():
     inventory = Inventory(FIVE)
     del inventory.nodes["w1"]
-    assert {host: step.args.bounce for host, step in inventory.steps("start").items()} == {"w1": True}
+    assert {host: step.args.restart for host, step in inventory.steps("start").items()} == {"w1": True}
 
 
 def test_labels_restart_nothing_and_only_our_cordon_is_lifted():
@@ -281,7 +281,7 @@ def test_a_renamed_server_that_still_votes_is_not_rebuilt():
     assert "knows s2 as s2" in inventory.refusal()["renamed"]
 
 
-def test_servers_without_a_node_do_not_bounce_together():
+def test_servers_without_a_node_do_not_restart_together():
     inventory = Inventory(FIVE)
     del inventory.nodes["s2"], inventory.nodes["s3"]
     assert (inventory.only("start"), inventory.only("restart")) == ([], ["s2", "s3"])
@@ -294,7 +294,7 @@ def test_founding_servers_must_agree():
 def test_a_worker_whose_node_was_deleted_just_after_its_start_registers_again():
     inventory = Inventory(FIVE).change("w1", "installation", service=Service(running=True, started_at=NOW - 5))
     del inventory.nodes["w1"]
-    assert inventory.steps("start")["w1"].args.bounce
+    assert inventory.steps("start")["w1"].args.restart
 
 
 def readdressed(inventory, name):

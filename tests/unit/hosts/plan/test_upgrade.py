@@ -183,7 +183,9 @@ def test_when_all_have_run_out_all_are_renewed_before_any_is_awaited(has_quorum)
     for name in ("s1", "s2", "s3"):
         inventory.sighted(name, view=view)
     assert inventory.outline()[:3] == ["start s1 s2 s3 w1", "await_service s1 s2 s3 w1", "await_ready s1"]
-    assert {(step.args.renew, step.args.bounce) for step in inventory.steps("start").values()} == {(("serving",), True)}
+    assert {(step.args.renew, step.args.restart) for step in inventory.steps("start").values()} == {
+        (("serving",), True)
+    }
 
 
 def test_an_authority_and_a_worker_without_the_token_are_only_reported():

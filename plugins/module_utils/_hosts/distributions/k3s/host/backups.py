@@ -84,7 +84,7 @@ class K3sBackups:
     def clear(self) -> None:
         set_identity_aside(self._host, self._layout)
 
-    def load(self, node: Node, folder: Path, *, shared: bool, rekey: bool) -> None:  # noqa: ARG002
+    def load(self, node: Node, folder: Path, *, others_follow: bool, new_credentials: bool) -> None:  # noqa: ARG002
         token = (folder / TOKEN_FILE).read_text().strip()
         self._database.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name in (name for name in _KEYS if (folder / name).exists()):
@@ -94,7 +94,7 @@ class K3sBackups:
         self._host.write(self._layout.paths.token, f"{token}\n")
         on_etcd = (folder / ETCD_FILE).exists()
         # With others to come, its first start moves SQLite's data to etcd.
-        values = {"token": token, "server": "", "cluster-init": on_etcd or shared}
+        values = {"token": token, "server": "", "cluster-init": on_etcd or others_follow}
         self._host.write(self._layout.join, config_file(values).decode())
         if on_etcd:
             self._reset(folder / ETCD_FILE, token)

@@ -86,10 +86,10 @@ class K3s(HostDistribution):
             self.host.remove(before.layout.unit_path)
         reload_units(self.host, self.deadline)
 
-    def found(self, node: Node, settings: Data, marks: LabelsAndTaints) -> None:
-        self._enter({"token": settings.get("token") or secrets.token_hex(24), "cluster-init": True}, marks)
+    def bootstrap(self, node: Node, settings: Data, labels: LabelsAndTaints) -> None:
+        self._enter({"token": settings.get("token") or secrets.token_hex(24), "cluster-init": True}, labels)
 
-    def invite(self, through: str, *, control_plane: bool) -> Data:
+    def create_join_token(self, address: str, *, control_plane: bool) -> Data:
         setup = self._setup
         # Where agents have a token of their own, the servers' does not let them in.
         paths = (f"{setup.layout.data}/server/{name}" for name in ("agent-token", "token")[control_plane:])
@@ -97,15 +97,15 @@ class K3s(HostDistribution):
         if token is None:
             raise KubeError(f"{setup.layout.paths.token} is missing.")
         port = int(setup.value("https-listen-port") or API_PORT)
-        return {"server": f"https://{host_and_port(through, port)}", "token": token.strip()}
+        return {"server": f"https://{host_and_port(address, port)}", "token": token.strip()}
 
-    def join(self, node: Node, settings: Data, marks: LabelsAndTaints, invitation: Data) -> None:
-        self._enter({**invitation, **({"cluster-init": False} if node.is_control_plane else {})}, marks)
+    def join(self, node: Node, settings: Data, labels: LabelsAndTaints, join_token: Data) -> None:
+        self._enter({**join_token, **({"cluster-init": False} if node.is_control_plane else {})}, labels)
 
-    def rejoin(self, node: Node, marks: LabelsAndTaints, invitation: Data, *, rekey: bool) -> None:
-        self.join(node, {}, marks, invitation)
+    def rejoin(self, node: Node, labels: LabelsAndTaints, join_token: Data, *, new_credentials: bool) -> None:
+        self.join(node, {}, labels, join_token)
 
-    def offer(self, inquiry: Data, kept: Data) -> str:
+    def channel_version(self, inquiry: Data, kept: Data) -> str:
         return self.resolve_version(inquiry, {"kept": kept})
 
     def stage(self, package: Data, kept: Data) -> str:
@@ -114,9 +114,9 @@ class K3s(HostDistribution):
 
     def upgrade(self, package: Data) -> None:
         software.swap(self.host, self._layout, package, self.deadline)
-        self.start((), bounce=True)
+        self.start((), restart=True)
 
-    def settle(self, node: Node, settings: Data) -> bool:
+    def finish_setup(self, node: Node, settings: Data) -> bool:
         if not self.host.has(MEMBER):
             self.host.write(MEMBER, "")
         return False
@@ -133,8 +133,8 @@ class K3s(HostDistribution):
     def reconfigure(self, node: Node, settings: Data) -> None:
         self._write(settings["files"])
 
-    def start(self, servers: Sequence[str], *, bounce: bool) -> None:
-        if bounce:
+    def start(self, servers: Sequence[str], *, restart: bool) -> None:
+        if restart:
             self.unit().stop(self.deadline)
         self.unit().start(self.deadline)
 
@@ -142,7 +142,7 @@ class K3s(HostDistribution):
         self.unit().disable(self.deadline)
         self.unit().stop(self.deadline)
 
-    def release(self) -> None:
+    def prepare_removal(self) -> None:
         layout = self._layout
         self.host.write(layout.drop_in, layout.drop_in_text(), 0o644)
         self.host.write(MEMBER, "")
@@ -165,7 +165,7 @@ class K3s(HostDistribution):
         token = (self.host.read(self._layout.paths.token) or "").strip()
         values = {**({"token": token} if token else {}), "cluster-init": True}
         self._write({self._layout.join: config_file(values).decode()})
-        self.start((), bounce=True)
+        self.start((), restart=True)
 
     @property
     def _setup(self) -> installed.Setup:
@@ -184,11 +184,11 @@ class K3s(HostDistribution):
         if package["selinux"]:
             software.provide_policy(self.host, layout, package, self.deadline)
 
-    def _enter(self, values: Data, marks: LabelsAndTaints) -> None:
+    def _enter(self, values: Data, labels: LabelsAndTaints) -> None:
         # Taints come with the Node when it registers, so that no pod gets there first.
         setup = self._setup
         # The API refuses a Node that has one taint twice.
-        new = {key: value for key, value in marks.registration_taints.items() if not setup.has_taint(key)}
+        new = {key: value for key, value in labels.registration_taints.items() if not setup.has_taint(key)}
         taints = {"node-taint": taint_flags(LabelsAndTaints(taints=new))} if new else {}
         self._write({setup.layout.join: config_file({**values, **taints}).decode()})
         self.unit().start(self.deadline)

@@ -89,10 +89,10 @@ class MicroK8sBackups:
             copies = [Path(shutil.copytree(host.path(CERTS), Path(work, "certs")))]
             set_aside([*copies, *([host.path(DB)] if host.has(DB) else [])], host.path(COMMON))
 
-    def load(self, node: Node, folder: Path, *, shared: bool, rekey: bool) -> None:
+    def load(self, node: Node, folder: Path, *, others_follow: bool, new_credentials: bool) -> None:
         keys = {name: (folder / name).read_text() for name in (*_KEYS, _MODE)}
         # A node that has never joined another has its dqlite on loopback, where no change of address harms it.
-        address = node.address if shared or layout.has_joined(self._host) else "127.0.0.1"
+        address = node.address if others_follow or layout.has_joined(self._host) else "127.0.0.1"
         self._initialise(keys, {"Address": f"{address}:{DQLITE_PORT}"})
         self._services.control("start", DQLITE)
         with tempfile.TemporaryDirectory(dir=folder) as work:
@@ -104,16 +104,16 @@ class MicroK8sBackups:
             said = last_lines(f"{done.text}\n{done.stderr}", 3)
             raise KubeError(f"microk8s dbctl restore left out {len(lost)} keys, such as {first}:\n{said}")
         # Only now, since this starts the API, which would have filled an empty datastore.
-        self._adopt(keys, rekey=rekey)
-        if shared:
+        self._adopt(keys, new_credentials=new_credentials)
+        if others_follow:
             self._host.write(f"{LOCKS}/no-cert-reissue", "", 0o644)
 
-    def follow(self, node: Node, invitation: Data, *, rekey: bool) -> None:
+    def follow(self, node: Node, join_token: Data, *, new_credentials: bool) -> None:
         """What `microk8s join` does for the keys and for dqlite. That would also replace the kubelet's flags."""
         if not any(self._host.has(f"{DB}/{name}") for name in ("init.yaml", "info.yaml")):
-            self._adopt(invitation["keys"], rekey=rekey)
-            voters = [f"{invitation['address']}:{DQLITE_PORT}"]
-            self._initialise(invitation["keys"], {"Address": f"{node.address}:{DQLITE_PORT}", "Cluster": voters})
+            self._adopt(join_token["keys"], new_credentials=new_credentials)
+            voters = [f"{join_token['address']}:{DQLITE_PORT}"]
+            self._initialise(join_token["keys"], {"Address": f"{node.address}:{DQLITE_PORT}", "Cluster": voters})
 
     def _initialise(self, keys: Mapping[str, str], orders: Data) -> None:
         """The daemon follows init.yaml at its next start. JSON is YAML."""
@@ -125,7 +125,7 @@ class MicroK8sBackups:
             self._host.write(f"{DB}/{name}", keys[name], 0o660)
         self._host.write(f"{DB}/init.yaml", json.dumps(orders), 0o660)
 
-    def _adopt(self, keys: Mapping[str, str], *, rekey: bool) -> None:
+    def _adopt(self, keys: Mapping[str, str], *, new_credentials: bool) -> None:
         self._host.write(f"{CERTS}/serviceaccount.key", keys["serviceaccount.key"], None)
         arguments = self._services.arguments("kube-apiserver")
         # It is not in the datastore, and is only ever switched on: without it, the restored roles would bind nobody.
@@ -133,7 +133,7 @@ class MicroK8sBackups:
             self._host.write(
                 f"{ARGS}/kube-apiserver", config_text.with_flag(arguments, f"--{_MODE}", keys[_MODE]), None
             )
-        if rekey:
+        if new_credentials:
             issue_all(self._host, keys["ca.crt"], keys["ca.key"], self._deadline)
 
     def _dump(self, folder: Path) -> Path:

@@ -90,8 +90,8 @@ class MicroK8s(HostDistribution):
     def admin_kubeconfig(self) -> str:
         return layout.ADMIN_KUBECONFIG
 
-    def administers(self) -> bool:
-        return not layout.is_worker(self.host) and super().administers()
+    def has_admin_kubeconfig(self) -> bool:
+        return not layout.is_worker(self.host) and super().has_admin_kubeconfig()
 
     def ctr(self) -> Sequence[str]:
         return layout.COMMAND, "ctr"
@@ -144,35 +144,35 @@ class MicroK8s(HostDistribution):
             self._await_launch()
         elif node.role is Role.CONTROL_PLANE:
             raise KubeError("MicroK8s runs no control plane on a host with 512 MiB of memory or less.")
-        self.settle(node, settings)
+        self.finish_setup(node, settings)
 
-    def found(self, node: Node, settings: Data, marks: LabelsAndTaints) -> None:
+    def bootstrap(self, node: Node, settings: Data, labels: LabelsAndTaints) -> None:
         """A fresh snap already is a cluster of one."""
-        self._services.start((), bounce=False)
+        self._services.start((), restart=False)
 
-    def invite(self, through: str, *, control_plane: bool) -> Data:
-        return joining.invite(self.host, through, self.deadline)
+    def create_join_token(self, address: str, *, control_plane: bool) -> Data:
+        return joining.create_join_token(self.host, address, self.deadline)
 
-    def join(self, node: Node, settings: Data, marks: LabelsAndTaints, invitation: Data) -> None:
-        joining.join(self.host, node, invitation, self.deadline)
+    def join(self, node: Node, settings: Data, labels: LabelsAndTaints, join_token: Data) -> None:
+        joining.join(self.host, node, join_token, self.deadline)
 
-    def invite_back(self, through: str, *, control_plane: bool) -> Data:
+    def create_rejoin_token(self, address: str, *, control_plane: bool) -> Data:
         if control_plane:
-            return {"address": through, "keys": self.backups().keys()}
-        return self.invite(through, control_plane=False)
+            return {"address": address, "keys": self.backups().keys()}
+        return self.create_join_token(address, control_plane=False)
 
-    def rejoin(self, node: Node, marks: LabelsAndTaints, invitation: Data, *, rekey: bool) -> None:
+    def rejoin(self, node: Node, labels: LabelsAndTaints, join_token: Data, *, new_credentials: bool) -> None:
         """Nothing is uninstalled, so local volumes stay."""
         if node.is_control_plane:
-            self.backups().follow(node, invitation, rekey=rekey)
-        elif invitation:
+            self.backups().follow(node, join_token, new_credentials=new_credentials)
+        elif join_token:
             # The join restarts services, which must be enabled for that.
             self._snapd.run("start", "--enable", self.name)
             self.host.remove(f"{LOCKS}/no-cert-reissue")
-            joining.join(self.host, node, invitation, self.deadline)
-        self._services.start([invitation["address"]] if invitation else (), bounce=True)
+            joining.join(self.host, node, join_token, self.deadline)
+        self._services.start([join_token["address"]] if join_token else (), restart=True)
 
-    def offer(self, inquiry: Data, kept: Data) -> str:
+    def channel_version(self, inquiry: Data, kept: Data) -> str:
         channel = channels.in_full(inquiry["channel"], self._snapd.describe().get("tracking-channel", ""))
         return self._snapd.version_on(channel) if channel else ""
 
@@ -188,16 +188,16 @@ class MicroK8s(HostDistribution):
             self._snapd.refresh(package["channel"])
         # A refresh that found nothing new, as after one that was cut short, has restarted nothing.
         after = self.unit().state(self.deadline).service
-        self._services.start((), bounce=abs(after.started_at - before.started_at) < 1)
+        self._services.start((), restart=abs(after.started_at - before.started_at) < 1)
 
     def renew(self, names: Sequence[str]) -> None:
         renew(self.host, names, self.deadline)
 
-    def settle(self, node: Node, settings: Data) -> bool:
+    def finish_setup(self, node: Node, settings: Data) -> bool:
         """Joining replaces the kubelet's flags with those of the control plane that was asked."""
         changed = self._settings.apply(settings, control_plane=node.role is Role.CONTROL_PLANE)
         if changed:
-            self._services.start((), bounce=True)
+            self._services.start((), restart=True)
         return changed
 
     def configure(self, node: Node, package: Data, settings: Data) -> None:
@@ -206,14 +206,14 @@ class MicroK8s(HostDistribution):
     def reconfigure(self, node: Node, settings: Data) -> None:
         self._settings.apply(settings, control_plane=node.role is Role.CONTROL_PLANE)
 
-    def start(self, servers: Sequence[str], *, bounce: bool) -> None:
-        self._services.start(servers, bounce=bounce)
+    def start(self, servers: Sequence[str], *, restart: bool) -> None:
+        self._services.start(servers, restart=restart)
 
     def stop(self) -> None:
         """`microk8s stop` would do nothing on a worker."""
         self._snapd.run("stop", "--disable", self.name)
 
-    def release(self) -> None:
+    def prepare_removal(self) -> None:
         """A clean stop passes on its vote and its leadership. With fewer voters, its removal needs that vote."""
         store = self.store().settled(self.deadline)
         if len(store.healthy_voters) >= FEWEST_VOTERS_FOR_ROLLING:
@@ -266,7 +266,7 @@ class MicroK8s(HostDistribution):
 
         def applied() -> None:
             if self._services.needs_nftables():
-                self._services.start((), bounce=False)
+                self._services.start((), restart=False)
             if self.host.has(_LAUNCH):
                 raise NotYetError(f"{_LAUNCH} has not been applied")
 

@@ -21,17 +21,17 @@ from .services import Services
 _DIRECT = {"no_proxy": "*", "NO_PROXY": "*"}
 
 
-def invite(host: Host, through: str, deadline: Deadline) -> Data:
+def create_join_token(host: Host, address: str, deadline: Deadline) -> Data:
     """The token works once. It comes with a digest of the API's certificate, which the agent must be serving."""
     bound = config_text.flag(Services(host, deadline).arguments(AGENT), "--bind").rpartition(":")[2]
     port = int(bound) if bound.isdigit() else layout.AGENT_PORT
 
     def agent_answers() -> None:
-        served = certificates.served_by(through, port, deadline)
+        served = certificates.served_by(address, port, deadline)
         if served != der(host.read(f"{CERTS}/server.crt")):
             if served:
                 Services(host, deadline).control("restart", AGENT)
-            raise NotYetError(f"it does not answer at {through}:{port} with the API's certificate")
+            raise NotYetError(f"it does not answer at {address}:{port} with the API's certificate")
 
     deadline.poll(agent_answers, "MicroK8s's cluster agent", 1)
     done = host.run([COMMAND, "add-node", "--format", "token-check"], deadline, check=False)
@@ -39,13 +39,13 @@ def invite(host: Host, through: str, deadline: Deadline) -> Data:
     if token is None:
         said = re.sub(r"\w{32,}", "...", f"{done.text}\n{done.stderr}")
         raise KubeError(f"microk8s add-node gave no token:\n{last_lines(said)}")
-    return {"address": through, "port": port, "token": token[0]}
+    return {"address": address, "port": port, "token": token[0]}
 
 
-def join(host: Host, node: Node, invitation: Data, deadline: Deadline) -> None:
+def join(host: Host, node: Node, join_token: Data, deadline: Deadline) -> None:
     if layout.has_joined(host):
         return
-    worker, address, port = node.role is Role.WORKER, invitation["address"], invitation["port"]
+    worker, address, port = node.role is Role.WORKER, join_token["address"], join_token["port"]
     source = _source_towards(address, port)
     if not worker and source != node.address:
         raise KubeError(
@@ -53,10 +53,10 @@ def join(host: Host, node: Node, invitation: Data, deadline: Deadline) -> None:
             "Give all control planes an evenkeel_node_ip in one network."
         )
     # The command takes the token in no other way.
-    argv = [COMMAND, "join", f"{address}:{port}/{invitation['token']}", *(["--worker"] if worker else [])]
+    argv = [COMMAND, "join", f"{address}:{port}/{join_token['token']}", *(["--worker"] if worker else [])]
     done = host.run(argv, deadline, check=False, env=_DIRECT)
     if not layout.has_joined(host) or layout.is_worker(host) != worker:
-        said = f"{done.text}\n{done.stderr}".replace(invitation["token"].partition("/")[0], "...")
+        said = f"{done.text}\n{done.stderr}".replace(join_token["token"].partition("/")[0], "...")
         raise KubeError(f"microk8s join through {address} did not finish:\n{last_lines(said, 5)}")
 
 

@@ -117,13 +117,13 @@ class Services:
         for name in self._emptied():
             self._restore(name)
 
-    def start(self, servers: Sequence[str], *, bounce: bool) -> None:
+    def start(self, servers: Sequence[str], *, restart: bool) -> None:
         """`microk8s start` would do nothing on a worker. dqlite is left running, so a bounce never costs quorum."""
         needed, causes = layout.daemons(self._host), list(self._causes(servers))
         for cause in causes:
             if cause.mend:
                 cause.mend()
-        stale = {cause.daemon for cause in causes} | ({CONTAINERD, PROXY, KUBELITE} if bounce else set())
+        stale = {cause.daemon for cause in causes} | ({CONTAINERD, PROXY, KUBELITE} if restart else set())
         if stale.intersection(needed):
             self.control("stop", *stale.intersection(needed))
         self._host.run(["systemctl", "reset-failed", *map(unit_name, needed)], self._deadline, check=False)

@@ -102,7 +102,7 @@ def test_a_stranded_worker_has_every_cause_mended_before_it_starts(worker):
     worker.write(f"{OURS}/args/containerd", "--config mine.toml\n")
     assert len(worker.microk8s.installation().faults) == 7
 
-    worker.microk8s.start(["192.0.2.1", "192.0.2.2"], bounce=False)
+    worker.microk8s.start(["192.0.2.1", "192.0.2.2"], restart=False)
     acts = [line.split(" snap.")[0] for line in worker.commands if not line.startswith(("systemctl show", "journal"))]
     assert acts == ["modprobe nf_conntrack", "systemctl stop", "systemctl reset-failed", "snap start --enable microk8s"]
     assert worker.read(f"{ARGS}/containerd") == "--config mine.toml\n"
@@ -120,13 +120,13 @@ def test_the_api_servers_flags_come_back_from_the_last_start_and_never_from_the_
     path, with_rbac = f"{ARGS}/kube-apiserver", DEFAULT_ARGS["kube-apiserver"].replace("AlwaysAllow", "RBAC,Node")
     server.write(path, "")
     with pytest.raises(KubeError, match="there is no copy"):
-        server.microk8s.start([], bounce=False)
+        server.microk8s.start([], restart=False)
 
     script = GUARDS[f"{OURS}/save-args"].replace("/var/", f"{server.path('/var')}/")
     for text in (DEFAULT_ARGS["kube-apiserver"], with_rbac, ""):
         server.write(path, text)
         subprocess.run(["sh"], input=script, text=True, check=True)
-    server.microk8s.start([], bounce=True)
+    server.microk8s.start([], restart=True)
     assert server.read(path) == with_rbac
     assert not [line for line in server.commands if line.startswith("systemctl stop") and "dqlite" in line]
 
@@ -159,7 +159,7 @@ def test_a_proxy_reaches_containerd_and_snapd_through_files_only(worker):
         "proxy_env": {"HTTPS_PROXY": "http://me:s3cret@proxy:3128", "NO_PROXY": "*.a,[::1]"},
         "address": "192.0.2.9",
     }
-    assert [worker.microk8s.settle(node, {"kept": kept}) for _run in range(2)] == [True, False]
+    assert [worker.microk8s.finish_setup(node, {"kept": kept}) for _run in range(2)] == [True, False]
     facts = worker.microk8s.installation().facts
     assert (facts["proxy_env"], facts["node_ip"]) == (kept["proxy_env"], "192.0.2.9")
     assert worker.path(f"{OURS}/proxy.env").stat().st_mode & 0o777 == 0o600
@@ -171,12 +171,12 @@ def test_a_proxy_reaches_containerd_and_snapd_through_files_only(worker):
 def test_a_join_is_judged_by_its_locks_and_hides_its_token(tmp_path):
     host, token = SnapHost(tmp_path, "join-in-progress", "no-cert-reissue"), "t" * 32
     host.answers["join"] = f"Use microk8s join 127.0.0.1:25000/{token}/abc\nSuccessfully joined the cluster."
-    invitation = {"address": "127.0.0.1", "port": 25000, "token": f"{token}/abc"}
+    join_token = {"address": "127.0.0.1", "port": 25000, "token": f"{token}/abc"}
     with pytest.raises(KubeError, match=r"would know a as 127\.0\.0\.1"):
-        joining.join(host, Node("a", Role.CONTROL_PLANE, "192.0.2.2"), invitation, Deadline(5))
+        joining.join(host, Node("a", Role.CONTROL_PLANE, "192.0.2.2"), join_token, Deadline(5))
     assert host.commands == []
     with pytest.raises(KubeError, match="did not finish") as failure:
-        joining.join(host, Node("a", Role.WORKER, "192.0.2.2"), invitation, Deadline(5))
+        joining.join(host, Node("a", Role.WORKER, "192.0.2.2"), join_token, Deadline(5))
     assert token not in str(failure.value)
 
 
@@ -208,7 +208,7 @@ def test_local_volumes_outlive_the_snap_when_a_node_is_installed_anew(server, mo
         server.microk8s.install(Node("a", Role.CONTROL_PLANE, "192.0.2.9"), package, {"kept": {}})
 
     monkeypatch.setattr(Snapd, "remove", purge)
-    monkeypatch.setattr(MicroK8s, "settle", lambda *_args: False)
+    monkeypatch.setattr(MicroK8s, "finish_setup", lambda *_args: False)
     monkeypatch.setattr(Settings, "apply_quiet", lambda *_args: None)
     kept = [f"{COMMON}/{folder}/file" for folder in ("default-storage/claim", "my-volumes", "var/openebs/local")]
     for path in (*kept, f"{COMMON}/var/lib/kubelet/state"):
