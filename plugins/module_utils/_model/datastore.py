@@ -1,17 +1,14 @@
-"""The datastore's members, and the quorum rules that every change must pass."""
+"""The datastore's members, and whether they have quorum. The policy decides which changes that allows."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from .._core.errors import RefusalError, refusal
 from .._core.names import is_address
 from .dual_stack import ipv6_for
 from .node import Node
 
-# With fewer voters, no member can go down without an outage.
-FEWEST_VOTERS_FOR_ROLLING = 3
 DQLITE = "dqlite"
 SQLITE = "sqlite"
 
@@ -112,58 +109,3 @@ class Datastore:
             f"{len(self.healthy_voters)} of {len(self.voters)} voters are healthy"
             f"{f' (down: {down})' if down else ''}, and quorum needs {majority(len(self.voters))}"
         )
-
-
-def check_quorum(store: Datastore, change: str) -> None:
-    if not store.quorum:
-        state = store.arithmetic() if store.members else "no member answers"
-        raise refusal(
-            "no_quorum",
-            f"Cannot {change}: {store.type} has no quorum; {state}.",
-            "Start the members that are down. If they are gone for good, the cluster must be recovered.",
-        )
-
-
-def check_removal(store: Datastore, member: Member) -> None:
-    check_quorum(store, f"remove {member}")
-    if member.learner:
-        return
-    if len(store.voters) == 1:
-        raise refusal("last_voter", f"Cannot remove {member}: it is the only voter.", "Add another first.", member.node)
-    _check_without(store, member, f"Removing {member}", len(store.voters) - 1)
-
-
-def check_downtime(store: Datastore, member: Member, doing: str) -> None:
-    if member.healthy and not member.learner:
-        _check_without(store, member, f"{doing} {member}", len(store.voters))
-
-
-def check_addition(store: Datastore, name: str) -> None:
-    check_quorum(store, f"add {name}")
-    if len(store.healthy_voters) < len(store.voters):
-        raise refusal(
-            "member_unhealthy",
-            f"Cannot add {name} while a voter is down: {store.arithmetic()}; "
-            f"with one more voter it would need {majority(len(store.voters) + 1)}.",
-            "Start the member that is down, or remove it first.",
-        )
-    for learner in store.unpromoted:
-        raise refusal(
-            "learner_present",
-            f"Cannot add {name}: {learner} is still a learner, and members join one at a time.",
-            f"Promote or remove it with etcd_member (id {learner.hex_id}).",
-        )
-
-
-def _check_without(store: Datastore, member: Member, change: str, voters: int) -> None:
-    healthy = len([other for other in store.healthy_voters if other.id != member.id])
-    if healthy < majority(voters):
-        raise _quorum_refusal(store, member, f"{change} would leave {healthy} healthy of {voters} voters", voters)
-
-
-def _quorum_refusal(store: Datastore, member: Member, outcome: str, voters: int) -> RefusalError:
-    down = [str(other) for other in store.voters if not other.healthy]
-    remedy = (
-        f"Bring back or remove {', '.join(down)} first." if down else "Add voters first, or stop the whole cluster."
-    )
-    return refusal("quorum", f"{outcome}, and quorum needs {majority(voters)}.", remedy, member.node or None)

@@ -40,6 +40,6 @@ class NodeSpec:
     removal: Removal = Removal()
 
     @property
-    def judges_health(self) -> bool:
+    def requires_health(self) -> bool:
         """Whether the task fails if it leaves the cluster unhealthy."""
         return self.wait and self.state is not State.STOPPED

@@ -101,7 +101,7 @@ def _with_disks(cluster: Cluster, observed: Observed, leaving: Collection[str]) 
 
 def _with_services(cluster: Cluster, observed: Observed, running: Sequence[str]) -> Observed:
     observed = replace(observed, services=cluster.services(running))
-    suspects = healing.suspects(cluster.record, observed)
+    suspects = healing.nodes_to_examine(cluster.record, observed)
 
     def examine(node: ContainerNode) -> Damage | None:
         deadline = cluster.deadline.within(_OBSERVE_SECONDS)

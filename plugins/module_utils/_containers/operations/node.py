@@ -21,7 +21,7 @@ class NodeOperation(Operation):
 
     def __init__(self, job: EngineJob, spec: NodeSpec, *, preflight: bool, ignore_problems: Collection[str]) -> None:
         # Other nodes may have been stopped on purpose, which only this module does.
-        ignored = [*ignore_problems, "node_stopped"] if spec.judges_health else None
+        ignored = [*ignore_problems, "node_stopped"] if spec.requires_health else None
         super().__init__(Target.named(job, spec.cluster), Options(spec.removal, preflight, spec.wait, ignored))
         self._spec = spec
 

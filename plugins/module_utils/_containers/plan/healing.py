@@ -26,7 +26,7 @@ class Diagnosis:
     majority_lost: bool = False
 
 
-def suspects(record: Record, observed: Observed) -> list[ContainerNode]:
+def nodes_to_examine(record: Record, observed: Observed) -> list[ContainerNode]:
     """Returns the nodes whose service does not run, and whose files are therefore examined for damage."""
     # Until its addresses are pinned, an adopted cluster lacks our files without being damaged.
     if not record.pinned or (record.adopted and Task.ATTACH in record.unfinished):

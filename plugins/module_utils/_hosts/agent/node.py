@@ -40,7 +40,7 @@ def run(job: Job, cluster: OwnCluster, spec: NodeSpec, ignored: Collection[str])
     elif job.changed and not job.check_mode:
         fleet = cluster.observe()
     # In check mode, steps that are only planned may be what would make the cluster healthy.
-    judging = spec.judges_health and (own.running or awaited) and not (job.check_mode and plan.waves)
+    judging = spec.requires_health and (own.running or awaited) and not (job.check_mode and plan.waves)
 
     def problems(seen: Fleet) -> list[Problem]:
         # One host cannot tell whether another was stopped on purpose.

@@ -209,7 +209,7 @@ def test_such_a_member_can_make_the_difference_to_a_lost_majority():
 
 def test_so_can_one_whose_container_is_there_without_its_data():
     observed = down(in_phase(healthy(3), Phase.JOINING, CP2), CP1, CP2)
-    wiped = {node.name: Damage.WIPED for node in healing.suspects(observed.record, observed)}
+    wiped = {node.name: Damage.WIPED for node in healing.nodes_to_examine(observed.record, observed)}
     assert "1 of 3 voters are left" in refused("majority_lost", cluster, replace(observed, damage=wiped))
 
 
@@ -252,7 +252,7 @@ def test_of_two_control_planes_that_disagree_the_user_picks_one():
 
 def test_our_own_nodes_are_examined_while_their_network_is_being_made_again():
     observed = down(healthy(3))
-    assert len(healing.suspects(observed.record.beginning(Task.ATTACH), observed)) == 3
+    assert len(healing.nodes_to_examine(observed.record.beginning(Task.ATTACH), observed)) == 3
 
 
 def test_a_voter_that_waits_for_an_address_repair_does_not_keep_another_from_joining():
