@@ -43,7 +43,7 @@ def origin_of(cluster: Cluster, node: ContainerNode) -> Origin:
 
 def ca_digest(cluster: Cluster, node: ContainerNode) -> str:
     """Returns a digest of the certificate authority of a control plane, which may be stopped."""
-    certificate = cluster.machine(node.name).read(cluster.distribution.maintenance.authority_file, cluster.deadline)
+    certificate = cluster.machine(node.name).read(cluster.distribution.maintenance.ca_file, cluster.deadline)
     return hashlib.sha256(certificate.strip()).hexdigest() if certificate else ""
 
 

@@ -43,10 +43,10 @@ class NodeSteps:
         self._lock = threading.Lock()
 
     def make_ca(self, name: str) -> None:
-        self._distribution.make_authority(self._cluster, self._node(name))
+        self._distribution.create_ca(self._cluster, self._node(name))
 
     def bootstrap(self, name: str) -> None:
-        self._distribution.found(self._cluster, self._node(name))
+        self._distribution.bootstrap_node(self._cluster, self._node(name))
 
     def configure(self, name: str) -> None:
         self._distribution.configure(self._cluster, self._node(name), lambda kube: self.add_host_records(name, kube))

@@ -202,10 +202,10 @@ def _await_first_api(cluster: Cluster, name: str, *, released: bool) -> bool:
     """
     distribution, machine = cluster.distribution, cluster.machine(name)
     if not released:
-        distribution.linger(machine, "/version", cluster.deadline.within(_OBSERVE_SECONDS))
+        distribution.await_path(machine, "/version", cluster.deadline.within(_OBSERVE_SECONDS))
         released = _release_leaders(cluster, distribution.kube(machine))
     if released:
-        distribution.linger(machine, "/readyz", cluster.deadline.within(_OBSERVE_SECONDS))
+        distribution.await_path(machine, "/readyz", cluster.deadline.within(_OBSERVE_SECONDS))
     return released
 
 

@@ -128,7 +128,7 @@ class Maintenance(ABC):
     # On the volume that holds a control plane's datastore.
     data_folder: str
     # On a control plane, the certificate of the cluster's CA.
-    authority_file: str
+    ca_file: str
 
     # These three work on a stopped node too.
 
@@ -307,11 +307,11 @@ class Distribution(ABC):
     # Steps
 
     @abstractmethod
-    def make_authority(self, cluster: Cluster, node: ContainerNode) -> None:
+    def create_ca(self, cluster: Cluster, node: ContainerNode) -> None:
         """Creates on the first control plane the secrets that all others get: the CAs, or k3s's token."""
 
     @abstractmethod
-    def found(self, cluster: Cluster, node: ContainerNode) -> None:
+    def bootstrap_node(self, cluster: Cluster, node: ContainerNode) -> None:
         """Starts Kubernetes on a control plane of a new cluster."""
 
     @abstractmethod
@@ -340,7 +340,7 @@ class Distribution(ABC):
 
     # Steps that not every distribution has anything to do for
 
-    def linger(self, machine: Machine, path: str, deadline: Deadline) -> None:
+    def await_path(self, machine: Machine, path: str, deadline: Deadline) -> None:
         """Waits a few seconds inside the node for its API server to serve the path, if polling it costs more."""
 
     def free_connections(self, machine: Machine, deadline: Deadline) -> None:

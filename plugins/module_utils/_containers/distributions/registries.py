@@ -18,7 +18,7 @@ from .base import Distribution
 _RECEIPT = "evenkeel/registries.json"
 
 
-def receipt(machine: Machine, distribution: Distribution, deadline: Deadline) -> Mapping[str, Any]:
+def last_written(machine: Machine, distribution: Distribution, deadline: Deadline) -> Mapping[str, Any]:
     """Returns what `configure` stored on the node about its last write, or nothing."""
     with suppress(ValueError):
         return dict(json.loads(machine.read(f"{distribution.registries_folder}/{_RECEIPT}", deadline) or b"{}"))
@@ -30,7 +30,7 @@ def configure(machine: Machine, distribution: Distribution, sources: Sources, de
 
     A k3s node, which reads them at its start, may be stopped. A kind node must be running, and its pods keep running.
     """
-    before, fingerprint = receipt(machine, distribution, deadline), mirrors.fingerprint(sources)
+    before, fingerprint = last_written(machine, distribution, deadline), mirrors.fingerprint(sources)
     if before.get("fingerprint", "") == fingerprint:
         return
     for path in mirrors.node_paths(sources):

@@ -149,7 +149,7 @@ class EngineResources:
         unknown = mirrors.fingerprint(sources(record))
 
         def read(name: str) -> str:
-            receipt = attempt(lambda: registries.receipt(Machine(self._engine, name), distribution, deadline))
+            receipt = attempt(lambda: registries.last_written(Machine(self._engine, name), distribution, deadline))
             return unknown if receipt is None else str(receipt.get("fingerprint", ""))
 
         return dict(zip(names, in_parallel(read, names)))

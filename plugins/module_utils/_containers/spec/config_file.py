@@ -17,7 +17,7 @@ from ..._model.node import Role
 from ..._model.spec import State
 from ..distributions.config_files import documents, variables
 from ..distributions.config_files.reading import Reading
-from ..distributions.config_files.shapes import naming, shaped
+from ..distributions.config_files.schema import naming, validated
 from ..distributions.table import DISTRIBUTIONS
 from ..model.config import FOR_NODES, REGISTRY
 from ..model.mounts import checked_mounts
@@ -66,7 +66,7 @@ def read(params: Mapping[str, Any], unset: set[str]) -> Reading:
         message = f"The config, of {version}, is for a {distribution} cluster, not a {params['distribution']} one."
         raise refusal("bad_config", message, "Leave distribution out, or give the other tool's file.")
     form = _FORMATS[distribution]
-    name = params["name"] or shaped(form.name_in(document) or "", str, "name")
+    name = params["name"] or validated(form.name_in(document) or "", str, "name")
     if not name and unset and params["state"] == State.ABSENT.value:
         message = f"The config gives no name, and uses {', '.join(sorted(unset))}, which the environment lacks."
         raise refusal("bad_config", message, f"Set name, so that {form.DEFAULT_NAME} is not removed by mistake.")

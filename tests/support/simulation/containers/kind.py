@@ -172,13 +172,13 @@ class Kubeadm:
         # By wave, the store that the control planes of a restore make up.
         self._restored = {}
 
-    def make_authority(self, _cluster, node):
+    def create_ca(self, _cluster, node):
         container = self._running(node.name)
         if not container.read(_CA):
             container.write(_CA, f"ca-{next(self._world.numbers)}".encode())
             self._world.effect(f"{node.name} has a new CA")
 
-    def found(self, cluster, node):
+    def bootstrap_node(self, cluster, node):
         """The manifests of the first control planes list them all, so those that start make up one store."""
         world, container = self._world, self._running(node.name)
         if container.read(_BOOTSTRAPPED):

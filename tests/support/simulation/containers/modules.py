@@ -188,7 +188,9 @@ def _distribution(world):
     if real is Kind:
         kubeadm = Kubeadm(world)
         methods["renew_certificates"] = await_api
-        methods |= {n: getattr(kubeadm, n) for n in ("make_authority", "found", "finish", "join", "repair_addresses")}
+        methods |= {
+            n: getattr(kubeadm, n) for n in ("create_ca", "bootstrap_node", "finish", "join", "repair_addresses")
+        }
         maintenance |= {"stage": _nothing, "settle": await_api, "finish_upgrade": await_api}
         maintenance |= {name: getattr(kubeadm, name) for name in ("capture", "check_restorable", "restore", "upgrade")}
     else:

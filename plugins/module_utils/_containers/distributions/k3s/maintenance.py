@@ -43,7 +43,7 @@ rmdir "$aside" 2>/dev/null || sync
 
 class K3sMaintenance(Maintenance):
     data_folder = DATA.root
-    authority_file = DATA.server_ca
+    ca_file = DATA.server_ca
 
     version = staticmethod(images.version)
     rejoin = staticmethod(joining.join)

@@ -22,7 +22,7 @@ from ...model.mounts import parse_mounts
 from ...model.ports import ANY_PORT, parse_ports
 from ..config_files import documents
 from ..config_files.reading import Reading, unsupported
-from ..config_files.shapes import naming, needed, shaped
+from ..config_files.schema import naming, needed, validated
 from . import containerd, kubeadm
 from .patches import MERGES, OPERATIONS
 
@@ -35,7 +35,7 @@ _PATCHES = {MERGES: [str], OPERATIONS: [dict.fromkeys(("group", "version", "kind
 _MOUNT = {"hostPath": str, "containerPath": str, "readOnly": bool, "selinuxRelabel": bool, "propagation": str}
 _PORT = {"containerPort": int, "hostPort": int, "listenAddress": str, "protocol": str}
 _NODE = {"role": str, "image": str, "labels": {str: str}, "extraMounts": [_MOUNT], "extraPortMappings": [_PORT]}
-_SHAPE = {
+_SCHEMA = {
     **dict.fromkeys(("kind", "apiVersion", "name"), str),
     "featureGates": {str: bool},
     "runtimeConfig": {str: str},
@@ -69,7 +69,7 @@ def name_in(document: Mapping[str, Any]) -> object:
 
 
 def checked(document: Mapping[str, Any]) -> Any:
-    return shaped(document, _SHAPE)
+    return validated(document, _SCHEMA)
 
 
 def read(document: Mapping[str, Any], reading: Reading) -> None:

@@ -10,7 +10,7 @@ from .node import PKI
 
 class KindMaintenance(Maintenance):
     data_folder = "/var"
-    authority_file = f"{PKI}/ca.crt"
+    ca_file = f"{PKI}/ca.crt"
 
     certificates = staticmethod(read)
     version = staticmethod(images.stored_version)

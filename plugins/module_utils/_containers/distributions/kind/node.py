@@ -197,7 +197,7 @@ def check_endpoints(machine: Machine, endpoints: Sequence[str], deadline: Deadli
         raise NotYetError(f"no API server is ready at {down}")
 
 
-def linger(machine: Machine, path: str, deadline: Deadline) -> None:
+def await_path(machine: Machine, path: str, deadline: Deadline) -> None:
     attempt(lambda: check_endpoints(machine, [f"localhost:{API_PORT}"], deadline, path))
 
 

@@ -14,7 +14,7 @@ from ....._model.node import Role
 from ....._model.settings import Settings, merged_settings
 from ....model.selectors import ALL
 from ...config_files.reading import USUAL_TIMEOUT, Reading, unsupported
-from ...config_files.shapes import naming, needed
+from ...config_files.schema import naming, needed
 from .filters import BALANCER, Filters
 
 _SECTIONS = {ALL: "all", Role.CONTROL_PLANE.value: "servers", Role.WORKER.value: "agents"}

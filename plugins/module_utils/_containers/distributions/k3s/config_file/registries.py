@@ -12,7 +12,7 @@ from ....._core.names import is_address
 from ....model.config import REGISTRY
 from ...config_files import documents
 from ...config_files.reading import Reading
-from ...config_files.shapes import naming, shaped
+from ...config_files.schema import naming, validated
 
 CREATE = {
     **dict.fromkeys(("name", "host", "hostPort", "image"), str),
@@ -51,7 +51,7 @@ def _config(text: str, reading: Reading) -> dict[str, Any]:
         found = documents.load(text, "it", typed=False)
         if len(found) > 1:
             raise KubeError(f"it has {len(found)} documents, and takes one.")
-    return dict(shaped(found[0], _REGISTRIES_YAML, "registries.config")) if found else {}
+    return dict(validated(found[0], _REGISTRIES_YAML, "registries.config")) if found else {}
 
 
 def _local(data: Mapping[str, Any], reading: Reading) -> dict[str, Any]:

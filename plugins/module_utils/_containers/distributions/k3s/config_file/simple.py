@@ -23,7 +23,7 @@ from ....model.ports import ANY_PORT, Port, parse_ports
 from ....model.selectors import ALL, names_one_node
 from ...config_files import documents
 from ...config_files.reading import Reading, unsupported
-from ...config_files.shapes import naming, needed, shaped
+from ...config_files.schema import naming, needed, validated
 from ..entrypoint import DATA
 from . import filters, options, registries
 from .filters import BALANCER, Filters
@@ -53,7 +53,7 @@ def name_in(document: Mapping[str, Any]) -> object:
 
 
 def checked(document: Mapping[str, Any]) -> Any:
-    return shaped(document, _shape(document["apiVersion"].rpartition("/")[2]))
+    return validated(document, _schema(document["apiVersion"].rpartition("/")[2]))
 
 
 def read(document: Mapping[str, Any], reading: Reading) -> None:
@@ -79,7 +79,7 @@ def read(document: Mapping[str, Any], reading: Reading) -> None:
     registries.read(data.get("registries", {}), reading)
 
 
-def _shape(version: str) -> dict[str, Any]:
+def _schema(version: str) -> dict[str, Any]:
     """Returns the fields of a version. Most that came with a later version are accepted in an earlier one too."""
 
     def filtered(*keys: str) -> list[dict[str, Any]]:
