@@ -1,4 +1,4 @@
-"""The dates of certificates, read with the standard library alone, and when they are due for renewal."""
+"""Reads the dates and names of certificates with the standard library alone, and says when they are due for renewal."""
 
 from __future__ import annotations
 
@@ -14,8 +14,10 @@ from .._core.errors import Problem, warning
 
 _PEM = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----")
 _EMBEDDED = re.compile(r"client-certificate-data:\s*\"?([A-Za-z0-9+/=]+)")
-# In DER the validity is the first pair of times: UTCTime up to 2049, GeneralizedTime after.
-_TIME = rb"(?:\x17\x0d([0-9]{12})|\x18\x0f([0-9]{14}))Z"
+# Tags and values of DER.
+_SEQUENCE, _UTC_TIME, _EXTENSIONS, _DNS_NAME, _ADDRESS = 0x30, 0x17, 0xA3, 0x82, 0x87
+_LONG_FORM = 0x80
+_ALT_NAMES_OID = bytes.fromhex("551d11")
 _FIRST_YEAR_OF_UTC_TIME = b"50"
 _DAY = 24 * 3600
 _NOTICE_SECONDS = 30 * _DAY
@@ -57,13 +59,27 @@ def parse_certificate(
     """
     embedded = _EMBEDDED.search(text)
     try:
-        validity = re.search(_TIME * 2, der(base64.b64decode(embedded[1]).decode() if embedded else text))
-        if validity is None:
-            return None
-        begins, expires = _seconds(*validity.group(1, 2)), _seconds(*validity.group(3, 4))
+        fields = _fields(der(base64.b64decode(embedded[1]).decode() if embedded else text))
+        # The validity follows the signature's algorithm and the issuer.
+        validity = [content for tag, content in fields if tag == _SEQUENCE][2]
+        begins, expires = (_seconds(tag, content) for tag, content in _elements(validity))
         return Certificate(name, written if begins < written < expires else begins, expires, authority, rotates)
-    except ValueError:
+    except (LookupError, ValueError):
         return None
+
+
+def alternative_names(certificate: bytes) -> list[str]:
+    """Returns the DNS names and addresses that a certificate in DER form is for, or none if it is damaged."""
+    try:
+        fields = dict(_fields(certificate))
+        for _tag, extension in _elements(_first(fields[_EXTENSIONS])):
+            oid, *_critical, value = (content for _kind, content in _elements(extension))
+            if oid == _ALT_NAMES_OID:
+                names = (name for name in _elements(_first(value)) if name[0] in (_DNS_NAME, _ADDRESS))
+                return [name.decode().lower() if tag == _DNS_NAME else str(ip_address(name)) for tag, name in names]
+    except (LookupError, ValueError):
+        return []
+    return []
 
 
 def due_leaves(certificates: Iterable[Certificate], now: float) -> list[Certificate]:
@@ -108,31 +124,20 @@ def problems(by_node: Mapping[str, Sequence[Certificate]], now: float, remedy: s
         )
 
 
-def _seconds(short: bytes | None, full: bytes | None) -> float:
-    digits = full or (b"19" if short and short >= _FIRST_YEAR_OF_UTC_TIME else b"20") + (short or b"")
-    return datetime.strptime(f"{digits.decode()}Z", "%Y%m%d%H%M%S%z").timestamp()
+def _seconds(tag: int, time: bytes) -> float:
+    """Returns a DER time in seconds since the epoch. Up to 2049 it is a UTCTime, whose year has two digits."""
+    if tag == _UTC_TIME:
+        time = (b"19" if time >= _FIRST_YEAR_OF_UTC_TIME else b"20") + time
+    return datetime.strptime(time.decode(), "%Y%m%d%H%M%S%z").timestamp()
 
 
 def _date(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-_ALT_NAMES_OID = bytes.fromhex("551d11")
-_EXTENSIONS, _DNS_NAME, _ADDRESS = 0xA3, 0x82, 0x87
-_LONG_FORM = 0x80
-
-
-def alternative_names(certificate: bytes) -> list[str]:
-    try:
-        fields = dict(_elements(_first(_first(certificate))))
-        for _tag, extension in _elements(_first(fields[_EXTENSIONS])):
-            oid, *_critical, value = (content for _kind, content in _elements(extension))
-            if oid == _ALT_NAMES_OID:
-                names = (name for name in _elements(_first(value)) if name[0] in (_DNS_NAME, _ADDRESS))
-                return [name.decode().lower() if tag == _DNS_NAME else str(ip_address(name)) for tag, name in names]
-    except (LookupError, ValueError):
-        return []
-    return []
+def _fields(certificate: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yields the tag and the content of each field in the signed part of a certificate."""
+    return _elements(_first(_first(certificate)))
 
 
 def _first(data: bytes) -> bytes:
@@ -140,6 +145,7 @@ def _first(data: bytes) -> bytes:
 
 
 def _elements(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yields the tag and the content of each DER element in the data."""
     while data:
         tag, length, start = data[0], data[1], 2
         if length >= _LONG_FORM:

@@ -10,7 +10,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import 
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import local_node as on_host
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import Layout
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.settings import (
-    wanted_names,
+    desired_names,
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import (
     HostFacts,
@@ -425,7 +425,7 @@ class MicroK8s(Distribution):
     def reconfigure(self, _node, settings):
         software, kept = self.software, settings["kept"]
         before = software.node_ip, software.names
-        software.node_ip, software.names = kept.get("address", software.node_ip), tuple(wanted_names(kept))
+        software.node_ip, software.names = kept.get("address", software.node_ip), tuple(desired_names(kept))
         return before != (software.node_ip, software.names)
 
     def finish_setup(self, node, settings):

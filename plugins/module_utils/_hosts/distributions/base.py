@@ -1,4 +1,4 @@
-"""What a distribution must be able to do on the host that runs the task."""
+"""The interface through which the steps drive a distribution on the host that runs the task."""
 
 from __future__ import annotations
 
@@ -26,34 +26,44 @@ STAGED = f"{STATE}/files"
 
 
 class Backups(Protocol):
-    """The datastore and the keys as the files of an archive."""
+    """Saves a control plane's datastore and keys as the files of an archive, and restores them."""
 
     def folders(self) -> Sequence[str]:
-        """Those that need room. Work is done in the first."""
+        """Returns the folders that need free space. Temporary files go into the first."""
 
     def size(self) -> int:
-        """The datastore's, in bytes."""
+        """Returns the size of the datastore in bytes."""
 
-    def save(self, folder: Path) -> None: ...
+    def save(self, folder: Path) -> None:
+        """Writes the datastore and the keys into `folder`."""
 
     def check(self, folder: Path) -> None:
-        """Refuses files that `load` could not use."""
+        """Refuses an unpacked archive that `load` could not use."""
 
     def halt(self) -> None:
-        """Stops the node and its pods, also over a reboot."""
+        """Stops the node and its pods. The node stays stopped after a reboot."""
 
     def clear(self) -> None:
-        """Sets a halted node's datastore and keys aside."""
+        """Moves a halted node's datastore and keys aside."""
 
     def load(self, node: Node, folder: Path, *, others_follow: bool, new_credentials: bool) -> None:
-        """Makes a cleared node the only member of the saved cluster. With `shared`, more control planes will come."""
+        """Makes a cleared node the only member of the saved cluster.
+
+        With `others_follow`, more control planes will join it. With `new_credentials`, the node's own certificates are
+        of no use in that cluster.
+        """
 
 
 class HostDistribution(ABC):
-    """Every method can be repeated after being cut short. None waits for readiness; the steps that call them do."""
+    """What the steps ask of a distribution.
+
+    Every method can be repeated after it was cut short. None waits for readiness; the steps that call them do.
+    `package` and `settings` are those that the distribution's provider made on the controller, and `kept` is the part
+    of the settings that the host's record keeps.
+    """
 
     name: ClassVar[str]
-    # As in its traits on the controller.
+    # The same as in its FleetCapabilities on the controller.
     workers_keep_token: ClassVar[bool] = False
     # The DaemonSets that it installs for the network of pods.
     network_agents: ClassVar[tuple[str, ...]] = ()
@@ -64,106 +74,115 @@ class HostDistribution(ABC):
 
     @abstractmethod
     def installation(self) -> Installation | None:
-        """Changes nothing, and asks no other host."""
+        """Returns what is installed, or None. It changes nothing, and asks no other host."""
 
     @abstractmethod
     def unit(self) -> Unit:
-        """The one that runs the kubelet."""
+        """Returns the systemd unit that runs the kubelet."""
 
     @abstractmethod
     def admin_kubeconfig(self) -> str:
-        """Its path on a control plane."""
+        """Returns the path of the administrator's kubeconfig on a control plane."""
 
     def has_admin_kubeconfig(self) -> bool:
-        """Whether that kubeconfig is there, and is its cluster's."""
+        """Returns whether that kubeconfig exists, and is for the cluster that the node is in."""
         return self.host.has(self.admin_kubeconfig())
 
     @abstractmethod
     def ctr(self) -> Sequence[str]:
-        """The command, which chooses the socket and the namespace."""
+        """Returns the command that runs containerd's ctr with the node's socket and namespace."""
 
     @abstractmethod
-    def log_sources(self) -> LogSources: ...
+    def log_sources(self) -> LogSources:
+        """Returns the logs that a diagnosis collects, and the secrets to hide in them."""
 
     @abstractmethod
     def kubelet_kubeconfig(self) -> str:
-        """Its path."""
+        """Returns the path of the kubelet's kubeconfig."""
 
     @abstractmethod
-    def store(self) -> DatastoreClient: ...
+    def store(self) -> DatastoreClient:
+        """Returns a client of the datastore, on a control plane."""
 
     @abstractmethod
     def backups(self) -> Backups: ...
 
     def brings_network(self) -> bool:
-        """False where the user has chosen to install a network plugin of their own."""
+        """Returns whether it installs a network plugin. The user may have chosen to bring their own."""
         return True
 
     def addons(self, kube: Kube) -> Mapping[str, str]:
+        """Returns the enabled add-ons, each with the digest of its arguments."""
         return {}
 
     def resolve_version(self, package: Data, settings: Data) -> str:
+        """Returns the version that the package's channel names, so that all new hosts can get the same one."""
         return ""
 
     @abstractmethod
     def install(self, node: Node, package: Data, settings: Data) -> None:
-        """Leaves the host ready to found or join, also if it has the remains of the node that it once was."""
+        """Makes the host ready to bootstrap or join, also if it has the remains of an earlier node."""
 
     @abstractmethod
-    def bootstrap(self, node: Node, settings: Data, labels: LabelsAndTaints) -> None: ...
+    def bootstrap(self, node: Node, settings: Data, labels: LabelsAndTaints) -> None:
+        """Starts a new cluster with this node as its first control plane."""
 
     @abstractmethod
     def create_join_token(self, address: str, *, control_plane: bool) -> Data:
-        """On a control plane with the address `address`: what `join` needs."""
+        """Returns what another node needs to `join` through this control plane, which has this address."""
 
     @abstractmethod
-    def join(self, node: Node, settings: Data, labels: LabelsAndTaints, join_token: Data) -> None: ...
+    def join(self, node: Node, settings: Data, labels: LabelsAndTaints, join_token: Data) -> None:
+        """Starts this node in the cluster that gave the token."""
 
     def create_rejoin_token(self, address: str, *, control_plane: bool) -> Data:
-        """On a restored control plane: what `rejoin` needs."""
+        """Returns what another node needs to `rejoin` through this restored control plane."""
         return self.create_join_token(address, control_plane=control_plane)
 
     @abstractmethod
     def rejoin(self, node: Node, labels: LabelsAndTaints, join_token: Data, *, new_credentials: bool) -> None:
-        """Starts a cleared node in the restored cluster. A worker whose credentials hold may have no invitation."""
+        """Starts a cleared node in the restored cluster. A worker whose credentials are valid may get no token."""
 
     @abstractmethod
     def channel_version(self, inquiry: Data, kept: Data) -> str:
-        """The version that its channel names now; empty if it follows none."""
+        """Returns the version that the node's channel names now, or "" if it follows no channel."""
 
     @abstractmethod
     def stage(self, package: Data, kept: Data) -> str:
-        """Gets ready for `upgrade` without touching what runs. Returns the version that it would then have."""
+        """Prepares for `upgrade` without touching what runs, and returns the version that it would install."""
 
     @abstractmethod
     def upgrade(self, package: Data) -> None:
         """Installs what was staged, and starts it."""
 
     def renew(self, names: Sequence[str]) -> None:
-        """Issues these certificates anew, unless the start that follows does."""
+        """Renews these certificates, unless the restart that follows does that by itself."""
 
     def finish_setup(self, node: Node, settings: Data) -> bool:
-        """Called once the node has been seen to work. True if it restarted the node, which is then awaited again."""
+        """Applies what has to wait until the node works. Returns True if that has restarted the node."""
         return False
 
     @abstractmethod
     def configure(self, node: Node, package: Data, settings: Data) -> None:
-        """Applies what needs no restart."""
+        """Applies the settings that need no restart."""
 
     @abstractmethod
     def reconfigure(self, node: Node, settings: Data) -> None:
-        """Applies what needs a restart, which follows."""
+        """Applies the settings that need a restart. The caller then restarts the node."""
 
     @abstractmethod
     def start(self, servers: Sequence[str], *, restart: bool) -> None:
-        """Mends the installation's faults and starts it for good; with `restart` anew. `servers` are addresses."""
+        """Repairs the installation's faults, starts the node and enables it at boot.
+
+        With `restart`, a node that runs is stopped first. `servers` are the addresses of the control planes.
+        """
 
     @abstractmethod
     def stop(self) -> None:
-        """It stays stopped over a reboot."""
+        """Stops the node, which stays stopped after a reboot."""
 
     def prepare_removal(self) -> None:
-        """Keeps a control plane that is about to lose its membership from joining again by itself."""
+        """Keeps a control plane that is about to leave the datastore from joining it again by itself."""
 
     def forget_node(self, kube: Kube, name: str) -> None:
         """Deletes what the cluster keeps of a node besides its Node."""
@@ -172,8 +191,9 @@ class HostDistribution(ABC):
     def uninstall(self) -> None: ...
 
     def migrate_datastore(self) -> None:
+        """Moves a lone control plane's data from SQLite to etcd, so that others can join it."""
         raise KubeError(f"{self.name} has only one kind of datastore.")
 
     def set_addon(self, kube: Kube, name: str, arguments: Sequence[str] | None) -> bool:
-        """False if it already was as wanted."""
+        """Enables an add-on, or disables it if `arguments` is None. Returns whether that was a change."""
         raise KubeError(f"{self.name} has no add-ons.")

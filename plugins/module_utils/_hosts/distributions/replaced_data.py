@@ -1,4 +1,4 @@
-"""Keeping data that is being replaced."""
+"""Keeps the data that a restore or a new installation replaces."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def set_aside(paths: Sequence[Path], parent: Path) -> None:
-    """In a new private folder each time, so that nothing kept is ever overwritten."""
+    """Moves the paths into a new private folder below `parent`, so that nothing kept earlier is overwritten."""
     if paths:
         aside = tempfile.mkdtemp(prefix=time.strftime("evenkeel-aside-%Y%m%d-%H%M%S-"), dir=parent)
         for path in paths:

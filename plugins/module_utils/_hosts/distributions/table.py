@@ -7,12 +7,12 @@ from .base import HostDistribution
 from .k3s.layout import UNIT_NAMES
 from .microk8s import layout
 
-# Files that show each to be installed, for a run that is about another.
+# The files that show each distribution to be installed, so that a run for another one can notice it.
 TRACES = {"k3s": tuple(f"{UNITS}/{unit}" for unit in UNIT_NAMES.values()), layout.NAME: (layout.DATA,)}
 
 
 def host_distribution(name: str) -> type[HostDistribution]:
-    """A host compiles what it imports in every task, so it imports only its own."""
+    """Returns the distribution's class. Only that one is imported, since a host compiles its imports in every task."""
     if name == layout.NAME:
         from .microk8s.host.distribution import MicroK8s
 

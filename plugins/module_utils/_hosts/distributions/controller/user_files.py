@@ -1,4 +1,4 @@
-"""Reading users' files on the controller, and choosing the registries' certificates that a host must be sent."""
+"""Reads users' files on the controller, and chooses the registries' certificates that a host must be sent."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from ...model.state import Data
 
 
 def read_text(path: str, variable: str) -> str:
+    """Returns the text of a file that this variable names."""
     try:
         return Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -22,7 +23,10 @@ def read_text(path: str, variable: str) -> str:
 
 
 def with_absolute_paths(registries: Data, variable: str) -> Data:
-    """Returns a copy for parse_sources to check, which knows only the nodes' paths and not the controller's."""
+    """Returns a copy of the registries in which all paths are absolute.
+
+    It is for parse_sources to check, which expects paths on nodes. One on the controller may be relative.
+    """
     content = deepcopy(registries)
     for _where, tls, key, path in _file_settings(content, variable):
         tls[f"{key}_file"] = f"/{path}"
@@ -55,7 +59,7 @@ def certificates_to_send(
 
 
 def _file_settings(registries: Data, variable: str) -> Iterator[tuple[str, dict[str, Any], str, str]]:
-    """Yields each one's name, the mapping that holds it, its entry of PEM_KEYS, and its path."""
+    """Yields for each TLS setting that names a file its name, its mapping, its entry of PEM_KEYS, and the path."""
     for host, config in section(registries.get("configs"), f"{variable}.configs").items():
         where = f"{variable}.configs.{host}"
         tls = section(config, where).get("tls") or {}

@@ -1,4 +1,4 @@
-"""Reading the YAML files that hosts have or are given."""
+"""Parses and writes the YAML that hosts have or are given. Hosts have no YAML library, so the controller does it."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ def mapping(text: str, origin: str) -> dict[str, Any]:
 
 
 def documents(text: str, origin: str) -> list[object]:
-    """Returns those that are not empty. As for k3s itself, every scalar is text, and a key may be repeated."""
+    """Returns the documents that are not empty. As for k3s, every scalar is text, and a key may be repeated."""
     return list(filter(None, load_documents(text, origin, lambda node: node.value, unique_keys=False)))
 
 
 def check_manifest(text: str, what: str) -> None:
-    """k3s applies nothing of a file with one bad document, and says so only in its log."""
+    """Refuses a manifest with a bad document, since k3s would apply none of it and say so only in its log."""
     found = documents(text, what)
     if not found or not all(isinstance(document, dict) and "kind" in document for document in found):
         raise KubeError(f"{what} must hold Kubernetes objects, each with a kind.")

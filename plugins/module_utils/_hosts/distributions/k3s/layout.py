@@ -1,4 +1,4 @@
-"""The layout of a k3s installation on a host, and the text of the files that we add to it."""
+"""The paths of a k3s installation on a host, and the text of the systemd files that we add to it."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from ...model.state import Data
 from ...system.systemd import UNITS
 
 ADMIN_KUBECONFIG = f"{CONFIG_FOLDER}/k3s.yaml"
-ENVIRONMENT = f"{CONFIG_FOLDER}/evenkeel.env"
-# In a folder that k3s's own uninstall script deletes, so that it never holds up a later installation.
-MEMBER = f"{CONFIG_FOLDER}/evenkeel-member"
+ENVIRONMENT_FILE = f"{CONFIG_FOLDER}/evenkeel.env"
+# Marks a node that has been in a cluster, so that a server does not start without its data. It is in a folder that
+# k3s's own uninstall script deletes, so that it never holds up a later installation.
+MEMBER_MARKER = f"{CONFIG_FOLDER}/evenkeel-member"
 BINARY = "/usr/local/bin/k3s"
 UNIT_NAMES = {Role.CONTROL_PLANE: "k3s.service", Role.WORKER: "k3s-agent.service"}
 OUR_UNIT = "# Written by evenkeel.kube."
@@ -55,6 +56,11 @@ ExecStartPre=/bin/sh -c 'test ! -e {member} || test -e {paths.sqlite} || \\
 
 @dataclass(frozen=True)
 class Layout:
+    """Where one installation has its unit, binary, configuration and data.
+
+    k3s reads the files in config.yaml.d in the order of their names, and the last one wins.
+    """
+
     role: Role
     unit: str
     binary: str = BINARY
@@ -65,17 +71,19 @@ class Layout:
     def from_data(cls, data: Data) -> Layout:
         return cls(**{**data, "role": Role(data["role"])})
 
-    # k3s reads the folder by name, and the last file wins.
     @property
     def inherited(self) -> str:
+        """Our file for the settings that a new node takes over from another node, or from its former unit."""
         return f"{self.config}.d/zz-evenkeel-1-inherited.yaml"
 
     @property
     def settings(self) -> str:
+        """Our file for the settings that the role's variables give."""
         return f"{self.config}.d/zz-evenkeel-2-settings.yaml"
 
     @property
     def join(self) -> str:
+        """Our file for what the node needs to bootstrap or join: the server, the token and its first taints."""
         return f"{self.config}.d/zz-evenkeel-3-join.yaml"
 
     @property
@@ -88,6 +96,7 @@ class Layout:
 
     @property
     def next_binary(self) -> str:
+        """Where an upgrade stages the new binary."""
         folder, _slash, name = self.binary.rpartition("/")
         return f"{folder}/.{name}-next"
 
@@ -97,7 +106,7 @@ class Layout:
 
     @property
     def unit_environment(self) -> str:
-        """The file that k3s's install script and k3s-ansible write."""
+        """The unit's environment file, which k3s's install script and k3s-ansible write."""
         return f"{self.unit_path}.env"
 
     @property
@@ -112,8 +121,8 @@ class Layout:
         return f"{OUR_UNIT}\n{_UNIT.format(command=command, type=kind, path=self.unit_path, binary=self.binary)}"
 
     def drop_in_text(self) -> str:
-        guard = _GUARD.format(member=MEMBER, paths=self.paths) if self.role is Role.CONTROL_PLANE else ""
-        return f"{OUR_UNIT}\n[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nEnvironmentFile=-{ENVIRONMENT}\n{guard}"
+        guard = _GUARD.format(member=MEMBER_MARKER, paths=self.paths) if self.role is Role.CONTROL_PLANE else ""
+        return f"{OUR_UNIT}\n[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nEnvironmentFile=-{ENVIRONMENT_FILE}\n{guard}"
 
 
 NOT_INSTALLED = Layout(Role.WORKER, UNIT_NAMES[Role.WORKER])

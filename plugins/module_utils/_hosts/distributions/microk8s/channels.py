@@ -11,7 +11,10 @@ _RISK = "stable|candidate|beta|edge"
 
 
 def parse_channel(text: str) -> str:
-    """With both track and risk, as snapd shows it. A risk alone stays so: it means the store's default track."""
+    """Returns the channel with both track and risk, as snapd shows it.
+
+    A risk alone stays as it is, since it means the store's default track.
+    """
     if re.fullmatch(_RISK, text):
         return text
     found = re.fullmatch(rf"(latest|[0-9]+\.[0-9]+(?:-[a-z]+)*)(/(?:{_RISK})(?:/[\w.-]+)?)?", text)
@@ -21,17 +24,18 @@ def parse_channel(text: str) -> str:
 
 
 def minor(version: str) -> str:
-    """Of a version or a channel; empty if it names none."""
+    """Returns the minor version, such as 1.33, of a version or a channel, or "" if it names none."""
     found = re.match(r"v?([0-9]+\.[0-9]+)", version)
     return found[1] if found else ""
 
 
 def in_full(asked: str, tracked: str) -> str:
-    """As snapd reads it for a snap that is installed: a risk alone stays on the present track."""
+    """Returns the channel that snapd would take for an installed snap: a risk alone stays on the tracked track."""
     return f"{tracked.partition('/')[0] or 'latest'}/{asked}" if re.fullmatch(_RISK, asked) else asked or tracked
 
 
 def follows(found: Installation, channel: str) -> bool:
+    """Returns whether the installation is on this channel. One from a file only needs its minor version."""
     tracked = found.facts["channel"]
     if not tracked:
         return minor(channel) in ("", minor(found.version))
@@ -39,7 +43,7 @@ def follows(found: Installation, channel: str) -> bool:
 
 
 def channel_like(found: Installation) -> str:
-    """The one that gives a new host this member's minor version, which `latest` may long have left behind."""
+    """Returns the channel that gives a new host this member's minor version, which `latest` may have left behind."""
     tracked = str(found.facts["channel"])
     if minor(tracked) or not minor(found.version):
         return tracked

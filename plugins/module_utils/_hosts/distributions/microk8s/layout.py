@@ -1,4 +1,4 @@
-"""Where the snap keeps things, and where we keep ours."""
+"""The snap's paths, ports and daemons, and the lock files that tell what kind of node it is."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def unit_name(daemon: str) -> str:
 
 
 def manifest(host: Host, key: str) -> str:
-    """What the installed snap says of itself."""
+    """Returns a value from the installed snap's snap.yaml, or ""."""
     found = re.search(rf"""(?m)^{key}: *["']?([^\s"']+)""", host.read(f"{SNAP}/meta/snap.yaml") or "")
     return found[1] if found else ""
 
@@ -50,7 +50,10 @@ def locked(host: Host, name: str) -> bool:
 
 
 def is_worker(host: Host) -> bool:
-    """The first thing to ask, since a worker keeps the datastore and the authority that it had on its own."""
+    """Returns whether the node has joined as a worker.
+
+    Ask this first, since a worker still has the datastore and the CA from the time when it was on its own.
+    """
     return locked(host, "clustered.lock")
 
 
@@ -63,5 +66,5 @@ def has_joined(host: Host) -> bool:
 
 
 def daemons(host: Host) -> tuple[str, ...]:
-    """Those that must run. The snap's others end at once, which is healthy."""
+    """Returns the daemons that must run on this node. The snap's others end at once, which is healthy."""
     return (CONTAINERD, AGENT, *((PROXY,) if is_worker(host) else (DQLITE, KICKER)), KUBELITE)

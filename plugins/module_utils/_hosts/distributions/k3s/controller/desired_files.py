@@ -10,16 +10,19 @@ from ....._k3s.settings import Values, config_file
 from ....model.state import Data, Drift, FleetHost
 from ...controller.yaml_text import mapping
 from ..host.installed import text_digest, unquoted
-from ..layout import ENVIRONMENT, Layout
-from .settings import Current, differing
+from ..layout import ENVIRONMENT_FILE, Layout
+from .settings import SettingLayers, differing
 
 
-def wanted_files(wanted: Current, kept: Data, layout: Layout, host: FleetHost) -> tuple[Data, Data]:
-    """Those that k3s reads at a start, and the others. One with no text is to be deleted."""
+def desired_files(desired: SettingLayers, kept: Data, layout: Layout, host: FleetHost) -> tuple[Data, Data]:
+    """Returns the text, by path, of the files that need a restart and of those that do not.
+
+    A file with no text is to be deleted.
+    """
     restarting = {
-        layout.inherited: config_file(wanted.inherited).decode() if wanted.inherited else "",
-        layout.settings: config_file(wanted.ours).decode() if wanted.ours else "",
-        ENVIRONMENT: _environment(kept, {} if host.is_new else wanted.env),
+        layout.inherited: config_file(desired.inherited).decode() if desired.inherited else "",
+        layout.settings: config_file(desired.ours).decode() if desired.ours else "",
+        ENVIRONMENT_FILE: _environment(kept, {} if host.is_new else desired.env),
     }
     if "registries" in kept:
         restarting[paths.REGISTRIES] = kept["registries"]
@@ -34,42 +37,45 @@ def wanted_files(wanted: Current, kept: Data, layout: Layout, host: FleetHost) -
 
 
 def _environment(kept: Data, theirs: Mapping[str, str]) -> str:
-    """The proxy, and the variables that the unit's own file does not already give."""
+    """Returns our environment file: the proxy, and the variables that the unit's own file does not already give."""
     env = {name: value for name, value in kept.get("env", {}).items() if theirs.get(name) != unquoted(value)}
     return "".join(f"{name}={value}\n" for name, value in {**env, **kept.get("proxy_env", {})}.items())
 
 
-def _holds(host: FleetHost, path: str, text: str) -> bool:
+def _has_file(host: FleetHost, path: str, text: str) -> bool:
     found = host.installation
     if found and path not in found.files and path in found.facts.get("digests", ()):
         return bool(text) and found.facts["digests"][path] == text_digest(text)
     return (found.files if found else {}).get(path, "") == text
 
 
-def drift_of(host: FleetHost, now: Current, wanted: Current, settings: Data, package: tuple[str, ...]) -> Drift:
-    held = host.installation.files if host.installation else {}
-    restart = [*differing(now.inherited, wanted.inherited), *differing(now.ours, wanted.ours)]
+def drift_of(
+    host: FleetHost, now: SettingLayers, desired: SettingLayers, settings: Data, package: tuple[str, ...]
+) -> Drift:
+    """Returns the names of what differs on the host, split by whether it needs a restart."""
+    present = host.installation.files if host.installation else {}
+    restart = [*differing(now.inherited, desired.inherited), *differing(now.ours, desired.ours)]
     text, sent = settings["files"].get(paths.REGISTRIES), settings["kept"].get("registry_files", {})
-    changed = text is not None and mapping(text, "k3s_registries") != _registries(held.get(paths.REGISTRIES, ""))
-    if changed or not all(_holds(host, path, pem) for path, pem in sent.items()):
+    changed = text is not None and mapping(text, "k3s_registries") != _registries(present.get(paths.REGISTRIES, ""))
+    if changed or not all(_has_file(host, path, pem) for path, pem in sent.items()):
         restart.append("registries")
-    if held.get(ENVIRONMENT, "") != settings["files"][ENVIRONMENT]:
+    if present.get(ENVIRONMENT_FILE, "") != settings["files"][ENVIRONMENT_FILE]:
         restart.append("environment" if "env" in settings["kept"] else "proxy")
     if host.record is None:
         return Drift(tuple(restart), ("take it over", *package))
     quiet = [
         path.rpartition("/")[2] + ("" if text else " goes, and its objects stay")
         for path, text in settings["quiet_files"].items()
-        if not _holds(host, path, text)
+        if not _has_file(host, path, text)
     ]
-    quiet += ["its unit is missing"] if now.layout and now.layout.unit_path not in held else []
-    if not (restart or quiet) and filled(host.record.settings) != filled(settings["kept"]):
+    quiet += ["its unit is missing"] if now.layout and now.layout.unit_path not in present else []
+    if not (restart or quiet) and without_empty(host.record.settings) != without_empty(settings["kept"]):
         quiet.append("its record")
     return Drift(tuple(restart), (*quiet, *package))
 
 
-def filled(kept: Data) -> dict[str, Any]:
-    """A setting for the servers alone leaves an agent an empty one, which is no change."""
+def without_empty(kept: Data) -> dict[str, Any]:
+    """Returns the settings that are not empty. One for servers alone is empty on an agent, which is no change."""
     return {name: value for name, value in kept.items() if value}
 
 

@@ -1,4 +1,4 @@
-"""The variables of the role k3s, checked and turned into a wish."""
+"""Checks the variables of the role k3s, and turns them into a host's spec."""
 
 from __future__ import annotations
 
@@ -94,11 +94,12 @@ def config_for(config: Data, role: Role) -> Values:
 
 
 def named_files(config: Values) -> dict[str, str]:
-    """The settings that name a file on the host without which k3s does not start."""
+    """Returns the settings that name a file on the host without which k3s does not start."""
     return {key: config[key] for key in _FILE_SETTINGS if config.get(key, "").startswith("/")}
 
 
 def _source(options: Data) -> dict[str, Any]:
+    """Returns the spec's source: which k3s to install and from where, and what else only this run needs."""
     source: dict[str, Any] = {key: str(options.get(key, default)).rstrip("/") for key, default in _SOURCES.items()}
     for key, url in source.items():
         if not re.match(r"https?://", url):
@@ -124,6 +125,7 @@ def _flat(key: str, value: Any) -> Any:
 
 
 def _manifest(name: str, body: object) -> tuple[str, str]:
+    """Returns the checked name and text of an entry of k3s_manifests."""
     stem = re.sub(r"\.(ya?ml|json)$", "", name)
     if not re.fullmatch(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", stem):
         raise KubeError(f"The name {name!r} in k3s_manifests is not valid: use lower-case letters, digits and '-'.")

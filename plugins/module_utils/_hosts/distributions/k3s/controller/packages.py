@@ -1,4 +1,4 @@
-"""Which k3s a host gets, and from where."""
+"""Chooses which k3s a host gets, and from where."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _NO_UPGRADE = "Run evenkeel.kube.upgrade, or ask for the version that runs."
 
 
 def choose(host: FleetHost, fleet: Fleet) -> tuple[Data, tuple[str, ...], list[Problem]]:
-    """The package, what a member lacks of it, and why it cannot be had."""
+    """Returns the host's package, the parts of it that the host lacks, and the problems that rule it out."""
     if host.spec is None or host.sighting is None:
         return {}, (), []
     source, survey, staged = host.spec.source, host.sighting.survey, host.sighting.staged
@@ -65,6 +65,7 @@ def choose(host: FleetHost, fleet: Fleet) -> tuple[Data, tuple[str, ...], list[P
 
 
 def target(host: FleetHost, fleet: Fleet) -> Target:
+    """Returns the version and the package that an upgrade gives this host."""
     if host.spec is None or host.sighting is None or host.installation is None:
         return Target("", {}, differs=False)
     source, architecture = host.spec.source, host.sighting.survey.architecture
@@ -74,7 +75,7 @@ def target(host: FleetHost, fleet: Fleet) -> Target:
         raise RefusalError(_no_binary(host, source["folder"], names[0]))
     if not version and binary is None:
         # A channel may have moved on since the run that is to be finished.
-        version = _under_way(fleet) or offered(host)
+        version = _version_of_unfinished_upgrade(fleet) or offered(host)
     asked = bool(version or binary)
     if not asked:
         version = max((h.installation.version for h in fleet.servers or [host] if h.installation), key=numbers)
@@ -85,7 +86,10 @@ def target(host: FleetHost, fleet: Fleet) -> Target:
 
 
 def _server_versions(fleet: Fleet) -> Iterator[str]:
-    """Those on their disks and those of their Nodes, which also tell of servers that are silent or not listed."""
+    """Yields the servers' versions, from their disks and from their Nodes.
+
+    The Nodes also tell of servers that are unreachable or not in the inventory.
+    """
     yield from (host.installation.version for host in fleet.servers if host.installation)
     names = {*(host.name for host in fleet.control_planes), *(member.node for member in fleet.store.members)}
     rejoining = {host.name for host in fleet.control_planes if host.is_new}
@@ -94,7 +98,10 @@ def _server_versions(fleet: Fleet) -> Iterator[str]:
 
 
 def _age_problems(host: FleetHost, fleet: Fleet, version: str) -> list[Problem]:
-    """Older releases lack the port at which we reach etcd. A cluster that is already ours on etcd goes on."""
+    """Returns a problem if the version lacks the port at which we reach etcd.
+
+    A cluster on etcd that we already manage is not refused.
+    """
     if not host.is_control_plane or not numbers(version) or numbers(version) >= OLDEST:
         return []
     on_etcd = [server for server in fleet.servers if server.installation and server.installation.joined]
@@ -111,13 +118,16 @@ def _age_problems(host: FleetHost, fleet: Fleet, version: str) -> list[Problem]:
 
 @cache
 def _version_of_binary(path: str, _checksum: str) -> str:
-    """Go records the linker's flags in a binary, and k3s's hold its version. Empty if they were left out."""
+    """Returns the version of a k3s binary without running it, or "" if it cannot be told.
+
+    Go records the linker's flags in a binary, and k3s's hold its version. The checksum is a key for the cache.
+    """
     found = re.search(rb"/pkg/version\.Version=(" + VERSION.pattern.encode() + rb")", Path(path).read_bytes())
     return found[1].decode() if found else ""
 
 
-def _under_way(fleet: Fleet) -> str:
-    """The version that some hosts have staged, and that a server already runs."""
+def _version_of_unfinished_upgrade(fleet: Fleet) -> str:
+    """Returns the version that some hosts have staged and a server already runs, or ""."""
     staged = {host.upgrading.version for host in fleet.members if host.upgrading}
     return next(
         (h.installation.version for h in fleet.servers if h.installation and h.installation.version in staged), ""
@@ -130,12 +140,13 @@ def _no_binary(host: FleetHost, folder: str, name: str) -> Problem:
 
 
 def _suitable(files: Data, architecture: str, *, selinux: bool) -> dict[str, Data]:
+    """Returns those files of k3s_airgap_dir that a host of this architecture needs."""
     others = [f"-{other}." for other in (*BINARIES, "arm", "s390x") if other != architecture]
-    wanted = (*BINARIES.get(architecture, ()), f"sha256sum-{architecture}.txt")
+    desired = (*BINARIES.get(architecture, ()), f"sha256sum-{architecture}.txt")
     return {
         name: file
         for name, file in files.items()
-        if name in wanted
+        if name in desired
         or (ARCHIVE.fullmatch(name) and not any(other in name for other in others))
         or (selinux and name.endswith(".rpm"))
     }

@@ -1,4 +1,4 @@
-"""What each host's k3s should have, and how that differs from what it has."""
+"""Works out what each host's k3s should have, and how that differs from what it has."""
 
 from __future__ import annotations
 
@@ -24,15 +24,24 @@ from ....plan.provider import Provider, kept_settings
 from ....plan.refusals import REGAIN_ADDRESS
 from ....preflight.needs import Needs, PortNeed
 from ..host.installed import parse_environment, token_digest, unquoted
-from ..layout import BINARY, ENVIRONMENT, UNIT_NAMES, Layout
+from ..layout import BINARY, ENVIRONMENT_FILE, UNIT_NAMES, Layout
 from . import packages, registries
-from .desired_files import drift_of, filled, wanted_files
+from .desired_files import desired_files, drift_of, without_empty
 from .k3s_ansible.variables import translate
 from .options import parse_options, read_registry_files
-from .settings import Current, beyond, cluster_values, current, first_server, layered, shareable, without_joining
+from .settings import (
+    SettingLayers,
+    additions,
+    cluster_values,
+    first_server,
+    installed_settings,
+    layered,
+    shareable,
+    without_joining,
+)
 from .validation import spec_problems
 
-_OWN = ("name", "address", "contact", "proxy", "proxy_env", "subnets", "inherited", "selinux")
+_NOT_SHARED = ("name", "address", "contact", "proxy", "proxy_env", "subnets", "inherited", "selinux")
 _PROXY_NAMES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 _SERVERS, _ALL = (Role.CONTROL_PLANE,), tuple(Role)
 _BACKEND_PORTS = {"vxlan": 8472, "wireguard-native": 51820}
@@ -58,17 +67,17 @@ class K3sProvider(Provider):
         return parse_options(options, role, common)
 
     def complete(self, host: FleetHost, fleet: Fleet) -> FleetHost:
-        now = current(host.installation)
-        kept = complete_proxy(_kept(host, fleet, now), host, fleet, _inner(fleet))
-        wanted = _wanted(host, now, kept)
-        layout = _layout(host, now, wanted)
-        restarting, quiet = wanted_files(wanted, kept, layout, host)
+        now = installed_settings(host.installation)
+        kept = complete_proxy(_settings_to_record(host, fleet, now), host, fleet, _internal_names(fleet))
+        desired = _desired_settings(host, now, kept)
+        layout = _layout(host, now, desired)
+        restarting, quiet = desired_files(desired, kept, layout, host)
         token = host.spec.source.get("token", "") if host.spec else ""
         settings = {"kept": kept, "layout": vars(layout), "files": restarting, "quiet_files": quiet, "token": token}
-        settings["secrets"] = [token, *secrets_in({"": wanted.effective}), *_credentials(kept)]
+        settings["secrets"] = [token, *secrets_in({"": desired.effective}), *_credentials(kept)]
         package, package_drift, package_problems = packages.choose(host, fleet)
-        drift = Drift() if host.is_new else drift_of(host, now, wanted, settings, package_drift)
-        problems = (*package_problems, *spec_problems(host, fleet, now, wanted))
+        drift = Drift() if host.is_new else drift_of(host, now, desired, settings, package_drift)
+        problems = (*package_problems, *spec_problems(host, fleet, now, desired))
         return replace(host, settings=settings, package=package, drift=drift, spec_problems=problems)
 
     def needs(self, fleet: Fleet) -> Needs:
@@ -99,7 +108,7 @@ class K3sProvider(Provider):
         return {"token": found.facts["token"] if found else ""}
 
     def spec_for_archive(self, spec: HostSpec, snapshot: Snapshot, *, founds: bool) -> HostSpec:
-        """The token is the archive's, and so is the version, however old."""
+        """Returns the spec for a restore, in which the token is the archive's, and so is the version, however old."""
         version = {"version": snapshot.origin.version} if founds and "folder" not in spec.source else {}
         return replace(spec, source={**version, **spec.source, "token": "", "restores": True})
 
@@ -119,7 +128,11 @@ class K3sProvider(Provider):
         if own and found.facts.get("own_token", "") not in tokens:
             message = f"{host.host} has a token that is not the archive's, on its unit's command line or in token-file."
             yield Problem("archive_mismatch", message, "Move it to config.yaml, as token.", host.name)
-        if snapshot.origin.datastore == SQLITE and host.is_control_plane and "server" in current(found).flags:
+        if (
+            snapshot.origin.datastore == SQLITE
+            and host.is_control_plane
+            and "server" in installed_settings(found).flags
+        ):
             message = f"{host.host} cannot load SQLite's data with --server on its unit's command line."
             yield Problem("archive_mismatch", message, "Move that setting to config.yaml.", host.name)
 
@@ -135,15 +148,16 @@ def _ranges(values: Values) -> list[str]:
     return [part for key, default in RANGES.items() for part in values.get(key, default).split(",")]
 
 
-def _inner(fleet: Fleet) -> Iterator[str]:
-    """The cluster's ranges and domain, which only a host with a proxy asks for."""
+def _internal_names(fleet: Fleet) -> Iterator[str]:
+    """Yields the cluster's ranges and domain for NO_PROXY. It is lazy, since only a host with a proxy needs them."""
     values = cluster_values(fleet)
     yield from _ranges(values)
     yield f".{values.get('cluster-domain', FIXED['cluster-domain'])}"
 
 
-def _kept(host: FleetHost, fleet: Fleet, now: Current) -> dict[str, Any]:
-    kept, spec = kept_settings(host, fleet, _OWN), host.spec or HostSpec()
+def _settings_to_record(host: FleetHost, fleet: Fleet, now: SettingLayers) -> dict[str, Any]:
+    """Returns the settings that the host should have, in the form that its record keeps."""
+    kept, spec = kept_settings(host, fleet, _NOT_SHARED), host.spec or HostSpec()
     if "registry_files" in spec.source and host.sighting:
         variable, read = spec.source.get("registries_variable", "k3s_registries"), spec.source["registry_files"]
         found = registries.with_sent_files(spec.settings["registries"], variable, read, host.sighting.present_paths)
@@ -153,14 +167,14 @@ def _kept(host: FleetHost, fleet: Fleet, now: Current) -> dict[str, Any]:
     elif _lost_address(host):
         kept["address"] = host.address
     if not host.is_new:
-        return kept if host.record else {**_recovered(host, now), **kept}
+        return kept if host.record else {**_record_from_files(host, now), **kept}
     model = fleet.model_for(host.role)
-    theirs = current(model.installation if model else None)
+    theirs = installed_settings(model.installation if model else None)
     if "config" in kept and "config" not in spec.settings:
         kept["config"] = shareable(kept["config"])
-    fellow = model or first_server(fleet)
-    if "registries" not in kept and fellow and fellow.installation and paths.REGISTRIES in fellow.installation.files:
-        kept["registries"] = fellow.installation.files[paths.REGISTRIES]
+    peer = model or first_server(fleet)
+    if "registries" not in kept and peer and peer.installation and paths.REGISTRIES in peer.installation.files:
+        kept["registries"] = peer.installation.files[paths.REGISTRIES]
     # Our unit takes the place of the one that it may have had, so that one's flags move to a file.
     passed_on = shareable(layered(theirs.theirs, theirs.inherited, theirs.flags))
     own = layered(now.inherited, without_joining(now.flags))
@@ -170,17 +184,17 @@ def _kept(host: FleetHost, fleet: Fleet, now: Current) -> dict[str, Any]:
 
 
 def _lost_address(host: FleetHost) -> str:
-    """The one that we gave k3s as node-ip, without which it does not run."""
+    """Returns the address that we gave k3s as node-ip if the host no longer has it. k3s does not run without it."""
     pinned = host.record.settings.get("address", "") if host.record else ""
     return "" if pinned in addresses_of(host) else str(pinned)
 
 
-def _recovered(host: FleetHost, now: Current) -> dict[str, Any]:
-    """What our files on a host say of the record that it has lost."""
-    held = host.installation.files if host.installation else {}
+def _record_from_files(host: FleetHost, now: SettingLayers) -> dict[str, Any]:
+    """Returns the settings of a record that the host has lost, as far as our files on it tell."""
+    present = host.installation.files if host.installation else {}
     prefix = now.layout.manifest("").removesuffix(".yaml") if now.layout else "-"
     ours = dict(now.ours)
-    env = parse_environment(held.get(ENVIRONMENT, "").splitlines())
+    env = parse_environment(present.get(ENVIRONMENT_FILE, "").splitlines())
     asked = host.spec.settings.get("env", {}) if host.spec else {}
     proxy = {name: unquoted(value) for name, value in env.items() if name in _PROXY_NAMES and name not in asked}
     found = {
@@ -192,10 +206,10 @@ def _recovered(host: FleetHost, now: Current) -> dict[str, Any]:
         "proxy": proxy,
         "env": {name: value for name, value in env.items() if name not in proxy},
         "manifests": {
-            path[len(prefix) : -len(".yaml")]: text for path, text in held.items() if path.startswith(prefix)
+            path[len(prefix) : -len(".yaml")]: text for path, text in present.items() if path.startswith(prefix)
         },
     }
-    return filled(found)
+    return without_empty(found)
 
 
 def _known_address(host: FleetHost, fleet: Fleet) -> str:
@@ -205,7 +219,8 @@ def _known_address(host: FleetHost, fleet: Fleet) -> str:
     return known.address if known else host.sighting.survey.default_address if host.sighting else ""
 
 
-def _wanted(host: FleetHost, now: Current, kept: Data) -> Current:
+def _desired_settings(host: FleetHost, now: SettingLayers, kept: Data) -> SettingLayers:
+    """Returns the k3s settings that the host should start with."""
     ours: Values = {"node-ip": kept["address"]} if kept.get("address") else {}
     ours.update({"selinux": "true"} if kept.get("selinux") else {})
     if host.is_control_plane:
@@ -217,11 +232,11 @@ def _wanted(host: FleetHost, now: Current, kept: Data) -> Current:
     if now.layout and target != now.layout.data and config.get("data-dir", "").rstrip("/") == target:
         # A link already leads there.
         del config["data-dir"]
-    return replace(base, ours=beyond(layered(ours, config), base.effective))
+    return replace(base, ours=additions(layered(ours, config), base.effective))
 
 
-def _endpoint_name(host: FleetHost, now: Current, kept: Data) -> str | None:
-    """The endpoint's name for the certificate, unless it would cost a member a restart for nothing."""
+def _endpoint_name(host: FleetHost, now: SettingLayers, kept: Data) -> str | None:
+    """Returns the endpoint's name for the certificate, unless that would cost a member a restart for nothing."""
     name = urlsplit(f"//{kept.get('api_endpoint') or ''}").hostname
     if host.is_new or name in now.ours.get("tls-san", ()):
         return name
@@ -230,14 +245,15 @@ def _endpoint_name(host: FleetHost, now: Current, kept: Data) -> str | None:
     return None if name in covered or (host.spec and host.spec.source.get("endpoint_is_another_server")) else name
 
 
-def _layout(host: FleetHost, now: Current, wanted: Current) -> Layout:
+def _layout(host: FleetHost, now: SettingLayers, desired: SettingLayers) -> Layout:
     if now.layout and not host.is_new:
         return now.layout
-    data = wanted.effective.get("data-dir", now.layout.data if now.layout else paths.DEFAULT_DATA).rstrip("/")
+    data = desired.effective.get("data-dir", now.layout.data if now.layout else paths.DEFAULT_DATA).rstrip("/")
     return Layout(host.role, UNIT_NAMES[host.role], now.layout.binary if now.layout else BINARY, data=data)
 
 
 def _credentials(kept: Data) -> list[str]:
+    """Returns the passwords and tokens in the settings, which messages must hide."""
     logins = re.findall(
         r"""(?m)\b(?:password|auth|identity_token)["']?: +["']?([^\s"'{]+)""", kept.get("registries", "")
     )

@@ -1,4 +1,4 @@
-"""A host's registries.yaml, and the certificates and keys that it names."""
+"""Checks and writes a host's registries.yaml, and reads the certificates and keys that it names."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ _LOGIN = ("username", "password", "auth", "identity_token")
 
 
 def as_text(given: object, variable: str) -> str:
+    """Returns the text of registries.yaml for a variable that is text or a mapping."""
     found = mapping(given.removeprefix("\ufeff"), variable) if isinstance(given, str) else given
     if not isinstance(found, Mapping) or not found.keys() <= {"mirrors", "configs", "auths"}:
         raise KubeError(f"{variable} must be a mapping with the keys mirrors and configs.")
@@ -24,7 +25,10 @@ def as_text(given: object, variable: str) -> str:
 
 
 def check(text: str, variable: str) -> None:
-    """k3s does not start with a file of the wrong shape, and skips keys that it does not know."""
+    """Refuses a registries.yaml of the wrong shape.
+
+    k3s would not start, or would skip the keys that it does not know.
+    """
     found = with_absolute_paths(_load(text, variable), variable)
     _normalized(found, variable)
     for host, mirror in section(found.get("mirrors"), variable).items():

@@ -1,4 +1,4 @@
-"""The settings that a host's k3s starts with, and whose they are."""
+"""The settings that a host's k3s starts with, by where they come from."""
 
 from __future__ import annotations
 
@@ -16,22 +16,24 @@ from ...controller.yaml_text import mapping
 from ..host.installed import parse_environment, unquoted
 from ..layout import Layout
 
-_OWN_TO_A_HOST = re.compile(
+_HOST_SPECIFIC = re.compile(
     r"cluster-(init|reset.*)|server|token(-file)?|agent-token-file|config|with-node-id"
     r"|node-(name|ip|label|taint|external-ip|(in|ex)ternal-dns)|(advertise|bind)-address|vpn-auth(-file)?"
 )
-_OF_JOINING = re.compile(r"cluster-(init|reset.*)|server|token(-file)?|config")
+_JOIN_SETTINGS = re.compile(r"cluster-(init|reset.*)|server|token(-file)?|config")
 
 
 @dataclass(frozen=True)
-class Current:
+class SettingLayers:
+    """The layers of one host's k3s settings. `effective` is what k3s makes of them."""
+
     layout: Layout | None = None
-    # Of other people's files, of the unit's command line, and of our two files.
+    # From the files that others wrote, from the unit's command line, and from our two files.
     theirs: Values = field(default_factory=dict)
     flags: Values = field(default_factory=dict)
     inherited: Values = field(default_factory=dict)
     ours: Values = field(default_factory=dict)
-    # Of the file that k3s's install script writes.
+    # From the file that k3s's install script writes.
     env: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
@@ -39,22 +41,24 @@ class Current:
         return layered(self.theirs, self.inherited, self.ours, self.flags)
 
 
-def current(found: Installation | None) -> Current:
+def installed_settings(found: Installation | None) -> SettingLayers:
+    """Returns the settings that an installation has now."""
     if found is None:
-        return Current()
+        return SettingLayers()
     layout = Layout.from_data(found.facts["layout"])
     theirs: Values = {}
     for path in found.facts["configs"]:
         if path not in (layout.inherited, layout.settings, layout.join):
-            theirs = _over(theirs, mapping(found.files[path], path))
+            theirs = _with_file(theirs, mapping(found.files[path], path))
     flags = layered(*({key: setting_value(key, value)} for key, value in found.facts["flags"]))
-    own = (_over({}, mapping(found.files.get(path, ""), path)) for path in (layout.inherited, layout.settings))
+    own = (_with_file({}, mapping(found.files.get(path, ""), path)) for path in (layout.inherited, layout.settings))
     inherited, ours = own
     env = parse_environment(found.files.get(layout.unit_environment, "").splitlines())
-    return Current(layout, theirs, flags, inherited, ours, {name: unquoted(value) for name, value in env.items()})
+    return SettingLayers(layout, theirs, flags, inherited, ours, {name: unquoted(value) for name, value in env.items()})
 
 
 def layered(*layers: Values) -> Values:
+    """Returns the layers merged: lists add up, and otherwise a later value wins."""
     values: Values = {}
     for layer in filter(None, layers):
         values = merged_settings(values, layer)
@@ -62,15 +66,16 @@ def layered(*layers: Values) -> Values:
 
 
 def shareable(values: Values) -> Values:
-    return {key: value for key, value in values.items() if not _OWN_TO_A_HOST.fullmatch(key)}
+    """Returns the settings that another node can take over."""
+    return {key: value for key, value in values.items() if not _HOST_SPECIFIC.fullmatch(key)}
 
 
 def without_joining(values: Values) -> Values:
-    return {key: value for key, value in values.items() if not _OF_JOINING.fullmatch(key)}
+    return {key: value for key, value in values.items() if not _JOIN_SETTINGS.fullmatch(key)}
 
 
-def beyond(values: Values, given: Values) -> Values:
-    """What these add to settings that are there already."""
+def additions(values: Values, given: Values) -> Values:
+    """Returns what `values` add to the settings that are already `given`."""
     added = {}
     for key, value in values.items():
         if isinstance(value, list):
@@ -81,6 +86,7 @@ def beyond(values: Values, given: Values) -> Values:
 
 
 def differing(first: Values, second: Values) -> list[str]:
+    """Returns the names of the settings that differ."""
     return sorted(key for key in {*first, *second} if first.get(key) != second.get(key))
 
 
@@ -89,16 +95,17 @@ def first_server(fleet: Fleet) -> FleetHost | None:
 
 
 def cluster_values(fleet: Fleet) -> Values:
-    """The first server's settings, as it has them or will."""
+    """Returns the first server's settings, as it has them or will."""
     server = first_server(fleet)
     if server is None:
         return {}
-    now = current(server.installation)
+    now = installed_settings(server.installation)
     asked = server.spec.settings.get("config") if server.spec else None
     return (now if asked is None else replace(now, ours=asked)).effective
 
 
-def _over(values: Values, file: Values) -> Values:
+def _with_file(values: Values, file: Values) -> Values:
+    """Returns the settings after k3s has read one more file, in which a key that ends with + appends."""
     for spelled, raw in file.items():
         key = spelled.removesuffix("+")
         entry = {key: setting_value(key, raw)}
@@ -107,6 +114,7 @@ def _over(values: Values, file: Values) -> Values:
 
 
 def setting_value(key: str, raw: Any) -> str | list[str]:
+    """Returns a setting's value in one spelling, so that those of flags and of files can be compared."""
     texts = [str(item).lower() if item in ("True", "False") else str(item) for item in _items(raw)]
     if key == "disable":
         return [part.strip() for text in texts for part in text.split(",")]

@@ -1,4 +1,4 @@
-"""Why a host cannot be given what its variables ask for. Problems name settings, since values may be secret."""
+"""Finds why a host cannot be given what its variables ask for. Problems quote no values, which may be secret."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ from ....model.state import FleetHost, HostSpec
 from ..host.installed import token_digest
 from ..layout import OUR_UNIT
 from .options import named_files
-from .settings import Current, cluster_values, current, first_server
+from .settings import SettingLayers, cluster_values, first_server, installed_settings
 
 _FIXED = {**FIXED, "data-dir": paths.DEFAULT_DATA, "https-listen-port": str(API_PORT), "node-name": None}
 _FREE_TO_DIFFER = ("snapshotter", "node-label", "node-taint", "node-name", "data-dir", "token", "agent-token")
 
 
-def spec_problems(host: FleetHost, fleet: Fleet, now: Current, wanted: Current) -> Iterator[Problem]:
+def spec_problems(host: FleetHost, fleet: Fleet, now: SettingLayers, desired: SettingLayers) -> Iterator[Problem]:
     spec = host.spec or HostSpec()
-    yield from _setting_problems(host, fleet, now, wanted)
+    yield from _setting_problems(host, fleet, now, desired)
     yield from _token_problems(host, fleet, spec)
     yield from _unsupported(host, now, spec)
-    yield from _pod_range_problems(host, fleet, now, wanted)
+    yield from _pod_range_problems(host, fleet, now, desired)
     for key, path in named_files(spec.settings.get("config", {})).items():
         if host.sighting and path not in host.sighting.present_paths:
             message = f"The setting {key} of {host.host} names {path}, which is not on that host."
@@ -43,17 +43,17 @@ def _token_problems(host: FleetHost, fleet: Fleet, spec: HostSpec) -> Iterator[P
         yield Problem("bad_variable", message, "Give only the part after the last ':', or leave it out.")
 
 
-def _pod_range_problems(host: FleetHost, fleet: Fleet, now: Current, wanted: Current) -> Iterator[Problem]:
-    """Asked for a host that joins, and for a server that is to divide the range in another way."""
-    if host.is_new or (host.is_control_plane and pod_ranges(now.effective) != pod_ranges(wanted.effective)):
-        values = wanted.effective if host.is_control_plane else cluster_values(fleet)
+def _pod_range_problems(host: FleetHost, fleet: Fleet, now: SettingLayers, desired: SettingLayers) -> Iterator[Problem]:
+    """Yields the problems of the pod range, for a new host and for a server that is to divide it differently."""
+    if host.is_new or (host.is_control_plane and pod_ranges(now.effective) != pod_ranges(desired.effective)):
+        values = desired.effective if host.is_control_plane else cluster_values(fleet)
         yield from pod_range_problems(pod_ranges(values), fleet.node_count)
 
 
-def _unsupported(host: FleetHost, now: Current, spec: HostSpec) -> Iterator[Problem]:
-    """What we cannot set up is no obstacle on a node to which another tool has already given it."""
-    held = host.installation.files if host.installation else {}
-    adopted = not host.is_new and now.layout and not held.get(now.layout.unit_path, "").startswith(OUR_UNIT)
+def _unsupported(host: FleetHost, now: SettingLayers, spec: HostSpec) -> Iterator[Problem]:
+    """Yields a problem for each k3s-ansible variable that we cannot set up, unless another tool already has."""
+    present = host.installation.files if host.installation else {}
+    adopted = not host.is_new and now.layout and not present.get(now.layout.unit_path, "").startswith(OUR_UNIT)
     for entry in spec.source.get("only_if_adopted", ()):
         if not (
             adopted and entry["settings"].items() <= now.effective.items() and entry["env"].items() <= now.env.items()
@@ -61,22 +61,22 @@ def _unsupported(host: FleetHost, now: Current, spec: HostSpec) -> Iterator[Prob
             yield Problem("bad_variable", entry["message"], entry["remedy"])
 
 
-def _setting_problems(host: FleetHost, fleet: Fleet, now: Current, wanted: Current) -> Iterator[Problem]:
+def _setting_problems(host: FleetHost, fleet: Fleet, now: SettingLayers, desired: SettingLayers) -> Iterator[Problem]:
     rebuild = "Set it back, or build a new cluster."
-    after, server = wanted.effective, first_server(fleet)
+    after, server = desired.effective, first_server(fleet)
     if not host.is_new:
         for key in _fixed_changes(now.effective, after):
             yield Problem("fixed_option", f"The setting {key} of {host.host} cannot change.", rebuild, host.name)
     elif host.is_control_plane and server:
-        agreed = current(server.installation).effective if fleet.servers else cluster_values(fleet)
+        agreed = installed_settings(server.installation).effective if fleet.servers else cluster_values(fleet)
         for key in _fixed_changes(agreed, after) if server.host != host.host else ():
             if key not in _FREE_TO_DIFFER:
                 message = (
                     f"The setting {key} of {host.host} differs from that of {server.host}, and servers must agree."
                 )
                 yield Problem("fixed_option", message, rebuild, host.name)
-    for key, value in wanted.ours.items():
-        if key in wanted.flags and not isinstance(value, list):
+    for key, value in desired.ours.items():
+        if key in desired.flags and not isinstance(value, list):
             message = f"The setting {key} of {host.host} is on its unit's command line, which no file can override."
             yield Problem("fixed_option", message, "Take it out of the unit.", host.name)
     if now.layout and now.effective.get("data-dir", now.layout.data).rstrip("/") != now.layout.data:
@@ -85,6 +85,7 @@ def _setting_problems(host: FleetHost, fleet: Fleet, now: Current, wanted: Curre
 
 
 def _fixed_changes(before: Values, after: Values) -> Iterator[str]:
+    """Yields the settings that differ, of those that cannot change in a cluster that exists."""
     yield from (key for key, default in _FIXED.items() if before.get(key, default) != after.get(key, default))
     if ("servicelb" in before.get("disable", ())) != ("servicelb" in after.get("disable", ())):
         yield "disable: servicelb"

@@ -1,4 +1,4 @@
-"""k3s's datastore and keys, out of a server and back into one."""
+"""Saves and restores k3s's datastore and keys."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ....._model.node import Node
 from ....system.host import Host
 from ....system.systemd import Unit
 from ...replaced_data import set_aside
-from ..layout import MEMBER, NOT_INSTALLED, Layout
+from ..layout import MEMBER_MARKER, NOT_INSTALLED, Layout
 from . import installed, removal
 from .etcd import EmbeddedEtcd
 
@@ -35,9 +35,9 @@ _NOT_FOR_A_RESET = ("server", "token", "cluster-reset", "cluster-reset-restore-p
 
 
 def set_identity_aside(host: Host, layout: Layout) -> None:
-    """Leaves the rest, such as the data of local volumes."""
+    """Moves a server's datastore and keys aside, and deletes the node's credentials. Local volumes stay."""
     data = host.path(layout.data)
-    host.remove(MEMBER)
+    host.remove(MEMBER_MARKER)
     host.remove(layout.join)
     for path in (path for pattern in _AGENT_IDENTITY for path in data.glob(f"agent/{pattern}")):
         path.unlink()
@@ -45,10 +45,10 @@ def set_identity_aside(host: Host, layout: Layout) -> None:
 
 
 class K3sBackups:
-    def __init__(self, host: Host, setup: installed.Setup | None, deadline: Deadline) -> None:
+    def __init__(self, host: Host, launch: installed.LaunchConfig | None, deadline: Deadline) -> None:
         self._host, self._deadline = host, deadline
-        self._setup = setup or installed.Setup(NOT_INSTALLED, (), {}, {})
-        self._layout = self._setup.layout
+        self._launch = launch or installed.LaunchConfig(NOT_INSTALLED, (), {}, {})
+        self._layout = self._launch.layout
         self._server, self._database = host.path(f"{self._layout.data}/server"), host.path(self._layout.paths.database)
 
     def folders(self) -> Sequence[str]:
@@ -100,7 +100,7 @@ class K3sBackups:
             self._reset(folder / ETCD_FILE, token)
         else:
             self._place(folder / SQLITE_FILE, self._layout.paths.sqlite)
-        self._host.write(MEMBER, "")
+        self._host.write(MEMBER_MARKER, "")
 
     def _place(self, source: Path, path: str) -> None:
         self._host.path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -108,10 +108,10 @@ class K3sBackups:
 
     def _reset(self, snapshot: Path, token: str) -> None:
         """Loads an etcd snapshot. k3s gets the unit's settings, except a server to join, which it would refuse."""
-        setup = self._setup
-        flags = [f"--{key}={value}" for key, value in setup.flags if key not in _NOT_FOR_A_RESET]
+        launch = self._launch
+        flags = [f"--{key}={value}" for key, value in launch.flags if key not in _NOT_FOR_A_RESET]
         argv = [self._layout.binary, "server", *flags, "--server=", "--cluster-reset", *restore_flags(str(snapshot))]
-        env = {name: value for name, value in setup.env.items() if name.isidentifier()}
+        env = {name: value for name, value in launch.env.items() if name.isidentifier()}
         env.update(K3S_URL="", K3S_TOKEN=token)
         done = self._host.run(argv, self._deadline, check=False, env=env)
         if done.status or not installed.has_etcd(self._host, self._layout):
@@ -120,7 +120,7 @@ class K3sBackups:
 
 
 def _copy_sqlite(source: Path, target: Path) -> None:
-    """One transaction's view of it, while k3s goes on writing."""
+    """Copies the database as one transaction sees it, while k3s goes on writing, and checks the copy."""
     # Some systems' Python has it in a package of its own.
     try:
         import sqlite3

@@ -1,4 +1,4 @@
-"""What each step means for k3s on a host."""
+"""Carries out the steps for k3s on this host."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ....model.state import Data, Installation
 from ....system.kube import HostKube
 from ....system.systemd import UNITS, Unit, reload_units
 from ...base import Backups, HostDistribution
-from ..layout import ADMIN_KUBECONFIG, BINARY, MEMBER, NOT_INSTALLED, Layout
+from ..layout import ADMIN_KUBECONFIG, BINARY, MEMBER_MARKER, NOT_INSTALLED, Layout
 from . import installed, removal, software
 from .backups import K3sBackups, set_identity_aside
 from .etcd import EmbeddedEtcd
@@ -35,8 +35,8 @@ class K3s(HostDistribution):
     workers_keep_token = True
 
     def installation(self) -> Installation | None:
-        setup = installed.find(self.host)
-        return installed.describe(self.host, setup, self.deadline) if setup else None
+        launch = installed.find(self.host)
+        return installed.describe(self.host, launch, self.deadline) if launch else None
 
     def unit(self) -> Unit:
         return Unit(self.host, self._layout.unit)
@@ -57,14 +57,14 @@ class K3s(HostDistribution):
         return f"{self._layout.data}/agent/kubelet.kubeconfig"
 
     def brings_network(self) -> bool:
-        return self._setup.value("flannel-backend") != "none"
+        return self._launch.value("flannel-backend") != "none"
 
     def store(self) -> DatastoreClient:
-        setup = self._setup
-        if self.host.has(setup.layout.paths.sqlite) and not installed.has_etcd(self.host, setup.layout):
-            name = setup.value("node-name").lower() or self.host.hostname()
+        launch = self._launch
+        if self.host.has(launch.layout.paths.sqlite) and not installed.has_etcd(self.host, launch.layout):
+            name = launch.value("node-name").lower() or self.host.hostname()
             return Sqlite(HostKube(self.host, ADMIN_KUBECONFIG), name)
-        return EmbeddedEtcd(str(self.host.path(setup.layout.paths.etcd_tls)))
+        return EmbeddedEtcd(str(self.host.path(launch.layout.paths.etcd_tls)))
 
     def backups(self) -> Backups:
         return K3sBackups(self.host, installed.find(self.host), self.deadline)
@@ -87,20 +87,20 @@ class K3s(HostDistribution):
         reload_units(self.host, self.deadline)
 
     def bootstrap(self, node: Node, settings: Data, labels: LabelsAndTaints) -> None:
-        self._enter({"token": settings.get("token") or secrets.token_hex(24), "cluster-init": True}, labels)
+        self._start_with({"token": settings.get("token") or secrets.token_hex(24), "cluster-init": True}, labels)
 
     def create_join_token(self, address: str, *, control_plane: bool) -> Data:
-        setup = self._setup
+        launch = self._launch
         # Where agents have a token of their own, the servers' does not let them in.
-        paths = (f"{setup.layout.data}/server/{name}" for name in ("agent-token", "token")[control_plane:])
+        paths = (f"{launch.layout.data}/server/{name}" for name in ("agent-token", "token")[control_plane:])
         token = next(filter(None, map(self.host.read, paths)), None)
         if token is None:
-            raise KubeError(f"{setup.layout.paths.token} is missing.")
-        port = int(setup.value("https-listen-port") or API_PORT)
+            raise KubeError(f"{launch.layout.paths.token} is missing.")
+        port = int(launch.value("https-listen-port") or API_PORT)
         return {"server": f"https://{host_and_port(address, port)}", "token": token.strip()}
 
     def join(self, node: Node, settings: Data, labels: LabelsAndTaints, join_token: Data) -> None:
-        self._enter({**join_token, **({"cluster-init": False} if node.is_control_plane else {})}, labels)
+        self._start_with({**join_token, **({"cluster-init": False} if node.is_control_plane else {})}, labels)
 
     def rejoin(self, node: Node, labels: LabelsAndTaints, join_token: Data, *, new_credentials: bool) -> None:
         self.join(node, {}, labels, join_token)
@@ -117,8 +117,8 @@ class K3s(HostDistribution):
         self.start((), restart=True)
 
     def finish_setup(self, node: Node, settings: Data) -> bool:
-        if not self.host.has(MEMBER):
-            self.host.write(MEMBER, "")
+        if not self.host.has(MEMBER_MARKER):
+            self.host.write(MEMBER_MARKER, "")
         return False
 
     def configure(self, node: Node, package: Data, settings: Data) -> None:
@@ -128,7 +128,7 @@ class K3s(HostDistribution):
         if not self.host.has(layout.unit_path):
             self.host.write(layout.unit_path, layout.unit_text(), 0o644)
         reload_units(self.host, self.deadline)
-        self.host.write(MEMBER, "")
+        self.host.write(MEMBER_MARKER, "")
 
     def reconfigure(self, node: Node, settings: Data) -> None:
         self._write(settings["files"])
@@ -145,22 +145,22 @@ class K3s(HostDistribution):
     def prepare_removal(self) -> None:
         layout = self._layout
         self.host.write(layout.drop_in, layout.drop_in_text(), 0o644)
-        self.host.write(MEMBER, "")
+        self.host.write(MEMBER_MARKER, "")
         reload_units(self.host, self.deadline)
 
     def forget_node(self, kube: Kube, name: str) -> None:
         forget_password(kube, name, self.deadline)
 
     def uninstall(self) -> None:
-        setup = installed.find(self.host)
-        layout = setup.layout if setup else NOT_INSTALLED
+        launch = installed.find(self.host)
+        layout = launch.layout if launch else NOT_INSTALLED
         if self.host.has(layout.unit_path):
             self.stop()
         removal.end_pods(self.host, layout, self.deadline)
         removal.delete_files(self.host, layout, self.deadline)
 
     def migrate_datastore(self) -> None:
-        """k3s copies the keys at a start with cluster-init, and keeps the old file as state.db.migrated."""
+        """Restarts k3s with cluster-init, so that it copies its data to etcd. It keeps state.db.migrated."""
         # After a restore it is not the one in the host's own files.
         token = (self.host.read(self._layout.paths.token) or "").strip()
         values = {**({"token": token} if token else {}), "cluster-init": True}
@@ -168,15 +168,15 @@ class K3s(HostDistribution):
         self.start((), restart=True)
 
     @property
-    def _setup(self) -> installed.Setup:
-        setup = installed.find(self.host)
-        if setup is None:
+    def _launch(self) -> installed.LaunchConfig:
+        launch = installed.find(self.host)
+        if launch is None:
             raise KubeError("k3s is not installed on this host.")
-        return setup
+        return launch
 
     @property
     def _layout(self) -> Layout:
-        return self._setup.layout
+        return self._launch.layout
 
     def _provide(self, layout: Layout, package: Data, settings: Data) -> None:
         software.use_proxy(settings["kept"])
@@ -184,16 +184,18 @@ class K3s(HostDistribution):
         if package["selinux"]:
             software.provide_policy(self.host, layout, package, self.deadline)
 
-    def _enter(self, values: Data, labels: LabelsAndTaints) -> None:
+    def _start_with(self, values: Data, labels: LabelsAndTaints) -> None:
+        """Writes these settings to the file for joining, and starts k3s."""
         # Taints come with the Node when it registers, so that no pod gets there first.
-        setup = self._setup
+        launch = self._launch
         # The API refuses a Node that has one taint twice.
-        new = {key: value for key, value in labels.registration_taints.items() if not setup.has_taint(key)}
+        new = {key: value for key, value in labels.registration_taints.items() if not launch.has_taint(key)}
         taints = {"node-taint": taint_flags(LabelsAndTaints(taints=new))} if new else {}
-        self._write({setup.layout.join: config_file({**values, **taints}).decode()})
+        self._write({launch.layout.join: config_file({**values, **taints}).decode()})
         self.unit().start(self.deadline)
 
     def _write(self, contents: Mapping[str, str]) -> None:
+        """Writes the files that differ, and deletes those with no text."""
         for path, text in contents.items():
             if not text:
                 self.host.remove(path)

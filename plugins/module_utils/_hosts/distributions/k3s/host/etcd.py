@@ -1,4 +1,4 @@
-"""The embedded etcd, as one server can see it."""
+"""A client of k3s's embedded etcd for one of its servers."""
 
 from __future__ import annotations
 
@@ -33,7 +33,10 @@ class _Loopback(HttpGateway):
 
 
 class EmbeddedEtcd(Etcd):
-    """Each member's gateway is on its own loopback, so the others can only be asked on their peer ports."""
+    """Asks this server's own member.
+
+    Gateways listen only on loopback, so other members are asked on their peer ports.
+    """
 
     def __init__(self, tls_folder: str) -> None:
         super().__init__((), node_of_member)

@@ -1,4 +1,4 @@
-"""Reading an installation of k3s, whoever made it."""
+"""Reads an installation of k3s, whichever tool made it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ....._model.node import Role
 from ....model.state import Installation
 from ....system.host import Host
 from ....system.systemd import UNITS, Unit
-from ..layout import ENVIRONMENT, MEMBER, UNIT_NAMES, Layout
+from ..layout import ENVIRONMENT_FILE, MEMBER_MARKER, UNIT_NAMES, Layout
 
 PLAIN_PATH = re.compile(r"/[\w./@+-]+", re.ASCII)
 _VARIABLES = {"config": "K3S_CONFIG_FILE"}
@@ -38,8 +38,8 @@ _CERTIFICATES = {
 
 
 @dataclass(frozen=True)
-class Setup:
-    """How k3s is started here."""
+class LaunchConfig:
+    """How k3s is started on this host: its flags, its environment and the text of its configuration files."""
 
     layout: Layout
     flags: Sequence[tuple[str, str]]
@@ -47,7 +47,10 @@ class Setup:
     configs: Mapping[str, str]
 
     def value(self, key: str) -> str:
-        """A setting's first word. The command line beats the files, which beat the environment."""
+        """Returns the first word of a setting. The command line beats the files, which beat the environment.
+
+        Hosts have no YAML parser. The controller parses the files in full.
+        """
         gap = r"[ \t]*(?:\n[ \t]*-[ \t]+|\n[ \t]+(?![\w-]+:\s)|\[\s*)?"
         pattern = rf"""(?m)^(?:[ \t]*|[^#\n]*[{{,][ \t]*)["']?{key}["']?:{gap}["']?([^"'\s,\]}}#]*)"""
         found = [self.env.get(_VARIABLES.get(key) or f"K3S_{key.upper().replace('-', '_')}", "")]
@@ -56,19 +59,20 @@ class Setup:
         return str(found[-1])
 
     def has_taint(self, taint: str) -> bool:
-        """Whether node-taint has this KEY:EFFECT, apart from the file that a join writes."""
+        """Returns whether node-taint has this KEY:EFFECT anywhere but in our file for joining."""
         key, _colon, effect = taint.rpartition(":")
         texts = [re.sub(r"(?m)^\s*#.*", "", text) for path, text in self.configs.items() if path != self.layout.join]
         texts += (value for flag, value in self.flags if flag == "node-taint")
         return any(re.search(rf"(?<![\w./=-]){re.escape(key)}(=[\w.-]*)?:{effect}\b", text) for text in texts)
 
 
-def find(host: Host) -> Setup | None:
+def find(host: Host) -> LaunchConfig | None:
+    """Returns how k3s is started, from its unit or else from the data that it has left. None if there is neither."""
     for path, text in host.read_all(f"{UNITS}/k3s*.service").items():
         drop_ins = host.read_all(f"{path}.d/*.conf")
-        setup = _of_unit(host, path, "\n".join((text, *drop_ins.values())))
-        if setup:
-            return setup
+        launch = _from_unit(host, path, "\n".join((text, *drop_ins.values())))
+        if launch:
+            return launch
     bare = _with_configs(host, Layout(Role.WORKER, ""), (), {})
     for role, folder in ((Role.CONTROL_PLANE, "server/db"), (Role.WORKER, "agent/server-ca.crt")):
         if host.has(f"{bare.layout.data}/{folder}"):
@@ -76,7 +80,7 @@ def find(host: Host) -> Setup | None:
     return None
 
 
-def _of_unit(host: Host, path: str, unit: str) -> Setup | None:
+def _from_unit(host: Host, path: str, unit: str) -> LaunchConfig | None:
     text = re.sub(r"\\[ \t]*\n", " ", re.sub(r"(?m)^[ \t]*[#;].*\n", "", unit))
     words = _words(next(reversed(re.findall(r"(?m)^ExecStart=(.+)", text)), ""), path)
     command = next((word for word in words[1:] if word in ("server", "agent")), None)
@@ -105,7 +109,7 @@ def _expanded(word: str, env: Mapping[str, str], path: str) -> list[str]:
 
 
 def parse_environment(lines: Iterable[str]) -> dict[str, str]:
-    """The values keep their quotes."""
+    """Returns the variables in the lines of an environment file. The values keep their quotes."""
     return {name.strip(): value.strip() for name, _equals, value in (line.partition("=") for line in lines)}
 
 
@@ -117,12 +121,12 @@ def text_digest(text: str) -> str:
     return hashlib.sha256(text.strip().encode()).hexdigest()
 
 
-def _with_configs(host: Host, layout: Layout, flags: Sequence[tuple[str, str]], env: Mapping[str, str]) -> Setup:
-    config = Setup(layout, flags, env, {}).value("config") or paths.CONFIG
+def _with_configs(host: Host, layout: Layout, flags: Sequence[tuple[str, str]], env: Mapping[str, str]) -> LaunchConfig:
+    config = LaunchConfig(layout, flags, env, {}).value("config") or paths.CONFIG
     drop_ins = host.read_all(f"{config}.d/*.yaml", f"{config}.d/*.yml")
     configs = {**host.read_all(config), **dict(sorted(drop_ins.items()))}
-    data = Setup(layout, flags, env, configs).value("data-dir").rstrip("/") or paths.DEFAULT_DATA
-    return Setup(Layout(layout.role, layout.unit, layout.binary, config, data), flags, env, configs)
+    data = LaunchConfig(layout, flags, env, configs).value("data-dir").rstrip("/") or paths.DEFAULT_DATA
+    return LaunchConfig(Layout(layout.role, layout.unit, layout.binary, config, data), flags, env, configs)
 
 
 def version_of(host: Host, binary: str, deadline: Deadline) -> str:
@@ -131,18 +135,18 @@ def version_of(host: Host, binary: str, deadline: Deadline) -> str:
 
 
 def token_digest(token: str) -> str:
-    """Of its password, which is the same in its short and its full form."""
+    """Returns a digest of the token's password, which is the same in its short and its full form."""
     password = re.sub(r"^K10[0-9a-f]*::[^:]*:", "", token.strip())
     return hashlib.sha256(password.encode()).hexdigest() if password else ""
 
 
-def _own_token(host: Host, setup: Setup) -> str:
-    file = setup.value("token-file")
-    return (host.read(file) or "") if file else dict(setup.flags).get("token", "")
+def _own_token(host: Host, launch: LaunchConfig) -> str:
+    file = launch.value("token-file")
+    return (host.read(file) or "") if file else dict(launch.flags).get("token", "")
 
 
 def data_target(host: Host, layout: Layout) -> str:
-    """Where the data folder leads. For k3s_server_location, k3s-ansible makes it a link."""
+    """Returns the data folder, or its target if it is a link, as k3s-ansible makes it for k3s_server_location."""
     folder = host.path(layout.data)
     return normpath(PurePosixPath(layout.data).parent / folder.readlink()) if folder.is_symlink() else layout.data
 
@@ -152,6 +156,7 @@ def has_etcd(host: Host, layout: Layout) -> bool:
 
 
 def is_whole(host: Host, layout: Layout) -> bool:
+    """Returns whether the node has the data and the credentials to run as the node that it was."""
     if layout.role is Role.WORKER:
         return host.has(paths.NODE_PASSWORD) and host.has(f"{layout.data}/agent/client-kubelet.crt")
     stored = has_etcd(host, layout) or host.has(layout.paths.sqlite)
@@ -165,17 +170,18 @@ def _certificates(host: Host, layout: Layout) -> tuple[Certificate, ...]:
     return tuple(filter(None, (parse_certificate(name, text, authority=name.endswith("-ca")) for name, text in texts)))
 
 
-def describe(host: Host, setup: Setup, deadline: Deadline) -> Installation:
-    layout, server = setup.layout, setup.layout.role is Role.CONTROL_PLANE
+def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installation:
+    """Returns the facts about the installation that the controller plans with."""
+    layout, server = launch.layout, launch.layout.role is Role.CONTROL_PLANE
     state = Unit(host, layout.unit).state(deadline)
     certificates = (f"{layout.data}/{folder}/server-ca.crt" for folder in ("server/tls", "agent"))
     authority = next(filter(None, map(host.read, certificates)), "").strip()
-    name = setup.value("node-name").lower()
-    if setup.value("with-node-id").lower() == "true":
+    name = launch.value("node-name").lower()
+    if launch.value("with-node-id").lower() == "true":
         name = f"{name or host.hostname()}-{(host.read('/etc/rancher/node/id') or '').strip()}"
-    reasons = [reason for key, reason in _UNSUPPORTED.items() if setup.value(key).lower() not in ("", "false")]
+    reasons = [reason for key, reason in _UNSUPPORTED.items() if launch.value(key).lower() not in ("", "false")]
     reasons += [] if PLAIN_PATH.fullmatch(layout.data) else [f"its data folder {layout.data!r} has a special character"]
-    ours = (paths.REGISTRIES, ENVIRONMENT, MEMBER, layout.unit_path, layout.drop_in, layout.manifest("*"))
+    ours = (paths.REGISTRIES, ENVIRONMENT_FILE, MEMBER_MARKER, layout.unit_path, layout.drop_in, layout.manifest("*"))
     # These may be large or secret, and the planner only compares them.
     compared = host.read_all(f"{layout.manifests}/**/*", f"{paths.REGISTRY_FILES}/evenkeel-*")
     return Installation(
@@ -183,24 +189,24 @@ def describe(host: Host, setup: Setup, deadline: Deadline) -> Installation:
         role=layout.role,
         version=version_of(host, layout.binary, deadline),
         name=name,
-        address=setup.value("node-ip"),
-        api_port=int(port) if (port := setup.value("https-listen-port")).isdigit() else API_PORT,
+        address=launch.value("node-ip"),
+        api_port=int(port) if (port := launch.value("https-listen-port")).isdigit() else API_PORT,
         authority=hashlib.sha256(authority.encode()).hexdigest() if authority else "",
         whole=is_whole(host, layout),
         joined=has_etcd(host, layout) if server else host.has(f"{layout.data}/agent/client-kubelet.crt"),
         service=state.service,
         faults=() if state.enabled or not state.service.running else ("it does not start at boot",),
         unsupported=next(iter(reasons), ""),
-        files={**setup.configs, **host.read_all(*ours, layout.unit_environment)},
+        files={**launch.configs, **host.read_all(*ours, layout.unit_environment)},
         facts={
             "layout": asdict(layout),
-            "flags": setup.flags,
-            "configs": list(setup.configs),
+            "flags": launch.flags,
+            "configs": list(launch.configs),
             "digests": {path: text_digest(text) for path, text in compared.items()},
             "data_target": data_target(host, layout),
             "token": token_digest(host.read(layout.paths.token) or ""),
             # One that no file of ours can override.
-            "own_token": token_digest(_own_token(host, setup)),
+            "own_token": token_digest(_own_token(host, launch)),
         },
         certificates=_certificates(host, layout),
     )

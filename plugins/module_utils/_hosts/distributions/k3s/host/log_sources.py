@@ -1,4 +1,4 @@
-"""Where a diagnosis looks on a k3s host."""
+"""The logs that a diagnosis collects on a k3s host, and the secrets to hide in them."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from . import installed
 
 
 def log_sources_on(host: Host) -> LogSources:
-    setup = attempt(lambda: installed.find(host))
-    data = setup.layout.paths if setup else paths.DataFolder()
+    launch = attempt(lambda: installed.find(host))
+    data = launch.layout.paths if launch else paths.DataFolder()
     return LogSources(
         logs={
             "k3s.log": f"{JOURNAL} --boot --unit k3s --unit 'k3s*'",
@@ -23,10 +23,10 @@ def log_sources_on(host: Host) -> LogSources:
         data_folder=data.root,
         token_files=(f"{data.root}/server/*token", data.passwords, paths.NODE_PASSWORD),
         settings_files=(paths.REGISTRIES,),
-        secrets=list(_secrets(setup)) if setup else (),
+        secrets=list(_secrets(launch)) if launch else (),
     )
 
 
-def _secrets(setup: installed.Setup) -> Iterator[str]:
-    yield from secrets_in_data([setup.configs, dict(setup.flags), setup.env])
-    yield from secrets_in_env({name: value for name, value in setup.env.items() if not name.startswith("K3S_")})
+def _secrets(launch: installed.LaunchConfig) -> Iterator[str]:
+    yield from secrets_in_data([launch.configs, dict(launch.flags), launch.env])
+    yield from secrets_in_env({name: value for name, value in launch.env.items() if not name.startswith("K3S_")})

@@ -1,4 +1,4 @@
-"""Taking k3s off a host: its pods, mounts, network and files."""
+"""Takes k3s off a host: its pods, mounts, network and files."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ _OUR_RULES = re.compile(r"KUBE-|CNI-|flannel", re.IGNORECASE)
 
 
 def end_pods(host: Host, layout: Layout, deadline: Deadline) -> None:
+    """Kills the pods of a stopped k3s, and removes their mounts, network devices and iptables rules."""
     for pid in _pod_processes(host, layout):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
@@ -38,13 +39,13 @@ def end_pods(host: Host, layout: Layout, deadline: Deadline) -> None:
 
 
 def delete_files(host: Host, layout: Layout, deadline: Deadline) -> None:
-    """The unit goes last, so that a run that is cut short leaves something to find."""
+    """Deletes k3s's files. The unit goes last, so that a run that is cut short leaves something to find."""
     mounts = {host.path(mount) for mount in _mounts(host)}
     # These two are k3s's own also where the user has put them on another disk.
     data = (layout.paths.database, f"{layout.data}/agent", layout.data)
     state = ("/run/k3s", "/run/flannel", "/var/lib/kubelet", "/var/lib/cni", "/etc/rancher/node", paths.CONFIG_FOLDER)
     for folder in (*data, *state):
-        _empty(host.path(folder).resolve(), mounts)
+        _delete_folder(host.path(folder).resolve(), mounts)
     binary = host.path(layout.binary)
     for name in ("kubectl", "crictl", "ctr"):
         if binary.with_name(name).is_symlink() and binary.with_name(name).resolve() == binary.resolve():
@@ -64,8 +65,8 @@ def delete_files(host: Host, layout: Layout, deadline: Deadline) -> None:
     reload_units(host, deadline)
 
 
-def _empty(folder: Path, mounts: set[Path]) -> None:
-    """Deletes it, but for what is mounted inside."""
+def _delete_folder(folder: Path, mounts: set[Path]) -> None:
+    """Deletes a folder, except for what is mounted inside it."""
     if not folder.is_dir():
         return
     try:
@@ -97,7 +98,7 @@ def _mounts(host: Host) -> list[str]:
 
 
 def _pod_processes(host: Host, layout: Layout) -> list[int]:
-    """k3s's shims and their descendants, but not those of a k3s in a container on this host."""
+    """Returns the ids of k3s's containerd shims and their descendants, but not of a k3s in a container."""
     folders = "|".join(map(re.escape, (layout.data, data_target(host, layout))))
     shim = re.compile(rf"({folders})/data/[^/]+/bin/containerd-shim".encode())
     own_namespace = host.path("/proc/self/ns/pid").readlink()

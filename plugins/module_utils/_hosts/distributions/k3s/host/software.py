@@ -1,4 +1,4 @@
-"""Getting k3s onto a host: from its releases, or from the files that the controller has sent."""
+"""Installs k3s's binary, images and SELinux policy, from its releases or from files that the controller has sent."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ gpgkey=https://rpm.rancher.io/public.key
 
 
 def use_proxy(kept: Data) -> None:
-    """For our downloads and the package manager."""
+    """Puts the host's proxy into this process's environment, for our downloads and for the package manager."""
     given = {name.upper(): unquoted(value) for name, value in kept.get("env", {}).items()}
     env = {**{name: value for name, value in given.items() if name.endswith("_PROXY")}, **kept.get("proxy_env", {})}
     os.environ.update({spelling: value for name, value in env.items() for spelling in (name, name.lower())})
@@ -45,7 +45,7 @@ def resolve(package: Data, deadline: Deadline) -> str:
 
 
 def provide(host: Host, layout: Layout, package: Data, deadline: Deadline) -> None:
-    """The binary, if it is missing or another version, and the images that were sent."""
+    """Installs the binary if it is missing or another version, the images that were sent, and links such as kubectl."""
     _provide_binary(host, layout, package, deadline)
     _provide_images(host, layout, package)
     for link in ("kubectl", "crictl", "ctr"):
@@ -65,6 +65,7 @@ def stage(host: Host, layout: Layout, package: Data, deadline: Deadline) -> str:
 
 
 def swap(host: Host, layout: Layout, package: Data, deadline: Deadline) -> None:
+    """Puts the staged binary and images in place of the present ones."""
     _provide_images(host, layout, package)
     if host.has(layout.next_binary):
         host.path(layout.next_binary).replace(host.path(layout.binary))
@@ -73,7 +74,7 @@ def swap(host: Host, layout: Layout, package: Data, deadline: Deadline) -> None:
 
 
 def _provide_binary(host: Host, layout: Layout, package: Data, deadline: Deadline) -> None:
-    sent, wanted = package.get("files", {}), package.get("version", "")
+    sent, version = package.get("files", {}), package.get("version", "")
     names = BINARIES.get(package["architecture"], ("k3s",))
     binary = next((name for name in names if name in sent), None)
     sums = f"sha256sum-{package['architecture']}.txt"
@@ -83,11 +84,11 @@ def _provide_binary(host: Host, layout: Layout, package: Data, deadline: Deadlin
         )
         with host.path(f"{STAGED}/{binary}").open("rb") as source:
             _put_binary(host, layout, source, expected, f"{binary} in k3s_airgap_dir")
-    elif wanted and version_of(host, layout.binary, deadline) != wanted:
-        _download(host, layout, f"{package['releases_url']}/{quote(wanted)}", (names[0], sums), deadline)
+    elif version and version_of(host, layout.binary, deadline) != version:
+        _download(host, layout, f"{package['releases_url']}/{quote(version)}", (names[0], sums), deadline)
     found = version_of(host, layout.binary, deadline)
-    if not found or found != (wanted or found):
-        said = f"is k3s {found}, and the cluster needs {wanted}" if found else "does not run on this host"
+    if not found or found != (version or found):
+        said = f"is k3s {found}, and the cluster needs {version}" if found else "does not run on this host"
         raise KubeError(f"{layout.binary} {said}.")
 
 
@@ -97,7 +98,7 @@ def _provide_images(host: Host, layout: Layout, package: Data) -> None:
 
 
 def provide_policy(host: Host, layout: Layout, package: Data, deadline: Deadline) -> None:
-    """SELinux's, without which containers cannot start where it is enforced."""
+    """Installs k3s's SELinux policy, without which containers cannot start where SELinux is enforcing."""
     family = package["family"]
     if host.run(["rpm", "--query", "k3s-selinux"], deadline, check=False).status:
         rpms = [f"{STAGED}/{name}" for name in package.get("files", ()) if name.endswith(".rpm")]

@@ -1,4 +1,4 @@
-"""The role's variables, checked."""
+"""Checks the variables of the role microk8s, and turns them into a host's spec."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from ..channels import parse_channel
 
 _ADDON = re.compile(r"([a-z0-9][a-z0-9_-]*/)?[a-z0-9][a-z0-9_-]*")
 _USER = re.compile(r"\w[\w.@\\-]*\$?", re.ASCII)
-_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 def parse_spec(options: Data, common: HostSpec) -> HostSpec:
     given = {name: value for name, value in options.items() if value is not None and value != ""}
-    settings: dict[str, Any] = {**common.settings, "hold": _truth(given.get("hold", True))}
+    settings: dict[str, Any] = {**common.settings, "hold": _boolean(given.get("hold", True))}
     if settings["hold"] is None:
         raise KubeError("microk8s_hold must be true or false.")
     if "channel" in given:
@@ -35,9 +35,9 @@ def parse_spec(options: Data, common: HostSpec) -> HostSpec:
     return replace(common, settings=settings, source=source, addons=addons, host_paths=paths)
 
 
-def _truth(value: object) -> bool | None:
-    """An INI inventory and -e give text."""
-    return _TRUTHS.get(str(value).lower())
+def _boolean(value: object) -> bool | None:
+    """Returns the value as a boolean, or None if it is none. An INI inventory and -e give booleans as text."""
+    return _BOOLEANS.get(str(value).lower())
 
 
 def _users(value: object) -> list[str]:
@@ -50,7 +50,10 @@ def _users(value: object) -> list[str]:
 
 
 def _addons(value: object) -> dict[str, tuple[str, ...] | None]:
-    """Never quotes arguments, which may be secret."""
+    """Returns each add-on's arguments, or None for one to disable.
+
+    Errors never quote arguments, which may be secret.
+    """
     if isinstance(value, list) and all(isinstance(entry, str) for entry in value):
         pairs = [(name, rest or True) for name, _colon, rest in (entry.partition(":") for entry in value)]
     elif isinstance(value, Mapping):
@@ -73,9 +76,9 @@ def _addons(value: object) -> dict[str, tuple[str, ...] | None]:
 def _arguments(name: str, entry: object) -> tuple[str, ...] | None:
     if isinstance(entry, list):
         return tuple(as_text(word, f"an argument of the add-on {name}") for word in entry)
-    truth = True if entry is None else _truth(entry)
-    if truth is not None:
-        return () if truth else None
+    enabled = True if entry is None else _boolean(entry)
+    if enabled is not None:
+        return () if enabled else None
     try:
         return tuple(shlex.split(as_text(entry, f"the add-on {name}")))
     except ValueError as error:

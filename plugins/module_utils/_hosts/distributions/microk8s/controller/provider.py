@@ -1,4 +1,4 @@
-"""What the controller knows of MicroK8s."""
+"""Works out what each host's MicroK8s should have, and how that differs from what it has."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class MicroK8sProvider(Provider):
     def complete(self, host: FleetHost, fleet: Fleet) -> FleetHost:
         if host.spec is None or host.sighting is None:
             return host
-        kept = _kept(host, host.spec, fleet)
+        kept = _settings_to_record(host, host.spec, fleet)
         before = host.record.settings.get("users", ()) if host.record else ()
         settings = {"kept": kept, "former_users": sorted(set(before) - set(kept.get("users", ())))}
         settings["secrets"] = mirrors.secrets_in(kept.get("registries", {}))
@@ -74,12 +74,12 @@ class MicroK8sProvider(Provider):
         )
 
     def expects_dns(self, fleet: Fleet) -> bool:
-        wanted = next((h.spec.addons for h in fleet.hosts if h.managed and h.spec and h.spec.addons is not None), {})
-        if "dns" in wanted:
-            return wanted["dns"] is not None
+        addons = next((h.spec.addons for h in fleet.hosts if h.managed and h.spec and h.spec.addons is not None), {})
+        if "dns" in addons:
+            return addons["dns"] is not None
         if "ha-cluster" in fleet.view.addons:
             return "dns" in fleet.view.addons
-        found = _model(fleet)
+        found = _oldest_installation(fleet)
         return found is None or bool(found.facts["dns"])
 
     def fixed(self, fleet: Fleet) -> Mapping[str, str]:
@@ -115,7 +115,7 @@ class MicroK8sProvider(Provider):
         if "folder" in spec.source:
             for problem in _file_problems(host, spec):
                 raise RefusalError(problem)
-            files = _usable(spec.source["files"])
+            files = _snap_files(spec.source["files"])
             snap = next(name for name in files if name.endswith(".snap") and snap_name(name) == layout.NAME)
             return Target("", {"version": "", "files": files}, host.sighting.staged.get(snap) != files[snap]["sha256"])
         channel = channels.in_full(spec.settings.get("channel", ""), found.facts["channel"])
@@ -142,19 +142,20 @@ def _with_config_path(host: FleetHost, found: Installation) -> FleetHost:
     return replace(host, settings={**host.settings, "config_path": folder})
 
 
-def _model(fleet: Fleet) -> Installation | None:
-    """Returns the installation that a new host takes after: that of the oldest control plane."""
+def _oldest_installation(fleet: Fleet) -> Installation | None:
+    """Returns the installation of the control plane with the oldest version, which new hosts match."""
     found = [host.installation for host in fleet.servers if host.installation]
     oldest = policy.version_for_new_node(own.version for own in found)
     return next((own for own in found if own.version == oldest), next(iter(found), None))
 
 
 def _ranges(fleet: Fleet) -> tuple[str, ...]:
-    found = _model(fleet)
+    found = _oldest_installation(fleet)
     return tuple(found.facts["ranges"]) if found else (layout.POD_RANGE, layout.SERVICE_RANGE)
 
 
-def _kept(host: FleetHost, spec: HostSpec, fleet: Fleet) -> Data:
+def _settings_to_record(host: FleetHost, spec: HostSpec, fleet: Fleet) -> Data:
+    """Returns the settings that the host should have, in the form that its record keeps."""
     kept = kept_settings(host, fleet, own=("contact", "address", "users"))
     if "registries" in spec.source and host.sighting:
         kept["registries"] = registries.for_host(spec.source, host.sighting.present_paths)
@@ -168,30 +169,32 @@ def _kept(host: FleetHost, spec: HostSpec, fleet: Fleet) -> Data:
     return complete_proxy(kept, host, fleet, (*_ranges(fleet), f".{layout.DOMAIN}"))
 
 
-def _founding_channel(fleet: Fleet) -> str:
+def _bootstrap_channel(fleet: Fleet) -> str:
     asked = (host.spec.settings.get("channel") for host in fleet.control_planes if host.spec)
     return next(filter(None, asked), "")
 
 
 def _package(host: FleetHost, fleet: Fleet) -> Data:
-    model, source = _model(fleet), host.spec.source if host.spec else {}
+    """Returns what a new host installs: a channel or files, and the minor version that they must give."""
+    oldest, source = _oldest_installation(fleet), host.spec.source if host.spec else {}
     return {
-        "channel": channels.channel_like(model) if model else _founding_channel(fleet),
-        "minor": channels.minor(model.version) if model else "",
+        "channel": channels.channel_like(oldest) if oldest else _bootstrap_channel(fleet),
+        "minor": channels.minor(oldest.version) if oldest else "",
         "family": host.sighting.survey.family if host.sighting else "",
-        "files": _usable(source.get("files", {})),
+        "files": _snap_files(source.get("files", {})),
     }
 
 
-def _usable(files: Data) -> Data:
+def _snap_files(files: Data) -> Data:
     return {name: file for name, file in files.items() if name.endswith((".snap", ".assert", ".tar"))}
 
 
 def _drift(host: FleetHost, found: Installation, fleet: Fleet) -> Drift:
+    """Returns the names of the settings that differ on the host, split by whether they need a restart."""
     kept, facts, known = host.settings["kept"], found.facts, fleet.kube_node(host.name)
     address = facts["node_ip"] or (known.address if known else "") or kept.get("address")
     users = set(facts["users"])
-    loud = {
+    restarting = {
         "the API's names": host.is_control_plane and names_differ(kept, facts),
         "address": kept.get("address", address) != address,
         "proxy": kept.get("proxy_env", {}) != facts["proxy_env"],
@@ -202,7 +205,7 @@ def _drift(host: FleetHost, found: Installation, fleet: Fleet) -> Drift:
         "hold": facts["held"] is not None and kept["hold"] != facts["held"],
         "users": not users.issuperset(kept.get("users", ())) or not users.isdisjoint(host.settings["former_users"]),
     }
-    needs_restart = tuple(name for name, differs in loud.items() if differs)
+    needs_restart = tuple(name for name, differs in restarting.items() if differs)
     others = tuple(name for name, differs in quiet.items() if differs)
     unrecorded = host.record is None or (host.record.settings != kept and not needs_restart)
     return Drift(needs_restart, others or (("record",) if unrecorded else ()))
@@ -213,8 +216,8 @@ def _spec_problems(host: FleetHost, spec: HostSpec, fleet: Fleet) -> Iterator[Pr
     if host.is_new and "folder" in spec.source:
         yield from _file_problems(host, spec)
     if host.host == next((other.host for other in fleet.hosts if other.managed), None):
-        wanted = (spec.addons or {}).items()
-        yield from filter(None, (data_problem(name, fleet.view.addons.get(name), words) for name, words in wanted))
+        addons = (spec.addons or {}).items()
+        yield from filter(None, (data_problem(name, fleet.view.addons.get(name), words) for name, words in addons))
 
 
 def _file_problems(host: FleetHost, spec: HostSpec) -> Iterator[Problem]:
@@ -225,11 +228,12 @@ def _file_problems(host: FleetHost, spec: HostSpec) -> Iterator[Problem]:
 
 
 def _channel_problems(host: FleetHost, asked: str, fleet: Fleet) -> Iterator[Problem]:
+    """Yields a problem if microk8s_channel is not the cluster's. Only an upgrade changes the channel."""
     subject = fleet.model_for(Role.CONTROL_PLANE) if host.is_new else host
     if not asked:
         return
     if subject is None or subject.installation is None:
-        if host.is_new and asked != _founding_channel(fleet):
+        if host.is_new and asked != _bootstrap_channel(fleet):
             message = f"{host.host} asks for the channel {asked}, and the first control plane does not."
             yield Problem("fixed_option", message, "Give all hosts of a cluster one microk8s_channel.", host.host)
         return

@@ -1,4 +1,4 @@
-"""microk8s_registries, and the certificates and keys that it names."""
+"""Checks microk8s_registries, and reads the certificates and keys that it names."""
 
 from __future__ import annotations
 

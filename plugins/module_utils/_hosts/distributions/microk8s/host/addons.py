@@ -1,4 +1,4 @@
-"""Add-ons. MicroK8s forgets their arguments, so a ConfigMap of ours keeps a digest of each one's."""
+"""Enables and disables add-ons. MicroK8s forgets their arguments, so a ConfigMap of ours keeps a digest of them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..layout import COMMAND
 from .snapd import Snapd
 
 _MAPS = f"{SYSTEM}/configmaps"
-_NOTES = "evenkeel-addons"
+_CONFIG_MAP = "evenkeel-addons"
 # No add-on has a dot in its name.
 _RECORDS = "coredns.records"
 _COREFILE = "coredns.corefile"
@@ -36,8 +36,11 @@ _EFFECT_SECONDS = 180
 
 
 def data_problem(name: str, current: str | None, arguments: Sequence[str] | None) -> Problem | None:
-    """`current` is the digest of the enabled add-on's arguments, or "" if they are not known."""
-    if _bare(name) not in _HOLD_DATA or arguments is None or current in (None, _UNFINISHED):
+    """Returns a problem if new arguments would mean disabling an add-on that holds data.
+
+    `current` is the digest of the enabled add-on's arguments, "" if they are not known, or None if it is disabled.
+    """
+    if _without_repository(name) not in _HOLD_DATA or arguments is None or current in (None, _UNFINISHED):
         return None
     if current == arguments_digest(arguments) or not (current or arguments):
         return None
@@ -53,48 +56,55 @@ class Addons:
         self._deadline = deadline
 
     def enabled(self) -> dict[str, str]:
-        """While no Node is plainly Ready, `microk8s status` lists none, and our notes are all there is."""
-        notes, states = self._notes(), attempt(self._states)
+        """Returns the enabled add-ons, each with the digest of its arguments, or "" if we did not enable it.
+
+        While no Node is Ready and uncordoned, `microk8s status` lists none, and only our ConfigMap can tell.
+        """
+        stored, states = self._stored(), attempt(self._states)
         if states is None:
-            return {name: digest for name, digest in notes.items() if name not in (_RECORDS, _COREFILE)}
-        return {name: notes.get(_bare(name), "") for name, enabled in states.items() if enabled}
+            return {name: digest for name, digest in stored.items() if name not in (_RECORDS, _COREFILE)}
+        return {name: stored.get(_without_repository(name), "") for name, enabled in states.items() if enabled}
 
     def set(self, name: str, arguments: Sequence[str] | None) -> bool:
+        """Enables an add-on, or disables it if `arguments` is None. Returns whether that was a change."""
         states = self._deadline.within(_EFFECT_SECONDS).poll(self._states, "MicroK8s to list its add-ons", 2)
         if name not in states and arguments is not None:
             hint = "" if states.get("community", True) else " For one of the community's, list `community` before it."
             raise KubeError(f"This MicroK8s has no add-on {name}.{hint}")
-        current = self._notes().get(_bare(name), "") if states.get(name) else None
-        wanted = None if arguments is None else arguments_digest(arguments)
-        if current == wanted or (current == "" and arguments is not None and not arguments):
+        current = self._stored().get(_without_repository(name), "") if states.get(name) else None
+        desired = None if arguments is None else arguments_digest(arguments)
+        if current == desired or (current == "" and arguments is not None and not arguments):
             return False
         problem = data_problem(name, current, arguments)
         if problem:
             raise RefusalError(problem)
-        self._note({_bare(name): _UNFINISHED, **self._records_to_keep(), **self._corefile_to_keep(name)})
-        if current is not None and (arguments is None or _bare(name) not in _HOLD_DATA):
+        self._store({_without_repository(name): _UNFINISHED, **self._records_to_keep(), **self._corefile_to_keep(name)})
+        if current is not None and (arguments is None or _without_repository(name) not in _HOLD_DATA):
             self._switch("disable", name, ())
         if arguments is not None:
             self._switch("enable", name, arguments)
-        self._put_edits_back()
-        self._note({_bare(name): wanted})
+        self._restore_coredns()
+        self._store({_without_repository(name): desired})
         return True
 
     def _states(self) -> dict[str, bool]:
-        """By bare name and, outside the core repository, also as REPOSITORY/NAME."""
+        """Returns whether each add-on is enabled, by name and, outside the core repository, also as REPOSITORY/NAME."""
         done = self._host.run(
             [COMMAND, "status", "--format", "short"], self._deadline.within(_STATUS_SECONDS), check=False
         )
         states: dict[str, bool] = {}
         for title, state in re.findall(r"(?m)^ *(\S+): (enabled|disabled)$", done.text):
-            for name in (_bare(title), title.removeprefix("core/")):
+            for name in (_without_repository(title), title.removeprefix("core/")):
                 states[name] = states.get(name, False) or state == "enabled"
         if not states:
             raise NotYetError(f"no Node is both Ready and uncordoned ({last_lines(done.text or done.stderr, 1)})")
         return states
 
     def _switch(self, verb: str, name: str, arguments: Sequence[str]) -> None:
-        """Its exit status proves little: `disable hostpath-storage` ends with 1 for keeping the data."""
+        """Runs `microk8s enable` or `disable`, and waits until the status shows it.
+
+        The exit status proves little: `disable hostpath-storage` ends with 1 because it keeps the data.
+        """
         proxy = Snapd(self._host, self._deadline).proxy()
         env = {**proxy, **{key.lower(): value for key, value in proxy.items()}}
         done = self._host.run([COMMAND, verb, name, *arguments], self._deadline, check=False, env=env)
@@ -116,18 +126,24 @@ class Addons:
             raise KubeError(failure) from error
 
     def _records_to_keep(self) -> dict[str, str]:
-        """Disabling or enabling dns, as other add-ons may do too, resets the Corefile that holds them."""
+        """Returns the ConfigMap's entry that saves the host records of CoreDNS.
+
+        Disabling or enabling dns, as other add-ons may do too, resets the Corefile that holds them.
+        """
         records = CoreDns(self._kube).read(self._deadline).records if self._has_coredns() else {}
         return {_RECORDS: json.dumps({**self._kept_records(), **records})} if records else {}
 
     def _corefile_to_keep(self, name: str) -> dict[str, str]:
-        """One that an earlier try has kept stays, since the cluster may have the add-on's own by now."""
-        resets = _bare(name) == "dns" and _COREFILE not in self._notes() and self._has_coredns()
+        """Returns the ConfigMap's entry that saves the Corefile before dns is switched.
+
+        One that an earlier try has saved stays, since the cluster may have the add-on's own by now.
+        """
+        resets = _without_repository(name) == "dns" and _COREFILE not in self._stored() and self._has_coredns()
         return {_COREFILE: CoreDns(self._kube).read(self._deadline).corefile} if resets else {}
 
-    def _put_edits_back(self) -> None:
+    def _restore_coredns(self) -> None:
         """Restores the kept Corefile, with the forwarders of the new one, and the kept host records."""
-        kept, corefile, coredns = self._kept_records(), self._notes().get(_COREFILE), CoreDns(self._kube)
+        kept, corefile, coredns = self._kept_records(), self._stored().get(_COREFILE), CoreDns(self._kube)
         if not (kept or corefile) or not self._has_coredns():
             return
 
@@ -139,26 +155,26 @@ class Addons:
 
         before, after = coredns.edit(restore, self._deadline)
         if after != before:
-            # They have only just been made, and would take up to two minutes to reload.
+            # The pods have only just been made, and would take up to two minutes to reload.
             coredns.delete_pods(self._deadline)
-        self._note({_RECORDS: None, _COREFILE: None})
+        self._store({_RECORDS: None, _COREFILE: None})
 
     def _kept_records(self) -> dict[str, tuple[str, ...]]:
-        return {name: tuple(addresses) for name, addresses in json.loads(self._notes().get(_RECORDS, "{}")).items()}
+        return {name: tuple(addresses) for name, addresses in json.loads(self._stored().get(_RECORDS, "{}")).items()}
 
     def _has_coredns(self) -> bool:
         return self._kube.get(f"{_MAPS}/coredns", self._deadline) is not None
 
-    def _notes(self) -> dict[str, str]:
-        return dict((self._kube.get(f"{_MAPS}/{_NOTES}", self._deadline) or {}).get("data") or {})
+    def _stored(self) -> dict[str, str]:
+        return dict((self._kube.get(f"{_MAPS}/{_CONFIG_MAP}", self._deadline) or {}).get("data") or {})
 
-    def _note(self, changes: Mapping[str, str | None]) -> None:
-        def edit(notes: Object) -> None:
-            merged = {**(notes.get("data") or {}), **changes}
-            notes["data"] = {key: value for key, value in merged.items() if value is not None}
+    def _store(self, changes: Mapping[str, str | None]) -> None:
+        def edit(stored: Object) -> None:
+            merged = {**(stored.get("data") or {}), **changes}
+            stored["data"] = {key: value for key, value in merged.items() if value is not None}
 
-        self._kube.create(_MAPS, {"metadata": {"name": _NOTES}}, self._deadline)
-        self._kube.update(f"{_MAPS}/{_NOTES}", edit, self._deadline)
+        self._kube.create(_MAPS, {"metadata": {"name": _CONFIG_MAP}}, self._deadline)
+        self._kube.update(f"{_MAPS}/{_CONFIG_MAP}", edit, self._deadline)
 
 
 def _with_forwarders_of(new: str, old: str) -> str:
@@ -166,5 +182,5 @@ def _with_forwarders_of(new: str, old: str) -> str:
     return _FORWARDERS.sub(lambda found: found[1] + forwarders[2], old, count=1) if forwarders else old
 
 
-def _bare(name: str) -> str:
+def _without_repository(name: str) -> str:
     return name.rpartition("/")[2]

@@ -1,4 +1,4 @@
-"""MicroK8s's datastore and keys, out of a control plane and back into one.
+"""Saves and restores MicroK8s's datastore and keys.
 
 `microk8s dbctl restore` only writes keys over those that are there, and reports success whatever came of it. So it is
 given an empty dqlite, and what that then holds is read back.
@@ -35,7 +35,7 @@ _KEYS = {
     **dict.fromkeys(("ca.crt", "ca.key", "serviceaccount.key"), CERTS),
     **dict.fromkeys(("cluster.crt", "cluster.key"), DB),
 }
-_FLEETING = (
+_NOT_RESTORED = (
     # These expire by themselves, and restored they never would. The first would keep dead addresses in a Service.
     *(b"/registry/masterleases/", b"/registry/peerserverleases/", b"/registry/events/", b"/registry/health"),
     # Their holders are gone after a restore, and would be awaited for a minute.
@@ -50,7 +50,7 @@ class MicroK8sBackups:
         self._services = Services(host, deadline)
 
     def folders(self) -> Sequence[str]:
-        """A strict snap can read nothing elsewhere."""
+        """Returns folders of the snap, since a strict snap can read nothing elsewhere."""
         return COMMON, DB
 
     def size(self) -> int:
@@ -63,9 +63,9 @@ class MicroK8sBackups:
             (folder / name).write_text(text)
 
     def keys(self) -> dict[str, str]:
-        """What all control planes share."""
+        """Returns the keys and the authorization mode that all control planes share, by their names in an archive."""
         found = {name: self._host.path(f"{place}/{name}").read_text() for name, place in _KEYS.items()}
-        return {**found, _MODE: config_text.flag(self._services.arguments("kube-apiserver"), f"--{_MODE}")}
+        return {**found, _MODE: self._services.flag("kube-apiserver", f"--{_MODE}")}
 
     def check(self, folder: Path) -> None:
         missing = [name for name in (_DUMP, _MODE, *_KEYS) if not (folder / name).exists()]
@@ -73,7 +73,10 @@ class MicroK8sBackups:
             raise refusal("damaged_archive", f"The archive lacks {', '.join(missing)}.", "Use another backup.")
 
     def halt(self) -> None:
-        """`microk8s stop` would do nothing on a worker. Pods outlive the services, and remember the old data."""
+        """Stops the services and kills the pods, which would outlive them and remember the old data.
+
+        `microk8s stop` would do nothing on a worker.
+        """
         self._services.control("stop", KICKER, KUBELITE)
         ctr, soon = [COMMAND, "ctr", "tasks"], self._deadline.within(_KILL_SECONDS)
         listed = attempt(lambda: self._host.run([*ctr, "list", "--quiet"], soon))
@@ -104,28 +107,31 @@ class MicroK8sBackups:
             said = last_lines(f"{done.text}\n{done.stderr}", 3)
             raise KubeError(f"microk8s dbctl restore left out {len(lost)} keys, such as {first}:\n{said}")
         # Only now, since this starts the API, which would have filled an empty datastore.
-        self._adopt(keys, new_credentials=new_credentials)
+        self._use_cluster_keys(keys, new_credentials=new_credentials)
         if others_follow:
             self._host.write(f"{LOCKS}/no-cert-reissue", "", 0o644)
 
-    def follow(self, node: Node, join_token: Data, *, new_credentials: bool) -> None:
-        """What `microk8s join` does for the keys and for dqlite. That would also replace the kubelet's flags."""
+    def prepare_rejoin(self, node: Node, join_token: Data, *, new_credentials: bool) -> None:
+        """Gives a cleared control plane the restored cluster's keys and the address of its dqlite.
+
+        `microk8s join` does the same, but would also replace the kubelet's flags.
+        """
         if not any(self._host.has(f"{DB}/{name}") for name in ("init.yaml", "info.yaml")):
-            self._adopt(join_token["keys"], new_credentials=new_credentials)
+            self._use_cluster_keys(join_token["keys"], new_credentials=new_credentials)
             voters = [f"{join_token['address']}:{DQLITE_PORT}"]
             self._initialise(join_token["keys"], {"Address": f"{node.address}:{DQLITE_PORT}", "Cluster": voters})
 
-    def _initialise(self, keys: Mapping[str, str], orders: Data) -> None:
-        """The daemon follows init.yaml at its next start. JSON is YAML."""
+    def _initialise(self, keys: Mapping[str, str], init: Data) -> None:
+        """Writes dqlite's keys and init.yaml, which it reads at its next start. JSON is valid YAML."""
         folder = self._host.path(DB)
         folder.mkdir(exist_ok=True)
         os.chown(folder, -1, self._host.path(CERTS).stat().st_gid)
         folder.chmod(0o2770)
         for name in (name for name, place in _KEYS.items() if place == DB):
             self._host.write(f"{DB}/{name}", keys[name], 0o660)
-        self._host.write(f"{DB}/init.yaml", json.dumps(orders), 0o660)
+        self._host.write(f"{DB}/init.yaml", json.dumps(init), 0o660)
 
-    def _adopt(self, keys: Mapping[str, str], *, new_credentials: bool) -> None:
+    def _use_cluster_keys(self, keys: Mapping[str, str], *, new_credentials: bool) -> None:
         self._host.write(f"{CERTS}/serviceaccount.key", keys["serviceaccount.key"], None)
         arguments = self._services.arguments("kube-apiserver")
         # It is not in the datastore, and is only ever switched on: without it, the restored roles would bind nobody.
@@ -146,7 +152,7 @@ class MicroK8sBackups:
 
 
 def _read_dump(path: Path) -> Iterator[tuple[bytes, bytes]]:
-    """It has N.key and N.data for each entry."""
+    """Yields the keys and values of a dump that are worth restoring. It has the files N.key and N.data for each."""
     halves: dict[str, dict[str, bytes]] = {}
     try:
         with tarfile.open(path, "r|gz") as dump:
@@ -156,7 +162,7 @@ def _read_dump(path: Path) -> Iterator[tuple[bytes, bytes]]:
                     continue
                 entry = halves.setdefault(name.stem, {})
                 entry[name.suffix] = content.read()
-                if entry.keys() == {".key", ".data"} and not halves.pop(name.stem)[".key"].startswith(_FLEETING):
+                if entry.keys() == {".key", ".data"} and not halves.pop(name.stem)[".key"].startswith(_NOT_RESTORED):
                     yield entry[".key"], entry[".data"]
     except (tarfile.TarError, EOFError) as error:
         raise KubeError(f"The dump of dqlite cannot be read: {error}.") from error
@@ -165,7 +171,7 @@ def _read_dump(path: Path) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _write_dump(path: Path, entries: Iterator[tuple[bytes, bytes]]) -> None:
-    """A restore reads the folder that has the file's name, up to the first gap in the numbers."""
+    """Writes a dump. dbctl reads the folder in it that has the file's name, up to the first gap in the numbers."""
     count = 0
     with tarfile.open(path, "w:gz", compresslevel=1) as dump:
         for entry in entries:

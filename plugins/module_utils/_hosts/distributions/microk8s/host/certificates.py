@@ -1,4 +1,4 @@
-"""What certificates say, read with the standard library alone."""
+"""Reads and renews a node's certificates, and fetches the one that a port serves."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ _HANDSHAKE_SECONDS = 3
 
 
 def served_by(address: str, port: int, deadline: Deadline, pair: tuple[str, str] | None = None) -> bytes:
-    """The certificate that answers there, for the caller to compare; empty if none does. `pair` is the client's."""
+    """Returns the certificate that answers there, unverified, or nothing.
+
+    `pair` is the client's certificate and key.
+    """
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     seconds = max(0.1, deadline.within(_HANDSHAKE_SECONDS).remaining)
@@ -37,7 +40,8 @@ _OF_A_WORKER = ("kubelet", "proxy")
 _OF_A_CONTROL_PLANE = (*_SINGLY, *_OF_A_WORKER, "client", "controller", "scheduler", "apiserver-kubelet-client")
 
 
-def held(host: Host) -> tuple[Certificate, ...]:
+def read_all(host: Host) -> tuple[Certificate, ...]:
+    """Returns the node's certificates, with those of its CAs."""
     worker = layout.is_worker(host)
     authorities = {"ca": "ca.remote"} if worker else {"ca": "ca", "front-proxy-ca": "front-proxy-ca"}
     stems = {**authorities, **{name: name for name in (_OF_A_WORKER if worker else _OF_A_CONTROL_PLANE)}}
@@ -56,7 +60,7 @@ def renew(host: Host, names: Sequence[str], deadline: Deadline) -> None:
 
 
 def issue_all(host: Host, certificate: str, key: str, deadline: Deadline) -> None:
-    """The API's certificate and those of its clients, under this authority."""
+    """Issues the certificates of the API and of all its clients anew, under this CA."""
     with tempfile.TemporaryDirectory(dir=host.path(COMMON)) as folder:
         Path(folder, "ca.crt").write_text(certificate)
         Path(folder, "ca.key").write_text(key)

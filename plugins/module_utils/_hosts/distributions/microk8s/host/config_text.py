@@ -1,4 +1,7 @@
-"""The snap's files as text. Its own scripts edit them too, so we change single flags and marked sections."""
+"""Reads and edits the text of the snap's configuration files.
+
+The snap's own scripts edit these files too, so we change only single flags and marked sections.
+"""
 
 from __future__ import annotations
 
@@ -28,6 +31,7 @@ tcp:
 
 
 def flag(text: str, name: str) -> str:
+    """Returns the last value of a flag in the text of an args file, or ""."""
     values = re.findall(rf"(?m)^[ \t]*{re.escape(name)}[= ]+(.*)$", text)
     return str(values[-1]).strip().strip("\"'") if values else ""
 
@@ -40,13 +44,13 @@ def with_flag(text: str, name: str, value: str) -> str:
 
 
 def section(text: str) -> dict[str, str]:
-    """The assignments in our part of a file."""
+    """Returns the assignments in our marked section of a file."""
     pairs = (line.partition("=") for line in "".join(_SECTION.findall(text)).splitlines())
     return {key.strip(): value.strip().strip("'") for key, _equals, value in pairs}
 
 
 def with_variables(text: str, variables: Mapping[str, str]) -> str:
-    """For a file that a shell reads. Ours come last, and so win."""
+    """Returns a shell's environment file with these variables as our section, which comes last and so wins."""
     if section(text) == variables:
         return text
     rest = _SECTION.sub("", text).rstrip("\n")
@@ -54,7 +58,10 @@ def with_variables(text: str, variables: Mapping[str, str]) -> str:
 
 
 def with_names(template: str, names: Sequence[str]) -> str:
-    """For csr.conf.template. OpenSSL ignores what follows the dot, so ours cannot clash with numbered entries."""
+    """Returns csr.conf.template with these alternative names as our section.
+
+    OpenSSL ignores what follows the dot in an entry's key, so ours cannot clash with the numbered entries.
+    """
     rest = _SECTION.sub("", template)
     heading = _ALT_NAMES.search(rest)
     if heading is None:
@@ -64,10 +71,12 @@ def with_names(template: str, names: Sequence[str]) -> str:
 
 
 def lists_servers(provider: str) -> bool:
+    """Returns whether a worker's traefik/provider.yaml names any control plane."""
     return re.search(r"""(?m)^[^#\n]*\baddress["']?: *["']?[\w\[]""", provider) is not None
 
 
 def provider(servers: Sequence[str], port: int) -> str:
+    """Returns a traefik/provider.yaml, from which a worker's API proxy learns the control planes."""
     return _PROVIDER + "".join(f'          - address: "{host_and_port(server, port)}"\n' for server in servers)
 
 

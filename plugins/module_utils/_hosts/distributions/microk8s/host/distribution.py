@@ -1,4 +1,4 @@
-"""What each step means for MicroK8s on this host."""
+"""Carries out the steps for MicroK8s on this host."""
 
 from __future__ import annotations
 
@@ -24,10 +24,9 @@ from ....system.systemd import Unit
 from ...base import HostDistribution
 from .. import channels, layout
 from ..layout import AGENT, CERTS, COMMON, DATA, DB, DQLITE, KUBELITE, LOCKS, SNAP
-from . import config_text, dqlite, joining, volumes
+from . import certificates, config_text, dqlite, joining, volumes
 from .addons import Addons
 from .backups import MicroK8sBackups
-from .certificates import held, renew
 from .services import Services
 from .settings import CONTAINERD_TEMPLATE, Settings
 from .snapd import Snapd, is_held
@@ -53,8 +52,8 @@ class MicroK8s(HostDistribution):
         worker, described = layout.is_worker(host), attempt(self._snapd.describe)
         authority = der(host.read(f"{CERTS}/{'ca.remote.crt' if worker else 'ca.crt'}"))
         own, kubelet = self._settings.facts(), services.arguments("kubelet")
-        pods = config_text.flag(services.arguments("kube-proxy"), "--cluster-cidr") or layout.POD_RANGE
-        cluster_ips = config_text.flag(services.arguments("kube-apiserver"), "--service-cluster-ip-range")
+        pods = services.flag("kube-proxy", "--cluster-cidr") or layout.POD_RANGE
+        cluster_ips = services.flag("kube-apiserver", "--service-cluster-ip-range")
         return Installation(
             distribution=self.name,
             role=Role.WORKER if worker else Role.CONTROL_PLANE,
@@ -68,7 +67,7 @@ class MicroK8s(HostDistribution):
             joining=layout.is_joining(host),
             service=self.unit().state(self.deadline).service,
             faults=services.faults(),
-            unsupported=self._why_unsupported(has_authority=bool(authority)),
+            unsupported=self._why_unsupported(has_ca=bool(authority)),
             # Only the controller has a parser for it.
             files={CONTAINERD_TEMPLATE: without_credentials(host.read(CONTAINERD_TEMPLATE) or "")},
             facts={
@@ -76,12 +75,12 @@ class MicroK8s(HostDistribution):
                 "channel": (described or {}).get("tracking-channel", ""),
                 "held": is_held(described) if described else None,
                 "strict": layout.manifest(host, "confinement") == "strict",
-                "guarded": services.is_guarded(),
+                "guarded": services.has_drop_ins(),
                 "dns": bool(config_text.flag(kubelet, "--cluster-dns")),
-                "token_file": bool(config_text.flag(services.arguments("kube-apiserver"), "--token-auth-file")),
+                "token_file": bool(services.flag("kube-apiserver", "--token-auth-file")),
                 "ranges": f"{pods},{cluster_ips or layout.SERVICE_RANGE}".split(","),
             },
-            certificates=held(host),
+            certificates=certificates.read_all(host),
         )
 
     def unit(self) -> Unit:
@@ -110,7 +109,7 @@ class MicroK8s(HostDistribution):
         return layout.KUBELET_KUBECONFIG
 
     def store(self) -> dqlite.Dqlite:
-        name = config_text.flag(self._services.arguments("kubelet"), "--hostname-override") or socket.gethostname()
+        name = self._services.flag("kubelet", "--hostname-override") or socket.gethostname()
         return dqlite.Dqlite(self.host, HostKube(self.host, layout.ADMIN_KUBECONFIG), name.lower())
 
     def backups(self) -> MicroK8sBackups:
@@ -127,13 +126,13 @@ class MicroK8s(HostDistribution):
         if not self._is_unused(package):
             volumes.set_aside(self.host)
             self._purge()
-            self._services.guard()
+            self._services.install_drop_ins()
             if package["files"]:
                 self._snapd.install_files(package["files"])
             else:
                 self._snapd.install(package["channel"])
         volumes.put_back(self.host)
-        self._settings.apply_quiet(settings)
+        self._settings.apply_without_restart(settings)
         version = self._snapd.describe().get("version", "")
         if package["minor"] not in ("", channels.minor(version)):
             # `microk8s join` would not notice.
@@ -147,7 +146,7 @@ class MicroK8s(HostDistribution):
         self.finish_setup(node, settings)
 
     def bootstrap(self, node: Node, settings: Data, labels: LabelsAndTaints) -> None:
-        """A fresh snap already is a cluster of one."""
+        """Only starts the services, since a fresh snap already is a cluster of one node."""
         self._services.start((), restart=False)
 
     def create_join_token(self, address: str, *, control_plane: bool) -> Data:
@@ -162,9 +161,9 @@ class MicroK8s(HostDistribution):
         return self.create_join_token(address, control_plane=False)
 
     def rejoin(self, node: Node, labels: LabelsAndTaints, join_token: Data, *, new_credentials: bool) -> None:
-        """Nothing is uninstalled, so local volumes stay."""
+        """Joins the restored cluster without uninstalling the snap, so that local volumes stay."""
         if node.is_control_plane:
-            self.backups().follow(node, join_token, new_credentials=new_credentials)
+            self.backups().prepare_rejoin(node, join_token, new_credentials=new_credentials)
         elif join_token:
             # The join restarts services, which must be enabled for that.
             self._snapd.run("start", "--enable", self.name)
@@ -177,7 +176,7 @@ class MicroK8s(HostDistribution):
         return self._snapd.version_on(channel) if channel else ""
 
     def stage(self, package: Data, kept: Data) -> str:
-        """snapd downloads a snap before it stops the old one, so one from the store needs no more."""
+        """Returns the version to come. A snap from the store is not fetched: snapd does that before it stops any."""
         return self._snapd.stage_files(package["files"]) if package["files"] else str(package["version"])
 
     def upgrade(self, package: Data) -> None:
@@ -191,17 +190,17 @@ class MicroK8s(HostDistribution):
         self._services.start((), restart=abs(after.started_at - before.started_at) < 1)
 
     def renew(self, names: Sequence[str]) -> None:
-        renew(self.host, names, self.deadline)
+        certificates.renew(self.host, names, self.deadline)
 
     def finish_setup(self, node: Node, settings: Data) -> bool:
-        """Joining replaces the kubelet's flags with those of the control plane that was asked."""
+        """Applies the settings again, since joining replaces the kubelet's flags with those of the control plane."""
         changed = self._settings.apply(settings, control_plane=node.role is Role.CONTROL_PLANE)
         if changed:
             self._services.start((), restart=True)
         return changed
 
     def configure(self, node: Node, package: Data, settings: Data) -> None:
-        self._settings.apply_quiet(settings)
+        self._settings.apply_without_restart(settings)
 
     def reconfigure(self, node: Node, settings: Data) -> None:
         self._settings.apply(settings, control_plane=node.role is Role.CONTROL_PLANE)
@@ -210,18 +209,24 @@ class MicroK8s(HostDistribution):
         self._services.start(servers, restart=restart)
 
     def stop(self) -> None:
-        """`microk8s stop` would do nothing on a worker."""
+        """Stops the snap through snapd, since `microk8s stop` would do nothing on a worker."""
         self._snapd.run("stop", "--disable", self.name)
 
     def prepare_removal(self) -> None:
-        """A clean stop passes on its vote and its leadership. With fewer voters, its removal needs that vote."""
+        """Stops dqlite cleanly, which passes on its vote and its leadership.
+
+        With fewer than three healthy voters it stays up, since its removal needs its own vote.
+        """
         store = self.store().settled(self.deadline)
         if len(store.healthy_voters) >= FEWEST_VOTERS_FOR_ROLLING:
             self._services.control("stop", KUBELITE)
             self._services.control("stop", DQLITE)
 
     def uninstall(self) -> None:
-        """Never `microk8s leave`, which on the last control plane wipes the datastore and reports success."""
+        """Purges the snap.
+
+        `microk8s leave` is never run: on the last control plane it wipes the datastore and reports success.
+        """
         self._purge()
         self._snapd.set_proxy({})
         shutil.rmtree(self.host.path(layout.OURS), ignore_errors=True)
@@ -235,21 +240,21 @@ class MicroK8s(HostDistribution):
             return bool(self.host.read(layout.KUBELET_KUBECONFIG))
         return bool(self.host.read(f"{DB}/info.yaml") and self.host.read(f"{CERTS}/ca.key"))
 
-    def _why_unsupported(self, *, has_authority: bool) -> str:
+    def _why_unsupported(self, *, has_ca: bool) -> str:
         host = self.host
         if not host.has(SNAP):
             return "its snap is disabled or not mounted"
         if layout.is_worker(host):
             return ""
-        if not has_authority:
-            # Without this it would pass for a blank host, and be wiped.
+        if not has_ca:
+            # Without this it would pass for a host with nothing installed, and be wiped.
             return "it has a datastore, but its certs/ca.crt is lost" if host.has(f"{DB}/info.yaml") else ""
         if layout.locked(host, "no-k8s-dqlite") or (host.has(layout.LOCKS) and not layout.locked(host, "ha-cluster")):
             return "its datastore is etcd, and only dqlite is supported"
         return ""
 
     def _is_unused(self, package: Data) -> bool:
-        """Whether an earlier run has installed this snap, and has not begun to join it."""
+        """Returns whether an earlier run has installed this very snap, and has not begun to join it."""
         found = self.installation()
         if found is None or not found.whole or found.faults or not found.service.running:
             return False
@@ -259,10 +264,13 @@ class MicroK8s(HostDistribution):
 
     def _purge(self) -> None:
         self._snapd.remove()
-        self._services.unguard()
+        self._services.remove_drop_ins()
 
     def _await_launch(self) -> None:
-        """The cluster agent enables DNS after `snap install` has returned, and would do so in the midst of a join."""
+        """Waits until the cluster agent has applied the snap's launch configuration.
+
+        It enables DNS after `snap install` has returned, and would otherwise do so in the middle of a join.
+        """
 
         def applied() -> None:
             if self._services.needs_nftables():

@@ -1,4 +1,4 @@
-"""dqlite's members, through the client that the snap brings."""
+"""Lists and removes dqlite's members, with the client that the snap brings."""
 
 from __future__ import annotations
 
@@ -31,13 +31,13 @@ _VOTER = 0
 
 
 def parse_entries(text: str) -> list[dict[str, str]]:
-    """From cluster.yaml, a list of flat mappings, or info.yaml, which is one of them."""
+    """Returns the members in cluster.yaml, which is a list of flat mappings, or the one in info.yaml."""
     found = (dict(re.findall(r"""(\w+): *["']?([^\s"']+)""", part)) for part in re.split(r"(?m)^- ", text))
     return [entry for entry in found if "Address" in entry and entry.get("ID", "").isdigit()]
 
 
 def own_address(host: Host) -> str:
-    """Empty on a node that has never taken part in a join, whose dqlite listens on loopback."""
+    """Returns the address of this node's dqlite, or "" if it is on loopback, as it is until the first join."""
     addresses = (_address(entry["Address"]) for entry in parse_entries(host.read(f"{DB}/info.yaml") or ""))
     return next((address for address in addresses if not address.startswith("127.")), "")
 
@@ -51,7 +51,7 @@ class Dqlite(DatastoreClient):
         self._own_name = own_name
 
     def observe(self, deadline: Deadline) -> Datastore:
-        """Without a leader, the members are those last heard of, and none counts as healthy."""
+        """Returns the members. Without a leader they come from cluster.yaml, and none counts as healthy."""
         cached = parse_entries(self._host.read(f"{DB}/cluster.yaml") or "")
         answering = self._probe(cached, deadline)
         servers = [endpoint for endpoint, answers in answering.items() if answers]
@@ -68,14 +68,17 @@ class Dqlite(DatastoreClient):
         return Datastore(tuple(_member(entry, leader, nodes, answering) for entry in entries), type=DQLITE)
 
     def settled(self, deadline: Deadline, *, whole: bool = False) -> Datastore:
-        """Allows for an election and, with `whole`, for a member that has just started or is due a vote."""
+        """Returns the members after waiting for an election.
+
+        With `whole`, it also waits for a member that has just started or is about to get a vote.
+        """
         seen = Datastore(type=DQLITE)
         electing, promoting = deadline.within(_ELECTION_SECONDS), deadline.within(_PROMOTION_SECONDS)
 
-        def look() -> None:
+        def check() -> None:
             nonlocal seen
             store = self.observe(deadline)
-            # A look that the deadline cut short says nothing about dqlite.
+            # An observation that the deadline cut short says nothing about dqlite.
             seen = store if deadline.remaining else seen
             if electing.remaining and (not store.quorum or (whole and store.healthy_voters != store.voters)):
                 raise NotYetError("no quorum")
@@ -83,18 +86,21 @@ class Dqlite(DatastoreClient):
             if whole and len(store.healthy_voters) < FEWEST_VOTERS_FOR_ROLLING <= healthy:
                 raise NotYetError("a member is due a vote")
 
-        attempt(lambda: promoting.poll(look, "dqlite", 1))
+        attempt(lambda: promoting.poll(check, "dqlite", 1))
         return seen
 
     def hand_over(self, store: Datastore, member: Member, deadline: Deadline) -> None:
-        """The client has no command for it: a member passes on its vote and its leadership as it is stopped."""
+        """Does nothing. The client has no such command, and a member passes on its leadership as it stops."""
 
     def _request_removal(self, store: Datastore, member: Member, deadline: Deadline) -> None:
         servers = [_endpoint(other) for other in store.members if other.healthy]
         self._ask(servers, f".remove {_endpoint(member)}", deadline.within(_CHANGE_SECONDS))
 
     def _ask(self, servers: Sequence[str], command: str, deadline: Deadline) -> str:
-        """The client tries servers in turn, and can spend all its time on one that is switched off."""
+        """Runs a command of the client against these servers, and returns its output.
+
+        Give it only servers that answer: it tries them in turn, and can spend all its time on one that is switched off.
+        """
         argv = [f"{SNAP}/bin/dqlite", "-s", ",".join(servers) or f"file://{DB}/cluster.yaml", "-c", f"{DB}/cluster.crt"]
         argv += ["-k", f"{DB}/cluster.key", "-f", "json", "k8s", command]
         try:
@@ -106,7 +112,7 @@ class Dqlite(DatastoreClient):
         return done.text.strip()
 
     def _node_names(self, deadline: Deadline) -> dict[str, str]:
-        """By address. dqlite itself knows no names."""
+        """Returns the names of the Nodes by address, since dqlite itself knows no names."""
         listing = attempt(lambda: self._kube.once("GET", NODES, deadline.within(_CALL_SECONDS))) or {}
         nodes = [(node["metadata"]["name"], node["status"].get("addresses", ())) for node in listing.get("items") or ()]
         return {entry["address"]: name for name, addresses in nodes for entry in addresses}
@@ -116,7 +122,7 @@ class Dqlite(DatastoreClient):
         return dict(zip(endpoints, in_parallel(lambda endpoint: self._answers(endpoint, deadline), endpoints)))
 
     def _answers(self, endpoint: str, deadline: Deadline) -> bool:
-        """All members share one certificate, so another cluster's member at that address does not count."""
+        """Returns whether a member answers there. One of another cluster does not count, by its certificate."""
         pair = str(self._host.path(f"{DB}/cluster.crt")), str(self._host.path(f"{DB}/cluster.key"))
         served = certificates.served_by(
             _address(endpoint), urlsplit(f"//{endpoint}").port or DQLITE_PORT, deadline, pair

@@ -1,4 +1,4 @@
-"""Inviting a node, and joining. Neither command's exit status says whether it worked."""
+"""Runs `microk8s add-node` and `microk8s join`. Neither command's exit status says whether it worked."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ....model.state import Data
 from ....system.host import Host
 from .. import layout
 from ..layout import AGENT, CERTS, COMMAND
-from . import certificates, config_text
+from . import certificates
 from .services import Services
 
 # A worker's requests for certificates would go through a proxy.
@@ -22,8 +22,11 @@ _DIRECT = {"no_proxy": "*", "NO_PROXY": "*"}
 
 
 def create_join_token(host: Host, address: str, deadline: Deadline) -> Data:
-    """The token works once. It comes with a digest of the API's certificate, which the agent must be serving."""
-    bound = config_text.flag(Services(host, deadline).arguments(AGENT), "--bind").rpartition(":")[2]
+    """Returns a token that works once, with the address and the port of this node's cluster agent.
+
+    The token comes with a digest of the API's certificate, so the agent must be serving that one.
+    """
+    bound = Services(host, deadline).flag(AGENT, "--bind").rpartition(":")[2]
     port = int(bound) if bound.isdigit() else layout.AGENT_PORT
 
     def agent_answers() -> None:
@@ -61,7 +64,10 @@ def join(host: Host, node: Node, join_token: Data, deadline: Deadline) -> None:
 
 
 def _source_towards(address: str, port: int) -> str:
-    """Sends nothing. `microk8s join` would wait for ever without a route, and takes only IPv4."""
+    """Returns the address from which this host reaches that one, without sending anything.
+
+    `microk8s join` would wait for ever without a route, and takes only IPv4.
+    """
     try:
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
             probe.connect((address, port))

@@ -1,4 +1,4 @@
-"""Keeping the snap's services running: what prevents their giving up, and what mends them."""
+"""Starts the snap's services, finds and repairs what stops them, and keeps systemd from giving up on them."""
 
 from __future__ import annotations
 
@@ -22,8 +22,9 @@ from .snapd import Snapd
 _SAVED = f"{OURS}/args"
 _SAVER = f"{OURS}/save-args"
 _PROVIDER = f"{ARGS}/traefik/provider.yaml"
-# Each file's daemon, and what it has unless a power cut emptied it. The snap adds flags even to an empty one.
-_VITAL = {
+# Each args file's daemon, and a pattern that the file matches unless a power cut has emptied it. Its size would not
+# tell, since the snap adds flags even to an empty file.
+_ARGS_FILES = {
     "kubelite": (KUBELITE, "-args-file"),
     "kubelet": (KUBELITE, "--kubeconfig"),
     "kube-proxy": (KUBELITE, "--kubeconfig|--config"),
@@ -44,8 +45,8 @@ _WORKER_FLAGS = {
 _HAS_NFTABLES = (1, 31)
 _HEADER = "# Written by evenkeel.kube.\n"
 # Restart= stays as it is, because the daemons that a node does not need end at once.
-_PATIENCE = f"{_HEADER}[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nRestartSec=5\n"
-_SAVE = f"""\
+_NO_START_LIMIT = f"{_HEADER}[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nRestartSec=5\n"
+_SAVER_HEAD = f"""\
 {_HEADER}# Copies the intact args files at each start, since add-ons change them too.
 umask 077
 mkdir -p {_SAVED} && cd {_SAVED} || exit
@@ -54,19 +55,23 @@ save() {{
     cp "{ARGS}/$1" "$1.new" && sync "$1.new" && mv "$1.new" "$1"
 }}
 """
-GUARDS = {
-    **{f"{UNITS}/{unit_name(daemon)}.d/evenkeel.conf": _PATIENCE for daemon in (CONTAINERD, AGENT, DQLITE, PROXY)},
-    f"{UNITS}/{unit_name(KUBELITE)}.d/evenkeel.conf": f"{_PATIENCE}ExecStartPre=-/bin/sh {_SAVER}\n",
-    _SAVER: _SAVE + "".join(f"save {name} '{sign}'\n" for name, (_daemon, sign) in _VITAL.items()),
+DROP_IN_FILES = {
+    **{
+        f"{UNITS}/{unit_name(daemon)}.d/evenkeel.conf": _NO_START_LIMIT for daemon in (CONTAINERD, AGENT, DQLITE, PROXY)
+    },
+    f"{UNITS}/{unit_name(KUBELITE)}.d/evenkeel.conf": f"{_NO_START_LIMIT}ExecStartPre=-/bin/sh {_SAVER}\n",
+    _SAVER: _SAVER_HEAD + "".join(f"save {name} '{sign}'\n" for name, (_daemon, sign) in _ARGS_FILES.items()),
 }
 
 
 @dataclass(frozen=True)
 class Fault:
+    """Something that keeps the node from working, and how to repair it."""
+
     text: str
     # None if starting the services is all it takes.
-    mend: Callable[[], object] | None = None
-    # The daemon that must then start anew.
+    repair: Callable[[], object] | None = None
+    # The daemon that must be restarted afterwards.
     daemon: str = ""
 
 
@@ -82,27 +87,32 @@ class Services:
         self._host.run(["systemctl", verb, *map(unit_name, daemons)], self._deadline)
 
     def arguments(self, name: str) -> str:
-        """Those that it last had, if the file has been emptied."""
+        """Returns the text of an args file, or of our copy if the file has been emptied."""
         text = self._host.read(f"{ARGS}/{name}") or ""
         return (self._host.read(f"{_SAVED}/{name}") or text) if self._is_emptied(name) else text
 
+    def flag(self, file: str, name: str) -> str:
+        """Returns the value of a flag in an args file, or ""."""
+        return config_text.flag(self.arguments(file), name)
+
     def api_port(self) -> int:
-        port = config_text.flag(self.arguments("kube-apiserver"), "--secure-port")
+        port = self.flag("kube-apiserver", "--secure-port")
         return int(port) if port.isdigit() else layout.API_PORT
 
-    def is_guarded(self) -> bool:
-        return all(self._host.read(path) == content for path, content in GUARDS.items())
+    def has_drop_ins(self) -> bool:
+        return all(self._host.read(path) == content for path, content in DROP_IN_FILES.items())
 
-    def guard(self) -> None:
-        if self.is_guarded():
+    def install_drop_ins(self) -> None:
+        """Installs the systemd drop-ins that lift the limit on restarts and copy the args files at each start."""
+        if self.has_drop_ins():
             return
-        for path, content in GUARDS.items():
+        for path, content in DROP_IN_FILES.items():
             self._host.write(path, content, 0o644)
         reload_units(self._host, self._deadline)
         self._host.run(["sh", _SAVER], self._deadline)
 
-    def unguard(self) -> None:
-        for path in GUARDS:
+    def remove_drop_ins(self) -> None:
+        for path in DROP_IN_FILES:
             self._host.remove(path)
             folder = self._host.path(str(PurePosixPath(path).parent))
             if folder.name.endswith(".d") and folder.is_dir() and not any(folder.iterdir()):
@@ -111,18 +121,22 @@ class Services:
         reload_units(self._host, self._deadline)
 
     def faults(self) -> tuple[str, ...]:
-        return tuple(fault.text for fault in (*self._causes(()), *self._unit_faults()))
+        return tuple(fault.text for fault in (*self._repairable_faults(()), *self._unit_faults()))
 
     def restore_files(self) -> None:
+        """Replaces each emptied args file with our copy, or with the snap's default."""
         for name in self._emptied():
             self._restore(name)
 
     def start(self, servers: Sequence[str], *, restart: bool) -> None:
-        """`microk8s start` would do nothing on a worker. dqlite is left running, so a bounce never costs quorum."""
-        needed, causes = layout.daemons(self._host), list(self._causes(servers))
+        """Repairs all faults and starts the services. A restart leaves dqlite running, so it never costs quorum.
+
+        `microk8s start` would do nothing on a worker.
+        """
+        needed, causes = layout.daemons(self._host), list(self._repairable_faults(servers))
         for cause in causes:
-            if cause.mend:
-                cause.mend()
+            if cause.repair:
+                cause.repair()
         stale = {cause.daemon for cause in causes} | ({CONTAINERD, PROXY, KUBELITE} if restart else set())
         if stale.intersection(needed):
             self.control("stop", *stale.intersection(needed))
@@ -130,9 +144,9 @@ class Services:
         Snapd(self._host, self._deadline).run("start", "--enable", NAME)
 
     def needs_nftables(self) -> bool:
-        """Only once kubelite has died for lack of ip_tables: a kernel may well do without the module."""
+        """Returns whether kubelite has died for lack of ip_tables. A kernel may well do without that module."""
         host, release = self._host, re.findall("[0-9]+", layout.manifest(self._host, "version"))
-        if host.has("/sys/module/ip_tables") or config_text.flag(self.arguments("kube-proxy"), "--proxy-mode"):
+        if host.has("/sys/module/ip_tables") or self.flag("kube-proxy", "--proxy-mode"):
             return False
         state = self.unit(KUBELITE).state(self._deadline)
         if tuple(map(int, release)) < _HAS_NFTABLES or not (state.failed or state.service.restarts):
@@ -140,15 +154,15 @@ class Services:
         argv = ["journalctl", "--unit", unit_name(KUBELITE), "--boot", "--lines", "2000", "--output", "cat"]
         return "Module ip_tables not found" in host.run(argv, self._deadline, check=False).text
 
-    def _causes(self, servers: Sequence[str]) -> Iterator[Fault]:
+    def _repairable_faults(self, servers: Sequence[str]) -> Iterator[Fault]:
         host = self._host
         if not (host.has("/proc/sys/net/netfilter/nf_conntrack_max") or host.has("/sys/module/nf_conntrack")):
             load = partial(host.run, ["modprobe", "nf_conntrack"], self._deadline)
             yield Fault("the kernel module nf_conntrack is not loaded", load, KUBELITE)
         for name in self._emptied():
-            yield Fault(f"args/{name} has been emptied", partial(self._restore, name), _VITAL[name][0])
+            yield Fault(f"args/{name} has been emptied", partial(self._restore, name), _ARGS_FILES[name][0])
         if layout.is_worker(host) and not config_text.lists_servers(host.read(_PROVIDER) or ""):
-            yield Fault("its list of control planes is empty", partial(self._list, servers), PROXY)
+            yield Fault("its list of control planes is empty", partial(self._write_control_planes, servers), PROXY)
         if self.needs_nftables():
             yield Fault("kube-proxy needs nftables, as the kernel has no ip_tables", self._use_nftables, KUBELITE)
         if layout.locked(host, "stopped.lock"):
@@ -170,11 +184,11 @@ class Services:
             )
 
     def _is_emptied(self, name: str) -> bool:
-        return not re.search(_VITAL[name][1], self._host.read(f"{ARGS}/{name}") or "")
+        return not re.search(_ARGS_FILES[name][1], self._host.read(f"{ARGS}/{name}") or "")
 
     def _emptied(self) -> list[str]:
         needed, unused = layout.daemons(self._host), _CONTROL_PLANE_FILES if layout.is_worker(self._host) else ()
-        used = (name for name, (daemon, _sign) in _VITAL.items() if daemon in needed and name not in unused)
+        used = (name for name, (daemon, _sign) in _ARGS_FILES.items() if daemon in needed and name not in unused)
         return [name for name in used if self._is_emptied(name)]
 
     def _restore(self, name: str) -> None:
@@ -183,22 +197,20 @@ class Services:
         self._host.write(f"{ARGS}/{name}", text, None)
 
     def _default(self, name: str) -> str:
-        """What the snap ships, with what installing and joining would have added."""
+        """Returns the args file that the snap ships, with what installing and joining would have added."""
         text = self._host.read(f"{SNAP}/default-args/{name}")
         # The API server's defaults allow everything to everybody, also in a cluster that uses RBAC.
         if not text or name == "kube-apiserver":
             raise KubeError(f"{ARGS}/{name} has been emptied, and there is no copy. Take another control plane's.")
         if name == "kubelet":
-            services = (
-                config_text.flag(self.arguments("kube-apiserver"), "--service-cluster-ip-range") or layout.SERVICE_RANGE
-            )
+            services = self.flag("kube-apiserver", "--service-cluster-ip-range") or layout.SERVICE_RANGE
             dns = str(ip_network(services.partition(",")[0], strict=False)[10])
             added = {"--cluster-dns": dns, "--cluster-domain": layout.DOMAIN}
             for key, value in {**added, **(_WORKER_FLAGS if layout.is_worker(self._host) else {})}.items():
                 text = config_text.with_flag(text, key, value)
         return text
 
-    def _list(self, servers: Sequence[str]) -> None:
+    def _write_control_planes(self, servers: Sequence[str]) -> None:
         if not servers:
             raise KubeError(f"{_PROVIDER} lists no control plane, and none is known. Run evenkeel.kube.site.")
         self._host.write(_PROVIDER, config_text.provider(servers, self.api_port()), None)

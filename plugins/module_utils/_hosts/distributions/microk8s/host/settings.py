@@ -1,4 +1,4 @@
-"""Bringing a node in line with its kept settings, and telling where it is not."""
+"""Reads a node's settings and applies new ones: API names, address, proxy, registries, users and the snap's hold."""
 
 from __future__ import annotations
 
@@ -27,19 +27,23 @@ CONTAINERD_TEMPLATE = f"{ARGS}/containerd-template.toml"
 # As the snap's own template has it.
 CONFIG_PATH = "${SNAP_DATA}/args/certs.d"
 # Which registries the node was last given, and in which files.
-_RECEIPT = f"{ARGS}/evenkeel-registries.json"
+_APPLIED_REGISTRIES = f"{ARGS}/evenkeel-registries.json"
 
 
-def wanted_names(kept: Data) -> list[str]:
+def desired_names(kept: Data) -> list[str]:
+    """Returns the names and addresses that the settings add to the API's certificate."""
     endpoint = urlsplit(f"//{kept.get('api_endpoint') or ''}").hostname
     names = filter(None, (*kept.get("tls_sans", ()), endpoint, kept.get("contact"), kept.get("address")))
     return sorted({str(ip_address(name)) if is_address(name) else name.lower() for name in names})
 
 
 def names_differ(kept: Data, facts: Data) -> bool:
-    """Names that somebody else put in the certificate stay, and count."""
-    wanted = set(wanted_names(kept))
-    return not set(facts["our_names"]) <= wanted <= set(facts["names"])
+    """Returns whether the API's certificate lacks a name, or has one of ours that is no longer asked for.
+
+    Names that somebody else put in the certificate stay, and count as present.
+    """
+    desired = set(desired_names(kept))
+    return not set(facts["our_names"]) <= desired <= set(facts["names"])
 
 
 def registries_differ(kept: Data, facts: Data) -> bool:
@@ -53,15 +57,16 @@ class Settings:
         self._services = Services(host, deadline)
 
     def facts(self) -> Data:
+        """Returns the settings that the node has now, for the controller to compare."""
         host = self._host
         return {
             "names": alternative_names(der(host.read(f"{CERTS}/server.crt"))),
             # The certificate is made from this copy of the template.
             "our_names": list(config_text.section(host.read(f"{CERTS}/csr.conf") or "").values()),
-            "node_ip": config_text.flag(self._services.arguments("kubelet"), "--node-ip").partition(",")[0],
+            "node_ip": self._services.flag("kubelet", "--node-ip").partition(",")[0],
             "proxy_env": config_text.section(host.read(_ENVIRONMENT) or ""),
             "users": self._users(),
-            "registries": self._receipt().get("fingerprint", ""),
+            "registries": self._applied_registries().get("fingerprint", ""),
         }
 
     def check_users(self, kept: Data) -> None:
@@ -69,9 +74,10 @@ class Settings:
             if self._host.run(["id", "--", user], self._deadline, check=False).status:
                 raise KubeError(f"microk8s_users names {user}, who has no account on this host.")
 
-    def apply_quiet(self, settings: Data) -> None:
+    def apply_without_restart(self, settings: Data) -> None:
+        """Applies the settings that need no restart: the drop-ins, the hold and the users."""
         kept, members = settings["kept"], self._users()
-        self._services.guard()
+        self._services.install_drop_ins()
         Snapd(self._host, self._deadline).hold(held=kept.get("hold", True))
         self.check_users(kept)
         for user in sorted(set(kept.get("users", ())) - set(members)):
@@ -80,13 +86,13 @@ class Settings:
             self._host.run(["gpasswd", "--delete", user, self._group()], self._deadline)
 
     def apply(self, settings: Data, *, control_plane: bool) -> bool:
-        """True if the node must now be restarted."""
+        """Applies the settings that need a restart, and returns whether the node must now be restarted."""
         kept = settings["kept"]
         self._services.restore_files()
         variables, address = kept.get("proxy_env", {}), kept.get("address")
         Snapd(self._host, self._deadline).set_proxy(variables)
         changed = self._edit(_ENVIRONMENT, config_text.with_variables(self._host.read(_ENVIRONMENT) or "", variables))
-        changed |= self._give_registries(kept.get("registries", {}), settings.get("config_path", CONFIG_PATH))
+        changed |= self._apply_registries(kept.get("registries", {}), settings.get("config_path", CONFIG_PATH))
         if address and self.facts()["node_ip"] != address:
             changed |= self._set_flag("kubelet", "--node-ip", address)
         if address and control_plane:
@@ -97,13 +103,13 @@ class Settings:
             changed = True
         return changed
 
-    def _receipt(self) -> Data:
+    def _applied_registries(self) -> Data:
         with suppress(ValueError):
-            return dict(json.loads(self._host.read(_RECEIPT) or "{}"))
+            return dict(json.loads(self._host.read(_APPLIED_REGISTRIES) or "{}"))
         return {}
 
-    def _give_registries(self, sources: Data, folder: str) -> bool:
-        host, before = self._host, self._receipt()
+    def _apply_registries(self, sources: Data, folder: str) -> bool:
+        host, before = self._host, self._applied_registries()
         if not sources and not before:
             return False
         for path in mirrors.node_paths(sources):
@@ -123,15 +129,18 @@ class Settings:
             with suppress(OSError):
                 host.path(path).parent.rmdir()
         changed = self._edit(CONTAINERD_TEMPLATE, containerd_config.with_credentials(template, sources))
-        host.write(_RECEIPT, json.dumps({"fingerprint": mirrors.fingerprint(sources), "files": sorted(files)}))
+        host.write(
+            _APPLIED_REGISTRIES, json.dumps({"fingerprint": mirrors.fingerprint(sources), "files": sorted(files)})
+        )
         return changed
 
     def _reissue(self, kept: Data) -> None:
+        """Issues the API's certificate anew, with the names that the settings ask for."""
         template = self._host.read(_TEMPLATE) or self._host.read(f"{SNAP}/certs/csr.conf.template") or ""
         # On a lone node, the kicker would answer the new template by killing every container.
         self._services.control("stop", KICKER)
         try:
-            self._edit(_TEMPLATE, config_text.with_names(template, wanted_names(kept)))
+            self._edit(_TEMPLATE, config_text.with_names(template, desired_names(kept)))
             done = self._host.run([COMMAND, "refresh-certs", "-e", "server.crt"], self._deadline, check=False)
             if names_differ(kept, self.facts()):
                 self._edit(_TEMPLATE, template)
@@ -144,6 +153,7 @@ class Settings:
         return self._edit(f"{ARGS}/{file}", config_text.with_flag(self._services.arguments(file), name, value))
 
     def _edit(self, path: str, text: str) -> bool:
+        """Writes the file if its text differs, and returns whether it did."""
         changed = (self._host.read(path) or "") != text
         if changed:
             self._host.write(path, text, None)

@@ -1,4 +1,4 @@
-"""Getting, holding and removing the snap."""
+"""Installs, refreshes, holds and removes the snap, through snapd's socket and the `snap` command."""
 
 from __future__ import annotations
 
@@ -32,11 +32,12 @@ _FOREVER_YEARS = 100
 
 
 def snap_name(file: str) -> str:
-    """`snap download` writes NAME_REVISION.snap unless it is told otherwise."""
+    """Returns the name of the snap in a file, which `snap download` calls NAME_REVISION.snap by default."""
     return PurePosixPath(file).stem.partition("_")[0]
 
 
 def is_held(described: Data) -> bool:
+    """Returns whether the snap, as `describe` gives it, is held back from refreshes for ever."""
     year = str(described.get("hold", ""))[:4]
     return year.isdigit() and int(year) > time.gmtime().tm_year + _FOREVER_YEARS
 
@@ -47,11 +48,11 @@ class Snapd:
         self._deadline = deadline
 
     def describe(self, name: str = NAME) -> Data:
-        """Empty if it is not installed. `snap list` would cut the channel short."""
+        """Returns what snapd knows of an installed snap, or nothing. `snap list` would cut the channel short."""
         return dict(self._get(f"/v2/snaps/{name}") or {})
 
     def version_on(self, channel: str) -> str:
-        """A risk with no release of its own has that of the next safer one."""
+        """Returns the store's version on a channel. A risk with no release has that of the next safer one."""
         offers = (self._get(f"/v2/find?name={NAME}") or [{}])[0].get("channels", {})
         track, _slash, risk = channel.partition("/")
         names = [f"{track}/{each}" for each in _RISKS[_RISKS.index(risk) :]] if risk in _RISKS else [channel]
@@ -82,6 +83,8 @@ class Snapd:
         return deadline.poll(ask, "snapd")
 
     def run(self, *words: str) -> None:
+        """Runs `snap`, and tries again while snapd is busy."""
+
         def attempt() -> None:
             done = self._host.run(["snap", *words], self._deadline, check=False)
             said = last_lines(done.stderr or done.text)
@@ -93,7 +96,7 @@ class Snapd:
         self._deadline.poll(attempt, f"snap {words[0]}", 2)
 
     def provide(self, family: str) -> None:
-        """Makes snapd able to install a classic snap, whose scripts call sudo even as root."""
+        """Installs and starts snapd. It installs sudo too, which the snap's scripts call even as root."""
         host, deadline = self._host, self._deadline
         asked = {"snapd": ["snap", "--help"], "sudo": ["sudo", "-V"]}
         missing = [name for name, argv in asked.items() if host.run(argv, deadline, check=False).status == NOT_FOUND]
@@ -116,12 +119,12 @@ class Snapd:
         self.run("install", NAME, *options)
 
     def refresh(self, channel: str) -> None:
-        """It is not held back by a hold, which stays."""
+        """Refreshes the snap to a channel. A hold does not prevent that, and stays."""
         local = str(self.describe().get("revision", "")).startswith("x")
         self.run("refresh", NAME, f"--channel={channel}", *(["--amend"] if local else []))
 
     def stage_files(self, files: Iterable[str]) -> str:
-        """Returns the version of MicroK8s among them."""
+        """Returns the version of MicroK8s among the files that the controller has sent."""
         file = next(name for name in files if name.endswith(".snap") and snap_name(name) == NAME)
         shown = self._host.run(["snap", "info", f"{STAGED}/{file}"], self._deadline).text
         version = re.search(r"(?m)^version: +(\S+)", shown)
@@ -130,7 +133,10 @@ class Snapd:
         return version[1]
 
     def install_files(self, files: Iterable[str], *, anew: bool = False) -> None:
-        """In the order in which they need each other. Images must be in place before the snap first starts."""
+        """Installs the snaps that the controller has sent, in the order in which they need each other.
+
+        Image archives are put in place first, since they must be there before the snap first starts.
+        """
         names = sorted(files, key=lambda file: (snap_name(file) == NAME, snap_name(file) != "snapd"))
         for file in (name for name in names if name.endswith(".tar")):
             self._host.copy(self._host.path(f"{STAGED}/{file}"), f"{COMMON}/sideload/{file}")
@@ -160,7 +166,7 @@ class Snapd:
         return dict(line.partition("=")[::2] for line in (self._host.read(_PROXY_FILE) or "").splitlines())
 
     def set_proxy(self, variables: Mapping[str, str]) -> None:
-        """Through a file, since `snap set system proxy.https=...` would show a password to every user."""
+        """Gives snapd a proxy through a private file. `snap set system` would show a password to every user."""
         host = self._host
         if self.proxy() == variables and host.has(_PROXY_DROP_IN) == bool(variables):
             return

@@ -1,4 +1,4 @@
-"""Keeping the data in the snap's folders, which a purge would delete, while MicroK8s is installed anew."""
+"""Keeps users' data in the snap's folders, which a purge would delete, while MicroK8s is installed anew."""
 
 from __future__ import annotations
 
@@ -19,11 +19,13 @@ _OPENEBS = "var/openebs"
 
 
 def set_aside(host: Host) -> None:
+    """Moves the data out of the snap's folders."""
     _move(host.path(_DEFAULT_STORAGE), host.path(_KEPT_STORAGE))
     _move_others(host.path(COMMON), host.path(_KEPT_OTHERS))
 
 
 def put_back(host: Host) -> None:
+    """Moves the data that was set aside into the new snap's folders."""
     _move(host.path(_KEPT_STORAGE), host.path(_DEFAULT_STORAGE))
     _move_others(host.path(_KEPT_OTHERS), host.path(COMMON))
 
@@ -41,7 +43,7 @@ def _move_others(source: Path, target: Path) -> None:
 
 
 def _move(source: Path, target: Path) -> None:
-    """Renames it, so that the data is always whole in one place. It fails if the target holds any."""
+    """Renames a folder, so that the data is always whole in one place. It fails if the target holds any."""
     if source.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
         source.rename(target)

@@ -5,7 +5,10 @@ from __future__ import annotations
 import pytest
 import yaml
 
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import BINARY, ENVIRONMENT
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import (
+    BINARY,
+    ENVIRONMENT_FILE,
+)
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_facts import UFW, Firewall
 from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import paths
 from support.inventories import Inventory, address_of, variables_of
@@ -98,7 +101,7 @@ def test_files_environment_and_the_data_folder_reach_the_host(tmp_path):
         "x.yaml.skip": "\n",
     }
     assert settings["files"][paths.REGISTRIES] == REGISTRIES
-    assert settings["files"][ENVIRONMENT] == "CONTAINERD_NOTE='a b'\nGOGC=\"50\"\n"
+    assert settings["files"][ENVIRONMENT_FILE] == "CONTAINERD_NOTE='a b'\nGOGC=\"50\"\n"
 
 
 def test_a_manifest_that_is_taken_out_loses_its_file(tmp_path):

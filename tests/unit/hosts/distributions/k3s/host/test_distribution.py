@@ -14,7 +14,9 @@ import pytest
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.base import STAGED
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.controller.settings import current
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.controller.settings import (
+    installed_settings,
+)
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.host import (
     installed,
     removal,
@@ -59,7 +61,7 @@ def test_another_tools_server_is_taken_over_without_a_restart(staged, installer,
     inventory = adopting(staged, contents)
     found = inventory.hosts["s1"].installation
     assert (found.name, found.version, found.whole, found.facts["layout"]["data"]) == ("s1", VERSION, True, "/srv/k3s")
-    assert current(found).effective.items() >= SETTINGS.items()
+    assert installed_settings(found).effective.items() >= SETTINGS.items()
     assert inventory.outline() == ["configure s1"]
     assert inventory.ask(config={"disable": "traefik"}, token="their-token").outline() == ["configure s1"]  # noqa: S106
 

@@ -17,7 +17,9 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.distribution import (
     MicroK8s,
 )
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.services import GUARDS
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.services import (
+    DROP_IN_FILES,
+)
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.settings import Settings
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.snapd import Snapd
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.layout import (
@@ -122,7 +124,7 @@ def test_the_api_servers_flags_come_back_from_the_last_start_and_never_from_the_
     with pytest.raises(KubeError, match="there is no copy"):
         server.microk8s.start([], restart=False)
 
-    script = GUARDS[f"{OURS}/save-args"].replace("/var/", f"{server.path('/var')}/")
+    script = DROP_IN_FILES[f"{OURS}/save-args"].replace("/var/", f"{server.path('/var')}/")
     for text in (DEFAULT_ARGS["kube-apiserver"], with_rbac, ""):
         server.write(path, text)
         subprocess.run(["sh"], input=script, text=True, check=True)
@@ -209,7 +211,7 @@ def test_local_volumes_outlive_the_snap_when_a_node_is_installed_anew(server, mo
 
     monkeypatch.setattr(Snapd, "remove", purge)
     monkeypatch.setattr(MicroK8s, "finish_setup", lambda *_args: False)
-    monkeypatch.setattr(Settings, "apply_quiet", lambda *_args: None)
+    monkeypatch.setattr(Settings, "apply_without_restart", lambda *_args: None)
     kept = [f"{COMMON}/{folder}/file" for folder in ("default-storage/claim", "my-volumes", "var/openebs/local")]
     for path in (*kept, f"{COMMON}/var/lib/kubelet/state"):
         server.write(path, "data")

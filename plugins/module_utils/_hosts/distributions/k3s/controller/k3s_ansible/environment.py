@@ -19,7 +19,7 @@ SKIP_SELINUX_RPM = "INSTALL_K3S_SKIP_SELINUX_RPM"
 
 
 def of_service(given: object) -> dict[str, str]:
-    """Each value stays as it was typed, since the lines are systemd's."""
+    """Returns the variables of extra_service_envs. Each value stays as it was typed, since systemd reads it."""
     if not isinstance(given, list):
         raise KubeError("extra_service_envs must be a list of NAME=VALUE.")
     env = {}
@@ -36,7 +36,7 @@ def of_service(given: object) -> dict[str, str]:
 
 
 def of_install_script(given: object) -> tuple[dict[str, str], dict[str, str]]:
-    """Returns those that reach the service, and those that steer the script."""
+    """Returns the variables of extra_install_envs: those that reach the service, and those that steer the script."""
     if not isinstance(given, Mapping):
         raise KubeError("extra_install_envs must be a mapping of names to values.")
     texts = {str(name): as_text(value, f"{name} in extra_install_envs").strip() for name, value in given.items()}
