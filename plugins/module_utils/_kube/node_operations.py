@@ -31,7 +31,7 @@ def set_labels_and_taints(
 
     def change(current: LabelsAndTaints) -> LabelsAndTaints:
         nonlocal changed
-        new = current.wanting(labels, taints)
+        new = current.with_ours(labels, taints)
         changed = new != current
         return new
 

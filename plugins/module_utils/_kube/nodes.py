@@ -31,7 +31,7 @@ def labels_and_taints_of(node: Object) -> LabelsAndTaints:
 def lasting_labels_and_taints(kube: Kube, name: str, deadline: Deadline) -> LabelsAndTaints | None:
     """Returns what a node must get back when it joins again, or None if it has no Node."""
     node = kube.get(f"{NODES}/{name}", deadline)
-    return labels_and_taints_of(node).lasting() if node else None
+    return labels_and_taints_of(node).kept_for_rejoin() if node else None
 
 
 def taint_objects(taints: Iterable[tuple[str, str]]) -> list[Object]:

@@ -102,7 +102,7 @@ class Datastore:
         """Returns the datastore as it will be once the member works again."""
         return replace(self, members=tuple(replace(m, healthy=True) if m == member else m for m in self.members))
 
-    def arithmetic(self) -> str:
+    def describe_quorum(self) -> str:
         """Says for a message how many voters are healthy, and how many quorum needs."""
         down = ", ".join(str(member) for member in self.voters if not member.healthy)
         return (

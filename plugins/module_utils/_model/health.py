@@ -55,7 +55,7 @@ def not_ready(name: str, reason: str) -> Problem:
 def datastore_problems(store: Datastore, start: str = START_REMEDY) -> Iterator[Problem]:
     """Yields a lost quorum, or else each member's problem and each alarm. `start` is the remedy that starts them."""
     if not store.quorum:
-        state_of_voters = store.arithmetic() if store.members else "no member answers"
+        state_of_voters = store.describe_quorum() if store.members else "no member answers"
         yield Problem("no_quorum", f"{store.type} has no quorum: {state_of_voters}.", start)
         return
     for member in store.members:

@@ -43,13 +43,13 @@ class LabelsAndTaints:
         """The taints that a joining node registers with, so that no pod gets there before them."""
         return {**self.other_taints, **self.taints}
 
-    def wanting(self, labels: Mapping[str, str] | None, taints: Mapping[str, str] | None) -> LabelsAndTaints:
+    def with_ours(self, labels: Mapping[str, str] | None, taints: Mapping[str, str] | None) -> LabelsAndTaints:
         """Returns these with our labels and taints replaced by the given ones. None leaves that kind as it is."""
         new_labels, our_labels = _reconcile(self.labels, self.our_labels, labels)
         new_taints, our_taints = _reconcile(self.taints, self.our_taints, taints)
         return replace(self, labels=new_labels, our_labels=our_labels, taints=new_taints, our_taints=our_taints)
 
-    def lasting(self) -> LabelsAndTaints:
+    def kept_for_rejoin(self) -> LabelsAndTaints:
         """Returns what the Node must get back when it joins again: all that Kubernetes does not set."""
         labels = {key: value for key, value in self.labels.items() if not _SYSTEM_LABEL.fullmatch(key)}
         taints = {key: value for key, value in self.taints.items() if not key.startswith(_SYSTEM_TAINTS)}
@@ -68,7 +68,7 @@ class LabelsAndTaints:
         )
 
     def with_others_of(self, earlier: LabelsAndTaints) -> LabelsAndTaints:
-        """Adds the labels, taints and cordon that others had set, from what is `lasting` of an earlier Node."""
+        """Adds the labels, taints and cordon that others had set, from what is `kept_for_rejoin` of an earlier Node."""
         return replace(
             self,
             cordoned=self.cordoned or earlier.cordoned,
@@ -86,7 +86,7 @@ class LabelsAndTaints:
             our_taints=tuple(given.taints),
             cordoned=given.cordoned,
         )
-        return claimed.wanting(given.labels, given.taints)
+        return claimed.with_ours(given.labels, given.taints)
 
 
 def _reconcile(

@@ -63,7 +63,7 @@ def holds_quorum(store: Datastore, member: Member | None) -> bool:
 def check_quorum(store: Datastore, change: str) -> None:
     """Refuses a change, such as "take a snapshot", while the datastore has no quorum."""
     if not store.quorum:
-        state = store.arithmetic() if store.members else "no member answers"
+        state = store.describe_quorum() if store.members else "no member answers"
         raise refusal(
             "no_quorum",
             f"Cannot {change}: {store.type} has no quorum; {state}.",
@@ -110,7 +110,7 @@ def check_addition(store: Datastore, name: str) -> None:
     if len(store.healthy_voters) < len(store.voters):
         raise refusal(
             "member_unhealthy",
-            f"Cannot add {name} while a voter is down: {store.arithmetic()}; "
+            f"Cannot add {name} while a voter is down: {store.describe_quorum()}; "
             f"with one more voter it would need {majority(len(store.voters) + 1)}.",
             "Start the member that is down, or remove it first.",
         )

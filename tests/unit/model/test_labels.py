@@ -55,14 +55,14 @@ def test_bad_taints(taints, reason):
 
 def test_only_our_labels_and_taints_are_removed():
     theirs = LabelsAndTaints(labels={"zone": "a"}, taints={"old:NoSchedule": ""})
-    marked = theirs.wanting({"zone": "a", "disk": "ssd"}, {"gpu:NoSchedule": ""})
+    marked = theirs.with_ours({"zone": "a", "disk": "ssd"}, {"gpu:NoSchedule": ""})
     assert (marked.labels, marked.our_labels) == ({"zone": "a", "disk": "ssd"}, ("disk",))
-    assert marked.wanting(None, None) == marked
-    assert marked.wanting({"zone": "a", "disk": "ssd"}, {"gpu:NoSchedule": ""}) == marked
-    assert marked.wanting({}, {}) == theirs
+    assert marked.with_ours(None, None) == marked
+    assert marked.with_ours({"zone": "a", "disk": "ssd"}, {"gpu:NoSchedule": ""}) == marked
+    assert marked.with_ours({}, {}) == theirs
 
 
 def test_a_rebuilt_node_gets_back_our_labels_and_taints_and_a_deliberate_cordon():
     marks = LabelsAndTaints(labels={"theirs": "1", "ours": "2"}, our_labels=("ours",), cordoned=True)
-    assert marks.lasting() == LabelsAndTaints(labels={"ours": "2"}, cordoned=True, other_labels={"theirs": "1"})
-    assert LabelsAndTaints(cordoned=True, our_cordon=True).lasting() == LabelsAndTaints()
+    assert marks.kept_for_rejoin() == LabelsAndTaints(labels={"ours": "2"}, cordoned=True, other_labels={"theirs": "1"})
+    assert LabelsAndTaints(cordoned=True, our_cordon=True).kept_for_rejoin() == LabelsAndTaints()

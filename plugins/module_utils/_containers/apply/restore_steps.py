@@ -58,6 +58,6 @@ class RestoreSteps:
 
     def _label(self, node: ContainerNode) -> None:
         def unless_restored(now: LabelsAndTaints) -> LabelsAndTaints:
-            return now if now.our_labels or now.our_taints else now.wanting(node.marks.labels, node.marks.taints)
+            return now if now.our_labels or now.our_taints else now.with_ours(node.marks.labels, node.marks.taints)
 
         nodes.edit_once_registered(self._cluster.api(), node.name, unless_restored, self._cluster.deadline)

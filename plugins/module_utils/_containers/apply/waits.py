@@ -45,7 +45,7 @@ def await_datastore(cluster: Cluster, names: Sequence[str], planned_on: Observed
         store = etcd.observe(deadline)
         _check_plan_holds(cluster, store, planned_on)
         if not store.quorum:
-            raise NotYetError(f"no quorum; {store.arithmetic() if store.members else etcd.silence}")
+            raise NotYetError(f"no quorum; {store.describe_quorum() if store.members else etcd.silence}")
         for name in names:
             member = store.member_of(cluster.record.node(name))
             if member is None or not member.healthy:

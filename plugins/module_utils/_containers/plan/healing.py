@@ -170,7 +170,7 @@ def check_agreement(record: Record, observed: Observed, going: Sequence[Containe
 def rejoining(record: Record, node: ContainerNode, observed: Observed) -> Record:
     """Returns the record with the node set to join again, and with the labels and taints that it must get back."""
     known = observed.kube_node(node.name)
-    marks = known.marks.lasting() if known else node.marks
+    marks = known.marks.kept_for_rejoin() if known else node.marks
     return record.with_node(node.name, phase=Phase.JOINING, marks=marks, stale=False)
 
 

@@ -161,7 +161,7 @@ def _set_labels_and_taints(builder: PlanBuilder, spec: NodeSpec) -> None:
     if known is None and spec.name not in builder.acted_on:
         _check_cluster_answers(builder.observed, f"set labels and taints on {spec.name}")
     current = known.marks if known else LabelsAndTaints()
-    if current.wanting(spec.labels, spec.taints) != current:
+    if current.with_ours(spec.labels, spec.taints) != current:
         builder.plan.together([Step(Action.MARK, spec.name, labels=spec.labels, taints=spec.taints)])
 
 

@@ -79,7 +79,7 @@ def _check_control_plane(local: Local, node: Node, deadline: Deadline, *, settle
     store = datastore.observe(deadline)
     member = store.member_of(node)
     if not store.quorum:
-        raise NotYetError(f"no quorum; {store.arithmetic() if store.members else datastore.silence}")
+        raise NotYetError(f"no quorum; {store.describe_quorum() if store.members else datastore.silence}")
     if member is None and settled:
         raise ReplanError(f"{node.name} is no longer a member of {store.type}.")
     if member is None or not member.healthy or member in store.unpromoted:

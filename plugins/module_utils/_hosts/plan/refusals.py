@@ -169,7 +169,7 @@ def _quorum_problems(fleet: Fleet) -> Iterator[Problem]:
         message = f"{names} have lost their data: {len(voters - lost)} of {len(voters)} voters are left"
         yield Problem("majority_lost", f"{message}, and quorum needs {needed}.", RECOVER)
     elif len(voters & able) < needed and all(h.running or has_moved(h) for h in fleet.members if h.managed):
-        yield Problem("no_quorum", f"{store.type} has no quorum: {store.arithmetic()}.", RECOVER)
+        yield Problem("no_quorum", f"{store.type} has no quorum: {store.describe_quorum()}.", RECOVER)
 
 
 def _data_lost(fleet: Fleet) -> Problem:

@@ -51,7 +51,7 @@ def plan_preflight(fleet: Fleet, needs: Needs) -> FleetPlan:
 def labels_and_taints_for(host: FleetHost, fleet: Fleet) -> LabelsAndTaints:
     """Returns the labels and taints of a node that joins: those of its spec, or else those that it had."""
     known, spec = fleet.kube_node(host.name), host.spec
-    marks = fleet.view.saved_marks.get(host.name) or (known.marks.lasting() if known else LabelsAndTaints())
+    marks = fleet.view.saved_marks.get(host.name) or (known.marks.kept_for_rejoin() if known else LabelsAndTaints())
     return marks.overridden(spec.labels, spec.taints) if spec else marks
 
 
@@ -287,14 +287,14 @@ class _Site:
             needed = (
                 marks != LabelsAndTaints()
                 or saved
-                or (known is not None and known.marks.lasting() != LabelsAndTaints())
+                or (known is not None and known.marks.kept_for_rejoin() != LabelsAndTaints())
             )
             labels, taints = (spec.labels, spec.taints) if spec else (None, None)
             return step_for(host, steps.LabelAfterJoin(labels, taints, marks), delegate) if needed else None
         if spec is None or (known is None and host.host not in self._acted_on):
             return None
         current = known.marks if known else LabelsAndTaints()
-        if current.wanting(spec.labels, spec.taints) == current:
+        if current.with_ours(spec.labels, spec.taints) == current:
             return None
         return step_for(host, steps.Label(spec.labels, spec.taints), delegate, why=["labels or taints"])
 

@@ -69,7 +69,7 @@ def repair_addresses(cluster: Cluster) -> None:
         in_parallel(_Redirects.follow, redirects)
         store = etcd.observe(deadline)
         if not store.quorum:
-            raise NotYetError(store.arithmetic())
+            raise NotYetError(store.describe_quorum())
 
     deadline.poll(has_quorum, "etcd's quorum")
     for node in members:
