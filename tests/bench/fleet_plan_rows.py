@@ -79,15 +79,15 @@ def _at_full_size(host):
     )
     from ansible_collections.evenkeel.kube.plugins.module_utils._model.certificates import Certificate
 
-    sighting, found = host.sighting, host.installation
+    facts, found = host.facts, host.installation
     ports = (22, 6444, 10010, 10248, 10249, 10250, 10256) if found else (22,)
-    survey = replace(
-        sighting.survey,
+    system = replace(
+        facts.system,
         systemd=True,
         sysctls={name: Sysctl(floor, True, floor) if found else Sysctl(0, True) for name, floor in FLOORS.items()},
         listeners=tuple(Listener(port, "tcp") for port in ports),
     )
     if found:
         names = (f"certificate-{number}" for number in range(19 if host.is_control_plane else 6))
-        found = replace(found, certificates=tuple(Certificate(name, 0, survey.clock + _YEAR) for name in names))
-    return replace(sighting, survey=survey, installation=found)
+        found = replace(found, certificates=tuple(Certificate(name, 0, system.clock + _YEAR) for name in names))
+    return replace(facts, system=system, installation=found)

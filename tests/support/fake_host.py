@@ -6,7 +6,7 @@ import os
 import shlex
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.facts import survey
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.facts import gather_system_facts
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
 
 # Host also looks in the system's folders, so each of these needs a script in front of the real one.
@@ -46,8 +46,8 @@ class Staged:
         self._log.write_text("")
         return lines
 
-    def survey(self):
-        return survey(self.host, Deadline(30))
+    def gather_system_facts(self):
+        return gather_system_facts(self.host, Deadline(30))
 
     def as_fresh_vm(self):
         self.files(

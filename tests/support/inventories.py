@@ -12,14 +12,10 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
     K3sProvider,
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import Layout
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.facts import HostFacts, Installation, View
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet import assess
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import (
-    FleetHost,
-    HostFacts,
-    HostRecord,
-    Installation,
-    View,
-)
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.host import FleetHost
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import HostRecord
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_facts import Module, SystemFacts
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.steps import PORT_CHECKS
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.preflight.needs import Needs
@@ -65,9 +61,9 @@ def spec(name, host=(), **options):
 
 def blank(name, address=None, **options):
     address = address or address_of(name)
-    survey = SystemFacts(name, f"id-{name}", (f"{address}/16",), address, NOW, architecture="amd64", family="debian")
-    survey = replace(survey, modules=dict.fromkeys(Needs().modules, Module(loaded=True, at_boot=True)))
-    return FleetHost(name, role_of(name), spec(name, **options), HostFacts(survey), asked_at=NOW, answered_at=NOW)
+    system = SystemFacts(name, f"id-{name}", (f"{address}/16",), address, NOW, architecture="amd64", family="debian")
+    system = replace(system, modules=dict.fromkeys(Needs().modules, Module(loaded=True, at_boot=True)))
+    return FleetHost(name, role_of(name), spec(name, **options), HostFacts(system), asked_at=NOW, answered_at=NOW)
 
 
 def installed(host):
@@ -79,10 +75,10 @@ def installed(host):
     files = {path: text for path, text in files.items() if text}
     configs = [path for path in files if path.startswith(layout.config)]
     facts = {"layout": settings["layout"], "flags": [], "configs": configs, "token": ""}
-    found = Installation("k3s", host.role, VERSION, address=fleet.hosts[0].address, authority="ca", files=files)
+    found = Installation("k3s", host.role, VERSION, address=fleet.hosts[0].address, ca_digest="ca", files=files)
     found = replace(found, whole=True, joined=True, service=Service(running=True, started_at=100), facts=facts)
     record = HostRecord("demo", "k3s", host.role, Phase.MEMBER, settings["kept"])
-    return replace(host, sighting=replace(host.sighting, installation=found, record=record))
+    return replace(host, facts=replace(host.facts, installation=found, record=record))
 
 
 class Inventory:
@@ -96,7 +92,7 @@ class Inventory:
             for name in self.hosts
             if role_of(name) is Role.CONTROL_PLANE
         }
-        self.local_data, self.saved_marks = (), {}
+        self.local_data, self.saved_labels = (), {}
         self.store_type, self.leader, self.leases = "etcd", "s1", dict.fromkeys(self.hosts, NOW)
         self.hosts.update((name, blank(name, **options)) for name in new.split())
 
@@ -110,13 +106,13 @@ class Inventory:
             self.hosts[name] = replace(self.hosts[name], spec=None)
         return self
 
-    def sighted(self, name, **changes):
-        self.hosts[name] = replace(self.hosts[name], sighting=replace(self.hosts[name].sighting, **changes))
+    def with_facts(self, name, **changes):
+        self.hosts[name] = replace(self.hosts[name], facts=replace(self.hosts[name].facts, **changes))
         return self
 
     def change(self, name, part, **changes):
-        """`part` is survey, record or installation."""
-        return self.sighted(name, **{part: replace(getattr(self.hosts[name].sighting, part), **changes)})
+        """`part` is system, record or installation."""
+        return self.with_facts(name, **{part: replace(getattr(self.hosts[name].facts, part), **changes)})
 
     def node(self, name, **changes):
         self.nodes[name] = replace(self.nodes[name], **changes)
@@ -129,7 +125,7 @@ class Inventory:
     def cut_off(self, names):
         """Ansible cannot reach them, but they go on working."""
         for name in names.split():
-            self.hosts[name] = replace(self.hosts[name], sighting=None, silence="no route to host")
+            self.hosts[name] = replace(self.hosts[name], facts=None, why_unreachable="no route to host")
         return self
 
     def stop(self, names):
@@ -154,9 +150,9 @@ class Inventory:
         members = tuple(replace(member, leader=name == self.leader) for name, member in self.voters.items())
         store = Datastore(members, type=self.store_type)
         view = View(store, Api(self.nodes, local_data=self.local_data) if store.quorum else None, self.leases)
-        view = replace(view, saved_marks=self.saved_marks)
+        view = replace(view, saved_labels=self.saved_labels)
         hosts = [
-            replace(host, sighting=replace(host.sighting, view=host.sighting.view or view))
+            replace(host, facts=replace(host.facts, view=host.facts.view or view))
             if host.running and host.installation.role is Role.CONTROL_PLANE
             else host
             for host in self.hosts.values()

@@ -42,7 +42,7 @@ def described(staged, contents):
 
 
 def adopting(staged, contents, new=""):
-    return Inventory("s1", new).sighted("s1", installation=described(staged, contents), record=None)
+    return Inventory("s1", new).with_facts("s1", installation=described(staged, contents), record=None)
 
 
 def written(step, path):

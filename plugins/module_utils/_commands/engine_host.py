@@ -12,7 +12,7 @@ from .._core.names import checked_address
 from .._hosts.agent.engine_host import check_own_address, provide
 from .._hosts.model.proxy import parse_proxy
 from .._hosts.system import container_engine
-from .._hosts.system.facts import survey
+from .._hosts.system.facts import gather_system_facts
 from .._hosts.system.host import Host
 
 
@@ -21,7 +21,7 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
     proxy = None if params["proxy"] is None else parse_proxy(params["proxy"])
     if params["address"]:
         check_own_address(checked_address(params["address"], "evenkeel_node_ip"))
-    found = survey(host, job.deadline)
+    found = gather_system_facts(host, job.deadline)
     system = container_engine.read_system(host, found.family, job.deadline)
     job.result["address"] = found.default_address
     if params["install"]:

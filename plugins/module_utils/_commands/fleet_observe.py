@@ -9,7 +9,7 @@ from typing import cast
 from .._core.codec import decode, encode
 from .._core.deadline import Deadline
 from .._core.errors import KubeError
-from .._hosts.agent.facts import sight, with_offer
+from .._hosts.agent.facts import gather_facts, with_offer
 from .._hosts.agent.messages import Reply, Request
 from .._hosts.model.step import Observe
 from .._hosts.system.host import Host
@@ -21,7 +21,7 @@ def answer(text: str) -> str:
     request, reply = decode(Request, json.loads(text)), Reply()
     host, deadline, args = Host(), Deadline(request.timeout), cast(Observe, request.step.args)
     try:
-        facts = sight(host, request.distribution, deadline, args.endpoint, with_local_data=args.local_data)
+        facts = gather_facts(host, request.distribution, deadline, args.endpoint, with_local_data=args.local_data)
         if args.data_paths:
             facts = replace(facts, paths_with_files=with_files(host.run, args.data_paths, deadline))
         facts = with_offer(facts, host, args.inquiry, deadline)

@@ -13,6 +13,8 @@ from types import SimpleNamespace
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
+# A JSON object whose keys only its producer and its consumer know.
+Data = Mapping[str, Any]
 
 _CLASS_KEY = "class"
 _VARIANTS: dict[str, type] = {}

@@ -11,7 +11,7 @@ from .._model.results import Data, describe_datastore, describe_kube_node, empty
 from .._model.status import KubeNode
 from .model import health
 from .model.fleet import Fleet
-from .model.state import FleetHost, Membership
+from .model.host import FleetHost, Membership
 
 
 def describe(fleet: Fleet, problems: Sequence[Problem], api_url: str | None) -> Data:
@@ -31,9 +31,9 @@ def describe(fleet: Fleet, problems: Sequence[Problem], api_url: str | None) -> 
 
 def _certificates(fleet: Fleet) -> list[Data]:
     """Describes the members' certificates, each by its own host's clock."""
-    seen = ((host.name, host.installation, host.sighting) for host in fleet.members)
+    seen = ((host.name, host.installation, host.facts) for host in fleet.members)
     lists = (
-        certificates.described({name: own.certificates}, facts.survey.clock)
+        certificates.described({name: own.certificates}, facts.system.clock)
         for name, own, facts in seen
         if own and facts
     )

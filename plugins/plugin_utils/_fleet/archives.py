@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...module_utils._archives import rotation, snapshot_archive
+from ...module_utils._core.codec import Data
 from ...module_utils._core.deadline import Deadline
 from ...module_utils._core.errors import Problem
-from ...module_utils._hosts.model.state import Data
 from ...module_utils._hosts.plan.steps import FinishRestore, SaveSnapshot
 from ...module_utils._model import volumes
 from ...module_utils._model.actions import Action

@@ -93,7 +93,7 @@ class ClusterRound:
         if not paths_of(fleet.local_data):
             return []
         going = fleet.hosts if options.operation == "reset" else named_hosts(fleet, options.remove).values()
-        return [host.host for host in going if host.sighting and host.sighting.paths_with_files is None]
+        return [host.host for host in going if host.facts and host.facts.paths_with_files is None]
 
     def _plan(self, others: Sequence[Fleet]) -> FleetPlan:
         cluster, fleet, journal = self._cluster, self.fleet, self.journal
@@ -138,7 +138,7 @@ class ClusterRound:
         return bool(grace_left(failing, time.time() - journal.settling_since, self._cluster.options.timeout))
 
     def _observing_again(self) -> list[Step]:
-        return observing(self._cluster, self._variables, (host.host for host in self.fleet.hosts if host.sighting))
+        return observing(self._cluster, self._variables, (host.host for host in self.fleet.hosts if host.facts))
 
 
 def observing(

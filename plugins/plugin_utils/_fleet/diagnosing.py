@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...module_utils._core.codec import decode
+from ...module_utils._core.codec import Data, decode
 from ...module_utils._core.errors import KubeError, Problem
 from ...module_utils._diagnostics.archive import Findings
 from ...module_utils._diagnostics.evidence import Evidence, Gap, folder_of
 from ...module_utils._hosts.agent import evidence as hosts
 from ...module_utils._hosts.model import health
+from ...module_utils._hosts.model.facts import HostFacts
 from ...module_utils._hosts.model.fleet import Fleet, assess
-from ...module_utils._hosts.model.state import Data, FleetHost, HostFacts
+from ...module_utils._hosts.model.host import FleetHost
 from ...module_utils._hosts.report import describe
 from ...module_utils._model.node import Role
 from ...module_utils._model.results import empty_cluster
@@ -82,9 +83,9 @@ def _on_hosts(name: str, distribution: str, answers: Sequence[Answer], *, limite
 
 
 def _fleet_host(answer: Answer) -> FleetHost:
-    sighting = decode(HostFacts, answer.reply["sighting"]) if "sighting" in answer.reply else None
+    facts = decode(HostFacts, answer.reply["facts"]) if "facts" in answer.reply else None
     # The clock was read at the start of a long collection, so this span is wide, and only gross skew shows.
-    return FleetHost(answer.host, answer.role or Role.WORKER, None, sighting, "", answer.asked_at, answer.answered_at)
+    return FleetHost(answer.host, answer.role or Role.WORKER, None, facts, "", answer.asked_at, answer.answered_at)
 
 
 def _health(fleet: Fleet, evidence: Evidence, *, limited: bool) -> Iterator[Problem]:

@@ -11,7 +11,7 @@ from ...module_utils._core.codec import decode
 from ...module_utils._core.errors import Problem
 from ...module_utils._core.secrets import scrubbed
 from ...module_utils._hosts.agent.messages import Learned, Reply, Request
-from ...module_utils._hosts.model.state import HostFacts
+from ...module_utils._hosts.model.facts import HostFacts
 from ...module_utils._hosts.model.step import Observe, Step, StepArgs
 from ...module_utils._hosts.plan import steps
 from ...module_utils._hosts.system.lease import LeaseHolder

@@ -62,7 +62,7 @@ def lease_steps(fleet: Fleet, before: Sequence[Step] | None, wave: Sequence[Step
     if before is not None and not _renews_no_lease(before) and not unrenewed:
         return []
     args = TakeLease(max(timeout, LEASE_SECONDS) if unrenewed else LEASE_SECONDS)
-    return [step_for(host, args, critical=False) for host in fleet.control_planes if host.sighting]
+    return [step_for(host, args, critical=False) for host in fleet.control_planes if host.facts]
 
 
 def _renews_no_lease(wave: Sequence[Step]) -> bool:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...module_utils._core.codec import decode
+from ...module_utils._core.codec import Data, decode
 from ...module_utils._core.deadline import LONGEST_TIMEOUT
 from ...module_utils._core.errors import KubeError
 from ...module_utils._core.names import checked_address, checked_name, is_address, is_dns_name
 from ...module_utils._hosts.model.proxy import parse_proxy
-from ...module_utils._hosts.model.state import Data, HostSpec
+from ...module_utils._hosts.model.spec import HostSpec
 from ...module_utils._model.labels import parse_labels, parse_taints
 from ...module_utils._model.node import Role
 from ...module_utils._model.snapshots import Retention, parse_retention

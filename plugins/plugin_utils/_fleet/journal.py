@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from ...module_utils._core.codec import Data
 from ...module_utils._core.errors import KubeError, Problem
-from ...module_utils._hosts.model.state import Data
 from ...module_utils._hosts.model.step import Step
 from ...module_utils._hosts.plan.steps import CHANGES_NOTHING, PORT_CHECKS
 from ...module_utils._model.plan import MOST_PLANS

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from ...module_utils._core.codec import Data
 from ...module_utils._core.deadline import Deadline
 from ...module_utils._core.errors import KubeError, Problem, warning
 from ...module_utils._hosts.model.fleet import Fleet
-from ...module_utils._hosts.model.state import Data, FleetHost
+from ...module_utils._hosts.model.host import FleetHost
 from ...module_utils._kube.kubeconfig import entries
 from ...module_utils._kube.kubeconfig.entries import Credentials, Identity
 from .cluster_inventory import ClusterInventory
@@ -30,7 +31,7 @@ class FleetKubeconfig:
         port = PROVIDERS[cluster.distribution].api_port(fleet)
         servers = [*fleet.delegates(), *(host for host in fleet.control_planes if host.managed and host.is_new)]
         self._urls = list(dict.fromkeys(_url(host, port) for host in servers))
-        texts = (host.sighting.view.kubeconfig for host in fleet.delegates() if host.sighting and host.sighting.view)
+        texts = (host.facts.view.kubeconfig for host in fleet.delegates() if host.facts and host.facts.view)
         self._text = next(filter(None, texts), "")
 
     @property
@@ -48,7 +49,7 @@ class FleetKubeconfig:
 
     def check(self) -> None:
         """Refuses a file that cannot be written. It comes first, so that the run does not fail at its very end."""
-        for path in self._paths if self._urls and (self._text or not self._fleet.authority) else ():
+        for path in self._paths if self._urls and (self._text or not self._fleet.ca_digest) else ():
             entries.check_writable(path, self._identity(str(self.url)), self._credentials(), merge=self._merge)
 
     def update(self, *, check_mode: bool) -> tuple[bool, list[Problem]]:

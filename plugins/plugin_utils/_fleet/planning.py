@@ -9,9 +9,11 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from ...module_utils._core.codec import Data
 from ...module_utils._core.errors import KubeError, Problem, RefusalError, refusal, warning
 from ...module_utils._hosts.model.fleet import Fleet, assess, check_not_restoring
-from ...module_utils._hosts.model.state import Data, FleetHost, HostSpec, Membership
+from ...module_utils._hosts.model.host import FleetHost, Membership
+from ...module_utils._hosts.model.spec import HostSpec
 from ...module_utils._hosts.plan.backup import plan_backup
 from ...module_utils._hosts.plan.fleet_plan import FleetPlan
 from ...module_utils._hosts.plan.removal import named_hosts, plan_removal
@@ -101,7 +103,7 @@ def _upgrade(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
 
 def _completed(host: FleetHost, fleet: Fleet, cluster: ClusterInventory) -> FleetHost:
     """Returns the host with the settings, package and drift that its provider works out."""
-    if host.spec is None or host.sighting is None or host.membership is Membership.OTHER_CLUSTER:
+    if host.spec is None or host.facts is None or host.membership is Membership.OTHER_CLUSTER:
         return host
     try:
         return PROVIDERS[cluster.distribution].complete(replace(host, spec=_with_files(host.spec)), fleet)
@@ -140,7 +142,7 @@ def _removal(cluster: ClusterInventory, fleet: Fleet, others: Sequence[Fleet]) -
             message = f"Both {fleet.name} and {namesakes[0]} have a node named {name}."
             raise refusal("ambiguous_node", message, "Use --limit to run on one cluster.", name)
     unknown = [n for n in cluster.options.remove if not any(named_hosts(each, [n]) for each in (fleet, *others))]
-    if not going and not (unknown and fleet.authority and not fleet.answers):
+    if not going and not (unknown and fleet.ca_digest and not fleet.answers):
         result = FleetPlan()
     else:
         result = plan_removal(fleet, list(going.values()), cluster.options.removal, unknown)

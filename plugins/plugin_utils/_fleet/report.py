@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from ...module_utils._core.codec import Data
 from ...module_utils._core.errors import KubeError, Problem
 from ...module_utils._hosts.model.fleet import Fleet, restore_problems
-from ...module_utils._hosts.model.state import Data
 from ...module_utils._hosts.report import describe
 from ...module_utils._model.actions import Action
 from . import archives
@@ -34,9 +34,9 @@ def store_report(
     dispatch, fleet = Dispatch(run_directory, cluster.name), health.fleet
     journal.warnings += archives.missing_data(dispatch, [host.name for host in fleet.hosts])
     described = _described(cluster, health, journal, check_mode=check_mode)
-    broken = [host for host in fleet.hosts if host.spec and not host.sighting and dispatch.status(host.host).broken]
+    broken = [host for host in fleet.hosts if host.spec and not host.facts and dispatch.status(host.host).broken]
     for host in broken:
-        journal.fail(host.host, host.silence)
+        journal.fail(host.host, host.why_unreachable)
     problems = list(dict.fromkeys((*journal.refused, *journal.warnings, *health.problems)))
 
     shared = {"cluster": described, "steps": list(map(_step, journal.steps)), "problems": list(map(asdict, problems))}

@@ -1,4 +1,4 @@
-"""A simulated host as the real steps of _runs/hosts see it: its files, clock, API, datastore and distribution."""
+"""A simulated host as the real steps of _hosts/agent see it: its files, clock, API, datastore and distribution."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.settings import (
     desired_names,
 )
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import (
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.facts import (
     HostFacts,
     Installation,
     Offer,
@@ -282,7 +282,7 @@ class Distribution:
         software = self.software
         role = Role.CONTROL_PLANE if software.control_plane else Role.WORKER
         service = self.state().service
-        return Installation(self.name, role, software.version, authority=software.authority, service=service, **fields)
+        return Installation(self.name, role, software.version, ca_digest=software.authority, service=service, **fields)
 
 
 class K3s(Distribution):
@@ -435,7 +435,7 @@ class MicroK8s(Distribution):
         record = on_host.read_record(self.host)
         # A fresh snap is a cluster of its own, which counts once it is taken for the user's.
         fresh = self.software.replica and self.software.replica.store in self.world.strays
-        if fresh and record.phase is not Phase.JOINING and on_host.read_restore_mark(self.host) is None:
+        if fresh and record.phase is not Phase.JOINING and on_host.read_restore_progress(self.host) is None:
             self.world.found(self.software.replica.store)
         return changed
 
@@ -511,7 +511,7 @@ class MicroK8s(Distribution):
         self.software.clustered |= others_follow
 
 
-class Local(on_host.Local):
+class LocalNode(on_host.LocalNode):
     @property
     def admin(self):
         return NodeApi(self.host)
@@ -519,16 +519,16 @@ class Local(on_host.Local):
     kubelet = admin
 
     def forget(self):
-        self.unmark()
+        self.delete_progress()
         self.host.computer.files = {}
         self.host.did("record deleted")
 
 
-def sight(distribution, leaving, offer):
-    """As _runs/hosts/sighting.py."""
+def gather_facts(distribution, leaving, offer):
+    """Stands for gather_facts in _hosts/agent/facts.py."""
     shell, world, found = distribution.host, distribution.world, distribution.installation()
     address = shell.computer.address
-    survey = SystemFacts(
+    system = SystemFacts(
         shell.name, shell.name, (f"{address}/16",), address, world.now, architecture="amd64", modules=_MODULES
     )
     view = None
@@ -536,5 +536,5 @@ def sight(distribution, leaving, offer):
         store = world.apis().get(shell.name)
         leases = dict.fromkeys(store.nodes if store else (), world.now)
         view = View(distribution.store().observe(), store and api_of(world, store, leaving), leases)
-    marks = {"restore": on_host.read_restore_mark(shell), "upgrade": on_host.read_upgrade_mark(shell)}
-    return HostFacts(survey, on_host.read_record(shell), found, view, offer=offer and Offer(offer), **marks)
+    marks = {"restore": on_host.read_restore_progress(shell), "upgrade": on_host.read_upgrade_progress(shell)}
+    return HostFacts(system, on_host.read_record(shell), found, view, offer=offer and Offer(offer), **marks)

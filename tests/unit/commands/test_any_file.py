@@ -21,7 +21,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distribu
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine import balancer
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.record import parse_record
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.controller.settings import mapping
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import parse_host_record
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import parse_host_record
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.corefile import parse_corefile
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.records import DnsConfig
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.kubeconfig import file as kubeconfig_file

@@ -156,7 +156,7 @@ def test_the_playbook_writes_one_archive_for_each_cluster_even_a_silent_one(tmp_
 
 def diagnosed(inventory, evidence=(), silent="", *, limited=False):
     def answer(host):
-        reply = {"name": host.host, "sighting": asdict(host.sighting)}
+        reply = {"name": host.host, "facts": asdict(host.facts)}
         reply["evidence"] = asdict(dict(evidence).get(host.host, Evidence()))
         reply = {"failure": "no route"} if host.host == silent else json.loads(json.dumps(reply))
         return Answer(host.host, "demo", "k3s", host.role, reply, NOW, NOW)
@@ -191,9 +191,9 @@ def test_hosts_outside_the_limit_are_no_fault_of_the_cluster(asked):
 
 def test_a_host_is_judged_by_the_preflight_and_by_its_modules():
     inventory = Inventory("s1 w1")
-    survey = inventory.hosts["w1"].sighting.survey
-    modules = {**survey.modules, "nf_conntrack": Module(loadable=True)}
-    inventory.sighted("w1", survey=replace(survey, modules=modules, disk_mib={"/var/lib/rancher": 900}))
+    system = inventory.hosts["w1"].facts.system
+    modules = {**system.modules, "nf_conntrack": Module(loadable=True)}
+    inventory.with_facts("w1", system=replace(system, modules=modules, disk_mib={"/var/lib/rancher": 900}))
     assert {(each.code, each.node) for each in diagnosed(inventory).problems} == {
         ("disk", "w1"),
         ("module_not_loaded", "w1"),

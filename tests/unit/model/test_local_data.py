@@ -107,7 +107,7 @@ def test_a_container_goes_only_if_its_disk_has_none():
 def fleet_with_files_on(name):
     inventory = Inventory("s1 w1 w2").holding(UNPLACED)
     for host in inventory.hosts:
-        inventory.sighted(host, paths_with_files=(UNPLACED.path,) if host == name else ())
+        inventory.with_facts(host, paths_with_files=(UNPLACED.path,) if host == name else ())
     return inventory
 
 

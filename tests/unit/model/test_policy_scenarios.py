@@ -13,7 +13,8 @@ import pytest
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.spec import Upgrade
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan import upgrade
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import UpgradeProgress, View
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.facts import View
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import UpgradeProgress
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.node import plan_node
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import Datastore
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.labels import LabelsAndTaints
@@ -134,15 +135,15 @@ class Hosts:
             inventory.voters[name] = replace(inventory.voters[name], healthy=False)
         for name in given.alone:
             own = Datastore((replace(inventory.voters[name], id=99, healthy=True, leader=True),))
-            inventory.sighted(name, view=View(own))
+            inventory.with_facts(name, view=View(own))
         for name in given.unlisted:
             del inventory.voters[name]
-            inventory.sighted(name, view=View())
+            inventory.with_facts(name, view=View())
         for name in members.split() if given.upgraded else ():
             if name in given.upgraded:
                 inventory.change(name, "installation", version=NEXT).node(name, version=NEXT)
             else:
-                inventory.sighted(name, upgrade=UpgradeProgress(NEXT, begun=name == given.interrupted))
+                inventory.with_facts(name, upgrade=UpgradeProgress(NEXT, begun=name == given.interrupted))
         return inventory
 
     @staticmethod

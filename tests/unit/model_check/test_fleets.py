@@ -15,7 +15,8 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.context
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.messages import Learned, Reply, Request
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.runner import FUNCTIONS
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet import assess
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import FleetHost, HostSpec
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.host import FleetHost
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.spec import HostSpec
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.node import plan_node
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.steps import AwaitReady
 from ansible_collections.evenkeel.kube.plugins.module_utils._model import policy
@@ -33,7 +34,7 @@ from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.table import 
 from support.inventories import role_of
 from support.simulation import host_steps
 from support.simulation.checking import CALM, PICK, Machine, check, mishaps
-from support.simulation.host_steps import Local, Shell, sight
+from support.simulation.host_steps import LocalNode, Shell, gather_facts
 from support.simulation.hosts import FAULTS, Computer, K3sHosts, MicroK8sHosts
 from support.simulation.truth import InvariantError, Replica
 
@@ -100,7 +101,7 @@ class Fleet(Machine):
         for name in names:
             spec = spec_of(self.distribution.name, role_of(name), self.names, options)
             try:
-                seen = sight(self.distribution(Shell(self.world, name)), leaving, "v1.31.0" if options else None)
+                seen = gather_facts(self.distribution(Shell(self.world, name)), leaving, "v1.31.0" if options else None)
             except KubeError:
                 seen = None
             now = self.world.now
@@ -174,7 +175,7 @@ class Fleet(Machine):
                 snapshot = Snapshot(str(next(self.world.numbers)), "", args.origin, {})
                 self.archive = Archive(snapshot, replace(distribution.software.replica))
         elif step.action not in _IDLE:
-            context = Context(Local(distribution), Request(step, "demo", distribution.name, 0), Reply())
+            context = Context(LocalNode(distribution), Request(step, "demo", distribution.name, 0), Reply())
             FUNCTIONS[type(args)](context, args)
             learned[step.action] = context.reply.learned
 

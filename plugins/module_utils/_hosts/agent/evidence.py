@@ -20,13 +20,14 @@ from ..._model.results import empty_cluster
 from ..distributions.base import HostDistribution
 from ..distributions.table import host_distribution
 from ..model import health
+from ..model.facts import HostFacts
 from ..model.fleet import Fleet
-from ..model.state import HostFacts, HostSpec
+from ..model.spec import HostSpec
 from ..plan import preparation
 from ..preflight.needs import Needs
 from ..system.host import Host
-from .facts import sight
-from .local_node import RECORD, Local, read_record
+from .facts import gather_facts
+from .local_node import RECORD, LocalNode, read_record
 from .own_cluster import OwnCluster
 
 T = TypeVar("T")
@@ -75,7 +76,7 @@ def for_controller(distribution: str, deadline: Deadline) -> dict[str, Any]:
     collecting = in_background(lambda: collect(host_distribution(distribution)(host, deadline), name, deadline))
     reply: dict[str, Any] = {"name": name}
     try:
-        reply["sighting"] = asdict(observed_in_time(lambda: sight(host, distribution, observing), observing))
+        reply["facts"] = asdict(observed_in_time(lambda: gather_facts(host, distribution, observing), observing))
     except KubeError as error:
         reply["unexamined"] = str(error)
     return {**reply, "evidence": asdict(collecting.result())}
@@ -128,7 +129,7 @@ def _api(evidence: Evidence, distribution: HostDistribution, name: str, deadline
     with evidence.trying(API, name):
         if not distribution.has_admin_kubeconfig():
             raise KubeError("Only a control plane may read it.")
-        kube = Local(distribution).admin
+        kube = LocalNode(distribution).admin
         objects.check(kube, deadline)
         objects.collect(evidence, kube, name, deadline)
 
@@ -136,19 +137,19 @@ def _api(evidence: Evidence, distribution: HostDistribution, name: str, deadline
 def add_facts(evidence: Evidence, fleet: Fleet) -> None:
     """Adds each host's facts and the datastore's members to the evidence."""
     for host in fleet.hosts:
-        if host.sighting:
-            evidence.files[f"{folder_of(host.name)}host.json"] = _shown(host.sighting)
+        if host.facts:
+            evidence.files[f"{folder_of(host.name)}host.json"] = _shown(host.facts)
     if fleet.store.members:
         evidence.files["datastore.json"] = {**asdict(fleet.store), "quorum": fleet.store.quorum}
     else:
         evidence.missing.append(Gap("datastore.json", None, "No member answers, or no control plane was asked."))
 
 
-def _shown(sighting: HostFacts) -> dict[str, Any]:
+def _shown(facts: HostFacts) -> dict[str, Any]:
     """Returns a host's facts without its kubeconfig and its files of settings, which hold secrets."""
-    found = sighting.installation
+    found = facts.installation
     installation = asdict(replace(found, files={}, facts={})) if found else None
-    return {"survey": asdict(sighting.survey), "installation": installation, "rival": sighting.rival}
+    return {"survey": asdict(facts.system), "installation": installation, "rival": facts.conflicting_distribution}
 
 
 def host_problems(fleet: Fleet) -> list[Problem]:
@@ -157,7 +158,7 @@ def host_problems(fleet: Fleet) -> list[Problem]:
     with_specs = replace(fleet, hosts=tuple(replace(host, spec=HostSpec()) for host in fleet.hosts))
     found = preparation.problems(with_specs, needs)
     for host in fleet.members:
-        module = host.sighting.survey.modules.get("nf_conntrack") if host.sighting else None
+        module = host.facts.system.modules.get("nf_conntrack") if host.facts else None
         if module and module.loadable and not module.loaded:
             message = f"On {host.host}, the kernel module nf_conntrack is not loaded, which kube-proxy needs."
             severity = "warning" if host.running and fleet.is_ready(host) else "error"

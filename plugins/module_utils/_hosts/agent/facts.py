@@ -7,17 +7,18 @@ import ssl
 from dataclasses import replace
 from urllib.parse import urlsplit
 
+from ..._core.codec import Data
 from ..._core.deadline import Deadline, attempt, in_background
 from ..._core.errors import KubeError
 from ..._kube import local_data
 from ..._kube.readiness import Readiness
 from ..._model.node import Role
 from ..distributions.table import TRACES, host_distribution
-from ..model.state import Data, HostFacts, Offer, View
-from ..system.facts import survey
+from ..model.facts import HostFacts, Offer, View
+from ..system.facts import gather_system_facts
 from ..system.host import Host
 from . import saved_labels
-from .local_node import Local, read_record, read_restore_mark, read_upgrade_mark, staged_files
+from .local_node import LocalNode, read_record, read_restore_progress, read_upgrade_progress, staged_files
 
 _OBSERVE_SECONDS = 20
 _ENDPOINT_SECONDS = 3
@@ -28,41 +29,43 @@ _OTHERS = {
 }
 
 
-def sight(host: Host, name: str, deadline: Deadline, endpoint: str = "", *, with_local_data: bool = False) -> HostFacts:
+def gather_facts(
+    host: Host, name: str, deadline: Deadline, endpoint: str = "", *, with_local_data: bool = False
+) -> HostFacts:
     """Gathers this host's facts. `name` is the distribution's; any other stands for a host with only an engine."""
     if name not in TRACES:
-        return HostFacts(survey(host, deadline))
-    local = Local(host_distribution(name)(host, deadline))
-    system = in_background(lambda: survey(host, deadline))
+        return HostFacts(gather_system_facts(host, deadline))
+    local = LocalNode(host_distribution(name)(host, deadline))
+    system = in_background(lambda: gather_system_facts(host, deadline))
     found = local.distribution.installation()
     traces = {**_OTHERS, **{other: paths for other, paths in TRACES.items() if other != name}}
     serves = found is not None and found.role is Role.CONTROL_PLANE and found.whole
     return HostFacts(
         view=_view(local, with_local_data=with_local_data) if serves else None,
-        survey=system.result(),
+        system=system.result(),
         record=read_record(host),
         installation=found,
-        rival=next((other for other, paths in traces.items() if any(map(host.has, paths))), ""),
+        conflicting_distribution=next((other for other, paths in traces.items() if any(map(host.has, paths))), ""),
         staged=staged_files(host),
         endpoint_answers=bool(endpoint) and found is None and _speaks_tls(endpoint, deadline),
-        restore=read_restore_mark(host),
-        upgrade=read_upgrade_mark(host),
+        restore=read_restore_progress(host),
+        upgrade=read_upgrade_progress(host),
     )
 
 
-def with_offer(sighting: HostFacts, host: Host, inquiry: Data | None, deadline: Deadline) -> HostFacts:
+def with_offer(facts: HostFacts, host: Host, inquiry: Data | None, deadline: Deadline) -> HostFacts:
     """Adds the version that the host's channel names now, if the controller has asked for it."""
-    if inquiry is None or sighting.installation is None:
-        return sighting
-    distribution = host_distribution(sighting.installation.distribution)(host, deadline)
+    if inquiry is None or facts.installation is None:
+        return facts
+    distribution = host_distribution(facts.installation.distribution)(host, deadline)
     try:
-        offer = Offer(distribution.channel_version(inquiry, sighting.record.settings if sighting.record else {}))
+        offer = Offer(distribution.channel_version(inquiry, facts.record.settings if facts.record else {}))
     except KubeError as error:
         offer = Offer(failure=str(error))
-    return replace(sighting, offer=offer)
+    return replace(facts, offer=offer)
 
 
-def _view(local: Local, *, with_local_data: bool) -> View:
+def _view(local: LocalNode, *, with_local_data: bool) -> View:
     distribution, deadline = local.distribution, local.deadline.within(_OBSERVE_SECONDS)
     store = in_background(lambda: distribution.store().observe(deadline))
     kubeconfig = local.host.read(distribution.admin_kubeconfig()) or ""
@@ -71,7 +74,7 @@ def _view(local: Local, *, with_local_data: bool) -> View:
         api, saved = readiness.summary(), saved_labels.read(local.admin, deadline)
         if with_local_data:
             api = replace(api, local_data=local_data.in_cluster(local.admin, deadline))
-        view = View(api=api, leases=readiness.renewals(), addons=distribution.addons(local.admin), saved_marks=saved)
+        view = View(api=api, leases=readiness.renewals(), addons=distribution.addons(local.admin), saved_labels=saved)
     except KubeError:
         view = View()
     seen = attempt(store.result) or view.datastore

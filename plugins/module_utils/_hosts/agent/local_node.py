@@ -13,19 +13,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ..._core.codec import Data
 from ..._core.deadline import Deadline, NotYetError
 from ..._core.errors import KubeError
 from ..._kube.api import SYSTEM, Kube
 from ..._kube.network_agents import ever_installed, has_network_plugin
 from ..._kube.readiness import Expectations
 from ..distributions.base import STAGED, STATE, HostDistribution
-from ..model.state import Data, HostRecord, RestoreProgress, Stage, UpgradeProgress, parse_host_record
+from ..model.record import HostRecord, RestoreProgress, Stage, UpgradeProgress, parse_host_record
 from ..system.host import Host
 from ..system.kube import HostKube
 
 RECORD = f"{STATE}/host.json"
-RESTORE_MARK = f"{STATE}/restore.json"
-UPGRADE_MARK = f"{STATE}/upgrade.json"
+RESTORE_PROGRESS = f"{STATE}/restore.json"
+UPGRADE_PROGRESS = f"{STATE}/upgrade.json"
 _LOCK = "/run/evenkeel.lock"
 _DNS_OBJECTS = ("services/kube-dns", "configmaps/coredns")
 _CHECKSUM = ".sha256"
@@ -35,17 +36,17 @@ def read_record(host: Host) -> HostRecord | None:
     return parse_host_record(host.read(RECORD) or "")
 
 
-def read_restore_mark(host: Host) -> RestoreProgress | None:
+def read_restore_progress(host: Host) -> RestoreProgress | None:
     try:
-        data = json.loads(host.read(RESTORE_MARK) or "")
+        data = json.loads(host.read(RESTORE_PROGRESS) or "")
         return RestoreProgress(**{**data, "stage": Stage(data["stage"])})
     except (ValueError, KeyError, TypeError):
         return None
 
 
-def read_upgrade_mark(host: Host) -> UpgradeProgress | None:
+def read_upgrade_progress(host: Host) -> UpgradeProgress | None:
     try:
-        return UpgradeProgress(**json.loads(host.read(UPGRADE_MARK) or ""))
+        return UpgradeProgress(**json.loads(host.read(UPGRADE_PROGRESS) or ""))
     except (ValueError, TypeError):
         return None
 
@@ -57,7 +58,7 @@ def staged_files(host: Host) -> dict[str, str]:
     return {Path(path).name: checksum for path, checksum in paths.items() if host.has(path)}
 
 
-class Local:
+class LocalNode:
     def __init__(self, distribution: HostDistribution) -> None:
         self.distribution = distribution
         self.host, self.deadline = distribution.host, distribution.deadline
@@ -93,13 +94,16 @@ class Local:
         if record:
             self.save(replace(record, **changes))
 
-    def mark(self, mark: RestoreProgress | UpgradeProgress) -> None:
+    def save_progress(self, progress: RestoreProgress | UpgradeProgress) -> None:
         """Writes restore.json or upgrade.json."""
-        self.host.write(RESTORE_MARK if isinstance(mark, RestoreProgress) else UPGRADE_MARK, json.dumps(asdict(mark)))
+        self.host.write(
+            RESTORE_PROGRESS if isinstance(progress, RestoreProgress) else UPGRADE_PROGRESS,
+            json.dumps(asdict(progress)),
+        )
 
-    def unmark(self) -> None:
-        self.host.remove(RESTORE_MARK)
-        self.host.remove(UPGRADE_MARK)
+    def delete_progress(self) -> None:
+        self.host.remove(RESTORE_PROGRESS)
+        self.host.remove(UPGRADE_PROGRESS)
 
     @contextmanager
     def alone(self) -> Iterator[None]:
@@ -140,5 +144,5 @@ class Local:
     def forget(self) -> None:
         """Deletes all that we keep on the host."""
         shutil.rmtree(self.host.path(STAGED), ignore_errors=True)
-        self.unmark()
+        self.delete_progress()
         self.host.remove(RECORD)

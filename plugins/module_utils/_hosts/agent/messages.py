@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ..._core.codec import Data
 from ..._core.errors import KubeError, Problem, ReplanError
-from ..model.state import Data, HostFacts
+from ..model.facts import HostFacts
 from ..model.step import DnsQuery, Step
 from ..system.lease import LeaseHolder, StalePlanError
 

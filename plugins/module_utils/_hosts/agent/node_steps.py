@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from ..._core.codec import Data
 from ..._core.deadline import NotYetError
 from ..._core.errors import KubeError, ReplanError
 from ..._model.certificates import due_leaves
 from ..._model.datastore import SQLITE
 from ..._model.node import Phase
-from ..model.state import Data, HostRecord
+from ..model.record import HostRecord
 from ..plan import steps
 from ..system.facts import booted_at
 from . import waits
@@ -27,7 +28,7 @@ def resolve_version(context: Context, args: steps.ResolveVersion) -> None:
 
 def install(context: Context, args: steps.Install) -> None:
     package = {**args.package, "version": args.version} if args.version else args.package
-    context.local.unmark()
+    context.local.delete_progress()
     context.local.save(_new_record(context, args.phase, args.settings))
     context.local.receive(context.request.uploads, package)
     # A join that a killed run began goes on by itself, and stopping a voter may cost quorum.

@@ -14,13 +14,16 @@ from ..._model.node import Role
 from ..._model.status import Api
 from ..distributions.table import TRACES, host_distribution
 from ..model import health
+from ..model.capabilities import FleetCapabilities
+from ..model.facts import HostFacts, View
 from ..model.fleet import STALE_LEASE, Fleet, assess, check_not_restoring
-from ..model.state import FleetCapabilities, FleetHost, HostFacts, HostSpec, Membership, View
+from ..model.host import FleetHost, Membership
+from ..model.spec import HostSpec
 from ..plan.node import require_control_plane
 from ..report import describe
 from ..system.host import Host
-from .facts import sight
-from .local_node import Local
+from .facts import gather_facts
+from .local_node import LocalNode
 
 _OBSERVE_SECONDS = 15
 
@@ -31,13 +34,13 @@ class OwnCluster:
             raise KubeError("runtime: host needs root. Set become: true.")
         self._job, self._asked, host = job, name, Host()
         installed = next((key for key, paths in TRACES.items() if any(map(host.has, paths))), next(iter(TRACES)))
-        self.local = Local(host_distribution(installed)(host, job.deadline))
+        self.local = LocalNode(host_distribution(installed)(host, job.deadline))
 
     def observe(self, *, with_local_data: bool = False) -> Fleet:
         """Returns the cluster as a fleet whose only host is this one."""
         distribution = self.local.distribution
-        sighting = sight(self.local.host, distribution.name, self._job.deadline, with_local_data=with_local_data)
-        record, found = sighting.record, sighting.installation
+        facts = gather_facts(self.local.host, distribution.name, self._job.deadline, with_local_data=with_local_data)
+        record, found = facts.record, facts.installation
         name = record.cluster if record and found else self._asked or distribution.name
         if self._asked not in (None, name):
             message = f"This host belongs to the cluster {name}, not to {self._asked}."
@@ -46,10 +49,10 @@ class OwnCluster:
         capabilities = FleetCapabilities(
             distribution.name, 0, workers_join_together=False, resolves_version=False, workers_keep_token=keeps
         )
-        own = FleetHost(sighting.survey.hostname, found.role if found else Role.WORKER, HostSpec(), sighting)
+        own = FleetHost(facts.system.hostname, found.role if found else Role.WORKER, HostSpec(), facts)
         fleet = assess(name, capabilities, [own])
         if found and not own.is_control_plane and own.running:
-            return replace(fleet, view=attempt(lambda: self._kubelets_view(fleet.hosts[0].name, sighting)) or View())
+            return replace(fleet, view=attempt(lambda: self._kubelets_view(fleet.hosts[0].name, facts)) or View())
         return fleet
 
     def control_plane(self, purpose: str) -> Fleet:
@@ -75,12 +78,12 @@ class OwnCluster:
             described["datastore"] = {"type": None, "quorum": None, "members": []}
         self._job.result["cluster"] = described
 
-    def _kubelets_view(self, name: str, sighting: HostFacts) -> View:
+    def _kubelets_view(self, name: str, facts: HostFacts) -> View:
         """Returns the cluster as a worker sees it, which may read nothing but its own Node and Lease."""
         expect = Expectations(network=self.local.distribution.brings_network())
         readiness = Readiness(self.local.kubelet, expect, None, self._job.deadline.within(_OBSERVE_SECONDS))
         known = readiness.single_node(name)
-        started = sighting.installation.service.started_at if sighting.installation else 0
+        started = facts.installation.service.started_at if facts.installation else 0
         if known and not known.not_ready and readiness.renewals().get(name, 0) < started:
             known = replace(known, not_ready=STALE_LEASE)
         return View(api=Api({name: known} if known else {}, ""))

@@ -11,7 +11,7 @@ from ..._locking.datastore_lease import lock_in_api, lock_in_etcd
 from ..._locking.leases import Tell
 from ..._model.actions import Action
 from ..model.step import Step
-from .local_node import Local
+from .local_node import LocalNode
 
 _COSTS_A_VOTE = frozenset(
     {
@@ -26,7 +26,7 @@ _COSTS_A_VOTE = frozenset(
 )
 
 
-def guarding_quorum(local: Local, steps: Iterable[Step], tell: Tell = str) -> AbstractContextManager[None]:
+def guarding_quorum(local: LocalNode, steps: Iterable[Step], tell: Tell = str) -> AbstractContextManager[None]:
     """Returns the lock if these steps need it.
 
     It must be held from their check of quorum to the change that relies on it.

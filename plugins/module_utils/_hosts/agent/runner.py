@@ -15,7 +15,7 @@ from ..system import port_probe, setup
 from ..system.host import Host
 from . import cluster_steps, node_steps, snapshot_steps, upgrade_steps
 from .context import Context
-from .local_node import Local
+from .local_node import LocalNode
 from .messages import Reply, Request
 from .quorum_lock import guarding_quorum
 
@@ -105,7 +105,7 @@ def run_step(host: Host, request: Request, deadline: Deadline, reply: Reply, *, 
             remedy = "Put that right, and run again."
             reply.warnings.append(warning("not_prepared", str(error), remedy, request.step.node.name))
     else:
-        local = Local(host_distribution(request.distribution)(host, deadline))
+        local = LocalNode(host_distribution(request.distribution)(host, deadline))
         guard = nullcontext() if guarded else guarding_quorum(local, [request.step])
         with local.alone() if isinstance(args, _ONE_AT_A_TIME) else nullcontext(), guard:
             FUNCTIONS[type(args)](Context(local, request, reply), args)

@@ -17,17 +17,17 @@ from ..._kube.node_operations import delete_node
 from ..._kube.nodes import NODES
 from ..._model.snapshots import check_room
 from ..._model.versions import same_minor
-from ..model.state import RestoreProgress, Stage
+from ..model.record import RestoreProgress, Stage
 from ..plan import steps
 from .context import Context
-from .local_node import Local, read_restore_mark
+from .local_node import LocalNode, read_restore_progress
 from .messages import Learned
 from .node_steps import await_service
 
 
 def find_volumes(context: Context, args: steps.FindVolumes) -> None:
     """Tells which of the paths hold files here. In a restore, it tells which did when the host was halted."""
-    progress = read_restore_mark(context.host)
+    progress = read_restore_progress(context.host)
     paths = progress.paths_with_data if progress and progress.stage is not Stage.DONE else None
     if paths is None:
         paths = with_files(context.host.run, args.paths, context.deadline)
@@ -77,7 +77,7 @@ def halt(context: Context, args: steps.Halt) -> None:
     progress = args.progress
     if progress.paths_with_data is None and args.paths:
         progress = replace(progress, paths_with_data=with_files(context.host.run, args.paths, context.deadline))
-    context.local.mark(progress)
+    context.local.save_progress(progress)
     context.distribution.backups().halt()
 
 
@@ -107,31 +107,31 @@ def rejoin(context: Context, args: steps.Rejoin) -> None:
 
 def finish_restore(context: Context, args: steps.FinishRestore) -> None:
     # A host that had to be installed anew has lost its restore.json.
-    if progress := read_restore_mark(context.host):
-        context.local.mark(replace(progress, stage=Stage.DONE, volumes_without_data=args.volumes_without_data))
+    if progress := read_restore_progress(context.host):
+        context.local.save_progress(replace(progress, stage=Stage.DONE, volumes_without_data=args.volumes_without_data))
 
 
-def unpacked(local: Local) -> Path:
+def unpacked(local: LocalNode) -> Path:
     """Returns the folder with the content of the archive that is being restored."""
     return _folder(local, "restore")
 
 
-def discard(local: Local) -> None:
+def discard(local: LocalNode) -> None:
     shutil.rmtree(unpacked(local), ignore_errors=True)
 
 
 def _progress(context: Context) -> RestoreProgress:
-    progress = read_restore_mark(context.host)
+    progress = read_restore_progress(context.host)
     if progress is None:
         raise KubeError("The host has lost its note of this restore. Run it again, with evenkeel_force=true.")
     return progress
 
 
 def _reach(context: Context, stage: Stage) -> None:
-    context.local.mark(replace(_progress(context), stage=stage))
+    context.local.save_progress(replace(_progress(context), stage=stage))
 
 
-def _readdress_nodes(local: Local, addresses: Mapping[str, str]) -> None:
+def _readdress_nodes(local: LocalNode, addresses: Mapping[str, str]) -> None:
     """Gives each Node its host's address. k3s can crash for as long as its Node has that of another machine."""
     for name, address in addresses.items():
 
@@ -143,7 +143,7 @@ def _readdress_nodes(local: Local, addresses: Mapping[str, str]) -> None:
         local.admin.update(f"{NODES}/{name}/status", move, local.deadline)
 
 
-def _delete_other_nodes(local: Local, staying: Mapping[str, str]) -> None:
+def _delete_other_nodes(local: LocalNode, staying: Mapping[str, str]) -> None:
     """Deletes the archive's Nodes that have no host. Their pods would otherwise wait five minutes to be moved."""
     names = [node["metadata"]["name"] for node in local.admin.items(NODES, local.deadline)]
     for name in (name for name in names if name not in staying):
@@ -151,11 +151,11 @@ def _delete_other_nodes(local: Local, staying: Mapping[str, str]) -> None:
         local.distribution.forget_node(local.admin, name)
 
 
-def _folder(local: Local, purpose: str) -> Path:
+def _folder(local: LocalNode, purpose: str) -> Path:
     return local.host.path(f"{local.distribution.backups().folders()[0]}/evenkeel-{purpose}")
 
 
-def _emptied(local: Local, purpose: str) -> Path:
+def _emptied(local: LocalNode, purpose: str) -> Path:
     folder = _folder(local, purpose)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(mode=0o700, parents=True)

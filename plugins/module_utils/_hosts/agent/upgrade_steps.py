@@ -6,20 +6,20 @@ from dataclasses import replace
 
 from ..._core.errors import KubeError
 from ..._model.versions import same_minor
-from ..model.state import UpgradeProgress
+from ..model.record import UpgradeProgress
 from ..plan import steps
 from ..plan.upgrade import check_target
 from . import waits
 from .cluster_steps import hand_over
 from .context import Context
-from .local_node import UPGRADE_MARK, read_record, read_upgrade_mark
+from .local_node import UPGRADE_PROGRESS, read_record, read_upgrade_progress
 from .node_steps import await_service
 
 
 def stage(context: Context, args: steps.StageUpgrade) -> None:
     local, uploads = context.local, context.request.uploads
-    record, before = read_record(context.host), read_upgrade_mark(context.host)
-    local.mark(before or UpgradeProgress())
+    record, before = read_record(context.host), read_upgrade_progress(context.host)
+    local.save_progress(before or UpgradeProgress())
     try:
         local.receive(uploads, args.package)
         version = context.distribution.stage(args.package, record.settings if record else {})
@@ -28,16 +28,16 @@ def stage(context: Context, args: steps.StageUpgrade) -> None:
         # `site` would take them for the files that the host runs.
         local.unstage(uploads)
         if before is None:
-            context.host.remove(UPGRADE_MARK)
+            context.host.remove(UPGRADE_PROGRESS)
         raise
-    local.mark(replace(before or UpgradeProgress(), version=version))
+    local.save_progress(replace(before or UpgradeProgress(), version=version))
 
 
 def upgrade(context: Context, args: steps.Upgrade) -> None:
-    progress = read_upgrade_mark(context.host) or UpgradeProgress()
+    progress = read_upgrade_progress(context.host) or UpgradeProgress()
     if context.node.is_control_plane:
         hand_over(context)
-    context.local.mark(replace(progress, begun=True))
+    context.local.save_progress(replace(progress, begun=True))
     context.distribution.upgrade(args.package)
     found, record = context.distribution.installation(), read_record(context.host)
     # A store's channel may have a newer patch by now.
@@ -50,4 +50,4 @@ def upgrade(context: Context, args: steps.Upgrade) -> None:
 
 
 def finish_upgrade(context: Context) -> None:
-    context.host.remove(UPGRADE_MARK)
+    context.host.remove(UPGRADE_PROGRESS)

@@ -20,10 +20,10 @@ from ..._model.node import Node, Phase
 from ..._model.status import Service
 from ..._model.versions import numbers
 from ..model.fleet import STALE_LEASE
-from ..model.state import Stage
+from ..model.record import Stage
 from ..model.step import DnsQuery
 from ..plan.steps import AwaitReady
-from .local_node import Local, read_record, read_restore_mark
+from .local_node import LocalNode, read_record, read_restore_progress
 
 _CRASH_LOOP = 4
 _NOT_YET_IN = (Phase.FOUNDING, Phase.JOINING)
@@ -32,14 +32,14 @@ _LOG_SECONDS = 5
 _DNS_SECONDS = 3
 
 
-def await_service(local: Local, node: Node, meanwhile: Callable[[], None] = lambda: None) -> Service:
+def await_service(local: LocalNode, node: Node, meanwhile: Callable[[], None] = lambda: None) -> Service:
     """Waits until the node's datastore member and API work, and its kubelet has renewed its Lease.
 
     `meanwhile` is called between the two. A failure comes with the service's log.
     """
     deadline, unit = local.deadline, local.distribution.unit()
     first = unit.state(deadline).service
-    record, progress = read_record(local.host), read_restore_mark(local.host)
+    record, progress = read_record(local.host), read_restore_progress(local.host)
     settled = (record is None or record.phase not in _NOT_YET_IN) and not (
         progress and progress.stage is Stage.REPLACED
     )
@@ -74,7 +74,7 @@ def await_service(local: Local, node: Node, meanwhile: Callable[[], None] = lamb
     return service
 
 
-def _check_control_plane(local: Local, node: Node, deadline: Deadline, *, settled: bool) -> None:
+def _check_control_plane(local: LocalNode, node: Node, deadline: Deadline, *, settled: bool) -> None:
     datastore = local.distribution.store()
     store = datastore.observe(deadline)
     member = store.member_of(node)
@@ -89,7 +89,7 @@ def _check_control_plane(local: Local, node: Node, deadline: Deadline, *, settle
     local.admin.check_ready(deadline)
 
 
-def _check_kubelet(local: Local, node: Node, service: Service, deadline: Deadline) -> None:
+def _check_kubelet(local: LocalNode, node: Node, service: Service, deadline: Deadline) -> None:
     try:
         registered = local.kubelet.once("GET", f"{NODES}/{node.name}", deadline)
         lease = local.kubelet.once("GET", f"{LEASES}/{node.name}", deadline)
@@ -102,7 +102,7 @@ def _check_kubelet(local: Local, node: Node, service: Service, deadline: Deadlin
         raise NotYetError(STALE_LEASE)
 
 
-def await_version(local: Local, node: Node) -> None:
+def await_version(local: LocalNode, node: Node) -> None:
     """Waits until the Node shows the version that is installed."""
     found = local.distribution.installation()
 
@@ -115,7 +115,7 @@ def await_version(local: Local, node: Node) -> None:
     local.deadline.poll(shown, f"the Node {node.name} to show its new version", 1)
 
 
-def await_ready(local: Local, args: AwaitReady) -> DnsQuery:
+def await_ready(local: LocalNode, args: AwaitReady) -> DnsQuery:
     """Waits until the nodes are ready and the cluster is usable. Returns where hosts should ask DNS, and for what."""
     deadline, kube = local.deadline, local.admin
     starts = {name: Start(int(booted), started) for name, (booted, started) in args.starts.items()}
@@ -144,7 +144,7 @@ def await_ready(local: Local, args: AwaitReady) -> DnsQuery:
     return DnsQuery(tuple(addresses), f"kubernetes.default.svc.{next(iter(domains), 'cluster.local')}")
 
 
-def _dns_is_on_lost_nodes(local: Local, starts: Mapping[str, Start], deadline: Deadline) -> bool:
+def _dns_is_on_lost_nodes(local: LocalNode, starts: Mapping[str, Start], deadline: Deadline) -> bool:
     """Returns whether all DNS pods are on nodes that are down or unreachable.
 
     Kubernetes takes five minutes to move them.

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
+from ..._core.codec import Data
 from ..._core.deadline import Deadline
 from ..._core.errors import KubeError
 from ..._kube.api import Kube
 from ..._kube.datastore_client import DatastoreClient
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Node
-from ..model.state import Data, Installation
+from ..model.facts import Installation
 from ..system.host import Host
 from ..system.systemd import Unit
 

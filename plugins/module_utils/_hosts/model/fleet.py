@@ -14,7 +14,9 @@ from ..._model.health import STARTING_SECONDS
 from ..._model.local_data import LocalData
 from ..._model.node import Phase, Role
 from ..._model.status import KubeNode, why_not_ready
-from .state import FleetCapabilities, FleetHost, Membership, View
+from .capabilities import FleetCapabilities
+from .facts import View
+from .host import FleetHost, Membership
 
 STALE_LEASE = "its kubelet has not renewed its Lease since it started"
 
@@ -27,7 +29,7 @@ class Fleet:
     capabilities: FleetCapabilities
     hosts: tuple[FleetHost, ...]
     # Empty while there is no cluster.
-    authority: str = ""
+    ca_digest: str = ""
     view: View = field(default_factory=View)
     ignore_problems: tuple[str, ...] = ()
 
@@ -101,11 +103,11 @@ class Fleet:
 
 def assess(name: str, capabilities: FleetCapabilities, hosts: Sequence[FleetHost]) -> Fleet:
     """Builds the fleet: it gives each host its membership, name and address, and picks the best view of the cluster."""
-    authority = _cluster_ca(name, hosts)
-    named = [_identified(replace(host, membership=_membership(host, name, authority))) for host in hosts]
+    ca_digest = _cluster_ca(name, hosts)
+    named = [_identified(replace(host, membership=_membership(host, name, ca_digest))) for host in hosts]
     servers = [host for host in named if host.membership is Membership.MEMBER and host.is_control_plane]
     view = max(map(_view, servers), key=_view_rank, default=View())
-    fleet = Fleet(name, capabilities, (), authority, _with_leases_checked(view, named))
+    fleet = Fleet(name, capabilities, (), ca_digest, _with_leases_checked(view, named))
     store = view.datastore
     trusted = policy.has_majority_of(store, len(servers), sum(_concedes(host, store) for host in servers))
     return replace(fleet, hosts=tuple(_reconsidered(host, fleet, trusted=trusted) for host in named))
@@ -114,11 +116,11 @@ def assess(name: str, capabilities: FleetCapabilities, hosts: Sequence[FleetHost
 def other_cluster_problems(fleet: Fleet) -> Iterator[Problem]:
     """Yields a problem for each host that belongs to another cluster, or that cannot be managed."""
     for host in fleet.hosts:
-        if host.membership is not Membership.OTHER_CLUSTER or host.sighting is None:
+        if host.membership is not Membership.OTHER_CLUSTER or host.facts is None:
             continue
-        record, rival = host.record, host.sighting.rival
-        if rival:
-            owner = f"runs {rival}"
+        record, conflicting = host.record, host.facts.conflicting_distribution
+        if conflicting:
+            owner = f"runs {conflicting}"
         elif record and record.cluster != fleet.name:
             owner = f"belongs to the cluster {record.cluster}"
         else:
@@ -149,7 +151,7 @@ def check_not_restoring(fleet: Fleet) -> None:
 
 
 def addresses_of(host: FleetHost) -> set[str]:
-    return {address.partition("/")[0] for address in host.sighting.survey.addresses} if host.sighting else set()
+    return {address.partition("/")[0] for address in host.facts.system.addresses} if host.facts else set()
 
 
 def has_moved(host: FleetHost) -> bool:
@@ -162,17 +164,17 @@ def has_moved(host: FleetHost) -> bool:
 
 def has_just_started(host: FleetHost) -> bool:
     """Returns whether the host's node started so recently that it is still expected to become ready by itself."""
-    if host.sighting is None or host.installation is None:
+    if host.facts is None or host.installation is None:
         return False
-    return host.sighting.survey.clock - host.installation.service.started_at < STARTING_SECONDS
+    return host.facts.system.clock - host.installation.service.started_at < STARTING_SECONDS
 
 
 def node_name(host: FleetHost, fleet: Fleet) -> str:
     """Returns the name of the host's Node. For one that does not answer, it is looked up by name and address."""
-    if host.sighting:
+    if host.facts:
         return host.name
     nodes = fleet.view.api.nodes if fleet.view.api else {}
-    heard = {other.name for other in fleet.hosts if other.sighting}
+    heard = {other.name for other in fleet.hosts if other.facts}
     places = (host.spec.address, host.spec.contact) if host.spec else ()
     keys = filter(None, (host.host.lower(), host.host.lower().partition(".")[0], *places))
     matches = (n.name for key in keys for n in nodes.values() if key in (n.name, n.address) and n.name not in heard)
@@ -204,10 +206,10 @@ def _cluster_ca(name: str, hosts: Sequence[FleetHost]) -> str:
     votes: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
     for host in hosts:
         found, record = host.installation, host.record
-        if not found or not found.authority or (record and record.cluster != name) or _is_half_installed(host):
+        if not found or not found.ca_digest or (record and record.cluster != name) or _is_half_installed(host):
             continue
         for place, vote in enumerate((record is not None, host.is_control_plane and found.whole, True)):
-            votes[found.authority][place] += vote
+            votes[found.ca_digest][place] += vote
     best = sorted(votes.values(), reverse=True)[:2]
     if not best:
         return ""
@@ -222,15 +224,15 @@ def _is_half_installed(host: FleetHost) -> bool:
     return (record.phase is Phase.JOINING and not found.joined) or (record.phase is Phase.FOUNDING and not found.whole)
 
 
-def _membership(host: FleetHost, name: str, authority: str) -> Membership:
+def _membership(host: FleetHost, name: str, ca_digest: str) -> Membership:
     found, record = host.installation, host.record
-    if host.sighting is None:
+    if host.facts is None:
         return Membership.UNREACHABLE
-    if host.sighting.rival or (found and record and record.cluster != name):
+    if host.facts.conflicting_distribution or (found and record and record.cluster != name):
         return Membership.OTHER_CLUSTER
-    if found is None or not found.authority or _is_half_installed(host):
+    if found is None or not found.ca_digest or _is_half_installed(host):
         return Membership.NOT_INSTALLED
-    if found.authority != authority:
+    if found.ca_digest != ca_digest:
         # Half-way through a restore, some hosts have the archive's and some still their own.
         return (
             Membership.NOT_INSTALLED if host.restoring and host.restoring.cluster == name else Membership.OTHER_CLUSTER
@@ -240,17 +242,17 @@ def _membership(host: FleetHost, name: str, authority: str) -> Membership:
 
 def _identified(host: FleetHost) -> FleetHost:
     """Returns the host with its node's name and address."""
-    if host.sighting is None:
+    if host.facts is None:
         return replace(host, name=host.host)
-    survey, found, spec = host.sighting.survey, host.installation, host.spec
+    system, found, spec = host.facts.system, host.installation, host.spec
     present = addresses_of(host)
     own = found.address if found and found.address in present else ""
-    name = (found.name if found else "") or (spec.settings.get("name") if spec else "") or survey.hostname
-    return replace(host, name=name, address=(spec.address if spec else None) or own or survey.default_address)
+    name = (found.name if found else "") or (spec.settings.get("name") if spec else "") or system.hostname
+    return replace(host, name=name, address=(spec.address if spec else None) or own or system.default_address)
 
 
 def _view(host: FleetHost) -> View:
-    return (host.sighting.view if host.sighting else None) or View()
+    return (host.facts.view if host.facts else None) or View()
 
 
 def _concedes(host: FleetHost, store: Datastore) -> bool:
@@ -272,7 +274,7 @@ def _with_leases_checked(view: View, hosts: Sequence[FleetHost]) -> View:
     nodes = dict(view.api.nodes)
     for host in hosts:
         known = nodes.get(host.name)
-        if known is None or known.not_ready or host.sighting is None:
+        if known is None or known.not_ready or host.facts is None:
             continue
         if host.installation is None or not host.running:
             nodes[host.name] = replace(known, not_ready="it is not running")
@@ -283,7 +285,7 @@ def _with_leases_checked(view: View, hosts: Sequence[FleetHost]) -> View:
 
 def _reconsidered(host: FleetHost, fleet: Fleet, *, trusted: bool) -> FleetHost:
     """Returns the host as removed if the cluster no longer counts it. `trusted` says that a majority agrees."""
-    if host.membership is not Membership.MEMBER or host.sighting is None or host.installation is None:
+    if host.membership is not Membership.MEMBER or host.facts is None or host.installation is None:
         return host
     known, role = fleet.kube_node(host.name), host.installation.role
     present = addresses_of(host)

@@ -11,7 +11,7 @@ from ..._model.datastore import SQLITE
 from ..._model.health import api_problems, datastore_problems, not_ready
 from ..._model.node import Role
 from .fleet import Fleet, node_name, other_cluster_problems, restore_problems, split_brain_problems
-from .state import FleetHost, Membership
+from .host import FleetHost, Membership
 
 SITE = "Run evenkeel.kube.site."
 _FREE_SPACE = "Compact and defragment it, then disarm the alarm, with etcdctl on each control plane."
@@ -20,7 +20,7 @@ _FREE_SPACE = "Compact and defragment it, then disarm the alarm, with etcdctl on
 def state(fleet: Fleet) -> str:
     """Returns the cluster's state as results name it: absent, started, stopped or partial."""
     if not fleet.members:
-        return "partial" if any(host.installation or not host.sighting for host in fleet.hosts) else "absent"
+        return "partial" if any(host.installation or not host.facts for host in fleet.hosts) else "absent"
     if len(fleet.members) < len(fleet.hosts):
         return "partial"
     running = {host.running for host in fleet.hosts}
@@ -82,7 +82,7 @@ def cluster_problems(fleet: Fleet) -> list[Problem]:
 def unreachable_problems(fleet: Fleet) -> Iterator[Problem]:
     for host in fleet.hosts:
         if host.membership is Membership.UNREACHABLE:
-            message = f"{host.host} was left as it is, since it did not answer: {host.silence.rstrip('.')}."
+            message = f"{host.host} was left as it is, since it did not answer: {host.why_unreachable.rstrip('.')}."
             remedy = "Bring it back, or remove it with evenkeel.kube.remove_node."
             yield Problem("host_unreachable", message, remedy, host.host)
 
@@ -105,10 +105,10 @@ def _maintenance(fleet: Fleet) -> list[Problem]:
     """Returns the problems of certificates that expire, and of an unfinished upgrade."""
     found: list[Problem] = []
     for host in fleet.members:
-        if host.sighting and host.installation:
+        if host.facts and host.installation:
             remedy = SITE if fleet.renews(host) else "Run evenkeel.kube.remove_node for it, then evenkeel.kube.site."
             own = {host.name: host.installation.certificates}
-            found += certificates.problems(own, host.sighting.survey.clock, remedy)
+            found += certificates.problems(own, host.facts.system.clock, remedy)
     waiting = [host.host for host in fleet.members if host.upgrading]
     if waiting:
         message = f"An upgrade of {fleet.name} has yet to finish on {', '.join(waiting)}."

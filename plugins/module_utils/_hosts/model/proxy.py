@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from ipaddress import ip_interface
 from urllib.parse import urlsplit
 
+from ..._core.codec import Data
 from ..._core.errors import KubeError
 from .fleet import Fleet
-from .state import Data, FleetHost
+from .host import FleetHost
 
 _NAMES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 # Neither systemd nor a shell reads any of these as more than text.
@@ -53,5 +54,5 @@ def complete_proxy(kept: Data, host: FleetHost, fleet: Fleet, inner: Iterable[st
 
 
 def _subnet(host: FleetHost) -> str:
-    own = (entry for entry in host.sighting.survey.addresses) if host.sighting else ()
+    own = (entry for entry in host.facts.system.addresses) if host.facts else ()
     return next((str(ip_interface(entry).network) for entry in own if entry.partition("/")[0] == host.address), "")

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from ..._core.codec import Variant
+from ..._core.codec import Data, Variant
 from ..._model.actions import Action
 from ..._model.node import Node
-from .state import Data
 
 
 @dataclass(frozen=True)

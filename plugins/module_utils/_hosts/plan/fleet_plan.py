@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ..._core.codec import Data
 from ..._core.errors import Problem
 from ..._model.plan import Plan
 from ..model.fleet import Fleet
-from ..model.state import Data, FleetHost
+from ..model.host import FleetHost
 from ..model.step import Step, StepArgs
 from .steps import AwaitDns, AwaitReady
 
@@ -52,9 +53,9 @@ def await_ready(
 ) -> None:
     """Adds a wait until the API shows the hosts' Nodes and DNS as ready, and then one for DNS to answer each host."""
     starts = {
-        host.name: (host.sighting.survey.booted_at, host.installation.service.started_at)
+        host.name: (host.facts.system.booted_at, host.installation.service.started_at)
         for host in fleet.members
-        if host.sighting and host.installation and host.running
+        if host.facts and host.installation and host.running
     }
     awaited = {host.host: host.name for host in hosts}
     plan.then(step_for(delegate, AwaitReady(awaited, starts, dns, trust_others=trust_others)))

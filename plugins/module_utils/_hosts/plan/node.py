@@ -6,7 +6,7 @@ from ..._core.errors import refusal
 from ..._model.policy import check_downtime, check_restart
 from ..._model.spec import NodeSpec, State
 from ..model.fleet import Fleet, check_not_restoring
-from ..model.state import FleetHost, Membership
+from ..model.host import FleetHost, Membership
 from . import steps
 from .fleet_plan import FleetPlan, step_for
 from .removal import named_hosts, plan_removal

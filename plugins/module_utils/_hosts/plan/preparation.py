@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..._core.errors import Problem
 from ..model.fleet import Fleet
-from ..model.state import FleetHost, Membership
+from ..model.host import FleetHost, Membership
 from ..model.system_facts import Firewall, SystemFacts
 from ..preflight import checks
 from ..preflight.needs import Candidate, Needs
@@ -71,12 +71,12 @@ def _candidates(fleet: Fleet) -> list[Candidate]:
     def is_node(host: FleetHost) -> bool:
         return host.membership is Membership.MEMBER or (host.managed and host.is_new)
 
-    def relevant(host: FleetHost, survey: SystemFacts) -> SystemFacts:
+    def relevant(host: FleetHost, system: SystemFacts) -> SystemFacts:
         """Hides a firewall that the user manages, so that it gets no rules.
 
         The port probes still find what it blocks.
         """
-        return replace(survey, firewall=Firewall()) if host.spec and not host.spec.manage_firewall else survey
+        return replace(system, firewall=Firewall()) if host.spec and not host.spec.manage_firewall else system
 
     return [
         Candidate(
@@ -84,12 +84,12 @@ def _candidates(fleet: Fleet) -> list[Candidate]:
             name=host.name,
             role=host.role if fleet.capabilities.makes_nodes else None,
             address=host.address,
-            survey=relevant(host, host.sighting.survey),
+            system=relevant(host, host.facts.system),
             asked_at=host.asked_at,
             answered_at=host.answered_at,
             new=host.is_new,
             managed=host.managed,
         )
         for host in fleet.hosts
-        if host.sighting and is_node(host)
+        if host.facts and is_node(host)
     ]

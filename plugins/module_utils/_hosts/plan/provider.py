@@ -4,14 +4,30 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from ..._core.codec import Data
 from ..._core.errors import Problem, refusal
 from ..._model.node import Role
 from ..._model.snapshots import Snapshot
+from ..model.capabilities import FleetCapabilities
 from ..model.fleet import Fleet
-from ..model.state import Data, FleetCapabilities, FleetHost, HostSpec, Target
+from ..model.host import FleetHost
+from ..model.spec import HostSpec
 from ..preflight.needs import Needs
+
+
+@dataclass(frozen=True)
+class Target:
+    """What an upgrade is to give a host."""
+
+    # Empty if only its files can tell.
+    version: str
+    package: Data
+    differs: bool
+    # False if no variable and no channel has chosen it.
+    asked: bool = True
 
 
 class Provider(ABC):
@@ -99,7 +115,7 @@ class EngineProvider(Provider):
 
 def offered(host: FleetHost) -> str:
     """Returns the version that the host's channel names now, or refuses if the host could not look it up."""
-    offer = host.sighting.offer if host.sighting else None
+    offer = host.facts.offer if host.facts else None
     if offer and offer.failure:
         message = f"{host.host} cannot tell which version its channel has: {offer.failure}"
         raise refusal("no_version", message, "Nothing was changed.", host.name)

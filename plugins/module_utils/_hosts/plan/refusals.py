@@ -10,7 +10,7 @@ from ..._model.datastore import SQLITE, Member, majority
 from ..._model.node import Phase
 from ..._model.policy import check_quorum
 from ..model.fleet import Fleet, has_moved, member_at, other_cluster_problems, split_brain_problems
-from ..model.state import FleetHost, Membership
+from ..model.host import FleetHost, Membership
 
 _SITE = "Run evenkeel.kube.site first."
 RECOVER = "Bring them back or, if they are gone for good, see Lost majority in the collection's docs/fleets.md."
@@ -27,7 +27,7 @@ def site_problems(fleet: Fleet) -> Iterator[Problem]:
             yield from _host_problems(host, fleet)
     if not other_cluster:
         yield from split_brain_problems(fleet)
-        yield from _growth_problems(fleet) if fleet.authority else _bootstrap_problems(fleet)
+        yield from _growth_problems(fleet) if fleet.ca_digest else _bootstrap_problems(fleet)
 
 
 def check_answers(fleet: Fleet, change: str, *, refuse_other_clusters: bool = True) -> None:
@@ -35,7 +35,7 @@ def check_answers(fleet: Fleet, change: str, *, refuse_other_clusters: bool = Tr
     other_cluster = list(other_cluster_problems(fleet))
     if other_cluster and (refuse_other_clusters or not fleet.members):
         raise RefusalError(*other_cluster)
-    if not fleet.authority:
+    if not fleet.ca_digest:
         raise refusal("no_cluster", f"Cannot {change}: no host that answers holds a cluster {fleet.name}.", _SITE)
     check_quorum(fleet.store, change)
     if fleet.view.api is None:
@@ -45,7 +45,7 @@ def check_answers(fleet: Fleet, change: str, *, refuse_other_clusters: bool = Tr
 def _unreachable_servers(fleet: Fleet) -> str:
     """Lists the control planes that did not answer, each with the reason, for a message."""
     unreachable = [host for host in fleet.hosts if host.is_control_plane and host.membership is Membership.UNREACHABLE]
-    return "; ".join(f"{host.host}: {host.silence}" for host in unreachable)
+    return "; ".join(f"{host.host}: {host.why_unreachable}" for host in unreachable)
 
 
 def _host_problems(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
@@ -92,7 +92,7 @@ def name_clashes(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
 
 def _answers(name: str, fleet: Fleet) -> bool:
     """Returns whether the API itself shows the Node as Ready. The new host's facts are not about that node."""
-    views = (host.sighting.view for host in fleet.delegates()[:1] if host.sighting)
+    views = (host.facts.view for host in fleet.delegates()[:1] if host.facts)
     return any(view and view.api and name in view.api.nodes and not view.api.nodes[name].not_ready for view in views)
 
 
@@ -109,7 +109,7 @@ def _bootstrap_problems(fleet: Fleet) -> Iterator[Problem]:
     elif not any(host.is_control_plane for host in managed):
         reason = "none of its control planes is in this run" if servers else "the inventory gives it no control plane"
         yield Problem("no_cluster", f"There is no cluster {fleet.name}, and {reason}.", "Include one.")
-    elif any(host.sighting and host.sighting.endpoint_answers for host in managed):
+    elif any(host.facts and host.facts.endpoint_answers for host in managed):
         message = f"A cluster already answers at the API endpoint of {fleet.name}, and none of its hosts is listed."
         yield Problem("other_cluster", message, "Add one of its control planes to the inventory.")
 

@@ -10,7 +10,7 @@ from ..._model import local_data, policy
 from ..._model.node import Role
 from ..._model.spec import Removal
 from ..model.fleet import Fleet, node_name, other_cluster_problems
-from ..model.state import FleetHost
+from ..model.host import FleetHost
 from . import steps
 from .fleet_plan import FleetPlan, await_ready, step_for
 from .refusals import check_answers, name_clashes
@@ -26,7 +26,7 @@ def named_hosts(fleet: Fleet, names: Sequence[str]) -> dict[str, FleetHost]:
         host = next((host for host in fleet.hosts if name in (host.host, host.name)), None)
         known = fleet.kube_node(name)
         member = next((member for member in fleet.store.members if name in (member.node, *member.hosts)), None)
-        if host and host.sighting is None:
+        if host and host.facts is None:
             host = replace(host, name=node_name(host, fleet))
         elif host is None and known:
             host = FleetHost(name, known.role, name=name)
@@ -67,7 +67,7 @@ def plan_removal(fleet: Fleet, going: Sequence[FleetHost], removal: Removal, unk
 
 def data_on(host: FleetHost, fleet: Fleet) -> list[str]:
     """Returns the reason of a step that takes local data out of the cluster, if the host has any."""
-    held = local_data.on_node(host.name, fleet.local_data, host.sighting.paths_with_files if host.sighting else None)
+    held = local_data.on_node(host.name, fleet.local_data, host.facts.paths_with_files if host.facts else None)
     return [f"with the data of {local_data.listed(held)}"] if held else []
 
 
@@ -86,7 +86,7 @@ def _namesakes(host: FleetHost, fleet: Fleet) -> list[Problem]:
 
 def _remove(plan: FleetPlan, fleet: Fleet, host: FleetHost, delegate: FleetHost, removal: Removal) -> None:
     known, member = fleet.kube_node(host.name), fleet.store.member_of(host.node)
-    with_files = host.sighting.paths_with_files if host.sighting else None
+    with_files = host.facts.paths_with_files if host.facts else None
     # A host can hold local data without having a Node.
     if known or host.installation:
         local_data.check_removable(host.name, fleet.local_data, with_files, removal)
@@ -97,18 +97,18 @@ def _remove(plan: FleetPlan, fleet: Fleet, host: FleetHost, delegate: FleetHost,
         plan.then(step_for(host, steps.RemoveMember(replacing=False), delegate, critical=True))
     if host.installation or host.record:
         plan.then(step_for(host, steps.Uninstall(), critical=True))
-    elif known and host.sighting is None:
+    elif known and host.facts is None:
         message = f"{host.host} was not reached, so {fleet.capabilities.name} is still installed on it."
         plan.warnings.append(warning("not_uninstalled", message, "Wipe it before it runs again.", host.name))
     if known or member:
         remove = steps.RemoveNode(rejoining=False, replacing=False, wiped=False)
         plan.then(step_for(host, remove, delegate, critical=True))
-    elif host.sighting is None:
+    elif host.facts is None:
         message = f"{host.host} was not reached, and no Node of {fleet.name} has its name or its address."
         plan.warnings.append(warning("no_such_node", message, "If it still has a Node, name that.", host.name))
 
 
 def _check_stoppable(host: FleetHost, *, healthy: bool) -> None:
-    if healthy and host.sighting is None:
+    if healthy and host.facts is None:
         message = f"{host.name} still runs its datastore, but it cannot be reached to stop it, and would join again."
         raise refusal("still_running", message, "List it in the inventory, or switch it off first.", host.name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..._core.errors import RefusalError, refusal
 from ..model.fleet import Fleet, addresses_of, node_name, other_cluster_problems
-from ..model.state import Membership
+from ..model.host import Membership
 from . import steps
 from .fleet_plan import FleetPlan, step_for
 from .removal import data_on
@@ -59,6 +59,6 @@ def _unlisted_members(fleet: Fleet) -> list[str]:
     unlisted = [m.node or str(m) for m in members if m.node not in names and addresses.isdisjoint(m.hosts)]
     # A host that does not answer may be any of them.
     unreachable = [
-        host for host in fleet.control_planes if not host.sighting and not fleet.kube_node(node_name(host, fleet))
+        host for host in fleet.control_planes if not host.facts and not fleet.kube_node(node_name(host, fleet))
     ]
     return unlisted if len(unlisted) > len(unreachable) else []

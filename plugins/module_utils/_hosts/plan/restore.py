@@ -17,7 +17,8 @@ from ..._model.snapshots import AUTHORITY, Snapshot, check_fits
 from ..._model.versions import numbers
 from ..._model.volumes import MISSING, paths_of
 from ..model.fleet import Fleet, addresses_of, member_at, other_cluster_problems
-from ..model.state import FleetHost, Membership, RestoreProgress, Stage
+from ..model.host import FleetHost, Membership
+from ..model.record import RestoreProgress, Stage
 from . import steps
 from .backup import bound_volumes, find_volumes, origin_of
 from .fleet_plan import FleetPlan, await_ready, step_for
@@ -34,9 +35,9 @@ def with_restore_membership(fleet: Fleet, snapshot: Snapshot) -> Fleet:
 
     def reassessed(host: FleetHost) -> FleetHost:
         found, record, noted = host.installation, host.record, host.restoring
-        if found is None or host.sighting is None or host.sighting.rival:
+        if found is None or host.facts is None or host.facts.conflicting_distribution:
             return host
-        ours = record.cluster == fleet.name if record else found.authority == snapshot.origin.fixed.get(AUTHORITY)
+        ours = record.cluster == fleet.name if record else found.ca_digest == snapshot.origin.fixed.get(AUTHORITY)
         if restored and host.membership in (Membership.MEMBER, Membership.REMOVED) and _is_left_out(host, fleet):
             return replace(host, membership=Membership.REMOVED)
         if noted and noted.cluster == fleet.name and not _has_lost_its_data(host):
@@ -57,13 +58,13 @@ def plan_restore(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str
     An unfinished restore goes on, unless `force` is true. A finished one is done again, unless `force` is false, as it
     is for the later plans of a run.
     """
-    progress = {host.host: host.restore_mark for host in fleet.hosts if host.restore_mark}
+    progress = {host.host: host.restore_progress for host in fleet.hosts if host.restore_progress}
     newest = max((noted.attempt for noted in progress.values()), default=0)
     latest = {
         name: noted for name, noted in progress.items() if (noted.attempt, noted.archive) == (newest, snapshot.id)
     }
     if force or not any(host.restoring for host in fleet.hosts):
-        if force is False and latest and fleet.authority == snapshot.origin.fixed.get(AUTHORITY):
+        if force is False and latest and fleet.ca_digest == snapshot.origin.fixed.get(AUTHORITY):
             return FleetPlan(snapshot=snapshot.described(path))
         latest = {}
     _check(fleet, provider, snapshot)
@@ -122,9 +123,11 @@ def _check(fleet: Fleet, provider: Provider, snapshot: Snapshot) -> None:
 
 def _host_problems(host: FleetHost, fleet: Fleet) -> Iterator[Problem]:
     every = f"A restore stops every node of {fleet.name}, and {host.host}"
-    if host.sighting is None:
+    if host.facts is None:
         remedy = "Bring it back, or keep it off and take it out of the inventory."
-        yield Problem("host_unreachable", f"{every} did not answer: {host.silence.rstrip('.')}.", remedy, host.host)
+        yield Problem(
+            "host_unreachable", f"{every} did not answer: {host.why_unreachable.rstrip('.')}.", remedy, host.host
+        )
     elif not host.managed:
         yield Problem("outside_limit", f"{every} is not in this run.", "Include it.", host.host)
     elif (
@@ -174,7 +177,7 @@ def _begin(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str, atte
     plan.then(step_for(first, steps.Unpack(path, snapshot.id), why=[path]))
 
     def needs_new_keys(host: FleetHost) -> bool:
-        trusted = host.installation.authority if host.installation and not host.is_new else ""
+        trusted = host.installation.ca_digest if host.installation and not host.is_new else ""
         return trusted != snapshot.origin.fixed.get(AUTHORITY) or bool(host.restoring and host.restoring.rekey)
 
     def paths_with_data(host: FleetHost) -> tuple[str, ...] | None:
@@ -209,7 +212,7 @@ def _begin(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str, atte
 
 def _missed_before(fleet: Fleet, snapshot: Snapshot) -> tuple[str, ...]:
     """Returns the volumes that an earlier restore of the archive found empty, and that its pods may have written to."""
-    progress = (host.restore_mark for host in fleet.hosts if host.restore_mark)
+    progress = (host.restore_progress for host in fleet.hosts if host.restore_progress)
     return tuple(
         sorted({name for noted in progress if noted.archive == snapshot.id for name in noted.volumes_without_data})
     )

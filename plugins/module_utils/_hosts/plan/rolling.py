@@ -9,7 +9,7 @@ from ..._model import policy
 from ..._model.policy import NodeView
 from ..._model.spec import Removal
 from ..model.fleet import Fleet, node_name
-from ..model.state import FleetHost, Membership
+from ..model.host import FleetHost, Membership
 from ..model.step import Step
 from . import steps
 from .fleet_plan import FleetPlan, await_nodes, await_ready, step_for

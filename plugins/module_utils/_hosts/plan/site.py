@@ -11,8 +11,9 @@ from ..._model.certificates import due_leaves
 from ..._model.datastore import DQLITE, SQLITE, Datastore
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
+from ..model.facts import arguments_digest
 from ..model.fleet import Fleet, has_just_started, has_moved, other_cluster_problems
-from ..model.state import FleetHost, Membership, arguments_digest
+from ..model.host import FleetHost, Membership
 from ..model.step import Step
 from ..preflight.needs import Needs
 from . import preparation, refusals, steps
@@ -51,15 +52,15 @@ def plan_preflight(fleet: Fleet, needs: Needs) -> FleetPlan:
 def labels_and_taints_for(host: FleetHost, fleet: Fleet) -> LabelsAndTaints:
     """Returns the labels and taints of a node that joins: those of its spec, or else those that it had."""
     known, spec = fleet.kube_node(host.name), host.spec
-    marks = fleet.view.saved_marks.get(host.name) or (known.marks.kept_for_rejoin() if known else LabelsAndTaints())
+    marks = fleet.view.saved_labels.get(host.name) or (known.marks.kept_for_rejoin() if known else LabelsAndTaints())
     return marks.overridden(spec.labels, spec.taints) if spec else marks
 
 
 def _with_renewals(host: FleetHost, fleet: Fleet) -> FleetHost:
     """Returns the host with the certificates that are due added to its drift."""
-    if host.sighting is None or host.installation is None or not fleet.renews(host):
+    if host.facts is None or host.installation is None or not fleet.renews(host):
         return host
-    now = host.sighting.survey.clock
+    now = host.facts.system.clock
     due = due_leaves(host.installation.certificates, now)
     expired = any(leaf.expires <= now for leaf in due)
     return replace(host, drift=replace(host.drift, renew=tuple(leaf.name for leaf in due), expired=expired))
@@ -81,7 +82,7 @@ class _Site:
     def converge(self, *, expects_dns: bool) -> None:
         fleet, plan = self._fleet, self._plan
         delegate = next(iter(fleet.delegates()), None)
-        if fleet.authority:
+        if fleet.ca_digest:
             self._configure()
             restarted = self._start()
             if self._new and self._acted_on and not fleet.answers and any(map(has_moved, fleet.servers)):
@@ -280,7 +281,7 @@ class _Site:
     def _label(self, host: FleetHost, delegate: FleetHost) -> Step | None:
         """Returns the step that sets a node's labels and taints, if it needs one."""
         spec, known = host.spec, self._fleet.kube_node(host.name)
-        saved = host.name in self._fleet.view.saved_marks
+        saved = host.name in self._fleet.view.saved_labels
         if host.is_new or saved:
             marks = labels_and_taints_for(host, self._fleet)
             # The step also drops what was saved of its old Node.

@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..._core.codec import Data
 from ..._model.actions import Action
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
 from ..._model.snapshots import Origin
 from ..._model.spec import Removal
 from ..._model.volumes import Volume
-from ..model.state import Data, RestoreProgress
+from ..model.record import RestoreProgress
 from ..model.step import DnsQuery, StepArgs
 from ..preflight.setup import Setup
 

@@ -10,11 +10,11 @@ from ..._model.node import Role
 from ..._model.spec import Removal
 from ..._model.versions import check_upgrade, numbers
 from ..model.fleet import Fleet, has_just_started, other_cluster_problems
-from ..model.state import FleetHost, Membership, Target
+from ..model.host import FleetHost, Membership
 from . import steps
 from .backup import save
 from .fleet_plan import FleetPlan, await_nodes, step_for
-from .provider import Provider
+from .provider import Provider, Target
 from .refusals import check_answers
 from .rolling import batches, check_others_ready, roll_batch
 

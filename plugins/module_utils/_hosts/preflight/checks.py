@@ -62,10 +62,10 @@ def _duplicates(nodes: Sequence[Candidate]) -> Iterator[Problem]:
     )
     reported = set()
     for code, what, values, remedy in (
-        ("duplicate_hostname", "hostname", [one.survey.hostname for one in nodes], rename),
+        ("duplicate_hostname", "hostname", [one.system.hostname for one in nodes], rename),
         ("duplicate_hostname", "Node name", [one.name for one in nodes], "Give each its own."),
         ("duplicate_address", "address", [one.address for one in nodes], "Give each its own in evenkeel_node_ip."),
-        ("duplicate_machine_id", "machine id", [one.survey.machine_id for one in nodes], renew),
+        ("duplicate_machine_id", "machine id", [one.system.machine_id for one in nodes], renew),
     ):
         groups: dict[str, list[Candidate]] = {}
         for value, node in zip(values, nodes):
@@ -86,18 +86,18 @@ def _clock_skew(nodes: Sequence[Candidate]) -> Iterator[Problem]:
 
     A clock was read at some time between our request and the reply. Only skew that holds for any such time counts.
     """
-    timed = [one for one in nodes if one.survey.clock]
+    timed = [one for one in nodes if one.system.clock]
     # The members' time is the cluster's, however many new hosts disagree.
     references = [one for one in timed if not one.new] or timed
     if not references:
         return
-    lows = sorted(one.survey.clock - one.answered_at for one in references)
-    highs = sorted(one.survey.clock - one.asked_at for one in references)
+    lows = sorted(one.system.clock - one.answered_at for one in references)
+    highs = sorted(one.system.clock - one.asked_at for one in references)
     # The controller's clock breaks a tie.
     middle = min((len(references) - 1) // 2, len(references) // 2, key=lambda index: abs(lows[index] + highs[index]))
     for one in timed:
-        ahead = one.survey.clock - one.answered_at - highs[middle]
-        behind = lows[middle] - (one.survey.clock - one.asked_at)
+        ahead = one.system.clock - one.answered_at - highs[middle]
+        behind = lows[middle] - (one.system.clock - one.asked_at)
         seconds = int(max(ahead, behind))
         if seconds > _WARNING_SKEW:
             way = "ahead of" if ahead > behind else "behind"
@@ -108,21 +108,21 @@ def _clock_skew(nodes: Sequence[Candidate]) -> Iterator[Problem]:
 
 
 def _platform(one: Candidate) -> Iterator[Problem]:
-    survey = one.survey
-    if survey.architecture and survey.architecture not in _ARCHITECTURES:
+    system = one.system
+    if system.architecture and system.architecture not in _ARCHITECTURES:
         needed = " or ".join(_ARCHITECTURES)
-        message, remedy = f"{one.host} runs on {survey.architecture}, and nodes need {needed}.", "Use a 64-bit system."
-        yield Problem("host_platform", message, remedy, found=survey.architecture, needed=needed)
-    if one.role and not survey.systemd:
+        message, remedy = f"{one.host} runs on {system.architecture}, and nodes need {needed}.", "Use a 64-bit system."
+        yield Problem("host_platform", message, remedy, found=system.architecture, needed=needed)
+    if one.role and not system.systemd:
         message, remedy = f"{one.host} was not booted with systemd.", "Use a system that is."
         yield Problem("no_systemd", message, remedy, found="another init", needed="systemd")
-    present = _CONTROLLERS if survey.cgroup_controllers is None else survey.cgroup_controllers
+    present = _CONTROLLERS if system.cgroup_controllers is None else system.cgroup_controllers
     missing = [name for name in _CONTROLLERS if name not in present]
     if missing:
-        if survey.container:
+        if system.container:
             remedy = "Enable them on the container's host, and delegate them to the container."
-        elif survey.pi_command_line:
-            remedy = f"Add `cgroup_memory=1 cgroup_enable=memory` to the line in {survey.pi_command_line}, and reboot."
+        elif system.pi_command_line:
+            remedy = f"Add `cgroup_memory=1 cgroup_enable=memory` to the line in {system.pi_command_line}, and reboot."
         else:
             remedy = "Remove cgroup_disable from the kernel's command line, or use a kernel that has them, and reboot."
         message = f"{one.host} lacks these cgroup controllers: {', '.join(missing)}."
@@ -131,7 +131,7 @@ def _platform(one: Candidate) -> Iterator[Problem]:
 
 def _modules(one: Candidate, needs: Needs) -> Iterator[Problem]:
     for name in needs.modules:
-        state = one.survey.modules.get(name)
+        state = one.system.modules.get(name)
         if state is None:
             continue
         if state.loadable and (file := state.disabled_by or state.blacklisted_by):
@@ -141,19 +141,19 @@ def _modules(one: Candidate, needs: Needs) -> Iterator[Problem]:
         elif not state.loaded and not state.loadable:
             remedy = (
                 "Load it on the container's host, and list it in /etc/modules-load.d there."
-                if one.survey.container
-                else f"Install the modules of kernel {one.survey.kernel}, or reboot if the kernel has been upgraded."
+                if one.system.container
+                else f"Install the modules of kernel {one.system.kernel}, or reboot if the kernel has been upgraded."
             )
             message = f"On {one.host}, the kernel module {name} is neither loaded, built in nor available."
             yield Problem("module_missing", message, remedy, found="missing", needed=name)
 
 
 def _sysctls(one: Candidate, needs: Needs) -> Iterator[Problem]:
-    for name, floor, state in needs.sysctls(one.survey):
+    for name, floor, state in needs.sysctls(one.system):
         if not state.writable and state.live is not None and state.live < floor:
             code, least = _READ_ONLY_SYSCTLS.get(name, ("sysctl_read_only", 0))
             message = f"On {one.host}, {name} is {state.live} and cannot be raised."
-            where = "on the container's host" if one.survey.container else "where /proc/sys is writable"
+            where = "on the container's host" if one.system.container else "where /proc/sys is writable"
             remedy = f"Run `sysctl {name}={floor}` {where}; keep it in /etc/sysctl.d."
             yield Problem(code, message, remedy, None, _severity(state.live < least), state.live, floor)
         elif state.writable and state.later_file and (state.theirs or 0) < floor:
@@ -163,9 +163,9 @@ def _sysctls(one: Candidate, needs: Needs) -> Iterator[Problem]:
 
 def _memory_and_disk(one: Candidate, needs: Needs) -> Iterator[Problem]:
     memory = _WORKER_MEMORY_MIB if one.role == Role.WORKER else _MEMORY_MIB
-    disk = one.survey.disk_mib.get(needs.data_folder)
+    disk = one.system.disk_mib.get(needs.data_folder)
     for code, what, found, (least, usual), remedy in (
-        ("memory", "of memory", one.survey.memory_mib, memory, "Give it more."),
+        ("memory", "of memory", one.system.memory_mib, memory, "Give it more."),
         ("disk", f"free under {needs.data_folder}", disk, _DISK_MIB, "Free space there, or enlarge the disk."),
     ):
         if found is not None and found < usual:
@@ -176,7 +176,7 @@ def _memory_and_disk(one: Candidate, needs: Needs) -> Iterator[Problem]:
 
 def _address(one: Candidate, needs: Needs) -> Iterator[Problem]:
     if one.prefix is None:
-        owned = ", ".join(entry.partition("/")[0] for entry in one.survey.addresses) or "none"
+        owned = ", ".join(entry.partition("/")[0] for entry in one.system.addresses) or "none"
         wrong = f"does not have the address {one.address}" if one.address else "has no address for its Node"
         message = f"{one.host} {wrong}. Its IPv4 addresses: {owned}."
         remedy = "Set evenkeel_node_ip to an address of the host."
@@ -194,10 +194,10 @@ def _ports(one: Candidate, needs: Needs) -> Iterator[Problem]:
     if not one.new:
         return
     needed = {(number, need.protocol) for need in needs.ports if one.role in need.on for number in need.numbers}
-    installed = any(holder.unit.startswith(needs.units) for holder in one.survey.listeners)
+    installed = any(holder.unit.startswith(needs.units) for holder in one.system.listeners)
     # A socket on one other address is in the way only if the distribution listens on all.
     blocking = ("", one.address, "127.0.0.1")
-    for holder in sorted(one.survey.listeners, key=lambda holder: holder.address not in blocking):
+    for holder in sorted(one.system.listeners, key=lambda holder: holder.address not in blocking):
         # The kernel holds the port of a VXLAN device, which the distribution may well take over.
         tunnel = holder.protocol == "udp" and not holder.program
         ours = holder.unit.startswith(needs.units) or (tunnel and installed)
@@ -215,7 +215,7 @@ def _firewalls(nodes: Sequence[Candidate], needs: Needs) -> Iterator[Problem]:
     # Probes cannot tell whether a member's UDP ports are closed.
     missing_rules = MissingRules(nodes, needs) if any(one.new for one in nodes) else None
     for one in nodes:
-        kind, error = one.survey.firewall.kind, one.survey.firewall.error
+        kind, error = one.system.firewall.kind, one.system.firewall.error
         if error:
             message = f"The rules of {kind} on {one.host} cannot be read, so no port is opened there: {error}"
             yield Problem("firewall_unreadable", message, f"Repair {kind}.", one.name, "warning", error, "its rules")

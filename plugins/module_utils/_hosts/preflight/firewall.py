@@ -29,12 +29,12 @@ class MissingRules:
 
     def for_host(self, candidate: Candidate) -> tuple[Rule, ...]:
         """Returns the rules to add on this host, which are none if it has no firewall that we can read."""
-        firewall = candidate.survey.firewall
+        firewall = candidate.system.firewall
         if candidate.role is None or not firewall.kind or firewall.error:
             return ()
         subnet, zones = _subnet(candidate), self._zones(candidate)
         # Clients may come in by another interface than the other nodes do.
-        outer = firewall.address_zones.get(candidate.survey.default_address, zones[0])
+        outer = firewall.address_zones.get(candidate.system.default_address, zones[0])
         key = (candidate.role, subnet, zones, outer, firewall.kind, firewall.ipv6, firewall.rules)
         if key not in self._known:
             rules = [
@@ -52,7 +52,7 @@ class MissingRules:
 
         A zone that is bound to their source takes them before the interface's zone does.
         """
-        firewall, members = candidate.survey.firewall, self._members[tuple(Role)]
+        firewall, members = candidate.system.firewall, self._members[tuple(Role)]
         zones = [firewall.address_zones.get(candidate.address, "")]
         for source, zone in firewall.source_zones.items():
             ipv6, first, last = span(source)

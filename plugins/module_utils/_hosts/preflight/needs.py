@@ -45,11 +45,11 @@ class Needs:
     # One of DATA_FOLDERS.
     data_folder: str = "/var/lib"
 
-    def sysctls(self, survey: SystemFacts) -> Iterator[tuple[str, int, Sysctl]]:
+    def sysctls(self, system: SystemFacts) -> Iterator[tuple[str, int, Sysctl]]:
         """Yields the name, the lowest allowed value and the present state of each sysctl that is needed."""
         for name, floor in FLOORS.items():
-            if name in survey.sysctls and (name not in BRIDGE_SYSCTLS or "br_netfilter" in self.modules):
-                yield name, floor, survey.sysctls[name]
+            if name in system.sysctls and (name not in BRIDGE_SYSCTLS or "br_netfilter" in self.modules):
+                yield name, floor, system.sysctls[name]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Candidate:
     # None for a host that only runs a container engine.
     role: Role | None
     address: str
-    survey: SystemFacts
+    system: SystemFacts
     # The controller's clock before and after the facts were gathered.
     asked_at: float
     answered_at: float
@@ -73,7 +73,7 @@ class Candidate:
     @property
     def prefix(self) -> int | None:
         """The length of its subnet's prefix, or None if the address is not the host's."""
-        for entry in self.survey.addresses:
+        for entry in self.system.addresses:
             address, length = entry.split("/")
             if address == self.address:
                 return int(length)
@@ -81,4 +81,4 @@ class Candidate:
 
     def holders(self, port: int, protocol: str) -> list[Listener]:
         """Returns the sockets that listen on this port."""
-        return [one for one in self.survey.listeners if one.port == port and one.protocol == protocol]
+        return [one for one in self.system.listeners if one.port == port and one.protocol == protocol]

@@ -52,20 +52,20 @@ def plan_setups(candidates: Sequence[Candidate], needs: Needs) -> dict[str, Setu
         if candidate.managed:
             rules = missing_rules.for_host(candidate)
             if id(rules) not in texts:
-                texts[id(rules)] = tuple(_rule_texts(candidate.survey.firewall.kind, rules))
-            setup = _setup(candidate.survey, needs, rules, texts[id(rules)])
+                texts[id(rules)] = tuple(_rule_texts(candidate.system.firewall.kind, rules))
+            setup = _setup(candidate.system, needs, rules, texts[id(rules)])
             if setup.changes:
                 found[candidate.host] = setup
     return found
 
 
-def _setup(survey: SystemFacts, needs: Needs, rules: tuple[Rule, ...], rule_texts: tuple[str, ...]) -> Setup:
-    states = {name: survey.modules.get(name, _UNKNOWN_MODULE) for name in needs.modules}
+def _setup(system: SystemFacts, needs: Needs, rules: tuple[Rule, ...], rule_texts: tuple[str, ...]) -> Setup:
+    states = {name: system.modules.get(name, _UNKNOWN_MODULE) for name in needs.modules}
     ours = {name: state for name, state in states.items() if state.loadable and not state.disabled_by}
     modules = tuple(name for name, state in ours.items() if not state.loaded)
     boot_modules = tuple(name for name, state in ours.items() if not state.at_boot)
     live, boot = {}, {}
-    for name, floor, state in needs.sysctls(survey):
+    for name, floor, state in needs.sysctls(system):
         appears = name in BRIDGE_SYSCTLS and "br_netfilter" in modules
         if state.writable and (state.live is not None or appears):
             # Newer kernels size some limits by memory, so the floor alone could lower one at the next boot.
@@ -81,7 +81,7 @@ def _setup(survey: SystemFacts, needs: Needs, rules: tuple[Rule, ...], rule_text
         *(f"set {name} to {value} at boot" for name, value in boot.items()),
         *rule_texts,
     )
-    return Setup(modules, boot_modules, live, boot, survey.firewall.kind if rules else "", rules, changes, bool(rules))
+    return Setup(modules, boot_modules, live, boot, system.firewall.kind if rules else "", rules, changes, bool(rules))
 
 
 def _survives_boot(state: Sysctl, floor: int) -> bool:

@@ -36,7 +36,7 @@ _SIOCGIFADDR, _SIOCGIFNETMASK = 0x8915, 0x891B
 _LISTENING = {"tcp": "0A", "udp": "07"}
 
 
-def survey(host: Host, deadline: Deadline, modules: Sequence[str] = ()) -> SystemFacts:
+def gather_system_facts(host: Host, deadline: Deadline, modules: Sequence[str] = ()) -> SystemFacts:
     """Returns this host's system facts.
 
     They cover the usual kernel modules, those that we load at boot, and `modules`.

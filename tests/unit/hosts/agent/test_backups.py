@@ -21,9 +21,9 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline impor
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError, KubeError, RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import snapshot_steps
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.local_node import (
-    Local,
-    read_restore_mark,
-    read_upgrade_mark,
+    LocalNode,
+    read_restore_progress,
+    read_upgrade_progress,
     staged_files,
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.messages import Reply, Request
@@ -32,16 +32,11 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import BINARY, Layout
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s import layout
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.snapd import Snapd
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.facts import HostFacts, Installation, Offer
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet import assess
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import (
-    FleetHost,
-    HostFacts,
-    HostSpec,
-    Installation,
-    Offer,
-    RestoreProgress,
-    UpgradeProgress,
-)
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.host import FleetHost
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import RestoreProgress, UpgradeProgress
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.spec import HostSpec
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_facts import SystemFacts
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan import steps
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
@@ -71,7 +66,7 @@ class K3sHost(Host):
         self.write(f"{paths.DEFAULT_DATA}/storage/volume", "kept")
         self.path(LAYOUT.paths.database).mkdir()
         self.path("/run").mkdir()
-        self.local = Local(K3s(self, Deadline(5)))
+        self.local = LocalNode(K3s(self, Deadline(5)))
 
     def run(self, argv, *_args, env=None, **_options):
         self.commands.append((argv, env))
@@ -171,7 +166,11 @@ def test_a_reset_has_the_units_flags_but_no_server_and_shows_no_token(tmp_path):
 
 def test_a_step_waits_for_one_that_a_killed_run_left_at_work(tmp_path):
     host = K3sHost(tmp_path)
-    with host.local.alone(), pytest.raises(DeadlineError, match="another run"), Local(K3s(host, Deadline(0.1))).alone():
+    with (
+        host.local.alone(),
+        pytest.raises(DeadlineError, match="another run"),
+        LocalNode(K3s(host, Deadline(0.1))).alone(),
+    ):
         pass
 
 
@@ -185,11 +184,11 @@ def test_a_binary_from_files_is_staged_beside_the_old_one_or_refused_without_a_m
     request = Request(step, "demo", "k3s", 5, uploads={"k3s": str(tmp_path / "upload")})
     if version > ORIGIN.version:
         run_step(host, request, Deadline(5), Reply())
-        assert (read_upgrade_mark(host), host.read(LAYOUT.next_binary)) == (UpgradeProgress(version), version)
+        assert (read_upgrade_progress(host), host.read(LAYOUT.next_binary)) == (UpgradeProgress(version), version)
     else:
         with pytest.raises(RefusalError, match="downgraded"):
             run_step(host, request, Deadline(5), Reply())
-        assert (read_upgrade_mark(host), staged_files(host)) == (None, {})
+        assert (read_upgrade_progress(host), staged_files(host)) == (None, {})
     assert host.read(BINARY) == ORIGIN.version
 
 
@@ -269,9 +268,11 @@ def test_a_closed_risk_has_the_version_of_the_next_safer_one(tmp_path, monkeypat
 
 
 def snap_target(options, offered, **facts):
-    found = Installation("microk8s", SERVER, "v1.31.4", authority="ca", whole=True, facts={**FACTS, **facts})
-    sighting = HostFacts(SystemFacts("a"), None, found, VIEW, offer=Offer(offered))
-    fleet = assess("c", RULES.capabilities, [FleetHost("a", SERVER, RULES.spec(options, SERVER, HostSpec()), sighting)])
+    found = Installation("microk8s", SERVER, "v1.31.4", ca_digest="ca", whole=True, facts={**FACTS, **facts})
+    host_facts = HostFacts(SystemFacts("a"), None, found, VIEW, offer=Offer(offered))
+    fleet = assess(
+        "c", RULES.capabilities, [FleetHost("a", SERVER, RULES.spec(options, SERVER, HostSpec()), host_facts)]
+    )
     return RULES.target(fleet.hosts[0], fleet)
 
 
@@ -297,9 +298,9 @@ def test_microk8s_keeps_its_confinement_and_a_snap_from_a_file_needs_a_source():
 
 def test_the_end_of_a_restore_notes_the_volumes_without_data(tmp_path):
     host = K3sHost(tmp_path)
-    host.local.mark(RestoreProgress("c", "id", "/archive", 1, NODE.address))
+    host.local.save_progress(RestoreProgress("c", "id", "/archive", 1, NODE.address))
     run_on(host.local, step_on("a", steps.FinishRestore(["a"], accepted=False, volumes_without_data=("db",))))
-    mark = read_restore_mark(host)
+    mark = read_restore_progress(host)
     assert (mark.stage.value, list(mark.volumes_without_data)) == ("done", ["db"])
 
 

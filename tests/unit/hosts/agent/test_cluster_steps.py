@@ -62,7 +62,7 @@ def test_a_host_gets_its_labels_and_taints_back_although_the_run_that_deleted_it
     carry_out(kube, remove_node)
 
     del inventory.nodes["w1"]
-    inventory.saved_marks = saved_labels.read(kube, Deadline(10))
+    inventory.saved_labels = saved_labels.read(kube, Deadline(10))
     assert inventory.steps("join")["w1"].args.marks.registration_taints == {"db:NoSchedule": ""}
     kube.objects[NODE] = node({"kubernetes.io/arch": "amd64"})
     carry_out(kube, inventory.steps("mark")["w1"])

@@ -9,9 +9,9 @@ import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import ReplanError
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.local_node import Local, read_record
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.local_node import LocalNode, read_record
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.waits import await_service
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import HostRecord
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import HostRecord
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan import steps
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase, Role
@@ -32,7 +32,7 @@ def test_a_server_that_joins_by_itself_after_the_look_is_not_installed_again(joi
 
 @pytest.mark.parametrize(("before", "during"), [(Phase.JOINING, Phase.JOINING), (Phase.MEMBER, Phase.LEAVING)])
 def test_a_host_that_never_joined_does_not_pass_for_a_node_while_it_is_uninstalled(tmp_path, before, during):
-    local = Local(Mock(host=Host(tmp_path), uninstall=Mock(side_effect=KeyboardInterrupt)))
+    local = LocalNode(Mock(host=Host(tmp_path), uninstall=Mock(side_effect=KeyboardInterrupt)))
     local.save(HostRecord("demo", "microk8s", Role.CONTROL_PLANE, before, {}))
     with pytest.raises(KeyboardInterrupt):
         run_on(local, step_on("s2", steps.Uninstall()))
@@ -41,7 +41,7 @@ def test_a_host_that_never_joined_does_not_pass_for_a_node_while_it_is_uninstall
 
 def test_a_half_removed_server_is_not_awaited_once_its_member_is_gone(tmp_path):
     local = Mock(host=Host(tmp_path), deadline=Deadline(1))
-    Local(local).save(HostRecord("demo", "microk8s", Role.CONTROL_PLANE, Phase.LEAVING, {}))
+    LocalNode(local).save(HostRecord("demo", "microk8s", Role.CONTROL_PLANE, Phase.LEAVING, {}))
     local.distribution.unit().state.return_value = Mock(service=Service(running=True), failed=False)
     local.distribution.store().observe.return_value = Inventory("s1").fleet().store
     with pytest.raises(ReplanError, match="no longer a member"):

@@ -151,7 +151,7 @@ def test_reset_uninstalls_all_at_once_also_without_quorum():
 
 
 def test_reset_finishes_an_uninstall_that_left_only_the_record():
-    assert Inventory("s1").sighted("s1", installation=None).outline("reset") == ["uninstall s1"]
+    assert Inventory("s1").with_facts("s1", installation=None).outline("reset") == ["uninstall s1"]
 
 
 def test_reset_tears_no_node_out_of_a_cluster_that_goes_on():
@@ -166,7 +166,7 @@ def test_reset_refuses_a_host_of_another_cluster():
 
 
 def test_removing_a_clone_leaves_the_node_whose_name_it_has():
-    inventory = Inventory(FIVE, "s4").change("s4", "survey", hostname="s2")
+    inventory = Inventory(FIVE, "s4").change("s4", "system", hostname="s2")
     assert "name_clash" in inventory.refusal("remove_node", remove=("s4",))
 
 

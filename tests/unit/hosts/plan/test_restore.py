@@ -14,7 +14,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import 
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.messages import Learned
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.host.installed import token_digest
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model import health
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import RestoreProgress, Stage
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import RestoreProgress, Stage
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.node import plan_node
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.local_data import LocalData
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase, Role
@@ -52,7 +52,7 @@ def marked(inventory, path, attempt=1, **stages):
     for stage, names in stages.items():
         for name in names.split():
             mark = RestoreProgress("demo", identity, path, attempt, address_of(name), name == "s1", stage=Stage(stage))
-            inventory.sighted(name, restore=mark)
+            inventory.with_facts(name, restore=mark)
     return inventory
 
 
@@ -133,7 +133,7 @@ def test_only_hosts_of_another_authority_get_new_keys(pack, path):
     assert rekeyed(Inventory("s1 w1"), path) == []
     assert rekeyed(Inventory("s1 w1"), pack("other", fixed={"authority": "other"})) == ["s1", "w1"]
     # The worker has outlived its cluster, and the server was built anew.
-    assert rekeyed(Inventory("s1 w1").change("s1", "installation", authority="new"), path) == ["s1", "w1"]
+    assert rekeyed(Inventory("s1 w1").change("s1", "installation", ca_digest="new"), path) == ["s1", "w1"]
 
 
 def test_blank_hosts_get_the_archives_version_before_anything_is_stopped(pack):
@@ -190,8 +190,8 @@ def test_a_token_that_would_win_over_the_archives_is_refused_without_showing_it(
         (Inventory(ALL).unlist("s3"), "unknown_node"),
         (Inventory(ALL).unlist("w1"), "unknown_node"),
         (Inventory(ALL).change("w1", "record", cluster="theirs"), "other_cluster"),
-        (Inventory(ALL).sighted("w1", rival="RKE2"), "other_cluster"),
-        (Inventory(ALL).sighted("w1", record=None).change("w1", "installation", authority="x"), "other_cluster"),
+        (Inventory(ALL).with_facts("w1", conflicting_distribution="RKE2"), "other_cluster"),
+        (Inventory(ALL).with_facts("w1", record=None).change("w1", "installation", ca_digest="x"), "other_cluster"),
         (Inventory(ALL).change("w1", "installation", role=Role.CONTROL_PLANE), "fixed_option"),
         (Inventory(ALL).ask(version="v1.31.5+k3s1"), "fixed_option"),
         (Inventory("w1"), "no_cluster"),
@@ -226,14 +226,14 @@ def test_the_mark_of_a_cluster_that_has_since_been_rebuilt_does_not_count(pack):
 
 def test_a_run_killed_before_the_data_was_loaded_starts_again(path):
     inventory = marked(Inventory(ALL).stop("s1 w1"), path, stopped="s1 w1")
-    inventory.change("s1", "installation", whole=False, authority="", address="")
+    inventory.change("s1", "installation", whole=False, ca_digest="", address="")
     assert inventory.outline("restore", snapshot=path) == Inventory(ALL).outline("restore", snapshot=path)
 
 
 def test_a_run_killed_later_loads_nothing_again_and_wipes_no_voter(path):
     inventory = marked(Inventory(ALL).stop(ALL), path, working="s1", replaced="s2", stopped="s3 w1 w2")
     for name in ("s3", "w1", "w2"):
-        inventory.change(name, "installation", authority="before")
+        inventory.change(name, "installation", ca_digest="before")
     assert inventory.outline("restore", snapshot=path) == [
         *("start s1 s2", "await_service s1", "invite s2", "rejoin s2", "invite s3", "rejoin s3"),
         *("invite s1", "rejoin w1 w2"),
@@ -272,7 +272,7 @@ def test_other_operations_refuse_while_a_restore_is_unfinished(path, operation):
 
 
 def test_an_unfinished_restore_shows_holds_up_the_node_module_and_can_be_reset(path):
-    inventory = marked(Inventory("s1 w1"), path, working="s1", stopped="w1").change("w1", "installation", authority="x")
+    inventory = marked(Inventory("s1 w1"), path, working="s1", stopped="w1").change("w1", "installation", ca_digest="x")
     fleet = inventory.fleet()
     assert f"evenkeel_snapshot={path}" in health.problems(fleet)[0].remedy
     with pytest.raises(RefusalError, match="unfinished"):
@@ -281,13 +281,13 @@ def test_an_unfinished_restore_shows_holds_up_the_node_module_and_can_be_reset(p
 
 
 def test_k3s_is_not_restored_on_a_host_that_has_lost_its_address(path):
-    inventory = Inventory(ALL).change("s2", "survey", addresses=("198.18.9.9/16",), default_address="198.18.9.9")
+    inventory = Inventory(ALL).change("s2", "system", addresses=("198.18.9.9/16",), default_address="198.18.9.9")
     assert address_of("s2") in inventory.refusal("restore", snapshot=path)["address_lost"]
 
 
 def test_a_restore_begins_again_if_a_control_plane_has_moved_meanwhile(path):
     inventory = marked(Inventory(ALL), path, working="s1", stopped="s2 s3 w1 w2")
-    inventory.change("s1", "survey", addresses=("198.18.9.9/16",), default_address="198.18.9.9")
+    inventory.change("s1", "system", addresses=("198.18.9.9/16",), default_address="198.18.9.9")
     # As on MicroK8s, where no setting holds the address.
     inventory.change("s1", "record", settings={})
     mark = inventory.steps("halt", "restore", snapshot=path)["s1"].args.progress
@@ -317,7 +317,7 @@ def test_a_server_that_the_restored_datastore_does_not_list_joins_it(path, marks
 
 def with_volume(inventory):
     view, data = inventory.fleet().view, LocalData("the persistent volume db", "/db", ("w1",), "db", True, ("w1",))
-    return inventory.sighted("s1", view=replace(view, api=replace(view.api, local_data=(data,))))
+    return inventory.with_facts("s1", view=replace(view, api=replace(view.api, local_data=(data,))))
 
 
 def test_a_backup_looks_for_files_only_on_the_hosts_that_volumes_can_be_on(path):

@@ -9,7 +9,7 @@ import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model import health
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import parse_host_record
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import parse_host_record
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import DQLITE, SQLITE
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.labels import LabelsAndTaints
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase, Role
@@ -115,11 +115,11 @@ def test_a_fresh_server_whose_fellows_are_unreachable_starts_no_cluster(members)
     [
         (lambda: Inventory(new="w1"), "no_cluster"),
         (lambda: Inventory(new="s1 w1").limit("w1"), "no_cluster"),
-        (lambda: Inventory(new="s1").sighted("s1", endpoint_answers=True), "other_cluster"),
+        (lambda: Inventory(new="s1").with_facts("s1", endpoint_answers=True), "other_cluster"),
         (lambda: Inventory("s1 w1").wipe("s1"), "data_lost"),
-        (lambda: Inventory("s1").stop("s1").change("s1", "installation", whole=False, authority=""), "data_lost"),
+        (lambda: Inventory("s1").stop("s1").change("s1", "installation", whole=False, ca_digest=""), "data_lost"),
         (lambda: Inventory("s1", "w1").stop("s1").limit("w1"), "servers_unreachable"),
-        (lambda: Inventory(new="s1").change("s1", "survey", hostname="my_host"), "hostname"),
+        (lambda: Inventory(new="s1").change("s1", "system", hostname="my_host"), "hostname"),
     ],
 )
 def test_no_cluster_is_founded_in_doubt(inventory, code):
@@ -130,8 +130,11 @@ def test_no_cluster_is_founded_in_doubt(inventory, code):
     ("estrange", "said"),
     [
         (lambda hosts: hosts.change("w2", "record", cluster="prod"), "w2 belongs to the cluster prod"),
-        (lambda hosts: hosts.change("w2", "installation", authority="other"), "w2 belongs to another cluster"),
-        (lambda hosts: hosts.sighted("w2", rival="RKE2", installation=None, record=None), "w2 runs RKE2"),
+        (lambda hosts: hosts.change("w2", "installation", ca_digest="other"), "w2 belongs to another cluster"),
+        (
+            lambda hosts: hosts.with_facts("w2", conflicting_distribution="RKE2", installation=None, record=None),
+            "w2 runs RKE2",
+        ),
     ],
 )
 def test_a_host_of_another_cluster_is_refused(estrange, said):
@@ -141,12 +144,12 @@ def test_a_host_of_another_cluster_is_refused(estrange, said):
 def test_our_record_outvotes_a_larger_cluster_without_one():
     inventory = Inventory("s1 s2 s3")
     for name in ("s2", "s3"):
-        inventory.sighted(name, record=None).change(name, "installation", authority="other")
+        inventory.with_facts(name, record=None).change(name, "installation", ca_digest="other")
     assert [host.host for host in inventory.fleet().members] == ["s1"]
 
 
 def test_of_two_equal_clusters_neither_is_chosen():
-    inventory = Inventory("s1 s2").change("s2", "installation", authority="other")
+    inventory = Inventory("s1 s2").change("s2", "installation", ca_digest="other")
     assert problems(inventory) == {("other_cluster", "s1"), ("other_cluster", "s2")}
 
 
@@ -263,7 +266,7 @@ def test_a_record_of_format_1_is_still_understood():
     inventory = Inventory("s1", config={"disable": ["traefik"]}, tls_sans=["api.example.com"])
     record = parse_host_record(RECORD)
     assert json.loads(record.to_json()) == json.loads(RECORD)
-    assert inventory.sighted("s1", record=record).ask().plan().waves == []
+    assert inventory.with_facts("s1", record=record).ask().plan().waves == []
 
 
 @pytest.mark.parametrize("text", ["", "[]", RECORD[:60], RECORD.replace("member", "lost"), '{"format": "1"}'])
@@ -277,7 +280,7 @@ def test_a_record_from_a_later_release_is_refused():
 
 
 def test_a_renamed_server_that_still_votes_is_not_rebuilt():
-    inventory = Inventory(FIVE).change("s2", "survey", hostname="renamed")
+    inventory = Inventory(FIVE).change("s2", "system", hostname="renamed")
     assert "knows s2 as s2" in inventory.refusal()["renamed"]
 
 
@@ -298,7 +301,7 @@ def test_a_worker_whose_node_was_deleted_just_after_its_start_registers_again():
 
 
 def readdressed(inventory, name):
-    return inventory.change(name, "survey", addresses=("198.18.9.9/16",), default_address="198.18.9.9")
+    return inventory.change(name, "system", addresses=("198.18.9.9/16",), default_address="198.18.9.9")
 
 
 def test_a_worker_whose_address_has_changed_restarts_with_the_new_one():

@@ -8,7 +8,8 @@ import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model import health
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import Offer, UpgradeProgress, View
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.facts import Offer, View
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import UpgradeProgress
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.site import plan_site
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.upgrade import check_target
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.report import describe
@@ -28,7 +29,7 @@ def upgraded(inventory, names, version=NEXT):
 
 def staged(inventory, names, **mark):
     for name in names.split():
-        inventory.sighted(name, upgrade=UpgradeProgress(**{"version": NEXT, **mark}))
+        inventory.with_facts(name, upgrade=UpgradeProgress(**{"version": NEXT, **mark}))
     return inventory
 
 
@@ -133,10 +134,10 @@ def test_a_channel_is_asked_only_if_it_is_named_and_not_for_an_upgrade_under_way
     assert RULES.inquiry(spec("s1", channel="1.32"))["channel"] == "v1.32"
     inventory = Inventory("s1 w1").ask(channel="stable")
     for name in inventory.hosts:
-        inventory.sighted(name, offer=Offer("v1.32.2+k3s1"))
+        inventory.with_facts(name, offer=Offer("v1.32.2+k3s1"))
     assert inventory.steps("stage", "upgrade")["w1"].args.package["version"] == "v1.32.2+k3s1"
     assert staged(upgraded(inventory, "s1"), "w1").steps("stage", "upgrade")["w1"].args.package["version"] == NEXT
-    assert "404" in Inventory("s1").sighted("s1", offer=Offer(failure="404")).refusal("upgrade")["no_version"]
+    assert "404" in Inventory("s1").with_facts("s1", offer=Offer(failure="404")).refusal("upgrade")["no_version"]
 
 
 def test_an_air_gap_gives_its_version_on_the_host_which_checks_it(tmp_path):
@@ -148,7 +149,7 @@ def test_an_air_gap_gives_its_version_on_the_host_which_checks_it(tmp_path):
     check_target(NEXT, args.limits)
     with pytest.raises(RefusalError, match="skip"):
         check_target("v1.33.0+k3s1", args.limits)
-    inventory.sighted("s1", staged={"k3s": args.package["files"]["k3s"]["sha256"]})
+    inventory.with_facts("s1", staged={"k3s": args.package["files"]["k3s"]["sha256"]})
     assert inventory.outline("upgrade") == []
     assert staged(inventory, "s1").only("upgrade", "upgrade") == ["s1"]
 
@@ -181,7 +182,7 @@ def test_when_all_have_run_out_all_are_renewed_before_any_is_awaited(has_quorum)
     inventory = ending(Inventory("s1 s2 s3 w1"), "s1 s2 s3 w1", -1)
     view = View(inventory.fleet().store) if has_quorum else View()
     for name in ("s1", "s2", "s3"):
-        inventory.sighted(name, view=view)
+        inventory.with_facts(name, view=view)
     assert inventory.outline()[:3] == ["start s1 s2 s3 w1", "await_service s1 s2 s3 w1", "await_ready s1"]
     assert {(step.args.renew, step.args.restart) for step in inventory.steps("start").values()} == {
         (("serving",), True)
@@ -198,6 +199,6 @@ def test_an_authority_and_a_worker_without_the_token_are_only_reported():
 
 
 def test_results_list_certificates_by_expiry_and_by_each_hosts_clock():
-    inventory = ending(ending(Inventory("s1 w1"), "s1", 200), "w1", 100).change("w1", "survey", clock=NOW + DAY)
+    inventory = ending(ending(Inventory("s1 w1"), "s1", 200), "w1", 100).change("w1", "system", clock=NOW + DAY)
     listed = describe(inventory.fleet(), [], None)["certificates"]
     assert [(entry["node"], entry["days_left"]) for entry in listed] == [("w1", 99), ("s1", 200)]

@@ -43,7 +43,7 @@ FIT_MODULES = dict.fromkeys(NEEDS.modules, Module(loaded=True, loadable=True, at
 FIT_SYSCTLS = {name: Sysctl(floor, ours=floor) for name, floor in FLOORS.items()}
 
 
-def host(number, role=CP, *, new=True, managed=True, address=None, **survey):
+def host(number, role=CP, *, new=True, managed=True, address=None, **system):
     name, address = f"h{number}", address or f"10.0.0.{number}"
     fit = SystemFacts(
         hostname=name,
@@ -57,7 +57,7 @@ def host(number, role=CP, *, new=True, managed=True, address=None, **survey):
         modules=FIT_MODULES,
         sysctls=FIT_SYSCTLS,
     )
-    return Candidate(name, name, role, address, replace(fit, **survey), NOW - 1, NOW + 1, new, managed)
+    return Candidate(name, name, role, address, replace(fit, **system), NOW - 1, NOW + 1, new, managed)
 
 
 def verdicts(*hosts, **options):

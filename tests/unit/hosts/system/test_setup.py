@@ -1,4 +1,4 @@
-"""Surveying a host, giving it what it lacks, and finding nothing left to do."""
+"""Reading a host's facts, giving it what it lacks, and finding nothing left to do."""
 
 from __future__ import annotations
 
@@ -34,8 +34,8 @@ def vm(tmp_path, monkeypatch):
 
 
 def candidate(vm):
-    survey = vm.survey()
-    return Candidate("one", "one", Role.CONTROL_PLANE, "10.0.0.1", survey, survey.clock, survey.clock, True, True)
+    system = vm.gather_system_facts()
+    return Candidate("one", "one", Role.CONTROL_PLANE, "10.0.0.1", system, system.clock, system.clock, True, True)
 
 
 def codes(vm):
@@ -66,7 +66,7 @@ def test_a_survey_tells_what_the_host_is_and_who_holds_its_ports(vm):
         }
     )
     vm.link("/proc/9/fd/3", "socket:[71]")
-    found = vm.survey()
+    found = vm.gather_system_facts()
     assert (found.hostname, found.family, found.release, found.memory_mib) == ("one", "rhel", "9.4", 4000)
     assert found.addresses == ("192.168.0.5/24", "10.0.0.1/24", "10.8.0.2/32")
     assert found.default_address == "10.0.0.1"
@@ -88,7 +88,7 @@ def test_modules_and_sysctls_are_set_now_and_for_boot_and_never_lowered(vm):
         "fs.inotify.max_user_instances = 1024",
         "fs.inotify.max_user_watches = 1000000",
     ]
-    assert [state.live for state in vm.survey().sysctls.values()] == [1, 1, 1, 1024, 1000000]
+    assert [state.live for state in vm.gather_system_facts().sysctls.values()] == [1, 1, 1, 1024, 1000000]
     assert prepare(vm) == ()
 
     vm.files({"/etc/sysctl.d/50-more.conf": "fs.inotify.max_user_instances = 8192\n"})

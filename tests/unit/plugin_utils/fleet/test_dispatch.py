@@ -12,7 +12,7 @@ from ansible import constants
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.codec import decode, encode
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.messages import Learned, Reply
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet import Fleet
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import FleetHost
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.host import FleetHost
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.step import Observe
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan import steps
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.cluster_inventory import (
@@ -74,7 +74,7 @@ def test_a_fleet_comes_back_from_a_file_as_it_went_in():
     for host in fleet.hosts:
         again = decode(FleetHost, json.loads(encode(host)))
         assert (again.role is host.role, again.spec, again.record) == (True, host.spec, host.record)
-        assert (again.sighting and again.sighting.survey) == (host.sighting and host.sighting.survey)
+        assert (again.facts and again.facts.system) == (host.facts and host.facts.system)
 
 
 def test_what_a_step_learns_reaches_only_those_that_need_it(dispatch):

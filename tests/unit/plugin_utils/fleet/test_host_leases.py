@@ -35,7 +35,7 @@ class Site:
         patch.setattr(time, "time", lambda: self.now)
         patch.setattr(time, "monotonic", lambda: self.now)
         patch.setattr(time, "sleep", self.wait)
-        patch.setattr(fleet_observe, "sight", lambda host, *_, **_options: self.hosts[host.path("/").name].sighting)
+        patch.setattr(fleet_observe, "gather_facts", lambda host, *_, **_options: self.hosts[host.path("/").name].facts)
         patch.setattr(fleet_step, "run_step", self.carry_out)
 
     def wait(self, seconds):

@@ -10,7 +10,7 @@ from ansible import constants
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.messages import Reply
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model import health
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import View
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.facts import View
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import Datastore
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.status import Api
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet import kubeconfig, report, rounds
@@ -59,10 +59,10 @@ def play(tmp_path, monkeypatch):
 
 
 def observed(host, paths, files):
-    if host.sighting is None:
-        return Reply(failure=host.silence, unreachable=True)
+    if host.facts is None:
+        return Reply(failure=host.why_unreachable, unreachable=True)
     found = tuple(path for path in paths if (host.host, path) in files) if paths else None
-    return Reply(facts=replace(host.sighting, paths_with_files=found))
+    return Reply(facts=replace(host.facts, paths_with_files=found))
 
 
 def test_a_healthy_fleet_is_green(play):
@@ -100,7 +100,7 @@ def test_a_node_that_stays_not_ready_fails_its_host_and_one_that_recovers_does_n
 def test_a_problem_of_the_whole_cluster_fails_every_host(play):
     inventory = Inventory("s1 w1")
     view = inventory.fleet().view
-    inventory.sighted("s1", view=replace(view, api=replace(view.api, not_usable="DNS has no ready endpoint")))
+    inventory.with_facts("s1", view=replace(view, api=replace(view.api, not_usable="DNS has no ready endpoint")))
     assert play(inventory)[0] == {"s1": "failed", "w1": "failed"}
 
 
@@ -114,7 +114,7 @@ def test_check_mode_looks_at_the_disk_of_a_host_that_is_to_be_removed(play):
 def test_two_servers_that_are_each_alone_in_their_own_etcd_are_not_healthy():
     inventory = Inventory("s1 s2")
     for name, member in inventory.voters.items():
-        inventory.sighted(name, view=View(Datastore((member,)), Api(inventory.nodes), inventory.leases))
+        inventory.with_facts(name, view=View(Datastore((member,)), Api(inventory.nodes), inventory.leases))
     assert [(problem.code, problem.node) for problem in health.problems(inventory.fleet())] == [
         ("member_missing", "s2")
     ]

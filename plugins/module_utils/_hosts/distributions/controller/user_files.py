@@ -7,9 +7,9 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+from ...._core.codec import Data
 from ...._core.errors import KubeError, refusal
 from ...._registries.mirrors import PEM_KEYS, section
-from ...model.state import Data
 
 
 def read_text(path: str, variable: str) -> str:

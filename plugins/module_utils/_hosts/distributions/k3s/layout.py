@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ...._core.codec import Data
 from ...._k3s.paths import CONFIG, CONFIG_FOLDER, DEFAULT_DATA, DataFolder
 from ...._model.node import Role
-from ...model.state import Data
 from ...system.systemd import UNITS
 
 ADMIN_KUBECONFIG = f"{CONFIG_FOLDER}/k3s.yaml"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ...._core.errors import KubeError
-from ...model.state import Installation
+from ...model.facts import Installation
 
 _RISK = "stable|candidate|beta|edge"
 

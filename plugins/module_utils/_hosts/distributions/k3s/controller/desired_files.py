@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ....._core.codec import Data
 from ....._k3s import paths
 from ....._k3s.settings import Values, config_file
-from ....model.state import Data, Drift, FleetHost
+from ....model.host import Drift, FleetHost
 from ...controller.yaml_text import mapping
 from ..host.installed import text_digest, unquoted
 from ..layout import ENVIRONMENT_FILE, Layout

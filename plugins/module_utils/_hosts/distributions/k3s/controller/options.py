@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ....._core.codec import Data
 from ....._core.errors import KubeError
 from ....._core.names import checked_name
 from ....._core.options import as_text
@@ -15,7 +16,7 @@ from ....._k3s import settings as k3s_settings
 from ....._k3s.releases import CHANNELS_URL, RELEASES_URL, VERSION
 from ....._k3s.settings import Values
 from ....._model.node import Role
-from ....model.state import Data, HostSpec
+from ....model.spec import HostSpec
 from ...controller.yaml_text import as_yaml_documents, check_manifest
 from ..host.installed import PLAIN_PATH, token_digest
 from . import registries

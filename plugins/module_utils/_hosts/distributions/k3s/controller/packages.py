@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from ....._core.codec import Data
 from ....._core.errors import Problem, RefusalError
 from ....._k3s.releases import OLDEST, VERSION
 from ....._model.policy import version_for_new_node
 from ....._model.versions import numbers
 from ....model.fleet import Fleet
-from ....model.state import Data, FleetHost, Target
-from ....plan.provider import offered
+from ....model.host import FleetHost
+from ....plan.provider import Target, offered
 from ..host.software import ARCHIVE, BINARIES
 
 _NO_UPGRADE = "Run evenkeel.kube.upgrade, or ask for the version that runs."
@@ -21,17 +22,17 @@ _NO_UPGRADE = "Run evenkeel.kube.upgrade, or ask for the version that runs."
 
 def choose(host: FleetHost, fleet: Fleet) -> tuple[Data, tuple[str, ...], list[Problem]]:
     """Returns the host's package, the parts of it that the host lacks, and the problems that rule it out."""
-    if host.spec is None or host.sighting is None:
+    if host.spec is None or host.facts is None:
         return {}, (), []
-    source, survey, staged = host.spec.source, host.sighting.survey, host.sighting.staged
+    source, system, staged = host.spec.source, host.facts.system, host.facts.staged
     own = host.installation.version if host.installation and not host.is_new else ""
     running = own or version_for_new_node(_server_versions(fleet))
     problems = []
     if running and source.get("version", running) != running:
         message = f"k3s_version is {source['version']}, but {host.host if own else fleet.name} runs {running}."
         problems.append(Problem("fixed_option", message, _NO_UPGRADE, host.name))
-    files = _suitable(source.get("files", {}), survey.architecture, selinux=survey.selinux_enforcing)
-    names = BINARIES.get(survey.architecture, ())
+    files = _suitable(source.get("files", {}), system.architecture, selinux=system.selinux_enforcing)
+    names = BINARIES.get(system.architecture, ())
     binary = next((name for name in names if name in files), None)
     if "folder" in source and not own and names and binary is None:
         problems.append(_no_binary(host, source["folder"], names[0]))
@@ -54,21 +55,21 @@ def choose(host: FleetHost, fleet: Fleet) -> tuple[Data, tuple[str, ...], list[P
     lacking += (name for name, file in files.items() if staged.get(name) != file["sha256"])
     package = {
         **{key: source[key] for key in ("channel", "releases_url", "channels_url")},
-        "architecture": survey.architecture,
-        "family": survey.family,
-        "release": survey.release,
+        "architecture": system.architecture,
+        "family": system.family,
+        "release": system.release,
         "version": running or source.get("version", ""),
         "files": files,
-        "selinux": survey.selinux_enforcing and not own and not source.get("skip_selinux_rpm"),
+        "selinux": system.selinux_enforcing and not own and not source.get("skip_selinux_rpm"),
     }
     return package, tuple(lacking), problems
 
 
 def target(host: FleetHost, fleet: Fleet) -> Target:
     """Returns the version and the package that an upgrade gives this host."""
-    if host.spec is None or host.sighting is None or host.installation is None:
+    if host.spec is None or host.facts is None or host.installation is None:
         return Target("", {}, differs=False)
-    source, architecture = host.spec.source, host.sighting.survey.architecture
+    source, architecture = host.spec.source, host.facts.system.architecture
     files, names = _suitable(source.get("files", {}), architecture, selinux=False), BINARIES.get(architecture, ("k3s",))
     binary, version = next((name for name in names if name in files), None), source.get("version", "")
     if "folder" in source and binary is None:
@@ -82,7 +83,7 @@ def target(host: FleetHost, fleet: Fleet) -> Target:
     package = {"releases_url": source["releases_url"], "architecture": architecture, "version": version, "files": files}
     if version or binary is None:
         return Target(version, package, version != host.installation.version, asked)
-    return Target("", package, host.sighting.staged.get(binary) != files[binary]["sha256"])
+    return Target("", package, host.facts.staged.get(binary) != files[binary]["sha256"])
 
 
 def _server_versions(fleet: Fleet) -> Iterator[str]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
+from ....._core.codec import Data
 from ....._core.errors import Problem
 from ....._core.ports import API_PORT
 from ....._diagnostics.redaction import secrets_in_data
@@ -17,10 +18,12 @@ from ....._k3s.settings import FIXED, RANGES, Values, runs_coredns, secrets_in
 from ....._model.datastore import SQLITE
 from ....._model.node import Role
 from ....._model.snapshots import AUTHORITY, Snapshot
+from ....model.capabilities import FleetCapabilities
 from ....model.fleet import Fleet, addresses_of
+from ....model.host import Drift, FleetHost, Membership
 from ....model.proxy import complete_proxy
-from ....model.state import Data, Drift, FleetCapabilities, FleetHost, HostSpec, Membership, Target
-from ....plan.provider import Provider, kept_settings
+from ....model.spec import HostSpec
+from ....plan.provider import Provider, Target, kept_settings
 from ....plan.refusals import REGAIN_ADDRESS
 from ....preflight.needs import Needs, PortNeed
 from ..host.installed import parse_environment, token_digest, unquoted
@@ -124,7 +127,7 @@ class K3sProvider(Provider):
         if found is None or host.is_new:
             return
         # An agent's may be one for agents alone, which is no different in the cluster that it came from.
-        own = host.is_control_plane or found.authority != snapshot.origin.fixed.get(AUTHORITY)
+        own = host.is_control_plane or found.ca_digest != snapshot.origin.fixed.get(AUTHORITY)
         if own and found.facts.get("own_token", "") not in tokens:
             message = f"{host.host} has a token that is not the archive's, on its unit's command line or in token-file."
             yield Problem("archive_mismatch", message, "Move it to config.yaml, as token.", host.name)
@@ -158,9 +161,9 @@ def _internal_names(fleet: Fleet) -> Iterator[str]:
 def _settings_to_record(host: FleetHost, fleet: Fleet, now: SettingLayers) -> dict[str, Any]:
     """Returns the settings that the host should have, in the form that its record keeps."""
     kept, spec = kept_settings(host, fleet, _NOT_SHARED), host.spec or HostSpec()
-    if "registry_files" in spec.source and host.sighting:
+    if "registry_files" in spec.source and host.facts:
         variable, read = spec.source.get("registries_variable", "k3s_registries"), spec.source["registry_files"]
-        found = registries.with_sent_files(spec.settings["registries"], variable, read, host.sighting.present_paths)
+        found = registries.with_sent_files(spec.settings["registries"], variable, read, host.facts.present_paths)
         kept["registries"], kept["registry_files"] = found
     if spec.address and (host.is_new or "address" in kept or spec.address != _known_address(host, fleet)):
         kept["address"] = spec.address
@@ -179,7 +182,7 @@ def _settings_to_record(host: FleetHost, fleet: Fleet, now: SettingLayers) -> di
     passed_on = shareable(layered(theirs.theirs, theirs.inherited, theirs.flags))
     own = layered(now.inherited, without_joining(now.flags))
     inherited = layered({key: value for key, value in passed_on.items() if key not in now.theirs}, own)
-    enforcing = host.sighting is not None and host.sighting.survey.selinux_enforcing
+    enforcing = host.facts is not None and host.facts.system.selinux_enforcing
     return {**kept, "inherited": inherited, "address": host.address, "contact": spec.contact, "selinux": enforcing}
 
 
@@ -216,7 +219,7 @@ def _known_address(host: FleetHost, fleet: Fleet) -> str:
     known = fleet.kube_node(host.name)
     if host.installation and host.installation.address:
         return host.installation.address
-    return known.address if known else host.sighting.survey.default_address if host.sighting else ""
+    return known.address if known else host.facts.system.default_address if host.facts else ""
 
 
 def _desired_settings(host: FleetHost, now: SettingLayers, kept: Data) -> SettingLayers:

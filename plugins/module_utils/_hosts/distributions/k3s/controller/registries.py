@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from ....._core.codec import Data
 from ....._core.errors import KubeError
 from ....._k3s import paths
 from ....._registries.containerd_files import pem_name
 from ....._registries.mirrors import PEM_KEYS, parse_sources, section
-from ....model.state import Data
 from ...controller.user_files import certificates_to_send, read_certificates, with_absolute_paths
 from ...controller.yaml_text import as_yaml_documents, mapping
 

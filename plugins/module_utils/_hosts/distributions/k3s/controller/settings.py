@@ -10,8 +10,9 @@ from typing import Any
 
 from ....._k3s.settings import REPEATABLE, Values
 from ....._model.settings import merged_settings
+from ....model.facts import Installation
 from ....model.fleet import Fleet
-from ....model.state import FleetHost, Installation
+from ....model.host import FleetHost
 from ...controller.yaml_text import mapping
 from ..host.installed import parse_environment, unquoted
 from ..layout import Layout

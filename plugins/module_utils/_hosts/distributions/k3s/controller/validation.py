@@ -10,7 +10,8 @@ from ....._k3s import paths
 from ....._k3s.settings import FIXED, Values, pod_ranges
 from ....._model.pod_ranges import problems as pod_range_problems
 from ....model.fleet import Fleet
-from ....model.state import FleetHost, HostSpec
+from ....model.host import FleetHost
+from ....model.spec import HostSpec
 from ..host.installed import token_digest
 from ..layout import OUR_UNIT
 from .options import named_files
@@ -27,7 +28,7 @@ def spec_problems(host: FleetHost, fleet: Fleet, now: SettingLayers, desired: Se
     yield from _unsupported(host, now, spec)
     yield from _pod_range_problems(host, fleet, now, desired)
     for key, path in named_files(spec.settings.get("config", {})).items():
-        if host.sighting and path not in host.sighting.present_paths:
+        if host.facts and path not in host.facts.present_paths:
             message = f"The setting {key} of {host.host} names {path}, which is not on that host."
             yield Problem("bad_variable", message, "Put the file there first.", host.name)
 
@@ -38,7 +39,7 @@ def _token_problems(host: FleetHost, fleet: Fleet, spec: HostSpec) -> Iterator[P
     if token and found and not host.is_new and found.facts["token"] not in ("", token_digest(token)):
         message = f"{variable} is not the token of {fleet.name}, as {host.host} has it."
         yield Problem("fixed_option", message, "Leave it out, or give the token that the cluster has.", host.name)
-    if host.is_control_plane and not fleet.authority and token.startswith("K10") and "::" in token:
+    if host.is_control_plane and not fleet.ca_digest and token.startswith("K10") and "::" in token:
         message = f"{variable} names the certificate authority of an existing cluster, and {fleet.name} would be new."
         yield Problem("bad_variable", message, "Give only the part after the last ':', or leave it out.")
 

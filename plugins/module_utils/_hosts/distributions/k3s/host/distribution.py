@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from ....._core.codec import Data
 from ....._core.errors import KubeError
 from ....._core.names import host_and_port
 from ....._core.ports import API_PORT
@@ -17,7 +18,7 @@ from ....._kube.datastore_client import DatastoreClient
 from ....._kube.etcd.sqlite import Sqlite
 from ....._model.labels import LabelsAndTaints
 from ....._model.node import Node
-from ....model.state import Data, Installation
+from ....model.facts import Installation
 from ....system.kube import HostKube
 from ....system.systemd import UNITS, Unit, reload_units
 from ...base import Backups, HostDistribution

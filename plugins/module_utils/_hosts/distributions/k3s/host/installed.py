@@ -18,7 +18,7 @@ from ....._k3s.certificates import CAS, KUBELET_LEAVES, SERVER_LEAVES
 from ....._k3s.settings import parse_flags
 from ....._model.certificates import Certificate, parse_certificate
 from ....._model.node import Role
-from ....model.state import Installation
+from ....model.facts import Installation
 from ....system.host import Host
 from ....system.systemd import UNITS, Unit
 from ..layout import ENVIRONMENT_FILE, MEMBER_MARKER, UNIT_NAMES, Layout
@@ -191,7 +191,7 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
         name=name,
         address=launch.value("node-ip"),
         api_port=int(port) if (port := launch.value("https-listen-port")).isdigit() else API_PORT,
-        authority=hashlib.sha256(authority.encode()).hexdigest() if authority else "",
+        ca_digest=hashlib.sha256(authority.encode()).hexdigest() if authority else "",
         whole=is_whole(host, layout),
         joined=has_etcd(host, layout) if server else host.has(f"{layout.data}/agent/client-kubelet.crt"),
         service=state.service,

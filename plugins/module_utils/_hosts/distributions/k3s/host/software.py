@@ -10,10 +10,10 @@ from dataclasses import replace
 from typing import IO
 from urllib.parse import quote
 
+from ....._core.codec import Data
 from ....._core.deadline import Deadline, NotYetError
 from ....._core.errors import KubeError
 from ....._k3s.releases import open_download, release_of_channel, with_retries
-from ....model.state import Data
 from ....system.host import Host
 from ....system.packages import install_packages
 from ...base import STAGED

@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ....._core.codec import Data
 from ....._core.errors import KubeError
 from ....._core.options import as_text
-from ....model.state import Data, HostSpec
+from ....model.spec import HostSpec
 from ..channels import parse_channel
 
 _ADDON = re.compile(r"([a-z0-9][a-z0-9_-]*/)?[a-z0-9][a-z0-9_-]*")

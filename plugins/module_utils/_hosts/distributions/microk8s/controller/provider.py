@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
+from ....._core.codec import Data
 from ....._core.errors import Problem, RefusalError, refusal
 from ....._core.names import is_address, is_dns_name
 from ....._model import policy
@@ -12,10 +13,13 @@ from ....._model.node import Role
 from ....._model.snapshots import AUTHORITY, Snapshot
 from ....._model.versions import numbers
 from ....._registries import mirrors
+from ....model.capabilities import FleetCapabilities
+from ....model.facts import Installation
 from ....model.fleet import Fleet, addresses_of
+from ....model.host import Drift, FleetHost
 from ....model.proxy import complete_proxy
-from ....model.state import Data, Drift, FleetCapabilities, FleetHost, HostSpec, Installation, Target
-from ....plan.provider import Provider, kept_settings, offered
+from ....model.spec import HostSpec
+from ....plan.provider import Provider, Target, kept_settings, offered
 from ....preflight.needs import Needs, PortNeed
 from .. import channels, layout
 from ..host.addons import data_problem
@@ -46,7 +50,7 @@ class MicroK8sProvider(Provider):
         return parse_spec(options, common)
 
     def complete(self, host: FleetHost, fleet: Fleet) -> FleetHost:
-        if host.spec is None or host.sighting is None:
+        if host.spec is None or host.facts is None:
             return host
         kept = _settings_to_record(host, host.spec, fleet)
         before = host.record.settings.get("users", ()) if host.record else ()
@@ -92,7 +96,7 @@ class MicroK8sProvider(Provider):
     def restore_problems(self, fleet: Fleet, snapshot: Snapshot) -> Iterator[Problem]:
         origin = snapshot.origin
         has_tokens = _AUTH_FLAG in origin.fixed or numbers(origin.version) < _CERTIFICATES_ONLY
-        own = {host.installation.authority for host in fleet.control_planes if host.installation}
+        own = {host.installation.ca_digest for host in fleet.control_planes if host.installation}
         if has_tokens and origin.fixed.get(AUTHORITY) not in own:
             message = (
                 "The archive's cluster accepts the tokens in its hosts' known_tokens.csv, which the archive does not "
@@ -110,14 +114,14 @@ class MicroK8sProvider(Provider):
 
     def target(self, host: FleetHost, fleet: Fleet) -> Target:  # noqa: ARG002
         spec, found = host.spec, host.installation
-        if spec is None or found is None or host.sighting is None:
+        if spec is None or found is None or host.facts is None:
             return Target("", {}, differs=False)
         if "folder" in spec.source:
             for problem in _file_problems(host, spec):
                 raise RefusalError(problem)
             files = _snap_files(spec.source["files"])
             snap = next(name for name in files if name.endswith(".snap") and snap_name(name) == layout.NAME)
-            return Target("", {"version": "", "files": files}, host.sighting.staged.get(snap) != files[snap]["sha256"])
+            return Target("", {"version": "", "files": files}, host.facts.staged.get(snap) != files[snap]["sha256"])
         channel = channels.in_full(spec.settings.get("channel", ""), found.facts["channel"])
         if not channel:
             return Target(found.version, {"version": found.version, "files": {}}, differs=False, asked=False)
@@ -157,8 +161,8 @@ def _ranges(fleet: Fleet) -> tuple[str, ...]:
 def _settings_to_record(host: FleetHost, spec: HostSpec, fleet: Fleet) -> Data:
     """Returns the settings that the host should have, in the form that its record keeps."""
     kept = kept_settings(host, fleet, own=("contact", "address", "users"))
-    if "registries" in spec.source and host.sighting:
-        kept["registries"] = registries.for_host(spec.source, host.sighting.present_paths)
+    if "registries" in spec.source and host.facts:
+        kept["registries"] = registries.for_host(spec.source, host.facts.present_paths)
     pinned = kept.get("address") or (host.installation.facts["node_ip"] if host.installation else "")
     # A kubelet does not run on an address that its host has lost.
     if spec.address or (pinned and not host.is_new and pinned not in addresses_of(host)):
@@ -180,7 +184,7 @@ def _package(host: FleetHost, fleet: Fleet) -> Data:
     return {
         "channel": channels.channel_like(oldest) if oldest else _bootstrap_channel(fleet),
         "minor": channels.minor(oldest.version) if oldest else "",
-        "family": host.sighting.survey.family if host.sighting else "",
+        "family": host.facts.system.family if host.facts else "",
         "files": _snap_files(source.get("files", {})),
     }
 

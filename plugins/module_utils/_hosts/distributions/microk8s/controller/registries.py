@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from copy import deepcopy
 
+from ....._core.codec import Data
 from ....._core.errors import refusal
 from ....._registries import containerd_config, mirrors
-from ....model.state import Data
 from ...controller.user_files import certificates_to_send, read_certificates, with_absolute_paths
 from ...controller.yaml_text import mapping
 from ..host.settings import CONFIG_PATH

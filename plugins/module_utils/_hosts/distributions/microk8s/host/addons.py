@@ -13,7 +13,7 @@ from ....._core.errors import DeadlineError, KubeError, Problem, RefusalError
 from ....._kube.api import SYSTEM, Kube, Object
 from ....._kube.dns.coredns import CoreDns
 from ....._kube.dns.records import DnsConfig
-from ....model.state import arguments_digest
+from ....model.facts import arguments_digest
 from ....system.host import Host
 from ..layout import COMMAND
 from .snapd import Snapd

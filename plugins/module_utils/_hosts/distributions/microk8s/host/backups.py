@@ -16,11 +16,11 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from ....._core.codec import Data
 from ....._core.commands import last_lines
 from ....._core.deadline import Deadline, NotYetError, attempt
 from ....._core.errors import KubeError, refusal
 from ....._model.node import Node
-from ....model.state import Data
 from ....system.host import Host
 from ...replaced_data import set_aside
 from .. import layout

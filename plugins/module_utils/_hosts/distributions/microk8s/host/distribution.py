@@ -8,6 +8,7 @@ import socket
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from ....._core.codec import Data
 from ....._core.deadline import Deadline, NotYetError, attempt
 from ....._core.errors import DeadlineError, KubeError
 from ....._diagnostics.evidence import JOURNAL, LogSources
@@ -17,7 +18,7 @@ from ....._model.labels import LabelsAndTaints
 from ....._model.node import Node, Role
 from ....._model.policy import FEWEST_VOTERS_FOR_ROLLING
 from ....._registries.containerd_config import without_credentials
-from ....model.state import Data, Installation
+from ....model.facts import Installation
 from ....system.host import Host
 from ....system.kube import HostKube
 from ....system.systemd import Unit
@@ -61,7 +62,7 @@ class MicroK8s(HostDistribution):
             name=config_text.flag(kubelet, "--hostname-override").lower(),
             address=("" if worker else dqlite.own_address(host)) or own["node_ip"],
             api_port=services.api_port(),
-            authority=hashlib.sha256(authority).hexdigest() if authority else "",
+            ca_digest=hashlib.sha256(authority).hexdigest() if authority else "",
             whole=self._is_whole(),
             joined=layout.has_joined(host),
             joining=layout.is_joining(host),

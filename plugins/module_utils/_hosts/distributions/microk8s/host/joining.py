@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 import socket
 
+from ....._core.codec import Data
 from ....._core.commands import last_lines
 from ....._core.deadline import Deadline, NotYetError
 from ....._core.errors import KubeError
 from ....._model.certificates import der
 from ....._model.node import Node, Role
-from ....model.state import Data
 from ....system.host import Host
 from .. import layout
 from ..layout import AGENT, CERTS, COMMAND

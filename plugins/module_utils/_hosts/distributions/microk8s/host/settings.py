@@ -7,13 +7,13 @@ from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from ....._core.codec import Data
 from ....._core.commands import last_lines
 from ....._core.deadline import Deadline
 from ....._core.errors import KubeError
 from ....._core.names import is_address
 from ....._model.certificates import alternative_names, der
 from ....._registries import containerd_config, containerd_files, mirrors
-from ....model.state import Data
 from ....system.host import Host
 from .. import layout
 from ..layout import ARGS, CERTS, COMMAND, DATA, KICKER, SNAP

@@ -11,10 +11,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
+from ....._core.codec import Data
 from ....._core.commands import NOT_FOUND, CommandError, last_lines
 from ....._core.deadline import Deadline, NotYetError
 from ....._core.errors import KubeError
-from ....model.state import Data
 from ....system.host import Host
 from ....system.packages import install_packages
 from ....system.systemd import UNITS, reload_units

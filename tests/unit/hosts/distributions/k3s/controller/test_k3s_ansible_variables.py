@@ -115,12 +115,12 @@ def test_a_manifest_that_is_taken_out_loses_its_file(tmp_path):
 
 def test_a_lost_record_changes_no_proxy_in_the_environment():
     inventory = Inventory("s1", **theirs(extra_service_envs=["HTTPS_PROXY=http://proxy.test", "GOGC=50"]))
-    assert inventory.sighted("s1", record=None).outline() == ["configure s1"]
+    assert inventory.with_facts("s1", record=None).outline() == ["configure s1"]
 
 
 def test_the_air_gap_the_firewall_and_the_selinux_policy_follow_their_variables(tmp_path):
     (tmp_path / "k3s").write_text("binary")
-    inventory = Inventory(new="s1").change("s1", "survey", firewall=Firewall(UFW), selinux_enforcing=True)
+    inventory = Inventory(new="s1").change("s1", "system", firewall=Firewall(UFW), selinux_enforcing=True)
     assert (inventory.only("prepare"), inventory.steps("install")["s1"].args.package["selinux"]) == (["s1"], True)
     envs = {"INSTALL_K3S_SKIP_SELINUX_RPM": True}
     asking(inventory, airgap_dir=str(tmp_path), manage_firewall="False", extra_install_envs=envs)

@@ -33,7 +33,7 @@ def test_too_old_a_release_is_refused_however_it_is_asked_for(tmp_path):
 def test_an_old_cluster_on_etcd_is_not_taken_over_but_one_of_ours_goes_on():
     inventory = Inventory("s1").change("s1", "installation", version=OLD)
     assert inventory.outline() == []
-    assert f"runs k3s {OLD}" in inventory.sighted("s1", record=None).refusal()["k3s_too_old"]
+    assert f"runs k3s {OLD}" in inventory.with_facts("s1", record=None).refusal()["k3s_too_old"]
     assert inventory.change("s1", "installation", joined=False).outline() == ["configure s1"]
 
 
@@ -80,7 +80,7 @@ def test_a_ca_file_on_the_controller_is_sent_to_the_host(tmp_path):
 def test_a_ca_file_that_the_host_has_stays_its_own(tmp_path):
     path = tmp_path / "ca.pem"
     path.write_text(PEM)
-    inventory = Inventory(new="s1", registries=with_ca(path)).sighted("s1", present_paths=(str(path),))
+    inventory = Inventory(new="s1", registries=with_ca(path)).with_facts("s1", present_paths=(str(path),))
     assert inventory.hosts["s1"].spec.host_paths == (str(path),)
     assert inventory.steps("install")["s1"].args.settings["files"][paths.REGISTRIES] == with_ca(path)
 
@@ -91,7 +91,7 @@ def test_a_file_that_is_nowhere_or_is_no_certificate_is_refused(tmp_path):
     (tmp_path / "ca.pem").write_text("<html>")
     assert "holds no certificate" in inventory.ask(registries=with_ca(tmp_path / "ca.pem")).refusal()["bad_variable"]
     assert "names /etc/f.json" in inventory.ask(config={"flannel-conf": "/etc/f.json"}).refusal()["bad_variable"]
-    assert inventory.sighted("s1", present_paths=("/etc/f.json",)).only("restart") == ["s1"]
+    assert inventory.with_facts("s1", present_paths=("/etc/f.json",)).only("restart") == ["s1"]
 
 
 @pytest.mark.parametrize(

@@ -142,22 +142,22 @@ def test_each_host_gets_the_air_gap_files_that_suit_it(tmp_path):
     amd64 = {"k3s", "sha256sum-amd64.txt", "k3s-airgap-images-amd64.tar.zst", "own.tar"}
     arm64 = {"k3s-arm64", "sha256sum-arm64.txt", "k3s-airgap-images-arm64.tar.zst", "own.tar", "k3s-selinux.rpm"}
     inventory = airgapped(tmp_path, {*amd64, *arm64, "k3s-airgap-images-arm.tar", "README.md"})
-    inventory.change("w1", "survey", architecture="arm64", selinux_enforcing=True)
+    inventory.change("w1", "system", architecture="arm64", selinux_enforcing=True)
     sent = {host: set(step.args.package["files"]) for host, step in inventory.steps("install").items()}
     assert (sent, inventory.only("resolve_version")) == ({"s1": amd64, "w1": arm64}, [])
 
 
 def test_an_air_gap_folder_without_a_hosts_binary_is_refused(tmp_path):
-    refused = airgapped(tmp_path, ["k3s"]).change("w1", "survey", architecture="arm64").refusal()
+    refused = airgapped(tmp_path, ["k3s"]).change("w1", "system", architecture="arm64").refusal()
     assert "no file named k3s-arm64, which w1 needs" in refused["airgap_incomplete"]
 
 
 def test_a_member_is_sent_only_images_that_differ_and_never_another_binary(tmp_path):
     inventory = airgapped(tmp_path, ["k3s", "own.tar"], "s1", "")
     sums = {name: hashlib.sha256(name.encode()).hexdigest() for name in ("k3s", "own.tar")}
-    assert inventory.sighted("s1", staged=sums).outline() == []
-    assert inventory.sighted("s1", staged={**sums, "own.tar": "old"}).steps("configure")["s1"].why == ("own.tar",)
-    assert "is not the one" in inventory.sighted("s1", staged={**sums, "k3s": "old"}).refusal()["fixed_option"]
+    assert inventory.with_facts("s1", staged=sums).outline() == []
+    assert inventory.with_facts("s1", staged={**sums, "own.tar": "old"}).steps("configure")["s1"].why == ("own.tar",)
+    assert "is not the one" in inventory.with_facts("s1", staged={**sums, "k3s": "old"}).refusal()["fixed_option"]
 
 
 def test_sent_files_are_put_in_place_if_the_list_of_checksums_agrees(staged):
@@ -304,7 +304,7 @@ def test_a_damaged_record_loses_no_setting():
     inventory = Inventory(
         "s1", config={"kubelet-arg": ["max-pods=200"]}, tls_sans=["a.example.com"], manifests={"a": {"kind": "A"}}
     )
-    inventory.sighted("s1", record=None).ask()
+    inventory.with_facts("s1", record=None).ask()
     assert [o.why for o in inventory.steps("restart").values()] == []
     assert "" not in inventory.steps("configure")["s1"].args.settings["quiet_files"].values()
 

@@ -8,10 +8,8 @@ import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet import assess
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import (
-    Drift,
-    HostSpec,
-)
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.host import Drift
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.spec import HostSpec
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.refusals import site_problems
 from support.microk8s_inventories import RULES, SERVER, completed
 

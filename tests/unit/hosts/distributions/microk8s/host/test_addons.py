@@ -10,7 +10,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._core.commands impor
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError, RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.addons import Addons
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.state import arguments_digest
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.facts import arguments_digest
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import Kube, api_error
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.records import DnsConfig

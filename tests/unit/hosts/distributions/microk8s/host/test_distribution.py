@@ -82,7 +82,7 @@ def test_a_node_is_told_by_its_locks_and_not_by_what_it_kept_from_before(tmp_pat
         (Role.CONTROL_PLANE, True, "192.0.2.1"),
         (Role.CONTROL_PLANE, False, ""),
     ]
-    assert found[0].authority == found[1].authority != found[2].authority
+    assert found[0].ca_digest == found[1].ca_digest != found[2].ca_digest
     assert all(one.whole and one.facts["held"] and not one.faults and not one.unsupported for one in found)
     assert MicroK8s(Host(tmp_path / "blank"), Deadline(5)).installation() is None
 

@@ -6,11 +6,11 @@ import re
 import shlex
 from collections.abc import Mapping
 
+from ......_core.codec import Data
 from ......_core.errors import KubeError
 from ......_core.options import as_text
 from ......_k3s.settings import Values, parse_flags
 from ......_model.node import Role
-from .....model.state import Data
 from ....controller.yaml_text import mapping
 from ..options import config_for
 from ..settings import layered, setting_value

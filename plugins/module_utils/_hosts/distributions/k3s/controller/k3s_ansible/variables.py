@@ -9,6 +9,7 @@ from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
+from ......_core.codec import Data
 from ......_core.errors import KubeError
 from ......_core.options import as_text
 from ......_core.ports import API_PORT, checked_port
@@ -16,7 +17,6 @@ from ......_k3s import paths
 from ......_k3s.settings import RANGES, why_reserved
 from ......_model.node import Role
 from .....model.proxy import parse_proxy
-from .....model.state import Data
 from .....system.systemd import UNITS
 from ....controller.yaml_text import mapping
 from ...host.installed import PLAIN_PATH, token_digest, unquoted
