@@ -1,4 +1,4 @@
-"""What a host has to compile when a run looks at it."""
+"""What a host has to compile when a run gathers its facts."""
 
 from __future__ import annotations
 
@@ -39,14 +39,14 @@ def payload(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("own", "other"), [("k3s", "microk8s"), ("microk8s", "k3s")])
-def test_a_look_compiles_one_distribution_once_and_no_planner(payload, own, other):
+def test_gathering_facts_compiles_one_distribution_once_and_no_planner(payload, own, other):
     done = subprocess.run([sys.executable, "-IS", "-c", SCRIPT, payload, own], capture_output=True, check=True)
     name, compiled, loaded = json.loads(done.stdout)
     counts = Counter(path.partition("module_utils/")[2] for path in compiled if "module_utils/" in path)
-    assert (name, counts[f"_hosts/distributions/{own}/distribution.py"]) == (own, 1)
+    assert (name, counts[f"_hosts/distributions/{own}/host/distribution.py"]) == (own, 1)
     assert [path for path, count in counts.items() if count > 1 and not path.endswith("__init__.py")] == []
     assert not counts.keys() & {
-        f"_hosts/distributions/{other}/distribution.py",
+        f"_hosts/distributions/{other}/host/distribution.py",
         "_hosts/plan/site.py",
         "_hosts/plan/steps.py",
         "_core/job.py",
