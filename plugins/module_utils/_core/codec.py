@@ -30,10 +30,12 @@ class Variant:
 
 def _as_object(value: Any) -> dict[str, Any]:
     """Returns a dataclass's fields. Unlike `asdict`, it copies nothing."""
-    fields = {name: getattr(value, name) for name in _field_names(value.__class__)}
-    if isinstance(value, Variant):
-        fields[_CLASS_KEY] = value.__class__.__name__
-    return fields
+    fields: dict[str, Any] = vars(value)
+    names = _field_names(value.__class__)
+    if len(fields) != len(names):
+        # It also holds the values of cached properties.
+        fields = {name: fields[name] for name in names}
+    return {**fields, _CLASS_KEY: value.__class__.__name__} if isinstance(value, Variant) else fields
 
 
 encode = json.JSONEncoder(default=_as_object, check_circular=False).encode

@@ -155,7 +155,7 @@ def _dns_is_on_lost_nodes(local: LocalNode, starts: Mapping[str, Start], deadlin
 
 
 def await_dns(query: DnsQuery, deadline: Deadline) -> None:
-    """Waits for an answer from DNS, which shows that this node's routes and Service rules are in place.."""
+    """Waits for an answer from DNS, which shows that this node's routes and Service rules are in place."""
 
     def ask(address: str) -> None:
         lookup(client.Server(address), [query.name], deadline.within(_DNS_SECONDS))

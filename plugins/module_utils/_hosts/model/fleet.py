@@ -256,7 +256,7 @@ def _view(host: FleetHost) -> View:
 
 
 def _concedes(host: FleetHost, store: Datastore) -> bool:
-    """Returns whether the host sees this very datastore at work without it, as when its client asks the leader.."""
+    """Returns whether the host sees this very datastore at work without it, as when its client asks the leader."""
     own = _view(host).datastore
     same = {other.id for other in own.members} == {other.id for other in store.members}
     return own.quorum and same and not own.works_on(host.node)

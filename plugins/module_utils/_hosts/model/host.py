@@ -91,8 +91,8 @@ class FleetHost:
     @property
     def restoring(self) -> RestoreProgress | None:
         """The progress of its restore, if that is unfinished."""
-        mark = self.restore_progress
-        return mark if mark and mark.stage is not Stage.DONE else None
+        progress = self.restore_progress
+        return progress if progress and progress.stage is not Stage.DONE else None
 
     @property
     def upgrading(self) -> UpgradeProgress | None:

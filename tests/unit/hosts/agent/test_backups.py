@@ -175,7 +175,7 @@ def test_a_step_waits_for_one_that_a_killed_run_left_at_work(tmp_path):
 
 
 @pytest.mark.parametrize("version", ["v1.32.0+k3s1", "v1.30.0+k3s1"])
-def test_a_binary_from_files_is_staged_beside_the_old_one_or_refused_without_a_mark(tmp_path, version):
+def test_a_binary_from_files_is_staged_beside_the_old_one_or_refused_without_a_trace(tmp_path, version):
     host = K3sHost(tmp_path / "host")
     (tmp_path / "upload").write_text(version)
     sent = {"k3s": {"sha256": hashlib.sha256(version.encode()).hexdigest()}}

@@ -21,7 +21,7 @@ from support.inventories import Inventory, half_joined
 
 
 @pytest.mark.parametrize("joined", [True, False])
-def test_a_server_that_joins_by_itself_after_the_look_is_not_installed_again(joined):
+def test_a_server_that_joins_by_itself_after_it_was_observed_is_not_installed_again(joined):
     step = half_joined(Inventory("s1 s2"), "s2").steps("install")["s2"]
     local = Mock()
     local.distribution.installation().joined = joined

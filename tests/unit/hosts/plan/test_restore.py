@@ -125,7 +125,7 @@ def test_a_restore_needs_no_quorum_and_starts_from_a_server_that_is_installed(pa
     ]
 
 
-def test_only_hosts_of_another_authority_get_new_keys(pack, path):
+def test_only_hosts_of_another_ca_get_new_keys(pack, path):
     def rekeyed(inventory, path):
         halts = inventory.steps("halt", "restore", snapshot=path)
         return [name for name, step in halts.items() if step.args.progress.rekey]
@@ -136,7 +136,7 @@ def test_only_hosts_of_another_authority_get_new_keys(pack, path):
     assert rekeyed(Inventory("s1 w1").change("s1", "installation", ca_digest="new"), path) == ["s1", "w1"]
 
 
-def test_blank_hosts_get_the_archives_version_before_anything_is_stopped(pack):
+def test_new_hosts_get_the_archives_version_before_anything_is_stopped(pack):
     path = pack(version="v1.30.9+k3s1")
     inventory = Inventory(new="s1 s2 w1")
     assert inventory.outline("restore", snapshot=path)[-5:] == [
@@ -219,7 +219,7 @@ def test_the_archive_last_restored_is_restored_again_but_once_in_a_run(pack, pat
         assert inventory.steps("halt", "restore", **choices)["w1"].args.progress.attempt == 2
 
 
-def test_the_mark_of_a_cluster_that_has_since_been_rebuilt_does_not_count(pack):
+def test_the_last_restore_of_a_cluster_that_has_since_been_rebuilt_does_not_count(pack):
     path = pack(fixed={"authority": "gone"})
     assert marked(Inventory("s1"), path, done="s1").only("restore", "restore", snapshot=path) == ["s1"]
 
@@ -253,7 +253,7 @@ def test_a_forced_run_that_was_killed_is_not_taken_for_the_one_before(path):
     assert inventory.steps("halt", "restore", snapshot=path)["s1"].args.progress.attempt == 3
 
 
-def test_the_second_plan_joins_blank_hosts_and_ends_the_restore_before_the_last_wait(path):
+def test_the_second_plan_joins_new_hosts_and_ends_the_restore_before_the_last_wait(path):
     inventory = marked(Inventory("s1 w1", new="s2"), path, working="s1 w1")
     assert inventory.outline("restore", snapshot=path)[-6:] == [
         *("install s2", "invite s2", "join s2", "finish_restore s1 w1", "await_ready s1", "await_dns s1 w1 s2")
@@ -325,7 +325,7 @@ def test_a_backup_looks_for_files_only_on_the_hosts_that_volumes_can_be_on(path)
 
 
 @pytest.mark.parametrize(("listed", "paths"), [([Volume("old", "/old", ("s1",), False)], ["/old"]), (None, ["/db"])])
-def test_a_restore_looks_for_the_volumes_before_blank_hosts_join(pack, listed, paths):
+def test_a_restore_looks_for_the_volumes_before_new_hosts_join(pack, listed, paths):
     """An archive that lists none of its own is judged by those of the restored cluster."""
     path = pack(volumes=listed)
     inventory = with_volume(marked(Inventory("s1", new="w1"), path, working="s1"))

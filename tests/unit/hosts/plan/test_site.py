@@ -45,7 +45,7 @@ def test_a_given_version_needs_no_channel():
     assert inventory.steps("install")["s1"].args.package["version"] == VERSION
 
 
-def test_a_founding_that_was_cut_short_goes_on_with_the_same_founder():
+def test_a_bootstrap_that_was_cut_short_goes_on_on_the_same_host():
     inventory = Inventory("s2", "s1").stop("s2").change("s2", "record", phase=Phase.FOUNDING)
     inventory.change("s2", "installation", whole=False, joined=False)
     inventory.hosts = dict(sorted(inventory.hosts.items()))

@@ -93,7 +93,7 @@ def test_a_limit_takes_servers_first_and_workers_later():
     assert later.outline("upgrade")[:3] == ["stage w2", "drain w2", "upgrade w2"]
 
 
-def test_a_worker_that_may_be_away_and_a_blank_host_are_left_out():
+def test_a_worker_that_may_be_away_and_a_new_host_are_left_out():
     inventory = Inventory("s1 w1 w2", new="w3").ask(version=NEXT).switch_off("w1")
     assert inventory.only("upgrade", "upgrade", ignore_problems=("host_unreachable",)) == ["s1", "w2"]
 
@@ -166,7 +166,7 @@ def test_a_leaf_is_renewed_in_its_last_30_days_or_its_last_third(days, life, due
     assert ending(Inventory("s1"), "s1", days, life).only("renew_certificates") == ["s1"] * due
 
 
-def test_renewals_take_turns_and_keep_quorum():
+def test_renewals_go_one_at_a_time_and_keep_quorum():
     assert ending(Inventory(ALL), "w1 s1 s2", 5).only("renew_certificates") == ["s2", "s1", "w1"]
     assert "quorum" in ending(Inventory(ALL), "s1", 5).switch_off("s3").refusal()
     assert ending(Inventory(ALL), "s1", 5).limit("w1").outline() == []
@@ -189,7 +189,7 @@ def test_when_all_have_run_out_all_are_renewed_before_any_is_awaited(has_quorum)
     }
 
 
-def test_an_authority_and_a_worker_without_the_token_are_only_reported():
+def test_a_ca_and_a_worker_without_the_token_are_only_reported():
     inventory = ending(Inventory("s1"), "s1", 5, authority=True)
     assert (inventory.outline(), [p.code for p in health.problems(inventory.fleet())]) == ([], ["authority_expiring"])
     fleet = ending(Inventory("s1 w1"), "w1", -1).fleet()

@@ -97,7 +97,7 @@ def test_a_workers_failure_ends_only_its_own_steps(dispatch):
 
 
 @pytest.mark.parametrize(("host", "reply"), [("s1", {}), ("w1", {"replan": True})])
-def test_a_servers_failure_or_a_call_to_plan_again_ends_all_later_waves_but_the_look(dispatch, host, reply):
+def test_a_servers_failure_or_a_call_to_plan_again_ends_all_later_waves_but_observing(dispatch, host, reply):
     starts = [step_on(name, START, critical=name == "s1") for name in ("s1", "w1", "w2")]
     waves = [starts, [step_on("s2", LABEL)], [replace(step, args=OBSERVE) for step in starts]]
     done = carried_out(dispatch, waves, {f"start {host}": {"failure": "It failed.", **reply}})

@@ -127,7 +127,7 @@ def test_a_plan_from_before_another_whole_run_is_dropped(site):
     assert site.workers() == {"ann"}
 
 
-def test_a_slow_look_does_not_miss_a_run_that_moved_on_meanwhile(site):
+def test_a_run_that_observes_slowly_does_not_miss_a_run_that_moved_on_meanwhile(site):
     second = Run(site, "bob").until("observe", "s3")
     Run(site, "ann").until("install")
     site.wait(5 * LEASE_SECONDS)
@@ -155,7 +155,7 @@ def test_a_finished_run_and_check_mode_hold_up_nobody(site):
     assert first.told == looking.told == after.told == []
 
 
-def test_a_long_reboot_keeps_the_turn_and_the_other_gives_up_on_time(site):
+def test_a_long_reboot_keeps_the_lease_and_the_other_gives_up_on_time(site):
     site.hosts = {host.host: host for host in inventories.Inventory("s1 s2 s3 w1").fleet().hosts}
     first = Run(site, "ann", operation="reboot").until("reboot")
     began, result = site.now, Run(site, "bob", timeout=300, operation="reboot").finish()
