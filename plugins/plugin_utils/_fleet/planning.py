@@ -82,7 +82,7 @@ def _restore(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
     fleet = with_restore_membership(fleet, snapshot)
     spec_problems = {host.host: tuple(provider.archive_problems(host, snapshot)) for host in fleet.hosts}
     specs = {
-        host.host: provider.spec_for_archive(host.spec, snapshot, founds=host.is_new and not fleet.servers)
+        host.host: provider.spec_for_archive(host.spec, snapshot, bootstraps=host.is_new and not fleet.servers)
         for host in fleet.hosts
         if host.spec
     }

@@ -72,8 +72,8 @@ class Provider(ABC):
         """Returns digests of the cluster's secrets, for an archive to be checked against."""
         return {}
 
-    def spec_for_archive(self, spec: HostSpec, snapshot: Snapshot, *, founds: bool) -> HostSpec:  # noqa: ARG002
-        """Returns a host's spec for a restore. One that `founds` the cluster gets the archive's version by default."""
+    def spec_for_archive(self, spec: HostSpec, snapshot: Snapshot, *, bootstraps: bool) -> HostSpec:  # noqa: ARG002
+        """Returns a host's spec for a restore. One that `bootstraps` gets the archive's version by default."""
         return spec
 
     def restore_problems(self, fleet: Fleet, snapshot: Snapshot) -> Iterable[Problem]:  # noqa: ARG002

@@ -55,7 +55,7 @@ def settings(vm, path):
     return [line for line in vm.host.read(path).splitlines() if not line.startswith("#")]
 
 
-def test_a_survey_tells_what_the_host_is_and_who_holds_its_ports(vm):
+def test_the_facts_tell_what_the_host_is_and_who_holds_its_ports(vm):
     vm.files(
         {
             "/proc/net/tcp": "sl\n0: 0100000A:192B 00000000:0000 0A 0:0 0:0 0 0 0 71\n"

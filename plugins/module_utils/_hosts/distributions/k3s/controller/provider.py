@@ -110,9 +110,9 @@ class K3sProvider(Provider):
         found = fleet.delegates()[0].installation
         return {"token": found.facts["token"] if found else ""}
 
-    def spec_for_archive(self, spec: HostSpec, snapshot: Snapshot, *, founds: bool) -> HostSpec:
+    def spec_for_archive(self, spec: HostSpec, snapshot: Snapshot, *, bootstraps: bool) -> HostSpec:
         """Returns the spec for a restore, in which the token is the archive's, and so is the version, however old."""
-        version = {"version": snapshot.origin.version} if founds and "folder" not in spec.source else {}
+        version = {"version": snapshot.origin.version} if bootstraps and "folder" not in spec.source else {}
         return replace(spec, source={**version, **spec.source, "token": "", "restores": True})
 
     def archive_problems(self, host: FleetHost, snapshot: Snapshot) -> Iterator[Problem]:

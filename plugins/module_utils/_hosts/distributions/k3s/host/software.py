@@ -15,7 +15,7 @@ from ....._core.deadline import Deadline, NotYetError
 from ....._core.errors import KubeError
 from ....._k3s.releases import open_download, release_of_channel, with_retries
 from ....system.host import Host
-from ....system.packages import install_packages
+from ....system.packages import install_packages, proxy_variables
 from ...base import STAGED
 from ..layout import Layout
 from .installed import unquoted, version_of
@@ -37,7 +37,7 @@ def use_proxy(kept: Data) -> None:
     """Puts the host's proxy into this process's environment, for our downloads and for the package manager."""
     given = {name.upper(): unquoted(value) for name, value in kept.get("env", {}).items()}
     env = {**{name: value for name, value in given.items() if name.endswith("_PROXY")}, **kept.get("proxy_env", {})}
-    os.environ.update({spelling: value for name, value in env.items() for spelling in (name, name.lower())})
+    os.environ.update(proxy_variables(env))
 
 
 def resolve(package: Data, deadline: Deadline) -> str:

@@ -105,8 +105,8 @@ class MicroK8sProvider(Provider):
             remedy = "Restore it in place, or put tokens_not_restored in evenkeel_ignore_problems to give them up."
             yield Problem("tokens_not_restored", message, remedy)
 
-    def spec_for_archive(self, spec: HostSpec, snapshot: Snapshot, *, founds: bool) -> HostSpec:
-        channel = {"channel": f"{channels.minor(snapshot.origin.version)}/stable"} if founds else {}
+    def spec_for_archive(self, spec: HostSpec, snapshot: Snapshot, *, bootstraps: bool) -> HostSpec:
+        channel = {"channel": f"{channels.minor(snapshot.origin.version)}/stable"} if bootstraps else {}
         return replace(spec, settings={**channel, **spec.settings})
 
     def inquiry(self, spec: HostSpec) -> Data | None:

@@ -15,6 +15,7 @@ from ....._kube.dns.coredns import CoreDns
 from ....._kube.dns.records import DnsConfig
 from ....model.facts import arguments_digest
 from ....system.host import Host
+from ....system.packages import proxy_variables
 from ..layout import COMMAND
 from .snapd import Snapd
 
@@ -106,8 +107,9 @@ class Addons:
         The exit status proves little: `disable hostpath-storage` ends with 1 because it keeps the data.
         """
         proxy = Snapd(self._host, self._deadline).proxy()
-        env = {**proxy, **{key.lower(): value for key, value in proxy.items()}}
-        done = self._host.run([COMMAND, verb, name, *arguments], self._deadline, check=False, env=env)
+        done = self._host.run(
+            [COMMAND, verb, name, *arguments], self._deadline, check=False, env=proxy_variables(proxy)
+        )
         said = f"{done.text}\n{done.stderr}"
         values = (value for word in (*arguments, *proxy.values()) for value in (word, word.partition("=")[2]))
         for value in sorted(filter(None, values), key=len, reverse=True):
