@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+KERNEL_MODULES = ("nf_conntrack", "br_netfilter", "overlay")
 MODULES_FILE = "/etc/modules-load.d/evenkeel.conf"
 # The last file wins, and hardened images turn forwarding off in 99-sysctl.conf.
 SYSCTL_FILE = "/etc/sysctl.d/zz-evenkeel.conf"

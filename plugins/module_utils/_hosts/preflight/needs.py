@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..._model.node import Role
-from ..model.system_facts import BRIDGE_SYSCTLS, FLOORS, Listener, Sysctl, SystemFacts
+from ..model.system_facts import BRIDGE_SYSCTLS, FLOORS, KERNEL_MODULES, Listener, Sysctl, SystemFacts
 
 # A wider range is a pool, such as the node ports, of which no one port is needed.
 _WIDEST_RANGE = 16
@@ -37,7 +37,7 @@ class PortNeed:
 class Needs:
     """What a distribution needs of each host. `ranges` are the networks of pods and Services."""
 
-    modules: tuple[str, ...] = ("nf_conntrack", "br_netfilter", "overlay")
+    modules: tuple[str, ...] = KERNEL_MODULES
     ports: tuple[PortNeed, ...] = ()
     ranges: tuple[str, ...] = ()
     # How the names of the distribution's units begin. They may hold its ports on a host that has yet to join.

@@ -9,7 +9,7 @@ import socket
 import struct
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from ipaddress import IPv4Network, IPv6Address, ip_address
@@ -31,15 +31,14 @@ _FAMILIES = {
 _VIRTUAL = re.compile(
     r"lo$|cni|flannel|cali|vxlan[.-]calico|wireguard\.cali|tunl0|cilium|docker|br-[0-9a-f]{12}$|podman|kube-|nodelocaldns"
 )
-_MODULES = ("nf_conntrack", "br_netfilter", "overlay")
 _SIOCGIFADDR, _SIOCGIFNETMASK = 0x8915, 0x891B
 _LISTENING = {"tcp": "0A", "udp": "07"}
 
 
-def gather_system_facts(host: Host, deadline: Deadline, modules: Sequence[str] = ()) -> SystemFacts:
+def gather_system_facts(host: Host, deadline: Deadline) -> SystemFacts:
     """Returns this host's system facts.
 
-    They cover the usual kernel modules, those that we load at boot, and `modules`.
+    They cover the kernel modules that nodes need, and those that we load at boot.
     """
     system = host.read_variables("/etc/os-release") or host.read_variables("/usr/lib/os-release")
     ids = f"{system.get('ID', '')} {system.get('ID_LIKE', '')}".split()
@@ -65,7 +64,7 @@ def gather_system_facts(host: Host, deadline: Deadline, modules: Sequence[str] =
         cgroup_controllers=_cgroup_controllers(host),
         memory_mib=int(memory[1]) >> 10 if memory else None,
         disk_mib={folder: _free_mib(host.path(folder)) for folder in model.DATA_FOLDERS},
-        modules=dict(_modules(host, kernel, modules)),
+        modules=dict(_modules(host, kernel)),
         sysctls=dict(_sysctls(host)),
         listeners=_listeners(host),
         firewall=read_firewall(host, devices, deadline),
@@ -144,7 +143,7 @@ def _default_address(host: Host, devices: Mapping[str, str]) -> str:
     return (*routed, *devices, "")[0].partition("/")[0]
 
 
-def _modules(host: Host, kernel: str, more: Sequence[str]) -> Iterator[tuple[str, Module]]:
+def _modules(host: Host, kernel: str) -> Iterator[tuple[str, Module]]:
     folder = f"/lib/modules/{kernel}"
     files = host.read_or_empty(f"{folder}/modules.dep") or "\n".join(map(str, host.path(folder).rglob("*.ko*")))
     built_in = host.read_or_empty(f"{folder}/modules.builtin")
@@ -158,7 +157,7 @@ def _modules(host: Host, kernel: str, more: Sequence[str]) -> Iterator[tuple[str
         "nf_conntrack": host.has("/proc/sys/net/netfilter/nf_conntrack_max"),
         "overlay": "overlay" in host.read_or_empty("/proc/filesystems").split(),
     }
-    for name in dict.fromkeys((*_MODULES, *more, *ours)):
+    for name in dict.fromkeys((*model.KERNEL_MODULES, *ours)):
         plain = name.replace("-", "_")
         pattern = re.escape(plain).replace("_", "[-_]")
         loadable = bool(re.search(rf"/{pattern}\.ko", files))

@@ -17,7 +17,6 @@ from ....._k3s.settings import config_file
 from ....._kube.etcd.snapshot import ETCD_FILE
 from ....._model.node import Node
 from ....system.host import Host
-from ....system.systemd import Unit
 from ...replaced_data import set_aside
 from ..layout import MEMBER_MARKER, NOT_INSTALLED, Layout
 from . import installed, removal
@@ -75,11 +74,7 @@ class K3sBackups:
             raise refusal("damaged_archive", "The archive lacks k3s's token or its data.", "Use another backup.")
 
     def halt(self) -> None:
-        if self._host.has(self._layout.unit_path):
-            unit = Unit(self._host, self._layout.unit)
-            unit.disable(self._deadline)
-            unit.stop(self._deadline)
-        removal.end_pods(self._host, self._layout, self._deadline)
+        removal.stop_node(self._host, self._layout, self._deadline)
 
     def clear(self) -> None:
         set_identity_aside(self._host, self._layout)

@@ -77,8 +77,7 @@ class K3s(HostDistribution):
     def install(self, node: Node, package: Data, settings: Data) -> None:
         layout, before = Layout.from_data(settings["layout"]), installed.find(self.host)
         if before and self.host.has(before.layout.unit_path):
-            self.stop()
-            removal.end_pods(self.host, before.layout, self.deadline)
+            removal.stop_node(self.host, before.layout, self.deadline)
         self._provide(layout, package, settings)
         set_identity_aside(self.host, layout)
         self._write({**settings["files"], **settings["quiet_files"]})
@@ -155,9 +154,7 @@ class K3s(HostDistribution):
     def uninstall(self) -> None:
         launch = installed.find(self.host)
         layout = launch.layout if launch else NOT_INSTALLED
-        if self.host.has(layout.unit_path):
-            self.stop()
-        removal.end_pods(self.host, layout, self.deadline)
+        removal.stop_node(self.host, layout, self.deadline)
         removal.delete_files(self.host, layout, self.deadline)
 
     def migrate_datastore(self) -> None:

@@ -12,7 +12,7 @@ from ....._core.deadline import Deadline
 from ....._core.errors import KubeError
 from ....._k3s import paths
 from ....system.host import Host
-from ....system.systemd import reload_units
+from ....system.systemd import Unit, reload_units
 from ..layout import Layout
 from .installed import data_target
 
@@ -21,8 +21,12 @@ _LINKS = ("cni0", "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6", "k
 _OUR_RULES = re.compile(r"KUBE-|CNI-|flannel", re.IGNORECASE)
 
 
-def end_pods(host: Host, layout: Layout, deadline: Deadline) -> None:
-    """Kills the pods of a stopped k3s, and removes their mounts, network devices and iptables rules."""
+def stop_node(host: Host, layout: Layout, deadline: Deadline) -> None:
+    """Stops and disables k3s, kills its pods, and removes their mounts, network devices and iptables rules."""
+    if host.has(layout.unit_path):
+        unit = Unit(host, layout.unit)
+        unit.disable(deadline)
+        unit.stop(deadline)
     for pid in _pod_processes(host, layout):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)

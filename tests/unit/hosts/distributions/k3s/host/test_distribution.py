@@ -295,7 +295,7 @@ def test_ending_pods_undoes_only_their_mounts_and_packet_rules(staged):
         staged.program(name, "")
     staged.program("iptables-save", "printf '*filter\\n:KUBE-FORWARD -\\n-A INPUT -j ufw\\nCOMMIT\\n'")
     staged.program("iptables-restore", 'cat >"$ROOT/rules"')
-    removal.end_pods(staged.host, LAYOUT, Deadline(30))
+    removal.stop_node(staged.host, LAYOUT, Deadline(30))
     assert [call.split()[-1] for call in staged.calls() if call.startswith("umount")] == [mounts[2], mounts[1]]
     assert staged.host.read("/rules") == "*filter\n-A INPUT -j ufw\nCOMMIT\n"
 
