@@ -141,7 +141,7 @@ class ContainerSteps:
 
         machine.stop(deadline)
         self._recorder.drop_holder(name)
-        recreate.replace(machine, record.network, create_replacement, deadline)
+        recreate.replace(machine, old, record.network, create_replacement, deadline)
         self._recorder.add_holder(name)
 
     def _create(self, node: ContainerNode, machine: Machine, image: str, volumes_from: list[str]) -> None:

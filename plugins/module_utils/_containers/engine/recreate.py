@@ -16,12 +16,14 @@ from .machine import Machine
 _ADDED = 1
 
 
-def replace(machine: Machine, network: str, create: Callable[[Machine], None], deadline: Deadline) -> None:
-    """Replaces a stopped container by the one that `create` makes on `network`.
+def replace(
+    machine: Machine, old: Mapping[str, Any], network: str, create: Callable[[Machine], None], deadline: Deadline
+) -> None:
+    """Replaces a stopped container, which the engine describes as `old`, by the one that `create` makes on `network`.
 
     The old one goes only once its successor has everything, so a run that is killed loses nothing.
     """
-    old, successor = machine.inspect(deadline) or {}, Machine(machine.engine, machine.name + SUCCESSOR)
+    successor = Machine(machine.engine, machine.name + SUCCESSOR)
     successor.remove(deadline)
     create(successor)
     _copy_files(machine, successor, [PurePosixPath(mount["Destination"]) for mount in old["Mounts"]], deadline)

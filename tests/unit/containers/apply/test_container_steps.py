@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import pytest
 
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
+from support.simulation.containers.k3s import K3sWorld
 from support.simulation.containers.kind import KindWorld
 from support.simulation.containers.modules import run_module
-from support.simulation.containers.world import NAME
+from support.simulation.containers.world import NAME, image_of
 from support.simulation.truth import Killed, Mishaps
 
 
@@ -50,3 +52,16 @@ def test_a_container_that_is_deleted_while_addresses_are_pinned_is_made_again(tm
     run_module(world, tmp_path, "cluster", name=NAME, state="restarted")
 
     assert sorted(world.kubelets()) == [f"{NAME}-control-plane", f"{NAME}-worker"]
+
+
+def test_a_container_that_is_deleted_while_it_is_replaced_is_made_again(tmp_path):
+    world, agent = K3sWorld(), f"k3d-{NAME}-agent-0"
+    run_module(world, tmp_path, "cluster", name=NAME, distribution="k3s", workers=1)
+    after_effect(world, f"{agent} stopped", lambda: world.delete(agent))
+
+    with pytest.raises(KubeError, match=f"No such container: {agent}"):
+        run_module(world, tmp_path, "cluster", name=NAME, image=image_of(31))
+    run_module(world, tmp_path, "cluster", name=NAME)
+
+    assert {node.version for node in world.cluster.nodes.values()} == {"v1.31.0"}
+    assert agent in world.kubelets()
