@@ -53,7 +53,7 @@ sanity: ## ansible-test sanity on the built collection
 unit: ## Tests that need no cluster
 	$(RUN) pytest tests/unit
 
-model: ## The planners' model check at length; MODEL_SEED=N explores other cases
+model: ## The model check at length; MODEL_SEED=N explores other cases
 	MODEL_EXAMPLES=2000 $(RUN) pytest tests/unit/model_check
 
 # Its pylint needs a package that is in no index.

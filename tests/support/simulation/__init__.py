@@ -1,1 +1,1 @@
-"""A model check: the real planners run against simulated clusters, under crashes and faults."""
+"""A model check: the real planners and steps run against simulated clusters, under crashes and faults."""

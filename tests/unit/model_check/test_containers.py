@@ -18,7 +18,7 @@ from support.simulation.containers.modules import run_module
 from support.simulation.containers.world import CONTROL_PLANE, FAULTS, NAME, WORKER, image_of
 from support.simulation.truth import InvariantError
 
-MISHAPS = mishaps(FAULTS, effects=(10, 40, 150))
+MISHAPS = mishaps(FAULTS, effects=(8, 30, 100))
 CONTROL_PLANES, WORKERS = st.sampled_from((3, 1, 2, 4, 5)), st.sampled_from((0, 1, 2))
 
 
