@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
+from http import HTTPStatus
 from typing import Any
 
 from ..._core.errors import RefusalError, ReplanError
@@ -12,7 +13,15 @@ from ..._model.node import Phase
 from ..distributions.base import Cluster
 from ..distributions.table import DISTRIBUTIONS
 from ..engine import balancer, recreate
-from ..engine.api_objects import FORMAT_LABEL, IMAGE_LABEL, container_body, host_address, image_reference, our_labels
+from ..engine.api_objects import (
+    FORMAT_LABEL,
+    IMAGE_LABEL,
+    PROBE_LABEL,
+    container_body,
+    host_address,
+    image_reference,
+    our_labels,
+)
 from ..engine.bind_mounts import add_mounts
 from ..engine.client import EngineError
 from ..engine.machine import Machine
@@ -227,7 +236,19 @@ class ContainerSteps:
 
     def _remove_volumes(self, names: Iterable[str]) -> None:
         for name in sorted(self._our_volumes.intersection(names)):
-            self._engine.remove_volume(name, self._deadline)
+            try:
+                self._engine.remove_volume(name, self._deadline)
+            except EngineError as error:
+                if error.status != HTTPStatus.CONFLICT:
+                    raise
+                # The volume is in use, which may be by a probe that a killed run has left.
+                self._remove_probes()
+                self._engine.remove_volume(name, self._deadline)
+
+    def _remove_probes(self) -> None:
+        for listed in self._engine.containers(self._deadline):
+            if (listed.get("Labels") or {}).get(PROBE_LABEL) == self._cluster.record.name:
+                self._cluster.machine(listed["Id"]).remove(self._deadline)
 
     def _clear_first_steps(self, containers: Iterable[str]) -> None:
         """Removes the balancer and the network of a cluster that has no node yet."""

@@ -196,9 +196,10 @@ class Docker:
         self._container(name)
 
     def remove_container(self, name, **_options):
-        for volume in self.discard_container(self._container(name)):
+        container = self._container(name)
+        for volume in self.discard_container(container):
             self._world.erase_volumes(volume.node)
-        self._world.effect(f"{name} removed")
+        self._world.effect(f"{container.name} removed")
 
     def logs(self, name, **_options):
         self._container(name)

@@ -309,7 +309,12 @@ class ContainerWorld(World):
 
     def delete(self, name):
         """The container is removed. Another tool's takes its volumes along, since they are anonymous."""
-        self.claims -= {volume.node for volume in self.docker.discard_container(self.containers[name])}
+        container = self.containers[name]
+        for volume in (volume for volume in container.mounts.values() if volume.anonymous):
+            # A probe would keep the volume on the disk, where no node could get it back.
+            for probe in (user for user in self.docker.users_of(volume) if "evenkeel.probe" in user.labels):
+                self.docker.discard_container(probe)
+        self.claims -= {volume.node for volume in self.docker.discard_container(container)}
 
     def wipe(self, name):
         """The container is removed with all its volumes."""

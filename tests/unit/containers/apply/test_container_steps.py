@@ -25,16 +25,16 @@ def after_effect(world, text, happen):
     world.effect = watch
 
 
-def kill_after(world, text, home, **options):
-    """Runs cluster, and kills it after that effect."""
+def kill_after(world, text, home, module, **options):
+    """Runs a module, and kills it after that effect."""
     after_effect(world, text, lambda: world.scheduler.end(Killed()))
     with pytest.raises(Killed):
-        run_module(world, home, "cluster", name=NAME, **options)
+        run_module(world, home, module, **options)
 
 
 def test_a_node_that_one_plan_creates_and_removes_leaves_no_volume(tmp_path):
     world = KindWorld()
-    kill_after(world, f"{world.balancer_name} started", tmp_path, control_planes=2)
+    kill_after(world, f"{world.balancer_name} started", tmp_path, "cluster", name=NAME, control_planes=2)
     world.dismissed.add(f"{NAME}-control-plane2")
 
     job = run_module(world, tmp_path, "cluster", name=NAME, control_planes=1)
@@ -65,3 +65,19 @@ def test_a_container_that_is_deleted_while_it_is_replaced_is_made_again(tmp_path
 
     assert {node.version for node in world.cluster.nodes.values()} == {"v1.31.0"}
     assert agent in world.kubelets()
+
+
+def test_a_probe_that_a_killed_run_left_does_not_keep_a_node_from_being_removed(tmp_path):
+    world, first, archive = KindWorld(), f"{NAME}-control-plane", str(tmp_path / "snapshot.tar.gz")
+    world.begin(Mishaps(), outage=True)
+    run_module(world, tmp_path, "cluster", name=NAME, control_planes=2)
+    run_module(world, tmp_path, "snapshot", cluster=NAME, path=archive)
+    run_module(world, tmp_path, "cluster", name=NAME, state="stopped")
+    # To measure the free space of a stopped cluster, a restore mounts its first node's volumes.
+    kill_after(world, "probe created", tmp_path, "snapshot", cluster=NAME, path=archive, state="restored")
+    run_module(world, tmp_path, "cluster", name=NAME)
+    world.dismissed.add(first)
+
+    run_module(world, tmp_path, "node", cluster=NAME, name=first, state="absent")
+
+    assert sorted(world.docker.all_volumes) == [f"{first}2-kubernetes", f"{first}2-var"]
