@@ -1,14 +1,12 @@
 # Copyright: The evenkeel.kube maintainers
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The modules' options for the engine, as the plugins on the controller take them."""
+"""Documentation of the options with which modules and plugins reach a container engine."""
 
 from __future__ import annotations
 
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
-requirements:
-  - The Python package C(docker), on the controller
 options:
   docker_host:
     description:
@@ -18,14 +16,12 @@ options:
         sockets.
     type: str
     aliases: [docker_url]
-    vars: [{name: ansible_evenkeel_docker_host}]
   tls:
     description:
       - Whether to connect to a V(tcp://) engine with TLS, without verifying its certificate. Setting E(DOCKER_TLS) has
         the same effect.
     type: bool
     default: false
-    vars: [{name: ansible_evenkeel_tls}]
   validate_certs:
     description:
       - Whether to connect to a V(tcp://) engine with TLS and verify its certificate. Setting E(DOCKER_TLS_VERIFY) has
@@ -33,22 +29,35 @@ options:
     type: bool
     default: false
     aliases: [tls_verify]
-    vars: [{name: ansible_evenkeel_validate_certs}]
   ca_path:
     description:
-      - The path of the CA certificate that the engine's certificate is verified with. It defaults to C(ca.pem) in
-        E(DOCKER_CERT_PATH).
+      - The path of the CA certificate that the server's certificate is verified with. For a container engine, it
+        defaults to C(ca.pem) in E(DOCKER_CERT_PATH).
     type: path
     aliases: [ca_cert, tls_ca_cert, cacert_path]
-    vars: [{name: ansible_evenkeel_ca_path}]
   client_cert:
-    description: The path of the TLS client certificate. It defaults to C(cert.pem) in E(DOCKER_CERT_PATH).
+    description:
+      - The path of the TLS client certificate. For a container engine, it defaults to C(cert.pem) in
+        E(DOCKER_CERT_PATH).
     type: path
     aliases: [tls_client_cert, cert_path]
-    vars: [{name: ansible_evenkeel_client_cert}]
   client_key:
-    description: The path of the private key for O(client_cert). It defaults to C(key.pem) in E(DOCKER_CERT_PATH).
+    description:
+      - The path of the private key for O(client_cert). For a container engine, it defaults to C(key.pem) in
+        E(DOCKER_CERT_PATH).
     type: path
     aliases: [tls_client_key, key_path]
-    vars: [{name: ansible_evenkeel_client_key}]
+"""
+
+    # What a plugin on the controller adds to those options. Ansible merges the two.
+    PLUGIN = r"""
+requirements:
+  - The Python package C(docker), on the controller
+options:
+  docker_host: {vars: [{name: ansible_evenkeel_docker_host}]}
+  tls: {vars: [{name: ansible_evenkeel_tls}]}
+  validate_certs: {vars: [{name: ansible_evenkeel_validate_certs}]}
+  ca_path: {vars: [{name: ansible_evenkeel_ca_path}]}
+  client_cert: {vars: [{name: ansible_evenkeel_client_cert}]}
+  client_key: {vars: [{name: ansible_evenkeel_client_key}]}
 """

@@ -15,45 +15,6 @@ options:
       - The default is 600. With the default, an upgrade gets another 600 seconds for each control plane and for each
         batch of workers.
     type: int
-  docker_host:
-    description:
-      - The URL of the API of the container engine (Docker or Podman), such as V(unix:///var/run/docker.sock),
-        V(tcp://HOST:2376) or V(ssh://HOST).
-      - It defaults to E(DOCKER_HOST), then to the current Docker context, and then to the usual Docker and Podman
-        sockets.
-    type: str
-    aliases: [docker_url]
-  tls:
-    description:
-      - Whether to connect to a V(tcp://) engine with TLS, without verifying its certificate. Setting E(DOCKER_TLS) has
-        the same effect.
-    type: bool
-    default: false
-  validate_certs:
-    description:
-      - Whether to connect to a V(tcp://) engine with TLS and verify its certificate. Setting E(DOCKER_TLS_VERIFY) has
-        the same effect.
-    type: bool
-    default: false
-    aliases: [tls_verify]
-  ca_path:
-    description:
-      - The path of the CA certificate that the server's certificate is verified with. For a container engine, it
-        defaults to C(ca.pem) in E(DOCKER_CERT_PATH).
-    type: path
-    aliases: [ca_cert, tls_ca_cert, cacert_path]
-  client_cert:
-    description:
-      - The path of the TLS client certificate. For a container engine, it defaults to C(cert.pem) in
-        E(DOCKER_CERT_PATH).
-    type: path
-    aliases: [tls_client_cert, cert_path]
-  client_key:
-    description:
-      - The path of the private key for O(client_cert). For a container engine, it defaults to C(key.pem) in
-        E(DOCKER_CERT_PATH).
-    type: path
-    aliases: [tls_client_key, key_path]
 attributes:
   check_mode:
     description: In check mode, the module lists the steps that a real run would take, and changes nothing.

@@ -37,6 +37,7 @@ version_added: 0.2.0
 author: The evenkeel.kube maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - evenkeel.kube.engine
+  - evenkeel.kube.engine.plugin
   - ansible.builtin.constructed
 """
 

@@ -36,6 +36,7 @@ options:
 version_added: 0.1.0
 author: The evenkeel.kube maintainers (!UNKNOWN)
 extends_documentation_fragment:
+  - evenkeel.kube.engine
   - evenkeel.kube.shared
   - evenkeel.kube.shared.runtime
 """

@@ -52,6 +52,7 @@ notes:
 version_added: 0.2.0
 author: The evenkeel.kube maintainers (!UNKNOWN)
 extends_documentation_fragment:
+  - evenkeel.kube.engine
   - evenkeel.kube.shared
   - evenkeel.kube.shared.runtime
 """

@@ -62,6 +62,7 @@ options:
 version_added: 0.2.0
 author: The evenkeel.kube maintainers (!UNKNOWN)
 extends_documentation_fragment:
+  - evenkeel.kube.engine
   - evenkeel.kube.shared
   - evenkeel.kube.shared.ignore_problems
 """
