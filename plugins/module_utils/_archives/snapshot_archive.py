@@ -22,7 +22,8 @@ from typing import IO, Any
 
 from .._core.deadline import Deadline
 from .._core.errors import KubeError, RefusalError, refusal
-from .._model.snapshots import TIME_FORMAT, Origin, Snapshot, check_room
+from .._core.times import format_time
+from .._model.snapshots import Origin, Snapshot, check_room
 from .._model.volumes import Volume, parse_volume
 from .tar_entries import BoundedEntry, EntryError
 
@@ -52,7 +53,7 @@ def write(
     manifest = {
         "kind": _KIND,
         "format": FORMAT,
-        "created": time.strftime(TIME_FORMAT, time.gmtime()),
+        "created": format_time(time.time()),
         # So that two backups of an idle cluster are two archives.
         "nonce": secrets.token_hex(8),
         "origin": asdict(origin),

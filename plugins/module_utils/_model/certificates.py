@@ -6,11 +6,12 @@ import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime
 from ipaddress import ip_address
 from typing import Any
 
 from .._core.errors import Problem, warning
+from .._core.times import format_time
 
 _PEM = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----")
 _EMBEDDED = re.compile(r"client-certificate-data:\s*\"?([A-Za-z0-9+/=]+)")
@@ -95,7 +96,7 @@ def described(by_node: Mapping[str, Sequence[Certificate]], now: float) -> list[
             "node": node,
             "name": name,
             "authority": authority,
-            "expires": _date(end),
+            "expires": format_time(end),
             "days_left": int((end - now) // _DAY),
         }
         for end, node, name, authority in listed
@@ -109,7 +110,7 @@ def problems(by_node: Mapping[str, Sequence[Certificate]], now: float, remedy: s
         expired = [certificate for certificate in due if certificate.expires <= now]
         if due:
             names = ", ".join(certificate.name for certificate in expired or due)
-            first = _date(min(certificate.expires for certificate in due))
+            first = format_time(min(certificate.expires for certificate in due))
             message = f"Certificates of {node} {'expired' if expired else 'expire'} at {first} ({names})."
             yield (Problem if expired else warning)(
                 "certificate_expired" if expired else "certificate_expiring", message, remedy, node
@@ -119,7 +120,7 @@ def problems(by_node: Mapping[str, Sequence[Certificate]], now: float, remedy: s
         over = authority.expires <= now
         yield (Problem if over else warning)(
             "authority_expired" if over else "authority_expiring",
-            f"The certificate authority {name} {'expired' if over else 'expires'} at {_date(authority.expires)}.",
+            f"The certificate authority {name} {'expired' if over else 'expires'} at {format_time(authority.expires)}.",
             "Authorities are not renewed here: rotate it as the distribution documents, or create a new cluster.",
         )
 
@@ -129,10 +130,6 @@ def _seconds(tag: int, time: bytes) -> float:
     if tag == _UTC_TIME:
         time = (b"19" if time >= _FIRST_YEAR_OF_UTC_TIME else b"20") + time
     return datetime.strptime(time.decode(), "%Y%m%d%H%M%S%z").timestamp()
-
-
-def _date(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _fields(certificate: bytes) -> Iterator[tuple[int, bytes]]:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
 from typing import Any
 
 from .._core.errors import KubeError, Problem, RefusalError, refusal
+from .._core.times import parse_time
 from .versions import same_minor
 from .volumes import Volume
 
 # Among an archive's fixed settings, the digest of its cluster's certificate authority.
 AUTHORITY = "authority"
-TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 _MIB = 1 << 20
 # The datastore's file, the data directory that is made from it, and a log that etcd allocates in advance.
 _COPIES, _RESERVE = 2, 256 * _MIB
@@ -67,8 +66,7 @@ class Snapshot:
 
         One from the future was not: a clock that was wrong once must not put off every later backup.
         """
-        created = datetime.strptime(self.created, TIME_FORMAT).replace(tzinfo=timezone.utc)
-        return 0 <= now - created.timestamp() < seconds
+        return 0 <= now - parse_time(self.created) < seconds
 
     @property
     def room_needed(self) -> int:

@@ -6,7 +6,6 @@ import errno
 import os
 import shutil
 import signal
-import time
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -63,7 +62,7 @@ def test_the_latest_earlier_archives_stay_even_if_all_are_of_one_second(back_up,
 )
 def test_a_replaced_archive_is_private_and_named_after_its_own_date(back_up, path, name, dated, monkeypatch):
     with monkeypatch.context() as past:
-        past.setattr(time, "gmtime", lambda: time.struct_time((2020, 3, 1, 12, 0, 5, 0, 0, 0)))
+        past.setattr(snapshot_archive, "format_time", lambda _seconds: "2020-03-01T12:00:05Z")
         first = back_up(at=path.with_name(name))
     (earlier,) = map(Path, back_up(at=path.with_name(name))["earlier"])
     assert earlier.name == dated.format(f"20200301T120005Z-{first['id'][:8]}")
@@ -89,7 +88,7 @@ def test_only_this_clusters_archives_of_this_path_are_deleted(back_up, path):
 
 def test_the_archive_just_replaced_stays_though_the_clock_was_once_ahead(back_up, monkeypatch):
     with monkeypatch.context() as future:
-        future.setattr(time, "gmtime", lambda: time.struct_time((2999, 1, 1, 0, 0, 0, 0, 0, 0)))
+        future.setattr(snapshot_archive, "format_time", lambda _seconds: "2999-01-01T00:00:00Z")
         back_up()
     replaced = back_up()
     assert replaced["id"] in ids(back_up(keep=1)["earlier"])

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import base64
 import secrets
-import time
 from collections.abc import Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager
 
 from ...._core.deadline import Deadline, attempt, in_background
 from ...._core.errors import KubeError
+from ...._core.times import format_time
 from ...._kube.api import SYSTEM, Kube
 from ...._kube.nodes import NODES, labels_and_taints_of
 from ...._model.labels import CONTROL_PLANE_TAINT
@@ -101,11 +101,11 @@ def live_configuration(kube: Kube, deadline: Deadline) -> kubeadm.Document:
 def _token(cluster: Cluster, kube: Kube) -> Iterator[str]:
     """Yields a bootstrap token for one join. It is created as a Secret, so that it is on no command line."""
     name, secret = secrets.token_hex(3), secrets.token_hex(8)
-    expiry = time.gmtime(cluster.engine.now(cluster.deadline) + _TOKEN_SECONDS)
+    expiry = cluster.engine.now(cluster.deadline) + _TOKEN_SECONDS
     data = {
         "token-id": name,
         "token-secret": secret,
-        "expiration": time.strftime("%Y-%m-%dT%H:%M:%SZ", expiry),
+        "expiration": format_time(expiry),
         "usage-bootstrap-authentication": "true",
         "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
     }
