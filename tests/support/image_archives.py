@@ -9,9 +9,9 @@ import tarfile
 from functools import partial
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._archives import image_archives as archives
+from ansible_collections.evenkeel.kube.plugins.module_utils._archives.image_contents import NAME_ANNOTATION, chosen
 from ansible_collections.evenkeel.kube.plugins.module_utils._core import streams
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
-from ansible_collections.evenkeel.kube.plugins.module_utils._model import images
 
 OCI = "application/vnd.oci.image"
 
@@ -36,7 +36,7 @@ class Layout(dict):
         parts["layers"] = [self.blob("layer.v1.tar", layer)]
         return self.blob("manifest.v1+json", parts, platform={"os": "linux", "architecture": architecture})
 
-    def listing(self, *entries, key=images.NAME_ANNOTATION):
+    def listing(self, *entries, key=NAME_ANNOTATION):
         named = [{**entry, "annotations": {key: name}} for name, entry in entries]
         return {**self, "index.json": json.dumps({"manifests": named}).encode(), "oci-layout": b"{}"}
 
@@ -67,7 +67,7 @@ def packed(folder, files, mode="w", prefix=""):
 def listed(path, *asked):
     with archives.from_file(path) as archive:
         contents = archives.read_contents(archive, Deadline(10))
-        return images.chosen(*archives.images_in(contents, "amd64"), asked, "amd64")
+        return chosen(*contents.images("amd64"), asked, "amd64")
 
 
 def delivered(path, wanted):
@@ -85,8 +85,6 @@ def delivered(path, wanted):
     for node, data in received.items():
         with tarfile.open(fileobj=io.BytesIO(data)) as archive:
             files = {member.name: archive.extractfile(member).read() for member in archive}
-        index = {
-            e["annotations"][images.NAME_ANNOTATION]: e["digest"] for e in json.loads(files["index.json"])["manifests"]
-        }
+        index = {e["annotations"][NAME_ANNOTATION]: e["digest"] for e in json.loads(files["index.json"])["manifests"]}
         found[node] = index, {digest(content): content for content in files.values()}
     return found

@@ -17,9 +17,10 @@ from pathlib import Path
 from typing import IO, cast
 
 from .._core.deadline import Deadline
-from .._core.errors import KubeError, refusal
+from .._core.errors import refusal
 from .._core.streams import BLOCK, FanOut
-from .._model.images import NAME_ANNOTATION, Contents, Document, Image, blob_path
+from .._model.images import Document, Image
+from .image_contents import NAME_ANNOTATION, Contents, DamagedError, blob_path
 from .tar_entries import BoundedEntry
 
 # The most that registries accept for a manifest.
@@ -32,10 +33,6 @@ _OCI = "application/vnd.oci.image"
 _LAYER = f"{_OCI}.layer.v1.tar"
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _COMPRESSIONS = {b"\x1f\x8b": "+gzip", _ZSTD: "+zstd"}
-
-
-class DamagedError(KubeError):
-    """An image archive is not usable. The message completes "The archive cannot be used: ..."."""
 
 
 @contextmanager
@@ -75,21 +72,6 @@ def read_contents(archive: tarfile.TarFile, deadline: Deadline) -> Contents:
     return _read(archive, deadline, lambda _path: (), lambda _nodes, _block: None)
 
 
-def images_in(contents: Contents, architecture: str) -> tuple[list[Image], list[str]]:
-    """Returns the archive's images for this architecture, and the names of those that are only for others."""
-    try:
-        return contents.images(architecture)
-    except KubeError as error:
-        raise DamagedError(str(error)) from error
-
-
-def check_whole(image: Image, contents: Contents) -> None:
-    """Raises DamagedError unless the archive has every file of the image."""
-    for path in image.paths:
-        if path not in contents.sizes:
-            raise DamagedError(f"it lacks {path}, which {image.names[0]} needs")
-
-
 def deliver(
     archive: tarfile.TarFile,
     images_by_node: Mapping[str, Sequence[Image]],
@@ -108,7 +90,7 @@ def deliver(
         return [node for node in images_by_node if path not in _LISTS and (path in paths[node] or not paths[node])]
 
     contents = _read(archive, deadline, receivers, fan.send)
-    found, _foreign = images_in(contents, architecture)
+    found, _foreign = contents.images(architecture)
     endings = {}
     for node, images in images_by_node.items():
         files: dict[str, bytes] = {}
@@ -172,7 +154,7 @@ def _descriptor(image: Image, contents: Contents, files: dict[str, bytes]) -> Do
 
     Docker's older format has no manifest, so one is made and added to `files`.
     """
-    check_whole(image, contents)
+    contents.check_whole(image)
     expected = {path: path for path in image.paths if path.startswith("blobs/sha256/")}
     if image.descriptor is None:
         try:

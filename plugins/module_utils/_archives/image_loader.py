@@ -14,6 +14,7 @@ from .._kube.containerd import Containerd
 from .._model import images
 from .._model.images import Held, Image, Work
 from . import image_archives as archives
+from .image_contents import chosen
 
 # The images that each node lacks, by the node's name.
 Lacking = Mapping[str, Sequence[Image]]
@@ -64,7 +65,7 @@ class ImageLoader:
     def remove(self, names: Sequence[str]) -> None:
         """Removes the images that have these names from every node."""
         job, held = self._job, self._held(())
-        going = {node: images.plan_removal(names, has).remove for node, has in held.items()}
+        going = {node: images.plan_removal(names, has) for node, has in held.items()}
         self._set_diff(held, {node: {name: None for name in going[node] if name in names} for node in held})
 
         def remove(node: str) -> None:
@@ -111,9 +112,9 @@ class ImageLoader:
         def read() -> list[Image]:
             with archives.from_file(path) as archive:
                 contents = archives.read_contents(archive, deadline)
-                found = images.chosen(*archives.images_in(contents, architecture), asked, architecture)
+                found = chosen(*contents.images(architecture), asked, architecture)
                 for image in found:
-                    archives.check_whole(image, contents)
+                    contents.check_whole(image)
                 return found
 
         return deadline.call(read, f"{path} to be read")

@@ -1,4 +1,4 @@
-"""Images by name and digest: what an archive holds, what a node holds, and what is missing."""
+"""Images by name, digest and platform, and which of them a node must load, tag or remove."""
 
 from __future__ import annotations
 
@@ -10,8 +10,6 @@ from typing import Any
 from .._core.errors import KubeError, RefusalError, refusal
 
 Document = Mapping[str, Any]
-NAME_ANNOTATION = "io.containerd.image.name"
-_REF_ANNOTATION = "org.opencontainers.image.ref.name"
 _HUB = "docker.io"
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _REFERENCE = re.compile(
@@ -32,6 +30,11 @@ def full_name(text: str) -> str | None:
     host = _HUB if found["host"] in (None, f"index.{_HUB}") else found["host"]
     path = f"library/{found['path']}" if host == _HUB and "/" not in found["path"] else found["path"]
     return f"{host}/{path}{found['digest'] or found['tag'] or ':latest'}"
+
+
+def full_names(texts: Iterable[str]) -> tuple[str, ...]:
+    """Returns the full name of each text that is a valid name."""
+    return tuple(filter(None, map(full_name, texts)))
 
 
 def spellings(text: str) -> tuple[str, ...]:
@@ -68,12 +71,11 @@ class Held:
 
 @dataclass
 class Work:
-    """The images to load, tag and remove on one node."""
+    """The images to load and to tag on one node."""
 
     load: list[Image] = field(default_factory=list)
     # New names for what it has under another.
     tag: dict[str, str] = field(default_factory=dict)
-    remove: list[str] = field(default_factory=list)
 
 
 def plan_loading(images: Sequence[Image], held: Mapping[str, Held]) -> Work:
@@ -91,7 +93,7 @@ def plan_loading(images: Sequence[Image], held: Mapping[str, Held]) -> Work:
     return work
 
 
-def plan_removal(names: Iterable[str], held: Mapping[str, Held]) -> Work:
+def plan_removal(names: Iterable[str], held: Mapping[str, Held]) -> list[str]:
     """Returns the names to remove from a node.
 
     With an image's last tag go its names by ID and digest, which would keep its layers on the disk.
@@ -99,10 +101,10 @@ def plan_removal(names: Iterable[str], held: Mapping[str, Held]) -> Work:
     going = [name for name in dict.fromkeys(names) if name in held]
     tags = {name for name in held if "@" not in name and not _ID.fullmatch(name)}
     freed = {held[name].target for name in going} - {held[name].target for name in tags.difference(going)}
-    return Work(remove=[*going, *(n for n in held if n not in tags and n not in going and held[n].target in freed)])
+    return [*going, *(n for n in held if n not in tags and n not in going and held[n].target in freed)]
 
 
-def platform_manifest(index: Document, architecture: str) -> Document | None:
+def _platform_manifest(index: Document, architecture: str) -> Document | None:
     """Returns the entry of an OCI index that is for this architecture, if there is one."""
     entries = index.get("manifests") or ()
     return next((entry for entry in entries if runs_on(entry.get("platform") or {}, architecture)), None)
@@ -123,75 +125,10 @@ def wrong_platform(name: str, architecture: str) -> RefusalError:
 def digests_of(target: str, read: Callable[[str], Document | None], architecture: str) -> list[str]:
     """Returns the digests from an index down to the configuration, as far as `read` has the documents."""
     document = read(target) or {}
-    entry = platform_manifest(document, architecture)
+    entry = _platform_manifest(document, architecture)
     if entry:
         return [target, *digests_of(entry["digest"], read, architecture)]
     return [target, *([document["config"]["digest"]] if "config" in document else [])]
-
-
-def blob_path(digest: str) -> str:
-    return f"blobs/{digest.replace(':', '/')}"
-
-
-@dataclass
-class Contents:
-    """What is known of an archive once it has been read through."""
-
-    sizes: dict[str, int] = field(default_factory=dict)
-    links: dict[str, str] = field(default_factory=dict)
-    documents: dict[str, Any] = field(default_factory=dict)
-    # The digests of the documents, and of other files that were sent.
-    digests: dict[str, str] = field(default_factory=dict)
-    # The media type of each file that was sent, if it should be a layer.
-    layer_types: dict[str, str] = field(default_factory=dict)
-
-    def path(self, name: str) -> str:
-        name = name.removeprefix("./")
-        return self.links.get(name, name)
-
-    def images(self, architecture: str) -> tuple[list[Image], list[str]]:
-        """Returns the images for the architecture, once for each listing, and the names that only others have."""
-        if not {"index.json", "manifest.json"} & set(self.documents):
-            raise KubeError("it has neither the manifest.json of `docker save` nor an OCI index.json.")
-        try:
-            entries = (self.documents.get("index.json") or {}).get("manifests") or ()
-            found = [self._from_index(entry, architecture) for entry in entries]
-            found += [self._from_manifest(entry, architecture) for entry in self.documents.get("manifest.json") or ()]
-        except (KeyError, TypeError, AttributeError) as error:
-            raise KubeError(f"its list of images is damaged at {error}.") from error
-        except (IndexError, RecursionError) as error:
-            raise KubeError("its index leads to no manifest.") from error
-        images = [image for _names, image in found if image]
-        usable = {name for image in images for name in image.names}
-        return images, sorted({name for names, _image in found for name in names} - usable)
-
-    def _blob(self, digest: str) -> Document | None:
-        return self.documents.get(self.path(blob_path(digest)))
-
-    def _from_index(self, entry: Document, architecture: str) -> tuple[tuple[str, ...], Image | None]:
-        notes = entry.get("annotations") or {}
-        # The standard annotation may hold a bare tag, which names no image.
-        whole = [text for text in [notes.get(_REF_ANNOTATION, "")] if re.search("[/:]", text)]
-        names = _full_names([notes[NAME_ANNOTATION]] if NAME_ANNOTATION in notes else whole)
-        chain = digests_of(entry["digest"], self._blob, architecture)
-        config = self._blob(chain[-1]) or {}
-        if (
-            "rootfs" not in config
-            or not runs_on(config, architecture)
-            or not runs_on(entry.get("platform") or {}, architecture)
-        ):
-            return names, None
-        layers = [layer["digest"] for layer in (self._blob(chain[-2]) or {})["layers"]]
-        paths = tuple(self.path(blob_path(digest)) for digest in (*chain, *layers))
-        descriptor = {key: entry[key] for key in ("mediaType", "digest", "size")}
-        return names, Image(names, chain[-1], frozenset(chain), paths, descriptor)
-
-    def _from_manifest(self, entry: Document, architecture: str) -> tuple[tuple[str, ...], Image | None]:
-        names = _full_names(entry.get("RepoTags") or ())
-        paths = tuple(self.path(name) for name in (entry["Config"], *(entry["Layers"] or ())))
-        if not runs_on(self.documents[paths[0]], architecture):
-            return names, None
-        return names, Image(names, self.digests[paths[0]], frozenset([self.digests[paths[0]]]), paths)
 
 
 def merged(images: Iterable[Image]) -> list[Image]:
@@ -203,36 +140,6 @@ def merged(images: Iterable[Image]) -> list[Image]:
     return list(by_id.values())
 
 
-def chosen(images: Sequence[Image], foreign: Sequence[str], asked: Sequence[str], architecture: str) -> list[Image]:
-    """Returns an archive's images under the names that were asked for, or else all of them under their own.
-
-    `foreign` has the names that the archive holds only for other architectures.
-    """
-    images = merged(images)
-    if not images or (foreign and not asked):
-        raise wrong_platform(foreign[0] if foreign else "in the archive", architecture)
-    if not asked:
-        if not all(image.names for image in images):
-            message = "The archive holds an image that has no name."
-            raise refusal("image_unnamed", message, "Save it by its name, or give it one with the option name.")
-        return list(images)
-    picked = []
-    for text in asked:
-        names = spellings(text)
-        found = [image for name in names for image in images if name in image.names]
-        if not found and set(names) & set(foreign):
-            raise wrong_platform(text, architecture)
-        if not found and (len(images) > 1 or images[0].names):
-            has = ", ".join(name for image in images for name in image.names) or "only images without a name"
-            raise refusal("image_missing", f"The archive has no image {text}; it has {has}.", "Correct name.")
-        picked.append(renamed((found or images)[0], names))
-    return merged(picked)
-
-
 def renamed(image: Image, names: Sequence[str]) -> Image:
     """Returns the image under the first of a name's spellings, and under the others if it already has them."""
     return replace(image, names=(names[0], *(name for name in names[1:] if name in image.names)))
-
-
-def _full_names(texts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(filter(None, map(full_name, texts)))

@@ -59,8 +59,8 @@ def test_two_images_can_swap_names():
 
 def test_the_id_goes_with_the_last_tag():
     held = {"a:1": Held("m"), "a:2": Held("m"), f"sha256:{HEX}": Held("m"), "a@m": Held("m"), "b@n": Held("n")}
-    assert images.plan_removal(["a:1", "c:1"], held).remove == ["a:1"]
-    assert images.plan_removal(["a:1", "a:2"], held).remove == ["a:1", "a:2", f"sha256:{HEX}", "a@m"]
+    assert images.plan_removal(["a:1", "c:1"], held) == ["a:1"]
+    assert images.plan_removal(["a:1", "a:2"], held) == ["a:1", "a:2", f"sha256:{HEX}", "a@m"]
 
 
 @pytest.mark.parametrize(

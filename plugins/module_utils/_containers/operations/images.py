@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from ..._archives.image_archives import DamagedError
+from ..._archives.image_contents import DamagedError
 from ..._archives.image_loader import ImageLoader, Lacking
 from ..._core.deadline import in_parallel
 from ..._core.errors import KubeError, refusal, warning
@@ -75,9 +75,7 @@ def _in_engine(job: EngineJob, text: str) -> Image:
     data, architecture = job.engine.image(text, job.deadline), job.engine.facts.architecture
     if data is None:
         raise refusal("image_missing", f"The engine has no image {text}.", "Build or pull it first.")
-    known = tuple(
-        filter(None, map(images.full_name, (*(data.get("RepoTags") or ()), *(data.get("RepoDigests") or ()))))
-    )
+    known = images.full_names((*(data.get("RepoTags") or ()), *(data.get("RepoDigests") or ())))
     names = images.spellings(text)
     if not set(names) & set(known):
         message = f"The engine knows {text} as {', '.join(known) or 'an ID only'}, and pods need a name."
