@@ -90,14 +90,14 @@ class LabelsAndTaints:
 
 
 def _reconcile(
-    current: Mapping[str, str], ours: tuple[str, ...], wanted: Mapping[str, str] | None
+    current: Mapping[str, str], ours: tuple[str, ...], desired: Mapping[str, str] | None
 ) -> tuple[Mapping[str, str], tuple[str, ...]]:
-    """Returns the labels or taints with ours replaced by the wanted ones, and the keys that are then ours."""
-    if wanted is None:
+    """Returns the labels or taints with ours replaced by the desired ones, and the keys that are then ours."""
+    if desired is None:
         return current, ours
     kept = {key: value for key, value in current.items() if key not in ours}
-    # An entry that somebody else already set to the wanted value stays theirs.
-    return {**kept, **wanted}, tuple(sorted(key for key, value in wanted.items() if kept.get(key) != value))
+    # An entry that somebody else already set to the desired value stays theirs.
+    return {**kept, **desired}, tuple(sorted(key for key, value in desired.items() if kept.get(key) != value))
 
 
 def parse_labels(labels: Mapping[object, object]) -> dict[str, str]:

@@ -25,17 +25,17 @@ def check_upgrade(running: Mapping[str, str], target: str) -> None:
 
     `running` gives each node's version. Only the parts that both versions have are compared.
     """
-    wanted = numbers(target)
+    desired = numbers(target)
     known = sorted((numbers(version), name, version) for name, version in running.items() if numbers(version))
-    if not wanted or not known:
+    if not desired or not known:
         return
     newest, name, version = known[-1]
-    if wanted[: len(newest)] < newest[: len(wanted)]:
+    if desired[: len(newest)] < newest[: len(desired)]:
         message = f"{name} runs {version}, and Kubernetes cannot be downgraded to {target}."
         remedy = f"Keep {version}, or restore a snapshot from before the upgrade into a new cluster."
         raise RefusalError(Problem("downgrade", message, remedy, name, found=version, needed=target))
     (major, minor, *_rest), name, version = known[0]
-    if wanted[:2] > (major, minor + 1):
+    if desired[:2] > (major, minor + 1):
         following = f"{major}.{minor + 1}"
         message = f"{name} runs {version}, and an upgrade to {target} would skip a minor version."
         raise RefusalError(

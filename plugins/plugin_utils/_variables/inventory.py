@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -82,14 +82,11 @@ class Inventory:
 
     def __init__(self, names: Sequence[str], play: Sequence[str], load: Callable[[str], Host]) -> None:
         self.names, self.play = names, play
-        self._load = load
-        self._hosts: dict[str, Host] = {}
+        self._load = cache(load)
         self._readers: dict[tuple[str, Target], bool] = {}
 
     def __getitem__(self, name: str) -> Host:
-        if name not in self._hosts:
-            self._hosts[name] = self._load(name)
-        return self._hosts[name]
+        return self._load(name)
 
     def __iter__(self) -> Iterator[Host]:
         return map(self.__getitem__, self.names)

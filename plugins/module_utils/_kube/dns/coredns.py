@@ -16,7 +16,7 @@ from .layout import APPS, Layout, dns_service, layout_of
 from .records import DnsConfig
 
 PODS = f"{SYSTEM}/pods"
-_MAPS = f"{SYSTEM}/configmaps"
+CONFIG_MAPS = f"{SYSTEM}/configmaps"
 
 
 class CoreDns:
@@ -60,17 +60,14 @@ class CoreDns:
             before = _config(main, custom, layout)
             after = change(before)
             if after.custom != before.custom:
+                new = {**(custom or {"metadata": {"name": layout.custom_map}}), "data": dict(after.custom)}
                 if custom:
-                    self.kube.once(
-                        "PUT", f"{_MAPS}/{layout.custom_map}", deadline, {**custom, "data": dict(after.custom)}
-                    )
-                else:
-                    new = {"metadata": {"name": layout.custom_map}, "data": dict(after.custom)}
-                    if self.kube.once("POST", _MAPS, deadline, new) is None:
-                        raise NotYetError(f"{layout.custom_map} has just been created")
+                    self.kube.once("PUT", f"{CONFIG_MAPS}/{layout.custom_map}", deadline, new)
+                elif self.kube.once("POST", CONFIG_MAPS, deadline, new) is None:
+                    raise NotYetError(f"{layout.custom_map} has just been created")
             if after.corefile != before.corefile:
                 data = {**main["data"], layout.key: after.corefile}
-                self.kube.once("PUT", f"{_MAPS}/{layout.config_map}", deadline, {**main, "data": data})
+                self.kube.once("PUT", f"{CONFIG_MAPS}/{layout.config_map}", deadline, {**main, "data": data})
             return before, after
 
         return deadline.poll(edit, "the API to take CoreDNS's configuration", 0.1)
@@ -111,7 +108,7 @@ class CoreDns:
     def _maps(self, deadline: Deadline) -> tuple[Object, Object | None]:
         layout = self.layout(deadline)
         main, custom = in_parallel(
-            lambda name: self.kube.get(f"{_MAPS}/{name}", deadline) if name else None,
+            lambda name: self.kube.get(f"{CONFIG_MAPS}/{name}", deadline) if name else None,
             (layout.config_map, layout.custom_map),
         )
         if main is None or layout.key not in main.get("data", {}):

@@ -6,12 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
-from typing import Any
 
 from ..._core.errors import refusal
+from ..api import Object
 from .corefile import DNS_PORT, Ports
-
-_Object = dict[str, Any]
 
 APPS = ("kube-dns", "coredns")
 
@@ -29,7 +27,7 @@ class Layout:
     ports: Ports = Ports()  # noqa: RUF009 - a tuple cannot change
 
 
-def dns_service(services: Iterable[_Object]) -> _Object | None:
+def dns_service(services: Iterable[Object]) -> Object | None:
     """Returns the Service that pods ask, from those of kube-system."""
     found = [
         service
@@ -40,17 +38,17 @@ def dns_service(services: Iterable[_Object]) -> _Object | None:
     return min(found, key=lambda service: service["metadata"]["name"] != "kube-dns", default=None)
 
 
-def service_port(service: _Object, protocol: str) -> _Object | None:
+def service_port(service: Object, protocol: str) -> Object | None:
     ports = service["spec"].get("ports", ())
     return next((port for port in ports if (port["port"], port["protocol"]) == (DNS_PORT, protocol)), None)
 
 
-def coredns_container(spec: _Object) -> _Object:
-    containers: list[_Object] = spec["containers"]
+def coredns_container(spec: Object) -> Object:
+    containers: list[Object] = spec["containers"]
     return next((container for container in containers if _flag(container, "conf")), containers[0])
 
 
-def layout_of(service: _Object | None, spec: _Object) -> Layout:
+def layout_of(service: Object | None, spec: Object) -> Layout:
     """Returns the layout that the DNS Service and the spec of a CoreDNS pod show."""
     container = coredns_container(spec)
     corefile = PurePosixPath("/", container.get("workingDir", ""), _flag(container, "conf") or "Corefile")
@@ -69,13 +67,13 @@ def layout_of(service: _Object | None, spec: _Object) -> Layout:
     raise refusal("no_coredns", f"The cluster's DNS pods mount no ConfigMap at {corefile}.", "Is its DNS CoreDNS?")
 
 
-def _flag(container: _Object, name: str) -> str:
+def _flag(container: Object, name: str) -> str:
     line = " ".join((*container.get("command", ()), *container.get("args", ())))
     found = re.search(rf"(?:^| )--?{re.escape(name)}[= ](\S+)", line)
     return found[1] if found else ""
 
 
-def _target_port(service: _Object | None, spec: _Object) -> int:
+def _target_port(service: Object | None, spec: Object) -> int:
     target = ((service and service_port(service, "UDP")) or {}).get("targetPort", DNS_PORT)
     if isinstance(target, int):
         return target
@@ -87,7 +85,7 @@ def _target_port(service: _Object | None, spec: _Object) -> int:
     raise refusal("dns_down", message, "Correct the Service's targetPort.")
 
 
-def _config_maps(spec: _Object, container: _Object) -> Iterator[tuple[_Object, _Object]]:
+def _config_maps(spec: Object, container: Object) -> Iterator[tuple[Object, Object]]:
     """Yields each mount with each ConfigMap in its volume. Inner mounts come first, since they hide outer ones."""
     volumes = {volume["name"]: volume for volume in spec.get("volumes", ())}
     for mount in sorted(container.get("volumeMounts", ()), key=lambda mount: -len(mount["mountPath"])):

@@ -8,11 +8,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ..._core.deadline import Deadline
-from ..api import SYSTEM, Kube
-from .coredns import CoreDns
+from ..api import Kube
+from .coredns import CONFIG_MAPS, CoreDns
 from .records import DnsConfig
 
-_MAPS = f"{SYSTEM}/configmaps"
 # In the cluster, so that the next run finds it if this one is killed.
 _COPY = "evenkeel-corefile-before-upgrade"
 _RULE = r"(?m)^\s*template IN (?:A|AAAA) {0} \{{\s+match \S+\s+(?:answer .*\s+)*fallthrough\s+\}}[ \t]*\n"
@@ -22,15 +21,15 @@ _RULE = r"(?m)^\s*template IN (?:A|AAAA) {0} \{{\s+match \S+\s+(?:answer .*\s+)*
 def keeping_records(api: Callable[[], Kube], deadline: Deadline) -> Iterator[None]:
     """Saves the Corefile before the block runs, and afterwards puts back the records that it has lost."""
     kube = api()
-    corefile = (kube.get(f"{_MAPS}/coredns", deadline) or {}).get("data", {}).get("Corefile")
+    corefile = (kube.get(f"{CONFIG_MAPS}/coredns", deadline) or {}).get("data", {}).get("Corefile")
     if corefile:
-        kube.create(_MAPS, {"metadata": {"name": _COPY}, "data": {"Corefile": corefile}}, deadline)
+        kube.create(CONFIG_MAPS, {"metadata": {"name": _COPY}, "data": {"Corefile": corefile}}, deadline)
     yield
     kube = api()
-    copy = kube.get(f"{_MAPS}/{_COPY}", deadline)
+    copy = kube.get(f"{CONFIG_MAPS}/{_COPY}", deadline)
     if copy:
         CoreDns(kube).edit(lambda config: with_lost_records(config, copy["data"]["Corefile"]), deadline)
-        kube.delete(f"{_MAPS}/{_COPY}", deadline)
+        kube.delete(f"{CONFIG_MAPS}/{_COPY}", deadline)
 
 
 def with_lost_records(config: DnsConfig, before: str) -> DnsConfig:

@@ -79,13 +79,13 @@ class Etcd(DatastoreClient):
             raise KubeError("The endpoints belong to different etcd clusters.")
         split_brain = [a for a in answers if a.leads_alone and len(members) > 1 and a.leader != view.leader]
         self._answers = {answer.member_id: answer for answer in answers if answer.status and answer not in split_brain}
-        store = Datastore(
-            tuple(self._with_status(member, view.leader) for member in members),
-            split_brain=tuple(answer.gateway.name for answer in split_brain),
-        )
         # A status lists the alarms among its errors, which saves asking for them.
         errors = " ".join(view.status.get("errors", ()))
-        return replace(store, alarms=tuple(alarm for alarm in ("NOSPACE", "CORRUPT") if alarm in errors))
+        return Datastore(
+            tuple(self._with_status(member, view.leader) for member in members),
+            alarms=tuple(alarm for alarm in ("NOSPACE", "CORRUPT") if alarm in errors),
+            split_brain=tuple(answer.gateway.name for answer in split_brain),
+        )
 
     def settled(self, deadline: Deadline, *, whole: bool = False) -> Datastore:
         seen = Datastore()
@@ -229,17 +229,11 @@ class Etcd(DatastoreClient):
         )
 
     def _with_status(self, member: Member, leader: int) -> Member:
-        answer = self._answers.get(member.id)
+        member, answer = replace(member, leader=member.id == leader), self._answers.get(member.id)
         if answer is None:
-            return replace(member, leader=member.id == leader)
+            return member
         version = answer.status.get("version", "")
-        return replace(
-            member,
-            leader=member.id == leader,
-            healthy=bool(answer.leader),
-            raft_index=answer.raft_index,
-            version=version,
-        )
+        return replace(member, healthy=bool(answer.leader), raft_index=answer.raft_index, version=version)
 
     def _ask_the_rest(self, members: Sequence[Member], answers: Sequence[_Answer], deadline: Deadline) -> list[_Answer]:
         """Asks the members that none of our gateways leads to, at the client URLs that they advertise."""
