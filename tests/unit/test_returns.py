@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers import report as containers_report
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.registries import parse
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.registries_option import parse_registries
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import Problem
 from ansible_collections.evenkeel.kube.plugins.module_utils._diagnostics import archive
@@ -24,7 +24,7 @@ PROBLEM = Problem("limit_too_low", "It is low.", "Raise it.", "s1", found=128, n
 
 
 def in_containers():
-    observed = observations.healthy(3, 1, registries=parse({"local": True}))
+    observed = observations.healthy(3, 1, registries=parse_registries({"local": True}))
     observed = replace(observed, certificates={observations.CP1: CERTIFICATES})
     return containers_report.cluster("demo", "kind", observed, [])
 

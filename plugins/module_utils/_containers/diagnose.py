@@ -7,10 +7,8 @@ import tarfile
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
-from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
-from http import HTTPStatus
 from typing import Any
 
 from .._core.deadline import Deadline, attempt, in_background, in_parallel
@@ -24,7 +22,7 @@ from .._model.datastore import SQLITE
 from .._model.node import Role
 from . import report
 from .distributions.base import Cluster, Distribution
-from .engine import host_probe
+from .engine import files, host_probe
 from .engine.api_objects import CLUSTER_LABEL, DISTRIBUTION_LABEL, image_reference, parse_container
 from .engine.machine import Machine
 from .job import EngineJob
@@ -253,27 +251,22 @@ class _Collector:
             nodes.keep_pod_log(self._evidence, machine.name, path, contents[path])
 
     def _copy(
-        self, machine: Machine, path: str, most: int, deadline: Deadline, wanted: Callable[[str], bool] = bool
+        self, machine: Machine, path: str, most: int, deadline: Deadline, selects: Callable[[str], bool] = bool
     ) -> list[tuple[tarfile.TarInfo, bytes]]:
         """Returns the end of each file below the path. The engine reads them, so the node need not run."""
 
         def ends(api: Any) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
-            url = f"{api.base_url}/v{api.api_version}/containers/{machine.name}/archive"
-            with closing(
-                api.get(url, params={"path": path}, headers={"Accept-Encoding": "identity"}, stream=True)
-            ) as reply:
-                if reply.status_code == HTTPStatus.NOT_FOUND:
+            with files.streamed(api, machine, path) as archive:
+                if archive is None:
                     return
-                reply.raise_for_status()
-                with tarfile.open(fileobj=reply.raw, mode="r|") as archive:
-                    for entry in archive:
-                        if entry.offset > _MOST_STREAMED or not deadline.remaining:
-                            reason = f"Only the first {entry.offset >> 20} MiB of {path} were read."
-                            self._evidence.missing.append(Gap(folder_of(machine.name), machine.name, reason))
-                            return
-                        file = archive.extractfile(entry) if entry.isfile() and wanted(entry.name) else None
-                        if file:
-                            yield entry, b"".join(deque(iter(partial(file.read, most), b""), 2))[-most:]
+                for entry in archive:
+                    if entry.offset > _MOST_STREAMED or not deadline.remaining:
+                        reason = f"Only the first {entry.offset >> 20} MiB of {path} were read."
+                        self._evidence.missing.append(Gap(folder_of(machine.name), machine.name, reason))
+                        return
+                    file = archive.extractfile(entry) if entry.isfile() and selects(entry.name) else None
+                    if file:
+                        yield entry, b"".join(deque(iter(partial(file.read, most), b""), 2))[-most:]
 
         return self._engine.call(f"read {path} from {machine.name}", lambda api: list(ends(api)), deadline)
 

@@ -14,7 +14,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.config_files import documents
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.config_files.variables import (
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.config_files.documents import (
     expanded,
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.kind import containerd

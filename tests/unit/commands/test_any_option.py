@@ -26,6 +26,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine i
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model import registries
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.mounts import parse_mounts
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.ports import parse_ports
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.registries_option import parse_registries
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import Layout
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host import config_text
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.proxy import parse_proxy
@@ -163,7 +164,7 @@ def test_settings_of_k3s(key, value):
 @thorough
 @given(altered({**SOURCES, "local": LOCAL, "use": ["other:5000"]}))
 def test_registries(option):
-    parsed = accepted(registries.parse, option) or {}
+    parsed = accepted(parse_registries, option) or {}
     for path, text in containerd_files.hosts_files(parsed).items():
         assert re.fullmatch(r"[^./][^/]*/hosts\.toml", path)
         assert tomlkit.parse(text).keys() <= {"host", "ca"}

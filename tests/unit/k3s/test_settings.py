@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.k3s.node_settings import for_node
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.k3s.node import node_settings
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.observed import EngineFacts
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
 from ansible_collections.evenkeel.kube.plugins.module_utils._k3s.settings import from_command, parse
@@ -29,7 +29,7 @@ def typed(text):
 def given(name, text="{}", version="v1.31.4+k3s1", record=None, **engine):
     record = replace(record or new_record(1, 1, K3S), settings=typed(text))
     node = record.node(name)
-    return for_node(record.settings_of(node.role), record, node, EngineFacts(**engine), version)
+    return node_settings(record.settings_of(node.role), record, node, EngineFacts(**engine), version)
 
 
 def test_a_section_adds_to_lists_and_replaces_other_values():

@@ -22,7 +22,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.ob
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.ports import Port
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.record import Task, parse_record
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.registries import parse
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.registries_option import parse_registries
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.settings import (
@@ -39,14 +39,14 @@ SECRET = 'pa${SNAP} "wörd"\\'  # noqa: S105
 CA = "-----BEGIN CERTIFICATE-----\nb3du\n-----END CERTIFICATE-----\n"
 LOGIN = {"auth": {"username": "ci", "password": SECRET}}
 PRIVATE = {"configs": {"r.test:5000": {**LOGIN, "tls": {"ca": CA}}}}
-LOCAL = parse({"local": True})
+LOCAL = parse_registries({"local": True})
 REGISTRY = "demo-registry"
 CRI = 'plugins."io.containerd.grpc.v1.cri"'
 
 
 def having(given, capabilities=CAPABILITIES):
     """A cluster that has all that it was given."""
-    observed = healthy(1, 1, capabilities, registries=parse(given))
+    observed = healthy(1, 1, capabilities, registries=parse_registries(given))
     record, containers = replace(observed.record, unfinished=()), dict(observed.containers)
     local, builds = registries.local_of(record), {}
     if local:
@@ -91,7 +91,7 @@ def beside(observed, name, *ports):
 )
 def test_bad_input_is_named_and_no_secret_is(given, said):
     with pytest.raises(KubeError, match=said) as caught:
-        parse(given)
+        parse_registries(given)
     assert "wörd" not in str(caught.value)
 
 
@@ -99,13 +99,15 @@ def test_what_people_type_gives_the_same_as_clean_data():
     ca = "\ufeffsubject=ca\r\n" + CA.replace("\n", "\r\n  ")
     login = {"username": "ci", "password": f"{SECRET}\n"}
     typed = {"configs": {" R.test:5000": {"auth": login, "tls": {"ca": ca, "insecure_skip_verify": "false"}}}}
-    assert parse({**typed, "local": "false", "mirrors": None, "use": []}) == parse(PRIVATE)
-    assert parse({"mirrors": {"*": {"endpoint": "m.test/"}}}) == {"mirrors": {"*": {"endpoint": ["https://m.test"]}}}
+    assert parse_registries({**typed, "local": "false", "mirrors": None, "use": []}) == parse_registries(PRIVATE)
+    assert parse_registries({"mirrors": {"*": {"endpoint": "m.test/"}}}) == {
+        "mirrors": {"*": {"endpoint": ["https://m.test"]}}
+    }
 
 
 def test_hosts_toml_keeps_the_order_and_gives_each_endpoint_its_certificates():
     urls = ["https://r.test:5000/v2/hub", "http://a.test"]
-    files = containerd_files.hosts_files(parse({**PRIVATE, "mirrors": {"*": {"endpoint": urls}}}))
+    files = containerd_files.hosts_files(parse_registries({**PRIVATE, "mirrors": {"*": {"endpoint": urls}}}))
     hosts = tomllib.loads(files["_default/hosts.toml"])["host"]
     assert list(hosts) == urls
     assert files[f"_default/{hosts[urls[0]]['ca']}"] == CA
@@ -129,7 +131,7 @@ def test_hosts_toml_keeps_the_order_and_gives_each_endpoint_its_certificates():
     ],
 )
 def test_containerd_gets_a_config_path_and_the_credentials_once(config, folder):
-    sources = parse({"configs": {"docker.io": LOGIN}})
+    sources = parse_registries({"configs": {"docker.io": LOGIN}})
     text, found = with_sources(config, sources, "n")
     (plugin,) = tomllib.loads(text)["plugins"].values()
     assert plugin["registry"]["config_path"].split(":")[0] == found == folder
@@ -151,7 +153,7 @@ def test_containerd_gets_a_config_path_and_the_credentials_once(config, folder):
     ],
 )
 def test_settings_that_containerd_would_reject_with_ours_are_refused(config):
-    refused("registries_clash", with_sources, config, parse(PRIVATE), "n")
+    refused("registries_clash", with_sources, config, parse_registries(PRIVATE), "n")
     assert [problem.code for problem in with_template(config).spec_problems] == ["registries_clash"]
 
 
@@ -178,7 +180,7 @@ def test_a_template_of_microk8s_that_cannot_take_registries_is_refused_in_the_pl
 
 
 def test_k3s_gets_certificates_as_files():
-    files = files_for(parse(PRIVATE), "/k3s")
+    files = files_for(parse_registries(PRIVATE), "/k3s")
     config = json.loads(files["registries.yaml"])["configs"]["r.test:5000"]
     assert (config["auth"], list(config["tls"])) == (LOGIN["auth"], ["ca_file"])
     assert files[config["tls"]["ca_file"].removeprefix("/k3s/")] == CA
@@ -200,19 +202,19 @@ def test_the_same_option_or_none_changes_nothing(capabilities):
     given = {**PRIVATE, "local": {"proxy": {"url": "registry-1.docker.io", **LOGIN["auth"]}}}
     observed = having(given, capabilities)
     assert "docker.io" in registries.sources(observed.record)["mirrors"]
-    assert cluster(observed, registries=parse(given)).steps == cluster(observed).steps == []
+    assert cluster(observed, registries=parse_registries(given)).steps == cluster(observed).steps == []
     assert cluster(healthy(1, 1, capabilities), registries={}).steps == []
     assert "wörd" not in str(registries.outline(observed.record))
 
 
 def test_kind_changes_in_place_and_k3s_restarts_one_node_at_a_time():
-    assert waves(cluster(healthy(1, 1), registries=parse(PRIVATE))) == [
+    assert waves(cluster(healthy(1, 1), registries=parse_registries(PRIVATE))) == [
         ("record",),
         ("configure_registries", CP1, W1),
         ("await_datastore", CP1),
         ("await_ready", CP1, W1),
     ]
-    plan = cluster(healthy(1, 1, K3S), registries=parse(PRIVATE))
+    plan = cluster(healthy(1, 1, K3S), registries=parse_registries(PRIVATE))
     assert waves(plan, "configure_registries", "stop") == [("configure_registries", A0, S0), ("stop", S0), ("stop", A0)]
 
 
@@ -227,7 +229,7 @@ def test_the_registry_follows_the_cluster_and_its_images_go_only_with_it():
     assert REGISTRY in waves(cluster(observed, "stopped"), "stop")[0]
     assert waves(cluster(down(observed, REGISTRY)), "start", "create_registry") == [("start", REGISTRY)]
     assert REGISTRY in waves(cluster(observed, "absent"), "remove_container")[0]
-    moved = cluster(observed, registries=parse({"local": {"port": 5555}}))
+    moved = cluster(observed, registries=parse_registries({"local": {"port": 5555}}))
     assert waves(moved, "create_registry") == [("create_registry", REGISTRY)]
     assert waves(cluster(observed, registries={})) == [
         ("record",),
@@ -240,19 +242,23 @@ def test_the_registry_follows_the_cluster_and_its_images_go_only_with_it():
 
 
 def test_an_existing_registry_is_found_as_k3d_finds_it():
-    plan = cluster(beside(healthy(), "k3d-shared", Port(12345, 5000)), registries=parse({"use": ["shared:12345"]}))
+    plan = cluster(
+        beside(healthy(), "k3d-shared", Port(12345, 5000)), registries=parse_registries({"use": ["shared:12345"]})
+    )
     assert waves(plan, "attach_registry") == [("attach_registry", "k3d-shared")]
     found = registries.sources(plan.record)["mirrors"]
     assert found["k3d-shared:12345"] == found["localhost:12345"] == {"endpoint": ["http://k3d-shared:5000"]}
-    refused("no_registry", cluster, healthy(), registries=parse({"use": ["shared"]}))
+    refused("no_registry", cluster, healthy(), registries=parse_registries({"use": ["shared"]}))
 
 
 def test_clashes_are_refused():
     refused("name_clash", cluster, beside(healthy(), REGISTRY), registries=LOCAL)
-    refused("port_clash", cluster, beside(healthy(), "x", Port(7, 7)), registries=parse({"local": {"port": 7}}))
-    refused("port_clash", cluster, healthy(), registries=parse({"local": {"port": 20001}}))
+    refused(
+        "port_clash", cluster, beside(healthy(), "x", Port(7, 7)), registries=parse_registries({"local": {"port": 7}})
+    )
+    refused("port_clash", cluster, healthy(), registries=parse_registries({"local": {"port": 20001}}))
     refused("registries_clash", cluster, healthy(mounts=(Mount("/a", "/etc/containerd/certs.d"),)), registries=LOCAL)
-    rewriting = parse({"mirrors": {"docker.io": {"endpoint": ["m.test"], "rewrite": {"^a": "b"}}}})
+    rewriting = parse_registries({"mirrors": {"docker.io": {"endpoint": ["m.test"], "rewrite": {"^a": "b"}}}})
     assert cluster(healthy(capabilities=K3S), registries=rewriting).changes
     with pytest.raises(KubeError, match="rewrite needs k3s"):
         cluster(healthy(), registries=rewriting)

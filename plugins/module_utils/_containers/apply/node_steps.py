@@ -42,12 +42,6 @@ class NodeSteps:
         self._cleared_to_leave: set[str] = set()
         self._lock = threading.Lock()
 
-    def make_ca(self, name: str) -> None:
-        self._distribution.create_ca(self._cluster, self._node(name))
-
-    def bootstrap(self, name: str) -> None:
-        self._distribution.bootstrap_node(self._cluster, self._node(name))
-
     def configure(self, name: str) -> None:
         self._distribution.configure(self._cluster, self._node(name), lambda kube: self.add_host_records(name, kube))
 
@@ -96,9 +90,6 @@ class NodeSteps:
     def reconfigure(self, name: str) -> None:
         self._distribution.reconfigure(self._cluster, self._node(name))
         self._recorder.save(lambda record: record.with_node(name, stale=False))
-
-    def take_over(self, name: str) -> None:
-        self._distribution.take_over(self._cluster, self._node(name))
 
     def migrate_datastore(self) -> None:
         datastore = self._distribution.migrate_datastore(self._cluster)

@@ -26,8 +26,8 @@ def recover(cluster: Cluster, recorder: Recorder) -> bool:
         return False
 
     def begin(record: Record) -> Record:
-        for node in record.in_phase(Phase.MEMBER):
-            if node.is_control_plane and node.name != chosen:
+        for node in record.control_plane_members:
+            if node.name != chosen:
                 record = record.with_node(node.name, phase=Phase.JOINING)
         return replace(record, recovering_on=chosen)
 
@@ -42,7 +42,7 @@ def recover(cluster: Cluster, recorder: Recorder) -> bool:
 def _most_advanced(cluster: Cluster) -> str | None:
     """Returns the member with the newest data, or None if there is a quorum. Refuses if that cannot be known."""
     etcd, deadline = cluster.etcd(), cluster.deadline
-    names = [node.name for node in cluster.record.in_phase(Phase.MEMBER) if node.is_control_plane]
+    names = [node.name for node in cluster.record.control_plane_members]
 
     def progress(name: str) -> int | None:
         return attempt(lambda: cluster.distribution.progress(cluster.machine(name), deadline.within(_OBSERVE_SECONDS)))

@@ -1,16 +1,20 @@
-"""The steps of a restore that are the same for every distribution."""
+"""The checks and steps of a restore that are the same for every distribution."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..._core.deadline import in_parallel
 from ..._kube import node_operations, nodes
 from ..._kube.dns.coredns import CoreDns
 from ..._model.labels import LabelsAndTaints
-from ..._model.node import Phase
+from ..._model.snapshots import Snapshot, check_fits, check_room
 from ..distributions.base import Cluster
-from ..model.record import ContainerNode
+from ..engine import files, host_probe
+from ..job import EngineJob
+from ..model.observed import Observed, Power
+from ..model.record import ContainerNode, Record
 from ..observe import volumes
 from ..observe.records import Recorder
 from . import backups
@@ -52,7 +56,7 @@ class RestoreSteps:
 
     def finish(self) -> None:
         """Gives back their labels and taints to the nodes that the archive has none for, and records the restore."""
-        members = self._cluster.record.in_phase(Phase.MEMBER)
+        members = self._cluster.record.members
         in_parallel(self._label, [node for node in members if node.marks != LabelsAndTaints()])
         self._recorder.save(lambda record: replace(record, restoring="", restored=self._archive.snapshot.id))
 
@@ -61,3 +65,32 @@ class RestoreSteps:
             return now if now.our_labels or now.our_taints else now.with_ours(node.marks.labels, node.marks.taints)
 
         nodes.edit_once_registered(self._cluster.api(), node.name, unless_restored, self._cluster.deadline)
+
+
+def check_restorable(job: EngineJob, cluster: Cluster, planned: Record, observed: Observed, snapshot: Snapshot) -> None:
+    """Refuses an archive that does not fit the cluster's version and settings, its control planes, or their disk."""
+    nodes = planned.control_plane_members
+    check_fits(snapshot, backups.origin_of(cluster, nodes[0]))
+    for node in nodes:
+        cluster.distribution.maintenance.check_restorable(cluster, node)
+    free = _free_space(job, cluster, nodes, observed)
+    if free is not None:
+        # Their volumes are on one disk.
+        check_room("The engine's disk", free, snapshot.room_needed * len(nodes))
+
+
+def _free_space(job: EngineJob, cluster: Cluster, nodes: Sequence[ContainerNode], observed: Observed) -> int | None:
+    """Returns the free bytes for the datastore, or None if no node runs in check mode, which starts no container."""
+    folder, deadline = cluster.distribution.maintenance.data_folder, job.deadline
+    for node in nodes:
+        service = observed.services.get(node.name)
+        if observed.power(node.name) is Power.STARTED and service and service.running:
+            return files.free_space(cluster.machine(node.name), folder, deadline)
+    if job.check_mode:
+        return None
+    name, host = nodes[0].name, {"VolumesFrom": [f"{nodes[0].name}:ro"], "NetworkMode": "none"}
+    with host_probe.probe(
+        job.engine, cluster.record.name, observed.containers[name].image, deadline, HostConfig=host
+    ) as probe:
+        probe.start(deadline)
+        return files.free_space(probe, folder, deadline)

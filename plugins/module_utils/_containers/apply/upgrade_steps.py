@@ -7,7 +7,6 @@ from dataclasses import replace
 from ..._core.deadline import NotYetError
 from ..._core.errors import ReplanError
 from ..._kube import node_operations, nodes
-from ..._model.node import Phase
 from ..._model.versions import numbers
 from ..distributions.base import Cluster
 from ..engine import recreate
@@ -26,9 +25,7 @@ class UpgradeSteps:
     def stage(self) -> None:
         """Brings the new version's files to the nodes that are not upgraded yet."""
         record = self._cluster.record
-        self._maintenance.stage(
-            self._cluster, [node for node in record.in_phase(Phase.MEMBER) if node.name not in record.upgraded]
-        )
+        self._maintenance.stage(self._cluster, [node for node in record.members if node.name not in record.upgraded])
 
     def upgrade(self, name: str) -> None:
         cluster, node = self._cluster, self._cluster.record.node(name)

@@ -15,7 +15,6 @@ from ..._kube.leaders import release_dead_leaders
 from ..._kube.readiness import Readiness, Start
 from ..._model.datastore import Datastore
 from ..._model.health import GRACE_SECONDS, components_down
-from ..._model.node import Phase
 from ..distributions.base import Cluster, CrashWatch
 from ..engine.api_objects import parse_container
 from ..model.observed import Container, Observed, Power
@@ -174,7 +173,7 @@ def _check_plan_holds(cluster: Cluster, store: Datastore, planned_on: Observed) 
         raise ReplanError("etcd knows its members at addresses that they no longer have.")
     if "NOSPACE" in store.alarms and "NOSPACE" not in planned_on.datastore.alarms:
         raise ReplanError("etcd is over its space quota.")
-    for node in record.in_phase(Phase.MEMBER):
+    for node in record.members:
         if healing.is_removed_member(node, record, now) and not healing.is_removed_member(node, record, planned_on):
             raise ReplanError(f"{node.name} is no longer a member of etcd.")
 

@@ -96,16 +96,15 @@ class CrashWatch:
         self._names = names
         self._restarts: dict[str, int] = {}
         self._pause = Deadline(0)
-        self.services: dict[str, Service] = {}
 
     def check(self) -> None:
         if self._pause.remaining:
             return
         cluster = self._cluster
-        self.services = cluster.services(self._names)
+        services = cluster.services(self._names)
         self._pause = Deadline(min(2 + len(self._names), _LONGEST_PAUSE))
         for name in self._names:
-            machine, service = cluster.machine(name), self.services.get(name)
+            machine, service = cluster.machine(name), services.get(name)
             if service is None:
                 state = machine.status(cluster.deadline)
                 if state not in ("running", "paused"):
@@ -188,6 +187,9 @@ class Distribution(ABC):
     # The oldest supported version of Kubernetes.
     oldest: tuple[int, int]
     cluster_label: str
+    # The label that gives a container's role, and its value for each.
+    role_label: str
+    role_names: Mapping[Role, str]
     # Where a node keeps the record: the mount point of a volume, and a path below it.
     record_location: tuple[str, str]
     admin_kubeconfig: str
@@ -199,9 +201,9 @@ class Distribution(ABC):
 
     # Recognising and describing containers
 
-    @abstractmethod
     def role_of(self, labels: Mapping[str, str]) -> Role | None:
         """Returns the role that a container's labels give it, or None if it is not a node."""
+        return next((role for role, name in self.role_names.items() if labels.get(self.role_label) == name), None)
 
     @abstractmethod
     def balancer_labels(self, record: Record) -> dict[str, str]: ...

@@ -28,8 +28,8 @@ defaults
   option redispatch 1
   timeout connect 2s
   timeout check 5s
-  timeout client {silence}
-  timeout server {silence}
+  timeout client {idle}
+  timeout server {idle}
   default-server inter 1s fastinter 500ms downinter 250ms rise 1 fall 3
 """
 
@@ -48,8 +48,8 @@ def render(record: Record) -> str:
             check += " on-marked-down shutdown-sessions" if len(addresses) > 1 else ""
         lines += [f"  server {address} {host_and_port(address, port)} {check}" for address in addresses]
     overrides = record.config.cluster.get("configOverrides", {})
-    silence = f"{overrides['defaultProxyTimeout']}s" if "defaultProxyTimeout" in overrides else "1h"
-    preamble = _PREAMBLE.format(connections=overrides.get("workerConnections", 4000), silence=silence)
+    idle = f"{overrides['defaultProxyTimeout']}s" if "defaultProxyTimeout" in overrides else "1h"
+    preamble = _PREAMBLE.format(connections=overrides.get("workerConnections", 4000), idle=idle)
     return preamble + "".join(f"{line}\n" for line in lines)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import tarfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryFile
@@ -52,18 +53,25 @@ def _unpacked(packed: bytes) -> dict[str, File]:
     return {**found, **{name: found[target] for name, target in links.items() if target in found}}
 
 
+@contextmanager
+def streamed(api: Any, machine: Machine, path: str) -> Iterator[tarfile.TarFile | None]:
+    """Yields a path as an archive that is read in order and can be left early, or None if there is no such path."""
+    url = f"{api.base_url}/v{api.api_version}/containers/{machine.name}/archive"
+    with api.get(url, params={"path": path}, headers={"Accept-Encoding": "identity"}, stream=True) as reply:
+        if reply.status_code == HTTPStatus.NOT_FOUND:
+            yield None
+            return
+        reply.raise_for_status()
+        with tarfile.open(fileobj=reply.raw, mode="r|") as archive:
+            yield archive
+
+
 def holds_files(machine: Machine, path: str, deadline: Deadline) -> bool:
     """Returns whether the path is a file with content, or a folder with a file or a link below it."""
 
     def search(api: Any) -> bool:
-        url = f"{api.base_url}/v{api.api_version}/containers/{machine.name}/archive"
-        # As a stream, which is closed at the first file.
-        with api.get(url, params={"path": path}, headers={"Accept-Encoding": "identity"}, stream=True) as reply:
-            if reply.status_code == HTTPStatus.NOT_FOUND:
-                return False
-            reply.raise_for_status()
-            with tarfile.open(fileobj=reply.raw, mode="r|") as archive:
-                return any(one.size or one.issym() or (one.isreg() and "/" in one.name) for one in archive)
+        with streamed(api, machine, path) as archive:
+            return any(one.size or one.issym() or (one.isreg() and "/" in one.name) for one in archive or ())
 
     # With a mount's source gone, the engine says of every path that it does not exist.
     machine.check_mounts()

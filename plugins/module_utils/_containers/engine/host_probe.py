@@ -34,6 +34,8 @@ cat /proc/net/tcp /proc/net/tcp6 | sed -n '/ 0A /s/^/tcp /p'
 cat /proc/net/udp /proc/net/udp6 | sed -n '/ 07 /s/^/udp /p'
 true
 """
+# The HostConfig with which a container sees its host's processes and network.
+SEES_HOST = {"Privileged": True, "PidMode": "host", "NetworkMode": "host", "UsernsMode": "host"}
 _PROBE_SECONDS = 120
 # VPN clients replace the default route with a few very wide ones, which claim no range in particular.
 _WIDEST_REAL_ROUTE = 8
@@ -109,11 +111,6 @@ def lacks_address_there(engine: Engine, cluster: str, image: str, address: str, 
     except EngineError as error:
         return "assign requested address" in str(error)
     return False
-
-
-def host_probe_settings() -> dict[str, Any]:
-    """Returns the HostConfig with which a container sees its host's processes and network."""
-    return {"Privileged": True, "PidMode": "host", "NetworkMode": "host", "UsernsMode": "host"}
 
 
 def read_through(machine: Machine, deadline: Deadline) -> ProbeResult:

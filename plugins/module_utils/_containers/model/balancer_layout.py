@@ -30,8 +30,8 @@ def with_gateway(ports: Iterable[Port], record: Record, engine: EngineFacts) -> 
 
     Nodes and pods know that address as host.k3d.internal, and other machines have no route to it.
     """
-    listed, wanted = list(ports), record.config.cluster.get(FOR_NODES, ())
-    chosen = [port for port in listed if str(port) in wanted or str(replace(port, host_port=ANY_PORT)) in wanted]
+    listed, desired = list(ports), record.config.cluster.get(FOR_NODES, ())
+    chosen = [port for port in listed if str(port) in desired or str(replace(port, host_port=ANY_PORT)) in desired]
     return [*listed, *on_gateway(chosen, record, engine)]
 
 

@@ -13,9 +13,9 @@ from .record import ContainerNode, Record
 _NEVER_PROXIED = ("localhost", "127.0.0.1", ".svc", ".svc.cluster", ".svc.cluster.local")
 
 
-def node_environment(record: Record, capabilities: Capabilities, node: ContainerNode | None = None) -> dict[str, str]:
+def node_environment(record: Record, capabilities: Capabilities, node: ContainerNode) -> dict[str, str]:
     """Returns a container's variables. With a proxy, NO_PROXY gets the whole subnet, which covers later nodes too."""
-    own = record.config.of(node.name, node.role).get("env", {}) if node else {}
+    own = record.config.of(node.name, node.role).get("env", {})
     # A proxy from the task's environment gives way to the file's, in either spelling.
     overruled = {name.upper() for name in own if name.upper().endswith("_PROXY")}
     env = {**{name: value for name, value in record.env.items() if name not in overruled}, **own}

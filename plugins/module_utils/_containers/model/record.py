@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from enum import Enum
-from typing import Any, TypeVar
+from typing import Any
 
+from ..._core.codec import decode
 from ..._core.errors import Problem, refusal
 from ..._core.names import host_and_port
 from ..._core.ports import API_PORT, LOOPBACK, WILDCARDS
@@ -20,7 +21,6 @@ from .mounts import Mount
 from .ports import Port
 from .selectors import selects
 
-T = TypeVar("T")
 FORMAT = 1
 # Keys that release 0.1 does not know. They are left out while empty, so that it can read a cluster that uses none.
 _LATER = frozenset(
@@ -115,6 +115,15 @@ class Record:
     @property
     def control_planes(self) -> tuple[ContainerNode, ...]:
         return tuple(node for node in self.nodes if node.is_control_plane)
+
+    @property
+    def members(self) -> tuple[ContainerNode, ...]:
+        """The nodes that have joined and are not leaving."""
+        return self.in_phase(Phase.MEMBER)
+
+    @property
+    def control_plane_members(self) -> list[ContainerNode]:
+        return [node for node in self.members if node.is_control_plane]
 
     @property
     def pinned(self) -> bool:
@@ -218,38 +227,8 @@ def parse_record(content: bytes) -> Record | None:
                 f"The cluster's record has format {found}, and this release reads up to format {FORMAT}.",
                 "Upgrade evenkeel.kube.",
             )
-        return _build(
-            Record,
-            {**data, "config": Config(**data.get("config", {}))},
-            nodes=_node,
-            ports=_port,
-            mounts=_mount,
-            inherited_mounts=_mount,
-            companions=str,
-            upgraded=str,
-            volumes_without_data=str,
-            made_by_restore=str,
-            unfinished=Task,
-            tls_sans=str,
-            kubeconfigs=str,
-        )
+        # The codec would take a null for any type.
+        nulls = {key for part in (data, *data["nodes"]) for key, value in part.items() if value is None}
+        return decode(Record, data) if nulls <= {"balancer", "recovering_on"} else None
     except (ValueError, KeyError, TypeError, AttributeError):
         return None
-
-
-def _build(kind: Callable[..., T], data: Mapping[str, Any], **lists: Any) -> T:
-    return kind(**{**data, **{key: tuple(map(item, data[key])) for key, item in lists.items() if key in data}})
-
-
-def _port(data: Mapping[str, Any]) -> Port:
-    return Port(**data)
-
-
-def _mount(data: Mapping[str, Any]) -> Mount:
-    return Mount(**data)
-
-
-def _node(data: Mapping[str, Any]) -> ContainerNode:
-    marks = _build(LabelsAndTaints, data["marks"], our_labels=str, our_taints=str)
-    typed = {**data, "role": Role(data["role"]), "phase": Phase(data["phase"]), "marks": marks}
-    return _build(ContainerNode, typed, own_ports=_port, own_mounts=_mount)

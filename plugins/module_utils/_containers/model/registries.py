@@ -1,26 +1,23 @@
-"""Where nodes pull images from: the option, its place in the record, and the registries beside the cluster."""
+"""Where a cluster's nodes pull images from: the record's mirrors, and the registries beside the cluster."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
 from itertools import count
 from typing import Any
 
-from ..._core.errors import KubeError, Problem, refusal
-from ..._core.names import checked_address, checked_name, host_and_port
-from ..._core.options import as_text
-from ..._core.ports import LOOPBACK, WILDCARDS, checked_port
+from ..._core.errors import Problem, refusal
+from ..._core.names import host_and_port
+from ..._core.ports import LOOPBACK, WILDCARDS
 from ..._core.yaml_values import as_yaml
-from ..._model.images import full_name
 from ..._model.node import Role
 from ..._registries import mirrors
-from ..._registries.mirrors import Sources, section
+from ..._registries.mirrors import Sources
 from . import addresses, settings
 from .capabilities import Capabilities
-from .mounts import Mount, absolute, parse_mounts
+from .mounts import Mount
 from .observed import Observed, Power
 from .ports import Port
 from .record import Record, Task
@@ -29,20 +26,6 @@ Data = Mapping[str, Any]
 # macOS holds the usual port.
 _FIRST_PORT = 5001
 _USUAL_PORT = 5000
-_USED = re.compile(r"(?:https?://)?([A-Za-z0-9][\w.-]*)(?::([0-9]+))?", re.ASCII)
-
-
-def parse(given: Mapping[Any, Any], *, cwd: str = "/", home: str = "/") -> Data:
-    """Parses the option `registries`."""
-    data = section(given, "registries", ("mirrors", "configs", "local", "use"))
-    parsed = mirrors.parse_sources(data, "registries", lambda path: absolute(path, cwd, home))
-    local = str(data.get("local", False)).lower()
-    if local not in ("false", "no"):
-        parsed["local"] = _local({} if local in ("true", "yes") else data["local"], cwd, home)
-    used = data.get("use") or []
-    if used:
-        parsed["use"] = [_used(entry) for entry in (used if isinstance(used, list) else [used])]
-    return parsed
 
 
 def secrets_in(registries: Data) -> list[str]:
@@ -50,17 +33,17 @@ def secrets_in(registries: Data) -> list[str]:
     return [*mirrors.secrets_in(registries), *([password] if password else ())]
 
 
-def revised(record: Record, wanted: Data | None, observed: Observed, capabilities: Capabilities) -> Record:
-    """Returns the record with the wanted registries, and with the nodes marked that must restart for them.
+def revised(record: Record, desired: Data | None, observed: Observed, capabilities: Capabilities) -> Record:
+    """Returns the record with the desired registries, and with the nodes marked that must restart for them.
 
     Once a cluster has had registries its record keeps the key, so that a node that was away is still cleared.
     """
     before = record
-    if wanted or (wanted is not None and record.registries):
-        record = replace(record, registries=_completed(record, wanted or {}, observed))
+    if desired or (desired is not None and record.registries):
+        record = replace(record, registries=_completed(record, desired or {}, observed))
     if not record.registries:
         return record
-    if wanted or _may_clash_anew(observed.record, record):
+    if desired or _may_clash_anew(observed.record, record):
         _check(record, capabilities)
     if local_of(record):
         local = {**local_of(record), "ip": _address(record, observed, capabilities)}
@@ -128,8 +111,8 @@ def sources(record: Record) -> Sources:
 
 def behind(record: Record, observed: Observed) -> list[str]:
     """Returns the nodes whose registry files differ from what the record gives."""
-    wanted, held = mirrors.fingerprint(sources(record)), observed.registries.on_nodes
-    return [n.name for n in record.nodes if n.name in observed.containers and held.get(n.name, "") != wanted]
+    desired, held = mirrors.fingerprint(sources(record)), observed.registries.on_nodes
+    return [n.name for n in record.nodes if n.name in observed.containers and held.get(n.name, "") != desired]
 
 
 def hosting(record: Record) -> dict[str, str]:
@@ -181,54 +164,21 @@ def _outer_name(entry: Data) -> str:
     return host_and_port("localhost" if address in (LOOPBACK, *WILDCARDS) else address, entry["port"])
 
 
-def _local(given: object, cwd: str, home: str) -> Data:
-    where = "registries.local"
-    data = section(given, where, ("name", "port", "address", "container_port", "image", "volumes", "proxy"))
-    texts = {key: as_text(data[key], f"{where}.{key}").strip() for key in data if key not in ("volumes", "proxy")}
-    local: dict[str, Any] = {key: checked_port(texts[key], f"{where}.{key}") for key in texts if key.endswith("port")}
-    local["address"] = checked_address(texts.get("address", LOOPBACK), f"{where}.address")
-    if "name" in texts:
-        local["name"] = checked_name(texts["name"], "registry's name")
-    if "image" in texts:
-        if full_name(texts["image"]) is None:
-            raise KubeError(f"{where}.image {texts['image']!r} is not [REGISTRY/]NAME[:TAG][@DIGEST], in lower case.")
-        local["image"] = texts["image"]
-    if data.get("volumes"):
-        listed = data["volumes"] if isinstance(data["volumes"], list) else [data["volumes"]]
-        local["volumes"] = [str(mount) for mount in parse_mounts(listed, cwd=cwd, home=home)]
-    proxy = section(data.get("proxy"), f"{where}.proxy", ("url", "username", "password"))
-    if proxy:
-        local["proxy"] = {key: as_text(value, f"{where}.proxy.{key}") for key, value in proxy.items() if value != ""}
-        # Some images take "*" for every registry.
-        if local["proxy"].get("url") != mirrors.ANY:
-            local["proxy"]["url"] = mirrors.parse_url(proxy.get("url", ""), f"{where}.proxy.url")
-        elif "image" not in local:
-            raise KubeError(f"{where}.proxy.url is '*', and the default image caches one registry. Set its image.")
-    return local
-
-
-def _used(entry: object) -> Data:
-    found = _USED.fullmatch(as_text(entry, "an entry of registries.use").strip())
-    if found is None:
-        raise KubeError(f"The registries.use entry {str(entry).rpartition('@')[2]!r} is not CONTAINER[:PORT].")
-    return {"name": found[1], **({"port": checked_port(found[2], "In registries.use, the port")} if found[2] else {})}
-
-
-def _completed(record: Record, wanted: Data, observed: Observed) -> Data:
+def _completed(record: Record, desired: Data, observed: Observed) -> Data:
     """Returns the option as the record stores it, with the names and ports that it leaves open filled in."""
-    completed = {"mirrors": {}, **{key: wanted[key] for key in ("mirrors", "configs") if key in wanted}}
+    completed = {"mirrors": {}, **{key: desired[key] for key in ("mirrors", "configs") if key in desired}}
     # Nodes of k3d would otherwise forget the registry that it made for them.
     companions = [{"name": name} for name in record.companions if name in observed.containers]
     used = {
-        entry["name"]: entry for entry in (_found(e, record, observed) for e in (*companions, *wanted.get("use", ())))
+        entry["name"]: entry for entry in (_found(e, record, observed) for e in (*companions, *desired.get("use", ())))
     }
-    if "local" in wanted:
-        name = wanted["local"].get("name", f"{record.name}-registry")
+    if "local" in desired:
+        name = desired["local"].get("name", f"{record.name}-registry")
         if name == record.balancer or record.has_node(name):
             raise refusal("name_clash", f"The registry cannot have the name of {name}.", "Choose another.")
         if name not in used:
-            port = wanted["local"].get("port") or _chosen_port(record, observed)
-            completed["local"] = {"container_port": port, **wanted["local"], "name": name, "port": port}
+            port = desired["local"].get("port") or _chosen_port(record, observed)
+            completed["local"] = {"container_port": port, **desired["local"], "name": name, "port": port}
             completed["local"]["ip"] = local_of(record).get("ip", "")
     return {**completed, **({"use": list(used.values())} if used else {})}
 

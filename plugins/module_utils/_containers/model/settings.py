@@ -12,12 +12,12 @@ from .capabilities import Capabilities
 from .record import Record
 
 
-def revised(record: Record, wanted: Settings) -> Record:
-    """Returns the record with the wanted settings, and with the nodes marked that must restart for them."""
+def revised(record: Record, desired: Settings) -> Record:
+    """Returns the record with the desired settings, and with the nodes marked that must restart for them."""
     settings = {}
     for role in Role:
         inherited = record.inherited_settings.get(role.value, {})
-        own = {key: value for key, value in wanted.get(role.value, {}).items() if inherited.get(key) != value}
+        own = {key: value for key, value in desired.get(role.value, {}).items() if inherited.get(key) != value}
         if own:
             settings[role.value] = own
         if own != record.settings.get(role.value, {}):

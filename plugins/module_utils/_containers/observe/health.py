@@ -23,7 +23,7 @@ def state(observed: Observed) -> str:
     powers = {observed.power(name) for name in (record.balancer, *(node.name for node in record.nodes)) if name}
     if powers == {Power.STOPPED}:
         return "stopped"
-    return "started" if powers == {Power.STARTED} and record.in_phase(Phase.MEMBER) == record.nodes else "partial"
+    return "started" if powers == {Power.STARTED} and record.members == record.nodes else "partial"
 
 
 def problems(observed: Observed) -> list[Problem]:
@@ -104,7 +104,7 @@ def _node_problem(node: ContainerNode, observed: Observed) -> Problem | None:
 def _membership_problems(record: Record, observed: Observed) -> Iterator[Problem]:
     """Yields the control planes that etcd lacks, and the Nodes that the record lacks."""
     store = observed.datastore
-    for node in record.in_phase(Phase.MEMBER):
+    for node in record.members:
         if is_outside(observed.view_of(node), store):
             yield Problem("member_missing", f"{node.name} is not part of the cluster's etcd.", START_REMEDY, node.name)
     for name in observed.api.nodes if observed.api else ():

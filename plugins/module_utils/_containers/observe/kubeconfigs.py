@@ -10,7 +10,6 @@ from ..._core.deadline import attempt
 from ..._core.errors import KubeError
 from ..._kube.kubeconfig import entries
 from ..._kube.kubeconfig.entries import Credentials, Identity
-from ..._model.node import Phase
 from ..distributions.base import Cluster, Distribution
 from ..model.observed import EngineFacts, Observed
 from ..model.record import Record
@@ -60,8 +59,8 @@ def identity_of(name: str, distribution: Distribution, engine: EngineFacts, reco
 def credentials_of(cluster: Cluster) -> Credentials:
     """Reads the administrator's credentials from the first control plane that has them."""
     path = cluster.distribution.admin_kubeconfig
-    for node in cluster.record.in_phase(Phase.MEMBER):
-        content = cluster.machine(node.name).read(path, cluster.deadline) if node.is_control_plane else None
+    for node in cluster.record.control_plane_members:
+        content = cluster.machine(node.name).read(path, cluster.deadline)
         if content:
             return entries.parse_credentials(content)
     raise KubeError(f"No control plane of {cluster.record.name} has {path}.")

@@ -189,10 +189,9 @@ class Preflight:
     def _probe(self, cluster: str, image: str) -> host_probe.ProbeResult | None:
         """Checks a node image's content and reads the limits through a container of it."""
         deadline, checking = self._job.deadline, self._job.check_mode
-        settings = host_probe.host_probe_settings()
         try:
             with host_probe.probe(
-                self._job.engine, cluster, image, deadline, unique=checking, HostConfig=settings
+                self._job.engine, cluster, image, deadline, unique=checking, HostConfig=host_probe.SEES_HOST
             ) as machine:
                 problems = self._distribution.content_problems(image, machine, deadline)
                 self._problems += problems

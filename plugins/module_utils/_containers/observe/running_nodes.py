@@ -12,7 +12,6 @@ from ..._kube import local_data
 from ..._kube.readiness import Readiness, Start
 from ..._model.certificates import Certificate
 from ..._model.datastore import majority
-from ..._model.node import Phase
 from ..._model.status import Api, Service
 from ..distributions.base import Cluster
 from ..model.observed import Container, Damage, Observed, Power
@@ -32,7 +31,7 @@ def observe_inside(
 
     `patient` waits out an election or an API server's start. The `leaving` nodes are searched for local data.
     """
-    present = [node for node in cluster.record.in_phase(Phase.MEMBER) if node.name in observed.containers]
+    present = [node for node in cluster.record.members if node.name in observed.containers]
     running = [node.name for node in cluster.record.nodes if observed.power(node.name) is Power.STARTED]
     booting = [name for name in running if observed.engine.now - observed.containers[name].started_at < _BOOT_SECONDS]
 
@@ -66,7 +65,7 @@ def _with_control_plane(
     cluster: Cluster, services: Future[Observed], running: Sequence[str], *, patient: bool, leaving: Collection[str]
 ) -> Observed:
     record, deadline = cluster.record, cluster.deadline
-    voters = [node.name for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
+    voters = [node.name for node in record.control_plane_members]
     up = len(set(voters).intersection(running))
     if not up:
         return services.result()

@@ -63,7 +63,7 @@ def _bound(cluster: Cluster, deadline: Deadline) -> tuple[Volume, ...]:
 
 def _disks(cluster: Cluster, sought: Sequence[Volume]) -> Disks:
     """Returns the volumes' paths that hold files on each node. A node that is deleted or cannot be read is left out."""
-    paths, names = volumes.paths_of(sought), [node.name for node in cluster.record.in_phase(Phase.MEMBER)]
+    paths, names = volumes.paths_of(sought), [node.name for node in cluster.record.members]
 
     def search(name: str) -> tuple[str, ...] | None:
         return attempt(lambda: in_container(cluster.machine(name), paths, cluster.deadline.within(_SEARCH_SECONDS)))

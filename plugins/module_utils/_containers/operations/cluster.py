@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 
 from ..._core.errors import refusal
 from ..._model.spec import State
 from ..converge import Operation, Options, state_to_plan
 from ..job import EngineJob
 from ..model.observed import Observed
+from ..model.spec import ClusterSpec
 from ..observe import health
 from ..observe.kubeconfigs import KubeconfigSpec
 from ..plan import desired_record
 from ..plan.cluster import plan_cluster
 from ..plan.steps import Plan
-from ..spec import config_checks
+from ..spec import config_checks, registry_certificates
 from ..spec.cluster_options import ClusterTask
-from ..spec.resolver import Resolver, distribution_for
+from ..spec.resolver import defaults_for, distribution_for, upgrade_for
 from ..target import Target
 
 
@@ -35,7 +37,6 @@ class ClusterOperation(Operation):
             Options(spec.removal, task.preflight, spec.wait, ignored),
         )
         self._task, self._spec = task, spec
-        self._resolver = Resolver(job, task, distribution)
 
     def observe(self) -> Observed:
         task, spec = self._task, self._spec
@@ -49,7 +50,24 @@ class ClusterOperation(Operation):
 
     def plan(self, observed: Observed, *, first: bool) -> Plan:
         spec = replace(self._spec, state=state_to_plan(self._spec.state, first=first))
-        spec = self._resolver.resolve(spec, observed)
+        spec = self._resolved(spec, observed)
         plan = plan_cluster(spec, observed, self.target.distribution.capabilities)
         plan.warnings += config_checks.remarks(spec, observed, plan.record)
         return plan
+
+    def _resolved(self, spec: ClusterSpec, observed: Observed) -> ClusterSpec:
+        """Adds what the planner, which does no I/O, needs from the environment, from files and from the network."""
+        job, distribution = self.target.job, self.target.distribution
+        if spec.state is State.ABSENT:
+            return spec
+        if observed.record:
+            spec = replace(spec, upgrade=upgrade_for(spec, observed.record, distribution))
+        elif self._task.leaves_running:
+            spec = replace(spec, image=self._image_of_channel) if self._task.channel else spec
+            spec = replace(spec, defaults=defaults_for(spec, distribution))
+            spec = config_checks.with_api_address(job, spec)
+        return registry_certificates.of_task(job, spec, observed)
+
+    @cached_property
+    def _image_of_channel(self) -> str:
+        return self.target.distribution.image_of_channel(self._task.channel, self.target.job.deadline)

@@ -13,7 +13,7 @@ from ..._model.node import Phase
 from ..._model.snapshots import Snapshot
 from ..._model.volumes import MISSING, missing_data
 from ..apply.backups import Unpacked
-from ..apply.restore_checks import check_restorable
+from ..apply.restore_steps import check_restorable
 from ..converge import Operation, Options, converge
 from ..distributions.table import DISTRIBUTIONS
 from ..job import EngineJob

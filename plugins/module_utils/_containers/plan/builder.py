@@ -90,12 +90,12 @@ class PlanBuilder:
 
     def start(self, names: Iterable[str | None]) -> None:
         """Starts the containers all at once: a control plane alone would wait for a quorum that needs the next."""
-        steps, members = [], {node.name for node in self.record.in_phase(Phase.MEMBER)}
-        wanted = [name for name in names if name]
-        stopped = [name for name in wanted if name in self.stale and self.power[name] is Power.STOPPED]
+        steps, members = [], {node.name for node in self.record.members}
+        desired = [name for name in names if name]
+        stopped = [name for name in desired if name in self.stale and self.power[name] is Power.STOPPED]
         self.plan.each(Action.RECONFIGURE, stopped)
         self.stale.difference_update(stopped)
-        for name in wanted:
+        for name in desired:
             service = self.observed.services.get(name)
             if self.power[name] is not Power.STARTED:
                 steps.append(Step(Action.UNPAUSE if self.power[name] is Power.PAUSED else Action.START, name))

@@ -146,7 +146,7 @@ class _Nodes:
             bootstrapping=record.in_phase(Phase.FOUNDING),
             joining=joining,
             late=[node for node in joining if upgrading and upgrade.would_be_too_new(record, node)],
-            staying=[node for node in record.in_phase(Phase.MEMBER) if node not in going],
+            staying=[node for node in record.members if node not in going],
             going=going,
         )
 
@@ -227,7 +227,7 @@ def _repair_datastore(builder: PlanBuilder, *, recover: bool, majority_lost: boo
     builder.plan.together([] if rebuild_first else repair)
     if repair:
         builder.datastore = None
-    members = [node for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
+    members = record.control_plane_members
     if rebuild_first or (recover and not observed.datastore.quorum):
         builder.plan.then(Step(Action.RECOVER))
         builder.plan.together(repair if rebuild_first else [])
@@ -256,13 +256,13 @@ def finish_tasks(builder: PlanBuilder) -> None:
     unfinished = builder.record.unfinished
     if Task.MIGRATE_DATASTORE in unfinished:
         builder.plan.then(Step(Action.MIGRATE_DATASTORE))
-        builder.acted_on.update(node.name for node in builder.record.in_phase(Phase.MEMBER))
+        builder.acted_on.update(node.name for node in builder.record.members)
         builder.datastore = None
     if Task.RENEW_CERTIFICATES in unfinished:
         builder.plan.then(Step(Action.RENEW_CERTIFICATES))
     if Task.MOVE_ENDPOINT in unfinished:
         builder.plan.then(Step(Action.MOVE_ENDPOINT))
-        builder.acted_on.update(node.name for node in builder.record.in_phase(Phase.MEMBER))
+        builder.acted_on.update(node.name for node in builder.record.members)
 
 
 def _replace_lost_voters(builder: PlanBuilder, nodes: _Nodes) -> list[ContainerNode]:

@@ -25,22 +25,22 @@ _UNREAD = ("token", *_LABELS_AND_TAINTS)
 _READ_AT_START = ("extraArgs", "files")
 
 
-def spec_for_existing(wanted: ClusterSpec, record: Record) -> ClusterSpec:
+def spec_for_existing(desired: ClusterSpec, record: Record) -> ClusterSpec:
     """Returns the spec as it applies to this cluster.
 
     An option that the file gave before and no longer gives is emptied, and what an adopted cluster has is left out.
     """
-    if wanted.config is None:
-        return wanted
-    gone = {name: _EMPTY_OPTIONS[name] for name in record.config.options if getattr(wanted, name) is None}
+    if desired.config is None:
+        return desired
+    gone = {name: _EMPTY_OPTIONS[name] for name in record.config.options if getattr(desired, name) is None}
     return (
-        _without_inherited(replace(wanted, **gone), wanted.config, record)
+        _without_inherited(replace(desired, **gone), desired.config, record)
         if record.adopted
-        else replace(wanted, **gone)
+        else replace(desired, **gone)
     )
 
 
-def _without_inherited(wanted: ClusterSpec, config: Config, record: Record) -> ClusterSpec:
+def _without_inherited(desired: ClusterSpec, config: Config, record: Record) -> ClusterSpec:
     """Returns the spec without the mounts and settings that an adopted cluster has, and with its own ports.
 
     The file is likely the one that the other tool made the cluster from, so most of it is there already.
@@ -52,18 +52,18 @@ def _without_inherited(wanted: ClusterSpec, config: Config, record: Record) -> C
         return next((p for p in same if port.host_port in (ANY_PORT, p.host_port)), port)
 
     if "ports" in config.options:
-        wanted = replace(wanted, ports=tuple(map(existing, wanted.ports or ())))
+        desired = replace(desired, ports=tuple(map(existing, desired.ports or ())))
     if "mounts" in config.options:
         held = [(node, mount) for node in record.nodes for mount in (*record.inherited_mounts, *node.own_mounts)]
         new = [
             mount
-            for mount in wanted.mounts or ()
+            for mount in desired.mounts or ()
             if not any(m.target == mount.target and selects(mount.node, n.name, n.role) for n, m in held)
         ]
-        wanted = replace(wanted, mounts=tuple(new))
+        desired = replace(desired, mounts=tuple(new))
     if "settings" in config.options:
         settings, nodes = {}, dict(config.nodes)
-        for role, values in (wanted.settings or {}).items():
+        for role, values in (desired.settings or {}).items():
             inherited = record.inherited_settings.get(role, {})
             marks = {key: values[key] for key in _LABELS_AND_TAINTS if key in values}
             if marks:
@@ -73,29 +73,29 @@ def _without_inherited(wanted: ClusterSpec, config: Config, record: Record) -> C
                 for key, value in values.items()
                 if key not in _UNREAD and not (isinstance(value, list) and set(value) <= set(inherited.get(key, ())))
             }
-        wanted = replace(wanted, settings=settings, config=replace(config, nodes=nodes))
-    return wanted
+        desired = replace(desired, settings=settings, config=replace(config, nodes=nodes))
+    return desired
 
 
-def revised(before: Record, record: Record, wanted: Config | None) -> Record:
+def revised(before: Record, record: Record, desired: Config | None) -> Record:
     """Returns the record with the new config. Nodes whose arguments or files differ are marked for a restart."""
-    if wanted is None:
+    if desired is None:
         return record
     if _has_no_stored_config(before):
         # Storing anything pins an adopted cluster's addresses, which restarts it.
-        return record if record == before else replace(record, config=wanted)
+        return record if record == before else replace(record, config=desired)
     for node in record.in_phase(Phase.MEMBER, Phase.FOUNDING):
-        old, new = before.config.of(node.name, node.role), wanted.of(node.name, node.role)
+        old, new = before.config.of(node.name, node.role), desired.of(node.name, node.role)
         if any(old.get(key) != new.get(key) for key in _READ_AT_START):
             record = record.with_node(node.name, stale=True)
-    return replace(record, config=wanted)
+    return replace(record, config=desired)
 
 
-def unchangeable(before: Record, wanted: ClusterSpec, capabilities: Capabilities, remedy: str) -> Iterator[Problem]:
+def unchangeable(before: Record, desired: ClusterSpec, capabilities: Capabilities, remedy: str) -> Iterator[Problem]:
     """Yields a problem for each changed field that cannot change. It gives only the name: values may be secret."""
-    if wanted.config is None:
+    if desired.config is None:
         return
-    old, new = before.config.cluster, wanted.config.cluster
+    old, new = before.config.cluster, desired.config.cluster
     changed = [key for key in _differing(old, new) if key not in _CHANGEABLE]
     if _has_no_stored_config(before):
         elsewhere = new.get("network", before.network) != before.network
@@ -103,7 +103,7 @@ def unchangeable(before: Record, wanted: ClusterSpec, capabilities: Capabilities
     for key in changed:
         yield Problem("fixed_option", f"The config's {key} cannot change on an existing cluster.", remedy)
     for node in () if _has_no_stored_config(before) else before.nodes:
-        for key in _fixed_on(node, before, wanted.config, capabilities, upgrading=bool(wanted.upgrade.image)):
+        for key in _fixed_on(node, before, desired.config, capabilities, upgrading=bool(desired.upgrade.image)):
             message = f"The config's {key} cannot change on the existing node {node.name}."
             yield Problem("fixed_option", message, remedy, node.name)
 
@@ -133,14 +133,14 @@ def _fixed_on(
             yield f"{key} ({', '.join(names)})"
 
 
-def warnings(wanted: Config, settings: Settings, before: Record | None, after: Record) -> Iterator[Problem]:
+def warnings(desired: Config, settings: Settings, before: Record | None, after: Record) -> Iterator[Problem]:
     """Yields warnings about the parts of a config that select no node, or that are not compared with the cluster."""
-    for name, section in wanted.nodes.items():
+    for name, section in desired.nodes.items():
         if names_one_node(name) and not after.has_node(name):
             message = f"The config gives {', '.join(section)} to the node {name}, which the cluster does not have."
             yield warning("unknown_node", message, "Raise the count, or take that out of the config.")
-    fields = sorted({*wanted.cluster, *(key for section in wanted.nodes.values() for key in section)} - {FOR_NODES})
-    fields += [key for key in _UNREAD if "settings" in wanted.options and any(key in s for s in settings.values())]
+    fields = sorted({*desired.cluster, *(key for section in desired.nodes.values() for key in section)} - {FOR_NODES})
+    fields += [key for key in _UNREAD if "settings" in desired.options and any(key in s for s in settings.values())]
     if before and before.adopted and fields:
         yield warning(
             "config_not_compared",

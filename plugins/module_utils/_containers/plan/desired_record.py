@@ -63,7 +63,7 @@ def new_record(spec: ClusterSpec, observed: Observed, capabilities: Capabilities
 
 
 def revised_record(spec: ClusterSpec, record: Record, observed: Observed, capabilities: Capabilities) -> Record:
-    """Returns the record with the wanted settings and the nodes to add. Nodes to remove are still in it."""
+    """Returns the record with the desired settings and the nodes to add. Nodes to remove are still in it."""
     spec = config_changes.spec_for_existing(spec, record)
     revised = _grown(record, spec.counts, observed, capabilities)
     if spec.ports is not None:

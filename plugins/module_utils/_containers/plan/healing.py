@@ -39,7 +39,7 @@ def nodes_to_examine(record: Record, observed: Observed) -> list[ContainerNode]:
 
 def diagnose(record: Record, observed: Observed, capabilities: Capabilities, *, recover: bool) -> Diagnosis:
     """Decides how each lost or damaged node comes back, or refuses if that would lose data."""
-    members, voters = record.in_phase(Phase.MEMBER), _Voters.of(record, observed)
+    members, voters = record.members, _Voters.of(record, observed)
     reattached: tuple[ContainerNode, ...] = ()
     majority_lost = False
     # Replacing a member takes a quorum. Without one, only the old members' own data can bring it back.
@@ -79,7 +79,7 @@ class _Voters:
     @classmethod
     def of(cls, record: Record, observed: Observed) -> _Voters:
         store, stored = observed.datastore, observed.record
-        recorded = [node for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
+        recorded = record.control_plane_members
         members = [node for node in recorded if not store.voters or store.member_of(node)]
         others = [node for node in record.control_planes if node not in members and not record.recovering_on]
         return cls(
@@ -148,13 +148,13 @@ def _check_recoverable(voters: _Voters, reattached: Sequence[ContainerNode], *, 
 
 def is_removed_member(node: ContainerNode, record: Record, observed: Observed) -> bool:
     """Returns whether most control planes agree on a datastore that this one is no part of."""
-    store, members = observed.datastore, [other for other in record.control_planes if other.phase is Phase.MEMBER]
+    store, members = observed.datastore, record.control_plane_members
     return policy.is_outside(observed.view_of(node), store) and policy.has_majority_of(store, len(members))
 
 
 def check_agreement(record: Record, observed: Observed, going: Sequence[ContainerNode]) -> None:
     """Refuses to go on while one of two control planes does not list the other, since neither has a majority."""
-    store, both = observed.datastore, [node for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
+    store, both = observed.datastore, record.control_plane_members
     unlisted = [node for node in both if store.member_of(node) is None and node not in going]
     running = all(observed.power(node.name) is Power.STARTED for node in both)
     if len(both) - 1 == len(unlisted) == 1 and running and store.quorum and not record.recovering_on:

@@ -132,7 +132,7 @@ def _finish_pinning(builder: PlanBuilder) -> None:
         builder.start([name for name in parts if name in builder.power and name not in down])
         if Task.REPAIR_ADDRESSES in unfinished:
             builder.plan.then(Step(Action.REPAIR_ADDRESSES))
-        builder.await_datastore(builder.record.in_phase(Phase.MEMBER))
+        builder.await_datastore(builder.record.members)
         builder.finish_take_over()
 
 

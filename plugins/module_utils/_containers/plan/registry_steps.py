@@ -27,11 +27,11 @@ def provide(builder: PlanBuilder) -> list[str]:
         builder.plan.then(Step(Action.CREATE_REGISTRY, local["name"]))
         builder.power[local["name"]] = Power.STOPPED
     # A companion is k3d's to keep on the network.
-    wanted = set(registries.used_by(record)).intersection(observed.surroundings.container_names) - set(
+    desired = set(registries.used_by(record)).intersection(observed.surroundings.container_names) - set(
         record.companions
     )
-    former = set(registries.used_by(observed.record or record)) - wanted - set(record.companions)
-    builder.plan.together(Step(Action.ATTACH_REGISTRY, subject=name) for name in sorted(wanted - seen.neighbours))
+    former = set(registries.used_by(observed.record or record)) - desired - set(record.companions)
+    builder.plan.together(Step(Action.ATTACH_REGISTRY, subject=name) for name in sorted(desired - seen.neighbours))
     builder.plan.together(Step(Action.DETACH_REGISTRY, subject=name) for name in sorted(former & seen.neighbours))
     return [local["name"]] if local else []
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from ..._model import policy
 from ..._model.actions import Action
 from ..._model.certificates import due_leaves
-from ..._model.node import Phase
 from ..model.capabilities import Capabilities
 from ..model.observed import Observed
 from ..model.record import ContainerNode, Record
@@ -15,7 +14,7 @@ from .steps import Step
 
 def due_nodes(record: Record, observed: Observed) -> list[ContainerNode]:
     """Returns the members that have a certificate that is due for renewal."""
-    members = record.in_phase(Phase.MEMBER)
+    members = record.members
     return [node for node in members if due_leaves(observed.certificates.get(node.name, ()), observed.engine.now)]
 
 

@@ -82,9 +82,9 @@ def plan_restore(
     if record.registries or source.registries:
         # The restored objects tell of the archive's registry.
         record = record.beginning(Task.CONFIGURE_REGISTRIES)
-    members = record.in_phase(Phase.MEMBER)
+    members = record.members
     names = [node.name for node in members]
-    control_planes = [node for node in members if node.is_control_plane]
+    control_planes = record.control_plane_members
     workers = [node.name for node in members if not node.is_control_plane]
     builder = PlanBuilder(record, observed, capabilities)
     plan = builder.plan
@@ -128,7 +128,7 @@ def plan_restore(
 
 def has_work_left(record: Record) -> bool:
     """Returns whether the record has unfinished tasks, or nodes that could not take part in the restore."""
-    return bool(record.unfinished) or record.in_phase(Phase.MEMBER) != record.nodes
+    return bool(record.unfinished) or record.members != record.nodes
 
 
 def plan_rest(observed: Observed, capabilities: Capabilities) -> Plan:
@@ -168,11 +168,11 @@ def _restoring(snapshot: Snapshot, path: str, observed: Observed, capabilities: 
         raise refusal("archive_mismatch", message, "Restore it into a new cluster.")
     if not record.pinned:
         record = adoption.pinned_record(record, observed, capabilities)
-    for node in record.in_phase(Phase.MEMBER):
+    for node in record.members:
         # SQLite serves one control plane, and is moved to etcd for the others.
         if node.name not in observed.containers or (on_sqlite and node in record.control_planes[1:]):
             record = healing.rejoining(record, node, observed)
-    if not any(node.is_control_plane for node in record.in_phase(Phase.MEMBER)):
+    if not record.control_plane_members:
         message = f"{record.name} has no control plane left to restore into."
         raise refusal("data_lost", message, "Remove what is left with state: absent, and restore again.")
     # The restored members are new, with the addresses that they have now.

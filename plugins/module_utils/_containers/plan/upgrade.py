@@ -10,7 +10,6 @@ from functools import partial
 from ..._core.names import tag_of
 from ..._model import policy
 from ..._model.actions import Action
-from ..._model.node import Phase
 from ..._model.policy import NodeView
 from ..._model.versions import check_upgrade
 from ..model.capabilities import Capabilities
@@ -26,11 +25,11 @@ from .steps import Plan, Step
 _SECONDS_FOR_EACH = 600
 
 
-def check(wanted: Upgrade, record: Record, observed: Observed) -> None:
+def check(desired: Upgrade, record: Record, observed: Observed) -> None:
     """Refuses a downgrade or a skipped minor version. It goes by tags until the images themselves have been read."""
-    if wanted.image != record.upgrading_to:
+    if desired.image != record.upgrading_to:
         running = observed.versions or {node.name: _tag(record.image_of(node)) for node in record.nodes}
-        check_upgrade(running, observed.target_version or _tag(wanted.image))
+        check_upgrade(running, observed.target_version or _tag(desired.image))
 
 
 def finish_replacing(record: Record, observed: Observed) -> Plan | None:
@@ -40,9 +39,9 @@ def finish_replacing(record: Record, observed: Observed) -> Plan | None:
     return Plan([steps], record=record) if steps else None
 
 
-def to_roll_back(wanted: Upgrade, record: Record, observed: Observed) -> list[str]:
+def to_roll_back(desired: Upgrade, record: Record, observed: Observed) -> list[str]:
     """Returns the first node of an upgrade, if it does not work on the new image and the old one is asked for again."""
-    if not record.upgrading_to or record.upgraded or not same_image(wanted.image, record.image):
+    if not record.upgrading_to or record.upgraded or not same_image(desired.image, record.image):
         return []
     containers = (observed.containers[node.name] for node in record.nodes if node.name in observed.containers)
     return [c.name for c in containers if same_image(c.image, record.upgrading_to) and not observed.is_ready(c.name)]
@@ -50,7 +49,7 @@ def to_roll_back(wanted: Upgrade, record: Record, observed: Observed) -> list[st
 
 def would_be_too_new(record: Record, node: ContainerNode) -> bool:
     """Returns whether a node that joined now would get the new image while an API server still has the old one."""
-    behind = (NodeView(n.name, n.role) for n in record.in_phase(Phase.MEMBER) if n.name not in record.upgraded)
+    behind = (NodeView(n.name, n.role) for n in record.members if n.name not in record.upgraded)
     return bool(record.upgraded) and not policy.may_join_at_new_version(node.role, behind)
 
 
@@ -59,16 +58,16 @@ def extra_seconds(plan: Plan) -> int:
     return _SECONDS_FOR_EACH * sum(wave[0].action is Action.UPGRADE for wave in plan.waves)
 
 
-def pending(wanted: Upgrade, record: Record) -> list[ContainerNode]:
+def pending(desired: Upgrade, record: Record) -> list[ContainerNode]:
     """Returns the nodes that the upgrade has yet to reach."""
-    done = record.upgraded if wanted.image == record.upgrading_to else ()
-    return [node for node in record.nodes if node.name not in done] if wanted.image else []
+    done = record.upgraded if desired.image == record.upgrading_to else ()
+    return [node for node in record.nodes if node.name not in done] if desired.image else []
 
 
-def upgrade(builder: PlanBuilder, wanted: Upgrade, capabilities: Capabilities, late: Sequence[ContainerNode]) -> None:
+def upgrade(builder: PlanBuilder, desired: Upgrade, capabilities: Capabilities, late: Sequence[ContainerNode]) -> None:
     """Adds the steps of an upgrade to those that make the cluster whole. The `late` workers join half-way."""
     record, observed, plan = builder.record, builder.observed, builder.plan
-    todo = pending(wanted, record)
+    todo = pending(desired, record)
     control_planes = sum(node.is_control_plane for node in todo)
     if record.upgrading_to and observed.api is None and control_planes > 1:
         # The order depends on who leads, so only the API can tell at which control plane the last run stopped.
@@ -78,22 +77,22 @@ def upgrade(builder: PlanBuilder, wanted: Upgrade, capabilities: Capabilities, l
     view = partial(_view, todo, record, observed)
     if not record.upgrading_to:
         _await_health(builder, map(view, record.nodes))
-        plan.then(Step(Action.SNAPSHOT, subject=wanted.snapshot))
+        plan.then(Step(Action.SNAPSHOT, subject=desired.snapshot))
     elif todo and observed.api:
-        _await_health(builder, map(view, record.in_phase(Phase.MEMBER)))
-    if wanted.image != record.upgrading_to:
-        plan.then(Step(Action.BEGIN_UPGRADE, subject=wanted.image))
+        _await_health(builder, map(view, record.members))
+    if desired.image != record.upgrading_to:
+        plan.then(Step(Action.BEGIN_UPGRADE, subject=desired.image))
     if todo and not capabilities.upgrades_by_replacing:
-        plan.then(Step(Action.STAGE, subject=wanted.image))
-    batches = policy.rolling_batches(todo, view, wanted.batch)
+        plan.then(Step(Action.STAGE, subject=desired.image))
+    batches = policy.rolling_batches(todo, view, desired.batch)
     for batch in batches[:control_planes]:
         _upgrade_batch(builder, batch)
     builder.join(late)
     if late and not capabilities.upgrades_by_replacing:
-        plan.then(Step(Action.STAGE, subject=wanted.image))
+        plan.then(Step(Action.STAGE, subject=desired.image))
     for batch in batches[control_planes:]:
         _upgrade_batch(builder, batch)
-    plan.then(Step(Action.FINISH_UPGRADE, subject=wanted.image))
+    plan.then(Step(Action.FINISH_UPGRADE, subject=desired.image))
     builder.acted_on.update(node.name for node in record.nodes)
 
 

@@ -27,6 +27,7 @@ from ..model.ports import parse_ports
 from ..model.spec import ClusterSpec, Upgrade
 from ..plan import desired_record
 from . import config_file
+from .registries_option import parse_registries
 
 _COUNTS = {"control_planes": (Role.CONTROL_PLANE, 1), "workers": (Role.WORKER, 0)}
 _IMAGE = re.compile(r"([\w.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?", re.ASCII)
@@ -102,7 +103,7 @@ def _spec(params: Mapping[str, Any]) -> ClusterSpec:
         mounts=given("mounts", lambda mounts: parse_mounts(mounts, cwd=str(Path.cwd()), home=str(Path.home()))),
         env=given("env", _environment),
         settings=given(CONFIGURABLE.settings_option, CONFIGURABLE.parse_settings),
-        registries=given("registries", lambda data: registries.parse(data, cwd=str(Path.cwd()), home=str(Path.home()))),
+        registries=given("registries", lambda data: parse_registries(data, cwd=str(Path.cwd()), home=str(Path.home()))),
         upgrade=_upgrade(params),
         wait=params["wait"] is not False,
         recover=params["recover"],

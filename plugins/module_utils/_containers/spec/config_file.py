@@ -15,7 +15,8 @@ from ..._core.names import checked_name
 from ..._core.yaml_values import as_yaml
 from ..._model.node import Role
 from ..._model.spec import State
-from ..distributions.config_files import documents, variables
+from ..distributions.config_files import documents
+from ..distributions.config_files.documents import expanded
 from ..distributions.config_files.reading import Reading
 from ..distributions.config_files.schema import naming, validated
 from ..distributions.table import DISTRIBUTIONS
@@ -121,7 +122,7 @@ def _document(given: object, unset: set[str]) -> tuple[Mapping[str, Any], Path]:
         (document,) = documents.load(given, what, typed=True) or [{}]
         if document.get("apiVersion") not in _EXPANDING:
             return document, folder
-        return variables.expanded(document, lambda name: _variable(name, unset)), folder
+        return expanded(document, lambda name: _variable(name, unset)), folder
     if not isinstance(given, str) or not given.strip():
         raise KubeError("config must be the path of a kind or k3d config file, its text, or a mapping.")
     text = given.removeprefix("\ufeff")
@@ -130,8 +131,8 @@ def _document(given: object, unset: set[str]) -> tuple[Mapping[str, Any], Path]:
         text, folder, what = documents.read_text(path, what), path.parent, f"{what} {path}"
     if _EXPANDS.search(text):
         # Only for the warning, which a variable in a comment does not earn.
-        variables.expanded(re.sub(r"(?m)(^|\s)#.*", "", text), lambda name: _variable(name, unset))
-        text = variables.expanded(text, lambda name: _variable(name, set()))
+        expanded(re.sub(r"(?m)(^|\s)#.*", "", text), lambda name: _variable(name, unset))
+        text = expanded(text, lambda name: _variable(name, set()))
     found = documents.load(text, what, typed=False)
     if len(found) != 1 or not isinstance(found[0], Mapping):
         has = f"{len(found)} documents" if len(found) > 1 else "no mapping" if found else "nothing in it"

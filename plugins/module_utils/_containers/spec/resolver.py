@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from functools import cached_property
 
 from ..._core.errors import KubeError, refusal
 from ..._model.spec import State
 from ..distributions.base import Distribution
 from ..distributions.table import CONFIGURABLE, DEFAULT, DISTRIBUTIONS
 from ..job import EngineJob
-from ..model.observed import Observed
 from ..model.record import Record
 from ..model.spec import ClusterSpec, Defaults, Upgrade
 from ..observe.discovery import EngineResources, choose_distribution, default_balancer_image
 from ..plan import desired_record
-from . import config_checks, registry_certificates
 from .cluster_options import ClusterTask
 
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
@@ -39,31 +36,6 @@ def distribution_for(job: EngineJob, task: ClusterTask) -> Distribution:
     return chosen
 
 
-class Resolver:
-    """Fills in what the planner, which does no I/O, needs from the environment, from files and from the network."""
-
-    def __init__(self, job: EngineJob, task: ClusterTask, distribution: Distribution) -> None:
-        self._job = job
-        self._task = task
-        self._distribution = distribution
-
-    def resolve(self, spec: ClusterSpec, observed: Observed) -> ClusterSpec:
-        """Returns the spec with a new cluster's defaults or an existing one's upgrade, and with certificates read."""
-        if spec.state is State.ABSENT:
-            return spec
-        if observed.record:
-            spec = replace(spec, upgrade=upgrade_for(spec, observed.record, self._distribution))
-        elif self._task.leaves_running:
-            spec = replace(spec, image=self._image_of_channel) if self._task.channel else spec
-            spec = replace(spec, defaults=_defaults(spec, self._distribution))
-            spec = config_checks.with_api_address(self._job, spec)
-        return registry_certificates.of_task(self._job, spec, observed)
-
-    @cached_property
-    def _image_of_channel(self) -> str:
-        return self._distribution.image_of_channel(self._task.channel, self._job.deadline)
-
-
 def upgrade_for(spec: ClusterSpec, record: Record, distribution: Distribution) -> Upgrade:
     """Returns the upgrade that a task asks for. An unfinished one goes on, unless the task names another image."""
     current = record.upgrading_to or record.image
@@ -81,7 +53,8 @@ def _image_asked_for(spec: ClusterSpec, distribution: Distribution) -> str:
     return image
 
 
-def _defaults(spec: ClusterSpec, distribution: Distribution) -> Defaults:
+def defaults_for(spec: ClusterSpec, distribution: Distribution) -> Defaults:
+    """Returns a new cluster's images and proxy, as far as they come from the environment."""
     image = _image_asked_for(spec, distribution)
     own = {name.upper() for name in spec.env or ()}
     proxies = {

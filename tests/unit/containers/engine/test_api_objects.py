@@ -160,9 +160,13 @@ def test_a_node_that_exits_is_not_waited_for():
         await_boot(booting(2, "exited"), Deadline(60))
 
 
+def environment_of(record):
+    return node_environment(record, CAPABILITIES, record.nodes[0])
+
+
 def test_no_proxy_covers_nodes_that_come_later():
     observed = healthy(env={"http_proxy": "http://proxy.test:3128", "NO_PROXY": "a.test, b.test", "no_proxy": "c.test"})
-    env = node_environment(observed.record, CAPABILITIES)
+    env = environment_of(observed.record)
     exempt = env["NO_PROXY"].split(",")
     ranges = [ip_network(entry) for entry in exempt if "/" in entry]
     grown = cluster(observed, control_planes=3, workers=50).record
@@ -174,14 +178,12 @@ def test_no_proxy_covers_nodes_that_come_later():
 
 
 def test_without_a_proxy_env_is_passed_as_given():
-    assert node_environment(new_record(env={"NO_PROXY": "a.test"}), CAPABILITIES) == {"NO_PROXY": "a.test"}
+    assert environment_of(new_record(env={"NO_PROXY": "a.test"})) == {"NO_PROXY": "a.test"}
 
 
 def test_a_proxys_password_reaches_a_shell_whole_and_not_the_engine(tmp_path):
     proxy = "http://me:a'b $(c)%20\"@proxy.test:3128"
-    env = node_environment(
-        new_record(env={"https_proxy": proxy, "HTTP_PROXY": "http://open.test", "A": "b@c"}), CAPABILITIES
-    )
+    env = environment_of(new_record(env={"https_proxy": proxy, "HTTP_PROXY": "http://open.test", "A": "b@c"}))
     (tmp_path / "hidden").write_bytes(hidden(env))
 
     script = f"{reading(tmp_path / 'hidden')}; printenv HTTPS_PROXY https_proxy"

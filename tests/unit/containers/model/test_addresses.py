@@ -10,6 +10,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model im
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.config import Config
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.observed import Surroundings
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.ports import Port
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.registries_option import parse_registries
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.names import checked_address, checked_name
 from support.observations import new_record
@@ -94,6 +95,6 @@ def test_free_addresses():
 
 
 def test_on_a_network_that_a_config_names_the_registry_gets_a_high_address_like_the_nodes():
-    record = new_record(config=Config({"network": "shared"}), registries=registries.parse({"local": True}))
+    record = new_record(config=Config({"network": "shared"}), registries=parse_registries({"local": True}))
     found = [record.balancer_address, record.nodes[0].address, registries.local_of(record)["ip"]]
     assert found == ["172.30.0.254", "172.30.0.253", "172.30.0.252"]

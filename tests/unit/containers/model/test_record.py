@@ -113,3 +113,8 @@ def test_a_newer_format_is_refused_and_not_taken_for_damage():
 )
 def test_a_damaged_copy_is_passed_over(content):
     assert parse_record(content) is None
+
+
+@pytest.mark.parametrize("change", [{"nodes": None}, {"nodes": [None]}, {"ports": None}])
+def test_a_copy_with_a_null_in_place_of_a_value_is_passed_over(change):
+    assert parse_record(json.dumps({**json.loads(FROZEN), **change}).encode()) is None

@@ -11,7 +11,8 @@ import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._commands import cluster
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers import converge
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply import restore_checks
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply import restore_steps
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply.restore_steps import check_restorable
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.table import DISTRIBUTIONS
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.job import EngineJob
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.mounts import parse_mounts
@@ -125,12 +126,12 @@ def test_files_on_a_node_that_the_restore_made_count_only_in_a_mount(restored, m
 def test_a_kind_cluster_whose_etcd_reads_another_folder_is_refused(folder, monkeypatch):
     manifest = f"kind: Pod\nspec: {{containers: [{{image: etcd, command: [etcd, --data-dir={folder}]}}]}}"
     node = Mock(read=lambda *_args: manifest.encode())
-    monkeypatch.setattr(restore_checks.backups, "origin_of", lambda *_args: SNAPSHOT.origin)
-    monkeypatch.setattr(restore_checks, "_free_space", lambda *_args: None)
+    monkeypatch.setattr(restore_steps.backups, "origin_of", lambda *_args: SNAPSHOT.origin)
+    monkeypatch.setattr(restore_steps, "_free_space", lambda *_args: None)
 
     def check():
         target = Mock(distribution=KIND, machine=lambda _name: node)
-        restore_checks.check_restorable(Mock(), target, healthy().record, Mock(), SNAPSHOT)
+        check_restorable(Mock(), target, healthy().record, Mock(), SNAPSHOT)
 
     if folder == "/tmp/etcd":
         assert folder in refused("etcd_data_moved", check)

@@ -16,7 +16,6 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distribu
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine.recreate import own_files
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.mounts import Mount
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.ports import Port
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.registries import parse
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.spec import Upgrade
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.observe import health
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.cluster import plan_cluster
@@ -25,6 +24,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.res
     plan_rest,
     plan_restore,
 )
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.registries_option import parse_registries
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.resolver import upgrade_for
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.records import DnsConfig
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.upgrade import with_lost_records
@@ -259,7 +259,7 @@ def test_an_unfinished_restore_allows_only_itself_and_removal():
 def test_a_copy_shares_no_port_and_no_writable_mount_with_its_original():
     mounts = (Mount("/a", "/a"), Mount("/b", "/b", "ro", CP2))
     source = healthy(
-        2, 1, ports=(Port(8080, 80),), mounts=mounts, env={"A": "1"}, registries=parse({"local": True})
+        2, 1, ports=(Port(8080, 80),), mounts=mounts, env={"A": "1"}, registries=parse_registries({"local": True})
     ).record
 
     def record_of(name):

@@ -9,7 +9,7 @@ import time
 import pytest
 import yaml
 
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.config_files.variables import (
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.config_files.documents import (
     expanded,
 )
 from support import modules

@@ -18,6 +18,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.mo
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.observed import EngineFacts
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan import mount_sources
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec import registry_certificates
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.registries_option import parse_registries
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import settings
@@ -123,7 +124,7 @@ def test_a_path_in_the_nodes_still_works(tmp_path, text, expected):
 
 
 def test_a_later_setting_cannot_switch_registries_off():
-    observed = healthy(1, 0, K3S, registries=registries.parse({"mirrors": {"docker.io": {"endpoint": "r.test"}}}))
+    observed = healthy(1, 0, K3S, registries=parse_registries({"mirrors": {"docker.io": {"endpoint": "r.test"}}}))
     with pytest.raises(RefusalError, match="private-registry"):
         cluster(observed, settings=settings.parse({"private-registry": "/r.yaml"}))
 

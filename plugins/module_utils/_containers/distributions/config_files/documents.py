@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -44,3 +46,18 @@ def load(text: str, what: str, *, typed: bool, expansion: Expansion | None = Non
         return list(json.loads(json.dumps(documents, allow_nan=False, ensure_ascii=False).encode()))
     except (TypeError, ValueError):
         raise KubeError(f"{what} has a tag, an escape or a number that does not give a plain value.") from None
+
+
+# Bounded, so that each `${` that is never closed does not cost a search of the whole file.
+_REFERENCE = re.compile(r"\$(?:\{([^}]{0,255})\}|([*#$@!?0-9-])|(\w+)|\{)", re.ASCII)
+
+
+def expanded(value: Any, lookup: Callable[[str], str]) -> Any:
+    """Returns a text, or every text in a document, with $VAR replaced as by Go's os.ExpandEnv, which k3d uses."""
+    if isinstance(value, Mapping):
+        return {key: expanded(item, lookup) for key, item in value.items()}
+    if isinstance(value, list):
+        return [expanded(item, lookup) for item in value]
+    if isinstance(value, str):
+        return _REFERENCE.sub(lambda match: lookup(name) if (name := "".join(match.groups(""))) else "", value)
+    return value

@@ -6,7 +6,6 @@ from ...._core.deadline import Deadline, NotYetError
 from ...._k3s.paths import RANCHER
 from ...._kube.etcd.client import SNAPSHOT_AT_ONCE, Etcd, committed_entries
 from ...._model.datastore import SQLITE
-from ...._model.node import Phase
 from ...engine.machine import Machine
 from ...model.record import ContainerNode
 from ..base import Cluster, NodeError
@@ -30,7 +29,7 @@ def migrate(cluster: Cluster) -> str:
 
     k3s copies the keys at a start with cluster-init, and keeps the old file as state.db.migrated.
     """
-    node = next(node for node in cluster.record.in_phase(Phase.MEMBER) if node.is_control_plane)
+    node = cluster.record.control_plane_members[0]
     machine, deadline = cluster.machine(node.name), cluster.deadline
 
     def asked() -> bool:

@@ -62,6 +62,8 @@ class K3s(Distribution):
     image_variable = "EVENKEEL_K3S_IMAGE"
     oldest = releases.OLDEST
     cluster_label = k3d.CLUSTER_LABEL
+    role_label = k3d.ROLE_LABEL
+    role_names = k3d.ROLE_NAMES
     record_location = (RANCHER, "evenkeel/record.json")
     admin_kubeconfig = ADMIN_KUBECONFIG
     registries_folder = RANCHER
@@ -91,6 +93,7 @@ class K3s(Distribution):
     restart_service = staticmethod(k3s_node.restart)
     log = staticmethod(k3s_node.log)
     kube = staticmethod(k3s_node.kube)
+    gateway = staticmethod(k3s_node.KubectlGateway)
     lookup = staticmethod(k3s_node.lookup)
     create_ca = staticmethod(joining.write_token)
     bootstrap_node = staticmethod(joining.await_first_server)
@@ -107,12 +110,6 @@ class K3s(Distribution):
     migrate_datastore = staticmethod(datastore.migrate)
     progress = staticmethod(datastore.progress)
     rebuild_datastore = staticmethod(datastore.rebuild)
-
-    def gateway(self, machine: Machine) -> k3s_node.KubectlGateway:
-        return k3s_node.KubectlGateway(machine)
-
-    def role_of(self, labels: Mapping[str, str]) -> Role | None:
-        return next((role for role, name in k3d.ROLE_NAMES.items() if labels.get(k3d.ROLE_LABEL) == name), None)
 
     def balancer_labels(self, record: Record) -> dict[str, str]:
         return k3d.labels(record, k3d.BALANCER_ROLE)

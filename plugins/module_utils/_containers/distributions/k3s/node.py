@@ -14,6 +14,7 @@ from ...._k3s import settings
 from ...._k3s.etcd import GATEWAY, PEER, Listener
 from ...._k3s.logs import FATAL_LINE
 from ...._k3s.paths import NODE_PASSWORD, RANCHER
+from ...._k3s.settings import FEATURE_GATES, Values, merge_feature_gates, taint_flags
 from ...._kube.dns import client
 from ...._kube.dns.corefile import DNS_PORT
 from ...._kube.etcd.gateways import Gateway, Reply, RetryableEtcdError, etcd_error
@@ -25,11 +26,11 @@ from ...engine.kube import NodeKube
 from ...engine.machine import Machine
 from ...model.config import REGISTRATION
 from ...model.observed import Damage, EngineFacts
-from ...model.record import ContainerNode
+from ...model.record import ContainerNode, Record
 from ..base import Cluster, NodeError
+from ..images import refuses_cgroup_v1
 from . import extras, images
 from .entrypoint import ADMIN_KUBECONFIG, DATA, ENVIRONMENT, HOLD, JOIN, SCRIPT, SETTINGS, WAITING
-from .node_settings import for_node
 
 K3D_ENTRYPOINT = "/bin/k3d-entrypoint.sh"
 _ACTIVITY = f"if [ -e {WAITING} ]; then echo waiting; elif grep -qs ^k3s /proc/[0-9]*/comm; then echo running; fi"
@@ -155,7 +156,7 @@ def write_settings(cluster: Cluster, node: ContainerNode) -> None:
         own = record.config.of(node.name, node.role)
         values = merged_settings(merged_settings(values, own.get(REGISTRATION, {})), own.get("extraArgs", {}))
     extras.write_files(cluster, node)
-    complete = for_node(values, record, node, cluster.engine.facts, images.version(machine, deadline))
+    complete = node_settings(values, record, node, cluster.engine.facts, images.version(machine, deadline))
     machine.put(RANCHER, {SETTINGS: settings.config_file(complete)}, deadline)
 
 
@@ -226,3 +227,22 @@ def etcd_client(listener: Listener = GATEWAY) -> list[str]:
         *("kubectl", "--kubeconfig", "/dev/null", "--server", f"https://{listener.address}"),
         *("--certificate-authority", ca, "--client-certificate", certificate, "--client-key", key),
     ]
+
+
+def node_settings(
+    values: Mapping[str, Any], record: Record, node: ContainerNode, engine: EngineFacts, version: str
+) -> Values:
+    """Returns the settings that we need on a node, with the user's `values` on top."""
+    kubelet = [f"{FEATURE_GATES}KubeletInUserNamespace=true"] if engine.rootless else []
+    if engine.cgroup_version == 1 and refuses_cgroup_v1(version):
+        kubelet.append("fail-cgroupv1=false")
+    taints = taint_flags(node.marks, values.get("node-taint", ()))
+    ours: Values = {"node-ip": node.address, "kubelet-arg": kubelet, "node-taint": taints}
+    if node.is_control_plane:
+        ours["tls-san"] = [*record.api_names(engine.host), *filter(None, [record.balancer_address])]
+    merged = merged_settings(ours, values)
+    return {
+        key: merge_feature_gates(value) if key.endswith("-arg") else value
+        for key, value in merged.items()
+        if value != []
+    }

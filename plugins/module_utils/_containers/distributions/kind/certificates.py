@@ -7,7 +7,6 @@ import base64
 from ...._core.deadline import Deadline
 from ...._core.errors import KubeError
 from ...._model.certificates import Certificate
-from ...._model.node import Phase
 from ...engine.machine import Machine
 from ...model.record import ContainerNode
 from ..base import Cluster
@@ -57,7 +56,7 @@ def reissue_kubelet(cluster: Cluster, node: ContainerNode) -> None:
     A kubelet can rotate its certificate itself only while the old one is valid.
     """
     machine, deadline = cluster.machine(node.name), cluster.deadline
-    signers = (other for other in (node, *cluster.record.in_phase(Phase.MEMBER)) if other.is_control_plane)
+    signers = (other for other in (node, *cluster.record.members) if other.is_control_plane)
     subject = ["--client-name", f"system:node:{node.name}", "--org", "system:nodes"]
     command = ["kubeadm", "kubeconfig", "user", "--config", CONFIG, *subject]
     issued = kubeadm.load(cluster.machine(next(signers).name).run(command, deadline).stdout)["Config"]

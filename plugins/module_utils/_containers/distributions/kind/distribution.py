@@ -49,6 +49,8 @@ class Kind(Distribution):
     image_variable = "EVENKEEL_KIND_IMAGE"
     oldest = images.OLDEST
     cluster_label = "io.x-k8s.kind.cluster"
+    role_label = _ROLE_LABEL
+    role_names = _ROLE_NAMES
     record_location = ("/var", "lib/evenkeel/record.json")
     admin_kubeconfig = kind_node.ADMIN_KUBECONFIG
     registries_folder = containerd.FOLDER
@@ -80,6 +82,7 @@ class Kind(Distribution):
     await_path = staticmethod(kind_node.await_path)
     log = staticmethod(kind_node.log)
     kube = staticmethod(kind_node.kube)
+    gateway = staticmethod(kind_node.CurlGateway)
     lookup = staticmethod(kind_node.lookup)
     create_ca = staticmethod(bootstrap.create_ca)
     bootstrap_node = staticmethod(bootstrap.start_control_plane)
@@ -92,12 +95,6 @@ class Kind(Distribution):
     repair_addresses = staticmethod(repair.repair_addresses)
     progress = staticmethod(repair.progress)
     rebuild_datastore = staticmethod(repair.rebuild)
-
-    def gateway(self, machine: Machine) -> kind_node.CurlGateway:
-        return kind_node.CurlGateway(machine)
-
-    def role_of(self, labels: Mapping[str, str]) -> Role | None:
-        return next((role for role, name in _ROLE_NAMES.items() if labels.get(_ROLE_LABEL) == name), None)
 
     def balancer_labels(self, record: Record) -> dict[str, str]:
         return {self.cluster_label: record.name, _ROLE_LABEL: _BALANCER_ROLE}

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 
 from ...._core.deadline import Deadline, in_parallel
 from ...._kube.api import SYSTEM, SYSTEM_APPS, Kube, Object
-from ...._model.node import Phase
 from ...engine.machine import Machine
 from ..base import Cluster
 from . import kubeadm
@@ -63,7 +62,7 @@ def move_endpoint(cluster: Cluster) -> None:
     kube = cluster.api()
     deadline.poll(lambda: kind_node.check_endpoints(kube.machine, [endpoint], deadline), "the API")
     publish(kube, endpoint, deadline)
-    members = cluster.record.in_phase(Phase.MEMBER)
+    members = cluster.record.members
     in_parallel(lambda node: cluster.machine(node.name).shell(_REPOINT, deadline, endpoint, node.role.value), members)
 
 
@@ -101,9 +100,8 @@ def _reconfigure(cluster: Cluster, change: Callable[[kubeadm.Document], None]) -
         config_map["data"]["ClusterConfiguration"] = kubeadm.dump([revise(stored)]).decode()
 
     cluster.api().update(CLUSTER_CONFIG, revise_stored, deadline)
-    for node in record.in_phase(Phase.MEMBER):
-        if node.is_control_plane:
-            machine = cluster.machine(node.name)
-            documents = kind_node.read_config(machine, deadline)
-            reissue(machine, ["apiserver"], revise(documents["ClusterConfiguration"]), deadline)
-            kind_node.write_config(machine, list(documents.values()), deadline)
+    for node in record.control_plane_members:
+        machine = cluster.machine(node.name)
+        documents = kind_node.read_config(machine, deadline)
+        reissue(machine, ["apiserver"], revise(documents["ClusterConfiguration"]), deadline)
+        kind_node.write_config(machine, list(documents.values()), deadline)

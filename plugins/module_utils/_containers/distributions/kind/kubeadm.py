@@ -84,21 +84,24 @@ def cluster_configuration(record: Record, version: str, engine: EngineFacts) -> 
     ):
         if any(arguments.values()):
             given = {name: value for name, value in arguments.items() if value}
-            document.setdefault(part, {})["extraArgs"] = _arguments(api_version, given)
+            document.setdefault(part, {})["extraArgs"] = patches.as_arguments(api_version, given.items())
     # An operation may have replaced the names that we need.
     return dict(patches.merged(_patched_for_all(document, record), {"apiServer": {"certSANs": names}}))
 
 
-def with_static_members(cluster: Document, nodes: Sequence[ContainerNode], record: Record | None = None) -> Document:
+def with_static_members(cluster: Document, nodes: Sequence[ContainerNode], record: Record) -> Document:
     """Returns the configuration with all these nodes as etcd's initial members.
 
     It is only for writing the first etcd manifests: if it were uploaded, the list would override that of every later
     join.
     """
-    members = ",".join(f"{n.name}={peer_url(record.advertised(n) if record else n.address)}" for n in nodes)
+    members = ",".join(f"{n.name}={peer_url(record.advertised(n))}" for n in nodes)
     local = patches.at(cluster, "etcd.local") or {}
     given = {**dict(patches.pairs(local.get("extraArgs"))), "initial-cluster": members, "initial-cluster-state": "new"}
-    return {**cluster, "etcd": {"local": {**local, "extraArgs": _arguments(cluster["apiVersion"], given)}}}
+    return {
+        **cluster,
+        "etcd": {"local": {**local, "extraArgs": patches.as_arguments(cluster["apiVersion"], given.items())}},
+    }
 
 
 def annotate(kube_node: Document) -> None:
@@ -142,7 +145,7 @@ def node_configurations(
             "name": node.name,
             "criSocket": CRI_SOCKET,
             "taints": taint_objects(taints.items()),
-            "kubeletExtraArgs": _arguments(version, kubelet),
+            "kubeletExtraArgs": patches.as_arguments(version, kubelet.items()),
         },
     }
     first = node.name == first_name(record)
@@ -152,7 +155,7 @@ def node_configurations(
     if "labels" in own:
         kubelet = dict(patches.pairs(used["nodeRegistration"].get("kubeletExtraArgs")))
         kubelet["node-labels"] = ",".join(filter(None, (_joined(own["labels"]), kubelet.get("node-labels"))))
-        used["nodeRegistration"]["kubeletExtraArgs"] = _arguments(version, kubelet)
+        used["nodeRegistration"]["kubeletExtraArgs"] = patches.as_arguments(version, kubelet.items())
     init, join = ({k: v for k, v in {**d, **used}.items() if k in used or k not in _REGISTRATION} for d in (init, join))
     return init, {**join, "skipPhases": list(dict.fromkeys(["preflight", *map(str, join["skipPhases"])]))}
 
@@ -192,7 +195,7 @@ def join_configuration(init: Document, node: ContainerNode, discovery_file: str,
     }
 
 
-def component_configurations(version: str, engine: EngineFacts, record: Record | None = None) -> list[Document]:
+def component_configurations(version: str, engine: EngineFacts, record: Record) -> list[Document]:
     """Returns the configurations of the kubelet and of kube-proxy, with the record's patches."""
     kubelet: Document = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
@@ -218,8 +221,6 @@ def component_configurations(version: str, engine: EngineFacts, record: Record |
         "iptables": {"minSyncPeriod": "1s"},
         "conntrack": conntrack,
     }
-    if record is None:
-        return [kubelet, proxy]
     config = record.config.cluster
     proxy["mode"] = config.get("kubeProxyMode", proxy["mode"])
     if proxy["mode"] == "nftables" and not engine.rootless:
@@ -238,9 +239,3 @@ def _patched_for_all(document: Document, record: Record) -> Document:
 def _joined(values: Mapping[str, object]) -> str:
     texts = {name: str(value).lower() if isinstance(value, bool) else value for name, value in values.items()}
     return ",".join(f"{name}={texts[name]}" for name in sorted(texts))
-
-
-def _arguments(api_version: str, arguments: Mapping[str, str]) -> object:
-    if api_version == V1BETA3:
-        return dict(arguments)
-    return [{"name": name, "value": value} for name, value in arguments.items()]

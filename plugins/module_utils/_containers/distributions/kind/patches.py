@@ -5,7 +5,7 @@ kind writes v1beta3 up to Kubernetes 1.35 and we write v1beta4 from 1.31, so a p
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -135,6 +135,11 @@ def pairs(arguments: Any) -> Iterator[tuple[str, Any]]:
         yield from ((entry["name"], entry.get("value")) for entry in arguments or ())
 
 
+def as_arguments(version: str, given: Iterable[tuple[str, Any]]) -> object:
+    """Returns names and values as that API version writes arguments."""
+    return dict(given) if version == V1BETA3 else [{"name": name, "value": value} for name, value in given]
+
+
 def _are_arguments(value: object) -> bool:
     named = isinstance(value, list) and all(isinstance(at(entry, "name"), str) for entry in value)
     return (named or isinstance(value, Mapping)) and not any(isinstance(v, (list, dict)) for _name, v in pairs(value))
@@ -155,7 +160,7 @@ def _in_form(document: Document, version: str, field: str = "", *, scaffold: boo
             for name, item in pairs(value)
             if scaffold or item or name not in ("runtime-config", "node-labels")
         ]
-        found[key] = dict(texts) if version == V1BETA3 else [{"name": name, "value": text} for name, text in texts]
+        found[key] = as_arguments(version, texts)
     return found
 
 

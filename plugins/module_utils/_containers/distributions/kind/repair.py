@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 from ...._core.deadline import Deadline, NotYetError, attempt, in_parallel
 from ...._core.errors import KubeError
 from ...._kube.etcd.client import SNAPSHOT_AT_ONCE, Etcd, committed_entries
-from ...._model.node import Phase
 from ...engine.machine import Machine
 from ...model.record import ContainerNode
 from ..base import Cluster, CrashWatch
@@ -59,7 +58,7 @@ def repair_addresses(cluster: Cluster) -> None:
     old address is redirected to the new one until the URLs are changed.
     """
     record, deadline = cluster.record, cluster.deadline
-    members = [node for node in record.in_phase(Phase.MEMBER) if node.is_control_plane]
+    members = record.control_plane_members
     running = list(cluster.services([node.name for node in record.nodes]))
     in_parallel(lambda name: cluster.machine(name).shell(_EXEMPT_FROM_PROXY, deadline, record.subnet), running)
     redirects = in_parallel(lambda node: _Redirects(cluster, node), members)

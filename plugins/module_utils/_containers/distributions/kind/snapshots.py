@@ -11,7 +11,6 @@ from ...._kube.etcd import snapshot
 from ...._kube.etcd.snapshot import ETCD_FILE
 from ...._kube.nodes import NODES, registered
 from ...._kube.rollouts import await_rollouts
-from ...._model.node import Phase
 from ...engine.files import upload
 from ...model.record import ContainerNode
 from ..base import Cluster
@@ -88,7 +87,7 @@ def restore(cluster: Cluster, node: ContainerNode, folder: Path) -> None:
     """Loads the snapshot and the archive's CAs, and issues all of the node's certificates again from those."""
     machine, deadline = cluster.machine(node.name), cluster.deadline
     if node.is_control_plane:
-        members = {other.name: _member(cluster, other) for other in _control_planes(cluster)}
+        members = {other.name: _member(cluster, other) for other in cluster.record.control_plane_members}
         image, name, url = members[node.name]
         everyone = ",".join(f"{other}={address}" for _image, other, address in members.values())
         flags = {"name": name, "initial-advertise-peer-urls": url, "initial-cluster": everyone}
@@ -122,13 +121,9 @@ def settle(cluster: Cluster) -> None:
             bootstrap.finish(cluster, node)
         kube.update(path, kubeadm.annotate, deadline)
 
-    in_parallel(complete_node, cluster.record.in_phase(Phase.MEMBER))
+    in_parallel(complete_node, cluster.record.members)
     if moved:
         await_rollouts(kube, AGENTS, deadline)
-
-
-def _control_planes(cluster: Cluster) -> list[ContainerNode]:
-    return [node for node in cluster.record.in_phase(Phase.MEMBER) if node.is_control_plane]
 
 
 def _member(cluster: Cluster, node: ContainerNode) -> tuple[str, str, str]:

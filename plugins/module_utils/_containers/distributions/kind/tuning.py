@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .kubeadm import Document
-from .patches import V1BETA3, at, pairs
+from .patches import V1BETA3, as_arguments, at, pairs
 
 # Under the prefix of the flags that must suit each other.
 _ELECTION = {
@@ -29,8 +29,7 @@ def with_quick_controllers(cluster: Document) -> Document:
         given = list(pairs(at(cluster, f"{part}.extraArgs")))
         free = [flags for prefix, flags in _FLAGS[part].items() if not any(n.startswith(prefix) for n, _v in given)]
         every = [*given, *(pair for flags in free for pair in flags.items())]
-        listed = [{"name": name, "value": value} for name, value in every]
-        return {**(cluster.get(part) or {}), "extraArgs": dict(every) if cluster["apiVersion"] == V1BETA3 else listed}
+        return {**(cluster.get(part) or {}), "extraArgs": as_arguments(cluster["apiVersion"], every)}
 
     return {**cluster, **{part: tuned(part) for part in _FLAGS}}
 

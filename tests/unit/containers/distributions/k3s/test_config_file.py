@@ -12,9 +12,10 @@ import pytest
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply.container_steps import host_names
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.k3s import extras, images
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine import balancer
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model import balancer_layout, registries
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model import balancer_layout
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.environment import node_environment
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.observed import Observed, Surroundings
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.registries_option import parse_registries
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
@@ -148,7 +149,7 @@ def test_every_option(everything):
     assert files == {f"{MANIFESTS}/custom/one.yaml": b"kind: Namespace\n", f"{MANIFESTS}/two.yaml": b"\xff any bytes"}
     assert list(planned.own(A0)["files"]) == [f"{MANIFESTS}/custom/one.yaml"]
     local = {"name": "images.localhost", "address": "0.0.0.0", "port": 5055, "container_port": 5000}
-    assert planned.wanted.registries == registries.parse(
+    assert planned.wanted.registries == parse_registries(
         {
             "local": {**local, "proxy": {"url": "https://upstream.test"}, "volumes": ["/srv/images:/var/lib/registry"]},
             "use": ["k3d-other:5000"],
@@ -193,7 +194,7 @@ def test_a_registry_with_an_embedded_registries_file():
         "mirrors": {"corp.test": {"endpoint": ["https://corp.test"]}},
         "configs": {"corp.test": {"auth": {"username": "me", "password": "007007"}, "tls": tls}},
     }
-    assert Planned(k3d(text)).task.spec.registries == registries.parse(expected, cwd="/", home="/")
+    assert Planned(k3d(text)).task.spec.registries == parse_registries(expected, cwd="/", home="/")
 
 
 def test_a_pull_through_cache_with_a_registries_file_beside_the_config(tmp_path):
@@ -205,7 +206,7 @@ def test_a_pull_through_cache_with_a_registries_file_beside_the_config(tmp_path)
         "local": {**local, "proxy": {"url": "https://hub.test"}},
         "mirrors": {"docker.io": {"endpoint": ["http://hub:5000"]}},
     }
-    assert Planned(str(tmp_path / "k3d.yaml")).task.spec.registries == registries.parse(expected, cwd="/", home="/")
+    assert Planned(str(tmp_path / "k3d.yaml")).task.spec.registries == parse_registries(expected, cwd="/", home="/")
 
 
 # Versions, filters and fields
@@ -366,7 +367,7 @@ def test_options_win():
     assert planned.record.settings["control_plane"] == {**settings, "tls-san": ["a.test"]}
     assert "extraArgs" not in planned.own(A1)
     assert node_environment(planned.record, K3S, planned.record.node(A1)) == {"A": "task", "B": "file"}
-    assert planned.wanted.registries == registries.parse(
+    assert planned.wanted.registries == parse_registries(
         {"use": [], "local": {"name": "mine", "container_port": 5000}}, cwd="/", home="/"
     )
 

@@ -116,7 +116,7 @@ def test_api_server():
 def test_subnets(key, value):
     planned = Planned(kind(f'networking: {{{key}: "{value}"}}'), env={"HTTP_PROXY": "http://proxy.test"})
     assert planned.documents()["ClusterConfiguration"]["networking"][key] == value
-    assert value in node_environment(planned.record, Kind.capabilities)["NO_PROXY"].split(",")
+    assert value in node_environment(planned.record, Kind.capabilities, planned.record.nodes[0])["NO_PROXY"].split(",")
     assert "overlaps" in refused(kind(f'networking: {{{key}: "{value}"}}'), subnet=value[:-2] + "24")
 
 
@@ -371,9 +371,9 @@ def test_a_nodes_patches_come_after_the_clusters_and_operations_after_merges():
 
 def test_the_first_etcd_manifests_keep_the_patched_arguments():
     planned = Planned(patch("{kind: ClusterConfiguration, etcd: {local: {imageTag: t, extraArgs: {log-level: warn}}}}"))
-    local = kubeadm.with_static_members(planned.documents()["ClusterConfiguration"], planned.record.nodes)["etcd"][
-        "local"
-    ]
+    local = kubeadm.with_static_members(
+        planned.documents()["ClusterConfiguration"], planned.record.nodes, planned.record
+    )["etcd"]["local"]
     assert (local["imageTag"], arguments(local["extraArgs"])["log-level"]) == ("t", "warn")
 
 

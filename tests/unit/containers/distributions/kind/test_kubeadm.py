@@ -25,7 +25,7 @@ def documents(version="v1.31.4", node=RECORD.nodes[0], engine=DOCKER, *, tainted
     cluster = kubeadm.cluster_configuration(RECORD, version, engine)
     init = kubeadm.init_configuration(cluster, RECORD, node, engine, tainted=tainted)
     join = kubeadm.join_configuration(init, node, "/discovery.conf", TOKEN)
-    return kubeadm.load(kubeadm.dump([cluster, init, join, *kubeadm.component_configurations(version, engine)]))
+    return kubeadm.load(kubeadm.dump([cluster, init, join, *kubeadm.component_configurations(version, engine, RECORD)]))
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_arguments_are_maps_in_v1beta3_and_lists_in_v1beta4(version, api):
         kubelet = {"node-ip": "172.30.0.10", "provider-id": f"kind://docker/demo/{CP1}"}
         assert registration["kubeletExtraArgs"] == arguments(kubelet)
 
-    static = kubeadm.with_static_members(found["ClusterConfiguration"], RECORD.control_planes)
+    static = kubeadm.with_static_members(found["ClusterConfiguration"], RECORD.control_planes, RECORD)
     members = f"{CP1}=https://172.30.0.10:2380,{CP2}=https://172.30.0.11:2380,{CP3}=https://172.30.0.12:2380"
     assert static["etcd"]["local"]["extraArgs"] == arguments(
         {"initial-cluster": members, "initial-cluster-state": "new"}
