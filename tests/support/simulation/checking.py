@@ -1,4 +1,4 @@
-"""What the state machines share: the mishaps that they draw, and how many examples they run."""
+"""What the state machines share: the disruptions that they draw, and how many examples they run."""
 
 from __future__ import annotations
 
@@ -13,19 +13,19 @@ from hypothesis.internal.constants_ast import Constants
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError, RefusalError
-from support.simulation.truth import Killed, Mishaps
+from support.simulation.truth import Disruptions, Killed
 
 EXAMPLES = int(os.environ.get("MODEL_EXAMPLES", "0"))
 SEED = int(os.environ.get("MODEL_SEED", "0"))
 _MOST_REMEDIES = 5
-CALM = Mishaps()
+UNDISTURBED = Disruptions()
 PICK = st.sampled_from(range(12))
 
 
-def mishaps(faults, effects=(6, 20, 70)):
-    """Returns a strategy for what befalls a run. `effects` are the lengths of a short, a middling and a long run.
+def disruptions(faults, effects=(6, 20, 70)):
+    """Returns a strategy for the kills and faults of a run. `effects` has the lengths of short to long runs.
 
-    All is made from one number, which spreads it more evenly than a draw for each part. 0 is the calm run.
+    All is made from one number, which spreads it more evenly than a draw for each part. 0 is the undisturbed run.
     """
 
     def made_from(number):
@@ -38,7 +38,11 @@ def mishaps(faults, effects=(6, 20, 70)):
             return random.randrange(1, random.choice(effects)) if random.random() < chance else None
 
         earlier = tuple(fault() for _each in range(random.choice((0, 0, 0, 1, 1, 2))))
-        return Mishaps(number, earlier, random.random() < 0.5, moment(0.6), moment(0.25), fault()) if number else CALM
+        return (
+            Disruptions(number, earlier, random.random() < 0.5, moment(0.6), moment(0.25), fault())
+            if number
+            else UNDISTURBED
+        )
 
     return st.integers(0, 2**64).map(made_from)
 
@@ -63,22 +67,22 @@ class Machine(RuleBasedStateMachine):
     world = None
 
     def converge(self):
-        """One undisturbed run, and whatever it raises."""
+        """Makes one undisturbed run, and returns its error, if any."""
         raise NotImplementedError
 
     def remedy(self, error):
-        """Does what a refusal says, if the truth bears it out. False if it does not."""
+        """Follows the remedy of a refusal. Returns False if the refusal is not true."""
         raise NotImplementedError
 
     def shortcomings(self):
         raise NotImplementedError
 
     def next_steps(self):
-        """What one more run would plan."""
+        """Returns the steps that one more run would plan."""
         raise NotImplementedError
 
-    def task(self, title, work, mishaps, **consent):
-        self.world.begin(mishaps, **consent)
+    def task(self, title, work, disruptions, **consent):
+        self.world.begin(disruptions, **consent)
         self.world.log.append(title)
         try:
             work()
@@ -92,7 +96,7 @@ class Machine(RuleBasedStateMachine):
         return None
 
     def learns_of_lost_majority(self, error, *, lost):
-        """Stopped members cannot tell of it, so the run that starts them may time out. The next one must refuse."""
+        """Excuses one timeout: stopped members cannot show a lost majority until a run has started them."""
         excused, self.timed_out = lost and "Timed out" in str(error) and not self.timed_out, True
         return excused
 

@@ -28,9 +28,9 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore imp
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase, Role
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.policy import check_quorum, check_removal
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.status import Service
+from support.simulation.api_status import api_of
 from support.simulation.hosts import LOOPBACK, Software
-from support.simulation.seeing import api_of
-from support.simulation.truth import Replica, Seat
+from support.simulation.truth import Membership, Replica
 
 _MODULES = dict.fromkeys(Needs().modules, Module(loaded=True, at_boot=True))
 _RANGES = ["10.1.0.0/16", "10.152.183.0/24"]
@@ -167,23 +167,31 @@ class OwnStore:
         store, serving = replica.store, world.serving()
         if store.kind == SQLITE:
             return Datastore((Member(0, name, (), node=name, healthy=name in serving),), type=SQLITE)
-        if store.kind != DQLITE and not (name in world.connected() and getattr(replica.seat, "voter", False)):
+        if store.kind != DQLITE and not (name in world.connected() and getattr(replica.membership, "voter", False)):
             return Datastore()
         # dqlite's client finds the leader through any member that this one has heard of.
         led = name in serving or (store.kind == DQLITE and any(r.store is store for r in serving.values()))
         healthy = {r.number for r in serving.values() if r.store is store and led}
         names = {node.address: other for other, node in store.nodes.items() if name in serving}
-        names[getattr(replica.seat, "address", "")] = name
+        names[getattr(replica.membership, "address", "")] = name
 
-        def member(number, seat):
-            node = seat.node if store.kind != DQLITE else names.get(seat.address, "")
-            flags = {"learner": not seat.voter, "leader": led and number == store.leader, "healthy": number in healthy}
+        def member(number, membership):
+            node = membership.node if store.kind != DQLITE else names.get(membership.address, "")
+            flags = {
+                "learner": not membership.voter,
+                "leader": led and number == store.leader,
+                "healthy": number in healthy,
+            }
             return Member(
-                number, node or (seat.node and seat.address), (f"raft://{seat.address}:1",), node=node, **flags
+                number,
+                node or (membership.node and membership.address),
+                (f"raft://{membership.address}:1",),
+                node=node,
+                **flags,
             )
 
-        seats = store.seats if led else replica.seats
-        return Datastore(tuple(member(*entry) for entry in seats.items()), type=store.kind)
+        members = store.members if led else replica.members
+        return Datastore(tuple(member(*entry) for entry in members.items()), type=store.kind)
 
     def settled(self, _deadline, *, whole=False):
         store = self.observe()
@@ -197,7 +205,7 @@ class OwnStore:
         member = find(store)
         if member:
             check_removal(store, member)
-            self._shell.computer.software.replica.store.unseat(member.id)
+            self._shell.computer.software.replica.store.remove_member(member.id)
             self._shell.did("member removed")
 
     def hand_over(self, *_arguments):
@@ -273,16 +281,16 @@ class Distribution:
 
     def _load(self, kind, address):
         source = self._archive.replica
-        replica = self.world.new_replica(kind, self.host.name, address, authority=source.store.authority, source=source)
-        self.software.replica, self.software.authority = replica, replica.store.authority
-        self.world.succeed(replica.store)
+        replica = self.world.new_replica(kind, self.host.name, address, ca=source.store.ca, source=source)
+        self.software.replica, self.software.ca = replica, replica.store.ca
+        self.world.replace_cluster(replica.store)
         self.host.did("archive loaded")
 
     def _installation(self, **fields):
         software = self.software
         role = Role.CONTROL_PLANE if software.control_plane else Role.WORKER
         service = self.state().service
-        return Installation(self.name, role, software.version, ca_digest=software.authority, service=service, **fields)
+        return Installation(self.name, role, software.version, ca_digest=software.ca, service=service, **fields)
 
 
 class K3s(Distribution):
@@ -301,8 +309,8 @@ class K3s(Distribution):
         configs = sorted(path for path in files if path.startswith(layout.config))
         return self._installation(
             address=software.node_ip,
-            whole=bool(replica and not replica.tombstone if software.control_plane else software.authority),
-            joined=bool(replica and replica.store.kind != SQLITE if software.control_plane else software.authority),
+            whole=bool(replica and not replica.tombstone if software.control_plane else software.ca),
+            joined=bool(replica and replica.store.kind != SQLITE if software.control_plane else software.ca),
             files={**files, layout.unit_path: layout.unit_text()},
             facts={"layout": asdict(layout), "flags": [], "configs": configs, "token": ""},
         )
@@ -371,7 +379,7 @@ class K3s(Distribution):
 
     def clear(self):
         software = self.software
-        software.member, software.join, software.authority, software.replica = False, None, "", None
+        software.member, software.join, software.ca, software.replica = False, None, "", None
         self.host.did("data set aside")
 
     def load(self, node, _folder, *, others_follow, new_credentials):  # noqa: ARG002
@@ -388,7 +396,7 @@ class MicroK8s(Distribution):
         software = self.host.computer.software
         if software is None:
             return None
-        own = getattr(software.replica and software.replica.seat, "address", LOOPBACK)
+        own = getattr(software.replica and software.replica.membership, "address", LOOPBACK)
         facts = {
             **dict.fromkeys(("names", "our_names"), software.names),
             **dict.fromkeys(("held", "guarded", "dns"), True),
@@ -415,7 +423,7 @@ class MicroK8s(Distribution):
             self._purge()
             replica = self.world.new_replica(DQLITE, self.host.name, LOOPBACK)
             self.world.strays.add(replica.store)
-            self.host.computer.software = Software(version, True, authority=replica.store.authority, replica=replica)
+            self.host.computer.software = Software(version, True, ca=replica.store.ca, replica=replica)
             self.start()
         self.finish_setup(node, settings)
 
@@ -436,7 +444,7 @@ class MicroK8s(Distribution):
         # A fresh snap is a cluster of its own, which counts once it is taken for the user's.
         fresh = self.software.replica and self.software.replica.store in self.world.strays
         if fresh and record.phase is not Phase.JOINING and on_host.read_restore_progress(self.host) is None:
-            self.world.found(self.software.replica.store)
+            self.world.bootstrap(self.software.replica.store)
         return changed
 
     def bootstrap(self, _node, _settings, _marks):
@@ -453,11 +461,13 @@ class MicroK8s(Distribution):
         if software.clustered and not software.joining:
             return
         delegate = next((n for n, s in world.apis().items() if world.computers[n].address == join_token["address"]), "")
-        if not delegate or any(seat.address == self.host.computer.address for seat in store.seats.values()):
+        if not delegate or any(
+            membership.address == self.host.computer.address for membership in store.members.values()
+        ):
             raise KubeError("microk8s join did not finish.")
         theirs = world.computers[delegate].software
         theirs.clustered = software.joining = True
-        store.seat(theirs.replica.number, address=join_token["address"])
+        store.set_member(theirs.replica.number, address=join_token["address"])
         self.host.did("admitted")
         self._follow(store, control_plane=node.is_control_plane)
         self.software.clustered, software.joining = True, False
@@ -465,10 +475,13 @@ class MicroK8s(Distribution):
 
     def _follow(self, store, *, control_plane):
         software = self.software
-        software.authority, software.control_plane, software.may_register = store.authority, control_plane, True
-        software.replica = Replica(store, next(self.world.numbers), store.seats) if control_plane else None
+        software.ca, software.control_plane, software.may_register = store.ca, control_plane, True
+        software.replica = Replica(store, next(self.world.numbers), store.members) if control_plane else None
         if control_plane:
-            software.replica.seats = {**store.seats, software.replica.number: Seat(self.host.computer.address, "new")}
+            software.replica.members = {
+                **store.members,
+                software.replica.number: Membership(self.host.computer.address, "new"),
+            }
             software.newcomer = True
         self.host.did("keys and dqlite replaced")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from support.simulation.truth import Registration, Replica, World
 
-FAULTS = ("switch_off", "cut_off", "wipe", "move", "stop", "expel", "cut_power")
+FAULTS = ("switch_off", "cut_off", "wipe", "move", "stop", "remove_member_by_hand", "cut_power")
 _DQLITE_VOTERS = 3
 LOOPBACK = "127.0.0.1"
 
@@ -18,19 +18,19 @@ class Software:
     enabled: bool = False
     running: bool = False
     started_at: int = 0
-    authority: str = ""
+    ca: str = ""
     replica: Replica | None = None
     # The address in its settings.
     node_ip: str = ""
     # A kubelet registers only once after each start.
     may_register: bool = False
-    # k3s: its join file, which names a server or else founds; and the file that arms its guard.
+    # k3s: its join file, which names a server or else has cluster-init; and the file that arms its guard.
     join: dict | None = None
     member: bool = False
     # MicroK8s: its locks, and the names in its certificate.
     clustered: bool = False
     joining: bool = False
-    # Its dqlite has yet to ask for a seat.
+    # Its dqlite has yet to ask for a membership.
     newcomer: bool = False
     names: tuple[str, ...] = ()
 
@@ -65,8 +65,12 @@ class Hosts(World):
         return computer.on and computer.software is not None and computer.software.running
 
     def is_in_place(self, name, replica):
-        seat = replica.store.seats.get(replica.number)
-        return not seat or replica.store.kind == "sqlite" or seat.address in (LOOPBACK, self.computers[name].address)
+        membership = replica.store.members.get(replica.number)
+        return (
+            not membership
+            or replica.store.kind == "sqlite"
+            or membership.address in (LOOPBACK, self.computers[name].address)
+        )
 
     def connected(self):
         return {name: r for name, r in self.replicas().items() if self.runs(name) and self.is_in_place(name, r)}
@@ -74,19 +78,19 @@ class Hosts(World):
     def kubelets(self, serving=None):
         """The store that each working kubelet reports to."""
         apis = self.apis(serving)
-        trusted = {store.authority: store for store in apis.values()}
+        trusted = {store.ca: store for store in apis.values()}
         workers = {n: s for n, s in self.installed().items() if not s.control_plane and self.runs(n)}
-        return {**apis, **{name: trusted[s.authority] for name, s in workers.items() if s.authority in trusted}}
+        return {**apis, **{name: trusted[s.ca] for name, s in workers.items() if s.ca in trusted}}
 
     def ready(self):
         """A Node that has the wrong address is of no use: nothing reaches its kubelet or its pods."""
         registered = {name: store.nodes[name] for name, store in self.kubelets().items() if name in store.nodes}
         return [name for name, node in registered.items() if node.address == self.computers[name].address]
 
-    def stir(self, serving):
+    def advance_machines(self, serving):
         changed = False
         for name, software in self.installed().items():
-            changed |= self.runs(name) and self.stir_service(name, software)
+            changed |= self.runs(name) and self.advance_service(name, software)
         for name, store in self.kubelets(None if changed else serving).items():
             computer, known = self.computers[name], store.nodes.get(name)
             software = computer.software
@@ -97,7 +101,7 @@ class Hosts(World):
             software.may_register = False
         return changed
 
-    def stir_service(self, name, software):
+    def advance_service(self, name, software):
         raise NotImplementedError
 
     def start(self, name):
@@ -130,7 +134,7 @@ class Hosts(World):
         return store is None or 2 * len(fit) <= len(store.voters)
 
     def has_missed_a_change(self, replica):
-        return replica.store is self.cluster and replica.seats != replica.store.seats and not replica.tombstone
+        return replica.store is self.cluster and replica.members != replica.store.members and not replica.tombstone
 
     # Faults
 
@@ -168,15 +172,15 @@ class Hosts(World):
 
 
 class K3sHosts(Hosts):
-    def stir_service(self, name, software):
+    def advance_service(self, name, software):
         address, replica, join = self.computers[name].address, software.replica, software.join or {}
-        delegate = None if software.member and software.authority else self.at(join.get("server"))
-        if delegate and not software.authority:
-            software.authority = delegate.authority
+        delegate = None if software.member and software.ca else self.at(join.get("server"))
+        if delegate and not software.ca:
+            software.ca = delegate.ca
         elif not software.control_plane:
             return False
         elif replica and not replica.tombstone:
-            return self._stir_member(name, replica, founds=join.get("cluster-init"))
+            return self._advance_member(name, replica, cluster_init=join.get("cluster-init"))
         elif software.member:
             # The guard in its unit.
             software.running = False
@@ -184,44 +188,44 @@ class K3sHosts(Hosts):
             software.replica = None
         elif not join.get("server"):
             software.replica = self.new_replica("etcd" if join else "sqlite", name, address)
-            software.authority = software.replica.store.authority
-            self.found(software.replica.store)
+            software.ca = software.replica.store.ca
+            self.bootstrap(software.replica.store)
         elif delegate and software.node_ip == address and self.takes_learner(delegate, address):
             software.replica = Replica(delegate, next(self.numbers))
-            delegate.seat(software.replica.number, address=address)
+            delegate.set_member(software.replica.number, address=address)
         else:
             return False
         return True
 
-    def _stir_member(self, name, replica, *, founds):
+    def _advance_member(self, name, replica, *, cluster_init):
         store = replica.store
-        if store.kind == "sqlite" and founds:
+        if store.kind == "sqlite" and cluster_init:
             store.kind = "etcd"
-            store.seat(replica.number, address=self.computers[name].software.node_ip)
+            store.set_member(replica.number, address=self.computers[name].software.node_ip)
             return True
-        return self.is_in_place(name, replica) and self.settle_in(name, replica, promotes=True)
+        return self.is_in_place(name, replica) and self.advance_member(name, replica, promotes=True)
 
 
 class MicroK8sHosts(Hosts):
     """dqlite's leader hands out the votes: three of them, and only one while there are fewer members."""
 
-    def stir_service(self, name, software):
+    def advance_service(self, name, software):
         replica = software.replica
         if replica and software.newcomer and self.has_quorum(replica.store):
             software.newcomer = False
-            replica.store.seat(replica.number, address=replica.seat.address, node=name)
+            replica.store.set_member(replica.number, address=replica.membership.address, node=name)
             return True
         if replica is None or replica.number != replica.store.leader or name not in self.serving():
             return False
         store, online = replica.store, self._online(replica.store)
-        if len(store.seats) < _DQLITE_VOTERS:
+        if len(store.members) < _DQLITE_VOTERS:
             changes = dict.fromkeys(store.voters - {store.leader}, False)
         elif len(store.voters & online) < _DQLITE_VOTERS:
             changes = dict.fromkeys(online - store.voters, True)
         else:
             changes = dict.fromkeys(store.voters - online, False)
         for number, voter in sorted(changes.items())[:1]:
-            store.seat(number, voter=voter)
+            store.set_member(number, voter=voter)
         return bool(changes)
 
     def _online(self, store):
@@ -231,7 +235,7 @@ class MicroK8sHosts(Hosts):
         replica = self.serving().get(name)
         if replica and replica.number in replica.store.voters:
             for heir in sorted(self._online(replica.store) - replica.store.voters)[:1]:
-                replica.store.seat(heir, voter=True)
-                replica.store.seat(replica.number, voter=False)
+                replica.store.set_member(heir, voter=True)
+                replica.store.set_member(replica.number, voter=False)
                 self.replicate()
         super().shut_down(name)

@@ -1,4 +1,4 @@
-"""What is really so in a simulated cluster, and the invariants that every step is held to.
+"""The true state of a simulated cluster, and the invariants that every step is checked against.
 
 Nothing here comes from the collection, so a mistake in its quorum rules cannot hide itself.
 """
@@ -19,7 +19,9 @@ class Killed(BaseException):
 
 
 @dataclass(frozen=True)
-class Seat:
+class Membership:
+    """An entry in a datastore's member list."""
+
     address: str
     # Empty until the member has first started.
     node: str = ""
@@ -28,6 +30,8 @@ class Seat:
 
 @dataclass(frozen=True)
 class Registration:
+    """A Node object."""
+
     address: str
     control_plane: bool
     version: str
@@ -39,8 +43,8 @@ class Store:
     """One Raft group. Its mappings are replaced and never changed, so that replicas can share them."""
 
     kind: str
-    authority: str
-    seats: dict[int, Seat] = field(default_factory=dict)
+    ca: str
+    members: dict[int, Membership] = field(default_factory=dict)
     nodes: dict[str, Registration] = field(default_factory=dict)
     # How many of the client's writes it has acknowledged.
     writes: int = 0
@@ -48,13 +52,13 @@ class Store:
 
     @property
     def voters(self):
-        return {number for number, seat in self.seats.items() if seat.voter}
+        return {number for number, membership in self.members.items() if membership.voter}
 
-    def seat(self, number, **changes):
-        self.seats = {**self.seats, number: replace(self.seats.get(number, Seat("")), **changes)}
+    def set_member(self, number, **changes):
+        self.members = {**self.members, number: replace(self.members.get(number, Membership("")), **changes)}
 
-    def unseat(self, number):
-        self.seats = {other: seat for other, seat in self.seats.items() if other != number}
+    def remove_member(self, number):
+        self.members = {other: membership for other, membership in self.members.items() if other != number}
 
     def edit_node(self, name, **changes):
         if name in self.nodes:
@@ -70,23 +74,23 @@ class Replica:
 
     store: Store
     number: int
-    seats: dict[int, Seat] = field(default_factory=dict)
+    members: dict[int, Membership] = field(default_factory=dict)
     nodes: dict[str, Registration] = field(default_factory=dict)
     writes: int = 0
     # It has learned that it was removed.
     tombstone: bool = False
 
     @property
-    def seat(self):
-        return self.seats.get(self.number)
+    def membership(self):
+        return self.members.get(self.number)
 
     def catch_up(self):
-        self.seats, self.nodes, self.writes = self.store.seats, self.store.nodes, self.store.writes
+        self.members, self.nodes, self.writes = self.store.members, self.store.nodes, self.store.writes
 
 
 @dataclass(frozen=True)
-class Mishaps:
-    """What befalls one run. Moments count the effects of its steps."""
+class Disruptions:
+    """The kill and the faults of one run. `killed_at` and `fault_at` count the effects of its steps."""
 
     # Decides the order within a wave.
     seed: int = 0
@@ -113,20 +117,20 @@ class World:
         self.strays = set()
         # Nodes that hold the data of a persistent volume, and those of them whose data the user has given up.
         self.claims, self.given_up = set(), set()
-        self.begin(Mishaps())
+        self.begin(Disruptions())
 
     # For subclasses
 
     def replicas(self):
-        """All that are on a disk, by machine."""
+        """Returns the replicas that are on a disk, by machine."""
         raise NotImplementedError
 
     def connected(self):
-        """By machine, those whose member runs and can be reached by its peers."""
+        """Returns by machine the replicas whose member runs and can be reached by its peers."""
         raise NotImplementedError
 
-    def stir(self, serving):
-        """One round of what machines do by themselves. True if anything came of it."""
+    def advance_machines(self, serving):
+        """Does one round of what machines do by themselves, and returns whether anything changed."""
         raise NotImplementedError
 
     # Raft
@@ -137,29 +141,29 @@ class World:
         return 2 * len(running) > len(voters) and any(replica.writes == store.writes for replica in running)
 
     def serving(self):
-        """By machine, the replicas that follow a leader."""
+        """Returns by machine the replicas that follow a leader."""
         connected = self.connected()
         live = {store for store in {r.store for r in connected.values()} if self.has_quorum(store, connected)}
-        return {name: r for name, r in connected.items() if r.store in live and r.number in r.store.seats}
+        return {name: r for name, r in connected.items() if r.store in live and r.number in r.store.members}
 
     def replicate(self):
         serving = self.serving()
         for replica in serving.values():
             replica.catch_up()
         for store in {replica.store for replica in serving.values()}:
-            leaders = [r.number for r in serving.values() if r.store is store and r.seat.voter]
+            leaders = [r.number for r in serving.values() if r.store is store and r.membership.voter]
             store.leader = store.leader if store.leader in leaders else leaders[0]
         return serving
 
     def apis(self, serving=None):
-        """The store behind each API server that is ready. etcd's learners serve none."""
+        """Returns the store behind each API server that is ready. etcd's learners serve none."""
         replicas = (serving or self.serving()).items()
-        return {name: r.store for name, r in replicas if r.store.kind == "dqlite" or r.store.seats[r.number].voter}
+        return {name: r.store for name, r in replicas if r.store.kind == "dqlite" or r.store.members[r.number].voter}
 
-    def new_replica(self, kind, name, address, *, authority=None, source=None):
-        """The only member of a new store, which is empty unless it has a `source`."""
+    def new_replica(self, kind, name, address, *, ca=None, source=None):
+        """Returns the only member of a new store, which is empty unless it has a `source`."""
         number = next(self.numbers)
-        store = Store(kind, authority or f"authority-{number}", {number: Seat(address, name, voter=True)})
+        store = Store(kind, ca or f"ca-{number}", {number: Membership(address, name, voter=True)})
         if source:
             store.nodes, store.writes = source.nodes, source.writes
         replica = Replica(store, number)
@@ -167,23 +171,23 @@ class World:
         return replica
 
     def takes_learner(self, store, address):
-        """etcd's own conditions."""
+        """Whether etcd would add a learner at the address now."""
         working = {replica.number for replica in self.serving().values() if replica.store is store}
-        taken = any(seat.address == address for seat in store.seats.values())
-        return store.kind == "etcd" and not taken and working == store.voters == store.seats.keys()
+        taken = any(membership.address == address for membership in store.members.values())
+        return store.kind == "etcd" and not taken and working == store.voters == store.members.keys()
 
-    def settle_in(self, name, replica, *, promotes):
-        """A running etcd member gets its name, its vote, or the news of its removal. True if it does."""
+    def advance_member(self, name, replica, *, promotes):
+        """Gives a running etcd member its name, its vote, or the news of its removal. Returns whether it did."""
         store = replica.store
-        seat = store.seats.get(replica.number)
-        if replica.tombstone or (seat and seat.node and seat.voter) or not self.has_quorum(store):
+        membership = store.members.get(replica.number)
+        if replica.tombstone or (membership and membership.node and membership.voter) or not self.has_quorum(store):
             return False
-        if seat is None:
+        if membership is None:
             replica.tombstone = True
-        elif not seat.node:
-            store.seat(replica.number, node=name)
-        elif promotes and not seat.voter:
-            store.seat(replica.number, voter=True)
+        elif not membership.node:
+            store.set_member(replica.number, node=name)
+        elif promotes and not membership.voter:
+            store.set_member(replica.number, voter=True)
         else:
             return False
         return True
@@ -191,17 +195,17 @@ class World:
     def step_by_itself(self):
         self.now += self.seconds_per_round
         serving = self.replicate()
-        changed = self.stir(serving)
+        changed = self.advance_machines(serving)
         serving = self.replicate() if changed else serving
         self.check_one_cluster(serving)
-        if any(replica.store is self.cluster for replica in serving.values()) and self.is_handed_over():
+        if any(replica.store is self.cluster for replica in serving.values()) and self.takes_client_writes():
             self.cluster.writes += 1
             for replica in serving.values():
                 replica.catch_up()
         return changed
 
     def wait(self):
-        """For a step that polls. False if waiting is of no use."""
+        """Lets the cluster go on while a step polls, and returns whether anything changed."""
         changed = self.step_by_itself()
         self.remember()
         return changed
@@ -210,7 +214,7 @@ class World:
         while self.step_by_itself():
             pass
 
-    def is_handed_over(self):
+    def takes_client_writes(self):
         """Whether the client has begun to write."""
         return True
 
@@ -219,15 +223,15 @@ class World:
 
     # One run
 
-    def begin(self, mishaps, *, outage=False, replaces_data=False):
-        """`outage` if the user has asked for one, and `replaces_data` if for the end of the datastore's content."""
+    def begin(self, disruptions, *, outage=False, replaces_data=False):
+        """Starts a run. With `outage` the user has asked for one, and with `replaces_data` for the data to go."""
         self._replaces_data = False
-        for fault in mishaps.earlier:
-            self.suffer(*fault)
-        if mishaps.rested:
+        for fault in disruptions.earlier:
+            self.inject_fault(*fault)
+        if disruptions.rested:
             self.settle()
             self.now += 600
-        self.mishaps, self.random, self._moment = mishaps, Random(mishaps.seed), 0
+        self.disruptions, self.random, self._moment = disruptions, Random(disruptions.seed), 0
         self._outage, self._replaces_data = outage, replaces_data
         self._blind_waves = 0
         self._before = (None, 0, 0, False)
@@ -240,6 +244,7 @@ class World:
         self.remember()
 
     def remember(self):
+        """Notes the quorum and the data that the next effect must not lose."""
         working = self.cluster if self.cluster and self.has_quorum(self.cluster) else None
         self._before = (
             working,
@@ -249,7 +254,7 @@ class World:
         )
 
     def effect(self, what, *, restarting=False, outage=False):
-        """Follows each thing that a step does. It is judged, the cluster goes on, and mishaps have their chance."""
+        """Checks the invariants after a change by a step, lets the cluster go on, and injects a fault or a kill."""
         self.log.append(f"    {what}")
         working, voters, newest, voted = self._before
         excused = outage or self._outage or self._blind_waves or (restarting and voters < 3)
@@ -260,17 +265,17 @@ class World:
             self.violated("no data removed unasked", f"{what} took the last copy of acknowledged writes")
         self.step_by_itself()
         self._moment += 1
-        if self._moment == self.mishaps.fault_at:
-            self.suffer(*self.mishaps.fault)
+        if self._moment == self.disruptions.fault_at:
+            self.inject_fault(*self.disruptions.fault)
             # No check can see a fault that comes after it, and a step's check may be the wave before.
             self._blind_waves = 2
-        if self._moment == self.mishaps.killed_at:
+        if self._moment == self.disruptions.killed_at:
             self.log.append("  the run is killed")
             raise Killed
         self.remember()
 
-    def suffer(self, fault, victim):
-        """`victim` is any number, and picks among the machines that the fault could befall."""
+    def inject_fault(self, fault, victim):
+        """Applies a fault to one machine. `victim` is any number, and picks the machine."""
         names = self.victims()
         if names:
             name = names[victim % len(names)]
@@ -280,12 +285,12 @@ class World:
     def victims(self):
         raise NotImplementedError
 
-    def expel(self, name):
-        """Somebody removes its member by hand, from a healthy cluster."""
+    def remove_member_by_hand(self, name):
+        """Removes the machine's member from a healthy cluster, as a user might with etcdctl."""
         serving = self.serving()
         replica = serving.get(name)
         if replica and 2 < len(replica.store.voters) == sum(r.number in replica.store.voters for r in serving.values()):
-            replica.store.unseat(replica.number)
+            replica.store.remove_member(replica.number)
             # It hears of that before anything else can happen.
             self.step_by_itself()
 
@@ -299,13 +304,13 @@ class World:
         if len({replica.store for replica in serving.values()} - self.strays) > 1:
             self.violated("never two clusters", "two datastores have a quorum")
 
-    def found(self, store):
-        """An empty store is to be the cluster."""
+    def bootstrap(self, store):
+        """Makes an empty store the cluster, which must not leave an older one's data behind."""
         if store is not self.cluster and self.newest_write() and not self._replaces_data:
-            self.violated("never two clusters", "a new one is founded while a disk holds the old one's data")
-        self.succeed(store)
+            self.violated("never two clusters", "a new one is started while a disk holds the old one's data")
+        self.replace_cluster(store)
 
-    def succeed(self, store):
+    def replace_cluster(self, store):
         self.cluster = store
         self.strays.discard(store)
 
@@ -315,21 +320,21 @@ class World:
         self.claims.discard(name)
 
     def surviving_voters(self):
-        """The replicas that could still vote, were their machines started."""
+        """Returns the replicas that could still vote, were their machines started."""
         store = self.cluster
         return {name: r for name, r in self.replicas().items() if r.store is store and r.number in store.voters}
 
     def majority_is_lost(self):
         return self.cluster is not None and 2 * len(self.surviving_voters()) <= len(self.cluster.voters)
 
-    def faults_in(self, control_planes, workers, ready):
-        """How the cluster falls short of consisting of just these nodes. `ready` has those whose kubelet works."""
+    def differences_from(self, control_planes, workers, ready):
+        """Returns how the cluster differs from one of just these nodes. `ready` has those whose kubelet works."""
         store, serving = self.cluster, self.serving()
         if store is None or not self.has_quorum(store):
             return ["there is no quorum"]
         everyone = sorted((*control_planes, *workers))
         found = {
-            "members": (sorted(seat.node for seat in store.seats.values()), sorted(control_planes)),
+            "members": (sorted(membership.node for membership in store.members.values()), sorted(control_planes)),
             "working members": (
                 sorted(name for name, r in serving.items() if r.store is store),
                 sorted(control_planes),
@@ -337,6 +342,6 @@ class World:
             "Nodes": (sorted(store.nodes), everyone),
             "ready Nodes": (sorted(ready), everyone),
             "cordoned Nodes": ([name for name, node in store.nodes.items() if node.cordoned], []),
-            "learners": (len(store.seats) - len(store.voters) if store.kind != "dqlite" else 0, 0),
+            "learners": (len(store.members) - len(store.voters) if store.kind != "dqlite" else 0, 0),
         }
         return [f"{what} are {actual}, not {wanted}" for what, (actual, wanted) in found.items() if actual != wanted]

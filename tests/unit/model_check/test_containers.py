@@ -11,14 +11,14 @@ from hypothesis.stateful import initialize, precondition, rule
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply.node_steps import NodeSteps
 from ansible_collections.evenkeel.kube.plugins.module_utils._model import policy
-from support.simulation.checking import CALM, PICK, Machine, check, mishaps
+from support.simulation.checking import PICK, UNDISTURBED, Machine, check, disruptions
 from support.simulation.containers.k3s import K3sWorld
 from support.simulation.containers.kind import KindWorld
 from support.simulation.containers.modules import run_module
 from support.simulation.containers.world import CONTROL_PLANE, FAULTS, NAME, WORKER, image_of
 from support.simulation.truth import InvariantError
 
-MISHAPS = mishaps(FAULTS, effects=(8, 30, 100))
+DISRUPTIONS = disruptions(FAULTS, effects=(8, 30, 100))
 CONTROL_PLANES, WORKERS = st.sampled_from((3, 1, 2, 4, 5)), st.sampled_from((0, 1, 2))
 
 
@@ -42,9 +42,9 @@ class Kind(Machine):
         control_planes=CONTROL_PLANES,
         workers=WORKERS,
         origin=st.sampled_from(("made", "half made", "adopted", "adopted, pinnable")),
-        mishaps=MISHAPS,
+        disruptions=DISRUPTIONS,
     )
-    def begin(self, control_planes, workers, origin, mishaps):
+    def begin(self, control_planes, workers, origin, disruptions):
         self.world = self.world_type()
         control_planes = 1 if self.store == "sqlite" else control_planes
         self.counts = {CONTROL_PLANE: control_planes, WORKER: workers}
@@ -52,7 +52,7 @@ class Kind(Machine):
             self.world.log.append(f"{origin}: {control_planes} control planes, {workers} workers")
             self.world.adopt(control_planes, workers, self.store, pinnable=origin.endswith("pinnable"))
         else:
-            self.cluster(mishaps if origin == "half made" else CALM)
+            self.cluster(disruptions if origin == "half made" else UNDISTURBED)
         self.back_up()
 
     # Tasks
@@ -67,16 +67,16 @@ class Kind(Machine):
         counts = {"control_planes": self.counts[CONTROL_PLANE], "workers": self.counts[WORKER]}
         return self.run("cluster", name=NAME, distribution=self.world.distribution, **counts, **options)
 
-    def cluster(self, mishaps, **options):
+    def cluster(self, disruptions, **options):
         def work():
             for role, count in self.counts.items():
                 self.dismiss(self.numbered(role)[count:], consent=options.get("delete_local_data"))
             self.run_cluster(**options)
 
         title = f"cluster {[*self.counts.values()]} {options}"
-        return self.task(title, work, mishaps, outage=options.get("state") == "stopped")
+        return self.task(title, work, disruptions, outage=options.get("state") == "stopped")
 
-    def run_node(self, name, role, state, consent, mishaps):
+    def run_node(self, name, role, state, consent, disruptions):
         self.dismiss([name] if state == "absent" else [], consent=consent)
 
         def work():
@@ -85,18 +85,18 @@ class Kind(Machine):
                 self.world.allow_outage()
             self.run("node", cluster=NAME, name=name, role=role, state=state, delete_local_data=consent)
 
-        self.task(f"node {name} {state}, delete_local_data: {consent}", work, mishaps)
+        self.task(f"node {name} {state}, delete_local_data: {consent}", work, disruptions)
 
-    def run_restore(self, mishaps):
+    def run_restore(self, disruptions):
         def work():
             self.run("snapshot", cluster=NAME, path=self.archive, state="restored", force=True)
 
-        return self.task("restore", work, mishaps, outage=True, replaces_data=True)
+        return self.task("restore", work, disruptions, outage=True, replaces_data=True)
 
     def destroy(self):
         world, engine = self.world, self.world.docker
         world.given_up |= world.claims
-        self.task("destroy", lambda: self.run_cluster(state="absent"), CALM, outage=True, replaces_data=True)
+        self.task("destroy", lambda: self.run_cluster(state="absent"), UNDISTURBED, outage=True, replaces_data=True)
         left = [*world.containers, *engine.all_volumes, *(n for n, net in engine.all_networks.items() if net.labels)]
         if left:
             world.violated("it converges or refuses with a remedy", f"{left} are left of a destroyed cluster")
@@ -112,34 +112,38 @@ class Kind(Machine):
 
     # Rules
 
-    @rule(control_planes=CONTROL_PLANES, workers=WORKERS, consent=st.booleans(), mishaps=MISHAPS)
-    def resize(self, control_planes, workers, consent, mishaps):
+    @rule(control_planes=CONTROL_PLANES, workers=WORKERS, consent=st.booleans(), disruptions=DISRUPTIONS)
+    def resize(self, control_planes, workers, consent, disruptions):
         self.counts = {CONTROL_PLANE: control_planes, WORKER: workers}
-        self.cluster(mishaps, delete_local_data=consent)
+        self.cluster(disruptions, delete_local_data=consent)
 
-    @rule(state=st.sampled_from(("started", "restarted", "stopped", "present")), recover=st.booleans(), mishaps=MISHAPS)
-    def set_state(self, state, recover, mishaps):
-        self.cluster(mishaps, state=state, recover=recover)
+    @rule(
+        state=st.sampled_from(("started", "restarted", "stopped", "present")),
+        recover=st.booleans(),
+        disruptions=DISRUPTIONS,
+    )
+    def set_state(self, state, recover, disruptions):
+        self.cluster(disruptions, state=state, recover=recover)
 
-    @rule(name=st.sampled_from(("a.test", "b.test")), mishaps=MISHAPS)
-    def change_a_setting(self, name, mishaps):
-        self.cluster(mishaps, tls_sans=[name])
+    @rule(name=st.sampled_from(("a.test", "b.test")), disruptions=DISRUPTIONS)
+    def change_a_setting(self, name, disruptions):
+        self.cluster(disruptions, tls_sans=[name])
 
-    @rule(mishaps=MISHAPS)
-    def upgrade(self, mishaps):
-        self.cluster(mishaps, image=image_of(31))
+    @rule(disruptions=DISRUPTIONS)
+    def upgrade(self, disruptions):
+        self.cluster(disruptions, image=image_of(31))
 
     @rule(
         pick=PICK,
         state=st.sampled_from(("absent", "started", "restarted", "stopped")),
         consent=st.booleans(),
-        mishaps=MISHAPS,
+        disruptions=DISRUPTIONS,
     )
-    def node(self, pick, state, consent, mishaps):
+    def node(self, pick, state, consent, disruptions):
         roles = {"extra-server": CONTROL_PLANE, "extra-worker": WORKER}
         roles.update((node["name"], node["role"]) for node in self.world.recorded_nodes())
         name = sorted(roles)[pick % len(roles)]
-        self.run_node(name, roles[name], state, consent, mishaps)
+        self.run_node(name, roles[name], state, consent, disruptions)
 
     @rule(pick=PICK)
     def claim_a_volume(self, pick):
@@ -155,19 +159,19 @@ class Kind(Machine):
         at_rest = world.cluster and world.cluster.writes and not (record.get("restoring") or record.get("unfinished"))
         if at_rest and not any(node.cordoned for node in world.cluster.nodes.values()):
             path = str(Path(self.home.name, f"snapshot-{next(world.numbers)}.tar.gz"))
-            if not self.task("snapshot", lambda: self.run("snapshot", cluster=NAME, path=path), CALM):
+            if not self.task("snapshot", lambda: self.run("snapshot", cluster=NAME, path=path), UNDISTURBED):
                 self.archive = path
 
     @precondition(lambda self: self.archive)
-    @rule(mishaps=MISHAPS)
-    def restore(self, mishaps):
-        self.run_restore(mishaps)
+    @rule(disruptions=DISRUPTIONS)
+    def restore(self, disruptions):
+        self.run_restore(disruptions)
 
     # Once the faults are over
 
     def converge(self):
         self.last_options, self.options = self.options, {}
-        error = self.cluster(CALM, **self.last_options)
+        error = self.cluster(UNDISTURBED, **self.last_options)
         if error is None:
             self.delete_unknown_nodes()
         return error
@@ -176,18 +180,18 @@ class Kind(Machine):
         """Follows a warning. Only the Node of a container that was gone before any record named it may be one."""
         for problem in self.last_job.problems:
             if problem.code == "unknown_node" and problem.node not in self.ever_recorded:
-                self.run_node(problem.node, None, "absent", True, CALM)
+                self.run_node(problem.node, None, "absent", True, UNDISTURBED)
 
     def remedy(self, error, *, restoring=False):
         world, codes = self.world, {problem.code for problem in error.problems if problem.severity == "error"}
         self.options = dict(self.last_options)
         if codes == {"restore_unfinished"}:
-            error = self.run_restore(CALM)
+            error = self.run_restore(UNDISTURBED)
             return error is None or self.remedy(error, restoring=True)
         if codes in ({"quorum"}, {"member_unhealthy"}) and (dead := self.unrecorded_members(error)):
-            self.run_node(dead[0], None, "absent", True, CALM)
+            self.run_node(dead[0], None, "absent", True, UNDISTURBED)
         elif codes == {"member_missing"} and error.problems[0].node not in world.surviving_voters():
-            self.run_node(error.problems[0].node, None, "absent", True, CALM)
+            self.run_node(error.problems[0].node, None, "absent", True, UNDISTURBED)
         elif codes == {"local_data"} and world.claims & world.dismissed:
             self.options["delete_local_data"] = True
         elif (codes == {"majority_lost"} and world.majority_is_lost()) or codes == {"orphaned_data"}:
@@ -205,14 +209,14 @@ class Kind(Machine):
 
     def unrecorded_members(self, error):
         """Returns the members that the error names, and whose containers were gone before any record named them."""
-        seats = self.world.cluster.seats.values() if self.world.cluster else ()
-        named = {seat.node for seat in seats if seat.node and seat.node in str(error)}
+        members = self.world.cluster.members.values() if self.world.cluster else ()
+        named = {membership.node for membership in members if membership.node and membership.node in str(error)}
         return sorted(named - self.ever_recorded - self.world.containers.keys())
 
     def shortcomings(self):
         world, nodes = self.world, self.world.recorded_nodes()
         names = [[node["name"] for node in nodes if node["role"] == role] for role in self.counts]
-        found = world.faults_in(*names, world.kubelets())
+        found = world.differences_from(*names, world.kubelets())
         everyone = {node["name"] for node in nodes}
         containers = [container for container in world.containers.values() if world.role_of(container)]
         unused = [name for name, volume in world.docker.all_volumes.items() if not world.docker.users_of(volume)]

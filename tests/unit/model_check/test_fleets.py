@@ -33,12 +33,12 @@ from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variable
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.table import PROVIDERS
 from support.inventories import role_of
 from support.simulation import host_steps
-from support.simulation.checking import CALM, PICK, Machine, check, mishaps
+from support.simulation.checking import PICK, UNDISTURBED, Machine, check, disruptions
 from support.simulation.host_steps import LocalNode, Shell, gather_facts
 from support.simulation.hosts import FAULTS, Computer, K3sHosts, MicroK8sHosts
 from support.simulation.truth import InvariantError, Replica
 
-MISHAPS = mishaps(FAULTS)
+DISRUPTIONS = disruptions(FAULTS)
 NAMES = ("s1", "s2", "s3", "s4", "s5", "w1", "w2")
 _BEYOND_REPAIR = {"majority_lost", "no_quorum", "data_lost", "address_lost"}
 # They touch nothing that the simulation has.
@@ -82,14 +82,16 @@ class Fleet(Machine):
     current = None
 
     @initialize(
-        servers=st.sampled_from((3, 1, 2, 4)), workers=st.sampled_from((0, 1, 2)), mishaps=st.just(CALM) | MISHAPS
+        servers=st.sampled_from((3, 1, 2, 4)),
+        workers=st.sampled_from((0, 1, 2)),
+        disruptions=st.just(UNDISTURBED) | DISRUPTIONS,
     )
-    def begin(self, servers, workers, mishaps):
+    def begin(self, servers, workers, disruptions):
         Fleet.current, self.world, self.archive = self, self.hosts(), None
         self.names, self.upgrading, self.removing = (), False, set()
         for name in (*NAMES[: 1 if self.store == SQLITE else servers], *NAMES[5 : 5 + workers]):
             self.world.computers[name] = Computer(self.world.new_address())
-        self.playbook("site", CALM if self.store == SQLITE else mishaps)
+        self.playbook("site", UNDISTURBED if self.store == SQLITE else disruptions)
         if self.store == SQLITE:
             self.world.cluster.kind, self.world.computers["s1"].software.join = SQLITE, {}
         self.back_up()
@@ -122,7 +124,7 @@ class Fleet(Machine):
             raise RefusalError(*plan.refusal)
         return plan
 
-    def playbook(self, operation, mishaps, limit=None, **options):
+    def playbook(self, operation, disruptions, limit=None, **options):
         def work():
             choices = RunOptions(operation, **options)
             for number in range(1, MOST_PLANS + 1):
@@ -140,7 +142,7 @@ class Fleet(Machine):
 
         self.finished, sweeping = False, operation in ("restore", "reset")
         title = f"{operation} {sorted(self.world.computers)} {limit or ''} {options or ''}"
-        return self.task(title, work, mishaps, outage=sweeping, replaces_data=sweeping)
+        return self.task(title, work, disruptions, outage=sweeping, replaces_data=sweeping)
 
     def carry_out(self, plan):
         """With one fork, which the design promises to be enough."""
@@ -184,45 +186,47 @@ class Fleet(Machine):
 
     # Rules
 
-    @rule(limit=st.none() | PICK, mishaps=MISHAPS)
-    def site(self, limit, mishaps):
-        self.playbook("site", mishaps, None if limit is None else self.pick(limit))
+    @rule(limit=st.none() | PICK, disruptions=DISRUPTIONS)
+    def site(self, limit, disruptions):
+        self.playbook("site", disruptions, None if limit is None else self.pick(limit))
 
-    @rule(names=st.sets(st.sampled_from(NAMES), min_size=1, max_size=2), mishaps=MISHAPS)
-    def add(self, names, mishaps):
+    @rule(names=st.sets(st.sampled_from(NAMES), min_size=1, max_size=2), disruptions=DISRUPTIONS)
+    def add(self, names, disruptions):
         for name in sorted(names - self.world.computers.keys()):
             self.world.computers[name] = Computer(self.world.new_address())
-        self.playbook("site", mishaps)
+        self.playbook("site", disruptions)
 
-    @rule(picks=st.lists(PICK, min_size=1, max_size=2), consent=st.booleans(), mishaps=MISHAPS)
-    def remove(self, picks, consent, mishaps):
-        self.remove_node(sorted(set(map(self.pick, picks))), consent, mishaps)
+    @rule(picks=st.lists(PICK, min_size=1, max_size=2), consent=st.booleans(), disruptions=DISRUPTIONS)
+    def remove(self, picks, consent, disruptions):
+        self.remove_node(sorted(set(map(self.pick, picks))), consent, disruptions)
 
-    def remove_node(self, names, consent, mishaps):
+    def remove_node(self, names, consent, disruptions):
         world = self.world
         world.given_up.update(names if consent else ())
-        error = self.playbook("remove_node", mishaps, remove=tuple(names), removal=Removal(delete_local_data=consent))
+        error = self.playbook(
+            "remove_node", disruptions, remove=tuple(names), removal=Removal(delete_local_data=consent)
+        )
         for name in names if self.finished else ():
             del world.computers[name]
             world.claims.discard(name)
         world.given_up.clear()
         return error
 
-    @rule(name=st.sampled_from(("a.test", "b.test")), mishaps=MISHAPS)
-    def change_a_setting(self, name, mishaps):
+    @rule(name=st.sampled_from(("a.test", "b.test")), disruptions=DISRUPTIONS)
+    def change_a_setting(self, name, disruptions):
         self.names = (name,)
-        self.playbook("site", mishaps)
+        self.playbook("site", disruptions)
 
-    @rule(mishaps=MISHAPS)
-    def reboot(self, mishaps):
-        self.playbook("reboot", mishaps)
+    @rule(disruptions=DISRUPTIONS)
+    def reboot(self, disruptions):
+        self.playbook("reboot", disruptions)
 
-    @rule(mishaps=MISHAPS)
-    def upgrade(self, mishaps):
-        self.playbook("upgrade", mishaps)
+    @rule(disruptions=DISRUPTIONS)
+    def upgrade(self, disruptions):
+        self.playbook("upgrade", disruptions)
 
-    @rule(pick=PICK, state=st.sampled_from((State.STOPPED, State.RESTARTED, State.STARTED)), mishaps=MISHAPS)
-    def node(self, pick, state, mishaps):
+    @rule(pick=PICK, state=st.sampled_from((State.STOPPED, State.RESTARTED, State.STARTED)), disruptions=DISRUPTIONS)
+    def node(self, pick, state, disruptions):
         name = self.pick(pick)
 
         def work():
@@ -233,7 +237,7 @@ class Fleet(Machine):
 
         # Stopping the only voter is stopping the cluster.
         alone = self.world.cluster is not None and len(self.world.cluster.voters) == 1
-        self.task(f"node {name} {state.value}", work, mishaps, outage=alone)
+        self.task(f"node {name} {state.value}", work, disruptions, outage=alone)
 
     @rule(pick=PICK)
     def claim_a_volume(self, pick):
@@ -244,12 +248,12 @@ class Fleet(Machine):
 
     @rule()
     def back_up(self):
-        self.playbook("backup", CALM, snapshot="archive")
+        self.playbook("backup", UNDISTURBED, snapshot="archive")
 
     @precondition(lambda self: self.archive)
-    @rule(force=st.booleans(), mishaps=MISHAPS)
-    def restore(self, force, mishaps):
-        self.playbook("restore", mishaps, snapshot="archive", force=force)
+    @rule(force=st.booleans(), disruptions=DISRUPTIONS)
+    def restore(self, force, disruptions):
+        self.playbook("restore", disruptions, snapshot="archive", force=force)
 
     # Once the faults are over
 
@@ -257,20 +261,20 @@ class Fleet(Machine):
         for name in self.world.computers:
             self.world.switch_on(name)
         self.world.settle()
-        error = self.playbook("site", CALM)
+        error = self.playbook("site", UNDISTURBED)
         versions = {software.version for software in self.world.installed().values()}
         marked = any("upgrade" in path for computer in self.world.computers.values() for path in computer.files)
-        return error or (self.playbook("upgrade", CALM) if marked or len(versions) > 1 else None)
+        return error or (self.playbook("upgrade", UNDISTURBED) if marked or len(versions) > 1 else None)
 
     def remedy(self, error, *, restoring=False):
         world, codes = self.world, {problem.code for problem in error.problems}
         if codes == {"restore_unfinished"}:
-            error = self.playbook("restore", CALM, snapshot="archive")
+            error = self.playbook("restore", UNDISTURBED, snapshot="archive")
             return error is None or self.remedy(error, restoring=True)
         if codes == {"fixed_option"} and "remove_node" in str(error):
             names = sorted(problem.node for problem in error.problems)
             world.given_up.update(names)
-            error = self.remove_node(names, True, CALM)
+            error = self.remove_node(names, True, UNDISTURBED)
             for name in set(names) - world.computers.keys():
                 world.computers[name] = Computer(world.new_address())
             return error is None or self.remedy(error)
@@ -290,7 +294,7 @@ class Fleet(Machine):
             (codes <= _BEYOND_REPAIR and world.quorum_is_out_of_reach()) or (codes == {"address_lost"} and restoring)
         ):
             world.given_up |= world.claims
-            error = self.playbook("reset", CALM)
+            error = self.playbook("reset", UNDISTURBED)
             world.given_up.clear()
             return error is None
         return self.learns_of_lost_majority(error, lost=world.quorum_is_out_of_reach())
@@ -299,7 +303,7 @@ class Fleet(Machine):
         world = self.world
         world.settle()
         names = ([name for name in world.computers if role_of(name) is role] for role in Role)
-        found = world.faults_in(*names, world.ready())
+        found = world.differences_from(*names, world.ready())
         versions = {software.version for software in world.installed().values()}
         return [*found, *([f"the versions are {sorted(versions)}"] if len(versions) > 1 else [])]
 

@@ -58,7 +58,7 @@ class K3sWorld(ContainerWorld):
         self.add_other_tools_cluster(network, configs, datastore, pinnable=pinnable)
         for node in self.nodes().values():
             node.processes.add("k3s")
-            self._write_credentials(node, self.cluster.authority)
+            self._write_credentials(node, self.cluster.ca)
         self.settle()
 
     def image_files(self, _image):
@@ -86,9 +86,9 @@ class K3sWorld(ContainerWorld):
             super().write_file(container, path, content)
 
     def _become_only_member(self, node, kind, source):
-        replica = self.new_replica(kind, node.name, node.address, authority=source.store.authority, source=source)
+        replica = self.new_replica(kind, node.name, node.address, ca=source.store.ca, source=source)
         self.set_replica(node, replica)
-        self.succeed(replica.store)
+        self.replace_cluster(replica.store)
         self.remember()
 
     # What runs
@@ -113,7 +113,7 @@ class K3sWorld(ContainerWorld):
             return joined and not node.read(_PASSWORD)
         if replica is None:
             return joined
-        return replica.tombstone or _settings(node).get("token", replica.store.authority) != replica.store.authority
+        return replica.tombstone or _settings(node).get("token", replica.store.ca) != replica.store.ca
 
     def _start_k3s(self, node):
         replica, settings = self.replica_of(node), _settings(node)
@@ -123,14 +123,14 @@ class K3sWorld(ContainerWorld):
             return
         if replica is None and "server" not in settings:
             kind = "etcd" if settings.get("cluster-init") else "sqlite"
-            replica = self.new_replica(kind, node.name, node.address, authority=settings.get("token"))
+            replica = self.new_replica(kind, node.name, node.address, ca=settings.get("token"))
             self.set_replica(node, replica)
-            self.found(replica.store)
+            self.bootstrap(replica.store)
         elif replica and replica.store.kind == "sqlite" and settings.get("cluster-init"):
             replica.store.kind = "etcd"
-            replica.store.seat(replica.number, address=node.address)
+            replica.store.set_member(replica.number, address=node.address)
         if replica:
-            self._write_credentials(node, replica.store.authority)
+            self._write_credentials(node, replica.store.ca)
 
     def _write_credentials(self, node, ca):
         # The certificate has only what the product looks for in it: the node's address, in DER.
@@ -141,7 +141,7 @@ class K3sWorld(ContainerWorld):
         if self.role_of(node) == CONTROL_PLANE:
             node.write("/output/kubeconfig.yaml", admin_kubeconfig(ca))
 
-    def stir_node(self, node):
+    def advance_node(self, node):
         if "k3s" not in node.processes:
             before = node.processes.copy()
             self._run_entrypoint(node)
@@ -151,7 +151,7 @@ class K3sWorld(ContainerWorld):
             return not node.read(_KNOWN_SERVERS) and self._join(node)
         if replica is None:
             return self._join(node)
-        changed = self.settle_in(node.name, replica, promotes=True)
+        changed = self.advance_member(node.name, replica, promotes=True)
         if replica.tombstone:
             self._run_entrypoint(node)
         return changed
@@ -162,14 +162,14 @@ class K3sWorld(ContainerWorld):
         address, balancer = urlsplit(settings.get("server", "")).hostname, self.containers.get(self.balancer_name)
         direct = [store for name, store in apis.items() if self.containers[name].address == address]
         stores = self.behind_balancer(apis) if balancer and balancer.address == address else direct
-        store = next((store for store in stores if store.authority == settings.get("token")), None)
+        store = next((store for store in stores if store.ca == settings.get("token")), None)
         if store is None:
             return False
         if self.role_of(node) == CONTROL_PLANE:
             if not self.takes_learner(store, node.address):
                 return False
             self.add_member(store, node)
-        self._write_credentials(node, store.authority)
+        self._write_credentials(node, store.ca)
         return True
 
     def member_runs(self, node):
@@ -183,7 +183,7 @@ class K3sWorld(ContainerWorld):
         if self.role_of(node) == CONTROL_PLANE:
             return apis.get(node.name)
         ca = (node.read(_KNOWN_SERVERS) or b"").decode()
-        return next((store for store in apis.values() if store.authority == ca and "k3s" in node.processes), None)
+        return next((store for store in apis.values() if store.ca == ca and "k3s" in node.processes), None)
 
     # Commands
 
@@ -218,10 +218,10 @@ class K3sWorld(ContainerWorld):
     def _reset_cluster(self, node, flags):
         path = next((flag.partition("=")[2] for flag in flags if flag.startswith("--cluster-reset-restore-path")), "")
         source = self.snapshots.get(node.read(path)[:-_CHECKSUM_BYTES]) if path else self.replica_of(node)
-        if source is None or source.store.authority != _settings(node).get("token"):
+        if source is None or source.store.ca != _settings(node).get("token"):
             return failure("level=fatal: there is no data for this token")
         self._become_only_member(node, "etcd", source)
-        self._write_credentials(node, source.store.authority)
+        self._write_credentials(node, source.store.ca)
         self.effect(f"{node.name} is the only member of a new etcd")
         return SUCCESS
 

@@ -55,7 +55,7 @@ class KindWorld(ContainerWorld):
         }
         self.add_other_tools_cluster("kind", configs, datastore, pinnable=pinnable)
         for node in self.nodes().values():
-            self.configure(node, self.cluster.authority)
+            self.configure(node, self.cluster.ca)
             self.start_kubelet(node)
         self.settle()
 
@@ -83,9 +83,9 @@ class KindWorld(ContainerWorld):
             return
         old = self.replica_of(node)
         if old and "pods" not in node.processes and b"--force-new-cluster" in (node.read(_ETCD_MANIFEST) or b""):
-            replica = self.new_replica("etcd", node.name, node.address, authority=old.store.authority, source=old)
+            replica = self.new_replica("etcd", node.name, node.address, ca=old.store.ca, source=old)
             self.set_replica(node, replica)
-            self.succeed(replica.store)
+            self.replace_cluster(replica.store)
         node.processes |= {"kubelet", "pods"}
 
     def member_runs(self, node):
@@ -93,16 +93,16 @@ class KindWorld(ContainerWorld):
         return "pods" in node.processes and replica and not replica.tombstone and node.read(_ETCD_MANIFEST)
 
     def reaches_peers(self, node, replica):
-        return len(replica.store.seats) == 1 or "detours" in node.processes or super().reaches_peers(node, replica)
+        return len(replica.store.members) == 1 or "detours" in node.processes or super().reaches_peers(node, replica)
 
     def store_of_kubelet(self, node, apis):
         if "kubelet" not in node.processes:
             return None
         stores = self.behind_balancer(apis) if self.role_of(node) == WORKER else [apis.get(node.name)]
-        return next((s for s in stores if s and s.authority.encode() == node.read(_KUBELET_CONFIG)), None)
+        return next((s for s in stores if s and s.ca.encode() == node.read(_KUBELET_CONFIG)), None)
 
-    def stir_node(self, node):
-        return bool(self.member_runs(node)) and self.settle_in(node.name, self.replica_of(node), promotes=False)
+    def advance_node(self, node):
+        return bool(self.member_runs(node)) and self.advance_member(node.name, self.replica_of(node), promotes=False)
 
     # Commands
 
@@ -185,10 +185,14 @@ class Kubeadm:
             return
         first = [other for other in cluster.record.nodes if other.phase.value == "founding"]
         ca = (self._running(first[0].name).read(_CA) or b"").decode()
-        if world.cluster is None or world.cluster.authority != ca:
-            world.found(self._store_of(first, Store("etcd", ca)))
-        number = next((number for number, seat in world.cluster.seats.items() if seat.node == node.name), 0)
-        world.set_replica(container, world.replica_of(container) or Replica(world.cluster, number, world.cluster.seats))
+        if world.cluster is None or world.cluster.ca != ca:
+            world.bootstrap(self._store_of(first, Store("etcd", ca)))
+        number = next(
+            (number for number, membership in world.cluster.members.items() if membership.node == node.name), 0
+        )
+        world.set_replica(
+            container, world.replica_of(container) or Replica(world.cluster, number, world.cluster.members)
+        )
         world.configure(container, ca)
         world.start_kubelet(container)
         world.effect(f"{node.name} starts its kubelet")
@@ -207,7 +211,7 @@ class Kubeadm:
         world.set_replica(container, None)
         world.effect(f"{node.name} is reset")
         self._await(cluster, node, lambda: world.behind_balancer(world.apis()), "the API behind the balancer")
-        world.configure(container, store.authority)
+        world.configure(container, store.ca)
         world.start_kubelet(container)
         world.effect(f"{node.name} starts its kubelet")
         if node.is_control_plane:
@@ -215,7 +219,7 @@ class Kubeadm:
             world.add_member(store, container)
             world.effect(f"{node.name} is a learner")
             self._await(cluster, node, lambda: node.name in world.serving(), "the learner")
-            store.seat(world.replica_of(container).number, voter=True)
+            store.set_member(world.replica_of(container).number, voter=True)
             world.effect(f"{node.name} is a voter")
         self._await_registration(cluster, node)
 
@@ -243,15 +247,17 @@ class Kubeadm:
             for member in members:
                 self.check_restorable(cluster, member)
             if world.wave_number not in self._restored:
-                store = Store("etcd", source.store.authority, nodes=source.nodes, writes=source.writes)
+                store = Store("etcd", source.store.ca, nodes=source.nodes, writes=source.writes)
                 self._restored[world.wave_number] = self._store_of(members, store)
-                world.succeed(store)
+                world.replace_cluster(store)
             store = self._restored[world.wave_number]
-            replica = Replica(store, next(number for number, seat in store.seats.items() if seat.node == node.name))
+            replica = Replica(
+                store, next(number for number, membership in store.members.items() if membership.node == node.name)
+            )
             replica.catch_up()
             world.set_replica(container, replica)
             world.effect(f"{node.name} has the snapshot's data")
-        world.configure(self._running(node.name), source.store.authority)
+        world.configure(self._running(node.name), source.store.ca)
         world.effect(f"{node.name} has new certificates")
 
     def check_restorable(self, _cluster, node):
@@ -277,7 +283,7 @@ class Kubeadm:
 
     def _store_of(self, nodes, store):
         for node in nodes:
-            store.seat(next(self._world.numbers), address=node.address, node=node.name, voter=True)
+            store.set_member(next(self._world.numbers), address=node.address, node=node.name, voter=True)
         return store
 
     def _members(self, cluster):

@@ -29,11 +29,11 @@ def etcd_members(world, node):
     return [
         {
             "ID": str(number),
-            "name": seat.node and world.member_name(seat.node),
-            "peerURLs": [f"https://{seat.address}:2380"],
-            "isLearner": not seat.voter,
+            "name": membership.node and world.member_name(membership.node),
+            "peerURLs": [f"https://{membership.address}:2380"],
+            "isLearner": not membership.voter,
         }
-        for number, seat in world.replica_of(node).seats.items()
+        for number, membership in world.replica_of(node).members.items()
     ]
 
 
@@ -43,10 +43,10 @@ def etcd_reply(world, node, path, request):
     store, verb = replica.store, path.rpartition("/")[2]
     if verb == "status":
         status = {
-            "header": {"cluster_id": store.authority, "member_id": str(replica.number)},
+            "header": {"cluster_id": store.ca, "member_id": str(replica.number)},
             "leader": str(store.leader if has_leader else 0),
             "raftIndex": str(replica.writes),
-            "isLearner": not (replica.seat and replica.seat.voter),
+            "isLearner": not (replica.membership and replica.membership.voter),
             "dbSize": "1",
         }
         return json.dumps(status)
@@ -64,13 +64,13 @@ def etcd_reply(world, node, path, request):
 def _change_members(world, store, verb, request):
     """Unlike etcd, it lets a removal cost the quorum, so that only the product's own check can prevent that."""
     number = int(request.get("ID") or request["targetID"])
-    if number not in store.seats:
+    if number not in store.members:
         return json.dumps({"code": _FAILED_PRECONDITION, "message": "etcdserver: member not found"})
-    member = store.seats[number].node or store.seats[number].address
+    member = store.members[number].node or store.members[number].address
     if verb == "remove":
-        store.unseat(number)
+        store.remove_member(number)
     elif verb == "update":
-        store.seat(number, address=urlsplit(request["peerURLs"][0]).hostname)
+        store.set_member(number, address=urlsplit(request["peerURLs"][0]).hostname)
     else:
         assert verb == "transfer-leadership", f"The simulated etcd does not know {verb}."
         store.leader = number

@@ -11,7 +11,7 @@ from support.simulation.containers.servers import NodeObject
 from support.simulation.truth import Killed, Replica, World
 
 NAME = "demo"
-FAULTS = ("kill", "delete", "wipe", "lose_data", "expel", "restart_engine", "prune")
+FAULTS = ("kill", "delete", "wipe", "lose_data", "remove_member_by_hand", "restart_engine", "prune")
 CONTROL_PLANE, WORKER = "control_plane", "worker"
 SUCCESS = (0, b"", "")
 _BALANCER_FOLDER = "/usr/local/etc/haproxy"
@@ -83,14 +83,16 @@ class ContainerWorld(World):
 
     def reaches_peers(self, node, replica):
         """Whether its datastore member works at the address that the node has now."""
-        return replica.number not in replica.store.seats or replica.store.seats[replica.number].address == node.address
+        return (
+            replica.number not in replica.store.members or replica.store.members[replica.number].address == node.address
+        )
 
     def store_of_kubelet(self, node, apis):
         """Returns the store that the node's kubelet reports to, if it runs and reaches one."""
         raise NotImplementedError
 
-    def stir_node(self, node):
-        """One round of what a running node does by itself. True if anything came of it."""
+    def advance_node(self, node):
+        """Does one round of what a running node does by itself, and returns whether anything changed."""
         raise NotImplementedError
 
     def version_of(self, node):
@@ -173,13 +175,13 @@ class ContainerWorld(World):
             container.address = f"172.18.0.{len(self.containers) + 1}"
             if self.cluster is None:
                 self.set_replica(container, self.new_replica(datastore, name, container.address))
-                self.found(self.replica_of(container).store)
+                self.bootstrap(self.replica_of(container).store)
             elif self.role_of(container) == CONTROL_PLANE:
                 self.add_member(self.cluster, container, node=name, voter=True)
 
-    def add_member(self, store, container, **seat):
+    def add_member(self, store, container, **membership):
         self.set_replica(container, Replica(store, next(self.numbers)))
-        store.seat(self.replica_of(container).number, address=container.address, **seat)
+        store.set_member(self.replica_of(container).number, address=container.address, **membership)
 
     def save_snapshot(self, replica):
         content = f"snapshot {len(self.snapshots)}".encode()
@@ -215,10 +217,10 @@ class ContainerWorld(World):
         stores = {name: self.store_of_kubelet(node, apis) for name, node in self.nodes().items() if node.running}
         return {name: store for name, store in stores.items() if store}
 
-    def stir(self, serving):
+    def advance_machines(self, serving):
         changed = False
         for node in self.nodes().values():
-            changed |= node.running and not node.paused and self.stir_node(node)
+            changed |= node.running and not node.paused and self.advance_node(node)
         for name, store in self.kubelets(None if changed else serving).items():
             node, known = self.containers[name], store.nodes.get(name)
             if known is None or (known.address, known.version) != (node.address, self.version_of(node)):
@@ -250,7 +252,7 @@ class ContainerWorld(World):
     def is_half_made(self):
         return bool(self._in_phase("founding"))
 
-    def is_handed_over(self):
+    def takes_client_writes(self):
         return self.cluster.writes or not self.is_half_made()
 
     # Judging a run
@@ -271,7 +273,7 @@ class ContainerWorld(World):
                 self.violated("no data removed unasked", f"{step.node} is removed")
 
     def effect(self, what):
-        """Follows each change that the product makes: judges it, and lets mishaps and other steps have their turn."""
+        """Judges a change that the product has made. A fault, a kill or another step of the wave may follow."""
         step = self.scheduler.step
         action = step.action.value if step else "outside steps"
         # A recovery restarts the member that it has made the only one, and a snapshot of SQLite pauses its server.
@@ -329,10 +331,10 @@ class ContainerWorld(World):
     def lose_data(self, name):
         """The datastore's files are deleted, on a distribution that can tell."""
 
-    def expel(self, name):
+    def remove_member_by_hand(self, name):
         """Not from another tool's cluster, where pinning addresses waits for every control plane's member."""
         if self.containers[name].ours:
-            super().expel(name)
+            super().remove_member_by_hand(name)
 
     def restart_engine(self, first):
         """Containers come back in another order, and those without a fixed address on other addresses."""

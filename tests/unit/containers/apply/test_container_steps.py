@@ -9,7 +9,7 @@ from support.simulation.containers.k3s import K3sWorld
 from support.simulation.containers.kind import KindWorld
 from support.simulation.containers.modules import run_module
 from support.simulation.containers.world import NAME, image_of
-from support.simulation.truth import Killed, Mishaps
+from support.simulation.truth import Disruptions, Killed
 
 
 def after_effect(world, text, happen):
@@ -46,7 +46,7 @@ def test_a_node_that_one_plan_creates_and_removes_leaves_no_volume(tmp_path):
 def test_a_container_that_is_deleted_while_addresses_are_pinned_is_made_again(tmp_path):
     world = KindWorld()
     world.adopt(1, 1, "etcd", pinnable=True)
-    world.begin(Mishaps(), outage=True)
+    world.begin(Disruptions(), outage=True)
     after_effect(world, "disconnected", lambda: world.delete(f"{NAME}-worker"))
 
     run_module(world, tmp_path, "cluster", name=NAME, state="restarted")
@@ -69,7 +69,7 @@ def test_a_container_that_is_deleted_while_it_is_replaced_is_made_again(tmp_path
 
 def test_a_probe_that_a_killed_run_left_does_not_keep_a_node_from_being_removed(tmp_path):
     world, first, archive = KindWorld(), f"{NAME}-control-plane", str(tmp_path / "snapshot.tar.gz")
-    world.begin(Mishaps(), outage=True)
+    world.begin(Disruptions(), outage=True)
     run_module(world, tmp_path, "cluster", name=NAME, control_planes=2)
     run_module(world, tmp_path, "snapshot", cluster=NAME, path=archive)
     run_module(world, tmp_path, "cluster", name=NAME, state="stopped")

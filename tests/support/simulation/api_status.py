@@ -1,4 +1,4 @@
-"""The truth as the collection's types show it."""
+"""The Nodes and volumes of a simulated cluster on hosts, in the types that the collection observes."""
 
 from __future__ import annotations
 
