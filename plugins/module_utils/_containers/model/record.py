@@ -227,6 +227,9 @@ def parse_record(content: bytes) -> Record | None:
                 f"The cluster's record has format {found}, and this release reads up to format {FORMAT}.",
                 "Upgrade evenkeel.kube.",
             )
+        # With the defaults, a member would be taken for a new node, and be reset to join.
+        if not all("phase" in node and "marks" in node for node in data["nodes"]):
+            return None
         # The codec would take a null for any type.
         nulls = {key for part in (data, *data["nodes"]) for key, value in part.items() if value is None}
         return decode(Record, data) if nulls <= {"balancer", "recovering_on"} else None

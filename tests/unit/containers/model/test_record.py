@@ -118,3 +118,10 @@ def test_a_damaged_copy_is_passed_over(content):
 @pytest.mark.parametrize("change", [{"nodes": None}, {"nodes": [None]}, {"ports": None}])
 def test_a_copy_with_a_null_in_place_of_a_value_is_passed_over(change):
     assert parse_record(json.dumps({**json.loads(FROZEN), **change}).encode()) is None
+
+
+@pytest.mark.parametrize("key", ["name", "role", "address", "phase", "marks"])
+def test_a_copy_whose_node_lacks_a_key_is_passed_over(key):
+    data = json.loads(FROZEN)
+    del data["nodes"][0][key]
+    assert parse_record(json.dumps(data).encode()) is None
