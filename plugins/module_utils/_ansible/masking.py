@@ -52,8 +52,9 @@ class MaskingModule(AnsibleModule):
             return
         from .._diagnostics.redaction import secrets_in_data
 
-        # A password that is also the name of a node or a step must not damage what playbooks read.
-        names = json.dumps([result.get("cluster"), result.get("steps")], default=str)
+        # A password that is also part of a node's name, a step or a problem's code must not damage what playbooks read.
+        problems = [(one["code"], one["severity"], one["node"]) for one in result.get("problems", ())]
+        names = json.dumps([result.get("cluster"), result.get("steps"), problems], default=str)
         secrets = {secret for secret in secrets_in_data(given) if len(secret) >= SHORTEST_SECRET}
         secrets = {secret for secret in secrets if secret not in names}
         try:

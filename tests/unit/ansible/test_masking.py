@@ -111,6 +111,11 @@ def test_a_password_that_is_the_name_of_the_cluster_leaves_the_result_whole():
     assert result["cluster"]["name"] == "staging"
 
 
+def test_a_password_that_is_a_word_of_a_problem_code_leaves_the_code_whole(tmp_path):
+    result = fail("cluster", name="demo", docker_host=f"unix://{tmp_path}/none", env={"PASSWORD": "engine"})
+    assert codes(result) == {"no_engine"}
+
+
 @pytest.mark.parametrize("host", ["near", "far"])
 def test_a_verbose_playbook_shows_no_value_and_masks_no_ordinary_one_later(host, tmp_path):
     values = {"FIRST": SECRET, "SECOND": "ordinary-1"}
