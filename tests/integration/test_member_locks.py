@@ -42,7 +42,7 @@ def test_two_hosts_each_take_their_member_down_at_the_same_moment(etcds, guarded
     def take_down(name):
         etcd, deadline = client(urls), Deadline(60)
         with suppress(RefusalError), lock_in_etcd(etcd, deadline, str) if guarded else nullcontext():
-            store = etcd.settled(deadline)
+            store = etcd.observe_when_stable(deadline)
             check_downtime(store, next(member for member in store.members if member.name == name), "Stopping")
             with suppress(threading.BrokenBarrierError):
                 checked.wait(2)

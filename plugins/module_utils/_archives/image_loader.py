@@ -52,7 +52,7 @@ class ImageLoader:
         self._on_each(work, lambda node: self._tag(node, work[node]))
         if job.check_mode:
             for node, missing in lacking.items():
-                job.note("load_image", node, _subject(missing))
+                job.list_step("load_image", node, _subject(missing))
         elif lacking:
             send(lacking)
         nodes = [node for node in work if node not in self._failures]
@@ -70,7 +70,9 @@ class ImageLoader:
 
         def remove(node: str) -> None:
             subject = ", ".join(name for name in going[node] if name in names)
-            self._job.take("remove_image", node, subject, lambda: self._nodes[node].remove(going[node], job.deadline))
+            self._job.run_step(
+                "remove_image", node, subject, lambda: self._nodes[node].remove(going[node], job.deadline)
+            )
 
         self._on_each([node for node in going if going[node]], remove)
         job.result["images"] = []
@@ -95,7 +97,7 @@ class ImageLoader:
         pending = {node: missing for node, missing in lacking.items() if node not in self._failures}
 
         def consume(node: str, blocks: Iterable[bytes]) -> None:
-            self._job.take(
+            self._job.run_step(
                 "load_image", node, _subject(pending[node]), lambda: self._nodes[node].load(blocks, deadline)
             )
 
@@ -121,7 +123,9 @@ class ImageLoader:
 
     def _tag(self, node: str, work: Work) -> None:
         for name, source in work.tag.items():
-            self._job.take("tag_image", node, name, partial(self._nodes[node].tag, source, name, self._job.deadline))
+            self._job.run_step(
+                "tag_image", node, name, partial(self._nodes[node].tag, source, name, self._job.deadline)
+            )
 
     def _held(self, names: Iterable[str]) -> dict[str, dict[str, Held]]:
         """Returns the images that each node has, leaving out the nodes that do not answer."""

@@ -35,4 +35,4 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
     job.problems, job.warnings = diagnosis.problems, archive.incomplete(diagnosis)
     job.diff = archive.diff(diagnosis, path)
     job.result.update(diagnosis.summary, dest=path)
-    job.take("write_archive", None, path, lambda: archive.write(diagnosis, path))
+    job.run_step("write_archive", None, path, lambda: archive.write(diagnosis, path))

@@ -25,7 +25,7 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
         on_host.run(job, OwnCluster(job, where.cluster), spec)
     elif where.cluster is None:
         etcd = at_endpoints(where.endpoints, params["ca_path"], params["client_cert"], params["client_key"])
-        store = change_member(job, etcd, spec, lock_in_etcd(etcd, job.deadline, job.tell))
+        store = change_member(job, etcd, spec, lock_in_etcd(etcd, job.deadline, job.report_progress))
         job.problems = list(datastore_problems(store))
     else:
         with job.locking(where.cluster):

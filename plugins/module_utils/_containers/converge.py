@@ -71,7 +71,7 @@ def converge(operation: Operation) -> Observed:
             break
         if job.check_mode:
             for step in plan.steps:
-                job.note(step.action.value, step.node, step.subject, changes=step.action not in WAITS)
+                job.list_step(step.action.value, step.node, step.subject, changes=step.action not in WAITS)
             # These steps may be what would make the cluster healthy, so its problems fail nothing.
             target.describe(observed)
             return observed

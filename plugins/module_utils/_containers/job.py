@@ -30,7 +30,7 @@ class EngineJob(Job):
 
     def pulling(self, image: str) -> Callable[[Mapping[str, Any]], object]:
         """Returns the function that turns the engine's reports on the pull of an image into progress lines."""
-        return PullMeter(lambda text: self.tell(f"{Action.PULL_IMAGE.value} {image}: {text}"))
+        return PullMeter(lambda text: self.report_progress(f"{Action.PULL_IMAGE.value} {image}: {text}"))
 
     @contextmanager
     def locking(self, cluster: str) -> Iterator[None]:
@@ -49,10 +49,10 @@ class EngineJob(Job):
 
         what, lease_name = f"the cluster {cluster}", f"evenkeel-turn-{os.urandom(8).hex()}"
         lock = FileLock(f"{self.engine.url} {cluster}")
-        dead = acquire(lambda: lock.take(holder(), lease_name), what, self.deadline, self.tell)
+        dead = acquire(lambda: lock.take(holder(), lease_name), what, self.deadline, self.report_progress)
         lease = EngineLease(self.engine, cluster, lease_name, dead, warn_unlocked)
         try:
-            with holding(lease, what, self.deadline, self.tell):
+            with holding(lease, what, self.deadline, self.report_progress):
                 yield
         finally:
             lock.release(leave_note=lease.on_engine)

@@ -34,7 +34,7 @@ def last_lines(text: str, count: int = 8) -> str:
     return "\n".join([line.strip()[:400] for line in text.splitlines() if line.strip()][-count:])
 
 
-def telling_lines(log: str, fatal: re.Pattern[str]) -> str:
+def failure_lines(log: str, fatal: re.Pattern[str]) -> str:
     """Returns the lines of a log that best explain a failure: the last fatal ones, else errors, else the very last."""
     for pattern in (fatal, _ERROR_LINE):
         # A crash loop says the same thing again and again, with a new time in front.

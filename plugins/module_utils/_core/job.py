@@ -36,11 +36,13 @@ class Job:
         names = " ".join(str(step["node"]) for step in self.steps)
         return scrubbed(text, [secret for secret in self.secrets.copy() if secret not in names])
 
-    def tell(self, line: str) -> None:
+    def report_progress(self, line: str) -> None:
         """Sends a line of progress to the controller, with secrets masked."""
         progress.send(self.scrubbed(line))
 
-    def note(self, action: str, node: str | None = None, subject: str | None = None, *, changes: bool = True) -> None:
+    def list_step(
+        self, action: str, node: str | None = None, subject: str | None = None, *, changes: bool = True
+    ) -> None:
         """Lists a step in the result without taking it, as check mode does."""
         self.changed |= changes
         self.steps.append(_entry(action, node, subject))
@@ -54,7 +56,7 @@ class Job:
         entry, began = _entry(action, node, subject), time.monotonic()
         self.steps.append(entry)
         title, outcome = " ".join(filter(None, (action, node, subject))), "failed after"
-        self.tell(f"{title}: started")
+        self.report_progress(f"{title}: started")
         try:
             yield
             outcome = "done in"
@@ -66,12 +68,12 @@ class Job:
             raise
         finally:
             entry["seconds"] = round(time.monotonic() - began, 1)
-            self.tell(f"{title}: {outcome} {entry['seconds']} s")
+            self.report_progress(f"{title}: {outcome} {entry['seconds']} s")
 
-    def take(self, action: str, node: str | None, subject: str | None, change: Callable[[], object]) -> None:
+    def run_step(self, action: str, node: str | None, subject: str | None, change: Callable[[], object]) -> None:
         """Makes a change as one step, or only lists the step in check mode."""
         if self.check_mode:
-            self.note(action, node, subject)
+            self.list_step(action, node, subject)
         else:
             with self.step(action, node, subject):
                 change()

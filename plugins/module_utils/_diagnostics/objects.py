@@ -61,7 +61,10 @@ def collect(evidence: Evidence, kube: Kube, node: str, deadline: Deadline) -> No
 
     def small() -> None:
         with evidence.trying(DNS, node):
-            maps = (kube.once("GET", f"{SYSTEM}/configmaps/{name}", deadline) for name in ("coredns", "coredns-custom"))
+            maps = (
+                kube.request_once("GET", f"{SYSTEM}/configmaps/{name}", deadline)
+                for name in ("coredns", "coredns-custom")
+            )
             evidence.files[DNS] = {"items": [_without_managed_fields(found) for found in maps if found]}
         with evidence.trying(f"{API}readyz.txt", node):
             evidence.files[f"{API}readyz.txt"] = kube.send("GET", "/readyz?verbose", None, deadline)
@@ -74,7 +77,7 @@ def _pages(kube: Kube, query: str, deadline: Deadline) -> Iterator[tuple[list[Ob
     """Yields each page of a list, and whether more follow."""
     token = ""
     while True:
-        page = kube.once("GET", f"{query}limit={_PAGE}&continue={quote(token)}", deadline) or {}
+        page = kube.request_once("GET", f"{query}limit={_PAGE}&continue={quote(token)}", deadline) or {}
         token = page.get("metadata", {}).get("continue", "")
         yield page.get("items") or [], bool(token)
         if not token:

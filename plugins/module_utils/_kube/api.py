@@ -47,14 +47,14 @@ def api_error(reason: str, message: str) -> ApiError:
 class Kube(ABC):
     """A client of the Kubernetes API. `get`, `items`, `create`, `delete` and `update` retry until the deadline."""
 
-    # Whether `together` costs little more than one request.
+    # Whether `get_many` costs little more than one request.
     batches = False
 
     @abstractmethod
     def send(self, method: str, path: str, body: Object | None, deadline: Deadline) -> str:
         """Sends one request and returns the reply's text, or raises ApiError."""
 
-    def once(self, method: str, path: str, deadline: Deadline, body: Object | None = None) -> Object | None:
+    def request_once(self, method: str, path: str, deadline: Deadline, body: Object | None = None) -> Object | None:
         """Sends one request without retrying. Returns None if the object is missing or, for a POST, already exists."""
         try:
             return dict(json.loads(self.send(method, path, body, deadline.within(REQUEST_SECONDS))))
@@ -63,32 +63,32 @@ class Kube(ABC):
                 return None
             raise
 
-    def together(self, paths: Sequence[str], deadline: Deadline) -> list[Object | None]:
+    def get_many(self, paths: Sequence[str], deadline: Deadline) -> list[Object | None]:
         """Gets several objects at once, without retrying. A missing one is None."""
-        return in_parallel(lambda path: self.once("GET", path, deadline), paths)
+        return in_parallel(lambda path: self.request_once("GET", path, deadline), paths)
 
     def get(self, path: str, deadline: Deadline) -> Object | None:
-        return deadline.poll(lambda: self.once("GET", path, deadline), "the API")
+        return deadline.poll(lambda: self.request_once("GET", path, deadline), "the API")
 
     def items(self, path: str, deadline: Deadline) -> list[Object]:
         return list((self.get(path, deadline) or {}).get("items") or ())
 
     def create(self, path: str, body: Object, deadline: Deadline) -> None:
-        deadline.poll(lambda: self.once("POST", path, deadline, body), "the API")
+        deadline.poll(lambda: self.request_once("POST", path, deadline, body), "the API")
 
     def delete(self, path: str, deadline: Deadline) -> None:
-        deadline.poll(lambda: self.once("DELETE", path, deadline), "the API")
+        deadline.poll(lambda: self.request_once("DELETE", path, deadline), "the API")
 
     def update(self, path: str, edit: Callable[[Object], None], deadline: Deadline) -> bool:
         """Edits an object, and starts over if somebody else wrote it meanwhile. Returns False if it is missing."""
 
         def attempt() -> bool:
-            current = self.once("GET", path, deadline)
+            current = self.request_once("GET", path, deadline)
             if current is None:
                 return False
             edited = deepcopy(current)
             edit(edited)
-            return edited == current or self.once("PUT", path, deadline, edited) is not None
+            return edited == current or self.request_once("PUT", path, deadline, edited) is not None
 
         return deadline.poll(attempt, f"the API to update {path}", 0.2)
 

@@ -17,21 +17,21 @@ class DatastoreClient(ABC):
     # What messages call the datastore.
     name: ClassVar[str]
     # Why members did not answer the last observation, for messages. Empty if they all did.
-    silence = ""
+    last_error = ""
 
     @abstractmethod
     def observe(self, deadline: Deadline) -> Datastore:
         """Returns the members and their health as they are now. It has no members if nothing answers."""
 
     @abstractmethod
-    def settled(self, deadline: Deadline, *, whole: bool = False) -> Datastore:
-        """Observes the datastore until it has quorum, or with `whole` until every voter is healthy.
+    def observe_when_stable(self, deadline: Deadline, *, all_voters: bool = False) -> Datastore:
+        """Observes the datastore until it has quorum, or with `all_voters` until every voter is healthy.
 
         It waits only for as long as an election or a member's start takes, and then returns what it last saw.
         """
 
     @abstractmethod
-    def hand_over(self, store: Datastore, member: Member, deadline: Deadline) -> None:
+    def transfer_leadership(self, store: Datastore, member: Member, deadline: Deadline) -> None:
         """Moves leadership to another voter if this member is the leader. `store` is the last observation."""
 
     def remove(self, find: Callable[[Datastore], Member | None], deadline: Deadline) -> None:
@@ -41,7 +41,7 @@ class DatastoreClient(ABC):
         """
 
         def remove() -> None:
-            store = self.settled(deadline)
+            store = self.observe_when_stable(deadline)
             check_quorum(store, "remove the member")
             member = find(store)
             if member is not None:

@@ -23,7 +23,7 @@ def await_health(
     timeout, told = job.deadline.remaining, False
     while left := grace_left(failing := unignored(problems(state), ignored), timeout - job.deadline.remaining, timeout):
         if not told:
-            job.tell(f"Waiting for the cluster to be healthy: {failing[0].message}")
+            job.report_progress(f"Waiting for the cluster to be healthy: {failing[0].message}")
             told = True
         time.sleep(min(_PAUSE_SECONDS, left))
         state = attempt(observe) or state

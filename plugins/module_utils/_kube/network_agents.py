@@ -27,7 +27,7 @@ def has_network_plugin(kube: Kube, deadline: Deadline) -> bool:
 
 def ever_installed(kube: Kube, agents: Iterable[str], deadline: Deadline) -> tuple[str, ...]:
     """Returns those of the agents that a cluster has or had, for one whose settings we do not know."""
-    return tuple(agent for agent in agents if kube.once("GET", AGENTS[agent], deadline))
+    return tuple(agent for agent in agents if kube.request_once("GET", AGENTS[agent], deadline))
 
 
 def without_replacement(kube: Kube, agents: Iterable[str], deadline: Deadline) -> dict[str, bool]:
@@ -47,10 +47,10 @@ def _serves_services(kube: Kube, daemon_set: Object, deadline: Deadline) -> bool
     """Returns whether a DaemonSet does kube-proxy's work. Cilium and Calico do so only if they are set to."""
     name, namespace = daemon_set["metadata"]["name"], daemon_set["metadata"]["namespace"]
     if name == "cilium":
-        config = kube.once("GET", f"/api/v1/namespaces/{namespace}/configmaps/cilium-config", deadline) or {}
+        config = kube.request_once("GET", f"/api/v1/namespaces/{namespace}/configmaps/cilium-config", deadline) or {}
         return config.get("data", {}).get("kube-proxy-replacement") in ("true", "strict")
     if name == "calico-node":
-        return bool((kube.once("GET", _FELIX, deadline) or {}).get("spec", {}).get("bpfEnabled"))
+        return bool((kube.request_once("GET", _FELIX, deadline) or {}).get("spec", {}).get("bpfEnabled"))
     return bool(_SERVICE_PROXY.search(name))
 
 

@@ -87,7 +87,7 @@ def uncordon(kube: Kube, name: str, deadline: Deadline) -> None:
 
 def check_may_join(datastore: DatastoreClient, name: str, deadline: Deadline) -> None:
     """Refuses a new control plane unless every voter is healthy. One that has just started gets a little time."""
-    policy.check_addition(datastore.settled(deadline, whole=True), name)
+    policy.check_addition(datastore.observe_when_stable(deadline, all_voters=True), name)
 
 
 def check_may_leave(store: Datastore, node: Node) -> None:
@@ -102,10 +102,10 @@ def prepare_to_stop(datastore: DatastoreClient, node: Node, deadline: Deadline) 
     store = datastore.observe(deadline)
     # During an election nobody looks healthy, and the check would let any member go.
     if not store.quorum and len(store.voters) >= policy.FEWEST_VOTERS_FOR_ROLLING:
-        store = datastore.settled(deadline)
+        store = datastore.observe_when_stable(deadline)
     # The member that was restarted before this one may still be on its way back.
     if store.works_on(node) and store.healthy_voters != store.voters:
-        store = datastore.settled(deadline, whole=True)
+        store = datastore.observe_when_stable(deadline, all_voters=True)
     policy.check_restart(store, store.member_of(node), "Stopping")
     move_leadership(datastore, store, node, deadline)
 
@@ -114,7 +114,7 @@ def move_leadership(datastore: DatastoreClient, store: Datastore, node: Node, de
     """Moves leadership away from a node, if it can. Otherwise the others hold an election, which only takes longer."""
     member = store.member_of(node)
     if member:
-        attempt(lambda: datastore.hand_over(store, member, deadline))
+        attempt(lambda: datastore.transfer_leadership(store, member, deadline))
 
 
 def remove_member(datastore: DatastoreClient, node: Node, deadline: Deadline) -> None:
@@ -132,7 +132,7 @@ def delete_node(kube: Kube, name: str, deadline: Deadline, *, rejoining: bool = 
     in_parallel(lambda pod: kube.delete(f"{_pod_path(pod)}?gracePeriodSeconds=0", deadline), pods)
 
     def gone() -> None:
-        if kube.once("GET", f"{NODES}/{name}", deadline):
+        if kube.request_once("GET", f"{NODES}/{name}", deadline):
             raise NotYetError("a finalizer holds it")
 
     deadline.poll(gone, f"the Node {name} to go")
@@ -146,10 +146,10 @@ def _evict(kube: Kube, pod: Object, deadline: Deadline, *, force: bool) -> str:
         return f"{label} is still terminating"
     try:
         if force:
-            kube.once("DELETE", _pod_path(pod), deadline)
+            kube.request_once("DELETE", _pod_path(pod), deadline)
         else:
             eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": metadata["name"]}}
-            kube.once("POST", f"{_pod_path(pod)}/eviction", deadline, eviction)
+            kube.request_once("POST", f"{_pod_path(pod)}/eviction", deadline, eviction)
     except ApiError as error:
         if "disruption" in str(error).lower():
             return f"a disruption budget protects {label} (relax it, or set ignore_disruption_budgets: true)"

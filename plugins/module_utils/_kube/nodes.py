@@ -81,7 +81,7 @@ def edit_once_registered(
 
 def registered(kube: Kube, name: str, deadline: Deadline) -> Object:
     """Returns the Node, or raises NotYetError if its kubelet has not registered it."""
-    node = kube.once("GET", f"{NODES}/{name}", deadline)
+    node = kube.request_once("GET", f"{NODES}/{name}", deadline)
     if node is None:
         raise NotYetError("it has not registered")
     return node

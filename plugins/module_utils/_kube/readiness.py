@@ -87,7 +87,7 @@ class Readiness:
     def single_node(self, name: str) -> KubeNode | None:
         """Returns one Node's status from only that Node and its Lease, which is all that a kubelet may read."""
         for what in ("nodes", "leases"):
-            found = self._kube.once("GET", f"{_PATHS[what]}/{name}", self._deadline)
+            found = self._kube.request_once("GET", f"{_PATHS[what]}/{name}", self._deadline)
             self._read[what] = {"items": [found] if found else []}
         self._read["pods"] = {}
         return next(map(self._describe, self._named("nodes").values()), None)
@@ -140,7 +140,7 @@ class Readiness:
             return []
         part = next(part for part in self._get("endpoints")["items"] if part.get("endpoints"))
         name = part["metadata"]["labels"]["kubernetes.io/service-name"]
-        service = self._kube.once("GET", f"{SYSTEM}/services/{name}", self._deadline)
+        service = self._kube.request_once("GET", f"{SYSTEM}/services/{name}", self._deadline)
         port = next((entry["port"] for entry in part.get("ports") or () if entry["protocol"] == "UDP"), DNS_PORT)
         pods = [Server(endpoint["addresses"][0], port=port) for endpoint in self._dns_endpoints()]
         return [*([Server(service["spec"]["clusterIP"])] if service else []), *pods]
@@ -178,7 +178,7 @@ class Readiness:
 
     def _dns_is_switched_off(self) -> bool:
         """Whether CoreDNS is scaled to zero, or its pods or its Service have been deleted."""
-        deployment = self._kube.once("GET", f"{SYSTEM_APPS}/deployments/coredns", self._deadline)
+        deployment = self._kube.request_once("GET", f"{SYSTEM_APPS}/deployments/coredns", self._deadline)
         if deployment and deployment["spec"]["replicas"] == 0:
             return True
         created = self._get("account").get("metadata", {}).get("creationTimestamp")
@@ -225,14 +225,14 @@ class Readiness:
         )
 
     def _read_all(self) -> None:
-        found = self._kube.together(list(_PATHS.values()), self._deadline)
+        found = self._kube.get_many(list(_PATHS.values()), self._deadline)
         self._read.update({what: content or {} for what, content in zip(_PATHS, found)})
 
     def _get(self, what: str) -> Object:
         if self._kube.batches and not self._read:
             self._read_all()
         if what not in self._read:
-            self._read[what] = self._kube.once("GET", _PATHS[what], self._deadline) or {}
+            self._read[what] = self._kube.request_once("GET", _PATHS[what], self._deadline) or {}
         return self._read[what]
 
     def _named(self, what: str) -> dict[Any, Object]:

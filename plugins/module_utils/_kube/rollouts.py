@@ -18,7 +18,7 @@ def await_rollouts(kube: Kube, paths: Sequence[str], deadline: Deadline) -> None
     seen: list[object] = []
 
     def moved_on() -> bool:
-        found = [kube.once("GET", f"{SYSTEM_APPS}/{path}", deadline) for path in paths]
+        found = [kube.request_once("GET", f"{SYSTEM_APPS}/{path}", deadline) for path in paths]
         pending = [workload.get("status") for workload in found if workload and not _is_done(workload)]
         if pending and pending in seen:
             raise NotYetError("its pods are being replaced")

@@ -31,7 +31,7 @@ def lock_in_etcd(etcd: Etcd, deadline: Deadline, tell: Tell) -> Iterator[None]:
     """Holds the lock in etcd. Without quorum it takes none: there is no quorum to lose, and etcd accepts no key."""
     store = etcd.observe(deadline)
     if len(store.voters) > 1 and not store.quorum:
-        store = etcd.settled(deadline.within(_ELECTION_SECONDS))
+        store = etcd.observe_when_stable(deadline.within(_ELECTION_SECONDS))
     lease = EtcdLease(etcd.gateways_of_voters(store))
     with holding(lease, _WHAT, deadline, tell) if store.quorum else nullcontext():
         yield
@@ -45,7 +45,7 @@ def lock_in_api(kube: Kube, subject: str, deadline: Deadline, tell: Tell) -> Ite
     """
 
     def answers() -> bool:
-        kube.once("GET", f"{LEASES}/{NAME}", patience)
+        kube.request_once("GET", f"{LEASES}/{NAME}", patience)
         return True
 
     patience = deadline.within(_ELECTION_SECONDS)
@@ -124,9 +124,9 @@ class KubeLease(Lease):
         self._renewals = 0
 
     def take(self, deadline: Deadline) -> None:
-        found = self._kube.once("GET", f"{LEASES}/{NAME}", deadline)
+        found = self._kube.request_once("GET", f"{LEASES}/{NAME}", deadline)
         if found is None:
-            if self._kube.once("POST", LEASES, deadline, self._ours({"name": NAME})) is None:
+            if self._kube.request_once("POST", LEASES, deadline, self._ours({"name": NAME})) is None:
                 raise taken_by("")
             return
         metadata, other = found["metadata"], found.get("spec", {}).get("holderIdentity")
@@ -135,7 +135,7 @@ class KubeLease(Lease):
         lapsed = time.monotonic() - self._seen[1] > self.seconds
         if other and not lapsed and metadata.get("annotations", {}).get(_SUBJECT) != self._subject:
             raise taken_by(other)
-        if self._kube.once("PUT", f"{LEASES}/{NAME}", deadline, self._ours(metadata)) is None:
+        if self._kube.request_once("PUT", f"{LEASES}/{NAME}", deadline, self._ours(metadata)) is None:
             raise NotYetError("its Lease has just been deleted")
 
     def renew(self, deadline: Deadline) -> None:
@@ -146,10 +146,10 @@ class KubeLease(Lease):
         self._replace_own(deadline, held=False)
 
     def _replace_own(self, deadline: Deadline, *, held: bool) -> None:
-        metadata = (self._kube.once("GET", f"{LEASES}/{NAME}", deadline) or {}).get("metadata", {})
+        metadata = (self._kube.request_once("GET", f"{LEASES}/{NAME}", deadline) or {}).get("metadata", {})
         if metadata.get("annotations", {}).get(_RENEWAL, "").startswith(self._own):
             lease = self._ours(metadata)
-            self._kube.once("PUT", f"{LEASES}/{NAME}", deadline, lease if held else {**lease, "spec": {}})
+            self._kube.request_once("PUT", f"{LEASES}/{NAME}", deadline, lease if held else {**lease, "spec": {}})
 
     def _ours(self, metadata: Object) -> Object:
         annotations = {_SUBJECT: self._subject, _RENEWAL: f"{self._own}-{self._renewals}"}

@@ -154,7 +154,7 @@ def _volume(node):
 class OwnStore:
     """As EmbeddedEtcd, Sqlite and Dqlite see it from one host."""
 
-    silence = "it does not answer"
+    last_error = "it does not answer"
 
     def __init__(self, shell):
         self._shell, self._world = shell, shell.world
@@ -193,14 +193,14 @@ class OwnStore:
         members = store.members if led else replica.members
         return Datastore(tuple(member(*entry) for entry in members.items()), type=store.kind)
 
-    def settled(self, _deadline, *, whole=False):
+    def observe_when_stable(self, _deadline, *, all_voters=False):
         store = self.observe()
-        while (whole or not store.quorum) and self._world.wait():
+        while (all_voters or not store.quorum) and self._world.wait():
             store = self.observe()
         return store
 
     def remove(self, find, deadline):
-        store = self.settled(deadline)
+        store = self.observe_when_stable(deadline)
         check_quorum(store, "remove the member")
         member = find(store)
         if member:
@@ -208,7 +208,7 @@ class OwnStore:
             self._shell.computer.software.replica.store.remove_member(member.id)
             self._shell.did("member removed")
 
-    def hand_over(self, *_arguments):
+    def transfer_leadership(self, *_arguments):
         self._shell.did("handed over")
 
 
@@ -499,7 +499,7 @@ class MicroK8s(Distribution):
         self.software.started_at, self.software.may_register = self.world.now, True
 
     def prepare_removal(self):
-        if len(self.store().settled(self.deadline).healthy_voters) >= 3:
+        if len(self.store().observe_when_stable(self.deadline).healthy_voters) >= 3:
             self.world.shut_down(self.host.name)
             self.host.did("stopped")
 

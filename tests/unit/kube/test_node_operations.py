@@ -109,8 +109,8 @@ class Scripted(DatastoreClient):
     def observe(self, _deadline):
         return self.states[0]
 
-    def settled(self, _deadline, *, whole=False):
-        while self.states[1:] and not (self.states[0].quorum and not (whole and self._has_down_member)):
+    def observe_when_stable(self, _deadline, *, all_voters=False):
+        while self.states[1:] and not (self.states[0].quorum and not (all_voters and self._has_down_member)):
             self.states.pop(0)
         return self.states[0]
 
@@ -118,7 +118,7 @@ class Scripted(DatastoreClient):
     def _has_down_member(self):
         return not all(member.healthy for member in self.states[0].members)
 
-    def hand_over(self, _store, member, _deadline):
+    def transfer_leadership(self, _store, member, _deadline):
         self.calls.append(f"transfer {member}")
         raise KubeError("etcd said: timed out")
 

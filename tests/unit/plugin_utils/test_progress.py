@@ -157,12 +157,12 @@ def test_a_wide_wave_loses_no_line_and_the_end_leaves_no_thread_or_socket(monkey
         with socket.socket(type=socket.SOCK_DGRAM) as stray:
             stray.sendto(b"not from the module", (progress.LOOPBACK, port))
         for number in range(400):
-            job.tell(str(number))
+            job.report_progress(str(number))
     assert shown == [str(number) for number in range(400)]
     assert set(threading.enumerate()) <= threads
     with socket.socket(type=socket.SOCK_DGRAM) as successor:
         successor.bind((progress.LOOPBACK, port))
-    job.tell("A module outlives a controller that was killed.")
+    job.report_progress("A module outlives a controller that was killed.")
 
 
 def test_a_task_runs_where_there_is_no_loopback(monkeypatch):

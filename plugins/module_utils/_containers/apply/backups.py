@@ -50,7 +50,7 @@ def ca_digest(cluster: Cluster, node: ContainerNode) -> str:
 def back_up(cluster: Cluster, path: Path, keep: int | None = None) -> dict[str, Any]:
     """Writes an archive from the leader, which has every acknowledged write. Without `keep` it deletes no archive."""
     record, deadline = cluster.record, cluster.deadline
-    store = cluster.etcd().settled(deadline)
+    store = cluster.etcd().observe_when_stable(deadline)
     check_quorum(store, f"take a snapshot of {record.name}")
     node = record.node(max(store.healthy_voters, key=lambda member: (record.has_node(member.node), member.leader)).node)
     with _temporary_folder() as folder:

@@ -178,7 +178,7 @@ class NodeSteps:
             data = in_cluster(self._cluster.api(), self._deadline)
             check_removable(name, data, paths_with_files(self._cluster, self._node(name), data), self._removal)
         if self._node(name).is_control_plane:
-            node_operations.check_may_leave(self._cluster.etcd().settled(self._deadline), self._node(name))
+            node_operations.check_may_leave(self._cluster.etcd().observe_when_stable(self._deadline), self._node(name))
         self._cleared_to_leave.add(name)
 
     def _abandon(self, node: ContainerNode) -> None:

@@ -44,7 +44,7 @@ def await_datastore(cluster: Cluster, names: Sequence[str], planned_on: Observed
         store = etcd.observe(deadline)
         _check_plan_holds(cluster, store, planned_on)
         if not store.quorum:
-            raise NotYetError(f"no quorum; {store.describe_quorum() if store.members else etcd.silence}")
+            raise NotYetError(f"no quorum; {store.describe_quorum() if store.members else etcd.last_error}")
         for name in names:
             member = store.member_of(cluster.record.node(name))
             if member is None or not member.healthy:
@@ -212,7 +212,7 @@ def _release_leaders(cluster: Cluster, kube: Kube) -> bool:
     """Releases the Leases of leaders that have died. Returns False if the API does not answer yet."""
     deadline = cluster.deadline.within(_BRIEF_SECONDS)
     try:
-        kube.once("GET", SYSTEM, deadline)
+        kube.request_once("GET", SYSTEM, deadline)
         release_dead_leaders(kube, {name: found.started_at for name, found in _running(cluster).items()}, deadline)
     except KubeError:
         return False

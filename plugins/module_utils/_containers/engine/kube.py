@@ -56,7 +56,7 @@ class CurlKube(NodeKube):
         (reply,) = self._ask(options, [path], json.dumps(body).encode() if body else b"", deadline)
         return checked_reply(*reply)
 
-    def together(self, paths: Sequence[str], deadline: Deadline) -> list[Object | None]:
+    def get_many(self, paths: Sequence[str], deadline: Deadline) -> list[Object | None]:
         replies = self._ask([], paths, b"", deadline.within(REQUEST_SECONDS))
         return [None if reply[0] == HTTPStatus.NOT_FOUND else json.loads(checked_reply(*reply)) for reply in replies]
 

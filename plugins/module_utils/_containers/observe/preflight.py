@@ -164,7 +164,7 @@ class Preflight:
                 self._problems += by_tag
                 return False
             if image is None and job.check_mode:
-                job.note(Action.PULL_IMAGE.value, subject=name)
+                job.list_step(Action.PULL_IMAGE.value, subject=name)
             elif image is None:
                 with job.step(Action.PULL_IMAGE.value, subject=name, changes=False):
                     engine.pull(name, job.deadline, job.pulling(name))

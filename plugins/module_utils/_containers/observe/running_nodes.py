@@ -71,7 +71,7 @@ def _with_control_plane(
         return services.result()
     etcd = cluster.etcd()
     patient = patient and not record.restoring and up >= majority(len(voters))
-    datastore = in_background(lambda: etcd.settled(deadline) if patient else etcd.observe(deadline))
+    datastore = in_background(lambda: etcd.observe_when_stable(deadline) if patient else etcd.observe(deadline))
 
     def read_api() -> Api:
         kube = cluster.find_api()

@@ -25,8 +25,8 @@ def back_up(job: EngineJob, name: str, path: Path, retention: Retention, *, forc
     cluster = target.running()
     job.diff = {"before": {"archive": str(path) if path.exists() else None}, "after": {"archive": f"{path} (new)"}}
     if job.check_mode:
-        check_quorum(cluster.etcd().settled(job.deadline), f"take a snapshot of {name}")
-        job.note(Action.SNAPSHOT.value, subject=str(path))
+        check_quorum(cluster.etcd().observe_when_stable(job.deadline), f"take a snapshot of {name}")
+        job.list_step(Action.SNAPSHOT.value, subject=str(path))
         return None
     # A snapshot that fails leaves everything as it was.
     with job.step(Action.SNAPSHOT.value, subject=str(path), changes=False):

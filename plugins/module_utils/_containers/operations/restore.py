@@ -52,7 +52,7 @@ def restore(
         resume(target, snapshot, ignored)
         return
     if creates and job.check_mode:
-        job.note(Action.RESTORE.value, subject=path)
+        job.list_step(Action.RESTORE.value, subject=path)
         return
     loaded = converge(_Load(target, path, archive, archived, created=creates)).record
     if loaded and not job.check_mode and planner.has_work_left(loaded):
@@ -86,7 +86,7 @@ def _end(target: Target, ignored: Collection[str], *, listed: bool) -> None:
     """
     job = target.job
     if job.check_mode:
-        job.note(Action.RECORD.value)
+        job.list_step(Action.RECORD.value)
         return
     names = volumes.without_data(target.running(), listed=listed)
     missing = missing_data(names)

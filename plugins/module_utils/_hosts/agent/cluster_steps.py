@@ -78,7 +78,7 @@ def release(context: Context) -> None:
 
 def remove_member(context: Context, args: steps.RemoveMember) -> None:
     datastore, node = context.distribution.store(), context.node
-    member = datastore.settled(context.deadline).member_of(node)
+    member = datastore.observe_when_stable(context.deadline).member_of(node)
     if member and member.healthy and args.replacing and node.address not in member.hosts:
         raise _name_clash(node.name, member.hosts[0])
     node_operations.remove_member(datastore, node, context.deadline)

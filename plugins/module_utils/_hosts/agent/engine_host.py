@@ -30,7 +30,7 @@ def provide(job: Job, host: Host, system: plan.System, asked: str | None, proxy:
     names, installed = plan.packages(system, engine), engine in system.engines
 
     def take(action: str, subject: str, work: Callable[[], None]) -> None:
-        job.take(action, None, subject, work)
+        job.run_step(action, None, subject, work)
 
     # First, since a package may start the engine.
     files = {} if proxy is None else container_engine.proxy_files(host, engine, proxy)

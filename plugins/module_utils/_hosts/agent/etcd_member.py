@@ -23,5 +23,5 @@ def run(job: Job, own: OwnCluster, spec: MemberSpec) -> None:
     if spec.state is MemberState.ABSENT and member and member == fleet.store.member_of(fleet.hosts[0].node):
         message = f"{member} is this host's own member, through which the removal would have to be confirmed."
         raise refusal("other_host", message, "Run the task on another control plane.", member.node)
-    change_member(job, etcd, spec, lock_in_etcd(etcd, job.deadline, job.tell))
+    change_member(job, etcd, spec, lock_in_etcd(etcd, job.deadline, job.report_progress))
     own.describe(own.observe())

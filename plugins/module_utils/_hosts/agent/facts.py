@@ -80,7 +80,7 @@ def _view(local: LocalNode, *, with_local_data: bool) -> View:
     seen = attempt(store.result) or view.datastore
     if view.api and seen.members and not seen.quorum:
         # The API has outwaited an election that the first question to the datastore ran into.
-        later = attempt(lambda: distribution.store().settled(local.deadline.within(_OBSERVE_SECONDS)))
+        later = attempt(lambda: distribution.store().observe_when_stable(local.deadline.within(_OBSERVE_SECONDS)))
         seen = later if later and later.quorum else seen
     return replace(view, datastore=seen, kubeconfig=kubeconfig)
 

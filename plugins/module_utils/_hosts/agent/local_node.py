@@ -80,7 +80,7 @@ class LocalNode:
         """
         network = self.distribution.brings_network() or has_network_plugin(self.admin, deadline)
         if dns is None:
-            dns = any(self.admin.once("GET", f"{SYSTEM}/{path}", deadline) for path in _DNS_OBJECTS)
+            dns = any(self.admin.request_once("GET", f"{SYSTEM}/{path}", deadline) for path in _DNS_OBJECTS)
         agents = ever_installed(self.admin, self.distribution.network_agents, deadline)
         return Expectations(network=network, dns=dns, required_agents=agents)
 

@@ -32,7 +32,7 @@ def run(job: Job, cluster: OwnCluster, spec: NodeSpec, ignored: Collection[str])
     changes = [f"{step.action.value} {step.node.name}\n" for step in plan.steps if step.action not in CHANGES_NOTHING]
     job.diff = {"before": "", "after": "".join(changes)} if changes else {}
     # One lock for all steps, since stopping relies on the check that handing over made.
-    with guarding_quorum(cluster.local, [] if job.check_mode else plan.steps, job.tell):
+    with guarding_quorum(cluster.local, [] if job.check_mode else plan.steps, job.report_progress):
         _run_steps(job, cluster, fleet, plan)
     if awaited and not job.check_mode:
         with job.step("await_ready", own.name, changes=False):
@@ -58,7 +58,7 @@ def _run_steps(job: Job, cluster: OwnCluster, fleet: Fleet, plan: FleetPlan) -> 
     for step in plan.steps:
         changes = step.action not in CHANGES_NOTHING
         if job.check_mode:
-            job.note(step.action.value, step.node.name, changes=changes)
+            job.list_step(step.action.value, step.node.name, changes=changes)
             continue
         with job.step(step.action.value, step.node.name, changes=changes):
             request = Request(step, fleet.name, fleet.capabilities.name, int(job.deadline.remaining))

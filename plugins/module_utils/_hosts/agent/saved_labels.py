@@ -15,7 +15,7 @@ _PATH = f"{SYSTEM}/configmaps/{_NAME}"
 
 
 def read(kube: Kube, deadline: Deadline) -> dict[str, LabelsAndTaints]:
-    saved = (kube.once("GET", _PATH, deadline) or {}).get("data") or {}
+    saved = (kube.request_once("GET", _PATH, deadline) or {}).get("data") or {}
     return {name: LabelsAndTaints(**json.loads(text)) for name, text in saved.items()}
 
 

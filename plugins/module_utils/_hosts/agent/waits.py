@@ -79,7 +79,7 @@ def _check_control_plane(local: LocalNode, node: Node, deadline: Deadline, *, se
     store = datastore.observe(deadline)
     member = store.member_of(node)
     if not store.quorum:
-        raise NotYetError(f"no quorum; {store.describe_quorum() if store.members else datastore.silence}")
+        raise NotYetError(f"no quorum; {store.describe_quorum() if store.members else datastore.last_error}")
     if member is None and settled:
         raise ReplanError(f"{node.name} is no longer a member of {store.type}.")
     if member is None or not member.healthy or member in store.unpromoted:
@@ -91,8 +91,8 @@ def _check_control_plane(local: LocalNode, node: Node, deadline: Deadline, *, se
 
 def _check_kubelet(local: LocalNode, node: Node, service: Service, deadline: Deadline) -> None:
     try:
-        registered = local.kubelet.once("GET", f"{NODES}/{node.name}", deadline)
-        lease = local.kubelet.once("GET", f"{LEASES}/{node.name}", deadline)
+        registered = local.kubelet.request_once("GET", f"{NODES}/{node.name}", deadline)
+        lease = local.kubelet.request_once("GET", f"{LEASES}/{node.name}", deadline)
     except ApiError as error:
         raise NotYetError(f"for its kubelet, {error}") from error
     if registered is None:
@@ -107,7 +107,7 @@ def await_version(local: LocalNode, node: Node) -> None:
     found = local.distribution.installation()
 
     def shown() -> None:
-        known = local.kubelet.once("GET", f"{NODES}/{node.name}", local.deadline) or {}
+        known = local.kubelet.request_once("GET", f"{NODES}/{node.name}", local.deadline) or {}
         version = known.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", "")
         if found and numbers(version) != numbers(found.version):
             raise NotYetError(f"it is at {version}, and {found.version} is installed")
@@ -149,7 +149,9 @@ def _dns_is_on_lost_nodes(local: LocalNode, starts: Mapping[str, Start], deadlin
 
     Kubernetes takes five minutes to move them.
     """
-    pods = (local.admin.once("GET", f"{SYSTEM}/pods?labelSelector=k8s-app%3Dkube-dns", deadline) or {}).get("items")
+    pods = (local.admin.request_once("GET", f"{SYSTEM}/pods?labelSelector=k8s-app%3Dkube-dns", deadline) or {}).get(
+        "items"
+    )
     places = {pod["spec"].get("nodeName") for pod in pods or ()}
     return bool(places) and places.isdisjoint((None, *starts))
 

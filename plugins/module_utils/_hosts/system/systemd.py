@@ -6,7 +6,7 @@ import re
 import time
 from dataclasses import dataclass
 
-from ..._core.commands import telling_lines
+from ..._core.commands import failure_lines
 from ..._core.deadline import Deadline
 from ..._k3s.logs import FATAL_LINE
 from ..._model.status import Service
@@ -56,7 +56,7 @@ class Unit:
         """Returns the journal's lines that tell most about a failure, from `since` or else from the boot."""
         argv = ["journalctl", "--unit", self.name, "--lines", "400", "--output", "cat", "--no-pager", "--quiet"]
         argv += ["--since", f"@{int(since)}"] if since else ["--boot"]
-        return telling_lines(self._host.run(argv, deadline, check=False).text, _FATAL)
+        return failure_lines(self._host.run(argv, deadline, check=False).text, _FATAL)
 
 
 def reload_units(host: Host, deadline: Deadline) -> None:

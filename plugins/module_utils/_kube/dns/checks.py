@@ -153,7 +153,7 @@ class Checks:
                 kube.delete(f"{PODS}/{left['metadata']['name']}", deadline)
 
         def started() -> Server:
-            found = kube.once("GET", path, deadline) or {}
+            found = kube.request_once("GET", path, deadline) or {}
             status = found.get("status", {})
             containers = status.get("containerStatuses", ())
             for container in containers:

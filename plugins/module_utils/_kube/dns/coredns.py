@@ -62,12 +62,12 @@ class CoreDns:
             if after.custom != before.custom:
                 new = {**(custom or {"metadata": {"name": layout.custom_map}}), "data": dict(after.custom)}
                 if custom:
-                    self.kube.once("PUT", f"{CONFIG_MAPS}/{layout.custom_map}", deadline, new)
-                elif self.kube.once("POST", CONFIG_MAPS, deadline, new) is None:
+                    self.kube.request_once("PUT", f"{CONFIG_MAPS}/{layout.custom_map}", deadline, new)
+                elif self.kube.request_once("POST", CONFIG_MAPS, deadline, new) is None:
                     raise NotYetError(f"{layout.custom_map} has just been created")
             if after.corefile != before.corefile:
                 data = {**main["data"], layout.key: after.corefile}
-                self.kube.once("PUT", f"{CONFIG_MAPS}/{layout.config_map}", deadline, {**main, "data": data})
+                self.kube.request_once("PUT", f"{CONFIG_MAPS}/{layout.config_map}", deadline, {**main, "data": data})
             return before, after
 
         return deadline.poll(edit, "the API to take CoreDNS's configuration", 0.1)

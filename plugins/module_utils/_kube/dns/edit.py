@@ -50,9 +50,9 @@ class RecordsEdit:
         # A CoreDNS that does not reload needs new pods, and it is only safe to replace them after a trial.
         wait = spec.wait or (not before.reloads and bool(self._coredns.pods(deadline)))
         if after != before and job.check_mode:
-            job.note("write_records")
+            job.list_step("write_records")
             for action in ("try_config", "await_dns") if wait else ():
-                job.note(action, changes=False)
+                job.list_step(action, changes=False)
         elif after != before:
             with job.step("write_records", changes=False):
                 before, after = self._coredns.edit(spec.applied_to, deadline)

@@ -69,7 +69,7 @@ class Etcd(DatastoreClient):
 
     def observe(self, deadline: Deadline) -> Datastore:
         answers = in_parallel(lambda gateway: _ask(gateway, deadline), self._gateways)
-        self.silence = "; ".join(answer.error for answer in answers if answer.error)
+        self.last_error = "; ".join(answer.error for answer in answers if answer.error)
         view = max(answers, key=lambda a: (bool(a.leader and a.members), len(a.members), a.raft_index), default=None)
         if view is None or not view.members:
             return Datastore()
@@ -87,7 +87,7 @@ class Etcd(DatastoreClient):
             split_brain=tuple(answer.gateway.name for answer in split_brain),
         )
 
-    def settled(self, deadline: Deadline, *, whole: bool = False) -> Datastore:
+    def observe_when_stable(self, deadline: Deadline, *, all_voters: bool = False) -> Datastore:
         seen = Datastore()
 
         def check() -> None:
@@ -95,7 +95,7 @@ class Etcd(DatastoreClient):
             store = self.observe(deadline)
             # An observation that the deadline cut short says nothing about etcd.
             seen = store if deadline.remaining else seen
-            if not store.quorum or (whole and store.healthy_voters != store.voters):
+            if not store.quorum or (all_voters and store.healthy_voters != store.voters):
                 raise NotYetError("no quorum")
 
         attempt(lambda: deadline.within(_SETTLE_SECONDS).poll(check, "etcd"))
@@ -119,7 +119,7 @@ class Etcd(DatastoreClient):
         """
         store = self.observe(deadline)
         if not store.quorum or len(store.voters) != 1:
-            raise NotYetError(self.silence or "it still lists other voters")
+            raise NotYetError(self.last_error or "it still lists other voters")
 
     def add_learner(self, peer_urls: Sequence[str], deadline: Deadline) -> None:
         """Adds a learner with these peer URLs, unless a member has them already."""
@@ -163,7 +163,7 @@ class Etcd(DatastoreClient):
             lambda: self._change(self.observe(deadline), "update", body, deadline), "etcd to update the member"
         )
 
-    def hand_over(self, store: Datastore, member: Member, deadline: Deadline) -> None:
+    def transfer_leadership(self, store: Datastore, member: Member, deadline: Deadline) -> None:
         others = [other for other in store.healthy_voters if other.id != member.id]
         if member.leader and others and member.id in self._answers:
             body = {"targetID": str(max(others, key=lambda other: other.raft_index).id)}
@@ -172,7 +172,7 @@ class Etcd(DatastoreClient):
 
     def clear_space_alarm(self, deadline: Deadline) -> None:
         """Compacts and defragments etcd and clears its NOSPACE alarm. Refuses if it is still over its quota."""
-        store = self.settled(deadline)
+        store = self.observe_when_stable(deadline)
         gateway = self._voter(store)
         revision = self._answers[store.healthy_voters[0].id].status["header"]["revision"]
         try:
@@ -200,7 +200,7 @@ class Etcd(DatastoreClient):
         return [self._answers[member.id].gateway for member in store.healthy_voters if member.id in self._answers]
 
     def _request_removal(self, store: Datastore, member: Member, deadline: Deadline) -> None:
-        self.hand_over(store, member, deadline)
+        self.transfer_leadership(store, member, deadline)
         try:
             self._change(store, "remove", {"ID": str(member.id)}, deadline, avoid=member.id)
         except EtcdError as error:
@@ -214,7 +214,7 @@ class Etcd(DatastoreClient):
         for member in store.healthy_voters:
             if member.id != avoid and member.id in self._answers:
                 return self._answers[member.id].gateway
-        raise RetryableEtcdError(f"no voter answers ({self.silence})")
+        raise RetryableEtcdError(f"no voter answers ({self.last_error})")
 
     def _member(self, entry: Reply) -> Member:
         name = entry.get("name", "")

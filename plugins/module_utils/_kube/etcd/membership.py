@@ -43,9 +43,11 @@ def change_member(job: Job, etcd: Etcd, spec: MemberSpec, lock: AbstractContextM
 def _plan(job: Job, etcd: Etcd, spec: MemberSpec) -> tuple[Datastore, list[Change]]:
     store = etcd.observe(job.deadline)
     if store.members and not store.quorum:
-        store = etcd.settled(job.deadline)
+        store = etcd.observe_when_stable(job.deadline)
     if not store.members:
-        raise refusal("etcd_down", f"No member of etcd answers: {etcd.silence}.", "Check that it runs and has quorum.")
+        raise refusal(
+            "etcd_down", f"No member of etcd answers: {etcd.last_error}.", "Check that it runs and has quorum."
+        )
     changes = plan_member(spec, store)
     predicted = _predict(spec, store, changes)
     job.diff = {"before": _outline(store), "after": _outline(predicted)} if changes else {}
@@ -59,7 +61,7 @@ def _apply(job: Job, etcd: Etcd, spec: MemberSpec, store: Datastore, changes: li
         member = find_member(spec, store)
         node = (member.node or None) if member else None
         if job.check_mode:
-            job.note(change.value, node, str(spec))
+            job.list_step(change.value, node, str(spec))
             continue
         # A promotion that is still waiting when time runs out has changed nothing.
         with job.step(change.value, node, str(spec), changes=False):

@@ -16,9 +16,9 @@ class Sqlite(Etcd):
         self._kube = kube
 
     def observe(self, deadline: Deadline) -> Datastore:
-        name, self.silence = self._name, ""
+        name, self.last_error = self._name, ""
         try:
             self._kube.check_ready(deadline)
         except KubeError as error:
-            self.silence = str(error)
-        return Datastore((Member(0, name, (), node=name, healthy=not self.silence),), type=SQLITE)
+            self.last_error = str(error)
+        return Datastore((Member(0, name, (), node=name, healthy=not self.last_error),), type=SQLITE)

@@ -186,18 +186,18 @@ def test_curl_shows_the_kubeconfigs_certificate_and_gives_the_apis_reasons(machi
         server.socket = context.wrap_socket(server.socket, server_side=True)
         in_background(lambda: server.serve_forever(0.01))
         kube = CurlKube(machine, [], str(tmp_path / "admin.conf"), str(certificate), server.server_port)
-        assert kube.together(["/a?x=[1]", "/bare", "/b"], deadline) == [
+        assert kube.get_many(["/a?x=[1]", "/bare", "/b"], deadline) == [
             {"asked": "GET /a?x=[1] "},
             None,
             {"asked": "GET /b "},
         ]
-        assert kube.once("PUT", "/a", deadline, {"k": "v"}) == {"asked": 'PUT /a {"k": "v"}'}
-        assert kube.once("POST", "/taken", deadline, {"k": "v"}) is None
+        assert kube.request_once("PUT", "/a", deadline, {"k": "v"}) == {"asked": 'PUT /a {"k": "v"}'}
+        assert kube.request_once("POST", "/taken", deadline, {"k": "v"}) is None
         assert kube.get("/bare", deadline) is None
         with pytest.raises(ApiError, match="not for you"):
-            kube.together(["/a", "/denied"], deadline)
+            kube.get_many(["/a", "/denied"], deadline)
         with pytest.raises(NotYetError, match=r"not ready \(etcd\)"):
             kube.check_ready(deadline)
         server.shutdown()
     with pytest.raises(NotYetError, match="connect"):
-        kube.together(["/a", "/b"], deadline)
+        kube.get_many(["/a", "/b"], deadline)

@@ -50,7 +50,7 @@ def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[
     kube, deadline = cluster.api(), cluster.deadline
 
     def deployed() -> None:
-        if kube.once("GET", f"{SYSTEM}/configmaps/coredns", deadline) is None:
+        if kube.request_once("GET", f"{SYSTEM}/configmaps/coredns", deadline) is None:
             raise NotYetError("k3s has not applied its manifest")
 
     await_node(cluster, node, deployed, "CoreDNS's configuration")
@@ -133,7 +133,7 @@ def _await_membership(cluster: Cluster, node: ContainerNode, kube: Kube) -> None
     deadline = cluster.deadline
 
     def joined() -> None:
-        if kube.once("GET", f"{NODES}/{node.name}", deadline) is None:
+        if kube.request_once("GET", f"{NODES}/{node.name}", deadline) is None:
             raise NotYetError("its Node has not registered")
         if node.is_control_plane:
             k3s_node.kube(cluster.machine(node.name)).check_ready(deadline)

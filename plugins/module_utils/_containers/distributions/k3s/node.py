@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...._core.commands import telling_lines
+from ...._core.commands import failure_lines
 from ...._core.deadline import Deadline, NotYetError
 from ...._core.names import host_and_port
 from ...._core.times import parse_time
@@ -112,7 +112,7 @@ def damage(machine: Machine, node: ContainerNode, deadline: Deadline) -> Damage 
 
 
 def log(machine: Machine, deadline: Deadline) -> str:
-    return telling_lines(machine.console(deadline, tail=400), _FATAL)
+    return failure_lines(machine.console(deadline, tail=400), _FATAL)
 
 
 def hold(machine: Machine, deadline: Deadline) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ...._core.commands import CommandError, last_lines, telling_lines
+from ...._core.commands import CommandError, failure_lines, last_lines
 from ...._core.deadline import Deadline, NotYetError, attempt
 from ...._core.ports import API_PORT
 from ...._core.times import parse_time
@@ -180,7 +180,7 @@ def free_connections(machine: Machine, deadline: Deadline) -> None:
 def log(machine: Machine, deadline: Deadline) -> str:
     if machine.status(deadline) != "running":
         return last_lines(machine.console(deadline, tail=20), 5)
-    return telling_lines(machine.run(["sh", "-c", _LOG], deadline, check=False).text, _FATAL)
+    return failure_lines(machine.run(["sh", "-c", _LOG], deadline, check=False).text, _FATAL)
 
 
 def kube(machine: Machine) -> NodeKube:

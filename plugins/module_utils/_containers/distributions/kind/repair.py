@@ -72,7 +72,7 @@ def repair_addresses(cluster: Cluster) -> None:
 
     deadline.poll(has_quorum, "etcd's quorum")
     for node in members:
-        member = etcd.settled(deadline).member_of(node)
+        member = etcd.observe_when_stable(deadline).member_of(node)
         if member and member.peer_urls != (kubeadm.peer_url(node.address),):
             etcd.update(member.id, [kubeadm.peer_url(node.address)], deadline)
     in_parallel(_Redirects.close, redirects)

@@ -218,7 +218,7 @@ class MicroK8s(HostDistribution):
 
         With fewer than three healthy voters it stays up, since its removal needs its own vote.
         """
-        store = self.store().settled(self.deadline)
+        store = self.store().observe_when_stable(self.deadline)
         if len(store.healthy_voters) >= FEWEST_VOTERS_FOR_ROLLING:
             self._services.control("stop", KUBELITE)
             self._services.control("stop", DQLITE)

@@ -67,10 +67,10 @@ class Dqlite(DatastoreClient):
         nodes[own_address(self._host) or "127.0.0.1"] = self._own_name
         return Datastore(tuple(_member(entry, leader, nodes, answering) for entry in entries), type=DQLITE)
 
-    def settled(self, deadline: Deadline, *, whole: bool = False) -> Datastore:
+    def observe_when_stable(self, deadline: Deadline, *, all_voters: bool = False) -> Datastore:
         """Returns the members after waiting for an election.
 
-        With `whole`, it also waits for a member that has just started or is about to get a vote.
+        With `all_voters`, it also waits for a member that has just started or is about to get a vote.
         """
         seen = Datastore(type=DQLITE)
         electing, promoting = deadline.within(_ELECTION_SECONDS), deadline.within(_PROMOTION_SECONDS)
@@ -80,16 +80,16 @@ class Dqlite(DatastoreClient):
             store = self.observe(deadline)
             # An observation that the deadline cut short says nothing about dqlite.
             seen = store if deadline.remaining else seen
-            if electing.remaining and (not store.quorum or (whole and store.healthy_voters != store.voters)):
+            if electing.remaining and (not store.quorum or (all_voters and store.healthy_voters != store.voters)):
                 raise NotYetError("no quorum")
             healthy = sum(member.healthy for member in store.members)
-            if whole and len(store.healthy_voters) < FEWEST_VOTERS_FOR_ROLLING <= healthy:
+            if all_voters and len(store.healthy_voters) < FEWEST_VOTERS_FOR_ROLLING <= healthy:
                 raise NotYetError("a member is due a vote")
 
         attempt(lambda: promoting.poll(check, "dqlite", 1))
         return seen
 
-    def hand_over(self, store: Datastore, member: Member, deadline: Deadline) -> None:
+    def transfer_leadership(self, store: Datastore, member: Member, deadline: Deadline) -> None:
         """Does nothing. The client has no such command, and a member passes on its leadership as it stops."""
 
     def _request_removal(self, store: Datastore, member: Member, deadline: Deadline) -> None:
@@ -113,7 +113,7 @@ class Dqlite(DatastoreClient):
 
     def _node_names(self, deadline: Deadline) -> dict[str, str]:
         """Returns the names of the Nodes by address, since dqlite itself knows no names."""
-        listing = attempt(lambda: self._kube.once("GET", NODES, deadline.within(_CALL_SECONDS))) or {}
+        listing = attempt(lambda: self._kube.request_once("GET", NODES, deadline.within(_CALL_SECONDS))) or {}
         nodes = [(node["metadata"]["name"], node["status"].get("addresses", ())) for node in listing.get("items") or ()]
         return {entry["address"]: name for name, addresses in nodes for entry in addresses}
 
