@@ -19,7 +19,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots imp
 from support import inventories, observations, returns
 from support.returns import differences
 
-CERTIFICATES = (Certificate("apiserver", 0, 10**9), Certificate("ca", 0, 10**9, authority=True))
+CERTIFICATES = (Certificate("apiserver", 0, 10**9), Certificate("ca", 0, 10**9, is_ca=True))
 PROBLEM = Problem("limit_too_low", "It is low.", "Raise it.", "s1", found=128, needed="512")
 
 

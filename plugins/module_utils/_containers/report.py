@@ -77,7 +77,10 @@ def diff(plan: Plan, observed: Observed) -> Data:
     for step in plan.steps:
         known = observed.kube_node(step.node or "")
         if known and step.action is Action.MARK:
-            for outline, shown in ((before, known.marks), (after, known.marks.with_ours(step.labels, step.taints))):
+            for outline, shown in (
+                (before, known.labels_and_taints),
+                (after, known.labels_and_taints.with_ours(step.labels, step.taints)),
+            ):
                 outline["nodes"][step.node].update(labels=dict(shown.labels), taints=dict(shown.taints))
     return {"before": before if any(before.values()) else {}, "after": after}
 

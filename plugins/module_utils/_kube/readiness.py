@@ -221,7 +221,7 @@ class Readiness:
             address=next((a["address"] for a in status.get("addresses", ()) if a["type"] == "InternalIP"), ""),
             version=status.get("nodeInfo", {}).get("kubeletVersion", ""),
             not_ready=self.why_not_ready(name),
-            marks=current,
+            labels_and_taints=current,
         )
 
     def _read_all(self) -> None:

@@ -26,13 +26,13 @@ _NOTICE_SECONDS = 30 * _DAY
 
 @dataclass(frozen=True)
 class Certificate:
-    """The dates of one certificate on a node. `authority` is true for a CA."""
+    """The dates of one certificate on a node. `is_ca` is true for a CA."""
 
     name: str
     # In seconds since the epoch.
     begins: float
     expires: float
-    authority: bool = False
+    is_ca: bool = False
     # Its holder replaces it by itself, at the latest after nine tenths of its life.
     rotates: bool = False
 
@@ -52,7 +52,7 @@ def der(pem: str | None) -> bytes:
 
 
 def parse_certificate(
-    name: str, text: str, *, authority: bool = False, rotates: bool = False, written: float = 0
+    name: str, text: str, *, is_ca: bool = False, rotates: bool = False, written: float = 0
 ) -> Certificate | None:
     """Returns the first certificate of a PEM file, or a kubeconfig's client certificate, or None if there is none.
 
@@ -64,7 +64,7 @@ def parse_certificate(
         # The validity follows the signature's algorithm and the issuer.
         validity = [content for tag, content in fields if tag == _SEQUENCE][2]
         begins, expires = (_seconds(tag, content) for tag, content in _elements(validity))
-        return Certificate(name, written if begins < written < expires else begins, expires, authority, rotates)
+        return Certificate(name, written if begins < written < expires else begins, expires, is_ca, rotates)
     except (LookupError, ValueError):
         return None
 
@@ -85,21 +85,21 @@ def alternative_names(certificate: bytes) -> list[str]:
 
 def due_leaves(certificates: Iterable[Certificate], now: float) -> list[Certificate]:
     """Returns the certificates that should be renewed now. A CA is never among them."""
-    return [certificate for certificate in certificates if not certificate.authority and certificate.is_due(now)]
+    return [certificate for certificate in certificates if not certificate.is_ca and certificate.is_due(now)]
 
 
 def described(by_node: Mapping[str, Sequence[Certificate]], now: float) -> list[dict[str, Any]]:
     """Returns the certificates as results show them, the first to expire first."""
-    listed = sorted((found.expires, node, found.name, found.authority) for node in by_node for found in by_node[node])
+    listed = sorted((found.expires, node, found.name, found.is_ca) for node in by_node for found in by_node[node])
     return [
         {
             "node": node,
             "name": name,
-            "authority": authority,
+            "authority": is_ca,
             "expires": format_time(end),
             "days_left": int((end - now) // _DAY),
         }
-        for end, node, name, authority in listed
+        for end, node, name, is_ca in listed
     ]
 
 
@@ -115,12 +115,12 @@ def problems(by_node: Mapping[str, Sequence[Certificate]], now: float, remedy: s
             yield (Problem if expired else warning)(
                 "certificate_expired" if expired else "certificate_expiring", message, remedy, node
             )
-    ending = {c.name: c for found in by_node.values() for c in found if c.authority and c.is_due(now)}
-    for name, authority in ending.items():
-        over = authority.expires <= now
+    ending = {c.name: c for found in by_node.values() for c in found if c.is_ca and c.is_due(now)}
+    for name, ca in ending.items():
+        over = ca.expires <= now
         yield (Problem if over else warning)(
             "authority_expired" if over else "authority_expiring",
-            f"The certificate authority {name} {'expired' if over else 'expires'} at {format_time(authority.expires)}.",
+            f"The certificate authority {name} {'expired' if over else 'expires'} at {format_time(ca.expires)}.",
             "Authorities are not renewed here: rotate it as the distribution documents, or create a new cluster.",
         )
 

@@ -15,7 +15,8 @@ class Phase(str, Enum):
     """Where a node is in its life. Records store these values."""
 
     # A first control plane, which is starting a new cluster.
-    FOUNDING = "founding"
+    # Records store these values.
+    BOOTSTRAPPING = "founding"
     JOINING = "joining"
     MEMBER = "member"
     LEAVING = "leaving"

@@ -12,7 +12,7 @@ from .versions import same_minor
 from .volumes import Volume
 
 # Among an archive's fixed settings, the digest of its cluster's certificate authority.
-AUTHORITY = "authority"
+CA_DIGEST = "authority"
 _MIB = 1 << 20
 # The datastore's file, the data directory that is made from it, and a log that etcd allocates in advance.
 _COPIES, _RESERVE = 2, 256 * _MIB
@@ -37,7 +37,7 @@ class Origin:
 
     def is_of(self, other: Origin) -> bool:
         """Returns whether both are the same cluster. One that was built anew under the name has another CA."""
-        mine, theirs = ((one.cluster, one.kind, one.fixed.get(AUTHORITY)) for one in (self, other))
+        mine, theirs = ((one.cluster, one.kind, one.fixed.get(CA_DIGEST)) for one in (self, other))
         return mine == theirs
 
 

@@ -31,7 +31,7 @@ class KubeNode:
     version: str = ""
     # Why it is not usable; empty if it is.
     not_ready: str = ""
-    marks: LabelsAndTaints = field(default_factory=LabelsAndTaints)
+    labels_and_taints: LabelsAndTaints = field(default_factory=LabelsAndTaints)
 
 
 def why_not_ready(node: KubeNode | None) -> str:

@@ -23,7 +23,7 @@ def api_of(world, store, leaving):
             node.address,
             node.version,
             not_ready="" if kubelets.get(name) is store else "its kubelet is silent",
-            marks=LabelsAndTaints(cordoned=node.cordoned, our_cordon=node.cordoned),
+            labels_and_taints=LabelsAndTaints(cordoned=node.cordoned, our_cordon=node.cordoned),
         )
 
     return Api(

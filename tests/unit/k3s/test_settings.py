@@ -156,7 +156,7 @@ def test_a_kubelet_that_would_refuse_cgroup_v1(cgroups, version, expected):
 
 def test_a_node_registers_with_its_taints():
     record = new_record(1, 1, K3S).with_node(
-        A0, marks=LabelsAndTaints(taints={"gpu:NoSchedule": "yes", "spot:NoExecute": ""})
+        A0, labels_and_taints=LabelsAndTaints(taints={"gpu:NoSchedule": "yes", "spot:NoExecute": ""})
     )
     assert given(A0, record=record)["node-taint"] == ["gpu=yes:NoSchedule", "spot:NoExecute"]
 

@@ -63,6 +63,8 @@ def test_only_our_labels_and_taints_are_removed():
 
 
 def test_a_rebuilt_node_gets_back_our_labels_and_taints_and_a_deliberate_cordon():
-    marks = LabelsAndTaints(labels={"theirs": "1", "ours": "2"}, our_labels=("ours",), cordoned=True)
-    assert marks.kept_for_rejoin() == LabelsAndTaints(labels={"ours": "2"}, cordoned=True, other_labels={"theirs": "1"})
+    labels_and_taints = LabelsAndTaints(labels={"theirs": "1", "ours": "2"}, our_labels=("ours",), cordoned=True)
+    assert labels_and_taints.kept_for_rejoin() == LabelsAndTaints(
+        labels={"ours": "2"}, cordoned=True, other_labels={"theirs": "1"}
+    )
     assert LabelsAndTaints(cordoned=True, our_cordon=True).kept_for_rejoin() == LabelsAndTaints()

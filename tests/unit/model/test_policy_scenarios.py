@@ -75,7 +75,7 @@ class Containers:
             record = replace(observed.record, image=NEXT_IMAGE, upgrading_to=NEXT_IMAGE, upgraded=done)
             observed = replace(observed, record=record)
         if given.interrupted:
-            observed = observations.with_kube_node(observed, self.names[given.interrupted], marks=CORDONED)
+            observed = observations.with_kube_node(observed, self.names[given.interrupted], labels_and_taints=CORDONED)
         self.given, self.observed = given, observed
 
     def steps(self, plan):

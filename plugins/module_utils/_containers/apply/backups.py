@@ -14,7 +14,7 @@ from ..._archives import rotation, snapshot_archive
 from ..._core.deadline import Deadline
 from ..._model.datastore import SQLITE
 from ..._model.policy import check_quorum
-from ..._model.snapshots import AUTHORITY, Origin, Snapshot, check_room
+from ..._model.snapshots import CA_DIGEST, Origin, Snapshot, check_room
 from ..distributions.base import Cluster
 from ..model.record import ContainerNode, Record, parse_record
 from ..observe import volumes
@@ -60,7 +60,7 @@ def back_up(cluster: Cluster, path: Path, keep: int | None = None) -> dict[str, 
         cluster.distribution.maintenance.capture(cluster, node, folder)
         (folder / _RECORD_FILE).write_bytes(replace(record, kubeconfigs=()).to_json())
         origin = origin_of(cluster, node)
-        origin = replace(origin, fixed={**origin.fixed, AUTHORITY: ca_digest(cluster, node)})
+        origin = replace(origin, fixed={**origin.fixed, CA_DIGEST: ca_digest(cluster, node)})
         return rotation.write(path, origin, folder, deadline, volumes=volumes.with_data(cluster), keep=keep)
 
 

@@ -61,7 +61,7 @@ class NodeSteps:
         with self._lock:
             self._finished.add(name)
             # All at once: a control plane left over would take itself for the first, and make a new CA.
-            if all(node.name in self._finished for node in self._cluster.record.in_phase(Phase.FOUNDING)):
+            if all(node.name in self._finished for node in self._cluster.record.in_phase(Phase.BOOTSTRAPPING)):
                 self._recorder.save(_bootstrapped)
 
     def join(self, name: str) -> None:
@@ -77,12 +77,12 @@ class NodeSteps:
             self._abandon(node)
             raise
 
-        given = self._node(name).marks
+        given = self._node(name).labels_and_taints
         if given != LabelsAndTaints():
             node_operations.label_after_join(kube, name, given, self._deadline)
         # Others may change their labels and taints, so these are read again before each join.
         ours = replace(given, other_labels={}, other_taints={})
-        self._recorder.save(lambda record: record.with_node(name, phase=Phase.MEMBER, marks=ours))
+        self._recorder.save(lambda record: record.with_node(name, phase=Phase.MEMBER, labels_and_taints=ours))
 
     def restart_service(self, name: str) -> None:
         self._distribution.restart_service(self._cluster.machine(name), self._deadline)
@@ -162,14 +162,14 @@ class NodeSteps:
 
     def _save_labels_and_taints(self, kube: Kube, name: str) -> None:
         """Stores the Node's labels and taints in the record, which a plan made without the API could not do."""
-        live, planned = nodes.lasting_labels_and_taints(kube, name, self._deadline), self._node(name).marks
+        live, planned = nodes.lasting_labels_and_taints(kube, name, self._deadline), self._node(name).labels_and_taints
         if live is None:
             return
         if self._observed.api is None and (live.labels or live.taints):
             planned = replace(planned, labels=live.labels, taints=live.taints)
         merged = planned.with_others_of(live)
-        if merged != self._node(name).marks:
-            self._recorder.save(lambda record: record.with_node(name, marks=merged))
+        if merged != self._node(name).labels_and_taints:
+            self._recorder.save(lambda record: record.with_node(name, labels_and_taints=merged))
 
     def _check_may_leave(self, name: str) -> None:
         if name in self._cleared_to_leave:
@@ -196,6 +196,6 @@ class NodeSteps:
 
 
 def _bootstrapped(record: Record) -> Record:
-    for node in record.in_phase(Phase.FOUNDING):
+    for node in record.in_phase(Phase.BOOTSTRAPPING):
         record = record.with_node(node.name, phase=Phase.MEMBER)
     return record

@@ -57,12 +57,16 @@ class RestoreSteps:
     def finish(self) -> None:
         """Gives back their labels and taints to the nodes that the archive has none for, and records the restore."""
         members = self._cluster.record.members
-        in_parallel(self._label, [node for node in members if node.marks != LabelsAndTaints()])
+        in_parallel(self._label, [node for node in members if node.labels_and_taints != LabelsAndTaints()])
         self._recorder.save(lambda record: replace(record, restoring="", restored=self._archive.snapshot.id))
 
     def _label(self, node: ContainerNode) -> None:
         def unless_restored(now: LabelsAndTaints) -> LabelsAndTaints:
-            return now if now.our_labels or now.our_taints else now.with_ours(node.marks.labels, node.marks.taints)
+            return (
+                now
+                if now.our_labels or now.our_taints
+                else now.with_ours(node.labels_and_taints.labels, node.labels_and_taints.taints)
+            )
 
         nodes.edit_once_registered(self._cluster.api(), node.name, unless_restored, self._cluster.deadline)
 

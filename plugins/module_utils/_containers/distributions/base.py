@@ -60,7 +60,7 @@ class Cluster:
 
     def find_api(self, avoid: str | None = None) -> NodeKube:
         """Returns a client of the first control plane whose API server is ready, without waiting."""
-        phases = (Phase.MEMBER, Phase.FOUNDING)
+        phases = (Phase.MEMBER, Phase.BOOTSTRAPPING)
         names = [node.name for node in self.record.in_phase(*phases) if node.is_control_plane and node.name != avoid]
         reasons = []
         for name in names:

@@ -25,7 +25,7 @@ def read_certificates(
         parse_certificate(
             name,
             files[file].content.decode(errors="replace"),
-            authority=name in authorities,
+            is_ca=name in authorities,
             rotates=name in rotating,
             written=files[file].written,
         )

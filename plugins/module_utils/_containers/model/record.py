@@ -22,6 +22,8 @@ from .ports import Port
 from .selectors import selects
 
 FORMAT = 1
+# The fields of a node that format 1 stores under another key.
+_STORED_AS = {"labels_and_taints": "marks"}
 # Keys that release 0.1 does not know. They are left out while empty, so that it can read a cluster that uses none.
 _LATER = frozenset(
     {"registries", "upgrading_to", "upgraded", "restoring", "restored", "other_labels", "other_taints"}
@@ -51,7 +53,7 @@ class ContainerNode(Node):
     # Whether the cluster's counts govern it, as opposed to having been added by name.
     counted: bool = True
     # The labels and taints that the Node gets when it joins.
-    marks: LabelsAndTaints = field(default_factory=LabelsAndTaints)
+    labels_and_taints: LabelsAndTaints = field(default_factory=LabelsAndTaints)
     # What another tool gave an adopted node.
     own_ports: tuple[Port, ...] = ()
     own_mounts: tuple[Mount, ...] = ()
@@ -209,7 +211,10 @@ class Record:
 
     def to_json(self) -> bytes:
         data = asdict(
-            self, dict_factory=lambda pairs: {key: value for key, value in pairs if value or key not in _LATER}
+            self,
+            dict_factory=lambda pairs: {
+                _STORED_AS.get(key, key): value for key, value in pairs if value or key not in _LATER
+            },
         )
         if self.config == Config():
             del data["config"]
@@ -230,6 +235,8 @@ def parse_record(content: bytes) -> Record | None:
         # With the defaults, a member would be taken for a new node, and be reset to join.
         if not all("phase" in node and "marks" in node for node in data["nodes"]):
             return None
+        for node in data["nodes"]:
+            node.update({name: node.pop(key) for name, key in _STORED_AS.items() if key in node})
         # The codec would take a null for any type.
         nulls = {key for part in (data, *data["nodes"]) for key, value in part.items() if value is None}
         return decode(Record, data) if nulls <= {"balancer", "recovering_on"} else None

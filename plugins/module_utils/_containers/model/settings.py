@@ -27,7 +27,7 @@ def revised(record: Record, desired: Settings) -> Record:
 
 def with_stale(record: Record, role: Role) -> Record:
     """Returns the record with the existing nodes of a role marked for a restart."""
-    for node in record.in_phase(Phase.MEMBER, Phase.FOUNDING):
+    for node in record.in_phase(Phase.MEMBER, Phase.BOOTSTRAPPING):
         if node.role is role:
             record = record.with_node(node.name, stale=True)
     return record

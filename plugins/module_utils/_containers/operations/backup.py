@@ -9,7 +9,7 @@ from ..._archives import rotation
 from ..._model.actions import Action
 from ..._model.policy import check_quorum
 from ..._model.results import Data
-from ..._model.snapshots import AUTHORITY, Retention, Snapshot
+from ..._model.snapshots import CA_DIGEST, Retention, Snapshot
 from ..apply import backups
 from ..job import EngineJob
 from ..observe.discovery import EngineResources
@@ -40,5 +40,5 @@ def _is_of(target: Target, snapshot: Snapshot) -> bool:
     record = EngineResources(target.job.engine, target.job.deadline).cluster(target.name, target.distribution).record
     if record is None:
         return False
-    cluster, archived = target.cluster(record), snapshot.origin.fixed.get(AUTHORITY)
+    cluster, archived = target.cluster(record), snapshot.origin.fixed.get(CA_DIGEST)
     return any(backups.ca_digest(cluster, node) == archived for node in record.control_planes)

@@ -42,7 +42,7 @@ def restore(
     distribution = existing or DISTRIBUTIONS[snapshot.origin.distribution]
     target = Target(job, name, distribution, KubeconfigSpec(maintained=True))
     record = target.observe().record
-    creates = record is None or bool(record.in_phase(Phase.FOUNDING) and not record.restoring)
+    creates = record is None or bool(record.in_phase(Phase.BOOTSTRAPPING) and not record.restoring)
     if record is None:
         like = planner.cluster_like(archived, name, default_balancer_image(), distribution.capabilities)
         converge(_Start(target, like))

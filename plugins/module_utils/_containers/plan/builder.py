@@ -140,7 +140,7 @@ class PlanBuilder:
 
     def bootstrap(self) -> None:
         """Makes the CA, and starts a new cluster on its first control planes."""
-        first = [node.name for node in self.record.in_phase(Phase.FOUNDING)]
+        first = [node.name for node in self.record.in_phase(Phase.BOOTSTRAPPING)]
         self.plan.then(Step(Action.MAKE_AUTHORITY, first[0]))
         self.plan.each(Action.FOUND, first)
         self.plan.then(Step(Action.CONFIGURE, first[0]))
@@ -179,7 +179,7 @@ class PlanBuilder:
         staying = [node for node in self.record.nodes if node not in nodes]
         if any(not n.is_control_plane for n in nodes) and all(n.is_control_plane for n in staying):
             known = [self.observed.kube_node(node.name) for node in staying]
-            if any(node is None or CONTROL_PLANE_TAINT in node.marks.taints for node in known):
+            if any(node is None or CONTROL_PLANE_TAINT in node.labels_and_taints.taints for node in known):
                 self.plan.then(Step(Action.OPEN_CONTROL_PLANES))
         for node in policy.removal_order(nodes, self.observed.view_of):
             if removal.drain and node.phase is Phase.MEMBER:
@@ -199,7 +199,7 @@ class PlanBuilder:
     def uncordon(self, nodes: Iterable[ContainerNode]) -> None:
         """Lifts a cordon left by a drain that was cut short."""
         known = [self.observed.kube_node(node.name) for node in nodes if node.phase is Phase.MEMBER]
-        self.plan.each(Action.UNCORDON, [node.name for node in known if node and node.marks.our_cordon])
+        self.plan.each(Action.UNCORDON, [node.name for node in known if node and node.labels_and_taints.our_cordon])
 
     def await_ready(self, names: Iterable[str]) -> None:
         running = {name for name in names if self.power.get(name) is Power.STARTED}

@@ -86,7 +86,7 @@ def _check_nothing_is_left(spec: ClusterSpec, observed: Observed) -> None:
 def _converge(spec: ClusterSpec, record: Record, observed: Observed, capabilities: Capabilities) -> Plan:
     record = healing.with_network(adoption.with_etcd_and_balancer(record, observed, capabilities), observed)
     going = [*record.in_phase(Phase.LEAVING), *desired_record.surplus(record, spec.counts)]
-    half_made = bool(record.in_phase(Phase.FOUNDING))
+    half_made = bool(record.in_phase(Phase.BOOTSTRAPPING))
     if spec.state is State.STOPPED or (spec.state is State.PRESENT and observed.stopped and not half_made):
         builder = _keep_stopped(spec, record, going, observed, capabilities)
     else:
@@ -143,7 +143,7 @@ class _Nodes:
         going = [record.node(node.name) for node in going]
         joining = [node for node in record.in_phase(Phase.JOINING) if node not in going]
         return cls(
-            bootstrapping=record.in_phase(Phase.FOUNDING),
+            bootstrapping=record.in_phase(Phase.BOOTSTRAPPING),
             joining=joining,
             late=[node for node in joining if upgrading and upgrade.would_be_too_new(record, node)],
             staying=[node for node in record.members if node not in going],

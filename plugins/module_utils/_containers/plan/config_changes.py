@@ -65,9 +65,9 @@ def _without_inherited(desired: ClusterSpec, config: Config, record: Record) -> 
         settings, nodes = {}, dict(config.nodes)
         for role, values in (desired.settings or {}).items():
             inherited = record.inherited_settings.get(role, {})
-            marks = {key: values[key] for key in _LABELS_AND_TAINTS if key in values}
-            if marks:
-                nodes[role] = {**nodes.get(role, {}), REGISTRATION: marks}
+            labels_and_taints = {key: values[key] for key in _LABELS_AND_TAINTS if key in values}
+            if labels_and_taints:
+                nodes[role] = {**nodes.get(role, {}), REGISTRATION: labels_and_taints}
             settings[role] = {
                 key: value
                 for key, value in values.items()
@@ -84,7 +84,7 @@ def revised(before: Record, record: Record, desired: Config | None) -> Record:
     if _has_no_stored_config(before):
         # Storing anything pins an adopted cluster's addresses, which restarts it.
         return record if record == before else replace(record, config=desired)
-    for node in record.in_phase(Phase.MEMBER, Phase.FOUNDING):
+    for node in record.in_phase(Phase.MEMBER, Phase.BOOTSTRAPPING):
         old, new = before.config.of(node.name, node.role), desired.of(node.name, node.role)
         if any(old.get(key) != new.get(key) for key in _READ_AT_START):
             record = record.with_node(node.name, stale=True)

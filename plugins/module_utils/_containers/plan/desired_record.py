@@ -57,7 +57,7 @@ def new_record(spec: ClusterSpec, observed: Observed, capabilities: Capabilities
         empty = replace(empty, balancer_address=unused_addresses(empty, 1, observed, capabilities)[0])
     record = _grown(empty, counts, observed, capabilities)
     for first in record.control_planes[: None if capabilities.bootstraps_together else 1]:
-        record = record.with_node(first.name, phase=Phase.FOUNDING)
+        record = record.with_node(first.name, phase=Phase.BOOTSTRAPPING)
     record = replace(record, ports=_placed(_chosen(spec.ports or (), record, observed), record))
     return _checked(registries.revised(record, spec.registries, observed, capabilities), capabilities)
 

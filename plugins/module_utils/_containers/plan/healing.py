@@ -170,8 +170,8 @@ def check_agreement(record: Record, observed: Observed, going: Sequence[Containe
 def rejoining(record: Record, node: ContainerNode, observed: Observed) -> Record:
     """Returns the record with the node set to join again, and with the labels and taints that it must get back."""
     known = observed.kube_node(node.name)
-    marks = known.marks.kept_for_rejoin() if known else node.marks
-    return record.with_node(node.name, phase=Phase.JOINING, marks=marks, stale=False)
+    labels_and_taints = known.labels_and_taints.kept_for_rejoin() if known else node.labels_and_taints
+    return record.with_node(node.name, phase=Phase.JOINING, labels_and_taints=labels_and_taints, stale=False)
 
 
 def with_network(record: Record, observed: Observed) -> Record:

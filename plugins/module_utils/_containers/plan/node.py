@@ -27,7 +27,7 @@ def plan_node(spec: NodeSpec, observed: Observed, capabilities: Capabilities) ->
             raise refusal("no_cluster", f"There is no cluster named {spec.cluster}.", "Create it with cluster first.")
     if record.restoring:
         raise RefusalError(*record.unfinished_restore())
-    if record.in_phase(Phase.FOUNDING) or record.recovering_on:
+    if record.in_phase(Phase.BOOTSTRAPPING) or record.recovering_on:
         raise refusal(
             "unfinished", f"{record.name} is only half made or recovered.", "Run cluster with state: started."
         )
@@ -105,7 +105,9 @@ def _with_node(spec: NodeSpec, record: Record, observed: Observed, capabilities:
     elif node.phase is Phase.MEMBER and node.name in observed.damage:
         record = record.with_node(node.name, stale=True)
     if node.phase is Phase.JOINING:
-        record = record.with_node(node.name, marks=node.marks.overridden(spec.labels, spec.taints))
+        record = record.with_node(
+            node.name, labels_and_taints=node.labels_and_taints.overridden(spec.labels, spec.taints)
+        )
     return record
 
 
@@ -160,7 +162,7 @@ def _set_labels_and_taints(builder: PlanBuilder, spec: NodeSpec) -> None:
     known = builder.observed.kube_node(spec.name)
     if known is None and spec.name not in builder.acted_on:
         _check_cluster_answers(builder.observed, f"set labels and taints on {spec.name}")
-    current = known.marks if known else LabelsAndTaints()
+    current = known.labels_and_taints if known else LabelsAndTaints()
     if current.with_ours(spec.labels, spec.taints) != current:
         builder.plan.together([Step(Action.MARK, spec.name, labels=spec.labels, taints=spec.taints)])
 

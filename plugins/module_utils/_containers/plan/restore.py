@@ -159,7 +159,7 @@ def plan_end(observed: Observed, without_data: Sequence[str]) -> Plan:
 def _restoring(snapshot: Snapshot, path: str, observed: Observed, capabilities: Capabilities) -> Record:
     """Returns the record for a restore that begins. Nodes that cannot take part are set to join afterwards."""
     record = observed.record
-    if record is None or record.in_phase(Phase.FOUNDING) or record.upgrading_to:
+    if record is None or record.in_phase(Phase.BOOTSTRAPPING) or record.upgrading_to:
         message = "The cluster is only half made or half upgraded."
         raise refusal("unfinished", message, "Finish that with cluster, or destroy it and restore it anew.")
     on_sqlite = snapshot.origin.datastore == SQLITE

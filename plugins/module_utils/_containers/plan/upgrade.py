@@ -127,7 +127,7 @@ def _was_interrupted(node: ContainerNode, record: Record, observed: Observed) ->
     if not record.upgrading_to:
         return False
     known, container = observed.kube_node(node.name), observed.containers.get(node.name)
-    drained = known is not None and known.marks.our_cordon
+    drained = known is not None and known.labels_and_taints.our_cordon
     replaced = container is not None and same_image(container.image, record.upgrading_to)
     # A lone node is never drained.
     return drained or replaced or len(record.nodes) == 1

@@ -41,7 +41,7 @@ def label_after_join(context: Context, args: steps.LabelAfterJoin) -> None:
     kube, name, deadline = context.local.admin, context.node.name, context.deadline
     # A plan made while the API was down does not know what the old Node had.
     saved = deadline.poll(lambda: saved_labels.read(kube, deadline), "the API").get(name)
-    given = saved.overridden(args.labels, args.taints) if saved else args.marks
+    given = saved.overridden(args.labels, args.taints) if saved else args.labels_and_taints
     node_operations.label_after_join(kube, name, given, deadline)
     saved_labels.drop(kube, name, deadline)
 

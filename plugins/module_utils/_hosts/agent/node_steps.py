@@ -39,12 +39,12 @@ def install(context: Context, args: steps.Install) -> None:
 
 
 def bootstrap(context: Context, args: steps.Bootstrap) -> None:
-    context.distribution.bootstrap(context.node, args.settings, args.marks)
+    context.distribution.bootstrap(context.node, args.settings, args.labels_and_taints)
     await_service(context, args.settings)
 
 
 def join(context: Context, args: steps.Join) -> None:
-    context.distribution.join(context.node, args.settings, args.marks, args.join_token)
+    context.distribution.join(context.node, args.settings, args.labels_and_taints, args.join_token)
     await_service(context, args.settings)
 
 

@@ -21,12 +21,12 @@ def read(kube: Kube, deadline: Deadline) -> dict[str, LabelsAndTaints]:
 
 def save(kube: Kube, name: str, deadline: Deadline) -> None:
     """Saves a Node's labels and taints. What an earlier attempt saved stays, since a half-joined Node lacks it."""
-    marks = lasting_labels_and_taints(kube, name, deadline)
-    if marks is None or marks == LabelsAndTaints():
+    labels_and_taints = lasting_labels_and_taints(kube, name, deadline)
+    if labels_and_taints is None or labels_and_taints == LabelsAndTaints():
         return
 
     def add(config_map: Object) -> None:
-        config_map["data"] = {name: json.dumps(asdict(marks)), **(config_map.get("data") or {})}
+        config_map["data"] = {name: json.dumps(asdict(labels_and_taints)), **(config_map.get("data") or {})}
 
     kube.create(f"{SYSTEM}/configmaps", {"metadata": {"name": _NAME}}, deadline)
     kube.update(_PATH, add, deadline)

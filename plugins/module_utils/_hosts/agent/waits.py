@@ -26,7 +26,7 @@ from ..plan.steps import AwaitReady
 from .local_node import LocalNode, read_record, read_restore_progress
 
 _CRASH_LOOP = 4
-_NOT_YET_IN = (Phase.FOUNDING, Phase.JOINING)
+_NOT_YET_IN = (Phase.BOOTSTRAPPING, Phase.JOINING)
 _ATTEMPT_SECONDS = 15
 _LOG_SECONDS = 5
 _DNS_SECONDS = 3

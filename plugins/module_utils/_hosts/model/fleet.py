@@ -221,7 +221,9 @@ def _is_half_installed(host: FleetHost) -> bool:
     found, record = host.installation, host.record
     if found is None or record is None:
         return False
-    return (record.phase is Phase.JOINING and not found.joined) or (record.phase is Phase.FOUNDING and not found.whole)
+    return (record.phase is Phase.JOINING and not found.joined) or (
+        record.phase is Phase.BOOTSTRAPPING and not found.whole
+    )
 
 
 def _membership(host: FleetHost, name: str, ca_digest: str) -> Membership:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..._core.errors import refusal
-from ..._model.snapshots import AUTHORITY, Origin, Retention, Snapshot
+from ..._model.snapshots import CA_DIGEST, Origin, Retention, Snapshot
 from ..._model.volumes import Volume, bound, paths_of
 from ..model.fleet import Fleet
 from ..model.host import FleetHost
@@ -23,7 +23,7 @@ def plan_backup(
     """Plans a backup. `existing` is the archive at the path, unless the run was told to replace whatever is there."""
     plan = FleetPlan()
     if existing and fleet.ca_digest:
-        if existing.origin.fixed.get(AUTHORITY) != fleet.ca_digest:
+        if existing.origin.fixed.get(CA_DIGEST) != fleet.ca_digest:
             remedy = "Choose another path, or replace it with evenkeel_force=true."
             raise refusal("archive_exists", f"{path} is an archive of an earlier cluster {fleet.name}.", remedy)
         if existing.is_younger(retention.max_age, now):
@@ -44,7 +44,7 @@ def save(plan: FleetPlan, fleet: Fleet, provider: Provider, path: str, keep: int
     source = fleet.delegates()[0]
     version = source.installation.version if source.installation else ""
     origin = origin_of(fleet, provider, version)
-    origin = replace(origin, fixed={**origin.fixed, **provider.digests(fleet), AUTHORITY: fleet.ca_digest})
+    origin = replace(origin, fixed={**origin.fixed, **provider.digests(fleet), CA_DIGEST: fleet.ca_digest})
     plan.then(step_for(source, steps.SaveSnapshot(path, origin, volumes, keep), why=[path]))
 
 

@@ -80,7 +80,7 @@ def _labelling(fleet: Fleet, subject: FleetHost, own: FleetHost, spec: NodeSpec)
         return plan
     if spec.state in (State.STOPPED, State.PRESENT):
         _require_api(fleet)
-    if known is None or known.marks.with_ours(spec.labels, spec.taints) != known.marks:
+    if known is None or known.labels_and_taints.with_ours(spec.labels, spec.taints) != known.labels_and_taints:
         plan.then(step_for(subject, steps.Label(spec.labels, spec.taints), own))
     return plan
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 from ..._core.errors import Problem, RefusalError, refusal, unignored
 from ..._model.actions import Action
 from ..._model.node import Phase
-from ..._model.snapshots import AUTHORITY, Snapshot, check_fits
+from ..._model.snapshots import CA_DIGEST, Snapshot, check_fits
 from ..._model.versions import numbers
 from ..._model.volumes import MISSING, paths_of
 from ..model.fleet import Fleet, addresses_of, member_at, other_cluster_problems
@@ -37,7 +37,7 @@ def with_restore_membership(fleet: Fleet, snapshot: Snapshot) -> Fleet:
         found, record, noted = host.installation, host.record, host.restoring
         if found is None or host.facts is None or host.facts.conflicting_distribution:
             return host
-        ours = record.cluster == fleet.name if record else found.ca_digest == snapshot.origin.fixed.get(AUTHORITY)
+        ours = record.cluster == fleet.name if record else found.ca_digest == snapshot.origin.fixed.get(CA_DIGEST)
         if restored and host.membership in (Membership.MEMBER, Membership.REMOVED) and _is_left_out(host, fleet):
             return replace(host, membership=Membership.REMOVED)
         if noted and noted.cluster == fleet.name and not _has_lost_its_data(host):
@@ -64,7 +64,7 @@ def plan_restore(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str
         name: noted for name, noted in progress.items() if (noted.attempt, noted.archive) == (newest, snapshot.id)
     }
     if force or not any(host.restoring for host in fleet.hosts):
-        if force is False and latest and fleet.ca_digest == snapshot.origin.fixed.get(AUTHORITY):
+        if force is False and latest and fleet.ca_digest == snapshot.origin.fixed.get(CA_DIGEST):
             return FleetPlan(snapshot=snapshot.described(path))
         latest = {}
     _check(fleet, provider, snapshot)
@@ -171,14 +171,14 @@ def _begin(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str, atte
     if not_installed:
         nodes.insert(0, first)
         install = steps.Install(
-            package=first.package, settings=first.settings, phase=Phase.FOUNDING, may_be_joining=False
+            package=first.package, settings=first.settings, phase=Phase.BOOTSTRAPPING, may_be_joining=False
         )
         plan.then(step_for(first, install))
     plan.then(step_for(first, steps.Unpack(path, snapshot.id), why=[path]))
 
     def needs_new_keys(host: FleetHost) -> bool:
         trusted = host.installation.ca_digest if host.installation and not host.is_new else ""
-        return trusted != snapshot.origin.fixed.get(AUTHORITY) or bool(host.restoring and host.restoring.rekey)
+        return trusted != snapshot.origin.fixed.get(CA_DIGEST) or bool(host.restoring and host.restoring.rekey)
 
     def paths_with_data(host: FleetHost) -> tuple[str, ...] | None:
         if host.restoring and host.restoring.archive == snapshot.id:

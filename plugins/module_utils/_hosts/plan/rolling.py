@@ -73,7 +73,9 @@ def roll_batch(
         plan.together(step_for(host, drain, delegate, critical=True) for host in group)
     for wave in work:
         plan.together(wave)
-    cordoned = [h for h in group if drains or ((known := fleet.kube_node(h.name)) and known.marks.our_cordon)]
+    cordoned = [
+        h for h in group if drains or ((known := fleet.kube_node(h.name)) and known.labels_and_taints.our_cordon)
+    ]
     if cordoned:
         await_nodes(plan, group, delegate)
         plan.together(step_for(host, steps.Uncordon(), delegate, critical=True) for host in cordoned)

@@ -52,8 +52,10 @@ def plan_preflight(fleet: Fleet, needs: Needs) -> FleetPlan:
 def labels_and_taints_for(host: FleetHost, fleet: Fleet) -> LabelsAndTaints:
     """Returns the labels and taints of a node that joins: those of its spec, or else those that it had."""
     known, spec = fleet.kube_node(host.name), host.spec
-    marks = fleet.view.saved_labels.get(host.name) or (known.marks.kept_for_rejoin() if known else LabelsAndTaints())
-    return marks.overridden(spec.labels, spec.taints) if spec else marks
+    labels_and_taints = fleet.view.saved_labels.get(host.name) or (
+        known.labels_and_taints.kept_for_rejoin() if known else LabelsAndTaints()
+    )
+    return labels_and_taints.overridden(spec.labels, spec.taints) if spec else labels_and_taints
 
 
 def _with_renewals(host: FleetHost, fleet: Fleet) -> FleetHost:
@@ -106,7 +108,7 @@ class _Site:
         plan.together(filter(None, (self._label(host, delegate) for host in fleet.hosts if host.managed)))
         for host in self._members:
             known = fleet.kube_node(host.name)
-            if known and known.marks.our_cordon:
+            if known and known.labels_and_taints.our_cordon:
                 plan.then(step_for(host, steps.Uncordon(), delegate))
         if self._acted_on:
             await_ready(plan, fleet, list(self._acted_on.values()), delegate, dns=expects_dns)
@@ -114,12 +116,12 @@ class _Site:
     def _bootstrap(self) -> FleetHost:
         """Installs every new host and starts the first control plane, which it returns."""
         servers = [host for host in self._new if host.is_control_plane]
-        first = next((host for host in servers if host.record and host.record.phase is Phase.FOUNDING), servers[0])
+        first = next((host for host in servers if host.record and host.record.phase is Phase.BOOTSTRAPPING), servers[0])
         if self._fleet.capabilities.resolves_version and not (
             first.package.get("version") or first.package.get("files")
         ):
             self._plan.then(step_for(first, steps.ResolveVersion(first.settings, first.package)))
-        self._plan.together(self._install(h, Phase.FOUNDING if h is first else Phase.JOINING) for h in self._new)
+        self._plan.together(self._install(h, Phase.BOOTSTRAPPING if h is first else Phase.JOINING) for h in self._new)
         self._plan.then(step_for(first, steps.Bootstrap(first.settings, labels_and_taints_for(first, self._fleet))))
         self._acted_on[first.host] = first
         return first
@@ -283,18 +285,18 @@ class _Site:
         spec, known = host.spec, self._fleet.kube_node(host.name)
         saved = host.name in self._fleet.view.saved_labels
         if host.is_new or saved:
-            marks = labels_and_taints_for(host, self._fleet)
+            labels_and_taints = labels_and_taints_for(host, self._fleet)
             # The step also drops what was saved of its old Node.
             needed = (
-                marks != LabelsAndTaints()
+                labels_and_taints != LabelsAndTaints()
                 or saved
-                or (known is not None and known.marks.kept_for_rejoin() != LabelsAndTaints())
+                or (known is not None and known.labels_and_taints.kept_for_rejoin() != LabelsAndTaints())
             )
             labels, taints = (spec.labels, spec.taints) if spec else (None, None)
-            return step_for(host, steps.LabelAfterJoin(labels, taints, marks), delegate) if needed else None
+            return step_for(host, steps.LabelAfterJoin(labels, taints, labels_and_taints), delegate) if needed else None
         if spec is None or (known is None and host.host not in self._acted_on):
             return None
-        current = known.marks if known else LabelsAndTaints()
+        current = known.labels_and_taints if known else LabelsAndTaints()
         if current.with_ours(spec.labels, spec.taints) == current:
             return None
         return step_for(host, steps.Label(spec.labels, spec.taints), delegate, why=["labels or taints"])

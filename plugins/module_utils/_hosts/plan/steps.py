@@ -113,13 +113,13 @@ class Bootstrap(_WithSettings):
     """Starts the first control plane of a new cluster."""
 
     action = Action.FOUND
-    marks: LabelsAndTaints
+    labels_and_taints: LabelsAndTaints
 
 
 @dataclass(frozen=True)
 class Join(_WithSettings):
     action = Action.JOIN
-    marks: LabelsAndTaints
+    labels_and_taints: LabelsAndTaints
     # From CreateJoinToken, filled in by the controller.
     join_token: Data = field(default_factory=dict, repr=False)
 
@@ -222,7 +222,7 @@ class LabelAfterJoin(Label):
     """Also gives a node that has joined again what its old Node had."""
 
     # All that it is to have, as far as the plan knew the old Node.
-    marks: LabelsAndTaints
+    labels_and_taints: LabelsAndTaints
 
 
 @dataclass(frozen=True)
@@ -359,7 +359,7 @@ class Restore(StepArgs):
 @dataclass(frozen=True)
 class Rejoin(StepArgs):
     action = Action.REJOIN
-    marks: LabelsAndTaints
+    labels_and_taints: LabelsAndTaints
     needs_token: bool
     # From CreateJoinToken, filled in by the controller.
     join_token: Data = field(default_factory=dict, repr=False)

@@ -39,7 +39,7 @@ RECORD = Record(
             own_mounts=(Mount("/src", "/dst"),),
             stale=True,
         ),
-        ContainerNode("demo-control-plane2", Role.CONTROL_PLANE, "172.30.0.11", Phase.FOUNDING),
+        ContainerNode("demo-control-plane2", Role.CONTROL_PLANE, "172.30.0.11", Phase.BOOTSTRAPPING),
         ContainerNode("demo-worker", Role.WORKER, "172.30.0.12", Phase.LEAVING),
         ContainerNode(
             "extra",
@@ -47,7 +47,7 @@ RECORD = Record(
             "172.30.0.13",
             Phase.JOINING,
             counted=False,
-            marks=LabelsAndTaints(
+            labels_and_taints=LabelsAndTaints(
                 {"disk": "ssd"}, {"gpu:NoSchedule": "yes"}, ("disk",), ("gpu:NoSchedule",), True, True
             ),
         ),

@@ -72,7 +72,7 @@ def test_every_container_has_an_address_of_its_own_outside_the_dynamic_half():
 
 
 def test_a_half_made_cluster_is_finished_with_the_containers_it_has():
-    observed = in_phase(in_phase(down(healthy(3, 1)), Phase.FOUNDING, CP1, CP2, CP3), Phase.JOINING, W1)
+    observed = in_phase(in_phase(down(healthy(3, 1)), Phase.BOOTSTRAPPING, CP1, CP2, CP3), Phase.JOINING, W1)
     plan = cluster(observed, "present")
     assert waves(plan, "create", "found", "join") == [("found", CP1, CP2, CP3), ("join", W1)]
 
@@ -204,7 +204,7 @@ def test_counts_leave_a_node_that_was_added_by_name():
 
 
 def test_the_last_workers_pods_get_somewhere_to_go():
-    observed = with_kube_node(healthy(1, 2), CP1, marks=LabelsAndTaints(taints={CONTROL_PLANE_TAINT: ""}))
+    observed = with_kube_node(healthy(1, 2), CP1, labels_and_taints=LabelsAndTaints(taints={CONTROL_PLANE_TAINT: ""}))
     assert waves(cluster(observed, workers=0))[:2] == [("open_control_planes",), ("drain", W2)]
     assert waves(cluster(observed, workers=1), "open_control_planes") == []
 

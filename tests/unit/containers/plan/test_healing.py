@@ -75,7 +75,7 @@ def test_a_full_disk_is_not_a_dead_member():
 
 @pytest.mark.parametrize(("ours", "expected"), [(True, [("uncordon", W1)]), (False, [])])
 def test_only_our_own_cordon_is_lifted(ours, expected):
-    observed = with_kube_node(healthy(1, 1), W1, marks=LabelsAndTaints(cordoned=True, our_cordon=ours))
+    observed = with_kube_node(healthy(1, 1), W1, labels_and_taints=LabelsAndTaints(cordoned=True, our_cordon=ours))
     assert waves(cluster(observed)) == expected
 
 
@@ -106,9 +106,9 @@ def test_shrinking_removes_the_dead_member_first_and_does_not_rebuild_it():
 
 def test_a_rebuilt_node_gets_our_labels_back():
     observed = with_kube_node(
-        healthy(1, 1), W1, marks=LabelsAndTaints({"ours": "1", "theirs": "2"}, our_labels=("ours",))
+        healthy(1, 1), W1, labels_and_taints=LabelsAndTaints({"ours": "1", "theirs": "2"}, our_labels=("ours",))
     )
-    assert cluster(deleted(observed, W1)).record.node(W1).marks.labels == {"ours": "1"}
+    assert cluster(deleted(observed, W1)).record.node(W1).labels_and_taints.labels == {"ours": "1"}
 
 
 def test_a_control_plane_whose_member_was_removed_joins_again():

@@ -96,7 +96,10 @@ def test_the_next_run_goes_on_with_the_node_that_failed_and_takes_no_second_snap
     observed = with_record(healthy(3, 1), image=NEW, upgrading_to=NEW, upgraded=(CP1,))
     plan = upgrade(
         with_kube_node(
-            observed, CP3, not_ready="its kubelet is silent", marks=LabelsAndTaints(cordoned=True, our_cordon=True)
+            observed,
+            CP3,
+            not_ready="its kubelet is silent",
+            labels_and_taints=LabelsAndTaints(cordoned=True, our_cordon=True),
         )
     )
     assert waves(plan, "snapshot", "begin_upgrade", "upgrade") == [("upgrade", CP3), ("upgrade", CP2), ("upgrade", W1)]
@@ -291,7 +294,7 @@ def lasting(observed, days, *names, life=365, **options):
         (2, {"life": 3}, []),
         (0.9, {"life": 3}, ["certificate_expiring"]),
         (0.9, {"life": 3, "rotates": True}, []),
-        (-1, {"authority": True}, ["authority_expired"]),
+        (-1, {"is_ca": True}, ["authority_expired"]),
     ],
 )
 def test_leaves_are_renewed_near_their_end(days, options, codes):

@@ -40,7 +40,7 @@ def test_a_new_node_is_a_worker_outside_the_counts_and_joins_with_its_labels_and
     assert waves(plan) == [("record",), *((action, "extra") for action in ("create", "start", "join", "await_ready"))]
     added = plan.record.node("extra")
     assert (added.role, added.counted) == (Role.WORKER, False)
-    assert added.marks == LabelsAndTaints({"disk": "ssd"}, {"gpu:NoSchedule": ""})
+    assert added.labels_and_taints == LabelsAndTaints({"disk": "ssd"}, {"gpu:NoSchedule": ""})
 
 
 def test_a_new_node_avoids_another_containers_address():
@@ -135,7 +135,9 @@ def test_an_unknown_learner_blocks_a_new_control_plane_but_not_a_worker():
 
 
 def test_labels_are_set_only_when_they_differ():
-    observed = with_kube_node(healthy(), CP1, marks=LabelsAndTaints({"disk": "ssd", "zone": "a"}, our_labels=("disk",)))
+    observed = with_kube_node(
+        healthy(), CP1, labels_and_taints=LabelsAndTaints({"disk": "ssd", "zone": "a"}, our_labels=("disk",))
+    )
     assert node(observed, CP1, labels={"disk": "ssd"}).steps == []
     assert waves(node(observed, CP1, labels={})) == [("mark", CP1)]
 
@@ -147,7 +149,7 @@ def test_labels_are_set_only_when_they_differ():
         ("no_node", healthy(), "extra", {"state": "stopped"}),
         ("name_clash", healthy(), LB, {}),
         ("fixed_option", healthy(1, 1), W1, {"role": CONTROL_PLANE}),
-        ("unfinished", in_phase(healthy(), Phase.FOUNDING, CP1), "extra", {}),
+        ("unfinished", in_phase(healthy(), Phase.BOOTSTRAPPING, CP1), "extra", {}),
         ("unfinished", in_phase(healthy(1, 1), Phase.LEAVING, W1), W1, {}),
         ("cluster_stopped", down(healthy()), "extra", {}),
         ("cluster_stopped", down(healthy(1, 1)), W1, {}),

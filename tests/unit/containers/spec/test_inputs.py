@@ -197,5 +197,5 @@ def test_only_an_official_tag_is_taken_for_a_version(image, old):
 
 
 def test_a_taint_is_registered_once():
-    marks = LabelsAndTaints(taints={"a:NoSchedule": "ours"}, other_taints={"b:NoExecute": ""})
-    assert settings.taint_flags(marks, ["a=theirs:NoSchedule"]) == ["b:NoExecute"]
+    labels_and_taints = LabelsAndTaints(taints={"a:NoSchedule": "ours"}, other_taints={"b:NoExecute": ""})
+    assert settings.taint_flags(labels_and_taints, ["a=theirs:NoSchedule"]) == ["b:NoExecute"]

@@ -63,7 +63,7 @@ def test_a_host_gets_its_labels_and_taints_back_although_the_run_that_deleted_it
 
     del inventory.nodes["w1"]
     inventory.saved_labels = saved_labels.read(kube, Deadline(10))
-    assert inventory.steps("join")["w1"].args.marks.registration_taints == {"db:NoSchedule": ""}
+    assert inventory.steps("join")["w1"].args.labels_and_taints.registration_taints == {"db:NoSchedule": ""}
     kube.objects[NODE] = node({"kubernetes.io/arch": "amd64"})
     carry_out(kube, inventory.steps("mark")["w1"])
     assert nodes.labels_and_taints_of(kube.objects[NODE]) == LabelsAndTaints(

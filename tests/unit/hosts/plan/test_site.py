@@ -46,7 +46,7 @@ def test_a_given_version_needs_no_channel():
 
 
 def test_a_bootstrap_that_was_cut_short_goes_on_on_the_same_host():
-    inventory = Inventory("s2", "s1").stop("s2").change("s2", "record", phase=Phase.FOUNDING)
+    inventory = Inventory("s2", "s1").stop("s2").change("s2", "record", phase=Phase.BOOTSTRAPPING)
     inventory.change("s2", "installation", whole=False, joined=False)
     inventory.hosts = dict(sorted(inventory.hosts.items()))
     assert inventory.only("found") == ["s2"]
@@ -175,8 +175,14 @@ def test_a_server_that_the_datastore_has_dropped_is_stopped_before_it_joins_agai
 
 
 def test_a_rebuilt_node_gets_back_our_labels_and_a_deliberate_cordon():
-    marks = LabelsAndTaints({"ours": "1", "theirs": "2"}, our_labels=("ours",), cordoned=True)
-    given = Inventory(FIVE).node("w1", marks=marks).wipe("w1").steps("mark")["w1"].args.marks
+    labels_and_taints = LabelsAndTaints({"ours": "1", "theirs": "2"}, our_labels=("ours",), cordoned=True)
+    given = (
+        Inventory(FIVE)
+        .node("w1", labels_and_taints=labels_and_taints)
+        .wipe("w1")
+        .steps("mark")["w1"]
+        .args.labels_and_taints
+    )
     assert (given.labels, given.cordoned) == ({"ours": "1"}, True)
 
 
@@ -245,8 +251,8 @@ def test_a_worker_whose_node_was_deleted_is_restarted_to_register():
 
 def test_labels_restart_nothing_and_only_our_cordon_is_lifted():
     inventory = Inventory(FIVE).ask("s2", {"labels": {"zone": "a"}})
-    inventory.node("w1", marks=LabelsAndTaints(cordoned=True, our_cordon=True)).node(
-        "w2", marks=LabelsAndTaints(cordoned=True)
+    inventory.node("w1", labels_and_taints=LabelsAndTaints(cordoned=True, our_cordon=True)).node(
+        "w2", labels_and_taints=LabelsAndTaints(cordoned=True)
     )
     assert inventory.outline() == ["mark s2", "uncordon w1"]
 

@@ -117,7 +117,7 @@ def test_a_run_that_only_staged_takes_its_snapshot_again_or_is_forgotten():
 
 def test_a_cordon_of_the_last_run_is_lifted_also_without_draining():
     inventory = staged(upgraded(Inventory("s1 w1"), "s1 w1"), "w1", begun=True)
-    inventory.node("w1", marks=LabelsAndTaints(cordoned=True, our_cordon=True))
+    inventory.node("w1", labels_and_taints=LabelsAndTaints(cordoned=True, our_cordon=True))
     assert inventory.only("uncordon", "upgrade", removal=Removal(drain=False)) == ["w1"]
 
 
@@ -190,7 +190,7 @@ def test_when_all_have_run_out_all_are_renewed_before_any_is_awaited(has_quorum)
 
 
 def test_a_ca_and_a_worker_without_the_token_are_only_reported():
-    inventory = ending(Inventory("s1"), "s1", 5, authority=True)
+    inventory = ending(Inventory("s1"), "s1", 5, is_ca=True)
     assert (inventory.outline(), [p.code for p in health.problems(inventory.fleet())]) == ([], ["authority_expiring"])
     fleet = ending(Inventory("s1 w1"), "w1", -1).fleet()
     fleet = replace(fleet, capabilities=replace(fleet.capabilities, workers_keep_token=False))

@@ -236,7 +236,7 @@ def node_settings(
     kubelet = [f"{FEATURE_GATES}KubeletInUserNamespace=true"] if engine.rootless else []
     if engine.cgroup_version == 1 and refuses_cgroup_v1(version):
         kubelet.append("fail-cgroupv1=false")
-    taints = taint_flags(node.marks, values.get("node-taint", ()))
+    taints = taint_flags(node.labels_and_taints, values.get("node-taint", ()))
     ours: Values = {"node-ip": node.address, "kubelet-arg": kubelet, "node-taint": taints}
     if node.is_control_plane:
         ours["tls-san"] = [*record.api_names(engine.host), *filter(None, [record.balancer_address])]

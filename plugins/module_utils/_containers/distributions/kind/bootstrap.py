@@ -43,7 +43,7 @@ def create_ca(cluster: Cluster, node: ContainerNode) -> None:
     """Creates the CAs, the service accounts' key pair and the node's own certificates, once."""
     machine, deadline = cluster.machine(node.name), cluster.deadline
     if not _exists(machine, _HAS_CA, deadline):
-        for each in cluster.record.in_phase(Phase.FOUNDING):
+        for each in cluster.record.in_phase(Phase.BOOTSTRAPPING):
             unpacking.begin(cluster.machine(each.name), unpacking.CONTROL_PLANE, deadline)
         _write_configs(cluster, node)
         machine.shell(CLEAR_IDENTITY, deadline)
@@ -65,7 +65,7 @@ def start_control_plane(cluster: Cluster, node: ContainerNode) -> None:
     machine, deadline = cluster.machine(node.name), cluster.deadline
     if _exists(machine, _BOOTSTRAPPED, deadline):
         return
-    first = cluster.record.in_phase(Phase.FOUNDING)[0]
+    first = cluster.record.in_phase(Phase.BOOTSTRAPPING)[0]
     _write_configs(cluster, node)
     containerd.patch_running(machine, cluster.record.config.cluster, deadline)
     if node.name != first.name:
@@ -88,7 +88,7 @@ def start_control_plane(cluster: Cluster, node: ContainerNode) -> None:
 def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[[Kube], object]) -> None:
     """Waits for the API, then uploads kubeadm's configuration and installs the add-ons."""
     machine, deadline, record = cluster.machine(node.name), cluster.deadline, cluster.record
-    names = [each.name for each in record.in_phase(Phase.FOUNDING)]
+    names = [each.name for each in record.in_phase(Phase.BOOTSTRAPPING)]
     watch, kube = CrashWatch(cluster, names), kind_node.kube(machine)
     documents, enabled = kind_node.read_config(machine, deadline), kubeadm.addons(record)
 
@@ -161,7 +161,9 @@ def _write_configs(cluster: Cluster, node: ContainerNode) -> None:
     init = kubeadm.init_configuration(configuration, record, node, facts, tainted=_has_workers(cluster))
     components = map(tuning.with_quick_lease, kubeadm.component_configurations(version, facts, record))
     kind_node.write_config(machine, [init, configuration, *components], cluster.deadline)
-    first = tuning.with_quick_keys(kubeadm.with_static_members(configuration, record.in_phase(Phase.FOUNDING), record))
+    first = tuning.with_quick_keys(
+        kubeadm.with_static_members(configuration, record.in_phase(Phase.BOOTSTRAPPING), record)
+    )
     machine.write(_FIRST_CONFIG, kubeadm.dump([init, first]), cluster.deadline)
 
 

@@ -132,7 +132,7 @@ def node_configurations(
     """
     taints = {
         **({CONTROL_PLANE_TAINT: ""} if tainted and node.is_control_plane else {}),
-        **node.marks.registration_taints,
+        **node.labels_and_taints.registration_taints,
     }
     provider = f"kind://{'podman' if engine.podman else 'docker'}/{record.name}/{node.name}"
     own, version = record.config.of(node.name, node.role), cluster["apiVersion"]

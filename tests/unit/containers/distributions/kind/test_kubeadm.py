@@ -78,7 +78,7 @@ def test_taints():
     assert taints(RECORD.node(CP1), tainted=True) == [("node-role.kubernetes.io/control-plane", "", "NoSchedule")]
     # Only an empty list keeps kubeadm from adding its own.
     assert taints(RECORD.node(CP1), tainted=False) == []
-    worker = replace(RECORD.node(W1), marks=LabelsAndTaints(taints={"gpu:NoExecute": "yes"}))
+    worker = replace(RECORD.node(W1), labels_and_taints=LabelsAndTaints(taints={"gpu:NoExecute": "yes"}))
     assert taints(worker, tainted=True) == [("gpu", "yes", "NoExecute")]
 
 

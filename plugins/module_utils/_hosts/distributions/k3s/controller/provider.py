@@ -17,7 +17,7 @@ from ....._k3s.restore import settings_to_match
 from ....._k3s.settings import FIXED, RANGES, Values, runs_coredns, secrets_in
 from ....._model.datastore import SQLITE
 from ....._model.node import Role
-from ....._model.snapshots import AUTHORITY, Snapshot
+from ....._model.snapshots import CA_DIGEST, Snapshot
 from ....model.capabilities import FleetCapabilities
 from ....model.fleet import Fleet, addresses_of
 from ....model.host import Drift, FleetHost, Membership
@@ -127,7 +127,7 @@ class K3sProvider(Provider):
         if found is None or host.is_new:
             return
         # An agent's may be one for agents alone, which is no different in the cluster that it came from.
-        own = host.is_control_plane or found.ca_digest != snapshot.origin.fixed.get(AUTHORITY)
+        own = host.is_control_plane or found.ca_digest != snapshot.origin.fixed.get(CA_DIGEST)
         if own and found.facts.get("own_token", "") not in tokens:
             message = f"{host.host} has a token that is not the archive's, on its unit's command line or in token-file."
             yield Problem("archive_mismatch", message, "Move it to config.yaml, as token.", host.name)

@@ -167,7 +167,7 @@ def _certificates(host: Host, layout: Layout) -> tuple[Certificate, ...]:
     folders = _CERTIFICATES if layout.role is Role.CONTROL_PLANE else ("agent",)
     places = {name: f"{layout.data}/{folder}/{name}.crt" for folder in folders for name in _CERTIFICATES[folder]}
     texts = ((name, host.read(path) or "") for name, path in places.items())
-    return tuple(filter(None, (parse_certificate(name, text, authority=name.endswith("-ca")) for name, text in texts)))
+    return tuple(filter(None, (parse_certificate(name, text, is_ca=name.endswith("-ca")) for name, text in texts)))
 
 
 def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installation:
@@ -175,7 +175,7 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
     layout, server = launch.layout, launch.layout.role is Role.CONTROL_PLANE
     state = Unit(host, layout.unit).state(deadline)
     certificates = (f"{layout.data}/{folder}/server-ca.crt" for folder in ("server/tls", "agent"))
-    authority = next(filter(None, map(host.read, certificates)), "").strip()
+    ca = next(filter(None, map(host.read, certificates)), "").strip()
     name = launch.value("node-name").lower()
     if launch.value("with-node-id").lower() == "true":
         name = f"{name or host.hostname()}-{(host.read('/etc/rancher/node/id') or '').strip()}"
@@ -191,7 +191,7 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
         name=name,
         address=launch.value("node-ip"),
         api_port=int(port) if (port := launch.value("https-listen-port")).isdigit() else API_PORT,
-        ca_digest=hashlib.sha256(authority.encode()).hexdigest() if authority else "",
+        ca_digest=hashlib.sha256(ca.encode()).hexdigest() if ca else "",
         whole=is_whole(host, layout),
         joined=has_etcd(host, layout) if server else host.has(f"{layout.data}/agent/client-kubelet.crt"),
         service=state.service,

@@ -10,7 +10,7 @@ from ....._core.errors import Problem, RefusalError, refusal
 from ....._core.names import is_address, is_dns_name
 from ....._model import policy
 from ....._model.node import Role
-from ....._model.snapshots import AUTHORITY, Snapshot
+from ....._model.snapshots import CA_DIGEST, Snapshot
 from ....._model.versions import numbers
 from ....._registries import mirrors
 from ....model.capabilities import FleetCapabilities
@@ -97,7 +97,7 @@ class MicroK8sProvider(Provider):
         origin = snapshot.origin
         has_tokens = _AUTH_FLAG in origin.fixed or numbers(origin.version) < _CERTIFICATES_ONLY
         own = {host.installation.ca_digest for host in fleet.control_planes if host.installation}
-        if has_tokens and origin.fixed.get(AUTHORITY) not in own:
+        if has_tokens and origin.fixed.get(CA_DIGEST) not in own:
             message = (
                 "The archive's cluster accepts the tokens in its hosts' known_tokens.csv, which the archive does not "
                 f"hold. On the hosts of {fleet.name}, clients with those tokens would be turned away."

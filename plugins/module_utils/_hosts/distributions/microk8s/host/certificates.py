@@ -46,7 +46,7 @@ def read_all(host: Host) -> tuple[Certificate, ...]:
     authorities = {"ca": "ca.remote"} if worker else {"ca": "ca", "front-proxy-ca": "front-proxy-ca"}
     stems = {**authorities, **{name: name for name in (_OF_A_WORKER if worker else _OF_A_CONTROL_PLANE)}}
     found = (
-        parse_certificate(name, host.read(f"{CERTS}/{stem}.crt") or "", authority=name in authorities)
+        parse_certificate(name, host.read(f"{CERTS}/{stem}.crt") or "", is_ca=name in authorities)
         for name, stem in stems.items()
     )
     return tuple(filter(None, found))

@@ -51,7 +51,7 @@ class MicroK8s(HostDistribution):
         if not (host.has(DATA) or host.has(SNAP)):
             return None
         worker, described = layout.is_worker(host), attempt(self._snapd.describe)
-        authority = der(host.read(f"{CERTS}/{'ca.remote.crt' if worker else 'ca.crt'}"))
+        ca = der(host.read(f"{CERTS}/{'ca.remote.crt' if worker else 'ca.crt'}"))
         own, kubelet = self._settings.facts(), services.arguments("kubelet")
         pods = services.flag("kube-proxy", "--cluster-cidr") or layout.POD_RANGE
         cluster_ips = services.flag("kube-apiserver", "--service-cluster-ip-range")
@@ -62,13 +62,13 @@ class MicroK8s(HostDistribution):
             name=config_text.flag(kubelet, "--hostname-override").lower(),
             address=("" if worker else dqlite.own_address(host)) or own["node_ip"],
             api_port=services.api_port(),
-            ca_digest=hashlib.sha256(authority).hexdigest() if authority else "",
+            ca_digest=hashlib.sha256(ca).hexdigest() if ca else "",
             whole=self._is_whole(),
             joined=layout.has_joined(host),
             joining=layout.is_joining(host),
             service=self.unit().state(self.deadline).service,
             faults=services.faults(),
-            unsupported=self._why_unsupported(has_ca=bool(authority)),
+            unsupported=self._why_unsupported(has_ca=bool(ca)),
             # Only the controller has a parser for it.
             files={CONTAINERD_TEMPLATE: without_credentials(host.read(CONTAINERD_TEMPLATE) or "")},
             facts={

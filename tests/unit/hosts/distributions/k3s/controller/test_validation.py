@@ -121,9 +121,9 @@ def test_a_node_registers_with_all_its_taints_but_none_twice(staged):
     unit = f"{HEAD}ExecStart={BINARY} server --node-taint a=1:NoSchedule\n"
     adopting(staged, {UNIT: unit, paths.CONFIG: "node-taint: [b:NoExecute]\n# c:NoSchedule\n"})
     own = {"a:NoSchedule": "2", "c:NoSchedule": ""}
-    marks = LabelsAndTaints(taints=own, other_taints={"b:NoExecute": "", "b:NoSchedule": "x"})
+    labels_and_taints = LabelsAndTaints(taints=own, other_taints={"b:NoExecute": "", "b:NoSchedule": "x"})
     for _attempt in range(2):
-        K3s(staged.host, Deadline(30)).join(Node("s1", Role.CONTROL_PLANE, "192.0.2.1"), {}, marks, {})
+        K3s(staged.host, Deadline(30)).join(Node("s1", Role.CONTROL_PLANE, "192.0.2.1"), {}, labels_and_taints, {})
         assert yaml.safe_load(staged.host.read(LAYOUT.join))["node-taint+"] == ["b=x:NoSchedule", "c:NoSchedule"]
 
 
