@@ -17,6 +17,7 @@ from .mirrors import HUB, HUB_SERVER, Sources, config_of
 _BEGIN, _END = "# BEGIN evenkeel.kube", "# END evenkeel.kube"
 _OUR_BLOCK = re.compile(rf"^{_BEGIN}\n.*?^{_END}\n", re.DOTALL | re.MULTILINE)
 _FORMAT_3_OR_LATER = re.compile(r"""(?m)^[ \t]*["']?version["']?[ \t]*=[ \t]*[3-9]""")
+_CONFIG_PATH = re.compile(r"""(?m)^[^#\n]*\bconfig_path["']?[ \t]*=[ \t]*["']([^"':\n]+)""")
 
 
 def without_credentials(config: str) -> str:
@@ -53,6 +54,12 @@ def config_path(registry: Mapping[str, Any], sources: Sources, node: str) -> str
             message = f"containerd on {node} already has credentials for {host} in its settings."
             raise refusal("registries_clash", message, "Keep them in one place.", node)
     return folder
+
+
+def sole_config_path(config: str) -> str:
+    """Returns the folder that the text sets as config_path, without a parser. It is empty unless there is just one."""
+    folders = set(_CONFIG_PATH.findall(without_credentials(config)))
+    return str(folders.pop()) if len(folders) == 1 else ""
 
 
 def _plugin(config: str) -> str:

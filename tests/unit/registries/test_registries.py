@@ -171,6 +171,17 @@ def test_microk8s_follows_a_config_path_under_a_dotted_key(tmp_path):
     assert host.has("/mine/r.test:5000/hosts.toml")
 
 
+@pytest.mark.parametrize("folder", ["/mine", f"{ARGS}/certs.d"])
+def test_microk8s_keeps_its_own_config_path_in_steps_that_have_only_the_record(tmp_path, folder):
+    others = '# config_path = "${SNAP_DATA}/args/certs.d"\n[nri]\nplugin_config_path = "/nri"\n'
+    host, template = SnapHost(tmp_path), f'{others}[{CRI}.registry]\nconfig_path = "{folder}:/more"\n'
+    host.write(CONTAINERD_TEMPLATE, template)
+    settings, planned = Settings(host, Deadline(10)), with_template(template).settings
+    settings.apply(planned, control_plane=False)
+    assert not settings.apply({"kept": planned["kept"]}, control_plane=False)
+    assert host.has(f"{folder}/r.test:5000/hosts.toml")
+
+
 @pytest.mark.parametrize(
     ("line", "words"), [('registry = {config_path = "/a"}', "must not be inline"), ("a = 1", "no registry.config_path")]
 )

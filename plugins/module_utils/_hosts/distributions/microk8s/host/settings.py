@@ -92,7 +92,7 @@ class Settings:
         variables, address = kept.get("proxy_env", {}), kept.get("address")
         Snapd(self._host, self._deadline).set_proxy(variables)
         changed = self._edit(_ENVIRONMENT, config_text.with_variables(self._host.read(_ENVIRONMENT) or "", variables))
-        changed |= self._apply_registries(kept.get("registries", {}), settings.get("config_path", CONFIG_PATH))
+        changed |= self._apply_registries(kept.get("registries", {}), settings.get("config_path", ""))
         if address and self.facts()["node_ip"] != address:
             changed |= self._set_flag("kubelet", "--node-ip", address)
         if address and control_plane:
@@ -116,6 +116,8 @@ class Settings:
             if not host.has(path):
                 raise KubeError(f"microk8s_registries names the file {path}, which this host does not have.")
         template = host.read(CONTAINERD_TEMPLATE) or ""
+        # The controller names no folder in a step that has only the record, such as the wait after a reboot.
+        folder = folder or containerd_config.sole_config_path(template) or CONFIG_PATH
         if sources and folder not in template:
             raise KubeError(
                 f"containerd would not read the registries: set config_path in {CONTAINERD_TEMPLATE} to {folder}."
