@@ -15,7 +15,7 @@ from .._core.deadline import Deadline, attempt, in_background, in_parallel
 from .._core.errors import DeadlineError, KubeError, Problem, refusal
 from .._diagnostics import causes, nodes, objects
 from .._diagnostics.archive import Findings
-from .._diagnostics.evidence import API, LOG_BYTES, NODES, Evidence, Gap, folder_of
+from .._diagnostics.evidence import API, LOG_BYTES, NODES, Evidence, Gap, datastore_file, folder_of
 from .._diagnostics.nodes import ITEM_SECONDS, POD_LOG_BYTES, POD_LOGS, PodLog
 from .._diagnostics.redaction import secrets_in_data, secrets_in_env, secrets_in_text, secrets_in_tokens
 from .._model.datastore import SQLITE
@@ -160,7 +160,7 @@ class _Collector:
         if not store.members:
             evidence.missing.append(Gap("datastore.json", None, "No member has answered."))
             return
-        evidence.files["datastore.json"] = {**asdict(store), "type": record.datastore, "quorum": store.quorum}
+        evidence.files["datastore.json"] = {**datastore_file(store), "type": record.datastore}
 
         def status(name: str) -> None:
             path, gateway = f"{folder_of(name)}etcd.txt", self._distribution.gateway(Machine(self._engine, name))

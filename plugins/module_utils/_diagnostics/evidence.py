@@ -5,10 +5,11 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from .._core.errors import KubeError
+from .._model.datastore import Datastore
 
 SYSTEM_NAMESPACE = "kube-system"
 API, PODS, NODES = "kubernetes/", "kubernetes/pods.json", "kubernetes/nodes.json"
@@ -118,3 +119,10 @@ def pod_of(path: str) -> tuple[str, str] | None:
 def tail_script(log: str) -> str:
     """Returns a shell script that prints the end of a log file, or nothing if there is no such file."""
     return f"tail -c {LOG_BYTES + 1} {shlex.quote(log)} 2>/dev/null || true"
+
+
+def datastore_file(store: Datastore) -> dict[str, Any]:
+    """Returns the content of datastore.json. Its keys are part of the archive's format."""
+    fields = asdict(store)
+    fields["estranged"] = fields.pop("split_brain")
+    return {**fields, "quorum": store.quorum}

@@ -14,7 +14,7 @@ from ..._core.job import Job
 from ..._diagnostics import nodes, objects
 from ..._diagnostics.archive import Findings
 from ..._diagnostics.causes import EARLIER_BOOT
-from ..._diagnostics.evidence import API, JOURNAL, Evidence, Gap, LogSources, folder_of
+from ..._diagnostics.evidence import API, JOURNAL, Evidence, Gap, LogSources, datastore_file, folder_of
 from ..._diagnostics.redaction import secrets_in_data, secrets_in_text, secrets_in_tokens
 from ..._model.results import empty_cluster
 from ..distributions.base import HostDistribution
@@ -140,7 +140,7 @@ def add_facts(evidence: Evidence, fleet: Fleet) -> None:
         if host.facts:
             evidence.files[f"{folder_of(host.name)}host.json"] = _shown(host.facts)
     if fleet.store.members:
-        evidence.files["datastore.json"] = {**asdict(fleet.store), "quorum": fleet.store.quorum}
+        evidence.files["datastore.json"] = datastore_file(fleet.store)
     else:
         evidence.missing.append(Gap("datastore.json", None, "No member answers, or no control plane was asked."))
 
@@ -149,6 +149,9 @@ def _shown(facts: HostFacts) -> dict[str, Any]:
     """Returns a host's facts without its kubeconfig and its files of settings, which hold secrets."""
     found = facts.installation
     installation = asdict(replace(found, files={}, facts={})) if found else None
+    # The keys are part of the archive's format.
+    if installation:
+        installation["authority"] = installation.pop("ca_digest")
     return {"survey": asdict(facts.system), "installation": installation, "rival": facts.conflicting_distribution}
 
 
