@@ -87,15 +87,14 @@ class _Site:
         if fleet.ca_digest:
             self._configure()
             restarted = self._start()
-            if self._new and self._acted_on and not fleet.answers and any(map(has_moved, fleet.servers)):
-                # No control plane can join until the next plan has replaced that voter.
+            stale = [host for host in self._members if self._needs_rolling_restart(host) and host.host not in restarted]
+            if (self._new or stale) and self._acted_on and not fleet.answers and any(map(has_moved, fleet.servers)):
+                # No control plane can join or restart until the next plan has replaced that voter.
                 plan.continues = True
                 return
             if delegate:
                 self._clear_remains(delegate)
-            self._roll(
-                [host for host in self._members if self._needs_rolling_restart(host) and host.host not in restarted]
-            )
+            self._roll(stale)
             plan.together(self._install(host, Phase.JOINING) for host in self._new)
             # Cordons, missing Nodes and removed members show only once the API is up.
             plan.continues = bool(self._acted_on) and not fleet.answers

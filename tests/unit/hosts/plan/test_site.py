@@ -333,6 +333,12 @@ def test_no_server_joins_before_the_plan_that_replaces_one_that_has_moved():
     assert (inventory.only("start"), inventory.only("join"), inventory.plan().continues) == (["s3"], [], True)
 
 
+def test_no_server_restarts_before_the_plan_that_replaces_one_that_has_moved():
+    inventory = readdressed(Inventory("s1 s2 s3").stop("s3"), "s1").ask("s2", tls_sans=["api.example.com"])
+    inventory.voters["s1"] = replace(inventory.voters["s1"], healthy=False)
+    assert (inventory.only("start"), inventory.only("restart"), inventory.plan().continues) == (["s3"], [], True)
+
+
 def test_a_half_joined_server_that_has_dqlites_only_vote_is_stopped_to_pass_it_on():
     inventory = half_joined(Inventory("s1 s2"), "s2")
     inventory.store_type, inventory.voters["s1"] = DQLITE, replace(inventory.voters["s1"], learner=True)
