@@ -1,1 +1,1 @@
-"""The only part of module_utils that imports Ansible. It parses a module's options and returns its result."""
+"""The only code that uses AnsibleModule. It parses a module's options and returns its result."""

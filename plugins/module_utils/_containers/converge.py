@@ -72,6 +72,8 @@ def converge(operation: Operation) -> Observed:
         if job.check_mode:
             for step in plan.steps:
                 job.list_step(step.action.value, step.node, step.subject, changes=step.action not in WAITS)
+            # A plan that only waits may be followed by one that cannot be made until then.
+            job.changed |= plan.continues
             # These steps may be what would make the cluster healthy, so its problems fail nothing.
             target.describe(observed)
             return observed
