@@ -152,6 +152,8 @@ def _shown(facts: HostFacts) -> dict[str, Any]:
     # The keys are part of the archive's format.
     if installation:
         installation["authority"] = installation.pop("ca_digest")
+        for certificate in installation["certificates"]:
+            certificate["authority"] = certificate.pop("is_ca")
     return {"survey": asdict(facts.system), "installation": installation, "rival": facts.conflicting_distribution}
 
 
