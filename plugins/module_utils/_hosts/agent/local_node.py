@@ -106,7 +106,7 @@ class LocalNode:
         self.host.remove(UPGRADE_PROGRESS)
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
+    def step_lock(self) -> Iterator[None]:
         """Holds the host's lock for steps that must not overlap.
 
         A step goes on for a while after its run has been killed on the controller.

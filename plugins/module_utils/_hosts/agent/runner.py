@@ -107,5 +107,5 @@ def run_step(host: Host, request: Request, deadline: Deadline, reply: Reply, *, 
     else:
         local = LocalNode(host_distribution(request.distribution)(host, deadline))
         guard = nullcontext() if guarded else guarding_quorum(local, [request.step])
-        with local.alone() if isinstance(args, _ONE_AT_A_TIME) else nullcontext(), guard:
+        with local.step_lock() if isinstance(args, _ONE_AT_A_TIME) else nullcontext(), guard:
             FUNCTIONS[type(args)](Context(local, request, reply), args)

@@ -167,9 +167,9 @@ def test_a_reset_has_the_units_flags_but_no_server_and_shows_no_token(tmp_path):
 def test_a_step_waits_for_one_that_a_killed_run_left_at_work(tmp_path):
     host = K3sHost(tmp_path)
     with (
-        host.local.alone(),
+        host.local.step_lock(),
         pytest.raises(DeadlineError, match="another run"),
-        LocalNode(K3s(host, Deadline(0.1))).alone(),
+        LocalNode(K3s(host, Deadline(0.1))).step_lock(),
     ):
         pass
 
