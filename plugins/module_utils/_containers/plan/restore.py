@@ -127,8 +127,8 @@ def plan_restore(
 
 
 def has_work_left(record: Record) -> bool:
-    """Returns whether the record has unfinished tasks, or nodes that could not take part in the restore."""
-    return bool(record.unfinished) or record.members != record.nodes
+    """Returns whether the record has unfinished tasks, or nodes that have yet to join or to get new settings."""
+    return bool(record.unfinished) or record.members != record.nodes or any(node.stale for node in record.nodes)
 
 
 def plan_rest(observed: Observed, capabilities: Capabilities) -> Plan:

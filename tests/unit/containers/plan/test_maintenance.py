@@ -353,6 +353,12 @@ def test_a_restore_that_was_killed_in_its_last_wait_is_awaited_but_an_old_fault_
     assert waves(plan_rest(replace(healthy(1, 1), services=young), CAPABILITIES)) == []
 
 
+def test_a_restore_restarts_a_node_that_a_killed_run_left_with_old_settings():
+    observed = healthy(1, 1)
+    observed = replace(observed, record=observed.record.with_node(W1, stale=True))
+    assert waves(plan_rest(observed, CAPABILITIES), "reconfigure") == [("reconfigure", W1)]
+
+
 def test_a_node_that_a_killed_restore_left_to_join_joins():
     observed = healthy(1, 1)
     observed = replace(observed, record=observed.record.with_node(W1, phase=Phase.JOINING))
