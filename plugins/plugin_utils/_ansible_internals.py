@@ -139,7 +139,10 @@ def _launcher_payload(module_name: str, module_args: Any, task_vars: Any) -> Any
     name = module_name.rpartition(".")[2]
     encoder = get_module_encoder(_SERIALIZATION_PROFILE, Direction.CONTROLLER_TO_MODULE)
     arguments = json.dumps({"ANSIBLE_MODULE_ARGS": module_args}, cls=encoder)
-    call = (str(COLLECTION), str(Path(release.__file__).parents[1]), name, arguments)
+    # From ansible-core 2.22, a module is told which of its arguments are secrets, such as those from a vault.
+    known = getattr(module_common, "_secrets", None)
+    secrets = sorted(known._secret_masker.secrets_in_json(arguments)) if known else []
+    call = (str(COLLECTION), str(Path(release.__file__).parents[1]), name, arguments, secrets)
     built = module_common._BuiltModule(
         b_module_data=(COLLECTION / "plugins/plugin_utils/_launcher.py").read_bytes() + f"launch{call!a}\n".encode(),
         module_style="new",

@@ -12,7 +12,7 @@ from types import ModuleType
 _COLLECTION = "ansible_collections.evenkeel.kube"
 
 
-def launch(collection: str, libraries: str, name: str, arguments: str) -> None:
+def launch(collection: str, libraries: str, name: str, arguments: str, secrets: list[str]) -> None:
     """Runs the module `name`. `libraries` is Ansible's folder, which the task's environment may leave off the path."""
     # The empty entry is the playbook's folder, whose files must not stand in for packages.
     sys.path[:] = [*filter(None, sys.path), libraries]
@@ -23,6 +23,8 @@ def launch(collection: str, libraries: str, name: str, arguments: str) -> None:
     try:
         # Imports make many objects and no garbage.
         gc.disable()
+        if secrets:
+            import_module("ansible.module_utils.secrets").register_secrets(secrets)
         module = import_module(f"{_COLLECTION}.plugins.modules.{name}")
         gc.freeze()
         gc.enable()

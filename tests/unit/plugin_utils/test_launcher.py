@@ -8,6 +8,8 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
+
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._ansible_internals import LAUNCHER_VERSIONS
 from support.fake_engine import serving
 from support.progress_playbooks import playing
@@ -75,3 +77,21 @@ def test_it_behaves_as_a_packed_one(tmp_path):
     assert missing.startswith("There is no cluster named 'demo' to start.")
     assert crash.endswith("out of order")
     assert {call.split()[0] for call, _body in engine.calls} == {"GET"}
+
+
+def test_the_module_masks_the_secrets_that_the_controller_knows(tmp_path):
+    pytest.importorskip(
+        "ansible.module_utils.secrets", reason="only ansible-core 2.22 and newer keep a list of secrets"
+    )
+    (tmp_path / "module").mkdir()
+    # Backwards, or the controller would mask it in the result.
+    (tmp_path / "module/docker.py").write_text(
+        "from ansible.module_utils.secrets import mask_secrets; raise OSError(mask_secrets('from-the-vault')[::-1])"
+    )
+    task = {
+        "evenkeel.kube.cluster": {"name": "{{ 'from-the-vault' | register_secret }}"},
+        "environment": {"PYTHONPATH": str(tmp_path / "module")},
+    }
+    with serving() as engine, playing(tmp_path, {"tasks": [task]}, DOCKER_HOST=engine.url) as run:
+        output, errors = run.communicate(timeout=600)
+    assert "$REDACTED$"[::-1] in output, output + errors
