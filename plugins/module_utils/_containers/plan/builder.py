@@ -45,7 +45,8 @@ class PlanBuilder:
         record = self.record
         if Task.ATTACH in record.unfinished:
             if self._capabilities.wraps_nodes:
-                foreign = sorted(c.name for c in self.observed.containers.values() if c.role and not c.ours)
+                # Not every container with a role is a node: a killed upgrade may have left a node's replacement.
+                foreign = sorted(n for n, c in self.observed.containers.items() if record.has_node(n) and not c.ours)
                 self.plan.each(Action.TAKE_OVER, foreign)
                 self.power.update(dict.fromkeys(foreign, Power.STOPPED))
             self.stop(list(self.power))

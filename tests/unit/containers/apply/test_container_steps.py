@@ -81,3 +81,16 @@ def test_a_probe_that_a_killed_run_left_does_not_keep_a_node_from_being_removed(
     run_module(world, tmp_path, "node", cluster=NAME, name=first, state="absent")
 
     assert sorted(world.docker.all_volumes) == [f"{first}2-kubernetes", f"{first}2-var"]
+
+
+def test_a_replacement_that_a_killed_upgrade_left_is_not_taken_over_as_a_node(tmp_path):
+    world, agent = K3sWorld(), f"k3d-{NAME}-agent-0"
+    world.adopt(1, 1, "etcd", pinnable=True)
+    kill_after(world, f"{agent}-evenkeel-next created", tmp_path, "cluster", name=NAME, image=image_of(31))
+    # Without its network, the cluster has its addresses pinned again, which takes k3d's containers over.
+    world.prune(agent)
+
+    run_module(world, tmp_path, "cluster", name=NAME)
+
+    assert {node.version for node in world.cluster.nodes.values()} == {"v1.31.0"}
+    assert f"{agent}-evenkeel-next" not in world.containers
