@@ -120,8 +120,8 @@ def _plan(operation: Operation, observed: Observed, *, first: bool) -> Plan:
     record, warnings = registry_certificates.repaired(job, stored, observed)
     if record != stored:
         plan = operation.plan(replace(observed, record=record), first=first)
-        if all(step.action is not Action.RECORD for step in plan.steps):
-            plan.waves.insert(0, (Step(Action.RECORD),))
+        if all(step.action is not Action.SAVE_RECORD for step in plan.steps):
+            plan.waves.insert(0, (Step(Action.SAVE_RECORD),))
         plan.warnings += warnings
     return plan
 

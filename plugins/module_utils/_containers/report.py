@@ -76,7 +76,7 @@ def diff(plan: Plan, observed: Observed) -> Data:
     after = _outline(record, power)
     for step in plan.steps:
         known = observed.kube_node(step.node or "")
-        if known and step.action is Action.MARK:
+        if known and step.action is Action.LABEL:
             for outline, shown in (
                 (before, known.labels_and_taints),
                 (after, known.labels_and_taints.with_ours(step.labels, step.taints)),

@@ -49,13 +49,16 @@ class Job:
 
     @contextmanager
     def step(
-        self, action: str, node: str | None = None, subject: str | None = None, *, changes: bool = True
+        self, action: str, node: str | None = None, subject: str | None = None, *, changes: bool = True, shown: str = ""
     ) -> Iterator[None]:
-        """Lists the block as a step in the result, times it, and reports its start and its end as progress."""
+        """Lists the block as a step in the result, times it, and reports its start and its end as progress.
+
+        `shown` is its name in those lines, if that is not `action`.
+        """
         self.changed |= changes
         entry, began = _entry(action, node, subject), time.monotonic()
         self.steps.append(entry)
-        title, outcome = " ".join(filter(None, (action, node, subject))), "failed after"
+        title, outcome = " ".join(filter(None, (shown or action, node, subject))), "failed after"
         self.report_progress(f"{title}: started")
         try:
             yield

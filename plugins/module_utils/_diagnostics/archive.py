@@ -92,7 +92,11 @@ def incomplete(diagnosis: Diagnosis) -> list[Problem]:
     items = list(dict.fromkeys(gap.item for gap in diagnosis.evidence.missing))
     more = f" and {len(items) - _MOST_NAMED} more" if items[_MOST_NAMED:] else ""
     message = f"The archive of {diagnosis.cluster['name']} lacks {', '.join(items[:_MOST_NAMED])}{more}."
-    return [warning("not_collected", message, "The result's missing, and summary.txt, say why.")] if items else []
+    return (
+        [warning("not_collected", message, "See summary.txt in the archive, or `missing` in the result.")]
+        if items
+        else []
+    )
 
 
 def write(diagnosis: Diagnosis, path: str) -> None:

@@ -1,4 +1,4 @@
-"""The names of the steps that a plan can hold. Results show them, so they never change."""
+"""The steps that a plan can hold. Results show the values, which therefore never change."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from enum import Enum
 class Action(str, Enum):
     # In containers and on hosts
     START = "start"
-    HAND_OVER = "hand_over"
+    TRANSFER_LEADERSHIP = "hand_over"
     STOP = "stop"
-    FOUND = "found"
+    BOOTSTRAP = "found"
     CONFIGURE = "configure"
     JOIN = "join"
-    MARK = "mark"
+    LABEL = "mark"
     RENEW_CERTIFICATES = "renew_certificates"
     MIGRATE_DATASTORE = "migrate_datastore"
     DRAIN = "drain"
     UNCORDON = "uncordon"
-    RELEASE = "release"
+    PREPARE_REMOVAL = "release"
     REMOVE_MEMBER = "remove_member"
     REMOVE_NODE = "remove_node"
     SNAPSHOT = "snapshot"
@@ -35,7 +35,7 @@ class Action(str, Enum):
     # Only in containers
     PULL_IMAGE = "pull_image"
     MAKE_FOLDER = "make_folder"
-    RECORD = "record"
+    SAVE_RECORD = "record"
     CREATE_NETWORK = "create_network"
     TAKE_OVER = "take_over"
     ATTACH = "attach"
@@ -51,7 +51,7 @@ class Action(str, Enum):
     UNPAUSE = "unpause"
     RESTART_SERVICE = "restart_service"
     RECONFIGURE = "reconfigure"
-    MAKE_AUTHORITY = "make_authority"
+    CREATE_CA = "make_authority"
     FINISH = "finish"
     REPAIR_ADDRESSES = "repair_addresses"
     RECOVER = "recover"
@@ -68,23 +68,23 @@ class Action(str, Enum):
     WRITE_KUBECONFIG = "write_kubeconfig"
     REMOVE_KUBECONFIG = "remove_kubeconfig"
     RENEW = "renew"
-    SETTLE = "settle"
+    ADAPT_RESTORED_DATA = "settle"
     BEGIN_UPGRADE = "begin_upgrade"
     ROLL_BACK = "roll_back"
-    TAKE_NAME = "take_name"
+    RENAME_CONTAINER = "take_name"
     CONFIRM_UPGRADE = "confirm_upgrade"
     AWAIT_DATASTORE = "await_datastore"
 
     # Only on hosts
     OBSERVE = "observe"
-    TAKE_TURN = "take_turn"
+    LOCK = "take_turn"
     LISTEN = "listen"
     PROBE_PORTS = "probe_ports"
     STOP_LISTENING = "stop_listening"
     PREPARE = "prepare"
     RESOLVE_VERSION = "resolve_version"
     INSTALL = "install"
-    INVITE = "invite"
+    CREATE_JOIN_TOKEN = "invite"  # noqa: S105 - the name of a step
     RESTART = "restart"
     SET_ADDON = "set_addon"
     REBOOT = "reboot"
@@ -93,3 +93,8 @@ class Action(str, Enum):
     UNPACK = "unpack"
     AWAIT_SERVICE = "await_service"
     AWAIT_DNS = "await_dns"
+
+    @property
+    def progress_name(self) -> str:
+        """The name in progress lines, which is plainer than some of the values."""
+        return self.name.lower()

@@ -31,7 +31,7 @@ from .table import PROVIDERS
 
 _READ_LOCAL_DATA = ("remove_node", "reset", "backup", "restore", "upgrade")
 # After only these, the hosts need not be observed again.
-_LEAVE_NODES_ALONE = (*PORT_CHECKS, Action.PREPARE, Action.TAKE_TURN)
+_LEAVE_NODES_ALONE = (*PORT_CHECKS, Action.PREPARE, Action.LOCK)
 _HEALTH_PAUSE_SECONDS = 5
 
 

@@ -176,9 +176,9 @@ def with_learned(args: StepArgs, learned: Callable[[Action], Learned]) -> StepAr
     if isinstance(args, steps.Install):
         return replace(args, version=learned(Action.RESOLVE_VERSION).version)
     if isinstance(args, steps.Join):
-        return replace(args, join_token=learned(Action.INVITE).join_token)
+        return replace(args, join_token=learned(Action.CREATE_JOIN_TOKEN).join_token)
     if isinstance(args, steps.Rejoin) and args.needs_token:
-        return replace(args, join_token=learned(Action.INVITE).join_token)
+        return replace(args, join_token=learned(Action.CREATE_JOIN_TOKEN).join_token)
     if isinstance(args, steps.AwaitDns):
         return replace(args, query=learned(Action.AWAIT_READY).dns)
     return args

@@ -9,6 +9,7 @@ import signal
 import threading
 from contextlib import contextmanager
 
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._progress import listening
 from support import modules
 from support.live.clusters import attempt, docker, run
@@ -71,7 +72,7 @@ class Arena:
         began, ended = threading.Event(), threading.Event()
 
         def watch(line):
-            if line.replace(":", " ").split()[0] == action:
+            if line.replace(":", " ").split()[0] == Action(action).progress_name:
                 (began if line.endswith(": started") else ended).set()
 
         with listening(watch) as environment:

@@ -71,7 +71,7 @@ def for_cluster(
     handlers: Handlers = {
         # The network and the containers
         Action.MAKE_FOLDER: lambda step: mount_sources.make_folder(cluster, str(step.subject)),
-        Action.RECORD: lambda _step: recorder.save(),
+        Action.SAVE_RECORD: lambda _step: recorder.save(),
         Action.CREATE_NETWORK: lambda _step: containers.create_network(),
         Action.TAKE_OVER: on_recorded_node(distribution.take_over),
         Action.ATTACH: lambda _step: containers.attach(),
@@ -94,17 +94,17 @@ def for_cluster(
         # Nodes
         Action.RESTART_SERVICE: _on_node(nodes.restart_service),
         Action.RECONFIGURE: _on_node(nodes.reconfigure),
-        Action.HAND_OVER: _on_node(nodes.hand_over),
-        Action.MAKE_AUTHORITY: on_recorded_node(distribution.create_ca),
-        Action.FOUND: on_recorded_node(distribution.bootstrap_node),
+        Action.TRANSFER_LEADERSHIP: _on_node(nodes.hand_over),
+        Action.CREATE_CA: on_recorded_node(distribution.create_ca),
+        Action.BOOTSTRAP: on_recorded_node(distribution.bootstrap_node),
         Action.CONFIGURE: _on_node(nodes.configure),
         Action.FINISH: _on_node(nodes.finish),
         Action.JOIN: _on_node(nodes.join),
-        Action.MARK: nodes.mark,
+        Action.LABEL: nodes.mark,
         Action.OPEN_CONTROL_PLANES: lambda _step: nodes.open_control_planes(),
         Action.DRAIN: lambda step: nodes.drain(str(step.node), staying=step.staying),
         Action.UNCORDON: _on_node(nodes.uncordon),
-        Action.RELEASE: _on_node(nodes.release),
+        Action.PREPARE_REMOVAL: _on_node(nodes.release),
         Action.REMOVE_MEMBER: _on_node(nodes.remove_member),
         Action.REMOVE_NODE: _on_node(nodes.remove_node),
         # The cluster as a whole
@@ -127,7 +127,7 @@ def for_cluster(
         Action.STAGE: lambda _step: upgrades.stage(),
         Action.UPGRADE: _on_node(upgrades.upgrade),
         Action.ROLL_BACK: _on_node(upgrades.roll_back),
-        Action.TAKE_NAME: _on_node(upgrades.take_name),
+        Action.RENAME_CONTAINER: _on_node(upgrades.take_name),
         Action.CONFIRM_UPGRADE: _on_node(upgrades.confirm),
         Action.FINISH_UPGRADE: lambda _step: upgrades.finish(),
     }
@@ -139,7 +139,7 @@ def for_cluster(
         Action.HALT: on_recorded_node(maintenance.halt),
         Action.FIND_VOLUMES: lambda _step: restoring.find_volumes(),
         Action.RESTORE: _on_node(restoring.restore),
-        Action.SETTLE: lambda _step: restoring.settle(),
+        Action.ADAPT_RESTORED_DATA: lambda _step: restoring.settle(),
         Action.REJOIN: on_recorded_node(maintenance.rejoin),
         Action.FINISH_RESTORE: lambda _step: restoring.finish(),
     }

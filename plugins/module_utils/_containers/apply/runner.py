@@ -28,7 +28,7 @@ _MOST_LOGS = 3
 _HAS_LOG = ("running", "restarting", "exited")
 # Many short commands, of which none leaves a process behind.
 _SHARE_SHELLS = WAITS | {
-    *(Action.START, Action.MAKE_AUTHORITY, Action.FOUND, Action.CONFIGURE),
+    *(Action.START, Action.CREATE_CA, Action.BOOTSTRAP, Action.CONFIGURE),
     *(Action.FINISH, Action.JOIN, Action.WRITE_KUBECONFIG),
 }
 
@@ -44,7 +44,13 @@ def apply(target: Target, plan: Plan, observed: Observed, removal: Removal, arch
 
     def take(step: Step) -> KubeError | None:
         try:
-            with job.step(step.action.value, step.node, step.subject, changes=step.action not in WAITS):
+            with job.step(
+                step.action.value,
+                step.node,
+                step.subject,
+                changes=step.action not in WAITS,
+                shown=step.action.progress_name,
+            ):
                 handlers[step.action](step)
         except KubeError as error:
             return error

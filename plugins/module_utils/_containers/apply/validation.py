@@ -46,7 +46,7 @@ def validate(target: Target, plan: Plan, observed: Observed) -> Plan:
 
 def _pod_range_problems(cluster: Cluster, plan: Plan, observed: Observed) -> Iterator[Problem]:
     record, before = cluster.record, observed.record
-    joining = plan.nodes_of(Action.FOUND, Action.JOIN)
+    joining = plan.nodes_of(Action.BOOTSTRAP, Action.JOIN)
     if joining or (before and before.settings != record.settings):
         pods = cluster.distribution.pod_ranges(cluster)
         if joining or (before and pods != cluster.distribution.pod_ranges(replace(cluster, record=before))):

@@ -40,7 +40,7 @@ _PROBE_SECONDS = 60
 def builds(plan: Plan) -> bool:
     """Whether a plan makes a network or a container, and so needs the preflight."""
     # A stopped cluster stores its registry's settings now, and makes the container when it starts.
-    stores = (Action.RECORD,) if plan.record and registries.local_of(plan.record) else ()
+    stores = (Action.SAVE_RECORD,) if plan.record and registries.local_of(plan.record) else ()
     return any(step.action in (*_BUILDING, *stores) for step in plan.steps)
 
 

@@ -86,7 +86,7 @@ def _end(target: Target, ignored: Collection[str], *, listed: bool) -> None:
     """
     job = target.job
     if job.check_mode:
-        job.list_step(Action.RECORD.value)
+        job.list_step(Action.SAVE_RECORD.value)
         return
     names = volumes.without_data(target.running(), listed=listed)
     missing = missing_data(names)

@@ -38,7 +38,7 @@ class PlanBuilder:
 
     def save_record(self) -> None:
         if self.observed.record and self.record != self.observed.record:
-            self.plan.then(Step(Action.RECORD))
+            self.plan.then(Step(Action.SAVE_RECORD))
 
     def network(self) -> None:
         """Creates the cluster's network, or stops the containers and attaches them to it again."""
@@ -123,7 +123,7 @@ class PlanBuilder:
             # The step checks again, but only as for a restart, which it allows with fewer than three voters.
             if self.datastore or not policy.can_roll(store):
                 policy.check_downtime(store, member, "Restarting" if restarting else "Stopping")
-            self.plan.then(Step(Action.HAND_OVER, node.name))
+            self.plan.then(Step(Action.TRANSFER_LEADERSHIP, node.name))
         self.stop([node.name])
 
     def stop_failed_stale(self) -> None:
@@ -142,8 +142,8 @@ class PlanBuilder:
     def bootstrap(self) -> None:
         """Makes the CA, and starts a new cluster on its first control planes."""
         first = [node.name for node in self.record.in_phase(Phase.BOOTSTRAPPING)]
-        self.plan.then(Step(Action.MAKE_AUTHORITY, first[0]))
-        self.plan.each(Action.FOUND, first)
+        self.plan.then(Step(Action.CREATE_CA, first[0]))
+        self.plan.each(Action.BOOTSTRAP, first)
         self.plan.then(Step(Action.CONFIGURE, first[0]))
         self.acted_on.update(first)
         self.datastore = None
@@ -186,7 +186,7 @@ class PlanBuilder:
             if removal.drain and node.phase is Phase.MEMBER:
                 self.plan.then(Step(Action.DRAIN, node.name))
             if node.phase is not Phase.LEAVING:
-                self.plan.then(Step(Action.RELEASE, node.name))
+                self.plan.then(Step(Action.PREPARE_REMOVAL, node.name))
             before = balancer_layout.fingerprint(self.record)
             self.record = self.record.without_node(node.name)
             if self._balancer_is_ours and balancer_layout.fingerprint(self.record) != before:

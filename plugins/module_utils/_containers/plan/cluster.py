@@ -26,7 +26,7 @@ _LEAVES_ADDRESSES_ALONE = WAITS | {
     Action.CLEAR_ALARM,
     Action.RENEW,
     Action.UNCORDON,
-    Action.MARK,
+    Action.LABEL,
 }
 
 

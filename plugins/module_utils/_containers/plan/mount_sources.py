@@ -12,7 +12,7 @@ from ..model.observed import Observed, Power
 from ..model.record import Record
 from .steps import Plan
 
-_STOPPING = (Action.RECORD, Action.HAND_OVER, Action.STOP)
+_STOPPING = (Action.SAVE_RECORD, Action.TRANSFER_LEADERSHIP, Action.STOP)
 
 
 def missing_problem(path: str, container: str) -> Problem:

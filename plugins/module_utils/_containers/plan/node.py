@@ -164,7 +164,7 @@ def _set_labels_and_taints(builder: PlanBuilder, spec: NodeSpec) -> None:
         _check_cluster_answers(builder.observed, f"set labels and taints on {spec.name}")
     current = known.labels_and_taints if known else LabelsAndTaints()
     if current.with_ours(spec.labels, spec.taints) != current:
-        builder.plan.together([Step(Action.MARK, spec.name, labels=spec.labels, taints=spec.taints)])
+        builder.plan.together([Step(Action.LABEL, spec.name, labels=spec.labels, taints=spec.taints)])
 
 
 def _wait(builder: PlanBuilder, spec: NodeSpec) -> None:

@@ -207,10 +207,11 @@ def setting_problems(record: Record, engine: EngineFacts) -> Iterator[Problem]:
             f"The API will listen on {record.api_address} of {engine.host}, which this machine cannot reach.",
             "Set api_address, or tunnel the port.",
         )
-    if len(record.control_planes) % 2 == 0:
+    count = len(record.control_planes)
+    if count % 2 == 0:
         yield warning(
             "even_control_planes",
-            f"{len(record.control_planes)} control planes survive no more failures than one fewer would.",
+            f"{count} control planes tolerate no more failures than {count - 1}.",
             "Use an odd number.",
         )
 

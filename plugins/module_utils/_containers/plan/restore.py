@@ -88,7 +88,7 @@ def plan_restore(
     workers = [node.name for node in members if not node.is_control_plane]
     builder = PlanBuilder(record, observed, capabilities)
     plan = builder.plan
-    plan.then(Step(Action.RECORD))
+    plan.then(Step(Action.SAVE_RECORD))
     builder.network()
     builder.balancer()
     halted = [node.name for node in record.nodes if node.name in builder.power]
@@ -106,11 +106,11 @@ def plan_restore(
         builder.stop(halted)
         builder.start(names)
         builder.await_datastore(control_planes)
-        plan.then(Step(Action.SETTLE))
+        plan.then(Step(Action.ADAPT_RESTORED_DATA))
     else:
         plan.then(Step(Action.RESTORE, control_planes[0].name))
         builder.await_datastore(control_planes[:1])
-        plan.then(Step(Action.SETTLE))
+        plan.then(Step(Action.ADAPT_RESTORED_DATA))
         for node in control_planes[1:]:
             plan.then(Step(Action.REJOIN, node.name))
         plan.each(Action.REJOIN, workers)
@@ -152,7 +152,7 @@ def plan_end(observed: Observed, without_data: Sequence[str]) -> Plan:
         return Plan(record=observed.record)
     ended = replace(observed.record, finishing_restore=False, made_by_restore=())
     plan = Plan(record=replace(ended, volumes_without_data=tuple(without_data)))
-    plan.then(Step(Action.RECORD))
+    plan.then(Step(Action.SAVE_RECORD))
     return plan
 
 

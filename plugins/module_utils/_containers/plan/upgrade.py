@@ -35,7 +35,7 @@ def check(desired: Upgrade, record: Record, observed: Observed) -> None:
 def finish_replacing(record: Record, observed: Observed) -> Plan | None:
     """Returns the plan that comes before any other, if a node's new container has its files and not yet its name."""
     names = (name.removesuffix(SUCCESSOR) for name in observed.containers if name.endswith(SUCCESSOR))
-    steps = tuple(Step(Action.TAKE_NAME, name) for name in names if name not in observed.containers)
+    steps = tuple(Step(Action.RENAME_CONTAINER, name) for name in names if name not in observed.containers)
     return Plan([steps], record=record) if steps else None
 
 
@@ -142,7 +142,7 @@ def _upgrade_batch(builder: PlanBuilder, nodes: Sequence[ContainerNode]) -> None
     if len(builder.record.nodes) > 1:
         plan.together(Step(Action.DRAIN, name, staying=True) for name in names)
     if nodes[0].is_control_plane:
-        plan.then(Step(Action.HAND_OVER, names[0]))
+        plan.then(Step(Action.TRANSFER_LEADERSHIP, names[0]))
     plan.each(Action.UPGRADE, names)
     builder.await_ready(names)
     # Last, since a new kubelet may restart the datastore's pod once more.

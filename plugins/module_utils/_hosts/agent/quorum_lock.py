@@ -15,11 +15,11 @@ from .local_node import LocalNode
 
 _COSTS_A_VOTE = frozenset(
     {
-        Action.HAND_OVER,
+        Action.TRANSFER_LEADERSHIP,
         Action.RESTART,
         Action.RENEW_CERTIFICATES,
         Action.UPGRADE,
-        Action.RELEASE,
+        Action.PREPARE_REMOVAL,
         Action.REMOVE_MEMBER,
         Action.REMOVE_NODE,
     }

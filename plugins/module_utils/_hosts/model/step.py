@@ -44,7 +44,7 @@ class Step:
     def label(self) -> str:
         """The line that Ansible shows for it."""
         why = f" ({'; '.join(self.why)})" if self.why else ""
-        return f"{self.action.value.replace('_', ' ')} {self.node.name}{why}"
+        return f"{self.action.progress_name.replace('_', ' ')} {self.node.name}{why}"
 
 
 @dataclass(frozen=True)

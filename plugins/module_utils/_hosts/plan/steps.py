@@ -24,7 +24,7 @@ ARCHIVE = "snapshot"
 # These run in check mode too.
 PORT_CHECKS = frozenset({Action.LISTEN, Action.PROBE_PORTS, Action.STOP_LISTENING})
 # These run after a failure too.
-CLEAN_UPS = frozenset({Action.STOP_LISTENING, Action.TAKE_TURN, Action.OBSERVE})
+CLEAN_UPS = frozenset({Action.STOP_LISTENING, Action.LOCK, Action.OBSERVE})
 CHANGES_NOTHING = frozenset(
     {
         *PORT_CHECKS,
@@ -58,7 +58,7 @@ class _WithPackage(StepArgs):
 class TakeLease(StepArgs):
     """Keeps other controllers' runs off the host for this long."""
 
-    action = Action.TAKE_TURN
+    action = Action.LOCK
     seconds: float
 
 
@@ -112,7 +112,7 @@ class Install(_WithSettings, _WithPackage):
 class Bootstrap(_WithSettings):
     """Starts the first control plane of a new cluster."""
 
-    action = Action.FOUND
+    action = Action.BOOTSTRAP
     labels_and_taints: LabelsAndTaints
 
 
@@ -191,7 +191,7 @@ class AwaitDns(StepArgs):
 
 @dataclass(frozen=True)
 class CreateJoinToken(StepArgs):
-    action = Action.INVITE
+    action = Action.CREATE_JOIN_TOKEN
     # The address of the control plane that runs the step.
     through: str
     # The nodes that will use it, and whether they are control planes.
@@ -212,7 +212,7 @@ class SetAddon(StepArgs):
 class Label(StepArgs):
     """Sets a Node's labels and taints. None leaves them as they are."""
 
-    action = Action.MARK
+    action = Action.LABEL
     labels: Mapping[str, str] | None
     taints: Mapping[str, str] | None
 
@@ -242,13 +242,13 @@ class Uncordon(StepArgs):
 class HandOver(StepArgs):
     """Moves the datastore's leadership away from a control plane that is about to stop."""
 
-    action = Action.HAND_OVER
+    action = Action.TRANSFER_LEADERSHIP
 
 
 class Release(StepArgs):
     """Keeps a control plane whose member is about to be removed from joining again by itself."""
 
-    action = Action.RELEASE
+    action = Action.PREPARE_REMOVAL
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def problems(candidates: Sequence[Candidate], needs: Needs, control_planes: int 
     found += _firewalls(nodes, needs)
     count = sum(one.role == Role.CONTROL_PLANE for one in nodes) if control_planes is None else control_planes
     if count and count % 2 == 0:
-        message = f"{count} control planes survive no more failures than one fewer would."
+        message = f"{count} control planes tolerate no more failures than {count - 1}."
         found.append(Problem("even_control_planes", message, "Use an odd number.", None, "warning", count, count + 1))
     return found
 
