@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import tarfile
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import as_completed
 from dataclasses import asdict, replace
 from functools import partial
@@ -255,20 +255,22 @@ class _Collector:
     ) -> list[tuple[tarfile.TarInfo, bytes]]:
         """Returns the end of each file below the path. The engine reads them, so the node need not run."""
 
-        def ends(api: Any) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
+        def read(api: Any) -> list[tuple[tarfile.TarInfo, bytes]]:
+            ends = []
             with files.streamed(api, machine, path) as archive:
                 if archive is None:
-                    return
+                    return []
                 for entry in archive:
                     if entry.offset > _MOST_STREAMED or not deadline.remaining:
                         reason = f"Only the first {entry.offset >> 20} MiB of {path} were read."
                         self._evidence.missing.append(Gap(folder_of(machine.name), machine.name, reason))
-                        return
+                        break
                     file = archive.extractfile(entry) if entry.isfile() and selects(entry.name) else None
                     if file:
-                        yield entry, b"".join(deque(iter(partial(file.read, most), b""), 2))[-most:]
+                        ends.append((entry, b"".join(deque(iter(partial(file.read, most), b""), 2))[-most:]))
+            return ends
 
-        return self._engine.call(f"read {path} from {machine.name}", lambda api: list(ends(api)), deadline)
+        return self._engine.call(f"read {path} from {machine.name}", read, deadline)
 
     def _run_preflight_checks(self, record: Record, observed: Observed) -> None:
         """Applies the preflight's rules, with the nodes that are not running in the place of new ones."""

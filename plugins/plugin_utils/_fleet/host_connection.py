@@ -51,7 +51,7 @@ class HostConnection:
             # The reason has been hidden along with the answer.
             self._action.hides_output = before
             self.check(GRACE_SECONDS)
-            raise UnreachableError("the connection broke") from error
+            raise UnreachableError("the connection broke") from None
         finally:
             self._action.hides_output = before
 
