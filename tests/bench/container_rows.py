@@ -44,10 +44,10 @@ def measure(session):
                 for side in session.order(pair):
                     rows = [row for row in others if session.wants(row) and (side == OURS or row not in _ON_OURS)]
                     if rows or session.wants(creation):
-                        LeaseHolder(session, pair, side, archive).take(size, creation, rows)
+                        ClusterRun(session, pair, side, archive).take(size, creation, rows)
 
 
-class LeaseHolder:
+class ClusterRun:
     """The life of one cluster."""
 
     def __init__(self, session, pair, side, archive):
