@@ -12,6 +12,7 @@ from typing import Any
 
 from ...module_utils._core.codec import decode
 from ...module_utils._locking.leases import Tell
+from ...module_utils._model.actions import Action
 from ...module_utils._model.node import Role
 from . import controller_lock
 from .cluster_inventory import ClusterInventory, find_clusters
@@ -90,6 +91,6 @@ def _side_by_side(clusters: Sequence[Sequence[Wave]]) -> list[dict[str, Any]]:
     merged = []
     for parts in zip_longest(*clusters, fillvalue={}):
         steps = {host: own for part in parts for host, own in part.items()}
-        actions = dict.fromkeys(step["action"] for own in steps.values() for step in own)
+        actions = dict.fromkeys(Action(step["action"]).progress_name for own in steps.values() for step in own)
         merged.append({"title": ", ".join(actions).replace("_", " ").capitalize(), "steps": steps})
     return merged
