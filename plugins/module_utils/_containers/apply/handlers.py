@@ -94,7 +94,7 @@ def for_cluster(
         # Nodes
         Action.RESTART_SERVICE: _on_node(nodes.restart_service),
         Action.RECONFIGURE: _on_node(nodes.reconfigure),
-        Action.TRANSFER_LEADERSHIP: _on_node(nodes.hand_over),
+        Action.TRANSFER_LEADERSHIP: _on_node(nodes.transfer_leadership),
         Action.CREATE_CA: on_recorded_node(distribution.create_ca),
         Action.BOOTSTRAP: on_recorded_node(distribution.bootstrap_node),
         Action.CONFIGURE: _on_node(nodes.configure),
@@ -104,7 +104,7 @@ def for_cluster(
         Action.OPEN_CONTROL_PLANES: lambda _step: nodes.open_control_planes(),
         Action.DRAIN: lambda step: nodes.drain(str(step.node), staying=step.staying),
         Action.UNCORDON: _on_node(nodes.uncordon),
-        Action.PREPARE_REMOVAL: _on_node(nodes.release),
+        Action.PREPARE_REMOVAL: _on_node(nodes.prepare_removal),
         Action.REMOVE_MEMBER: _on_node(nodes.remove_member),
         Action.REMOVE_NODE: _on_node(nodes.remove_node),
         # The cluster as a whole

@@ -120,7 +120,7 @@ class NodeSteps:
         for node in self._cluster.record.control_planes:
             nodes.edit_node(kube, node.name, untaint, self._deadline)
 
-    def hand_over(self, name: str) -> None:
+    def transfer_leadership(self, name: str) -> None:
         node_operations.prepare_to_stop(self._cluster.etcd(), self._node(name), self._deadline)
 
     def drain(self, name: str, *, staying: bool) -> None:
@@ -131,7 +131,7 @@ class NodeSteps:
         ignore = self._removal.ignore_disruption_budgets
         node_operations.drain(kube, name, self._deadline, ignore_budgets=ignore, staying=staying, running=running)
 
-    def release(self, name: str) -> None:
+    def prepare_removal(self, name: str) -> None:
         """Checks that a node may leave, and records that it is leaving."""
         self._check_may_leave(name)
         self._recorder.save(lambda record: record.with_node(name, phase=Phase.LEAVING))

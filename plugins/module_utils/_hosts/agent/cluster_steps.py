@@ -61,11 +61,11 @@ def uncordon(context: Context) -> None:
     node_operations.uncordon(context.local.admin, context.node.name, context.deadline)
 
 
-def hand_over(context: Context) -> None:
+def transfer_leadership(context: Context) -> None:
     node_operations.prepare_to_stop(context.distribution.store(), context.node, context.deadline)
 
 
-def release(context: Context) -> None:
+def prepare_removal(context: Context) -> None:
     """Gets this control plane ready to lose its member, which another one then removes."""
     datastore = context.distribution.store()
     store = datastore.observe(context.deadline)

@@ -16,7 +16,7 @@ from ..model.record import HostRecord
 from ..plan import steps
 from ..system.facts import booted_at
 from . import waits
-from .cluster_steps import hand_over
+from .cluster_steps import transfer_leadership
 from .context import Context
 from .local_node import read_record
 from .messages import Learned
@@ -66,7 +66,7 @@ def stop(context: Context) -> None:
 
 def restart(context: Context, args: steps.Restart) -> None:
     if context.node.is_control_plane:
-        hand_over(context)
+        transfer_leadership(context)
     _reconfigure(context, args.settings, args.renew)
     context.distribution.start((), restart=True)
     await_service(context, args.settings)

@@ -10,7 +10,7 @@ from ..model.record import UpgradeProgress
 from ..plan import steps
 from ..plan.upgrade import check_target
 from . import waits
-from .cluster_steps import hand_over
+from .cluster_steps import transfer_leadership
 from .context import Context
 from .local_node import UPGRADE_PROGRESS, read_record, read_upgrade_progress
 from .node_steps import await_service
@@ -36,7 +36,7 @@ def stage(context: Context, args: steps.StageUpgrade) -> None:
 def upgrade(context: Context, args: steps.Upgrade) -> None:
     progress = read_upgrade_progress(context.host) or UpgradeProgress()
     if context.node.is_control_plane:
-        hand_over(context)
+        transfer_leadership(context)
     context.local.save_progress(replace(progress, begun=True))
     context.distribution.upgrade(args.package)
     found, record = context.distribution.installation(), read_record(context.host)

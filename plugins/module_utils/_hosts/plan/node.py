@@ -53,7 +53,7 @@ def _power(plan: FleetPlan, fleet: Fleet, own: FleetHost, state: State) -> None:
         # The only voter may stop, since hosts have no other way to stop a whole cluster.
         if member and store.quorum and len(store.voters) > 1:
             check_downtime(store, member, "Stopping")
-            plan.then(step_for(own, steps.HandOver()))
+            plan.then(step_for(own, steps.TransferLeadership()))
         plan.then(step_for(own, steps.Stop()))
     elif state is State.RESTARTED and own.running:
         check_restart(store, member, "Restarting")

@@ -93,7 +93,7 @@ def _remove(plan: FleetPlan, fleet: Fleet, host: FleetHost, delegate: FleetHost,
         drain = steps.Drain(removal, staying=False, paths_with_files=with_files)
         plan.then(step_for(host, drain, delegate, critical=True, why=data_on(host, fleet)))
     if member:
-        plan.together([step_for(host, steps.Release())] if host.running else [])
+        plan.together([step_for(host, steps.PrepareRemoval())] if host.running else [])
         plan.then(step_for(host, steps.RemoveMember(replacing=False), delegate, critical=True))
     if host.installation or host.record:
         plan.then(step_for(host, steps.Uninstall(), critical=True))

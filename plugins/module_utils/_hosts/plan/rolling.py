@@ -28,7 +28,7 @@ def plan_reboot(fleet: Fleet, batch: int, removal: Removal) -> FleetPlan:
         check_others_ready(fleet, hosts, "A rolling reboot")
     for group in groups:
         work = (
-            [step_for(host, steps.HandOver()) for host in group if host.is_control_plane and host.running],
+            [step_for(host, steps.TransferLeadership()) for host in group if host.is_control_plane and host.running],
             [step_for(host, steps.Reboot(), critical=True) for host in group],
             [step_for(host, steps.AwaitService(), critical=True) for host in group],
         )

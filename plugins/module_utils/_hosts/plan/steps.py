@@ -239,13 +239,13 @@ class Uncordon(StepArgs):
     action = Action.UNCORDON
 
 
-class HandOver(StepArgs):
+class TransferLeadership(StepArgs):
     """Moves the datastore's leadership away from a control plane that is about to stop."""
 
     action = Action.TRANSFER_LEADERSHIP
 
 
-class Release(StepArgs):
+class PrepareRemoval(StepArgs):
     """Keeps a control plane whose member is about to be removed from joining again by itself."""
 
     action = Action.PREPARE_REMOVAL
