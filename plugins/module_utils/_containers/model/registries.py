@@ -154,9 +154,13 @@ def outline(record: Record) -> dict[str, Any]:
 
 
 def problems(record: Record, observed: Observed, remedy: str) -> Iterator[Problem]:
-    name = local_of(record).get("name")
+    """Yields a problem if the cluster's own registry is not running."""
+    local = local_of(record)
+    name = local.get("name")
     if name and observed.power(name) is not Power.STARTED:
-        yield Problem("registry_down", f"The registry {name} is not running.", remedy)
+        # A cache exits again and again while it cannot reach its upstream, and nodes pull without it.
+        severity = "warning" if "proxy" in local and name in observed.containers else "error"
+        yield Problem("registry_down", f"The registry {name} is not running.", remedy, severity=severity)
 
 
 def _outer_name(entry: Data) -> str:
