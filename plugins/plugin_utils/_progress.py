@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 import selectors
+import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -47,6 +48,8 @@ def _inbox(stack: ExitStack) -> socket.socket | None:
 
 
 def _relay(inbox: socket.socket, ended: socket.socket, key: bytes, show: Callable[[str], None]) -> None:
+    # A signal that this thread took would not wake the main thread, which runs the handlers, and Ctrl-C would hang.
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     with selectors.DefaultSelector() as selector:
         selector.register(inbox, selectors.EVENT_READ)
         selector.register(ended, selectors.EVENT_READ)

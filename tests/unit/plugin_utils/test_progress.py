@@ -219,3 +219,12 @@ def test_a_pull_is_summed_over_its_layers_at_most_every_three_seconds():
 def test_a_pull_of_unknown_size_or_of_nothing():
     assert metered((0, "Downloading", "a", 7, -1)) == ["7.0 of at least 7.0 MB, 0 of 1 layers"]
     assert metered((0, "Already exists", "a"), (0, "Download complete", "image")) == []
+
+
+def test_the_thread_that_shows_lines_takes_no_signal(monkeypatch):
+    blocked = []
+    with listening(lambda _line: blocked.extend(signal.pthread_sigmask(signal.SIG_BLOCK, []))) as environment:
+        for name, value in environment.items():
+            monkeypatch.setenv(name, value)
+        EngineJob(Deadline(5)).report_progress("a line")
+    assert {signal.SIGINT, signal.SIGTERM} <= set(blocked)
