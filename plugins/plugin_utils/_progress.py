@@ -29,11 +29,33 @@ def listening(show: Callable[[str], None]) -> Iterator[dict[str, str]]:
             return
         key = secrets.token_hex(8)
         ended, end = map(stack.enter_context, socket.socketpair())
+        show = _finishing_before_signals(show, stack)
         thread = threading.Thread(target=_relay, args=(inbox, ended, key.encode(), show), daemon=True)
         thread.start()
         stack.callback(thread.join)
         stack.callback(end.shutdown, socket.SHUT_WR)
         yield {VARIABLE: f"{inbox.getsockname()[1]} {key}"}
+
+
+def _finishing_before_signals(show: Callable[[str], None], stack: ExitStack) -> Callable[[str], None]:
+    """Wraps `show`, so that the handlers of SIGINT and SIGTERM wait for a line that is being shown.
+
+    They end Ansible's worker. If it then holds the lock of the queue that lines go through, ansible-playbook hangs.
+    """
+    showing = threading.RLock()
+
+    def locked(function: Callable[..., object]) -> Callable[..., None]:
+        def call(*arguments: object) -> None:
+            with showing:
+                function(*arguments)
+
+        return call
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(handler := signal.getsignal(number)):
+                stack.callback(signal.signal, number, signal.signal(number, locked(handler)))
+    return locked(show)
 
 
 def _inbox(stack: ExitStack) -> socket.socket | None:

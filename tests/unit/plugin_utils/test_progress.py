@@ -228,3 +228,24 @@ def test_the_thread_that_shows_lines_takes_no_signal(monkeypatch):
             monkeypatch.setenv(name, value)
         EngineJob(Deadline(5)).report_progress("a line")
     assert {signal.SIGINT, signal.SIGTERM} <= set(blocked)
+
+
+def test_a_signal_is_handled_only_after_the_line_that_is_being_shown(monkeypatch):
+    events, showing, handled = [], threading.Event(), threading.Event()
+
+    def show(_line):
+        showing.set()
+        handled.wait(0.5)
+        events.append("shown")
+
+    before = signal.signal(signal.SIGTERM, lambda *_details: (events.append("handled"), handled.set()))
+    try:
+        with listening(show) as environment:
+            for name, value in environment.items():
+                monkeypatch.setenv(name, value)
+            EngineJob(Deadline(5)).report_progress("a line")
+            assert showing.wait(60)
+            signal.raise_signal(signal.SIGTERM)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert events == ["shown", "handled"]
