@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from support import modules
-from support.live.chaos import SEED, Arena, cut_off
+from support.live.chaos import SEED, Arena, cut_off, seeded_arena
 from support.live.clusters import LAB, Cluster, K3sCluster, docker, eventually, run, scratch_cluster
 
 pytestmark = pytest.mark.timeout(1800)
@@ -22,10 +22,7 @@ def counts(shape):
 
 @pytest.fixture(scope="class")
 def arena(request, kind):
-    with scratch_cluster("chaos", kind) as cluster:
-        arena = Arena(cluster)
-        arena.run(arena.task(**counts(request.cls.SHAPE)))
-        cluster.seed()
+    with seeded_arena(kind, request.cls.SHAPE) as arena:
         yield arena
 
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._progress import listening
 from support import modules
-from support.live.clusters import attempt, docker, run
+from support.live.clusters import attempt, docker, run, scratch_cluster
 from support.live.writes import writing
 from support.paths import ROOT
 
@@ -117,3 +117,13 @@ class Arena:
         assert containers == {*nodes, cluster.balancer}
         assert {volume.rpartition("-")[0] for volume in volumes} == nodes
         assert not cluster.ensure()["changed"]
+
+
+@contextmanager
+def seeded_arena(kind, shape):
+    """An arena whose cluster has this many control planes and workers, some data and a host record."""
+    with scratch_cluster("chaos", kind) as cluster:
+        arena = Arena(cluster)
+        arena.run(arena.task(control_planes=shape[0], workers=shape[1]))
+        cluster.seed()
+        yield arena
