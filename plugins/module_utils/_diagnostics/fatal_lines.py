@@ -1,0 +1,64 @@
+"""Finding the line with which a program gave up, in any of the log formats that a cluster's programs write."""
+
+from __future__ import annotations
+
+import json
+import re
+
+from .redaction import Redactor
+
+_LONGEST = 500
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f]")
+# What a container runtime puts before each line. P marks a part of a longer line.
+_CRI_FRAME = re.compile(r"(?m)^[0-9-]{10}T\S+ std(?:out|err) (?:P (.*)\n|F ?)")
+_KLOG_HEADER = re.compile(r"^[IWEF][0-9]{4} [0-9:.]+ +[0-9]+ \S+\] ")
+_LOGRUS = re.compile(r'^time="[^"]*" level=\w+ msg="((?:[^"\\]|\\.)*)"(.*)')
+_FATAL = re.compile(
+    r'^F[0-9]{4} |^E[0-9]{4} .*\] "(command failed|Failed to start ContainerManager)"|level=(fatal|panic)|^FATA\['
+    r'|^\{.*"level":"(fatal|panic)"|^\[FATAL\]|^Error: |^flag provided but not defined|^invalid value .* for flag'
+    r"|^Incorrect Usage|Shutdown request received: |password rejected|Failed at step |^exec \S+: "
+    r"|error while loading shared libraries|^evenkeel: k3s is not started"
+)
+_PANIC = re.compile(r"^(panic|fatal error): ")
+# Lines that a program writes while all is well, or as it is stopped.
+_ROUTINE = re.compile(
+    r'^[IW][0-9]{4} |^\[(INFO|WARNING)\]|level=(debug|info|warn)|"level":"(debug|info|warn)"|^(INFO|WARN)\[|^\s'
+    r"|^Trace\[|^\S*:[0-9]+$|^CoreDNS-|^linux/|^maxprocs: |^Flag --|\[(INFO|WARNING)\]"
+)
+# A logger that panics writes its own, fuller line just before Go's.
+_LINES_BEFORE_PANIC = 3
+
+
+def fatal_line(log: str, *, ended: bool = False) -> str:
+    """Returns the last line of a log that says why the program gave up, without its time and without secrets.
+
+    `ended` says that the log is of one run, which is over. Its last line then counts unless that is routine, since
+    CoreDNS and others do not mark the error that they exit with. Returns an empty text if no line says why.
+    """
+    lines = [line for line in _CRI_FRAME.sub(r"\1", _ESCAPES.sub("", log)).splitlines() if line.strip()]
+    for index in reversed(range(len(lines))):
+        if _PANIC.search(lines[index]):
+            before = lines[max(0, index - _LINES_BEFORE_PANIC) : index]
+            return quoted(next(filter(_FATAL.search, reversed(before)), lines[index]))
+        if _FATAL.search(lines[index]):
+            return quoted(lines[index])
+    return quoted(lines[-1]) if ended and lines and not _ROUTINE.search(lines[-1]) else ""
+
+
+def quoted(line: str) -> str:
+    """Returns a log line as a message quotes it. It is the same for every crash, so that tasks agree on it."""
+    text = Redactor(()).text(_without_header(line.strip()))
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]} ... {text[-_LONGEST // 2 :]}"
+
+
+def _without_header(line: str) -> str:
+    if line.startswith("{"):
+        try:
+            entry = json.loads(line)
+        except ValueError:
+            # It was cut off, probably in its stack trace.
+            entry = dict(re.findall(r'"(msg|error)":"((?:[^"\\]|\\.)*)"', line))
+        return ": ".join(str(entry[key]) for key in ("msg", "error", "err") if entry.get(key)) or line
+    logrus = _LOGRUS.match(line)
+    text = logrus[1] + logrus[2] if logrus else _KLOG_HEADER.sub("", line)
+    return re.sub(r'^"command failed" err="(.*)"$', r"\1", text).replace('\\"', '"')
