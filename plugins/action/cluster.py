@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from typing import Any
 
 from ansible import constants
-from ansible.errors import AnsibleActionFail
-from ansible.module_utils.parsing.convert_bool import boolean
-from ansible.utils.display import Display
 
 from ..plugin_utils._ansible_internals import ModuleAction
 from ..plugin_utils._folders import UsersFolderAction
-from ..plugin_utils._progress import listening
+from ..plugin_utils._progress import listening, show_line, shows_progress
 
 
 class ActionModule(UsersFolderAction, ModuleAction):
@@ -21,11 +17,10 @@ class ActionModule(UsersFolderAction, ModuleAction):
         variables, task = task_vars or {}, self.task
         self.can_import_collection = self._runs_beside_ansible(variables)
         # An async module outlives this call.
-        if task.no_log or task.async_val or not self.is_local or not self._shows_progress(variables):
+        if task.no_log or task.async_val or not self.is_local or not shows_progress(self.templar, variables):
             return super().run(tmp, task_vars)
         host, own = variables["inventory_hostname"], task.environment
-        # Standard output belongs to the callback, whose reader may be a program.
-        with listening(lambda line: Display().display(f"[{host}] {line}", stderr=True)) as environment:
+        with listening(lambda line: show_line(host, line)) as environment:
             task.environment = [*(own if isinstance(own, list) else [own]), environment]
             try:
                 return super().run(tmp, task_vars)
@@ -41,15 +36,3 @@ class ActionModule(UsersFolderAction, ModuleAction):
         python = constants.config.get_config_value("INTERPRETER_PYTHON", variables=variables)
         kept = constants.config.get_config_value("DEFAULT_KEEP_REMOTE_FILES")
         return self.templar.template(python) == sys.executable and not kept
-
-    def _shows_progress(self, variables: dict[str, Any]) -> bool:
-        name, choice = "evenkeel_progress", self.templar.template(variables.get("evenkeel_progress"))
-        if choice is None:
-            name, choice = "EVENKEEL_PROGRESS", os.environ.get("EVENKEEL_PROGRESS") or None
-        if choice is None:
-            # Those who read JSON often read both streams as one.
-            return "json" not in constants.config.get_config_value("DEFAULT_STDOUT_CALLBACK").rpartition(".")[2]
-        try:
-            return bool(boolean(choice))
-        except TypeError:
-            raise AnsibleActionFail(f"{name} must be true or false, not {choice!r}.") from None

@@ -15,12 +15,16 @@ from ..module_utils._core.deadline import Deadline
 from ..module_utils._core.errors import KubeError
 from ..module_utils._hosts.agent.messages import Learned, Reply, Request
 from ..module_utils._hosts.model.step import Observe, Step
-from ..module_utils._hosts.plan.steps import FinishRestore, Reboot, SaveSnapshot
+from ..module_utils._hosts.plan.steps import Drain, FinishRestore, Reboot, SaveSnapshot
 from ..plugin_utils._ansible_internals import ActionPlugin
 from ..plugin_utils._fleet import archives
 from ..plugin_utils._fleet.dispatch import Dispatch, StepReference
 from ..plugin_utils._fleet.host_connection import HostConnection, UnreachableError
 from ..plugin_utils._fleet.run_directory import RunDirectory
+from ..plugin_utils._progress import show_line, shows_progress
+
+# So that the last part of a step that is sent again has the time to say what it timed out on.
+_LEAST_SECONDS = 5
 
 
 class ActionModule(ActionPlugin):
@@ -33,6 +37,8 @@ class ActionModule(ActionPlugin):
             return {"skipped": True, "msg": "An earlier step has failed."}
         step, variables, began = request.step, task_vars or {}, time.time()
         host = HostConnection(self, variables, step.on)
+        if isinstance(step.args, Drain):
+            request = replace(request, shows_progress=shows_progress(self.templar, variables))
         try:
             with host.session(request.timeout):
                 rebooting = isinstance(step.args, Reboot)
@@ -62,7 +68,19 @@ def _send(host: HostConnection, request: Request, dispatch: Dispatch) -> Reply:
         return _save_snapshot(host, request, args, dispatch)
     if isinstance(args, FinishRestore):
         step = replace(step, args=archives.with_missing_volumes(args, dispatch))
-    return _call(host, replace(request, step=step, uploads=_upload(host, step, dispatch)))
+    return _call_until_done(host, replace(request, step=step, uploads=_upload(host, step, dispatch)))
+
+
+def _call_until_done(host: HostConnection, request: Request) -> Reply:
+    """Sends a step again for as long as it returns only to say what it is waiting for, and shows that."""
+    deadline, shown = Deadline(request.timeout), ""
+    reply = _call(host, request)
+    while reply.waiting:
+        if reply.waiting != shown:
+            show_line(request.step.host, shown := reply.waiting)
+        seconds = max(_LEAST_SECONDS, round(deadline.remaining))
+        reply = _call(host, replace(request, timeout=seconds, shows_progress=seconds > _LEAST_SECONDS))
+    return reply
 
 
 def _call(host: HostConnection, request: Request) -> Reply:

@@ -1,7 +1,8 @@
-"""Receives the progress lines that a running module sends with `_core/progress.py`."""
+"""Shows lines of progress, and receives those that a running module sends with `_core/progress.py`."""
 
 from __future__ import annotations
 
+import os
 import secrets
 import selectors
 import signal
@@ -9,11 +10,41 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from ansible import constants
+from ansible.errors import AnsibleActionFail
+from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.utils.display import Display
 
 from ..module_utils._core.progress import LONGEST_LINE, LOOPBACK, VARIABLE
 
 # For the steps of a wide wave, which all start at once.
 _BUFFER_BYTES = 1 << 20
+
+
+def shows_progress(templar: Any, variables: dict[str, Any]) -> bool:
+    """Returns whether the user wants progress, by evenkeel_progress, the environment or the stdout callback."""
+    name, choice = "evenkeel_progress", templar.template(variables.get("evenkeel_progress"))
+    if choice is None:
+        name, choice = "EVENKEEL_PROGRESS", os.environ.get("EVENKEEL_PROGRESS") or None
+    if choice is None:
+        # Those who read JSON often read both streams as one.
+        return "json" not in constants.config.get_config_value("DEFAULT_STDOUT_CALLBACK").rpartition(".")[2]
+    try:
+        return bool(boolean(choice))
+    except TypeError:
+        raise AnsibleActionFail(f"{name} must be true or false, not {choice!r}.") from None
+
+
+def show_line(host: str, line: str) -> None:
+    # Standard output belongs to the callback, whose reader may be a program.
+    Display().display(f"[{host}] {_printable(line)}", stderr=True)
+
+
+def _printable(line: str) -> str:
+    """Returns the text as one line that cannot steer the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in line)
 
 
 @contextmanager
@@ -82,6 +113,4 @@ def _relay(inbox: socket.socket, ended: socket.socket, key: bytes, show: Callabl
                 while True:
                     data = inbox.recv(LONGEST_LINE)
                     if data.startswith(key):
-                        line = data.removeprefix(key).decode(errors="replace")
-                        # A line stays one line, and cannot steer the terminal.
-                        show("".join(letter if letter.isprintable() else " " for letter in line))
+                        show(_printable(data.removeprefix(key).decode(errors="replace")))

@@ -127,7 +127,7 @@ def test_without_quorum_the_refusal_has_the_arithmetic_even_when_time_is_short(e
     until(lambda: not etcds.status("a").get("leader"), "the survivor to notice")
 
     refused = refuse(MODULE, "no_quorum", endpoints=endpoints, name="b", state="absent", timeout=4)
-    assert "0 of 3 voters are healthy" in refused["msg"]
+    assert "1 of 3 voters is up (up without a leader: a; down: " in refused["msg"]
     assert "quorum needs 2" in refused["msg"]
 
 

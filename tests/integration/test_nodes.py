@@ -99,7 +99,7 @@ def test_named_worker_lives_and_leaves_under_guards(cluster):
     cluster.kubectl("wait", "--for=condition=Ready", "pod/guarded", "--timeout=100s")
     cluster.kubectl("create", "poddisruptionbudget", "guard", "--selector=app=guarded", "--min-available=1")
     blocked = modules.fail("node", state="absent", delete_local_data=True, timeout=15, **node)
-    assert "a disruption budget protects default/guarded" in blocked["msg"]
+    assert "the PodDisruptionBudget default/guard protects default/guarded" in blocked["msg"]
     assert cluster.get("pod", "guarded")["status"]["phase"] == "Running"
     assert not cluster.get("node", name)["spec"].get("unschedulable")
 

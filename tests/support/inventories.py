@@ -92,7 +92,7 @@ class Inventory:
             for name in self.hosts
             if role_of(name) is Role.CONTROL_PLANE
         }
-        self.local_data, self.saved_labels = (), {}
+        self.local_data, self.saved_labels, self.alarms = (), {}, ()
         self.store_type, self.leader, self.leases = "etcd", "s1", dict.fromkeys(self.hosts, NOW)
         self.hosts.update((name, blank(name, **options)) for name in new.split())
 
@@ -148,7 +148,7 @@ class Inventory:
 
     def fleet(self):
         members = tuple(replace(member, leader=name == self.leader) for name, member in self.voters.items())
-        store = Datastore(members, type=self.store_type)
+        store = Datastore(members, self.alarms, type=self.store_type)
         view = View(store, Api(self.nodes, local_data=self.local_data) if store.quorum else None, self.leases)
         view = replace(view, saved_labels=self.saved_labels)
         hosts = [

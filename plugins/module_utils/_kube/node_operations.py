@@ -6,9 +6,10 @@ it may have changed since the plan was made.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from .._core import progress
 from .._core.deadline import Deadline, NotYetError, attempt, in_parallel
 from .._core.errors import KubeError
 from .._model import policy
@@ -17,10 +18,14 @@ from .._model.labels import LabelsAndTaints
 from .._model.node import Node
 from .api import ApiError, Kube, Object
 from .datastore_client import DatastoreClient
-from .nodes import NODES, edit_node, edit_once_registered, is_ready
+from .disruption_budgets import budgets_of
+from .nodes import NODES, edit_node, edit_once_registered, is_ready, is_unreachable
 
 _CLEAN_UP_SECONDS = 30
 _EVICTIONS_AT_ONCE = 8
+_MOST_NAMED = 8
+_PROGRESS_SECONDS = 10
+_TERMINATING, _EVICTED = "is still terminating", "is being evicted"
 
 
 def set_labels_and_taints(
@@ -44,29 +49,45 @@ def label_after_join(kube: Kube, name: str, given: LabelsAndTaints, deadline: De
     edit_once_registered(kube, name, lambda current: current.after_joining(given), deadline)
 
 
-def drain(
-    kube: Kube, name: str, deadline: Deadline, *, ignore_budgets: bool, staying: bool, running: bool = True
+def drain(  # noqa: PLR0913 - all but three are options by keyword
+    kube: Kube,
+    name: str,
+    deadline: Deadline,
+    *,
+    ignore_budgets: bool,
+    staying: bool,
+    running: bool = True,
+    tell: Callable[[str], None] = progress.send,
 ) -> None:
     """Cordons a node and evicts its pods. If that fails, the cordon is lifted again.
 
     A node that is `staying` in the cluster keeps the pods that no controller would make again. Only a kubelet can
     confirm that a pod has ended, so that is awaited only while the Node is Ready. Pass `running=False` if the kubelet
-    is known to be off: its Node stays Ready for most of a minute.
+    is known to be off: its Node stays Ready for most of a minute. Once the Node is unreachable, its pods serve nobody,
+    so a disruption budget is not awaited either. `tell` is given a line of progress about the pods that take long.
     """
+    quiet, told = Deadline(_PROGRESS_SECONDS), ""
 
     def cordon(current: LabelsAndTaints) -> LabelsAndTaints:
         return current if current.cordoned else replace(current, cordoned=True, our_cordon=True)
 
     def check_empty() -> None:
+        nonlocal quiet, told
         pods = [pod for pod in _pods_on(kube, name, deadline) if _must_leave(pod, staying=staying)]
-        if any(map(_is_terminating, pods)) and not (running and is_ready(kube.get(f"{NODES}/{name}", deadline))):
+        node = kube.get(f"{NODES}/{name}", deadline) if pods else None
+        if not (running and is_ready(node)):
             pods = [pod for pod in pods if not _is_terminating(pod)]
         reasons: list[str] = []
         for start in range(0, len(pods), _EVICTIONS_AT_ONCE):
             batch = pods[start : start + _EVICTIONS_AT_ONCE]
             reasons += filter(None, in_parallel(lambda pod: _evict(kube, pod, deadline, force=ignore_budgets), batch))
-        if reasons:
-            raise NotYetError("; ".join(reasons[:_EVICTIONS_AT_ONCE]))
+        if not reasons or is_unreachable(node):
+            return
+        waiting = _summary(reasons)
+        if not quiet.remaining and waiting != told:
+            quiet, told = Deadline(_PROGRESS_SECONDS), waiting
+            tell(f"Waiting for the pods to leave {name}: {waiting}")
+        raise NotYetError(waiting)
 
     try:
         if edit_node(kube, name, cordon, deadline):
@@ -143,7 +164,7 @@ def _evict(kube: Kube, pod: Object, deadline: Deadline, *, force: bool) -> str:
     metadata = pod["metadata"]
     label = f"{metadata['namespace']}/{metadata['name']}"
     if _is_terminating(pod):
-        return f"{label} is still terminating"
+        return f"{label} {_TERMINATING}"
     try:
         if force:
             kube.request_once("DELETE", _pod_path(pod), deadline)
@@ -152,9 +173,18 @@ def _evict(kube: Kube, pod: Object, deadline: Deadline, *, force: bool) -> str:
             kube.request_once("POST", f"{_pod_path(pod)}/eviction", deadline, eviction)
     except ApiError as error:
         if "disruption" in str(error).lower():
-            return f"a disruption budget protects {label} (relax it, or set ignore_disruption_budgets: true)"
+            budgets = " and ".join(attempt(lambda: budgets_of(kube, pod, deadline)) or ())
+            blocker = f"the PodDisruptionBudget {budgets}" if budgets else "a PodDisruptionBudget"
+            return f"{blocker} protects {label} (relax it, or set ignore_disruption_budgets: true)"
         return "" if error.reason == "NotFound" else f"{label}: {error}"
-    return f"{label} is being evicted"
+    return f"{label} {_EVICTED}"
+
+
+def _summary(reasons: Sequence[str]) -> str:
+    """Joins the reasons for which pods are still there. Those that will not pass by themselves come first."""
+    ordered = sorted(reasons, key=lambda reason: reason.endswith((_TERMINATING, _EVICTED)))
+    more = len(ordered) - _MOST_NAMED
+    return "; ".join((*ordered[:_MOST_NAMED], *([f"and {more} more"] if more > 0 else ())))
 
 
 def _is_terminating(pod: Object) -> bool:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable
 
-from .._core.deadline import Deadline, NotYetError
+from .._core.deadline import Deadline, NotYetError, attempt
 from .._model.labels import LabelsAndTaints
 from .api import Kube, Object
 
 NODES = "/api/v1/nodes"
 # The annotation that lists which labels, taints and cordon we set, so that those of others are left alone.
 _OWNERSHIP = "evenkeel.kube/marks"
+_KUBELET_SECONDS = 5
 
 
 def labels_and_taints_of(node: Object) -> LabelsAndTaints:
@@ -87,7 +88,22 @@ def registered(kube: Kube, name: str, deadline: Deadline) -> Object:
     return node
 
 
+def kubelet_answers(kube: Kube, name: str, deadline: Deadline) -> bool:
+    """Returns whether the API server reaches a node's kubelet. A dead node reads Ready for a while."""
+    path = f"{NODES}/{name}/proxy/healthz"
+    return attempt(lambda: kube.send("GET", path, None, deadline.within(_KUBELET_SECONDS))) is not None
+
+
 def is_ready(item: Object | None) -> bool:
     """Returns whether a Node or a pod exists and has the condition Ready."""
+    return _ready_status(item) == "True"
+
+
+def is_unreachable(node: Object | None) -> bool:
+    """Returns whether Kubernetes has stopped hearing from a node, and so has taken its pods out of their Services."""
+    return _ready_status(node) == "Unknown"
+
+
+def _ready_status(item: Object | None) -> str:
     conditions = (item or {}).get("status", {}).get("conditions", ())
-    return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+    return next((condition["status"] for condition in conditions if condition["type"] == "Ready"), "")

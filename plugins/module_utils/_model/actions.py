@@ -30,6 +30,7 @@ class Action(str, Enum):
     STAGE = "stage"
     UPGRADE = "upgrade"
     FINISH_UPGRADE = "finish_upgrade"
+    CLEAR_ALARM = "clear_alarm"
     AWAIT_READY = "await_ready"
 
     # Only in containers
@@ -55,7 +56,6 @@ class Action(str, Enum):
     FINISH = "finish"
     REPAIR_ADDRESSES = "repair_addresses"
     RECOVER = "recover"
-    CLEAR_ALARM = "clear_alarm"
     MOVE_ENDPOINT = "move_endpoint"
     LIFT_CORDONS = "lift_cordons"
     KEEP_HOST_NAMES = "keep_host_names"
@@ -86,6 +86,7 @@ class Action(str, Enum):
     INSTALL = "install"
     CREATE_JOIN_TOKEN = "invite"  # noqa: S105 - the name of a step
     RESTART = "restart"
+    DEFRAGMENT = "defragment"
     SET_ADDON = "set_addon"
     REBOOT = "reboot"
     UNINSTALL = "uninstall"

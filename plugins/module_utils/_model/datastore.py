@@ -11,6 +11,8 @@ from .node import Node
 
 DQLITE = "dqlite"
 SQLITE = "sqlite"
+# The alarm of an etcd that is over its quota.
+SPACE_ALARM = "NOSPACE"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Member:
     learner: bool = False
     leader: bool = False
     healthy: bool = False
+    # It answers but follows no leader, as the survivors of a lost quorum do. Such a member is not down.
+    leaderless: bool = False
     raft_index: int = 0
     version: str = ""
 
@@ -100,12 +104,18 @@ class Datastore:
 
     def with_healthy(self, member: Member) -> Datastore:
         """Returns the datastore as it will be once the member works again."""
-        return replace(self, members=tuple(replace(m, healthy=True) if m == member else m for m in self.members))
+        working = replace(member, healthy=True, leaderless=False)
+        return replace(self, members=tuple(working if other == member else other for other in self.members))
 
     def describe_quorum(self) -> str:
-        """Says for a message how many voters are healthy, and how many quorum needs."""
-        down = ", ".join(str(member) for member in self.voters if not member.healthy)
-        return (
-            f"{len(self.healthy_voters)} of {len(self.voters)} voters are healthy"
-            f"{f' (down: {down})' if down else ''}, and quorum needs {majority(len(self.voters))}"
-        )
+        """Says for a message which voters are down, which only lack a leader, and how many quorum needs."""
+        voters, needed = self.voters, majority(len(self.voters))
+        leaderless = [member for member in voters if member.leaderless]
+        down = [member for member in voters if not (member.healthy or member.leaderless)]
+        groups = {"up without a leader": leaderless, "down": down}
+        named = "; ".join(f"{state}: {', '.join(map(str, group))}" for state, group in groups.items() if group)
+        details = f" ({named})" if named else ""
+        if self.healthy_voters or not leaderless:
+            return f"{len(self.healthy_voters)} of {len(voters)} voters are healthy{details}, and quorum needs {needed}"
+        outcome = f"and quorum needs {needed}" if len(leaderless) < needed else "but no leader is elected"
+        return f"{len(leaderless)} of {len(voters)} voters {'are' if leaderless[1:] else 'is'} up{details}, {outcome}"

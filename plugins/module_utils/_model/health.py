@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from .._core.errors import Problem
-from .datastore import Datastore
+from .datastore import SPACE_ALARM, Datastore
 from .status import Api
 
 START_REMEDY = "Run cluster with state: started."
@@ -52,6 +52,10 @@ def not_ready(name: str, reason: str) -> Problem:
     return Problem("node_not_ready", f"{name} is not ready: {reason}.", "Read its logs, or restart it.", name)
 
 
+def over_quota(start: str) -> Problem:
+    return Problem("etcd_nospace", "etcd is over its space quota and takes no writes.", start)
+
+
 def datastore_problems(store: Datastore, start: str = START_REMEDY) -> Iterator[Problem]:
     """Yields a lost quorum, or else each member's problem and each alarm. `start` is the remedy that starts them."""
     if not store.quorum:
@@ -64,11 +68,15 @@ def datastore_problems(store: Datastore, start: str = START_REMEDY) -> Iterator[
                 f"The member {member} is a learner that {'is not promoted' if member.started else 'never started'}."
             )
             yield Problem("learner_present", message, "Promote or remove it with etcd_member.", member.node or None)
+        elif member.leaderless:
+            message = f"The member {member} is up, but does not reach the leader."
+            remedy = "Check the network between the control planes."
+            yield Problem("member_unhealthy", message, remedy, member.node or None)
         elif not member.healthy:
             remedy = "Start its node. If its data is damaged, remove the node and add it again."
             yield Problem("member_unhealthy", f"The member {member} is down.", remedy, member.node or None)
     for alarm in store.alarms:
-        if alarm == "NOSPACE":
-            yield Problem("etcd_nospace", "etcd is over its space quota and takes no writes.", start)
+        if alarm == SPACE_ALARM:
+            yield over_quota(start)
         else:
             yield Problem("etcd_alarm", f"etcd has raised the alarm {alarm}.", "Replace the damaged member.")

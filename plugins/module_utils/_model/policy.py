@@ -55,9 +55,14 @@ def can_roll(store: Datastore) -> bool:
     return store.quorum and len(store.voters) >= FEWEST_VOTERS_FOR_ROLLING
 
 
+def has_shared_quorum(store: Datastore) -> bool:
+    """Returns whether the datastore has a quorum of several voters, which one of them going down could cost."""
+    return store.quorum and len(store.voters) > 1
+
+
 def holds_quorum(store: Datastore, member: Member | None) -> bool:
     """Returns whether the member works in a quorum of several voters, and so may go down only after a check."""
-    return member is not None and member.healthy and store.quorum and len(store.voters) > 1
+    return member is not None and member.healthy and has_shared_quorum(store)
 
 
 def check_quorum(store: Datastore, change: str) -> None:

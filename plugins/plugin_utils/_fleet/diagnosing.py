@@ -59,7 +59,7 @@ def _on_engine(answer: Answer) -> Findings:
 
 def _unreachable(answer: Answer) -> Problem:
     message = f"{answer.host} did not answer: {answer.reply['failure'].rstrip('.')}."
-    return Problem("host_unreachable", message, "Check its power, its network and the login to it.", answer.host)
+    return Problem("host_unreachable", message, health.BRING_BACK, answer.host)
 
 
 def _on_hosts(name: str, distribution: str, answers: Sequence[Answer], *, limited: bool) -> Findings:

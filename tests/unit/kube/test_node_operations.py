@@ -38,7 +38,7 @@ def test_a_node_that_leaves_keeps_only_the_pods_that_belong_to_it(kube):
 
 def test_a_disruption_budget_holds_unless_it_is_ignored(kube):
     kube.protected.add(f"{PODS}/replica")
-    with pytest.raises(DeadlineError, match="a disruption budget protects app/replica"):
+    with pytest.raises(DeadlineError, match="a PodDisruptionBudget protects app/replica"):
         operations.drain(kube, "w1", Deadline(0.5), ignore_budgets=False, staying=True)
     operations.drain(kube, "w1", Deadline(10), ignore_budgets=True, staying=True)
     assert "replica" not in kube.names("pods")
@@ -82,6 +82,56 @@ def test_a_drain_stops_waiting_when_a_node_that_has_just_died_is_no_longer_ready
     monkeypatch.setattr("time.sleep", lambda _seconds: set_ready(terminating, "Unknown"))
     drain(terminating)
     assert terminating.objects[NODE]["status"]["conditions"][0]["status"] == "Unknown"
+
+
+@pytest.mark.parametrize(
+    ("selector", "covers"),
+    [
+        ({}, True),
+        (None, False),
+        ({"matchLabels": {"app": "web"}}, True),
+        ({"matchLabels": {"app": "db"}}, False),
+        ({"matchExpressions": [{"key": "app", "operator": "In", "values": ["web"]}]}, True),
+        ({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": ["web"]}]}, False),
+        ({"matchExpressions": [{"key": "tier", "operator": "NotIn", "values": ["web"]}]}, True),
+        ({"matchExpressions": [{"key": "tier", "operator": "Exists"}]}, False),
+        ({"matchExpressions": [{"key": "tier", "operator": "DoesNotExist"}]}, True),
+    ],
+)
+def test_a_blocked_drain_names_the_budget_that_selects_the_pod(kube, selector, covers):
+    kube.protected.add(f"{PODS}/replica")
+    kube.objects[f"{PODS}/replica"]["metadata"]["labels"] = {"app": "web"}
+    budget = {"metadata": {"name": "keep"}, "spec": {"selector": selector}}
+    kube.objects["/apis/policy/v1/namespaces/app/poddisruptionbudgets/keep"] = budget
+    with pytest.raises(DeadlineError) as failure:
+        drain(kube, 0.1)
+    assert ("the PodDisruptionBudget app/keep protects app/replica" in str(failure.value)) is covers
+
+
+def test_a_budget_does_not_hold_pods_on_a_node_that_kubernetes_no_longer_hears_from(kube):
+    kube.protected.add(f"{PODS}/replica")
+    set_ready(kube, "Unknown")
+    drain(kube, 0.5)
+    assert labels_and_taints_of(kube.objects[NODE]).our_cordon
+
+
+def test_a_long_drain_says_once_what_it_waits_for(terminating, monkeypatch):
+    told = []
+    monkeypatch.setattr(operations, "_PROGRESS_SECONDS", 0)
+    monkeypatch.setattr("time.sleep", lambda _seconds: None)
+    with pytest.raises(DeadlineError):
+        drain(terminating, 0.1, tell=told.append)
+    assert told == ["Waiting for the pods to leave w1: app/replica is still terminating"]
+
+
+def test_a_blocked_pod_is_named_before_any_number_that_are_only_slow(terminating):
+    slow = terminating.objects[f"{PODS}/replica"]
+    terminating.objects.update({f"{PODS}/slow{number}": slow for number in range(10)})
+    owners = slow["metadata"]["ownerReferences"]
+    terminating.objects[f"{PODS}/db"] = {"metadata": {"namespace": "app", "name": "db", "ownerReferences": owners}}
+    terminating.protected.add(f"{PODS}/db")
+    with pytest.raises(DeadlineError, match=r"w1: a PodDisruptionBudget protects app/db .*; and 4 more\."):
+        drain(terminating, 0.1)
 
 
 def test_setting_labels_says_whether_they_differed_and_keeps_those_of_others(kube):

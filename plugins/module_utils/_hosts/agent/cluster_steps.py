@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ..._core.deadline import NotYetError
-from ..._core.errors import DeadlineError, RefusalError, refusal
+from ..._core.errors import DeadlineError, KubeError, RefusalError, refusal
 from ..._kube import local_data, node_operations, nodes
+from ..._kube.etcd.client import Etcd
 from ..._model.local_data import check_removable, lost, may_be_on
 from ..plan import steps
 from . import saved_labels, waits
@@ -54,7 +55,10 @@ def drain(context: Context, args: steps.Drain) -> None:
         context.reply.changed = False
         return
     ignore = args.removal.ignore_disruption_budgets
-    node_operations.drain(kube, name, deadline, ignore_budgets=ignore, staying=args.staying)
+    running = nodes.kubelet_answers(kube, name, deadline) if args.running is None else args.running
+    node_operations.drain(
+        kube, name, deadline, ignore_budgets=ignore, staying=args.staying, running=running, tell=context.report_wait
+    )
 
 
 def uncordon(context: Context) -> None:
@@ -97,6 +101,30 @@ def remove_node(context: Context, args: steps.RemoveNode) -> None:
         context.reply.warnings += lost(name, "has lost its installation", held)
     node_operations.delete_node(kube, name, deadline, rejoining=args.rejoining)
     context.distribution.forget_node(kube, name)
+
+
+def defragment(context: Context) -> None:
+    """Frees this server's space. Each server does so itself, since k3s serves etcd's gateway only on loopback."""
+
+    def try_once() -> None:
+        etcd = _etcd(context)
+        if not etcd.observe(context.deadline).works_on(context.node):
+            raise NotYetError(etcd.last_error or "it has no leader")
+        etcd.defragment(context.deadline)
+
+    # k3s may end at any moment, since its controllers cannot renew their Leases.
+    context.deadline.poll(try_once, f"the etcd member of {context.node.name}", 1)
+
+
+def clear_alarm(context: Context) -> None:
+    context.deadline.poll(lambda: _etcd(context).disarm_space_alarm(context.deadline), "etcd to clear its alarm", 1)
+
+
+def _etcd(context: Context) -> Etcd:
+    store = context.distribution.store()
+    if not isinstance(store, Etcd):
+        raise KubeError(f"{context.node.name} has no etcd.")
+    return store
 
 
 def await_ready(context: Context, args: steps.AwaitReady) -> None:

@@ -24,6 +24,8 @@ class Request:
     # Where the controller has put the step's files on the host, by name, and where it will fetch an archive from.
     uploads: Mapping[str, str] = field(default_factory=dict)
     download: str = ""
+    # Whether a long wait returns to the controller, which shows what it is for and sends the step again.
+    shows_progress: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Reply:
     replan: bool = False
     lease_lost: bool = False
     unreachable: bool = False
+    # A line of progress. The step is unfinished, and must be sent again.
+    waiting: str = ""
 
     def fail(self, error: KubeError | OSError) -> None:
         if isinstance(error, KubeError):

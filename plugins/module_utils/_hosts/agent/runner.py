@@ -14,7 +14,7 @@ from ..plan import steps
 from ..system import port_probe, setup
 from ..system.host import Host
 from . import cluster_steps, node_steps, snapshot_steps, upgrade_steps
-from .context import Context
+from .context import Context, StillWaitingError
 from .local_node import LocalNode
 from .messages import Reply, Request
 from .quorum_lock import guarding_quorum
@@ -57,6 +57,8 @@ FUNCTIONS = dict(
         _without_args(steps.PrepareRemoval, cluster_steps.prepare_removal),
         _with_args(steps.RemoveMember, cluster_steps.remove_member),
         _with_args(steps.RemoveNode, cluster_steps.remove_node),
+        _without_args(steps.Defragment, cluster_steps.defragment),
+        _without_args(steps.ClearAlarm, cluster_steps.clear_alarm),
         _with_args(steps.AwaitReady, cluster_steps.await_ready),
         _with_args(steps.FindVolumes, snapshot_steps.find_volumes),
         _with_args(steps.SaveSnapshot, snapshot_steps.save),
@@ -108,4 +110,7 @@ def run_step(host: Host, request: Request, deadline: Deadline, reply: Reply, *, 
         local = LocalNode(host_distribution(request.distribution)(host, deadline))
         guard = nullcontext() if guarded else guarding_quorum(local, [request.step])
         with local.step_lock() if isinstance(args, _ONE_AT_A_TIME) else nullcontext(), guard:
-            FUNCTIONS[type(args)](Context(local, request, reply), args)
+            try:
+                FUNCTIONS[type(args)](Context(local, request, reply), args)
+            except StillWaitingError as waiting:
+                reply.waiting = str(waiting)

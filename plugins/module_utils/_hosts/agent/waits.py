@@ -16,10 +16,13 @@ from ..._kube.dns.corefile import parse_corefile
 from ..._kube.leaders import release_dead_leaders
 from ..._kube.nodes import NODES
 from ..._kube.readiness import LEASES, Readiness, Start
+from ..._model.datastore import SPACE_ALARM
+from ..._model.health import over_quota
 from ..._model.node import Node, Phase
 from ..._model.status import Service
 from ..._model.versions import numbers
 from ..model.fleet import STALE_LEASE
+from ..model.health import SITE
 from ..model.record import Stage
 from ..model.step import DnsQuery
 from ..plan.steps import AwaitReady
@@ -84,6 +87,9 @@ def _check_control_plane(local: LocalNode, node: Node, deadline: Deadline, *, se
         raise ReplanError(f"{node.name} is no longer a member of {store.type}.")
     if member is None or not member.healthy or member in store.unpromoted:
         raise NotYetError(f"it is not a working member of {store.type}")
+    if SPACE_ALARM in store.alarms:
+        problem = over_quota(SITE)
+        raise ReplanError(str(problem), [problem])
     if store.alarms:
         raise KubeError(f"{store.type} has raised the alarm {store.alarms[0]}.")
     local.admin.check_ready(deadline)

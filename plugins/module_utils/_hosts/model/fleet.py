@@ -9,7 +9,7 @@ from functools import cached_property
 
 from ..._core.errors import Problem, RefusalError
 from ..._model import policy
-from ..._model.datastore import Datastore, Member
+from ..._model.datastore import DQLITE, Datastore, Member
 from ..._model.health import STARTING_SECONDS
 from ..._model.local_data import LocalData
 from ..._model.node import Phase, Role
@@ -107,6 +107,7 @@ def assess(name: str, capabilities: FleetCapabilities, hosts: Sequence[FleetHost
     named = [_identified(replace(host, membership=_membership(host, name, ca_digest))) for host in hosts]
     servers = [host for host in named if host.membership is Membership.MEMBER and host.is_control_plane]
     view = max(map(_view, servers), key=_view_rank, default=View())
+    view = replace(view, datastore=_with_host_names(view.datastore, named))
     fleet = Fleet(name, capabilities, (), ca_digest, _with_leases_checked(view, named))
     store = view.datastore
     trusted = policy.has_majority_of(store, len(servers), sum(_concedes(host, store) for host in servers))
@@ -175,10 +176,35 @@ def node_name(host: FleetHost, fleet: Fleet) -> str:
         return host.name
     nodes = fleet.view.api.nodes if fleet.view.api else {}
     heard = {other.name for other in fleet.hosts if other.facts}
-    places = (host.spec.address, host.spec.contact) if host.spec else ()
-    keys = filter(None, (host.host.lower(), host.host.lower().partition(".")[0], *places))
+    keys = (host.host.lower(), host.host.lower().partition(".")[0], *_listed_addresses(host))
     matches = (n.name for key in keys for n in nodes.values() if key in (n.name, n.address) and n.name not in heard)
     return next(matches, host.host)
+
+
+def unlisted_nodes(fleet: Fleet) -> list[KubeNode]:
+    """Returns the Nodes that have neither the name nor the address of a host in the inventory."""
+    listed = {key for host in fleet.hosts for key in (node_name(host, fleet), host.address)}
+    nodes = fleet.view.api.nodes.values() if fleet.view.api else ()
+    return [known for known in nodes if listed.isdisjoint((known.name, known.address or known.name))]
+
+
+def unidentified_hosts(fleet: Fleet, role: Role) -> list[FleetHost]:
+    """Returns the hosts of a role that do not answer, and whose Nodes cannot be told by name or address."""
+    silent = (host for host in fleet.hosts if host.role is role and host.membership is Membership.UNREACHABLE)
+    return [host for host in silent if fleet.kube_node(node_name(host, fleet)) is None]
+
+
+def unreachable_nodes(fleet: Fleet) -> set[str]:
+    """Returns the names of the Nodes whose hosts do not answer.
+
+    Unlisted Nodes count if there are enough unidentified hosts for them. That is a guess, so nothing is removed by it.
+    """
+    names = {node_name(host, fleet) for host in fleet.hosts if host.membership is Membership.UNREACHABLE}
+    for role in Role if names else ():
+        unlisted = [known.name for known in unlisted_nodes(fleet) if known.role is role]
+        if len(unlisted) <= len(unidentified_hosts(fleet, role)):
+            names.update(unlisted)
+    return names
 
 
 def split_brain_problems(fleet: Fleet) -> list[Problem]:
@@ -267,6 +293,20 @@ def _concedes(host: FleetHost, store: Datastore) -> bool:
 def _view_rank(view: View) -> tuple[object, ...]:
     store = view.datastore
     return len(store.healthy_voters) if store.quorum else 0, view.api is not None, len(store.members)
+
+
+def _with_host_names(store: Datastore, hosts: Sequence[FleetHost]) -> Datastore:
+    """Names dqlite's members after their hosts. dqlite knows only addresses, and without quorum no API has names."""
+    if store.type != DQLITE:
+        return store
+    names = {address: host.host for host in hosts for address in (host.address, *_listed_addresses(host))}
+    members = (m if m.node else replace(m, name=names.get(m.hosts[0], m.name)) for m in store.members)
+    return replace(store, members=tuple(members))
+
+
+def _listed_addresses(host: FleetHost) -> tuple[str, ...]:
+    """Returns the addresses that the inventory gives for a host."""
+    return tuple(filter(None, (host.spec.address, host.spec.contact))) if host.spec else ()
 
 
 def _with_leases_checked(view: View, hosts: Sequence[FleetHost]) -> View:

@@ -10,11 +10,20 @@ from ..._model import certificates
 from ..._model.datastore import SQLITE
 from ..._model.health import api_problems, datastore_problems, not_ready
 from ..._model.node import Role
-from .fleet import Fleet, node_name, other_cluster_problems, restore_problems, split_brain_problems
+from .fleet import (
+    Fleet,
+    node_name,
+    other_cluster_problems,
+    restore_problems,
+    split_brain_problems,
+    unidentified_hosts,
+    unlisted_nodes,
+    unreachable_nodes,
+)
 from .host import FleetHost, Membership
 
 SITE = "Run evenkeel.kube.site."
-_FREE_SPACE = "Compact and defragment it, then disarm the alarm, with etcdctl on each control plane."
+BRING_BACK = "Check its power, its network and the login to it."
 
 
 def state(fleet: Fleet) -> str:
@@ -39,9 +48,9 @@ def problems(fleet: Fleet) -> list[Problem]:
         return found
     found += filter(None, (_host_problem(host, fleet) for host in fleet.hosts))
     found += cluster_problems(fleet)
-    listed = {key for host in fleet.hosts for key in (node_name(host, fleet), host.address)}
-    for known in fleet.view.api.nodes.values() if fleet.view.api else ():
-        if listed.isdisjoint((known.name, known.address or known.name)):
+    for known in unlisted_nodes(fleet):
+        # It may be the Node of a host that cannot say so.
+        if not unidentified_hosts(fleet, known.role):
             remedy = f"To remove it, run evenkeel.kube.remove_node with evenkeel_remove={known.name}."
             found.append(warning("unknown_node", f"The Node {known.name} is not in the inventory.", remedy, known.name))
     return found
@@ -49,7 +58,7 @@ def problems(fleet: Fleet) -> list[Problem]:
 
 def failures(fleet: Fleet, found: Sequence[Problem]) -> list[Problem]:
     """Returns the problems that fail a run, which leaves out those of hosts outside --limit."""
-    unreachable = {node_name(host, fleet) for host in fleet.hosts if host.membership is Membership.UNREACHABLE}
+    unreachable = unreachable_nodes(fleet)
     outside = {name for host in fleet.hosts if host.spec is None for name in (host.host, node_name(host, fleet))}
     return [
         problem
@@ -76,15 +85,20 @@ def own_problems(fleet: Fleet) -> list[Problem]:
 def cluster_problems(fleet: Fleet) -> list[Problem]:
     """Returns the problems of the datastore and the API."""
     found = [*datastore_problems(fleet.store, SITE), *_missing_members(fleet), *api_problems(fleet.view.api, SITE)]
-    return [replace(problem, remedy=_FREE_SPACE) if problem.code == "etcd_nospace" else problem for problem in found]
+    unreachable = unreachable_nodes(fleet)
+    return [
+        replace(problem, remedy="Bring its host back.")
+        if problem.code == "member_unhealthy" and problem.node in unreachable
+        else problem
+        for problem in found
+    ]
 
 
 def unreachable_problems(fleet: Fleet) -> Iterator[Problem]:
     for host in fleet.hosts:
         if host.membership is Membership.UNREACHABLE:
             message = f"{host.host} was left as it is, since it did not answer: {host.why_unreachable.rstrip('.')}."
-            remedy = "Bring it back, or remove it with evenkeel.kube.remove_node."
-            yield Problem("host_unreachable", message, remedy, host.host)
+            yield Problem("host_unreachable", message, BRING_BACK, host.host)
 
 
 def _missing_members(fleet: Fleet) -> list[Problem]:

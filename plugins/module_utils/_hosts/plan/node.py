@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._core.errors import refusal
-from ..._model.policy import check_downtime, check_restart
+from ..._model.policy import check_downtime, check_restart, has_shared_quorum
 from ..._model.spec import NodeSpec, State
 from ..model.fleet import Fleet, check_not_restoring
 from ..model.host import FleetHost, Membership
@@ -51,7 +51,8 @@ def _power(plan: FleetPlan, fleet: Fleet, own: FleetHost, state: State) -> None:
     member = store.member_of(own.node)
     if state is State.STOPPED and own.running:
         # The only voter may stop, since hosts have no other way to stop a whole cluster.
-        if member and store.quorum and len(store.voters) > 1:
+        # A member that is down hands over too: it may be back by then, and that step checks quorum under the lock.
+        if member and has_shared_quorum(store):
             check_downtime(store, member, "Stopping")
             plan.then(step_for(own, steps.TransferLeadership()))
         plan.then(step_for(own, steps.Stop()))

@@ -19,7 +19,7 @@ from .fleet_plan import FleetPlan, step_for
 
 def problems(fleet: Fleet, needs: Needs) -> list[Problem]:
     """Returns what the preflight checks find, unless all hosts have them switched off."""
-    return checks.problems(_candidates(fleet), needs) if _is_checked(fleet) else []
+    return checks.problems(_candidates(fleet), needs, _control_plane_count(fleet)) if _is_checked(fleet) else []
 
 
 def first_probes(plan: FleetPlan, fleet: Fleet, needs: Needs) -> None:
@@ -67,10 +67,17 @@ def _is_checked(fleet: Fleet) -> bool:
     return any(host.spec.preflight for host in fleet.hosts if host.spec)
 
 
-def _candidates(fleet: Fleet) -> list[Candidate]:
-    def is_node(host: FleetHost) -> bool:
-        return host.membership is Membership.MEMBER or (host.managed and host.is_new)
+def _is_node(host: FleetHost) -> bool:
+    return host.membership is Membership.MEMBER or (host.managed and host.is_new)
 
+
+def _control_plane_count(fleet: Fleet) -> int:
+    """Returns how many control planes the cluster is to have, with those that do not answer or were not asked."""
+    listed = [host for host in fleet.control_planes if _is_node(host) or host.membership is Membership.UNREACHABLE]
+    return max(len(listed), len(fleet.store.members)) if fleet.capabilities.makes_nodes else 0
+
+
+def _candidates(fleet: Fleet) -> list[Candidate]:
     def relevant(host: FleetHost, system: SystemFacts) -> SystemFacts:
         """Hides a firewall that the user manages, so that it gets no rules.
 
@@ -91,5 +98,5 @@ def _candidates(fleet: Fleet) -> list[Candidate]:
             managed=host.managed,
         )
         for host in fleet.hosts
-        if host.facts and is_node(host)
+        if host.facts and _is_node(host)
     ]

@@ -90,7 +90,8 @@ def _remove(plan: FleetPlan, fleet: Fleet, host: FleetHost, delegate: FleetHost,
     # A host can hold local data without having a Node.
     if known or host.installation:
         local_data.check_removable(host.name, fleet.local_data, with_files, removal)
-        drain = steps.Drain(removal, staying=False, paths_with_files=with_files)
+        running = host.running if host.facts else None
+        drain = steps.Drain(removal, staying=False, paths_with_files=with_files, running=running)
         plan.then(step_for(host, drain, delegate, critical=True, why=data_on(host, fleet)))
     if member:
         plan.together([step_for(host, steps.PrepareRemoval())] if host.running else [])

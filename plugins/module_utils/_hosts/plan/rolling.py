@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from ..._core.errors import RefusalError
 from ..._model import policy
+from ..._model.datastore import SPACE_ALARM
+from ..._model.health import over_quota
 from ..._model.policy import NodeView
 from ..._model.spec import Removal
-from ..model.fleet import Fleet, node_name
-from ..model.host import FleetHost, Membership
+from ..model.fleet import Fleet, unreachable_nodes
+from ..model.health import SITE
+from ..model.host import FleetHost
 from ..model.step import Step
 from . import steps
 from .fleet_plan import FleetPlan, await_nodes, await_ready, step_for
@@ -42,7 +46,7 @@ def check_others_ready(fleet: Fleet, exempt: Iterable[FleetHost], operation: str
     if "node_not_ready" in ignored or fleet.view.api is None:
         return
     if "host_unreachable" in ignored:
-        spared |= {node_name(host, fleet) for host in fleet.hosts if host.membership is Membership.UNREACHABLE}
+        spared |= unreachable_nodes(fleet)
     nodes = {name: NodeView(name, known.role, known.not_ready) for name, known in fleet.view.api.nodes.items()}
     nodes.update((host.name, fleet.view_of(host)) for host in fleet.members)
     remedy = "Repair or remove it first, or add node_not_ready to evenkeel_ignore_problems."
@@ -55,6 +59,8 @@ def batches(fleet: Fleet, hosts: Sequence[FleetHost], size: int, doing: str) -> 
     def view(host: FleetHost) -> NodeView:
         return replace(fleet.view_of(host), interrupted=bool(host.upgrading and host.upgrading.begun))
 
+    if hosts and SPACE_ALARM in fleet.store.alarms:
+        raise RefusalError(over_quota(SITE))
     groups = policy.rolling_batches(hosts, view, size)
     policy.check_rolling(fleet.store, (view(host) for group in groups for host in group), doing)
     return groups
@@ -69,8 +75,8 @@ def roll_batch(
     # With one node, its pods have nowhere to go.
     drains = removal.drain and fleet.view.api is not None and len(fleet.view.api.nodes) > 1
     if drains:
-        drain = steps.Drain(removal, staying=True, paths_with_files=None)
-        plan.together(step_for(host, drain, delegate, critical=True) for host in group)
+        drain = steps.Drain(removal, staying=True, paths_with_files=None, running=None)
+        plan.together(step_for(host, replace(drain, running=host.running), delegate, critical=True) for host in group)
     for wave in work:
         plan.together(wave)
     cordoned = [

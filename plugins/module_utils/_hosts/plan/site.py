@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..._core.errors import RefusalError
 from ..._model import policy
 from ..._model.certificates import due_leaves
-from ..._model.datastore import DQLITE, SQLITE, Datastore
+from ..._model.datastore import DQLITE, SPACE_ALARM, SQLITE, Datastore
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
 from ..model.facts import arguments_digest
@@ -86,6 +86,9 @@ class _Site:
         delegate = next(iter(fleet.delegates()), None)
         if fleet.ca_digest:
             self._configure()
+            if SPACE_ALARM in fleet.store.alarms and any(host.is_control_plane for host in self._members):
+                self._clear_space_alarm(expects_dns=expects_dns)
+                return
             restarted = self._start()
             stale = [host for host in self._members if self._needs_rolling_restart(host) and host.host not in restarted]
             if (self._new or stale) and self._acted_on and not fleet.answers and any(map(has_moved, fleet.servers)):
@@ -138,6 +141,27 @@ class _Site:
             for host in self._members
             if host.drift.quiet
         )
+
+    def _clear_space_alarm(self, *, expects_dns: bool) -> None:
+        """Frees space on one server at a time and clears the alarm. All else needs writes, and is the next plan's."""
+        fleet, plan = self._fleet, self._plan
+        servers = policy.rolling_order((host for host in self._members if host.is_control_plane), fleet.view_of)
+        policy.check_rolling(fleet.store, (fleet.view_of(host) for host in servers if _is_stale(host)), "Restarting")
+        plan.together(
+            step_for(host, steps.Start({}, ()), why=self._why_start(host))
+            for host in servers
+            if not host.running and not _is_stale(host)
+        )
+        for host in servers:
+            # The new setting may be a larger quota, without which the alarm would come back.
+            if _is_stale(host):
+                start = steps.Start(host.settings, (), restart=True, renew=host.drift.renew)
+                plan.then(step_for(host, start, why=_why_restart(host)))
+            plan.then(step_for(host, steps.Defragment(), why=["etcd is over its space quota"]))
+        plan.then(step_for(servers[-1], steps.ClearAlarm()))
+        plan.together(step_for(host, steps.AwaitService()) for host in servers)
+        await_ready(plan, fleet, servers, servers[-1], dns=expects_dns)
+        plan.continues = True
 
     def _start(self) -> set[str]:
         """Starts the members that need it, and returns those that it restarts with new settings.

@@ -233,6 +233,8 @@ class Drain(StepArgs):
     staying: bool
     # For one that does not: the paths of local data that hold files on it, or None if that is not known.
     paths_with_files: tuple[str, ...] | None
+    # Whether its kubelet runs, or None if its host has not said.
+    running: bool | None
 
 
 class Uncordon(StepArgs):
@@ -267,6 +269,18 @@ class RemoveNode(StepArgs):
     replacing: bool
     # Whether the host has lost its installation, and with it any local data.
     wiped: bool
+
+
+class Defragment(StepArgs):
+    """Waits for the host's own etcd member, compacts etcd's history, and defragments that member."""
+
+    action = Action.DEFRAGMENT
+
+
+class ClearAlarm(StepArgs):
+    """Clears etcd's space alarm."""
+
+    action = Action.CLEAR_ALARM
 
 
 @dataclass(frozen=True)

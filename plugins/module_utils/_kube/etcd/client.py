@@ -81,6 +81,9 @@ class Etcd(DatastoreClient):
         self._answers = {answer.member_id: answer for answer in answers if answer.status and answer not in split_brain}
         # A status lists the alarms among its errors, which saves asking for them.
         errors = " ".join(view.status.get("errors", ()))
+        # A member that has had no quorum since it started answers only on its peer port, which does not say who it is.
+        waiting = {answer.gateway.name for answer in answers if answer.members and not answer.status}
+        members = [replace(member, leaderless=member.node in waiting) for member in members]
         return Datastore(
             tuple(self._with_status(member, view.leader) for member in members),
             alarms=tuple(alarm for alarm in ("NOSPACE", "CORRUPT") if alarm in errors),
@@ -172,17 +175,27 @@ class Etcd(DatastoreClient):
 
     def clear_space_alarm(self, deadline: Deadline) -> None:
         """Compacts and defragments etcd and clears its NOSPACE alarm. Refuses if it is still over its quota."""
+        self.defragment(deadline)
+        self.disarm_space_alarm(deadline)
+
+    def defragment(self, deadline: Deadline) -> None:
+        """Compacts etcd's history, and defragments the members that this client has a gateway to."""
         store = self.observe_when_stable(deadline)
         gateway = self._voter(store)
-        revision = self._answers[store.healthy_voters[0].id].status["header"]["revision"]
+        reached = [member for member in store.members if member.healthy and member.id in self._answers]
+        revision = min((self._answers[member.id].status["header"]["revision"] for member in reached), key=int)
         try:
             gateway.post("/v3/kv/compaction", {"revision": revision, "physical": True}, deadline)
         except EtcdError as error:
             if "has been compacted" not in str(error):
                 raise
         # One at a time and the leader last, since a member serves nothing meanwhile.
-        for member in sorted((m for m in store.members if m.healthy), key=lambda m: m.leader):
+        for member in sorted(reached, key=lambda member: member.leader):
             self._answers[member.id].gateway.post("/v3/maintenance/defragment", {}, deadline)
+
+    def disarm_space_alarm(self, deadline: Deadline) -> None:
+        """Clears the NOSPACE alarm of every member. Refuses if etcd is still over its quota."""
+        gateway = self._voter(self.observe_when_stable(deadline))
         for alarm in gateway.post("/v3/maintenance/alarm", {"action": "GET"}, deadline).get("alarms", ()):
             if alarm["alarm"] == "NOSPACE":
                 gateway.post("/v3/maintenance/alarm", {**alarm, "action": "DEACTIVATE"}, deadline)
@@ -232,8 +245,8 @@ class Etcd(DatastoreClient):
         member, answer = replace(member, leader=member.id == leader), self._answers.get(member.id)
         if answer is None:
             return member
-        version = answer.status.get("version", "")
-        return replace(member, healthy=bool(answer.leader), raft_index=answer.raft_index, version=version)
+        led, version = bool(answer.leader), answer.status.get("version", "")
+        return replace(member, healthy=led, leaderless=not led, raft_index=answer.raft_index, version=version)
 
     def _ask_the_rest(self, members: Sequence[Member], answers: Sequence[_Answer], deadline: Deadline) -> list[_Answer]:
         """Asks the members that none of our gateways leads to, at the client URLs that they advertise."""

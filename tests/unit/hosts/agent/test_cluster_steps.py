@@ -7,12 +7,14 @@ from unittest.mock import Mock
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import saved_labels
-from ansible_collections.evenkeel.kube.plugins.module_utils._kube import nodes
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.context import StillWaitingError
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube import node_operations, nodes
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.labels import LabelsAndTaints
 from support.host_requests import run_on
 from support.inventories import Inventory
-from support.node_objects import NODE, node, node_with_pods
+from support.node_objects import NODE, PODS, node, node_with_pods
 
 
 @pytest.fixture
@@ -70,3 +72,35 @@ def test_a_host_gets_its_labels_and_taints_back_although_the_run_that_deleted_it
         {**labels, "kubernetes.io/arch": "amd64"}, {"db:NoSchedule": ""}
     )
     assert saved_labels.read(kube, Deadline(10)) == {}
+
+
+@pytest.fixture
+def terminating(kube):
+    kube.objects[NODE]["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
+    kube.objects[f"{PODS}/replica"]["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    for name in ("bare", "owned-only"):
+        del kube.objects[f"{PODS}/{name}"]
+    return kube
+
+
+def removal_drain(inventory):
+    return inventory.steps("drain", "remove_node", remove=("w1",))["w1"]
+
+
+@pytest.mark.parametrize("fault", [Inventory.stop, Inventory.switch_off, Inventory.unlist])
+def test_a_drain_does_not_wait_for_pods_on_a_host_that_is_off_but_reads_ready(terminating, fault):
+    run_on(Mock(admin=terminating, deadline=Deadline(0.5)), removal_drain(fault(Inventory("s1 w1"), "w1")))
+    assert nodes.labels_and_taints_of(terminating.objects[NODE]).our_cordon
+
+
+def test_a_drain_waits_for_pods_on_a_host_that_only_ansible_cannot_reach(terminating):
+    terminating.objects[f"{NODE}/proxy/healthz"] = "ok"
+    with pytest.raises(DeadlineError, match="app/replica is still terminating"):
+        run_on(Mock(admin=terminating, deadline=Deadline(0.2)), removal_drain(Inventory("s1 w1").cut_off("w1")))
+
+
+def test_a_drain_that_returns_to_show_progress_leaves_its_cordon(terminating, monkeypatch):
+    monkeypatch.setattr(node_operations, "_PROGRESS_SECONDS", 0)
+    with pytest.raises(StillWaitingError, match="app/replica is still terminating"):
+        run_on(Mock(admin=terminating, deadline=Deadline(5)), removal_drain(Inventory("s1 w1")), shows_progress=True)
+    assert nodes.labels_and_taints_of(terminating.objects[NODE]).our_cordon

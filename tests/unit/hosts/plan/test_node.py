@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
@@ -61,3 +63,9 @@ def test_refusals(members, down, on, name, state, code):
     with pytest.raises(RefusalError) as caught:
         planned(Inventory(members).stop(down), on, name, state)
     assert [problem.code for problem in caught.value.problems] == [code]
+
+
+def test_a_server_whose_member_is_down_still_checks_quorum_as_it_stops_since_the_member_may_be_back_by_then():
+    inventory = Inventory(FIVE)
+    inventory.voters["s2"] = replace(inventory.voters["s2"], healthy=False)
+    assert planned(inventory, "s2", "s2", "stopped") == ["hand_over s2", "stop s2"]

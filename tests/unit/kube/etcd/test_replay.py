@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from unittest.mock import Mock
 
 import pytest
@@ -10,7 +11,10 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distribu
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.kind import node as kind_node
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.kind import repair
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.host.etcd import _Loopback
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.host.etcd import (
+    EmbeddedEtcd,
+    _Loopback,
+)
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd.client import Etcd
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.etcd.gateways import HttpGateway, RetryableEtcdError
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import Datastore
@@ -25,7 +29,7 @@ def gateway(name, members, *, leader):
     reached = Mock()
     reached.name = name
     reached.members.return_value = reached.members_without_quorum.return_value = members
-    reached.status.return_value = {"header": {"cluster_id": "1", "member_id": IDS[name]}, "leader": IDS.get(leader)}
+    reached.status.return_value = {"header": {"cluster_id": "1", "member_id": IDS[name]}, "leader": IDS.get(leader, 0)}
     reached.status.side_effect = None if leader else RetryableEtcdError("closed")
     return reached
 
@@ -38,6 +42,34 @@ def test_a_member_that_lists_only_the_founder_is_no_stranger():
     store = beside_two_healthy(gateway(CP3, ALL[:1], leader=None))
     assert [member.node for member in store.healthy_voters] == [CP1, CP2]
     assert store.split_brain == ()
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_the_survivor_of_a_lost_quorum_is_not_down(restarted):
+    survivor = gateway(CP1, ALL, leader=None)
+    if not restarted:
+        survivor.status.side_effect = None
+    store = Etcd([survivor, gateway(CP2, None, leader=None), gateway(CP3, None, leader=None)]).observe(Deadline(10))
+    said = f"1 of 3 voters is up (up without a leader: {CP1}; down: {CP2}, {CP3}), and quorum needs 2"
+    assert (store.quorum, store.describe_quorum()) == (False, said)
+
+
+def test_members_that_are_all_up_and_elect_no_leader_are_not_down():
+    store = Etcd([gateway(name, ALL, leader=None) for name in IDS]).observe(Deadline(10))
+    said = f"3 of 3 voters are up (up without a leader: {CP1}, {CP2}, {CP3}), but no leader is elected"
+    assert (store.quorum, store.describe_quorum()) == (False, said)
+
+
+def test_a_k3s_server_without_a_leader_asks_the_peer_ports_who_is_up(monkeypatch):
+    def request(gateway, _method, path, _body, _deadline):
+        if path != "/members" or not gateway.name.endswith(("127.0.0.1:2380", "10.9.0.1:2380")):
+            raise RetryableEtcdError("closed")
+        return json.dumps([{"id": entry["ID"], "name": entry["name"], "peerURLs": entry["peerURLs"]} for entry in ALL])
+
+    monkeypatch.setattr(HttpGateway, "request", request)
+    monkeypatch.setattr(EmbeddedEtcd, "_context", lambda *_: None)
+    store = EmbeddedEtcd("").observe(Deadline(10))
+    assert [(member.healthy, member.leaderless) for member in store.members] == [(False, True), *[(False, False)] * 2]
 
 
 def test_a_member_that_leads_itself_is_one():

@@ -64,18 +64,18 @@ class EmbeddedEtcd(Etcd):
         try:
             gateway = _Loopback(self._context(GATEWAY), self._context(PEER))
         except KubeError as error:
-            self.silence = str(error)
+            self.last_error = str(error)
             return Datastore()
         self._gateways = [gateway]
         store = super().observe(deadline)
+        # Only a member that follows a leader can vouch for the others.
+        led = any(member.healthy for member in store.members)
 
         def checked(member: Member) -> Member:
-            if member.healthy or not member.peer_urls:
+            if member.healthy or member.leaderless or not member.peer_urls:
                 return member
             listed = attempt(lambda: gateway.listed_by(member.peer_urls[0], deadline.within(_PEER_SECONDS)))
-            return replace(member, healthy=any(entry.get("id") == member.id for entry in listed or ()))
+            answers = any(entry.get("id") == member.id for entry in listed or ())
+            return replace(member, healthy=answers and led, leaderless=answers and not led)
 
-        # Only a member that follows a leader can vouch for the others.
-        if not any(member.healthy for member in store.members):
-            return store
         return replace(store, members=tuple(in_parallel(checked, store.members)))

@@ -59,10 +59,10 @@ class Dqlite(DatastoreClient):
             listing, leader = in_parallel(
                 lambda command: self._ask(servers, command, deadline.within(_CALL_SECONDS)), (".cluster", ".leader")
             )
-            entries, self.silence = json.loads(listing), ""
+            entries, self.last_error = json.loads(listing), ""
             answering.update(self._probe([entry for entry in entries if entry["Address"] not in answering], deadline))
         except (NotYetError, ValueError) as error:
-            entries, leader, self.silence = cached, "", str(error)
+            entries, leader, self.last_error = cached, "", str(error)
         nodes = self._node_names(deadline) if leader and len(entries) > 1 else {}
         nodes[own_address(self._host) or "127.0.0.1"] = self._own_name
         return Datastore(tuple(_member(entry, leader, nodes, answering) for entry in entries), type=DQLITE)
@@ -141,6 +141,7 @@ def _member(entry: Mapping[str, Any], leader: str, nodes: Mapping[str, str], ans
         learner=int(entry.get("Role", _VOTER)) != _VOTER,
         leader=endpoint == leader,
         healthy=bool(leader) and (endpoint == leader or answering[endpoint]),
+        leaderless=not leader and answering[endpoint],
     )
 
 

@@ -1,0 +1,106 @@
+"""Faults on a fleet of three k3s servers: each is healed in one run, or named in time. They follow one another."""
+
+from __future__ import annotations
+
+import time
+
+import pytest
+
+from support.live.clusters import eventually
+from support.live.fleet import hosts_for
+
+pytestmark = pytest.mark.extended
+
+# The inventory knows the third server by this name, and reaches it by no address that its Node has.
+ALIAS = "machine-c"
+QUOTA = 24 << 20
+# Overwrites one key until etcd's history has filled its quota.
+FILL_ETCD = """python3 - <<'END'
+import base64, http.client, json, ssl
+tls = "/var/lib/rancher/k3s/server/tls/etcd"
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+context.load_verify_locations(f"{tls}/server-ca.crt")
+context.load_cert_chain(f"{tls}/client.crt", f"{tls}/client.key")
+etcd = http.client.HTTPSConnection("127.0.0.1:2382", context=context)
+body = json.dumps({"key": "ZmlsbGVy", "value": base64.b64encode(bytes(500_000)).decode()})
+for attempt in range(200):
+    etcd.request("POST", "/v3/kv/put", body)
+    if b"space exceeded" in etcd.getresponse().read():
+        break
+else:
+    raise SystemExit("etcd is not full")
+END"""
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    with hosts_for("k3s", 3, tmp_path_factory.mktemp("fleet")) as fleet:
+        third = fleet.machines[fleet.hosts[2]]
+        options = f"{third.get('ansible_ssh_common_args', '')} -o HostName={fleet.address(fleet.hosts[2])}"
+        fleet.machines[ALIAS] = {**third, "ansible_host": ALIAS, "ansible_ssh_common_args": options}
+        fleet.servers = [*fleet.hosts[:2], ALIAS]
+        fleet.variables = {"k3s_config": {"etcd-arg": [f"quota-backend-bytes={QUOTA}"]}}
+        fleet.play()
+        fleet.variables["k3s_timeout"] = 100
+        fleet.seed(wait=False)
+        yield fleet
+
+
+def messages(result, code):
+    return [problem["message"] for problem in result["problems"] if problem["code"] == code]
+
+
+def test_site_clears_the_space_alarm(fleet):
+    fleet.shell(fleet.servers[0], FILL_ETCD)
+    assert fleet.play("site", "--check").nodes("clear_alarm")
+    healed = fleet.play()
+    assert sorted(healed.nodes("defragment")) == fleet.hosts
+    fleet.check(healed)
+    assert fleet.play().changed == set()
+
+
+def test_a_blocked_drain_shows_the_pod_and_its_budget(fleet):
+    node = fleet.hosts[2]
+    fleet.start_pod("guarded", "busybox sleep 900", {"app": "guarded"}, nodeName=node)
+    fleet.kubectl("wait", "--for=condition=Ready", "pod/guarded", "--timeout=60s")
+    fleet.kubectl("create", "poddisruptionbudget", "guard", "--selector=app=guarded", "--min-available=1")
+    blocked = fleet.play("remove_node", fails=True, evenkeel_remove=ALIAS, k3s_timeout=18)
+    reason = "the PodDisruptionBudget default/guard protects default/guarded"
+    assert f"[{ALIAS}] Waiting for the pods to leave {node}: {reason}" in blocked.output
+    assert reason in blocked.result["msg"]
+    assert not fleet.get("node", node)["spec"].get("unschedulable")
+    fleet.kubectl("delete", "poddisruptionbudget", "guard")
+
+
+def test_a_host_that_is_off_is_only_said_to_be_down(fleet):
+    fleet.power("off", fleet.hosts[2])
+    played = fleet.play(fails=True)
+    assert "host_unreachable" in played.codes
+    assert played.codes.isdisjoint({"unknown_node", "even_control_planes"})
+    assert "remove_node" not in played.output
+    assert [host for host, result in played.results.items() if "msg" in result] == [ALIAS]
+
+
+def test_with_two_servers_off_the_survivor_is_not_said_to_be_down(fleet):
+    first, second, third = fleet.hosts
+    fleet.power("off", second)
+    eventually(lambda: messages(fleet.module(first, "cluster_info"), "no_quorum"), 60)
+    began = time.monotonic()
+    played = fleet.play(fails=True)
+    assert time.monotonic() - began < 90
+    survivors, _separator, down = messages(played.result, "no_quorum")[0].partition("down: ")
+    assert (f"1 of 3 voters is up (up without a leader: {first}" in survivors) and second in down and third in down
+    assert first not in down
+    fleet.power("on", second, third)
+    fleet.check(fleet.play())
+
+
+def test_remove_node_does_not_wait_for_pods_on_a_host_that_is_off_but_reads_ready(fleet):
+    node = fleet.hosts[1]
+    fleet.start_pod("stranded", "busybox sleep 900", nodeName=node)
+    fleet.kubectl("wait", "--for=condition=Ready", "pod/stranded", "--timeout=60s")
+    fleet.power("off", node)
+    removed = fleet.play("remove_node", evenkeel_remove=node)
+    (drain,) = (step for step in removed.result["steps"] if step["action"] == "drain")
+    assert drain["seconds"] < 20
+    assert node not in fleet.kubectl("get", "nodes", "--output=name")
