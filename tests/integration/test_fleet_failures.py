@@ -89,8 +89,8 @@ def test_with_two_servers_off_the_survivor_is_not_said_to_be_down(fleet):
     played = fleet.play(fails=True)
     assert time.monotonic() - began < 90
     survivors, _separator, down = messages(played.result, "no_quorum")[0].partition("down: ")
-    assert (f"1 of 3 voters is up (up without a leader: {first}" in survivors) and second in down and third in down
-    assert first not in down
+    assert f"1 of 3 voters is up (up without a leader: {first}" in survivors
+    assert [host for host in fleet.hosts if host in down] == [second, third]
     fleet.power("on", second, third)
     fleet.check(fleet.play())
 
