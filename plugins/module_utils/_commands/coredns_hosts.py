@@ -7,6 +7,7 @@ from typing import Any
 
 from .._containers.distributions.table import DISTRIBUTIONS
 from .._containers.job import EngineJob
+from .._containers.observe.watch import Watch
 from .._containers.target import Target
 from .._kube.dns.checks import Checks
 from .._kube.dns.client import port_forward_lookup
@@ -16,6 +17,7 @@ from .._kube.dns.records import parse_hosts
 from .._kube.remote_api import RemoteKube
 from .._kube.remote_cluster import describe_remote
 from .._model.location import parse_location
+from .._model.programs import ADD_ONS, API_SERVER, ETCD
 
 _API_SECONDS = 60
 
@@ -39,8 +41,10 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
         with job.locking(str(where.cluster)), job.engine.shells.kept():
             target = Target.named(job, str(where.cluster))
             cluster = target.running()
-            kube = job.deadline.within(_API_SECONDS).poll(cluster.find_api, "the API")
-            RecordsEdit(job, Checks(CoreDns(kube), cluster.distribution.lookup(kube.machine), on_node=True)).apply(spec)
+            with Watch(cluster, pods=(ETCD, API_SERVER, *ADD_ONS)).during():
+                kube = job.deadline.within(_API_SECONDS).poll(cluster.find_api, "the API")
+                lookup_in_node = cluster.distribution.lookup(kube.machine)
+                RecordsEdit(job, Checks(CoreDns(kube), lookup_in_node, on_node=True)).apply(spec)
             target.describe(target.observe())
 
 

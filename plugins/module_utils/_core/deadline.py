@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import TypeVar
 
 from .errors import DeadlineError, KubeError
@@ -15,6 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 LONGEST_TIMEOUT = 7 * 24 * 3600
 _MOST_OVERTIME = 11
+_WATCH_SECONDS = 1
 
 
 class NotYetError(KubeError):
@@ -27,6 +29,7 @@ class Deadline:
     def __init__(self, seconds: float, *, is_default: bool = False) -> None:
         self._end = time.monotonic() + seconds
         self._is_default = is_default
+        self._watch: Callable[[], None] | None = None
 
     @property
     def remaining(self) -> float:
@@ -34,7 +37,21 @@ class Deadline:
 
     def within(self, seconds: float) -> Deadline:
         """Returns a deadline that ends after these seconds, or with this one if that is sooner."""
-        return Deadline(min(seconds, self.remaining))
+        shorter = Deadline(min(seconds, self.remaining))
+        shorter._watch = self._watch
+        return shorter
+
+    @contextmanager
+    def watched(self, watch: Callable[[], None]) -> Iterator[None]:
+        """Has every call and poll in the block also call `watch`, which must be quick, and may raise to end them.
+
+        That includes those under a deadline from `within`, but not from `overtime`, so cleaning up goes on.
+        """
+        outer, self._watch = self._watch, watch
+        try:
+            yield
+        finally:
+            self._watch = outer
 
     def overtime(self, seconds: float) -> Deadline:
         """Returns a deadline for cleaning up after a failure. It may outlast this one, by a few seconds at most."""
@@ -51,6 +68,8 @@ class Deadline:
 
     def check(self, what: str) -> None:
         """Raises DeadlineError if time has run out. `what` completes "Timed out waiting for ..."."""
+        if self._watch:
+            self._watch()
         if not self.remaining:
             raise DeadlineError(f"Timed out waiting for {what}.")
 
@@ -58,14 +77,16 @@ class Deadline:
         """Calls a function, and gives up on it at the deadline. Some library calls ignore their own timeouts."""
         self.check(what)
         future = in_background(function)
-        if not wait([future], self.remaining).done:
-            raise DeadlineError(f"Timed out waiting for {what}.")
+        while not wait([future], min(self.remaining, _WATCH_SECONDS) if self._watch else self.remaining).done:
+            self.check(what)
         return future.result()
 
     def poll(self, check: Callable[[], T], what: str, every: float = 0.5) -> T:
         """Repeats the check for as long as it raises NotYetError or times out, and returns its result."""
         last = ""
         while self.remaining:
+            if self._watch:
+                self._watch()
             try:
                 return check()
             except NotYetError as reason:

@@ -245,4 +245,8 @@ def with_causes(evidence: Evidence, known: Sequence[Problem], start: str) -> lis
         if (problem.code, problem.node) not in said:
             said.add((problem.code, problem.node))
             causes.append(problem)
-    return sorted(dict.fromkeys((*causes, *known)), key=lambda problem: problem.severity)
+    # Of a system pod, the known problems have the better account: they quote its error.
+    symptoms = [problem for problem in causes if problem.code == "pod_crashing"]
+    if any(problem.code == "component_down" for problem in known):
+        causes = [problem for problem in causes if problem not in symptoms]
+    return sorted(dict.fromkeys((*causes, *known, *symptoms)), key=lambda problem: problem.severity)

@@ -14,6 +14,7 @@ from .._core.errors import Problem
 ETCD, API_SERVER = "etcd", "kube-apiserver"
 CONTROLLERS = ("kube-controller-manager", "kube-scheduler")
 STATIC_PODS = (ETCD, API_SERVER, *CONTROLLERS)
+CONTAINERD = "containerd"
 KUBE_PROXY, COREDNS = "kube-proxy", "coredns"
 NETWORK_PLUGINS = ("kindnet-cni", "calico-node", "cilium-agent", "kube-flannel", "kube-router", "antrea-agent", "weave")
 ADD_ONS = (KUBE_PROXY, *NETWORK_PLUGINS, COREDNS)
@@ -61,6 +62,8 @@ class Program:
 
 
 def _rank(program: Program) -> int:
+    if program.name == CONTAINERD:
+        return -2
     return next((index for index, names in enumerate(_ORDER) if program.name in names), -1)
 
 
@@ -151,9 +154,11 @@ class CrashLoops:
         if innocent or (program.running and not (restarted and program.is_service)):
             return False
         seen.failing_since = now if seen.failing_since is None else seen.failing_since
-        if now - seen.tried_at >= GONE_SECONDS:
-            # Without an error to show, a pod may be on its way on a slow machine, unless an API server is up already.
-            return bool(program.fatal_line) or api_works or program.is_service
         crashes = (restarts or 0) - (seen.restarts_before or 0) + (not program.running)
+        if now - seen.tried_at >= GONE_SECONDS:
+            # A pod that has yet to run may be on its way on a slow machine, unless an API server is up already. One
+            # that timed out while the cluster was starting may only be sitting out the back-off that this earned it.
+            unexplained = api_works if restarts is None else crashes >= _CRASHES
+            return program.has_own_fault or program.is_service or unexplained
         enough = _CRASHES if program.has_own_fault else _UNEXPLAINED_CRASHES
         return crashes >= enough and now - seen.failing_since >= _LEAST_SECONDS

@@ -17,6 +17,7 @@ from ..model.record import ContainerNode, Task
 from ..observe import kubeconfigs
 from ..observe.local_data import LostData
 from ..observe.records import Recorder
+from ..observe.watch import Watch
 from ..plan.steps import Step
 from . import mount_sources, recovery, waits
 from .backups import Unpacked, back_up
@@ -66,7 +67,8 @@ def for_cluster(
 
     def recover(_step: Step) -> None:
         if not recovery.recover(cluster, recorder):
-            waits.await_datastore(cluster, (), observed)
+            with Watch(cluster).during():
+                waits.await_datastore(cluster, (), observed)
 
     handlers: Handlers = {
         # The network and the containers

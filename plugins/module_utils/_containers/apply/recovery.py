@@ -12,6 +12,7 @@ from ..distributions.base import Cluster
 from ..model.observed import Damage
 from ..model.record import Record
 from ..observe.records import Recorder
+from ..observe.watch import Watch
 
 # How long members that have all been started get to form a quorum before any is given up.
 _GRACE_SECONDS = 90
@@ -32,7 +33,9 @@ def recover(cluster: Cluster, recorder: Recorder) -> bool:
         return replace(record, recovering_on=chosen)
 
     recorder.save(begin)
-    cluster.distribution.rebuild_datastore(cluster, cluster.record.node(chosen))
+    # Only from here on: members that crash may be the very reason for the recovery.
+    with Watch(cluster, [chosen]).during():
+        cluster.distribution.rebuild_datastore(cluster, cluster.record.node(chosen))
     recorder.save(lambda record: replace(record, recovering_on=None))
     if cluster.record.nodes != before.nodes:
         raise ReplanError(f"The other control planes must join {chosen} again.")

@@ -1,19 +1,16 @@
-"""Taking a plan's steps, wave by wave, and explaining the ones that fail."""
+"""Taking a plan's steps, wave by wave, each under a watch on the programs that it needs."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import partial
 from itertools import groupby
 
-from ..._core.deadline import attempt, in_parallel
-from ..._core.errors import DeadlineError, KubeError, Problem, RefusalError, ReplanError
+from ..._core.deadline import in_parallel
+from ..._core.errors import KubeError, RefusalError, ReplanError
 from ..._model.actions import Action
 from ..._model.spec import Removal
-from ..distributions.base import Distribution, NodeError
-from ..engine.machine import Machine
+from ..distributions.base import Cluster, NodeError
 from ..job import EngineJob
 from ..model.observed import Observed
 from ..observe import kubeconfigs
@@ -21,11 +18,10 @@ from ..plan import upgrade
 from ..plan.steps import WAITS, Plan, Step
 from ..target import Target
 from .backups import Unpacked
+from .failures import explained
 from .handlers import for_cluster, for_destroying
+from .watching import watch_for
 
-_EXPLAIN_SECONDS = 8
-_MOST_LOGS = 3
-_HAS_LOG = ("running", "restarting", "exited")
 # Many short commands, of which none leaves a process behind.
 _SHARE_SHELLS = WAITS | {
     *(Action.START, Action.CREATE_CA, Action.BOOTSTRAP, Action.CONFIGURE),
@@ -37,10 +33,11 @@ def apply(target: Target, plan: Plan, observed: Observed, removal: Removal, arch
     """Takes the plan's waves in order, and the steps of each in parallel. `archive` is what a restore loads."""
     job, name, distribution = target.job, target.name, target.distribution
     job.deadline.extend(upgrade.extra_seconds(plan))
-    if plan.record is None:
+    cluster = target.cluster(plan.record) if plan.record else None
+    if cluster is None:
         handlers = for_destroying(job, kubeconfigs.identity_of(name, distribution, observed.engine, observed.record))
     else:
-        handlers = for_cluster(job, target.cluster(plan.record), observed, removal, archive)
+        handlers = for_cluster(job, cluster, observed, removal, archive)
 
     def take(step: Step) -> KubeError | None:
         try:
@@ -57,14 +54,13 @@ def apply(target: Target, plan: Plan, observed: Observed, removal: Removal, arch
         return None
 
     def take_all(wave: Sequence[Step]) -> None:
-        failures = [(step, error) for step, error in zip(wave, in_parallel(take, wave)) if error]
-        for _step, error in failures:
-            if isinstance(error, (ReplanError, RefusalError)):
-                raise error
-        if failures:
-            raise _explained(
-                job, distribution, [node.name for node in plan.record.nodes] if plan.record else [], failures
-            )
+        watch = watch_for(cluster, wave) if cluster else None
+        with job.deadline.watched(watch.check) if watch else nullcontext():
+            failures = [(step, error) for step, error in zip(wave, in_parallel(take, wave)) if error]
+        if watch and watch.failure:
+            # A step may have turned it into another error, or taken it for a node that does not answer.
+            failures = [(_first_concerned(wave, watch.failure), watch.failure)]
+        _raise_first(job, cluster, failures)
 
     for sharing, waves in groupby(plan.waves, lambda wave: all(step.action in _SHARE_SHELLS for step in wave)):
         with job.engine.shells.kept() if sharing else nullcontext():
@@ -72,32 +68,15 @@ def apply(target: Target, plan: Plan, observed: Observed, removal: Removal, arch
                 take_all(wave)
 
 
-def _explained(
-    job: EngineJob, distribution: Distribution, nodes: Sequence[str], failures: Sequence[tuple[Step, KubeError]]
-) -> KubeError:
-    """Returns an error with the failed steps, the nodes that are not running, and the suspects' last log lines."""
-    remedy = "Remove the cause and run the task again; it goes on from here."
-    problems = [
-        Problem(
-            "timeout" if isinstance(error, DeadlineError) else "step_failed",
-            f"The step {step.action.value}{f' on {step.node}' if step.node else ''} failed: {error}",
-            remedy,
-            error.node if isinstance(error, NodeError) else step.node,
-        )
-        for step, error in failures
-    ]
-    text = "\n".join(problem.message for problem in problems)
-    named = [name for name in nodes if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)]
-    suspects = (named or [name for step, _error in failures for name in step.awaited])[:_MOST_LOGS]
-    deadline = job.deadline.overtime(_EXPLAIN_SECONDS)
+def _first_concerned(wave: Sequence[Step], error: KubeError) -> Step:
+    nodes = [error.node] if isinstance(error, NodeError) else [problem.node for problem in error.problems]
+    return next((step for step in wave if step.node in nodes), wave[0])
 
-    def evidence(name: str) -> str:
-        machine = Machine(job.engine, name)
-        status = machine.status(deadline)
-        said = distribution.log(machine, deadline) if name in suspects and status in _HAS_LOG else ""
-        if said:
-            return f"{name} is {status}, and last logged:\n{said}"
-        return f"{name} is {status}." if status in ("paused", "exited", "restarting", "dead") else ""
 
-    found = in_parallel(lambda name: attempt(partial(evidence, name)), nodes)
-    return KubeError("\n".join((text, *filter(None, found))), problems)
+def _raise_first(job: EngineJob, cluster: Cluster | None, failures: Sequence[tuple[Step, KubeError]]) -> None:
+    """Raises for the failed steps of a wave, if any. A refusal or a call for a new plan needs no explaining."""
+    for _step, error in failures:
+        if isinstance(error, (ReplanError, RefusalError)):
+            raise error
+    if failures:
+        raise explained(job, cluster, failures)

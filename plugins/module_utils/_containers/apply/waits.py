@@ -1,4 +1,4 @@
-"""Waiting for a cluster's datastore and nodes."""
+"""Waiting for a cluster's datastore and nodes. The runner has a `Watch` end these waits if a program fails."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..._core.deadline import Deadline, NotYetError, attempt, in_parallel
-from ..._core.errors import DeadlineError, KubeError, Problem, RefusalError, ReplanError, warning
+from ..._core.errors import DeadlineError, KubeError, Problem, ReplanError, warning
 from ..._core.names import host_and_port
 from ..._kube.api import SYSTEM, ApiError, Kube
 from ..._kube.dns.client import Server
@@ -14,8 +14,7 @@ from ..._kube.kubeconfig import entries
 from ..._kube.leaders import release_dead_leaders
 from ..._kube.readiness import Readiness, Start
 from ..._model.datastore import Datastore
-from ..._model.health import GRACE_SECONDS, components_down
-from ..distributions.base import Cluster, CrashWatch
+from ..distributions.base import Cluster
 from ..engine.api_objects import parse_container
 from ..model.observed import Container, Observed, Power
 from ..observe.kubeconfigs import credentials_of
@@ -26,7 +25,6 @@ _OBSERVE_SECONDS = 20
 _BRIEF_SECONDS = 5
 # Less than the second after which a connection is tried again.
 _FREEING_SECONDS = 0.5
-_WATCH_SECONDS = 5
 _DNS_SECONDS = 3
 _REACH_SECONDS = 30
 _FAR_REACH_SECONDS = 5
@@ -34,12 +32,11 @@ _FAR_REACH_SECONDS = 5
 
 def await_datastore(cluster: Cluster, names: Sequence[str], planned_on: Observed) -> None:
     """Waits for quorum and the API, and for the members and API servers of these control planes."""
-    etcd, watch, deadline = cluster.etcd(), CrashWatch(cluster, names), cluster.deadline
+    etcd, deadline = cluster.etcd(), cluster.deadline
     distribution, released = cluster.distribution, False
 
     def answers() -> None:
         nonlocal released
-        watch.check()
         released = bool(names) and _await_first_api(cluster, names[0], released=released)
         store = etcd.observe(deadline)
         _check_plan_holds(cluster, store, planned_on)
@@ -74,8 +71,6 @@ class ReadyCheck:
     def __init__(self, cluster: Cluster, names: Sequence[str]) -> None:
         self._cluster = cluster
         self._names = names
-        self._watch = CrashWatch(cluster, names)
-        self._components = ComponentWatch(cluster, names)
         self._kube = cluster.api()
         self._expect = cluster.distribution.expectations(cluster.record, self._kube, cluster.deadline)
         self._dns = DnsProbe(cluster, self._expect.domain)
@@ -83,8 +78,6 @@ class ReadyCheck:
         self._trusted, self._freed = Deadline(_BRIEF_SECONDS), Deadline(0)
 
     def __call__(self) -> None:
-        self._watch.check()
-        self._components.check()
         if not self._trusted.remaining:
             self._kube, self._trusted = self._cluster.find_api(), Deadline(_BRIEF_SECONDS)
         try:
@@ -131,38 +124,12 @@ class ReadyCheck:
             raise NotYetError("a node restarted meanwhile")
         for name in self._names:
             if name in services and services[name].components_down:
-                raise NotYetError(components_down(name, services[name].components_down).message)
+                raise NotYetError(f"{services[name].components_down[0]} is not running on {name}")
 
     def _check_datastore(self) -> None:
         store = self._cluster.etcd().observe(self._cluster.deadline)
         if not store.quorum or store.alarms:
             raise NotYetError(f"etcd has the alarm {store.alarms[0]}" if store.alarms else "etcd has no quorum")
-
-
-class ComponentWatch:
-    """Ends a wait when a program of the control plane stays down on an awaited node, or on all control planes."""
-
-    def __init__(self, cluster: Cluster, names: Sequence[str]) -> None:
-        self._cluster = cluster
-        self._names = names
-        self._pause = Deadline(_WATCH_SECONDS)
-        self._patience: dict[tuple[str, str], Deadline] = {}
-
-    def check(self) -> None:
-        if self._pause.remaining:
-            return
-        services = self._cluster.services([node.name for node in self._cluster.record.control_planes])
-        down = [
-            (name, component)
-            for name, service in services.items()
-            for component in service.components_down
-            if name in self._names or all(component in other.components_down for other in services.values())
-        ]
-        self._pause = Deadline(_WATCH_SECONDS)
-        self._patience = {key: self._patience.get(key) or Deadline(GRACE_SECONDS) for key in down}
-        for (name, _component), patience in self._patience.items():
-            if not patience.remaining:
-                raise RefusalError(components_down(name, services[name].components_down))
 
 
 def _check_plan_holds(cluster: Cluster, store: Datastore, planned_on: Observed) -> None:

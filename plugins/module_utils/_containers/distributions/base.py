@@ -21,6 +21,7 @@ from ..._model.certificates import Certificate
 from ..._model.datastore import SQLITE
 from ..._model.node import Phase, Role
 from ..._model.pod_ranges import PodRanges
+from ..._model.programs import Program
 from ..._model.status import Service
 from ..._registries.mirrors import Sources
 from ..engine.client import Engine
@@ -32,9 +33,6 @@ from ..model.record import ContainerNode, Record
 from .config_files.reading import Format
 
 _PROBE_SECONDS = 5
-_LONGEST_PAUSE = 10
-# Restarts in a row after which a service is taken to be broken, not unlucky.
-_CRASH_LOOP = 5
 
 
 @dataclass
@@ -87,30 +85,14 @@ class Cluster:
 
         return {name: service for name, service in zip(names, in_parallel(ask, names)) if service}
 
+    def programs(self, names: Sequence[str]) -> list[Program]:
+        """Returns the status of the programs on those of these nodes that answer. It costs more than `services`."""
 
-class CrashWatch:
-    """Ends a wait early when a node that it depends on is down or keeps crashing."""
+        def ask(name: str) -> list[Program] | None:
+            node, deadline = self.record.node(name), self.deadline.within(2 * _PROBE_SECONDS)
+            return attempt(lambda: self.distribution.programs(self.machine(name), node, deadline))
 
-    def __init__(self, cluster: Cluster, names: Sequence[str]) -> None:
-        self._cluster = cluster
-        self._names = names
-        self._restarts: dict[str, int] = {}
-        self._pause = Deadline(0)
-
-    def check(self) -> None:
-        if self._pause.remaining:
-            return
-        cluster = self._cluster
-        services = cluster.services(self._names)
-        self._pause = Deadline(min(2 + len(self._names), _LONGEST_PAUSE))
-        for name in self._names:
-            machine, service = cluster.machine(name), services.get(name)
-            if service is None:
-                state = machine.status(cluster.deadline)
-                if state not in ("running", "paused"):
-                    raise NodeError(name, f"The container {name} is {state}.")
-            elif service.restarts - self._restarts.setdefault(name, service.restarts) >= _CRASH_LOOP:
-                raise NodeError(name, f"Kubernetes keeps crashing on {name}.")
+        return [program for found in in_parallel(ask, names) for program in found or ()]
 
 
 class NodeError(KubeError):
@@ -275,6 +257,10 @@ class Distribution(ABC):
     @abstractmethod
     def service(self, machine: Machine, deadline: Deadline) -> Service:
         """Returns the state of the kubelet or of k3s."""
+
+    @abstractmethod
+    def programs(self, machine: Machine, node: ContainerNode, deadline: Deadline) -> list[Program]:
+        """Returns the status of the node's services and system pods, with the fatal lines of those that have ended."""
 
     def damage(self, machine: Machine, node: ContainerNode, deadline: Deadline) -> Damage | None:
         """Returns what a node has lost from its disk, if that is why its service is not running."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..._core.errors import KubeError
+from ..._core.errors import KubeError, Problem
 from ..._core.options import check_keys
 from .limits import MOST_MOUNTS
 from .selectors import ALL, parse_selector
@@ -22,6 +22,8 @@ _CHOICES = (
     ("cached", "delegated"),
 )
 _OPTIONS = tuple(option for group in _CHOICES for option in group)
+# The folders that hold the programs with which a node boots, their libraries and their settings.
+_BOOT_FOLDERS = re.compile(r"/etc|/usr(/local)?|(/usr(/local)?)?/(s?bin|lib(64)?(/[^/]+-linux-gnu|/systemd)?)")
 _VOLUME_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]+")
 
 
@@ -69,6 +71,21 @@ def checked_mounts(given: Iterable[Mount]) -> tuple[Mount, ...]:
                 pair = " and ".join(f"{mount} (node: {mount.node})" for mount in sorted((one, other)))
                 raise KubeError(f"The mounts {pair} both want {one.target}.")
     return tuple(mounts)
+
+
+def hiding_problems(node: str, mounts: Iterable[Mount]) -> list[Problem]:
+    """Returns a problem for each mount of a node that does not boot, if it covers files that the node boots with.
+
+    Such a mount is not refused beforehand, since its source may hold all that the node needs.
+    """
+    remedy = (
+        "Mount it at another path, or mount single files. Then run cluster with state: absent, and create it again."
+    )
+    return [
+        Problem("mount_hides_files", f"The mount {mount} hides {mount.target} of the image on {node}.", remedy, node)
+        for mount in mounts
+        if _BOOT_FOLDERS.fullmatch(mount.target)
+    ]
 
 
 def check_mount_count(count: int) -> None:

@@ -10,6 +10,7 @@ from ..._model.certificates import Certificate
 from ..._model.datastore import Datastore
 from ..._model.node import Node, Role
 from ..._model.policy import NodeView
+from ..._model.programs import Program
 from ..._model.status import Api, KubeNode, Service, why_not_ready
 from .mounts import Mount
 from .ports import Port
@@ -132,6 +133,8 @@ class Observed:
     registries: Registries = field(default_factory=Registries)
     # The service of each running node that answered.
     services: Mapping[str, Service] = field(default_factory=dict)
+    # The nodes' services and system pods. They are read only if something is wrong.
+    programs: tuple[Program, ...] = ()
     damage: Mapping[str, Damage] = field(default_factory=dict)
     # The certificates of each node that could be read, stopped ones too.
     certificates: Mapping[str, tuple[Certificate, ...]] = field(default_factory=dict)

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 from ..._core.errors import Problem, warning
 from ..._model import certificates
-from ..._model.health import START_REMEDY, api_problems, components_down, datastore_problems, not_ready
+from ..._model.health import START_REMEDY, api_problems, datastore_problems, not_ready
 from ..._model.node import Phase
 from ..._model.policy import is_outside
+from ..._model.programs import STATIC_PODS, Program, problem_of, root_causes
 from ..model import registries
+from ..model.mounts import hiding_problems
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record
 from ..plan import adoption, mount_sources
@@ -40,12 +42,36 @@ def problems(observed: Observed) -> list[Problem]:
         found.append(Problem("balancer_down", f"The balancer {record.balancer} is not running.", START_REMEDY))
     found += mount_sources.vanished(observed)
     found += registries.problems(record, observed, START_REMEDY)
-    found += filter(None, (_node_problem(node, observed) for node in record.nodes))
-    found += datastore_problems(observed.datastore)
+    causes = _causes(record, observed)
+    explained = {(problem.code, problem.node) for problem in causes}
+    own = filter(None, (_node_problem(node, observed) for node in record.nodes))
+    found = [*causes, *found, *(problem for problem in own if (problem.code, problem.node) not in explained)]
+    # Until a new cluster has members, etcd is not asked.
+    if record.control_plane_members or not record.in_phase(Phase.BOOTSTRAPPING):
+        found += datastore_problems(observed.datastore)
     if observed.datastore.quorum:
         found += _membership_problems(record, observed)
     found += api_problems(observed.api)
     return found
+
+
+def _causes(record: Record, observed: Observed) -> list[Problem]:
+    """Returns the problems of the programs that are down. They come first, since the others follow from them."""
+    crashing = [c for c in observed.containers.values() if c.role and c.power is Power.RESTARTING]
+    found = [problem for container in crashing for problem in hiding_problems(container.name, container.mounts)]
+    read, members = {program.node for program in observed.programs}, {node.name for node in record.members}
+    unread = [
+        Program(component, name, running=False)
+        for name, service in observed.services.items()
+        for component in service.components_down
+        if name not in read
+    ]
+    for program in root_causes([*observed.programs, *unread]):
+        # A node that has lost its data says so itself, and one that is not a member yet need not run everything.
+        expected = program.name in STATIC_PODS and program.node in members
+        if program.node not in observed.damage and (program.fatal_line or expected):
+            found.append(problem_of(program, START_REMEDY))
+    return list(dict.fromkeys(found))
 
 
 def _problems_even_if_stopped(record: Record, observed: Observed) -> Iterator[Problem]:
@@ -85,7 +111,7 @@ def _node_problem(node: ContainerNode, observed: Observed) -> Problem | None:
         (node.phase is not Phase.MEMBER, "unfinished", f"is still {node.phase.value}", START_REMEDY),
         (power is None, "node_missing", "has no container", START_REMEDY),
         (node.name in observed.damage, "node_wiped", "has lost its data or its configuration", START_REMEDY),
-        (power is Power.RESTARTING, "service_down", "keeps crashing", "Read its logs, or run cluster to be told why."),
+        (power is Power.RESTARTING, "service_down", "keeps crashing", "Read its logs."),
         (power is Power.STOPPED, "node_stopped", "is stopped", START_REMEDY),
         (power is Power.PAUSED, "node_paused", "is paused", START_REMEDY),
         (service is None, "node_unresponsive", "does not run commands in time", "Restart it with node."),
@@ -97,7 +123,7 @@ def _node_problem(node: ContainerNode, observed: Observed) -> Problem | None:
         if applies:
             return Problem(code, f"{node.name} {text}.", remedy, node.name)
     if service and service.components_down:
-        return components_down(node.name, service.components_down)
+        return None
     return not_ready(node.name, known.not_ready) if known and known.not_ready else None
 
 

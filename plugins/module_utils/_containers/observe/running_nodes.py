@@ -12,6 +12,7 @@ from ..._kube import local_data
 from ..._kube.readiness import Readiness, Start
 from ..._model.certificates import Certificate
 from ..._model.datastore import majority
+from ..._model.programs import Program
 from ..._model.status import Api, Service
 from ..distributions.base import Cluster
 from ..model.observed import Container, Damage, Observed, Power
@@ -22,6 +23,7 @@ from .local_data import paths_with_files
 _BOOT_SECONDS = 30
 _OBSERVE_SECONDS = 20
 _PATIENCE_SECONDS = 45
+_SETTLING_SECONDS = 10
 
 
 def observe_inside(
@@ -49,7 +51,27 @@ def observe_inside(
 
         certificates = in_background(read_certificates)
         found = _with_control_plane(cluster, services, running, patient=patient, leaving=leaving)
-        return replace(found, certificates=certificates.result())
+        return replace(_with_programs(cluster, found), certificates=certificates.result())
+
+
+def _with_programs(cluster: Cluster, observed: Observed) -> Observed:
+    """Adds the status of each node's programs, if anything is wrong that one of them may explain."""
+    names = [node.name for node in cluster.record.nodes if observed.power(node.name) is Power.RESTARTING]
+    names += observed.services
+    services_work = all(service.running and not service.components_down for service in observed.services.values())
+    usable = observed.api is not None and not observed.api.not_usable and all(map(observed.is_ready, names))
+    members = observed.datastore.members
+    if services_work and usable and members and all(member.healthy for member in members):
+        return observed
+
+    def judged(program: Program) -> Program:
+        service = observed.services.get(program.node)
+        just_started = service is not None and observed.engine.now - service.started_at < _SETTLING_SECONDS
+        # A service in a crash loop runs for much of the time.
+        crashing = program.is_service and program.has_own_fault and just_started
+        return replace(program, running=False) if crashing else program
+
+    return replace(observed, programs=tuple(map(judged, cluster.programs(names))))
 
 
 def _certificates(cluster: Cluster, present: Sequence[ContainerNode]) -> dict[str, tuple[Certificate, ...]]:

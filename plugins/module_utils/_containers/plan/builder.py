@@ -10,6 +10,7 @@ from ..._model.actions import Action
 from ..._model.datastore import Datastore
 from ..._model.labels import CONTROL_PLANE_TAINT
 from ..._model.node import Phase
+from ..._model.programs import STATIC_PODS, Program
 from ..._model.spec import Removal
 from ..._model.status import Service
 from ..model import balancer_layout
@@ -91,7 +92,7 @@ class PlanBuilder:
 
     def start(self, names: Iterable[str | None]) -> None:
         """Starts the containers all at once: a control plane alone would wait for a quorum that needs the next."""
-        steps, members = [], {node.name for node in self.record.members}
+        steps = []
         desired = [name for name in names if name]
         stopped = [name for name in desired if name in self.stale and self.power[name] is Power.STOPPED]
         self.plan.each(Action.RECONFIGURE, stopped)
@@ -100,7 +101,7 @@ class PlanBuilder:
             service = self.observed.services.get(name)
             if self.power[name] is not Power.STARTED:
                 steps.append(Step(Action.UNPAUSE if self.power[name] is Power.PAUSED else Action.START, name))
-            elif service and self._needs_restart(name, service) and name in members - self.acted_on:
+            elif service and name not in self.acted_on and self._needs_restart(name, service):
                 steps.append(Step(Action.RESTART_SERVICE, name))
             self.power[name] = Power.STARTED
         # Another tool's balancer may look its nodes up only once, and they have names only while they run.
@@ -212,8 +213,16 @@ class PlanBuilder:
 
         A new kubelet starts a crashed component at once, where the old one may wait five minutes.
         """
+        phase = self.record.node(name).phase if self.record.has_node(name) else None
+        crashed = any(program.node == name and program.name in STATIC_PODS for program in self._crashed())
         stuck = bool(service.components_down) and name not in healing.still_starting(self.observed)
-        return stuck or not service.running
+        if phase is Phase.BOOTSTRAPPING:
+            return crashed
+        return phase is Phase.MEMBER and (crashed or stuck or not service.running)
+
+    def _crashed(self) -> list[Program]:
+        """Returns the programs that have ended with an error of their own, whose cause may have been mended since."""
+        return [program for program in self.observed.programs if not program.running and program.has_own_fault]
 
     def _may_be_known(self, node: ContainerNode) -> bool:
         """Returns whether the cluster may still have a Node or a member under this name."""

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import NotYetError
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.programs import STATIC_PODS
 from support.simulation.containers.engine import timestamp
 from support.simulation.containers.servers import api_reply, etcd_members, etcd_reply
 from support.simulation.containers.world import (
@@ -111,12 +112,17 @@ class KindWorld(ContainerWorld):
             return self._ask_etcd(node, next(urlsplit(word).path for word in argv if "://" in word), stdin)
         if "--write-out" in argv:
             return self._ask_api(node, argv, stdin)
-        if argv[0] == "conntrack":
+        if argv[0] in ("conntrack", "journalctl"):
             return SUCCESS
         return self._script(node, argv[2]) if argv[0] == "sh" else None
 
     def _script(self, node, script):
         """Tells the product's scripts apart by a phrase of each."""
+        if "/var/log/containers" in script and "systemctl show" in script:
+            state = "active" if "kubelet" in node.processes else "inactive"
+            pods = STATIC_PODS if "pods" in node.processes and self.role_of(node) == CONTROL_PLANE else ()
+            runs = "".join(f"== running /kube-system_{name}_0/{name}/0.log 0 0\n" for name in pods)
+            return output(f"Id=kubelet.service\nActiveState={state}\n\n{runs}== end\n")
         if "systemctl show" in script:
             state = "working" if "kubelet" in node.processes else "degraded"
             return output(f"{state}\nExecMainStartTimestamp={timestamp(node.started_at).replace('T', ' ')}")

@@ -51,7 +51,7 @@ def migrate(cluster: Cluster) -> str:
         return SQLITE
     k3s_node.write_join(machine, {"cluster-init": True}, deadline)
     k3s_node.restart(machine, deadline)
-    joining.await_node(cluster, node, copied, f"{node.name} to move from SQLite to etcd")
+    deadline.poll(copied, f"{node.name} to move from SQLite to etcd", 1)
     _await_alone(cluster, node)
     joining.write_server_and_token(cluster, node, node)
     return "etcd"
@@ -94,4 +94,4 @@ def _await_alone(cluster: Cluster, node: ContainerNode) -> None:
         k3s_node.kube(machine).check_ready(deadline)
         etcd.check_alone(deadline)
 
-    joining.await_node(cluster, node, serves, f"etcd on {node.name}")
+    deadline.poll(serves, f"etcd on {node.name}", 1)

@@ -89,6 +89,7 @@ class K3s(Distribution):
     write_environment = staticmethod(k3s_node.write_environment)
     await_boot = staticmethod(k3s_node.await_boot)
     service = staticmethod(k3s_node.service)
+    programs = staticmethod(k3s_node.programs)
     damage = staticmethod(k3s_node.damage)
     restart_service = staticmethod(k3s_node.restart)
     log = staticmethod(k3s_node.log)

@@ -17,7 +17,7 @@ from ...._kube.nodes import NODES
 from ...._model.node import Phase, Role
 from ...engine.machine import Machine
 from ...model.record import ContainerNode
-from ..base import Cluster, CrashWatch
+from ..base import Cluster
 from . import node as k3s_node
 from .entrypoint import ASIDE, DATA, HOLD, JOIN, JOINED
 
@@ -40,7 +40,7 @@ def write_token(cluster: Cluster, node: ContainerNode) -> None:
 def await_first_server(cluster: Cluster, node: ContainerNode) -> None:
     """Waits for /readyz, since /ping answers and the kubeconfig appears long before the API works."""
     kube = k3s_node.kube(cluster.machine(node.name))
-    await_node(cluster, node, lambda: kube.check_ready(cluster.deadline), "the API")
+    cluster.deadline.poll(lambda: kube.check_ready(cluster.deadline), "the API", 1)
 
 
 def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[[Kube], object]) -> None:
@@ -53,7 +53,7 @@ def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[
         if kube.request_once("GET", f"{SYSTEM}/configmaps/coredns", deadline) is None:
             raise NotYetError("k3s has not applied its manifest")
 
-    await_node(cluster, node, deployed, "CoreDNS's configuration")
+    deadline.poll(deployed, f"{node.name} to configure CoreDNS", 1)
     add_host_records(kube)
     # One that started just before would take a minute to notice.
     CoreDns(kube).delete_pods(deadline)
@@ -118,17 +118,6 @@ def mark_joined(machine: Machine, deadline: Deadline) -> None:
     machine.put(RANCHER, {JOINED: b""}, deadline)
 
 
-def await_node(cluster: Cluster, node: ContainerNode, check: Callable[[], None], what: str) -> None:
-    """Polls `check`, and ends early if the node stops or keeps crashing."""
-    watch = CrashWatch(cluster, [node.name])
-
-    def done() -> None:
-        watch.check()
-        check()
-
-    cluster.deadline.poll(done, what, 1)
-
-
 def _await_membership(cluster: Cluster, node: ContainerNode, kube: Kube) -> None:
     deadline = cluster.deadline
 
@@ -141,7 +130,7 @@ def _await_membership(cluster: Cluster, node: ContainerNode, kube: Kube) -> None
             if member is None or member.learner or not member.healthy:
                 raise NotYetError("it is not a healthy voter of etcd")
 
-    await_node(cluster, node, joined, f"{node.name} to join")
+    deadline.poll(joined, f"{node.name} to join", 1)
 
 
 def _copy_files(delegate: Machine, machine: Machine, node: ContainerNode, deadline: Deadline) -> None:

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...._core.commands import failure_lines
-from ...._core.deadline import Deadline, NotYetError
+from ...._core.deadline import Deadline, NotYetError, attempt
 from ...._core.names import host_and_port
 from ...._core.times import parse_time
+from ...._diagnostics.pod_programs import POD_PROGRAMS_SCRIPT, pod_programs
 from ...._k3s import settings
 from ...._k3s.etcd import GATEWAY, PEER, Listener
 from ...._k3s.logs import FATAL_LINE
@@ -18,6 +19,7 @@ from ...._k3s.settings import FEATURE_GATES, Values, merge_feature_gates, taint_
 from ...._kube.dns import client
 from ...._kube.dns.corefile import DNS_PORT
 from ...._kube.etcd.gateways import Gateway, Reply, RetryableEtcdError, etcd_error
+from ...._model.programs import Program
 from ...._model.settings import merged_settings
 from ...._model.status import Service
 from ...engine.api_objects import FORMAT_LABEL, PODMAN_PIDS_LIMIT
@@ -28,6 +30,7 @@ from ...model.config import REGISTRATION
 from ...model.observed import Damage, EngineFacts
 from ...model.record import ContainerNode, Record
 from ..base import Cluster, NodeError
+from ..container_program import container_program
 from ..images import refuses_cgroup_v1
 from . import extras, images
 from .entrypoint import ADMIN_KUBECONFIG, DATA, ENVIRONMENT, HOLD, JOIN, SCRIPT, SETTINGS, WAITING
@@ -69,6 +72,19 @@ def service(machine: Machine, deadline: Deadline) -> Service:
     data = _inspected(machine, deadline)
     running = _activity(machine, deadline) == "running"
     return Service(running, parse_time(data["State"]["StartedAt"]), data.get("RestartCount") or 0)
+
+
+def programs(machine: Machine, node: ContainerNode, deadline: Deadline) -> list[Program]:
+    """Returns k3s, which holds etcd, the control plane, the kubelet and kube-proxy, and the system's pods."""
+    k3s = container_program("k3s", machine, _inspected(machine, deadline), deadline)
+    if not k3s.running:
+        return [k3s]
+    script = f"[ ! -e {WAITING} ] || echo waiting\n{POD_PROGRAMS_SCRIPT}"
+    # It may crash at any moment.
+    output = attempt(lambda: machine.run(["sh", "-c", script], deadline, check=False).text) or ""
+    if output.startswith("waiting"):
+        return [Program(k3s.name, node.name, running=False)]
+    return [k3s, *pod_programs(node.name, output)]
 
 
 def restart(machine: Machine, deadline: Deadline) -> None:

@@ -17,7 +17,7 @@ from ...._kube.nodes import NODES
 from ...._model.node import Phase
 from ...engine.machine import Machine
 from ...model.record import ContainerNode
-from ..base import Cluster, CrashWatch
+from ..base import Cluster
 from . import addons, containerd, kubeadm, kubelet, tuning, unpacking
 from . import node as kind_node
 from .node import CAS, KUBERNETES, LEAVES, PKI, STATE
@@ -88,12 +88,10 @@ def start_control_plane(cluster: Cluster, node: ContainerNode) -> None:
 def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[[Kube], object]) -> None:
     """Waits for the API, then uploads kubeadm's configuration and installs the add-ons."""
     machine, deadline, record = cluster.machine(node.name), cluster.deadline, cluster.record
-    names = [each.name for each in record.in_phase(Phase.BOOTSTRAPPING)]
-    watch, kube = CrashWatch(cluster, names), kind_node.kube(machine)
+    kube = kind_node.kube(machine)
     documents, enabled = kind_node.read_config(machine, deadline), kubeadm.addons(record)
 
     def answers(endpoints: Sequence[str], path: str) -> None:
-        watch.check()
         kind_node.check_endpoints(machine, endpoints, deadline, path)
 
     def phase(name: str) -> None:
@@ -134,10 +132,9 @@ def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[
 def finish(cluster: Cluster, node: ContainerNode) -> None:
     """Waits for the Node, and gives it a control plane's labels and taints."""
     machine, deadline = cluster.machine(node.name), cluster.deadline
-    kube, watch = cluster.api(), CrashWatch(cluster, [node.name])
+    kube = cluster.api()
 
     def registered() -> None:
-        watch.check()
         if not kube.update(f"{NODES}/{node.name}", kubeadm.annotate, deadline):
             raise NotYetError("its kubelet has not registered it")
 

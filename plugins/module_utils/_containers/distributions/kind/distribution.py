@@ -24,6 +24,7 @@ from . import bootstrap, config_file, containerd, endpoint, images, joining, kub
 from . import node as kind_node
 from .maintenance import KindMaintenance
 from .pod_ranges import pod_ranges
+from .programs import read_programs
 from .review import review
 
 _ROLE_LABEL = "io.x-k8s.kind.role"
@@ -77,6 +78,7 @@ class Kind(Distribution):
     write_environment = staticmethod(kind_node.write_environment)
     await_boot = staticmethod(kind_node.await_boot)
     service = staticmethod(kind_node.service)
+    programs = staticmethod(read_programs)
     restart_service = staticmethod(kind_node.restart_service)
     free_connections = staticmethod(kind_node.free_connections)
     await_path = staticmethod(kind_node.await_path)

@@ -5,10 +5,9 @@ from __future__ import annotations
 import base64
 import secrets
 from collections.abc import Iterator
-from concurrent.futures import wait
 from contextlib import contextmanager
 
-from ...._core.deadline import Deadline, attempt, in_background
+from ...._core.deadline import Deadline, attempt
 from ...._core.errors import KubeError
 from ...._core.times import format_time
 from ...._kube.api import SYSTEM, Kube
@@ -16,7 +15,7 @@ from ...._kube.nodes import NODES, labels_and_taints_of
 from ...._model.labels import CONTROL_PLANE_TAINT
 from ...engine.machine import Machine
 from ...model.record import ContainerNode
-from ..base import Cluster, CrashWatch
+from ..base import Cluster
 from . import containerd, kubeadm, kubelet, unpacking
 from . import node as kind_node
 from .bootstrap import CLEAR_IDENTITY, read_shared_keys
@@ -75,12 +74,7 @@ def join(cluster: Cluster, node: ContainerNode) -> None:
             configuration, cluster.record, node, cluster.engine.facts, tainted=tainted, discovery=(_DISCOVERY, token)
         )
         machine.write(_JOIN_CONFIG, kubeadm.dump([document]), deadline)
-        # kubeadm waits minutes for a kubelet that is already dead, and then blames etcd.
-        watch = CrashWatch(cluster, [node.name])
-        joining = in_background(lambda: kind_node.run_kubeadm(machine, ["join", "--config", _JOIN_CONFIG], deadline))
-        while not wait([joining], 2).done:
-            watch.check()
-        joining.result()
+        kind_node.run_kubeadm(machine, ["join", "--config", _JOIN_CONFIG], deadline)
     if node.is_control_plane:
         kubelet.use_own_api(machine, cluster.record.advertised(node), deadline)
 

@@ -9,7 +9,7 @@ from ...._core.errors import KubeError
 from ...._kube.etcd.client import SNAPSHOT_AT_ONCE, Etcd, committed_entries
 from ...engine.machine import Machine
 from ...model.record import ContainerNode
-from ..base import Cluster, CrashWatch
+from ..base import Cluster
 from . import kubeadm
 from . import node as kind_node
 from .endpoint import reissue
@@ -84,7 +84,6 @@ class _Redirects:
     def __init__(self, cluster: Cluster, node: ContainerNode) -> None:
         self._cluster, self._node, self._machine = cluster, node, cluster.machine(node.name)
         self._machine.shell(_REPOINT_KUBELET, cluster.deadline, node.address, cluster.record.balancer_address)
-        self._watch = CrashWatch(cluster, [node.name])
         self._certified = node.address
         self._open: list[tuple[str, str]] = []
 
@@ -108,7 +107,6 @@ class _Redirects:
             self._machine.shell(_REDIRECT, self._cluster.deadline, old, new, "remove")
 
     def _known_addresses(self) -> dict[str, str]:
-        self._watch.check()
         gateway = kind_node.CurlGateway(self._machine)
         listed = attempt(lambda: gateway.members_without_quorum(self._cluster.deadline.within(5)))
         if not listed or not any(entry.get("name") == self._node.name for entry in listed):
