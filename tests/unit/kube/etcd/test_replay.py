@@ -87,7 +87,6 @@ def test_before_the_first_entry_it_lists_null_which_like_any_other_text_is_no_li
 def test_moved_members_get_a_detour_to_one_that_was_listed_late(monkeypatch):
     observed = healthy(3)
     machines = {name: Mock(lists=iter([ALL[:number]])) for name, number in IDS.items()}
-    monkeypatch.setattr(repair, "CrashWatch", Mock())
     monkeypatch.setattr(repair, "reissue", Mock())
     monkeypatch.setattr(repair.kind_node, "read_config", lambda *_: {"ClusterConfiguration": {}})
     monkeypatch.setattr(
