@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from typing import Any
 
 from ansible import constants
 
+from ..module_utils._model import remedies
 from ..plugin_utils._ansible_internals import ModuleAction
-from ..plugin_utils._folders import UsersFolderAction
+from ..plugin_utils._command_line import host_arguments
+from ..plugin_utils._folders import UsersFolderAction, is_ours
 from ..plugin_utils._progress import listening, show_line, shows_progress
 
 
@@ -16,16 +19,19 @@ class ActionModule(UsersFolderAction, ModuleAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> Any:
         variables, task = task_vars or {}, self.task
         self.can_import_collection = self._runs_beside_ansible(variables)
-        # An async module outlives this call.
-        if task.no_log or task.async_val or not self.is_local or not shows_progress(self.templar, variables):
-            return super().run(tmp, task_vars)
         host, own = variables["inventory_hostname"], task.environment
-        with listening(lambda line: show_line(host, line)) as environment:
-            task.environment = [*(own if isinstance(own, list) else [own]), environment]
-            try:
+        task.environment = list(own) if isinstance(own, list) else [own]
+        if is_ours(task.get_path().rpartition(":")[0]):
+            task.environment.append({remedies.VARIABLE: shlex.join(host_arguments(variables, becomes=self.becomes))})
+        try:
+            # An async module outlives this call.
+            if task.no_log or task.async_val or not self.is_local or not shows_progress(self.templar, variables):
                 return super().run(tmp, task_vars)
-            finally:
-                task.environment = own
+            with listening(lambda line: show_line(host, line)) as environment:
+                task.environment.append(environment)
+                return super().run(tmp, task_vars)
+        finally:
+            task.environment = own
 
     def _runs_beside_ansible(self, variables: dict[str, Any]) -> bool:
         """Returns whether the module runs on the controller, as Ansible's user and in Ansible's Python."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import uuid
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from ..module_utils._core.deadline import Deadline
 from ..module_utils._core.errors import KubeError
 from ..module_utils._diagnostics import archive
 from ..module_utils._model.node import Role
+from ..plugin_utils._command_line import host_arguments
 from ..plugin_utils._fleet.diagnosing import Answer, clusters
 from ..plugin_utils._fleet.host_connection import GRACE_SECONDS, HostConnection, UnreachableError
 from ..plugin_utils._fleet.run_directory import RunDirectory
@@ -69,7 +70,8 @@ class ActionModule(UsersFolderAction):
             reply = {"failure": str(error)}
         role, answer_id = Role(given["role"]) if given["role"] else None, uuid.uuid4().hex
         answer = Answer(host, str(given["cluster"]), given["distribution"], role, reply, began, time.time())
-        RunDirectory("diagnosis").put(answer_id, answer)
+        arguments = tuple(host_arguments(variables, becomes=self.becomes))
+        RunDirectory("diagnosis").put(answer_id, replace(answer, arguments=arguments, engine=connection))
         return {"answer_id": answer_id, "ansible_facts": connected.ansible_facts}
 
     def _archive(self, given: dict[str, Any], *, limited: bool) -> dict[str, Any]:
@@ -80,8 +82,9 @@ class ActionModule(UsersFolderAction):
         if found[1:] and dest.endswith(_SUFFIXES):
             raise KubeError(f"evenkeel_dest names one file, and there are {len(found)} clusters. Name a folder.")
         archives, diffs = [], []
-        for hosts, label, findings in found:
+        for hosts, label, findings, wording in found:
             diagnosis = archive.conclude(findings, Deadline(REDACTING_SECONDS))
+            diagnosis = replace(diagnosis, problems=list(map(wording.problem, diagnosis.problems)))
             path, warnings = (
                 dest if dest.endswith(_SUFFIXES) else archive.path_in(dest, label),
                 archive.incomplete(diagnosis),

@@ -29,12 +29,16 @@ class UsersFolderAction(ActionPlugin):
 
     def find_on_controller(self, path: str) -> str:
         """Return the full path of a file or folder, searched as the module copy would, but not in the collection."""
-        ours = [(COLLECTION / name).resolve() for name in ("playbooks", "roles")]
-        folders = [one for one in self.task.get_search_path() if not any(map(Path(one).resolve().is_relative_to, ours))]
+        folders = [one for one in self.task.get_search_path() if not is_ours(one)]
         try:
             return str(self.loader.path_dwim_relative_stack(folders, "files", path))
         except AnsibleFileNotFound as error:
             raise KubeError(f"{Path(self.loader.path_dwim(path))} is not on the controller.") from error
+
+
+def is_ours(path: str) -> bool:
+    """Return whether a path is among the collection's playbooks or roles."""
+    return any(Path(path).resolve().is_relative_to((COLLECTION / name).resolve()) for name in ("playbooks", "roles"))
 
 
 def is_our_playbook(task_vars: dict[str, Any]) -> bool:

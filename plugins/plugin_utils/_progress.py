@@ -18,6 +18,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.utils.display import Display
 
 from ..module_utils._core.progress import LONGEST_LINE, LOOPBACK, VARIABLE
+from ..module_utils._core.terminal import without_escapes
 
 # For the steps of a wide wave, which all start at once.
 _BUFFER_BYTES = 1 << 20
@@ -44,7 +45,7 @@ def show_line(host: str, line: str) -> None:
 
 def _printable(line: str) -> str:
     """Returns the text as one line that cannot steer the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in line)
+    return "".join(letter if letter.isprintable() else " " for letter in without_escapes(line))
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -10,6 +12,7 @@ from .._containers.engine.connection import Connection
 from .._containers.job import EngineJob
 from .._core.deadline import LONGEST_TIMEOUT, Deadline
 from .._core.errors import KubeError
+from .._model import remedies
 from .masking import MaskingModule
 
 Spec = dict[str, dict[str, Any]]
@@ -54,15 +57,30 @@ def run_module(
         run(job, params)
     except KubeError as error:
         failure, job.problems = str(error), list(error.problems)
+    reworded = _rewording(job, params)
+
+    def shown(text: str) -> str:
+        return job.scrubbed(reworded(text))
+
     problems = [
-        {**asdict(problem), "message": job.scrubbed(problem.message)}
+        {**asdict(problem), "message": shown(problem.message), "remedy": shown(problem.remedy)}
         for problem in dict.fromkeys((*job.problems, *job.warnings))
     ]
     for problem in dict.fromkeys(job.warnings):
-        module.warn(job.scrubbed(str(problem)))
+        module.warn(shown(str(problem)))
     result = {"changed": job.changed, **job.result, "steps": job.steps, "problems": problems}
     if job.diff:
         result["diff"] = job.diff
     if failure is not None:
-        module.fail_json(msg=job.scrubbed(failure), **result)
+        module.fail_json(msg=shown(failure), **result)
     module.exit_json(**result)
+
+
+def _rewording(job: EngineJob, params: Mapping[str, Any]) -> Callable[[str], str]:
+    """Returns the function that words a message for the task's user, who may have run a playbook of ours."""
+    host = os.environ.get(remedies.VARIABLE)
+    if host is None:
+        return str
+    name, distribution = job.subject or (params.get("name") or params.get("cluster"), params.get("distribution"))
+    engine = {option: params[option] for option in _CONNECTION}
+    return remedies.Wording.in_containers(name or "", distribution or "kind", engine, shlex.split(host)).text

@@ -22,11 +22,8 @@ from . import snapshot_archive
 
 _EXTENSION = re.compile(r"(\.tar\.gz|\.tgz|\.tar|\.gz)?$")
 _ID_DIGITS = 8
-# For each runtime, the code of the refusal to replace a file, and how its users lift that.
-_REFUSALS = {
-    "container": ("foreign_archive", "force: true (evenkeel_force=true for the playbook)"),
-    "host": ("archive_exists", "evenkeel_force=true"),
-}
+# For each runtime, the code of the refusal to replace a file.
+_REFUSALS = {"container": "foreign_archive", "host": "archive_exists"}
 
 
 def replaceable(path: Path, cluster: str, runtime: str, deadline: Deadline, *, force: bool) -> Snapshot | None:
@@ -37,8 +34,7 @@ def replaceable(path: Path, cluster: str, runtime: str, deadline: Deadline, *, f
     snapshot_archive.check_writable(path)
     if force or not path.exists():
         return None
-    code, option = _REFUSALS[runtime]
-    remedy = f"Choose another path, or replace it with {option}."
+    code, remedy = _REFUSALS[runtime], "Choose another path, or replace it with force: true."
     try:
         found = snapshot_archive.read(path, deadline)
     except RefusalError as error:

@@ -23,6 +23,8 @@ from .engine.pull_progress import PullMeter
 @dataclass
 class EngineJob(Job):
     connection: Connection = field(default_factory=Connection)
+    # The name and the distribution of the task's cluster, once it has been looked for.
+    subject: tuple[str, str] | None = None
 
     @cached_property
     def engine(self) -> Engine:

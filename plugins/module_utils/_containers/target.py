@@ -44,6 +44,7 @@ class Target:
 
         `patient` waits out an election or an API server's start. `leaving` names the nodes to search for local data.
         """
+        self.job.subject = self.name, self.distribution.capabilities.name
         resources = EngineResources(self.job.engine, self.job.deadline)
         if self.destroying:
             observed = resources.remains(self.name, self.distribution)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from .terminal import without_escapes
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -18,6 +20,9 @@ class Problem:
     found: int | str | None = None
     needed: int | str | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", without_escapes(self.message))
+
     def __str__(self) -> str:
         return f"{self.message} {self.remedy}"
 
@@ -30,7 +35,7 @@ class KubeError(Exception):
     """A failure whose message is complete, so that it needs no traceback."""
 
     def __init__(self, message: str, problems: Sequence[Problem] = ()) -> None:
-        super().__init__(message)
+        super().__init__(without_escapes(message))
         self.problems = tuple(problems)
 
 

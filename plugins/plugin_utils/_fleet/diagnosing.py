@@ -16,6 +16,7 @@ from ...module_utils._hosts.model.fleet import Fleet, assess
 from ...module_utils._hosts.model.host import FleetHost
 from ...module_utils._hosts.report import describe
 from ...module_utils._model.node import Role
+from ...module_utils._model.remedies import ON_HOSTS, Wording
 from ...module_utils._model.results import empty_cluster
 from .table import PROVIDERS
 
@@ -32,20 +33,29 @@ class Answer:
     reply: Data = field(repr=False)
     asked_at: float = 0
     answered_at: float = 0
+    # The arguments of ansible-playbook that lead to the host, and the options of the connection to its engine.
+    arguments: tuple[str, ...] = ()
+    engine: Data = field(default_factory=dict)
 
 
-def clusters(answers: Sequence[Answer], *, limited: bool) -> Iterator[tuple[list[str], str, Findings]]:
-    """Yields each cluster's hosts, a label for its archive, and its findings. `limited` runs may lack some hosts."""
+def clusters(answers: Sequence[Answer], *, limited: bool) -> Iterator[tuple[list[str], str, Findings, Wording]]:
+    """Yields each cluster's hosts, a label for its archive, its findings, and the wording of its remedies.
+
+    `limited` runs may lack some hosts.
+    """
     fleets: dict[tuple[str, str], list[Answer]] = {}
     for answer in answers:
         if answer.role:
             fleets.setdefault((answer.cluster, answer.distribution), []).append(answer)
         else:
             label = answer.cluster if answer.host == "localhost" else f"{answer.cluster}-{answer.host}"
-            yield [answer.host], label, _on_engine(answer)
+            findings = _on_engine(answer)
+            distribution = findings.cluster["distribution"] or "kind"
+            wording = Wording.in_containers(answer.cluster, distribution, answer.engine, answer.arguments)
+            yield [answer.host], label, findings, wording
     for (name, distribution), own in fleets.items():
         label = f"{name}-{distribution}" if [other for other, _kind in fleets].count(name) > 1 else name
-        yield [answer.host for answer in own], label, _on_hosts(name, distribution, own, limited=limited)
+        yield [answer.host for answer in own], label, _on_hosts(name, distribution, own, limited=limited), ON_HOSTS
 
 
 def _on_engine(answer: Answer) -> Findings:

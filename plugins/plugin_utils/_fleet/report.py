@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -12,6 +11,7 @@ from ...module_utils._core.errors import KubeError, Problem
 from ...module_utils._hosts.model.fleet import Fleet, restore_problems
 from ...module_utils._hosts.report import describe
 from ...module_utils._model.actions import Action
+from ...module_utils._model.remedies import ON_HOSTS
 from . import archives
 from .cluster_inventory import ClusterInventory
 from .dispatch import Dispatch
@@ -21,8 +21,6 @@ from .journal import ALL_HOSTS, Entry, Journal
 from .kubeconfig import FleetKubeconfig
 from .run_directory import RunDirectory
 
-# Remedies name the modules' options, which the playbooks take as variables.
-_OPTIONS = re.compile(r"\b(delete_local_data|ignore_disruption_budgets|ignore_problems)\b")
 _UPDATE_KUBECONFIG = ("site", "remove_node", "restore", "upgrade")
 _UNEVENTFUL = {"changed": False, "warnings": []}
 
@@ -39,7 +37,8 @@ def store_report(
         journal.fail(host.host, host.why_unreachable)
     problems = list(dict.fromkeys((*journal.refused, *journal.warnings, *health.problems)))
 
-    shared = {"cluster": described, "steps": list(map(_step, journal.steps)), "problems": list(map(asdict, problems))}
+    listed = [asdict(ON_HOSTS.problem(problem)) for problem in problems]
+    shared = {"cluster": described, "steps": list(map(_step, journal.steps)), "problems": listed}
     snapshot = dispatch.learned(Action.SNAPSHOT).snapshot or journal.snapshot
     run_directory.put(f"report {cluster.name}", {**shared, "snapshot": snapshot} if snapshot else shared)
 
@@ -49,7 +48,8 @@ def store_report(
     for name in cluster.play_hosts:
         result = {**_UNEVENTFUL, **_changes(name, changes.get(name, ())), **failures.of(name)}
         if name == cluster.play_hosts[0]:
-            result.update(changed=result["changed"] or journal.kubeconfig_changed, warnings=list(map(str, warnings)))
+            result["changed"] = result["changed"] or journal.kubeconfig_changed
+            result["warnings"] = [ON_HOSTS.text(str(warning)) for warning in warnings]
         if result != _UNEVENTFUL:
             run_directory.put(f"report of {name}", result)
 
@@ -137,7 +137,7 @@ class _Failures:
             messages += map(str, own if unreachable else (*own, *self._problems.get(ALL_HOSTS, ())))
         if not messages:
             return {}
-        message = _OPTIONS.sub(r"evenkeel_\1", "\n".join(dict.fromkeys(messages)))
+        message = ON_HOSTS.text("\n".join(dict.fromkeys(messages)))
         return {"unreachable" if unreachable else "failed": True, "msg": message}
 
 

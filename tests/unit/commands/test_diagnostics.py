@@ -162,7 +162,7 @@ def diagnosed(inventory, evidence=(), silent="", *, limited=False):
         return Answer(host.host, "demo", "k3s", host.role, reply, NOW, NOW)
 
     asked = [host for host in inventory.fleet().hosts if host.spec]
-    ((_hosts, _label, findings),) = clusters(list(map(answer, asked)), limited=limited)
+    ((_hosts, _label, findings, _wording),) = clusters(list(map(answer, asked)), limited=limited)
     return archive.conclude(findings, Deadline(30))
 
 

@@ -147,7 +147,7 @@ def test_secrets_and_control_characters_are_not_shown(monkeypatch):
         job.secrets.update(("hunter22", "demo-worker"))
         with job.step("fetch", "demo-worker", "https://me:pass@host/hunter22\n\x1b[2Jé"):
             pass
-    assert shown[0] == "fetch demo-worker https://me:********@host/********  [2Jé: started"
+    assert shown[0] == "fetch demo-worker https://me:********@host/******** é: started"
 
 
 def test_a_wide_wave_loses_no_line_and_the_end_leaves_no_thread_or_socket(monkeypatch):
