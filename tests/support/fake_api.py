@@ -7,15 +7,25 @@ from urllib.parse import urlsplit
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import Kube, api_error
 
+_WITH_NAMES_LIKE_PLURALS = (
+    *("configmaps", "deployments", "services", "serviceaccounts", "clusterroles", "clusterrolebindings"),
+)
+
 
 class Objects(Kube):
     """Objects by their paths. A list has all below its path, and any list of pods all pods; selectors are ignored."""
 
     def __init__(self, objects):
         self.objects, self.protected = dict(objects), set()
+        # Is given the path of each write, and may raise the API's refusal.
+        self.admit = None
 
     def send(self, method, path, body, _deadline):
-        path = urlsplit(path).path
+        path, query = urlsplit(path)[2:4]
+        if method != "GET" and self.admit:
+            self.admit(path)
+        if "dryRun" in query:
+            return json.dumps(body)
         if path.endswith("/eviction"):
             method, path = "DELETE", path.removesuffix("/eviction")
             if path in self.protected:
@@ -27,7 +37,7 @@ class Objects(Kube):
         if path in self.objects:
             return json.dumps(self.objects.pop(path) if method == "DELETE" else self.objects[path])
         plural = path.rpartition("/")[2]
-        if not plural.endswith("s") or path.split("/")[-2] in ("configmaps", "deployments"):
+        if not plural.endswith("s") or path.split("/")[-2] in _WITH_NAMES_LIKE_PLURALS:
             raise api_error("NotFound", path)
         prefix = "/" if plural in ("pods", "daemonsets") else path
         listed = [item for at, item in self.objects.items() if at.startswith(prefix) and at.split("/")[-2] == plural]

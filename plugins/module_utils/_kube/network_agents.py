@@ -17,12 +17,21 @@ AGENTS = {
 }
 _NETWORK_PLUGIN = re.compile(r"anetd|antrea|calico|canal|cilium|flannel|kindnet|kube-ovn|kube-router|ovnkube|weave")
 _SERVICE_PROXY = re.compile(r"anetd|antrea|kube-ovn|kube-router|ovnkube")
+# These write to the folder of CNI configurations too, and need a network plugin beside them.
+_CHAINED_PLUGIN = re.compile(r"istio|kuma|linkerd|consul|multus|sriov|whereabouts")
 _FELIX = "/apis/crd.projectcalico.org/v1/felixconfigurations/default"
 
 
 def has_network_plugin(kube: Kube, deadline: Deadline) -> bool:
     """Returns whether any DaemonSet could be a network plugin. With none, the user has yet to install one."""
     return any(name != KUBE_PROXY and not name.startswith("svclb-") for name in _daemon_sets(kube, deadline))
+
+
+def is_from_earlier_node(pod: Object, node: Object) -> bool:
+    """Returns whether a pod is an agent's and is older than its Node, which has therefore been deleted once."""
+    metadata = pod["metadata"]
+    older = metadata.get("creationTimestamp", "") < node["metadata"].get("creationTimestamp", "")
+    return older and metadata.get("labels", {}).get("k8s-app") in AGENTS and "deletionTimestamp" not in metadata
 
 
 def ever_installed(kube: Kube, agents: Iterable[str], deadline: Deadline) -> tuple[str, ...]:
@@ -36,11 +45,24 @@ def without_replacement(kube: Kube, agents: Iterable[str], deadline: Deadline) -
 
     def is_replaced(agent: str) -> bool:
         others = [item for name, item in installed.items() if name != agent]
+        if any(_pod_template(item).get("metadata", {}).get("labels", {}).get("k8s-app") == agent for item in others):
+            return True
         if agent == KUBE_PROXY:
             return any(_serves_services(kube, item, deadline) for item in others)
-        return any(_NETWORK_PLUGIN.search(item["metadata"]["name"]) for item in others)
+        return any(map(_is_network_plugin, others))
 
     return {agent: agent in installed for agent in agents if not is_replaced(agent)}
+
+
+def _is_network_plugin(daemon_set: Object) -> bool:
+    """Returns whether a DaemonSet is a well-known network plugin, or installs a CNI configuration as one does."""
+    name, volumes = daemon_set["metadata"]["name"], _pod_template(daemon_set).get("spec", {}).get("volumes", ())
+    installs = any(volume.get("hostPath", {}).get("path", "").startswith("/etc/cni") for volume in volumes)
+    return bool(_NETWORK_PLUGIN.search(name) or (installs and not _CHAINED_PLUGIN.search(name)))
+
+
+def _pod_template(daemon_set: Object) -> Object:
+    return dict(daemon_set["spec"].get("template", {}))
 
 
 def _serves_services(kube: Kube, daemon_set: Object, deadline: Deadline) -> bool:

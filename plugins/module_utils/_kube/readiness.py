@@ -6,23 +6,29 @@ start of the node it is about, going by that node's own clock.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .._core.deadline import Deadline
+from .._core.deadline import Deadline, in_background
 from .._core.times import parse_time
 from .._model.node import Role
 from .._model.status import Api, KubeNode
-from .api import SYSTEM, SYSTEM_APPS, Kube, Object
+from .._model.versions import numbers
+from .._model.webhooks import WORKLOADS, FailingWebhook
+from .addons import DNS, Addon, deleted_objects
+from .api import SYSTEM, SYSTEM_APPS, ApiError, Kube, Object
 from .dns.client import Server
 from .dns.corefile import DNS_PORT
 from .leaders import ELECTED, ELECTIONS
-from .network_agents import AGENTS, without_replacement
+from .network_agents import AGENTS, is_from_earlier_node, without_replacement
 from .nodes import NODES, labels_and_taints_of
+from .webhook_backends import CONFIGURATIONS, LEASES
+from .webhooks import failing_webhooks
 
-LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+CRI_SOCKET_ANNOTATION = "kubeadm.alpha.kubernetes.io/cri-socket"
+_FIRST_WITHOUT_CRI_SOCKET = (1, 34)
 _PATHS = {
     "nodes": NODES,
     "leases": LEASES,
@@ -51,6 +57,10 @@ class Expectations:
     domain: str = "cluster.local"
     # The DaemonSets that the cluster was given, and cannot do without unless the user has replaced them.
     required_agents: tuple[str, ...] = ()
+    # The add-ons whose every object is checked, since a run can create them again.
+    addons: tuple[Addon, ...] = ()
+    # The control planes, if kubeadm has set up the Nodes. Unlike k3s, it does that only once.
+    kubeadm_control_planes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,12 +87,38 @@ class Readiness:
         self._starts = starts
         self._deadline = deadline
         self._read: dict[str, Object] = {}
+        self._webhooks: tuple[FailingWebhook, ...] | None = None
 
     def summary(self) -> Api:
         """Returns the status of every Node and of the cluster as a whole."""
+        deleted = in_background(lambda: deleted_objects(self._kube, self._expect.addons, self._deadline))
+        webhooks = in_background(self.webhooks)
         self._read_all()
         nodes = {name: self._describe(node) for name, node in self._named("nodes").items()}
-        return Api(nodes, self.why_not_usable(), self.missing())
+        down = tuple(webhook for webhook in webhooks.result() if not webhook.starting)
+        return Api(nodes, self.why_not_usable(), self.missing(), deleted=deleted.result(), webhooks=down)
+
+    def webhooks(self) -> tuple[FailingWebhook, ...]:
+        """Returns the admission webhooks that block new workloads because they cannot be called."""
+        if self._webhooks is None:
+            try:
+                configurations = self._kube.get_many(CONFIGURATIONS, self._deadline)
+            except ApiError as error:
+                if error.reason != "Forbidden":
+                    raise
+                configurations = []
+            boots = None if self._starts is None else {name: start.machine for name, start in self._starts.items()}
+            self._webhooks = failing_webhooks(self._kube, configurations, boots, self._deadline)
+        return self._webhooks
+
+    def blocking_webhooks(self, names: Sequence[str]) -> list[FailingWebhook]:
+        """Returns the webhooks without a backend that keep these nodes from getting a Node or the pods they need."""
+        agents = [agent for agent in AGENTS if self._pods_of(agent) or self._agents_without_pods.get(agent)]
+        hosts = [{pod["spec"].get("nodeName") for pod in self._pods_of(agent)} for agent in agents]
+        lacks_dns = self._expect.dns and not (self._pods_of("kube-dns") or self._pods_of("coredns"))
+        if not lacks_dns and all(name in having for having in (self._named("nodes"), *hosts) for name in names):
+            return []
+        return [webhook for webhook in self.webhooks() if set(webhook.blocks) - {WORKLOADS} and not webhook.starting]
 
     def single_node(self, name: str) -> KubeNode | None:
         """Returns one Node's status from only that Node and its Lease, which is all that a kubelet may read."""
@@ -117,7 +153,7 @@ class Readiness:
         """Returns the add-ons that the cluster needs, and that have been deleted or scaled to zero."""
         agents = tuple(agent for agent, exists in self._agents_without_pods.items() if not exists)
         without_dns = self._has_network and self._expect.dns and not self._dns_endpoints()
-        return (*agents, *(["CoreDNS"] if without_dns and self._dns_is_switched_off() else []))
+        return (*agents, *([DNS] if without_dns and self._dns_is_switched_off() else []))
 
     def why_not_usable(self) -> str:
         """Returns why a new workload would not run, as far as waiting may change that."""
@@ -132,7 +168,10 @@ class Readiness:
                 return "DNS has no ready endpoint"
             if self._starts is not None and not all(map(self._is_current, endpoints)):
                 return "DNS still has an endpoint from before a restart"
-        return "" if self._get("account") else "the default ServiceAccount does not exist"
+        if not self._get("account"):
+            return "the default ServiceAccount does not exist"
+        starting = [webhook.name for webhook in self.webhooks() if webhook.starting]
+        return f"the backend of the admission webhook {starting[0]} is still starting" if starting else ""
 
     def dns_servers(self) -> list[Server]:
         """Returns where every node must get an answer: the Service, and each pod behind it."""
@@ -185,7 +224,10 @@ class Readiness:
         if not created or max(self.renewals().values(), default=0) < parse_time(created) + _INSTALL_SECONDS:
             return False
         has_pods = deployment or self._pods_of("kube-dns") or self._pods_of("coredns")
-        return not (has_pods and self._get("endpoints").get("items"))
+        if not has_pods or self._get("endpoints").get("items"):
+            return not has_pods
+        # A Service that has just been created again gets its EndpointSlice a moment later.
+        return self._kube.request_once("GET", f"{SYSTEM}/services/kube-dns", self._deadline) is None
 
     def _why_no_pods(self, node: Object) -> str:
         name = node["metadata"]["name"]
@@ -222,7 +264,22 @@ class Readiness:
             version=status.get("nodeInfo", {}).get("kubeletVersion", ""),
             not_ready=self.why_not_ready(name),
             labels_and_taints=current,
+            bare=self._is_bare(node),
+            terminating="deletionTimestamp" in node["metadata"],
         )
+
+    def _is_bare(self, node: Object) -> bool:
+        """Returns whether a Node lacks what kubeadm gives one, or has pods that were made for an earlier Node."""
+        metadata, control_planes = node["metadata"], self._expect.kubeadm_control_planes
+        if not control_planes:
+            return False
+        if metadata["name"] in control_planes and _CONTROL_PLANE_LABELS[0] not in metadata.get("labels", {}):
+            return True
+        version = numbers(node["status"].get("nodeInfo", {}).get("kubeletVersion", ""))
+        if version < _FIRST_WITHOUT_CRI_SOCKET and CRI_SOCKET_ANNOTATION not in metadata.get("annotations", {}):
+            return True
+        pods = [pod for pod in self._named("pods").values() if pod["spec"].get("nodeName") == metadata["name"]]
+        return any(is_from_earlier_node(pod, node) for pod in pods)
 
     def _read_all(self) -> None:
         found = self._kube.get_many(list(_PATHS.values()), self._deadline)

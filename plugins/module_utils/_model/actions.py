@@ -31,6 +31,7 @@ class Action(str, Enum):
     UPGRADE = "upgrade"
     FINISH_UPGRADE = "finish_upgrade"
     CLEAR_ALARM = "clear_alarm"
+    RESTORE_ADDON = "restore_addon"
     AWAIT_READY = "await_ready"
 
     # Only in containers
@@ -51,6 +52,7 @@ class Action(str, Enum):
     CREATE = "create"
     UNPAUSE = "unpause"
     RESTART_SERVICE = "restart_service"
+    REGISTER_NODE = "register_node"
     RECONFIGURE = "reconfigure"
     CREATE_CA = "make_authority"
     FINISH = "finish"

@@ -36,7 +36,11 @@ def api_problems(api: Api | None, start: str = START_REMEDY) -> Iterator[Problem
     if api is None:
         yield Problem("api_down", "The Kubernetes API does not answer.", start)
         return
-    for name in api.missing:
+    yield from (webhook.problem() for webhook in api.webhooks)
+    for name, objects in api.deleted.items():
+        remedy = f"{start} To keep it deleted, add this code to ignore_problems."
+        yield Problem("component_missing", f"All or part of {name} has been deleted: {', '.join(objects)}.", remedy)
+    for name in (name for name in api.missing if name not in api.deleted):
         remedy = "Put it back in kube-system or, if something else does its work, add this code to ignore_problems."
         yield Problem("component_missing", f"Pods cannot work: {name} has been deleted or scaled to 0.", remedy)
     if api.not_usable:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from .labels import LabelsAndTaints
 from .local_data import LocalData
 from .node import Role
+from .webhooks import FailingWebhook
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class KubeNode:
     # Why it is not usable; empty if it is.
     not_ready: str = ""
     labels_and_taints: LabelsAndTaints = field(default_factory=LabelsAndTaints)
+    # Whether the kubelet registered it after an earlier Node was deleted, and it has not been set up since.
+    bare: bool = False
+    # Whether it has been deleted, and a finalizer still holds it.
+    terminating: bool = False
 
 
 def why_not_ready(node: KubeNode | None) -> str:
@@ -50,3 +55,7 @@ class Api:
     missing: tuple[str, ...] = ()
     # Read only by tasks that may remove data.
     local_data: tuple[LocalData, ...] = ()
+    # For each add-on that a run can restore, its deleted objects as KIND/NAME.
+    deleted: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # The webhooks that block new workloads, and whose backends will not come up by themselves.
+    webhooks: tuple[FailingWebhook, ...] = ()

@@ -9,7 +9,8 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import SYS
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.client import Server
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.leaders import ELECTIONS
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.network_agents import ever_installed
-from ansible_collections.evenkeel.kube.plugins.module_utils._kube.readiness import LEASES, Expectations, Readiness
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.readiness import Expectations, Readiness
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.webhook_backends import LEASES
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.health import api_problems
 from support.fake_api import Objects
 

@@ -33,7 +33,18 @@ class NodeKube(Kube):
 
     def send(self, method: str, path: str, body: Object | None, deadline: Deadline) -> str:
         argv = [*self.kubectl, _KUBECTL_VERBS[method], "--raw", path, *(("-f", "-") if body else ())]
-        done = self.machine.run(argv, deadline, json.dumps(body).encode() if body else b"", check=False)
+        return self._run(argv, json.dumps(body).encode() if body else b"", deadline)
+
+    def system_objects(self, references: Sequence[str], deadline: Deadline) -> dict[str, Object]:
+        if self.batches:
+            return super().system_objects(references, deadline)
+        # One kubectl for all, since starting it costs more than the requests do.
+        argv = [*self.kubectl, "get", "--namespace=kube-system", "--ignore-not-found", "--output=json", *references]
+        reply = json.loads(self._run(argv, b"", deadline.within(REQUEST_SECONDS)).strip() or '{"items": []}')
+        return {f"{item['kind']}/{item['metadata']['name']}": item for item in reply.get("items", [reply])}
+
+    def _run(self, argv: Sequence[str], stdin: bytes, deadline: Deadline) -> str:
+        done = self.machine.run(argv, deadline, stdin, check=False)
         if done.status:
             reason = re.search(r"Error from server \((\w+)\)|( is invalid)", done.stderr)
             said = done.stderr.strip() if "[-]" in done.stderr else last_lines(done.stderr, 3)

@@ -15,7 +15,9 @@ from ..._kube.dns.coredns import CoreDns
 from ..._kube.dns.corefile import parse_corefile
 from ..._kube.leaders import release_dead_leaders
 from ..._kube.nodes import NODES
-from ..._kube.readiness import LEASES, Readiness, Start
+from ..._kube.readiness import Readiness, Start
+from ..._kube.webhook_backends import LEASES
+from ..._kube.webhooks import WebhookWatch
 from ..._model.datastore import SPACE_ALARM
 from ..._model.health import over_quota
 from ..._model.node import Node, Phase
@@ -125,6 +127,7 @@ def await_ready(local: LocalNode, args: AwaitReady) -> DnsQuery:
     """Waits until the nodes are ready and the cluster is usable. Returns where hosts should ask DNS, and for what."""
     deadline, kube = local.deadline, local.admin
     starts = {name: Start(int(booted), started) for name, (booted, started) in args.starts.items()}
+    webhooks = WebhookWatch()
 
     def ready() -> list[str]:
         patience = deadline.within(_ATTEMPT_SECONDS)
@@ -133,6 +136,7 @@ def await_ready(local: LocalNode, args: AwaitReady) -> DnsQuery:
             others = Readiness(kube, expect, None, patience).summary().nodes.values()
             starts.update({node.name: Start(0, 0) for node in others if not node.not_ready and node.name not in starts})
         readiness = Readiness(kube, expect, starts, patience)
+        webhooks.check(lambda: readiness.blocking_webhooks(list(args.awaited.values())))
         for name in args.awaited.values():
             reason = readiness.why_not_ready(name)
             if reason:

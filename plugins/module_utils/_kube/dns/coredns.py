@@ -10,10 +10,11 @@ from urllib.parse import quote
 
 from ..._core.deadline import Deadline, NotYetError, in_parallel
 from ..._core.errors import refusal
-from ..api import SYSTEM, SYSTEM_APPS, Kube, Object
+from ..api import SYSTEM, SYSTEM_APPS, ApiError, Kube, Object
 from ..nodes import is_ready
+from . import saved_records
 from .layout import APPS, Layout, dns_service, layout_of
-from .records import DnsConfig
+from .records import DnsConfig, Records
 
 PODS = f"{SYSTEM}/pods"
 CONFIG_MAPS = f"{SYSTEM}/configmaps"
@@ -45,7 +46,41 @@ class CoreDns:
         return self._layout
 
     def read(self, deadline: Deadline) -> DnsConfig:
-        return _config(*self._maps(deadline), self.layout(deadline))
+        main, custom, _copy = self._maps(deadline)
+        return _config(main, custom, self.layout(deadline))
+
+    def lost_records(self, deadline: Deadline) -> Records:
+        """Returns the records whose ConfigMap has been deleted. Any `edit` puts them back."""
+        return self._lost(self._map(saved_records.NAME, deadline), deadline)
+
+    def has_saved_records(self, deadline: Deadline) -> bool:
+        return self._map(saved_records.NAME, deadline) is not None
+
+    def save_records(self, deadline: Deadline) -> None:
+        """Brings the second copy of the records up to date."""
+
+        def save() -> None:
+            main, custom, copy = self._maps(deadline)
+            config = _config(main, custom, self.layout(deadline))
+            held = [(main, replace(config, custom={}).records), (custom or {}, replace(config, corefile="").records)]
+            data = saved_records.as_data(held)
+            if data == ((copy or {}).get("data") or {}):
+                return
+            if copy:
+                self.kube.request_once("PUT", f"{CONFIG_MAPS}/{saved_records.NAME}", deadline, {**copy, "data": data})
+            else:
+                try:
+                    new = {"metadata": {"name": saved_records.NAME}, "data": data}
+                    self.kube.request_once("POST", CONFIG_MAPS, deadline, new)
+                except ApiError as error:
+                    # A user who may only edit CoreDNS's own ConfigMap does without a copy.
+                    if error.reason == "Forbidden":
+                        return
+                    raise
+            # Another run may have changed the records since they were read.
+            raise NotYetError("the records keep changing")
+
+        deadline.poll(save, "the API to take the copy of the records", 0)
 
     def edit(self, change: Callable[[DnsConfig], DnsConfig], deadline: Deadline) -> tuple[DnsConfig, DnsConfig]:
         """Changes the configuration, and returns it as it was before and as it is after.
@@ -55,10 +90,10 @@ class CoreDns:
 
         layout = self.layout(deadline)
 
-        def edit() -> tuple[DnsConfig, DnsConfig]:
-            main, custom = self._maps(deadline)
-            before = _config(main, custom, layout)
-            after = change(before)
+        def edit() -> tuple[DnsConfig, DnsConfig, bool]:
+            main, custom, copy = self._maps(deadline)
+            before, lost = _config(main, custom, layout), self._lost(copy, deadline, main, custom)
+            after = change(before.with_records({**lost, **before.records}) if lost else before)
             if after.custom != before.custom:
                 new = {**(custom or {"metadata": {"name": layout.custom_map}}), "data": dict(after.custom)}
                 if custom:
@@ -68,9 +103,12 @@ class CoreDns:
             if after.corefile != before.corefile:
                 data = {**main["data"], layout.key: after.corefile}
                 self.kube.request_once("PUT", f"{CONFIG_MAPS}/{layout.config_map}", deadline, {**main, "data": data})
-            return before, after
+            return before, after, bool(copy or after.records)
 
-        return deadline.poll(edit, "the API to take CoreDNS's configuration", 0.1)
+        before, after, has_records = deadline.poll(edit, "the API to take CoreDNS's configuration", 0.1)
+        if has_records:
+            self.save_records(deadline)
+        return before, after
 
     def refresh_files(self, deadline: Deadline) -> None:
         """Annotates the pods, so that kubelets refresh their ConfigMap files now and not within a minute."""
@@ -105,16 +143,27 @@ class CoreDns:
             self.kube.delete(_path(pod), deadline)
             deadline.poll(replaced, f"CoreDNS to replace {pod['metadata']['name']}")
 
-    def _maps(self, deadline: Deadline) -> tuple[Object, Object | None]:
+    def _lost(self, copy: Object | None, deadline: Deadline, *read: Object | None) -> Records:
+        known = {item["metadata"]["name"]: item for item in read if item}
+        return saved_records.lost_records(copy, lambda name: known.get(name) or self._map(name, deadline))
+
+    def _map(self, name: str | None, deadline: Deadline) -> Object | None:
+        try:
+            return self.kube.get(f"{CONFIG_MAPS}/{name}", deadline) if name else None
+        except ApiError as error:
+            if error.reason == "Forbidden" and name == saved_records.NAME:
+                return None
+            raise
+
+    def _maps(self, deadline: Deadline) -> tuple[Object, Object | None, Object | None]:
+        """Returns the Corefile's ConfigMap, the custom one, and the copy of the records."""
         layout = self.layout(deadline)
-        main, custom = in_parallel(
-            lambda name: self.kube.get(f"{CONFIG_MAPS}/{name}", deadline) if name else None,
-            (layout.config_map, layout.custom_map),
-        )
+        names = (layout.config_map, layout.custom_map, saved_records.NAME)
+        main, custom, copy = in_parallel(lambda name: self._map(name, deadline), names)
         if main is None or layout.key not in main.get("data", {}):
             message = f"The cluster has no {layout.key} in the ConfigMap kube-system/{layout.config_map}."
             raise refusal("no_coredns", message, "Is its DNS CoreDNS?")
-        return main, custom
+        return main, custom, copy
 
     def _labels(self, deadline: Deadline) -> dict[str, str]:
         service = self.service(deadline)

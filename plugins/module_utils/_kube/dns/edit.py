@@ -45,7 +45,26 @@ class RecordsEdit:
 
     def apply(self, spec: RecordsSpec) -> None:
         job, deadline = self._job, self._job.deadline
-        before = self._coredns.read(deadline)
+        before, lost = self._coredns.read(deadline), self._coredns.lost_records(deadline)
+        if lost:
+            # First, or a record that this task removes would come back with the others later.
+            before = before.with_records({**lost, **before.records})
+            job.run_step("restore_records", None, None, self._restore)
+            job.changed = False
+        elif not job.check_mode:
+            # They may be from a release that kept no copy, or from a task that was killed before it wrote one.
+            self._coredns.save_records(deadline)
+        try:
+            self._change(spec, before)
+        finally:
+            job.changed |= bool(lost)
+
+    def _restore(self) -> None:
+        self._coredns.edit(lambda config: config, self._job.deadline)
+        self._coredns.refresh_files(self._job.deadline)
+
+    def _change(self, spec: RecordsSpec, before: DnsConfig) -> None:
+        job, deadline = self._job, self._job.deadline
         after = spec.applied_to(before)
         # A CoreDNS that does not reload needs new pods, and it is only safe to replace them after a trial.
         wait = spec.wait or (not before.reloads and bool(self._coredns.pods(deadline)))
