@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from .._model.programs import ADD_ONS, STATIC_PODS, Program
 from .fatal_lines import fatal_line
 
-_NAMESPACES = ("kube-system", "kube-flannel", "calico-system")
+NAMESPACES = ("kube-system", "kube-flannel", "calico-system")
 # It runs as root, also with BusyBox. Only the logs of runs that have ended are printed.
 POD_PROGRAMS_SCRIPT = f"""
 live=$(cat /proc/[0-9]*/cgroup 2>/dev/null | grep -oE 'pod[0-9a-f_-]{{32,36}}|[0-9a-f]{{64}}' | sort -u | tr _ -)
 echo "== booted $(sed -n 's/^btime //p' /proc/stat) $(sed 's/.*) //' /proc/1/stat | cut -d' ' -f20)"
-for namespace in {" ".join(_NAMESPACES)}; do for name in {" ".join((*STATIC_PODS, *ADD_ONS))}; do
+for namespace in {" ".join(NAMESPACES)}; do for name in {" ".join((*STATIC_PODS, *ADD_ONS))}; do
   for link in /var/log/containers/*_"$namespace"_"$name"-*.log; do
     [ -e "$link" ] || continue
     log=$(readlink "$link"); id=${{link##*-}}; uid=${{log##*_}}

@@ -159,6 +159,12 @@ def delete_node(kube: Kube, name: str, deadline: Deadline, *, rejoining: bool = 
     deadline.poll(gone, f"the Node {name} to go")
 
 
+def restart_pods(kube: Kube, pods: Sequence[str], deadline: Deadline) -> None:
+    """Deletes pods, given as namespace/name, so that their controllers make new ones."""
+    paths = [f"/api/v1/namespaces/{pod.replace('/', '/pods/')}" for pod in pods]
+    in_parallel(lambda path: kube.delete(path, deadline), paths)
+
+
 def _evict(kube: Kube, pod: Object, deadline: Deadline, *, force: bool) -> str:
     """Evicts a pod, or with `force` deletes it. Returns why it is still there, or an empty string if it is gone."""
     metadata = pod["metadata"]

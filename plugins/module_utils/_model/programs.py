@@ -9,12 +9,12 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from .._core.errors import Problem
+from .._core.errors import KubeError, Problem
 
 ETCD, API_SERVER = "etcd", "kube-apiserver"
 CONTROLLERS = ("kube-controller-manager", "kube-scheduler")
 STATIC_PODS = (ETCD, API_SERVER, *CONTROLLERS)
-CONTAINERD = "containerd"
+CONTAINERD, K8S_DQLITE = "containerd", "k8s-dqlite"
 KUBE_PROXY, COREDNS = "kube-proxy", "coredns"
 NETWORK_PLUGINS = ("kindnet-cni", "calico-node", "cilium-agent", "kube-flannel", "kube-router", "antrea-agent", "weave")
 ADD_ONS = (KUBE_PROXY, *NETWORK_PLUGINS, COREDNS)
@@ -62,7 +62,7 @@ class Program:
 
 
 def _rank(program: Program) -> int:
-    if program.name == CONTAINERD:
+    if program.name in (CONTAINERD, K8S_DQLITE):
         return -2
     return next((index for index, names in enumerate(_ORDER) if program.name in names), -1)
 
@@ -90,6 +90,23 @@ def problem_of(program: Program, start: str) -> Problem:
         message = f"{name} is not running on {node}."
     code = "service_down" if program.is_service else "component_down"
     return Problem(code, message, f"{_advice(program)} {start}", node)
+
+
+class ProgramError(KubeError):
+    """Programs keep crashing or are gone. `programs` has them, the most basic first, and `problems` one for each."""
+
+    def __init__(self, programs: Sequence[Program], start: str, context: str = "") -> None:
+        problems = list(dict.fromkeys(problem_of(program, start) for program in programs))
+        super().__init__(context + "\n".join(map(str, problems)), problems)
+        self.programs = tuple(programs)
+
+
+def crashed_pods(programs: Iterable[Program]) -> list[str]:
+    """Returns the add-ons' pods that have crashed, as namespace/name.
+
+    The kubelet leaves such a pod down for up to five minutes, also once the cause is gone. A new one starts at once.
+    """
+    return [one.pod for one in programs if one.name in ADD_ONS and not one.running and one.fatal_line]
 
 
 def _advice(program: Program) -> str:

@@ -10,13 +10,12 @@ from functools import partial
 from ..._core.deadline import attempt, in_parallel
 from ..._core.errors import DeadlineError, KubeError, Problem
 from ..._model.health import START_REMEDY
-from ..._model.programs import problem_of, root_causes
+from ..._model.programs import ProgramError, problem_of, root_causes
 from ..distributions.base import Cluster, NodeError
 from ..engine.api_objects import parse_container
 from ..job import EngineJob
 from ..model.mounts import hiding_problems
 from ..model.observed import Power
-from ..observe.watch import ProgramError
 from ..plan.steps import Step
 
 _EXPLAIN_SECONDS = 8
@@ -29,7 +28,7 @@ def explained(job: EngineJob, cluster: Cluster | None, failures: Sequence[tuple[
     """Returns an error with the failed steps and their cause. `cluster` is None for one that is being destroyed."""
     step, error = failures[0]
     if isinstance(error, ProgramError):
-        return ProgramError(error.programs, _failed(step))
+        return ProgramError(error.programs, START_REMEDY, _failed(step))
     problems = [
         Problem(
             "timeout" if isinstance(error, DeadlineError) else "step_failed",

@@ -2,40 +2,27 @@
 
 from __future__ import annotations
 
-import math
-import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ..._core.deadline import Deadline, attempt, in_background
+from ..._core.deadline import Deadline, attempt
 from ..._core.errors import KubeError
+from ..._core.watch import BackgroundWatch
 from ..._model.datastore import majority
 from ..._model.health import START_REMEDY
 from ..._model.node import Phase
-from ..._model.programs import ADD_ONS, API_SERVER, ETCD, CrashLoops, Program, problem_of
+from ..._model.programs import ADD_ONS, API_SERVER, ETCD, CrashLoops, Program, ProgramError
 from ..distributions.base import Cluster, NodeError
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 3, 6
-_READING_SECONDS = 30
+_LONGEST_PAUSE = 6
 _PROBE_SECONDS = 8
 # Some steps stop a container and start it again.
 _STOPPED_SECONDS = 8
 
 
-class ProgramError(KubeError):
-    """Programs keep crashing or are gone. `programs` has them, the most basic first, and `problems` one for each."""
-
-    def __init__(self, programs: Sequence[Program], context: str = "") -> None:
-        problems = list(dict.fromkeys(problem_of(program, START_REMEDY) for program in programs))
-        super().__init__(context + "\n".join(map(str, problems)), problems)
-        self.programs = tuple(programs)
-
-
-class Watch:
+class Watch(BackgroundWatch):
     """Reads the nodes' programs every few seconds, in the background, while something waits under the deadline.
 
     It watches the nodes' services and these `pods`. A failure counts if it is on an `awaited` node, or if the other
@@ -52,49 +39,19 @@ class Watch:
         expected: Collection[str] = (),
         started: bool = False,
     ) -> None:
+        super().__init__(cluster.deadline)
         self._cluster = cluster
         self._awaited, self._pods, self._expected, self._started = awaited, pods, expected, started
         self._loops = CrashLoops()
         self._stopped: dict[str, Deadline] = {}
-        self._lock = threading.Lock()
-        self._pause = Deadline(_FIRST_PAUSE)
-        self._reading: Future[KubeError | None] | None = None
-        # The error that `check` has raised, and raises from then on.
-        self.failure: KubeError | None = None
 
-    @contextmanager
-    def during(self) -> Iterator[None]:
-        """Watches the block, which ends with the watch's error whatever the block has made of that."""
-        try:
-            with self._cluster.deadline.watched(self.check):
-                yield
-        except KubeError:
-            if self.failure is None:
-                raise
-        if self.failure:
-            raise self.failure
-
-    def check(self) -> None:
-        """Raises if a reading has found a failure, and begins the next reading if it is due. It does not block."""
-        with self._lock:
-            if self._reading and self._reading.done():
-                self.failure, self._reading = self._reading.result(), None
-            due = not (self.failure or self._reading or self._pause.remaining)
-            if due:
-                self._pause = Deadline(math.inf)
-        if due:
-            self._reading = in_background(self._read)
-        if self.failure:
-            raise self.failure
-
-    def _read(self) -> KubeError | None:
-        cluster = replace(self._cluster, deadline=Deadline(min(_READING_SECONDS, self._cluster.deadline.remaining)))
+    def read(self, deadline: Deadline) -> KubeError | None:
+        cluster = replace(self._cluster, deadline=deadline)
         everywhere = any(name in ADD_ONS for name in self._pods)
         names = [n.name for n in cluster.record.nodes if everywhere or n.is_control_plane or n.name in self._awaited]
         programs = cluster.programs(names)
-        error = self._stopped_container(cluster, programs) or self._failed_programs(cluster, programs)
-        self._pause = Deadline(min(2 + len(names), _LONGEST_PAUSE))
-        return error
+        self.interval = min(2 + len(names), _LONGEST_PAUSE)
+        return self._stopped_container(cluster, programs) or self._failed_programs(cluster, programs)
 
     def _stopped_container(self, cluster: Cluster, programs: Sequence[Program]) -> KubeError | None:
         silent = set(self._awaited).difference(program.node for program in programs)
@@ -114,7 +71,7 @@ class Watch:
             for program in failed
             if program.node in self._awaited or _is_indispensable(program, failed, programs, cluster, working)
         ]
-        return ProgramError(blocking) if blocking else None
+        return ProgramError(blocking, START_REMEDY) if blocking else None
 
     def _counts(self, program: Program) -> bool:
         tried = program.restarts is not None or bool(program.fatal_line)

@@ -15,6 +15,13 @@ from .host import Host
 UNITS = "/etc/systemd/system"
 _PROPERTIES = "ActiveState,SubState,UnitFileState,NRestarts,ExecMainStartTimestampMonotonic,MainPID"
 _FATAL = re.compile(f"{FATAL_LINE}|^evenkeel: |repeated too quickly")
+# A line of `journalctl --output short-unix`: its time, its writer and its text.
+_ENTRY = re.compile(r"([0-9]+\.[0-9]+) \S+ ([^\s:]+): (.*)")
+# What systemd logs between two runs of a unit, and when a run has ended.
+_BETWEEN_RUNS = re.compile(r"Scheduled restart job|^Starting |^Stopped ")
+_ENDED = re.compile(r"(?:Main|Control) process exited.*|Deactivated successfully|Succeeded")
+# Go may print the stack of every goroutine after the error.
+_RUN_LINES = 10000
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,19 @@ class UnitState:
     enabled: bool
     # systemd has given up on it.
     failed: bool
+    # It has ended by itself, and is not running again yet.
+    crashed: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of a unit that has ended."""
+
+    # What its processes wrote.
+    log: str
+    # What systemd said of its end, if it was killed or its exit status was not 0.
+    failure: str
+    seconds: float
 
 
 class Unit:
@@ -38,7 +58,9 @@ class Unit:
         began = int(shown.get("ExecMainStartTimestampMonotonic") or 0) / 1e6
         started_at = time.time() - (time.monotonic() - began) if began else 0
         service = Service(running, started_at, int(shown.get("NRestarts") or 0))
-        return UnitState(service, shown.get("UnitFileState") == "enabled", shown.get("ActiveState") == "failed")
+        failed = shown.get("ActiveState") == "failed"
+        crashed = failed or shown.get("SubState", "").startswith("auto-restart")
+        return UnitState(service, shown.get("UnitFileState") == "enabled", failed, crashed)
 
     def start(self, deadline: Deadline) -> None:
         """Enables and starts the unit. It does not wait, since a control plane has started only once it has quorum."""
@@ -52,11 +74,33 @@ class Unit:
     def disable(self, deadline: Deadline) -> None:
         self._host.run(["systemctl", "disable", self.name], deadline)
 
+    def last_run(self, deadline: Deadline) -> Run | None:
+        """Returns the last run that has ended since the host booted, if one has."""
+        argv = ["journalctl", "--unit", self.name, "--boot", "--lines", str(_RUN_LINES), "--output", "short-unix"]
+        journal = self._host.run([*argv, "--no-pager", "--quiet"], deadline, check=False).text
+        entries = [entry for entry in map(_ENTRY.match, journal.splitlines()) if entry]
+        runs: list[list[re.Match[str]]] = [[]]
+        for entry in entries:
+            if _is_systemd(entry) and _BETWEEN_RUNS.search(entry[3]):
+                runs.append([])
+            runs[-1].append(entry)
+        # A process's last lines can come after systemd's note of its end.
+        for run in reversed(runs):
+            end = next(filter(None, (_ENDED.search(entry[3]) for entry in run if _is_systemd(entry))), None)
+            if end:
+                log = "\n".join(entry[3] for entry in run if not _is_systemd(entry))
+                return Run(log, end[0] if "exited" in end[0] else "", float(run[-1][1]) - float(run[0][1]))
+        return None
+
     def log(self, deadline: Deadline, since: float = 0) -> str:
         """Returns the journal's lines that tell most about a failure, from `since` or else from the boot."""
         argv = ["journalctl", "--unit", self.name, "--lines", "400", "--output", "cat", "--no-pager", "--quiet"]
         argv += ["--since", f"@{int(since)}"] if since else ["--boot"]
         return failure_lines(self._host.run(argv, deadline, check=False).text, _FATAL)
+
+
+def _is_systemd(entry: re.Match[str]) -> bool:
+    return entry[2] == "systemd[1]"
 
 
 def reload_units(host: Host, deadline: Deadline) -> None:

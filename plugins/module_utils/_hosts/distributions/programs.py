@@ -1,0 +1,74 @@
+"""The status of the programs on this host, and a watch that ends a wait when one keeps crashing or is gone."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from ..._core.deadline import Deadline, attempt, in_parallel
+from ..._core.errors import DeadlineError, KubeError
+from ..._core.watch import BackgroundWatch
+from ..._diagnostics.fatal_lines import fatal_line
+from ..._diagnostics.pod_programs import POD_PROGRAMS_SCRIPT, pod_programs
+from ..._model.programs import ADD_ONS, API_SERVER, ETCD, CrashLoops, Program, ProgramError, root_causes
+from ..model.health import SITE
+from ..system.host import Host
+from ..system.systemd import Unit
+
+# A unit that has run this long is not in a crash loop, however often it was started before.
+_STEADY_SECONDS = 60
+_EXPLAIN_SECONDS = 8
+
+# Returns the programs that a wait depends on, as they are now.
+Reader = Callable[[Deadline], Sequence[Program]]
+
+
+def unit_programs(units: Mapping[str, Unit], node: str, deadline: Deadline) -> list[Program]:
+    """Returns the status of the programs that these units run, with the fatal line of each that has just crashed."""
+
+    def describe(name: str) -> Program:
+        state = units[name].state(deadline)
+        service = state.service
+        restarted = service.running and service.restarts and time.time() - service.started_at < _STEADY_SECONDS
+        # The log of a unit that was stopped tells of trouble that is over.
+        run = units[name].last_run(deadline) if state.crashed or restarted else None
+        line = (fatal_line(run.log, ended=True) or run.failure) if run else ""
+        return Program(name, node, service.running, service.restarts, line, run.seconds if run else 0)
+
+    return in_parallel(describe, units)
+
+
+def own_addon_programs(host: Host, node: str, deadline: Deadline) -> list[Program]:
+    """Returns the status of the add-ons' pods on this host. It needs no API, which a worker may not read."""
+    output = host.run(["sh", "-c", POD_PROGRAMS_SCRIPT], deadline, check=False).text
+    return [program for program in pod_programs(node, output) if program.name in ADD_ONS]
+
+
+class _Watch(BackgroundWatch):
+    """Ends a wait on a host with a ProgramError when one of the programs that `reader` returns has failed."""
+
+    def __init__(self, deadline: Deadline, reader: Reader) -> None:
+        super().__init__(deadline)
+        self._reader = reader
+        self._loops = CrashLoops()
+
+    def read(self, deadline: Deadline) -> KubeError | None:
+        programs = attempt(lambda: self._reader(deadline)) or ()
+        # Pods are awaited only once the API works.
+        failed = self._loops.failed(programs, time.monotonic(), (ETCD, API_SERVER))
+        return ProgramError(failed, SITE) if failed else None
+
+
+@contextmanager
+def watching(deadline: Deadline, reader: Reader) -> Iterator[None]:
+    """Watches programs while the block waits. If time runs out first, the error names those that have crashed."""
+    try:
+        with _Watch(deadline, reader).during():
+            yield
+    except DeadlineError as error:
+        programs = attempt(lambda: reader(deadline.overtime(_EXPLAIN_SECONDS))) or ()
+        causes = [program for program in root_causes(programs) if program.fatal_line]
+        if causes and not error.problems:
+            raise ProgramError(causes, SITE, f"{error}\n") from error
+        raise
