@@ -36,7 +36,11 @@ def described(staged, contents):
     staged.files(contents)
     staged.host.write(LAYOUT.binary, BINARY, 0o755)
     setup = installed.find(staged.host)
-    state = {"db/etcd/member/wal/0.wal": "", "tls/server-ca.crt": "ca", "token": "K10ab::server:their-token\n"}
+    state = {
+        "db/etcd/member/wal/0.wal": "entry" * 100,
+        "tls/server-ca.crt": "ca",
+        "token": "K10ab::server:their-token\n",
+    }
     staged.files({f"{setup.layout.data}/server/{path}": text for path, text in state.items()})
     return installed.describe(staged.host, setup, Deadline(30))
 

@@ -53,6 +53,8 @@ class SnapHost(Host):
         self.write(f"{CERTS}/ca.crt", pem("b3du"))
         self.write(f"{CERTS}/ca.key", "key")
         self.write(f"{DB}/info.yaml", "Address: 127.0.0.1:19001\nID: 3297041220608546238\nRole: 0\n")
+        for name in ("cluster.crt", "cluster.key", "open-1"):
+            self.write(f"{DB}/{name}", pem("ZHFs"))
         self.write(KUBELET_KUBECONFIG, "kind: Config")
         self.write(f"{ARGS}/traefik/provider.yaml", config_text.provider(["192.0.2.1"], 16443))
         self.write("/proc/sys/net/netfilter/nf_conntrack_max", "1")

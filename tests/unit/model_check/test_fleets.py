@@ -32,7 +32,7 @@ from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.dispatch impo
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.host_variables import RunOptions
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._fleet.table import PROVIDERS
 from support.inventories import role_of
-from support.simulation import host_steps
+from support.simulation import host_distributions
 from support.simulation.checking import PICK, UNDISTURBED, Machine, check, disruptions
 from support.simulation.host_steps import LocalNode, Shell, gather_facts
 from support.simulation.hosts import FAULTS, Computer, K3sHosts, MicroK8sHosts
@@ -78,7 +78,7 @@ def spec_of(distribution, role, names, options):
 class Fleet(Machine):
     """Hosts named s1, s2... are control planes, and w1, w2... are workers."""
 
-    distribution, hosts, store = host_steps.K3s, K3sHosts, "etcd"
+    distribution, hosts, store = host_distributions.K3s, K3sHosts, "etcd"
     current = None
 
     @initialize(
@@ -316,7 +316,7 @@ class K3sOnSqlite(Fleet):
 
 
 class MicroK8s(Fleet):
-    distribution, hosts, store = host_steps.MicroK8s, MicroK8sHosts, "dqlite"
+    distribution, hosts, store = host_distributions.MicroK8s, MicroK8sHosts, "dqlite"
 
 
 @pytest.mark.parametrize("machine", [Fleet, K3sOnSqlite, MicroK8s], ids=["k3s-etcd", "k3s-sqlite", "microk8s"])

@@ -36,15 +36,16 @@ def label(context: Context, args: steps.Label) -> None:
     kube, name, deadline = context.local.admin, context.node.name, context.deadline
     # A plan made while the API was down could not compare them.
     context.reply.changed = node_operations.set_labels_and_taints(kube, name, args.labels, args.taints, deadline)
+    saved_labels.keep_ours(kube, name, deadline)
 
 
 def label_after_join(context: Context, args: steps.LabelAfterJoin) -> None:
     kube, name, deadline = context.local.admin, context.node.name, context.deadline
     # A plan made while the API was down does not know what the old Node had.
-    saved = deadline.poll(lambda: saved_labels.read(kube, deadline), "the API").get(name)
+    saved = deadline.poll(lambda: saved_labels.read_one(kube, name, deadline), "the API")
     given = saved.overridden(args.labels, args.taints) if saved else args.labels_and_taints
     node_operations.label_after_join(kube, name, given, deadline)
-    saved_labels.drop(kube, name, deadline)
+    saved_labels.keep_ours(kube, name, deadline, rejoined=True)
 
 
 def drain(context: Context, args: steps.Drain) -> None:

@@ -18,7 +18,14 @@ from ..model.facts import HostFacts, Offer, View
 from ..system.facts import gather_system_facts
 from ..system.host import Host
 from . import saved_labels
-from .local_node import LocalNode, read_record, read_restore_progress, read_upgrade_progress, staged_files
+from .local_node import (
+    LocalNode,
+    read_record,
+    read_restore_progress,
+    read_upgrade_progress,
+    read_working_settings,
+    staged_files,
+)
 
 _OBSERVE_SECONDS = 20
 _ENDPOINT_SECONDS = 3
@@ -40,10 +47,13 @@ def gather_facts(
     found = local.distribution.installation()
     traces = {**_OTHERS, **{other: paths for other, paths in TRACES.items() if other != name}}
     serves = found is not None and found.role is Role.CONTROL_PLANE and found.whole
+    record = read_record(host)
+    working = read_working_settings(host, record)
     return HostFacts(
         view=_view(local, with_local_data=with_local_data) if serves else None,
         system=system.result(),
-        record=read_record(host),
+        record=record,
+        working_settings=working.kept if working else None,
         installation=found,
         conflicting_distribution=next((other for other, paths in traces.items() if any(map(host.has, paths))), ""),
         staged=staged_files(host),
@@ -71,7 +81,9 @@ def _view(local: LocalNode, *, with_local_data: bool) -> View:
     kubeconfig = local.host.read(distribution.admin_kubeconfig()) or ""
     try:
         readiness = Readiness(local.admin, local.expectations(deadline), None, deadline)
-        api, saved = readiness.summary(), saved_labels.read(local.admin, deadline)
+        api = readiness.summary()
+        labelled = {name: node.labels_and_taints for name, node in api.nodes.items()}
+        saved = saved_labels.read(local.admin, labelled, deadline)
         if with_local_data:
             api = replace(api, local_data=local_data.in_cluster(local.admin, deadline))
         view = View(api=api, leases=readiness.renewals(), addons=distribution.addons(local.admin), saved_labels=saved)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import fcntl
 import hashlib
 import json
@@ -19,14 +20,16 @@ from ..._core.errors import KubeError
 from ..._kube.api import SYSTEM, Kube
 from ..._kube.network_agents import ever_installed, has_network_plugin
 from ..._kube.readiness import Expectations
+from ..._model.node import Phase
 from ..distributions.base import STAGED, STATE, HostDistribution
-from ..model.record import HostRecord, RestoreProgress, Stage, UpgradeProgress, parse_host_record
+from ..model.record import HostRecord, RestoreProgress, Stage, UpgradeProgress, WorkingSettings, parse_host_record
 from ..system.host import Host
 from ..system.kube import HostKube
 
 RECORD = f"{STATE}/host.json"
 RESTORE_PROGRESS = f"{STATE}/restore.json"
 UPGRADE_PROGRESS = f"{STATE}/upgrade.json"
+WORKING_SETTINGS = f"{STATE}/working-settings.json"
 _LOCK = "/run/evenkeel.lock"
 _DNS_OBJECTS = ("services/kube-dns", "configmaps/coredns")
 _CHECKSUM = ".sha256"
@@ -34,6 +37,15 @@ _CHECKSUM = ".sha256"
 
 def read_record(host: Host) -> HostRecord | None:
     return parse_host_record(host.read(RECORD) or "")
+
+
+def read_working_settings(host: Host, record: HostRecord | None) -> WorkingSettings | None:
+    """Returns what the node last worked with. That counts only while the settings of its record are unverified."""
+    try:
+        data = json.loads(host.read(WORKING_SETTINGS) or "") if record and record.unproven else {}
+        return WorkingSettings(data["settings"], tuple(data["changes"]))
+    except (ValueError, KeyError, TypeError):
+        return None
 
 
 def read_restore_progress(host: Host) -> RestoreProgress | None:
@@ -73,6 +85,12 @@ class LocalNode:
         """A client with the kubelet's rights, which may read only its own Node and Lease."""
         return HostKube(self.host, self.distribution.kubelet_kubeconfig())
 
+    def within(self, seconds: float) -> LocalNode:
+        """Returns this node with a shorter deadline for its waits."""
+        hurried = copy.copy(self)
+        hurried.deadline = self.deadline.within(seconds)
+        return hurried
+
     def expectations(self, deadline: Deadline, dns: bool | None = None) -> Expectations:
         """Returns what the cluster must have to be usable.
 
@@ -94,6 +112,14 @@ class LocalNode:
         if record:
             self.save(replace(record, **changes))
 
+    def save_working_settings(self, working: WorkingSettings) -> None:
+        self.host.write(WORKING_SETTINGS, json.dumps(asdict(working)))
+
+    def confirm(self) -> None:
+        """Records that the node is a member, and works with the settings of its record."""
+        self.amend(phase=Phase.MEMBER, unproven=False)
+        self.host.remove(WORKING_SETTINGS)
+
     def save_progress(self, progress: RestoreProgress | UpgradeProgress) -> None:
         """Writes restore.json or upgrade.json."""
         self.host.write(
@@ -104,6 +130,7 @@ class LocalNode:
     def delete_progress(self) -> None:
         self.host.remove(RESTORE_PROGRESS)
         self.host.remove(UPGRADE_PROGRESS)
+        self.host.remove(WORKING_SETTINGS)
 
     @contextmanager
     def step_lock(self) -> Iterator[None]:

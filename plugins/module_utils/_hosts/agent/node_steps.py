@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from ..._core.codec import Data
-from ..._core.deadline import NotYetError
+from ..._core.deadline import NotYetError, attempt
 from ..._core.errors import KubeError, ReplanError
 from ..._model.certificates import due_leaves
 from ..._model.datastore import SQLITE
@@ -15,7 +16,7 @@ from ..._model.node import Phase
 from ..model.record import HostRecord
 from ..plan import steps
 from ..system.facts import booted_at
-from . import waits
+from . import rollback, waits
 from .cluster_steps import transfer_leadership
 from .context import Context
 from .local_node import read_record
@@ -51,13 +52,20 @@ def join(context: Context, args: steps.Join) -> None:
 def configure(context: Context, args: steps.Configure) -> None:
     context.local.receive(context.request.uploads, args.package)
     context.distribution.configure(context.node, args.package, args.settings)
-    record = read_record(context.host) or _new_record(context, Phase.MEMBER, args.settings)
-    context.local.save(replace(record, settings=args.settings["kept"]))
+    record = read_record(context.host)
+    kept = args.settings["kept"]
+    if args.restart_follows:
+        # Until that restart, the record must go on saying what the node works with.
+        kept = record.settings if record else args.settings.get("found", {})
+    context.local.save(replace(record or _new_record(context, Phase.MEMBER, args.settings), settings=kept))
 
 
 def start(context: Context, args: steps.Start) -> None:
-    _reconfigure(context, args.settings, args.renew)
-    context.distribution.start(args.servers, restart=args.restart)
+    with _rolling_back(context):
+        _reconfigure(context, args)
+        if args.labels_and_taints is not None:
+            context.distribution.prepare_registration(args.labels_and_taints)
+        context.distribution.start(args.servers, restart=args.restart)
 
 
 def stop(context: Context) -> None:
@@ -67,8 +75,9 @@ def stop(context: Context) -> None:
 def restart(context: Context, args: steps.Restart) -> None:
     if context.node.is_control_plane:
         transfer_leadership(context)
-    _reconfigure(context, args.settings, args.renew)
-    context.distribution.start((), restart=True)
+    with _rolling_back(context):
+        _reconfigure(context, args)
+        context.distribution.start((), restart=True)
     await_service(context, args.settings)
     found = context.distribution.installation() if args.renew else None
     still_due = [leaf.name for leaf in due_leaves(found.certificates if found else (), time.time())]
@@ -96,12 +105,33 @@ def uninstall(context: Context) -> None:
 
 
 def await_service(context: Context, settings: Data | None = None, meanwhile: Callable[[], None] = lambda: None) -> None:
+    """Waits until the node works. If it does not with new settings, it gets the old ones back, and the step fails."""
+    with _rolling_back(context):
+        try:
+            _await_and_confirm(context, settings, meanwhile)
+        except KubeError as error:
+            _replan_if_damaged(context, error)
+            raise
+
+
+def _rolling_back(context: Context) -> AbstractContextManager[None]:
+    return rollback.rolling_back(context, lambda: _await_and_confirm(context, None, lambda: None))
+
+
+def _replan_if_damaged(context: Context, error: KubeError) -> None:
+    """Asks for a new plan if the node's start has shown that its data is damaged. That plan joins it or refuses."""
+    record, found = read_record(context.host), attempt(context.distribution.installation)
+    if record and record.phase is Phase.MEMBER and found and found.damage:
+        raise ReplanError(f"{context.node.name} cannot start: {found.damage}.") from error
+
+
+def _await_and_confirm(context: Context, settings: Data | None, meanwhile: Callable[[], None]) -> None:
     """Waits until the node works, and then records that it is a member whose settings are verified."""
-    service = waits.await_service(context.local, context.node, meanwhile)
+    service = waits.await_service(rollback.on_trial(context.local), context.node, meanwhile)
     record = read_record(context.host)
     if record and context.distribution.finish_setup(context.node, settings or {"kept": record.settings}):
         service = waits.await_service(context.local, context.node)
-    context.local.amend(phase=Phase.MEMBER, unproven=False)
+    context.local.confirm()
     context.reply.start = booted_at(context.host), service.started_at
 
 
@@ -114,11 +144,10 @@ def _new_record(context: Context, phase: Phase, settings: Data) -> HostRecord:
     return HostRecord(context.request.cluster, context.distribution.name, context.node.role, phase, settings["kept"])
 
 
-def _reconfigure(context: Context, settings: Data, renew: Sequence[str]) -> None:
-    """Applies new settings, if any. The record comes first, so that a run that is cut short still owes the restart."""
-    if not settings:
+def _reconfigure(context: Context, args: steps.Start | steps.Restart) -> None:
+    """Applies the step's settings, if it has any, and renews its certificates."""
+    if not args.settings:
         return
-    context.local.amend(settings=settings["kept"], unproven=True)
-    context.distribution.reconfigure(context.node, settings)
-    if renew:
-        context.distribution.renew(renew)
+    rollback.apply_settings(context, args.settings, args.changes)
+    if args.renew:
+        context.distribution.renew(args.renew)

@@ -172,6 +172,13 @@ class HostDistribution(ABC):
         """Applies the settings that need a restart. The caller then restarts the node."""
 
     @abstractmethod
+    def current_settings(self, settings: Data, kept: Data) -> Data:
+        """Returns the settings with which `reconfigure` would undo these. `kept` is what the record holds now."""
+
+    def prepare_registration(self, labels: LabelsAndTaints) -> None:
+        """Sets the taints with which a node whose Node was deleted registers again at its next start."""
+
+    @abstractmethod
     def start(self, servers: Sequence[str], *, restart: bool) -> None:
         """Repairs the installation's faults, starts the node and enables it at boot.
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..._core.codec import Data
+from ..._core.errors import Problem
 from ..._model.certificates import Certificate
 from ..._model.datastore import Datastore
 from ..._model.labels import LabelsAndTaints
@@ -47,6 +48,12 @@ class Installation:
     service: Service = field(default_factory=lambda: Service(running=False))
     # What starting it will mend.
     faults: tuple[str, ...] = ()
+    # Whether a node that runs must be restarted for that.
+    faults_need_restart: bool = False
+    # Why a former node is not whole, if a crash has damaged its data or its identity, as "its WAL is empty".
+    damage: str = ""
+    # The damaged files that nothing on the host can replace.
+    lost_files: tuple[Problem, ...] = ()
     # Why we cannot manage it at all.
     unsupported: str = ""
     # Its settings as text, by path, and whatever else only its distribution understands.
@@ -95,3 +102,5 @@ class HostFacts:
     paths_with_files: tuple[str, ...] | None = None
     # Those of the spec's host_paths that exist.
     present_paths: tuple[str, ...] = ()
+    # The settings that the node last worked with, while those of its record are unverified.
+    working_settings: Data | None = field(default=None, repr=False)

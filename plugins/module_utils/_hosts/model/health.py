@@ -116,13 +116,14 @@ def _missing_members(fleet: Fleet) -> list[Problem]:
 
 
 def _maintenance(fleet: Fleet) -> list[Problem]:
-    """Returns the problems of certificates that expire, and of an unfinished upgrade."""
+    """Returns the problems of certificates that expire, of damaged files, and of an unfinished upgrade."""
     found: list[Problem] = []
     for host in fleet.members:
         if host.facts and host.installation:
             remedy = SITE if fleet.renews(host) else "Run evenkeel.kube.remove_node for it, then evenkeel.kube.site."
             own = {host.name: host.installation.certificates}
             found += certificates.problems(own, host.facts.system.clock, remedy)
+    found += (problem for host in fleet.members if host.installation for problem in host.installation.lost_files)
     waiting = [host.host for host in fleet.members if host.upgrading]
     if waiting:
         message = f"An upgrade of {fleet.name} has yet to finish on {', '.join(waiting)}."
@@ -132,6 +133,11 @@ def _maintenance(fleet: Fleet) -> list[Problem]:
 
 def _host_problem(host: FleetHost, fleet: Fleet) -> Problem | None:
     known = fleet.kube_node(host.name)
+    if host.is_new and host.damage:
+        alone = host.is_control_plane and not fleet.servers
+        remedy = "Run evenkeel.kube.site or, if no other control plane has the data, evenkeel.kube.restore."
+        message = f"{host.host} cannot run as the node that it was: {host.damage}."
+        return Problem("data_lost" if alone else "node_missing", message, remedy if alone else SITE, host.name)
     if host.is_new:
         return Problem("node_missing", f"{host.host} is not part of the cluster.", SITE, host.name)
     if host.membership is not Membership.MEMBER or host.installation is None:

@@ -7,7 +7,7 @@ from enum import Enum
 
 from ..._core.codec import Data
 from ..._core.errors import Problem
-from ..._model.node import Node, Role
+from ..._model.node import Node, Phase, Role
 from .facts import HostFacts, Installation
 from .record import HostRecord, RestoreProgress, Stage, UpgradeProgress
 from .spec import HostSpec
@@ -101,6 +101,18 @@ class FleetHost:
     @property
     def running(self) -> bool:
         return self.installation is not None and self.installation.service.running
+
+    @property
+    def damage(self) -> str:
+        return self.installation.damage if self.installation else ""
+
+    @property
+    def working_settings(self) -> Data | None:
+        """The settings that its node was last seen to work with, if they are known."""
+        record = self.record
+        if record and record.phase is Phase.MEMBER and not record.unproven:
+            return record.settings
+        return self.facts.working_settings if self.facts else None
 
     @property
     def node(self) -> Node:

@@ -45,6 +45,21 @@ def parse_host_record(text: str) -> HostRecord | None:
         return None
 
 
+@dataclass(frozen=True)
+class WorkingSettings:
+    """working-settings.json: what a node last worked with, for as long as its record's settings are unverified."""
+
+    # In the form that the distribution's `reconfigure` takes.
+    settings: Data = field(repr=False)
+    # The names of the settings that have been changed since.
+    changes: tuple[str, ...] = ()
+
+    @property
+    def kept(self) -> Data:
+        """The part that the record held."""
+        return dict(self.settings["kept"])
+
+
 class Stage(str, Enum):
     """How far a restore has got on a host."""
 

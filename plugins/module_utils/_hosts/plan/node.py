@@ -48,7 +48,7 @@ def require_control_plane(own: FleetHost, purpose: str) -> None:
 def _power(plan: FleetPlan, fleet: Fleet, own: FleetHost, state: State) -> None:
     """Adds the steps that start, stop or restart the task's own host."""
     store, faults = fleet.store, own.installation.faults if own.installation else ()
-    member = store.member_of(own.node)
+    member, needs_restart = store.member_of(own.node), bool(own.installation and own.installation.faults_need_restart)
     if state is State.STOPPED and own.running:
         # The only voter may stop, since hosts have no other way to stop a whole cluster.
         # A member that is down hands over too: it may be back by then, and that step checks quorum under the lock.
@@ -56,7 +56,7 @@ def _power(plan: FleetPlan, fleet: Fleet, own: FleetHost, state: State) -> None:
             check_downtime(store, member, "Stopping")
             plan.then(step_for(own, steps.TransferLeadership()))
         plan.then(step_for(own, steps.Stop()))
-    elif state is State.RESTARTED and own.running:
+    elif own.running and (state is State.RESTARTED or (state is State.STARTED and needs_restart)):
         check_restart(store, member, "Restarting")
         plan.then(step_for(own, steps.Restart(settings={}, renew=())))
     elif state in (State.STARTED, State.RESTARTED) and (faults or not own.running):

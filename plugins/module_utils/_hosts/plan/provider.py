@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from ..._core.codec import Data
 from ..._core.errors import Problem, refusal
-from ..._model.node import Role
+from ..._model.node import Phase, Role
 from ..._model.snapshots import Snapshot
 from ..model.capabilities import FleetCapabilities
 from ..model.fleet import Fleet
@@ -122,16 +122,33 @@ def offered(host: FleetHost) -> str:
     return offer.version if offer else ""
 
 
-def kept_settings(host: FleetHost, fleet: Fleet, own: tuple[str, ...]) -> dict[str, Any]:
-    """Returns the settings for the host's record: those of its spec, over those that it has.
+def crashes_on_its_record(host: FleetHost, fleet: Fleet) -> bool:
+    """Returns whether a node keeps crashing with settings that it has never worked with, and has saved no others.
+
+    That is how a first control plane with a bad setting is left, and how earlier releases left any node.
+    """
+    if host.record is None or host.is_new or host.installation is None or host.working_settings is not None:
+        return False
+    unverified = host.record.unproven or host.record.phase is Phase.BOOTSTRAPPING
+    return unverified and host.installation.service.restarts > 0 and not fleet.is_ready(host)
+
+
+def kept_settings(host: FleetHost, fleet: Fleet, own: tuple[str, ...], suspect: tuple[str, ...]) -> dict[str, Any]:
+    """Returns the settings for the host's record: those of its spec, over those that it last worked with.
 
     A new host starts from those of a member with its role, except for the `own` ones.
+    If a host keeps crashing and has no working settings, the `suspect` ones are those of a member that works, or none.
     """
     if host.record and not host.is_new:
-        before = dict(host.record.settings)
+        before = dict(host.record.settings if host.working_settings is None else host.working_settings)
+        if crashes_on_its_record(host, fleet):
+            peers = (other.working_settings for other in fleet.members if other.role is host.role)
+            theirs = next(filter(None, peers), {})
+            before = {key: value for key, value in before.items() if key not in suspect}
+            before.update((key, theirs[key]) for key in suspect if key in theirs)
     else:
         model = fleet.model_for(host.role) if host.is_new else None
-        shared = model.record.settings if model and model.record else {}
+        shared = (model.working_settings or model.record.settings) if model and model.record else {}
         before = {key: value for key, value in shared.items() if key not in own}
     kept = {**before, **(host.spec.settings if host.spec else {})}
     if not host.is_control_plane:

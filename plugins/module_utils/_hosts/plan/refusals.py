@@ -136,12 +136,37 @@ def _growth_problems(fleet: Fleet) -> Iterator[Problem]:
     elif fleet.store.type == SQLITE and any(host.is_control_plane for host in new) and not servers[0].managed:
         message = f"A second control plane takes a restart of {servers[0].host}, from SQLite to etcd."
         yield Problem("outside_limit", message, f"Include {servers[0].host} in the run.", servers[0].name)
+    elif _too_many_are_damaged(fleet):
+        message = f"{_damage(fleet)} Too few control planes are left for the quorum that would let them join again."
+        yield Problem("majority_lost", message, RECOVER)
     elif not fleet.answers and _too_many_have_moved(fleet):
         known = (f"{h.host} at {h.installation.address}" for h in servers if h.installation and has_moved(h))
         message = f"The datastore of {fleet.name} needs {', '.join(known)} for its quorum, but the address has changed."
         yield Problem("address_lost", message, REGAIN_ADDRESS)
     elif fleet.store.members and not fleet.store.quorum:
         yield from _quorum_problems(fleet)
+
+
+def _too_many_are_damaged(fleet: Fleet) -> bool:
+    """Returns whether the control planes with damaged data leave too few others for quorum.
+
+    One that still runs is then not stopped either, since it may have writes that are nowhere else.
+    """
+    damaged = [host for host in fleet.control_planes if host.managed and host.is_new and host.damage]
+    store = fleet.store
+    if not damaged:
+        return False
+    unreachable = [host for host in fleet.control_planes if host.membership is Membership.UNREACHABLE]
+    working = set(store.healthy_voters) - _emptied(fleet)
+    voters = len(store.voters) or len((*fleet.servers, *damaged, *unreachable))
+    return max(len(fleet.delegates()), len(working)) < majority(voters)
+
+
+def _damage(fleet: Fleet) -> str:
+    """Returns a sentence for each control plane whose data is damaged."""
+    return " ".join(
+        f"The datastore of {host.host} is damaged: {host.damage}." for host in fleet.control_planes if host.damage
+    )
 
 
 def _too_many_have_moved(fleet: Fleet) -> bool:
@@ -173,6 +198,13 @@ def _quorum_problems(fleet: Fleet) -> Iterator[Problem]:
 
 
 def _data_lost(fleet: Fleet) -> Problem:
+    if _damage(fleet):
+        message = f"{_damage(fleet)} No other control plane has the data of {fleet.name}, so nothing was changed."
+        remedy = (
+            "Restore a backup: run evenkeel.kube.restore with evenkeel_snapshot set to its archive. "
+            "Without one, run evenkeel.kube.reset to start again."
+        )
+        return Problem("data_lost", message, remedy)
     message = f"No listed control plane has the data of {fleet.name}, but some hosts were its nodes."
     remedy = "Add a control plane that has it to the inventory or, to start again, run evenkeel.kube.reset."
     return Problem("data_lost", message, remedy)

@@ -18,6 +18,7 @@ from ..model.step import Step
 from ..preflight.needs import Needs
 from . import preparation, refusals, steps
 from .fleet_plan import FleetPlan, await_ready, step_for
+from .provider import crashes_on_its_record
 
 _NO_NODE = "its Node is missing"
 
@@ -133,11 +134,18 @@ class _Site:
         return step_for(
             host,
             steps.Install(package=host.package, settings=host.settings, phase=phase, may_be_joining=may_be_joining),
+            why=[host.damage] if host.damage else (),
         )
 
     def _configure(self) -> None:
         self._plan.together(
-            step_for(host, steps.Configure(package=host.package, settings=host.settings), why=host.drift.quiet)
+            step_for(
+                host,
+                steps.Configure(
+                    package=host.package, settings=host.settings, restart_follows=bool(host.drift.needs_restart)
+                ),
+                why=host.drift.quiet,
+            )
             for host in self._members
             if host.drift.quiet
         )
@@ -155,7 +163,9 @@ class _Site:
         for host in servers:
             # The new setting may be a larger quota, without which the alarm would come back.
             if _is_stale(host):
-                start = steps.Start(host.settings, (), restart=True, renew=host.drift.renew)
+                start = steps.Start(
+                    host.settings, (), restart=True, renew=host.drift.renew, changes=host.drift.needs_restart
+                )
                 plan.then(step_for(host, start, why=_why_restart(host)))
             plan.then(step_for(host, steps.Defragment(), why=["etcd is over its space quota"]))
         plan.then(step_for(servers[-1], steps.ClearAlarm()))
@@ -168,21 +178,19 @@ class _Site:
 
         All are started before any is awaited, since a control plane alone waits for a quorum that needs the next.
         """
-        fleet, servers = self._fleet, [host.address for host in self._fleet.members if host.is_control_plane]
+        servers = [host.address for host in self._fleet.servers]
         starts, awaited, restarted = [], [], set()
         for host in self._members:
             why = self._why_start(host)
-            # The setting that is being changed may be why it fails, so it does not wait for the rolling restart.
-            failing = _is_stale(host) and not fleet.is_ready(host) and not self._holds_quorum(host)
-            restart_now = failing and (not host.running or fleet.answers or bool(host.record and host.record.unproven))
-            # Nor does a node whose certificates have run out, if it would be awaited before then.
-            restart_now |= host.drift.expired and bool(why or self._is_starting(host) or not fleet.answers)
+            restart_now = self._restarts_now(host)
             if why or restart_now:
-                reasons = (*why, *(_why_restart(host) if restart_now else ()))
-                restart = restart_now or _NO_NODE in why
-                settings, renew = (host.settings, host.drift.renew) if restart_now else ({}, ())
-                starts.append(step_for(host, steps.Start(settings, servers, restart, renew), why=reasons))
-            if why or restart_now or self._is_starting(host):
+                start = steps.Start({}, servers, _NO_NODE in why, labels_and_taints=self._registration(host))
+                if restart_now:
+                    changes, renew = host.drift.needs_restart, host.drift.renew
+                    start = replace(start, settings=host.settings, restart=True, renew=renew, changes=changes)
+                starts.append(step_for(host, start, why=(*why, *(_why_restart(host) if restart_now else ()))))
+            # The wait needs the node's credentials, so with damaged files it comes after the node's turn to restart.
+            if why or restart_now or (self._is_starting(host) and not _damaged_files(host)):
                 awaited.append(host)
             if restart_now:
                 restarted.add(host.host)
@@ -197,8 +205,25 @@ class _Site:
         self._store_is_known &= not any(host.is_control_plane for host in awaited)
         return restarted
 
+    def _restarts_now(self, host: FleetHost) -> bool:
+        """Returns whether a node cannot wait for the rolling restart, since it may not work until it has had that."""
+        fleet, record = self._fleet, host.record
+        awaited = bool(self._why_start(host)) or self._is_starting(host) or not fleet.answers
+        if awaited and (host.drift.expired or (_damaged_files(host) and not self._holds_quorum(host))):
+            return True
+        # The setting that is being changed may be why it fails.
+        failing = _is_stale(host) and not fleet.is_ready(host) and not self._holds_quorum(host)
+        unverified = record is not None and (record.unproven or crashes_on_its_record(host, fleet))
+        return failing and (not host.running or fleet.answers or unverified)
+
+    def _registration(self, host: FleetHost) -> LabelsAndTaints | None:
+        """Returns what a member whose Node was deleted is to register with, if that is known."""
+        fleet = self._fleet
+        known = host.name in fleet.view.saved_labels or (host.spec is not None and host.spec.taints is not None)
+        return labels_and_taints_for(host, fleet) if known and self._lacks_node(host) else None
+
     def _why_start(self, host: FleetHost) -> tuple[str, ...]:
-        faults = host.installation.faults if host.installation else ()
+        faults = host.installation.faults if host.installation and not _damaged_files(host) else ()
         if not host.running:
             return (*faults, "it is not running")
         return (*faults, *([_NO_NODE] if self._lacks_node(host) and not self._holds_quorum(host) else ()))
@@ -265,7 +290,9 @@ class _Site:
         for host in ordered:
             why = _why_restart(host) or ("an earlier restart was cut short" if _is_stale(host) else _NO_NODE,)
             kind = steps.RenewCertificates if host.drift.renew and not host.drift.needs_restart else steps.Restart
-            self._plan.then(step_for(host, kind(host.settings, host.drift.renew), critical=True, why=why))
+            self._plan.then(
+                step_for(host, kind(host.settings, host.drift.renew, host.drift.needs_restart), critical=True, why=why)
+            )
             self._acted_on[host.host] = host
 
     def _join(self, delegate: FleetHost) -> None:
@@ -307,7 +334,8 @@ class _Site:
         """Returns the step that sets a node's labels and taints, if it needs one."""
         spec, known = host.spec, self._fleet.kube_node(host.name)
         saved = host.name in self._fleet.view.saved_labels
-        if host.is_new or saved:
+        registers = known is None and self._fleet.answers and host.host in self._acted_on
+        if host.is_new or registers or (saved and known):
             labels_and_taints = labels_and_taints_for(host, self._fleet)
             # The step also drops what was saved of its old Node.
             needed = (
@@ -326,14 +354,20 @@ class _Site:
 
 
 def _is_stale(host: FleetHost) -> bool:
-    """Returns whether the node must be restarted for its settings or its certificates."""
+    """Returns whether the node must be restarted for its settings, its certificates or a damaged file."""
     record = host.record
     return bool(_why_restart(host)) or (record is not None and record.phase is Phase.MEMBER and record.unproven)
 
 
 def _why_restart(host: FleetHost) -> tuple[str, ...]:
     renewal = f"certificates {'have expired' if host.drift.expired else 'expire soon'}"
-    return (*host.drift.needs_restart, *([renewal] if host.drift.renew else ()))
+    return (*host.drift.needs_restart, *([renewal] if host.drift.renew else ()), *_damaged_files(host))
+
+
+def _damaged_files(host: FleetHost) -> tuple[str, ...]:
+    """Returns the node's faults if they take a restart, as those of files that it reads only at its start do."""
+    found = host.installation
+    return found.faults if found and found.faults_need_restart else ()
 
 
 def _has_only_vote(host: FleetHost, store: Datastore) -> bool:

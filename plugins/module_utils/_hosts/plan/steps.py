@@ -132,6 +132,8 @@ class Configure(_WithSettings, _WithPackage):
     """Applies the settings that need no restart."""
 
     action = Action.CONFIGURE
+    # Whether other settings differ too, which a later step applies with a restart.
+    restart_follows: bool = False
 
 
 @dataclass(frozen=True)
@@ -145,6 +147,10 @@ class Start(_WithSettings):
     restart: bool = False
     # The certificates to renew.
     renew: tuple[str, ...] = ()
+    # The names of the settings that differ from those that it has.
+    changes: tuple[str, ...] = ()
+    # For a node whose Node was deleted: those that it is to get.
+    labels_and_taints: LabelsAndTaints | None = None
 
 
 class Stop(StepArgs):
@@ -157,6 +163,8 @@ class Restart(_WithSettings):
 
     action = Action.RESTART
     renew: tuple[str, ...]
+    # The names of the settings that differ from those that it has.
+    changes: tuple[str, ...] = ()
 
 
 class RenewCertificates(Restart):

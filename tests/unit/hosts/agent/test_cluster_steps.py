@@ -64,14 +64,14 @@ def test_a_host_gets_its_labels_and_taints_back_although_the_run_that_deleted_it
     carry_out(kube, remove_node)
 
     del inventory.nodes["w1"]
-    inventory.saved_labels = saved_labels.read(kube, Deadline(10))
+    inventory.saved_labels = saved_labels.read(kube, {}, Deadline(10))
     assert inventory.steps("join")["w1"].args.labels_and_taints.registration_taints == {"db:NoSchedule": ""}
     kube.objects[NODE] = node({"kubernetes.io/arch": "amd64"})
     carry_out(kube, inventory.steps("mark")["w1"])
     assert nodes.labels_and_taints_of(kube.objects[NODE]) == LabelsAndTaints(
         {**labels, "kubernetes.io/arch": "amd64"}, {"db:NoSchedule": ""}
     )
-    assert saved_labels.read(kube, Deadline(10)) == {}
+    assert saved_labels.read(kube, {}, Deadline(10)) == {}
 
 
 @pytest.fixture

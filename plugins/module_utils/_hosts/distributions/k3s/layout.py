@@ -47,8 +47,8 @@ WantedBy=multi-user.target
 """
 _GUARD = """\
 # Without its data a server would start a second cluster, and once removed it would join again.
-ExecStartPre=/bin/sh -c 'test ! -e {member} || test -e {paths.sqlite} || \\
-  {{ test -d {paths.etcd_wal} && test ! -e {paths.tombstone}; }} || \\
+ExecStartPre=/bin/sh -c 'test ! -e {member} || test -s {paths.sqlite} || \\
+  {{ ls {paths.etcd_wal}/*.wal >/dev/null 2>&1 && test ! -e {paths.tombstone}; }} || \\
   {{ echo "evenkeel: this server has lost its data or its membership. Run evenkeel.kube.site, or delete {member}."; \\
   exit 1; }}'
 """
@@ -93,6 +93,11 @@ class Layout:
     @property
     def drop_in(self) -> str:
         return f"{self.unit_path}.d/50-evenkeel.conf"
+
+    @property
+    def own_files(self) -> tuple[str, ...]:
+        """The files that only we write, and that k3s reads at its start."""
+        return self.inherited, self.settings, self.join, self.drop_in, ENVIRONMENT_FILE
 
     @property
     def next_binary(self) -> str:

@@ -70,6 +70,7 @@ def drift_of(
         if not _has_file(host, path, text)
     ]
     quiet += ["its unit is missing"] if now.layout and now.layout.unit_path not in present else []
+    quiet += ["copies of our files"] if host.installation and host.installation.facts.get("uncopied") else []
     if not (restart or quiet) and without_empty(host.record.settings) != without_empty(settings["kept"]):
         quiet.append("its record")
     return Drift(tuple(restart), (*quiet, *package))

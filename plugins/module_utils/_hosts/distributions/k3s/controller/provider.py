@@ -23,7 +23,7 @@ from ....model.fleet import Fleet, addresses_of
 from ....model.host import Drift, FleetHost, Membership
 from ....model.proxy import complete_proxy
 from ....model.spec import HostSpec
-from ....plan.provider import Provider, Target, kept_settings
+from ....plan.provider import Provider, Target, crashes_on_its_record, kept_settings
 from ....plan.refusals import REGAIN_ADDRESS
 from ....preflight.needs import Needs, PortNeed
 from ..host.installed import parse_environment, token_digest, unquoted
@@ -42,7 +42,7 @@ from .settings import (
     shareable,
     without_joining,
 )
-from .validation import spec_problems
+from .validation import spec_problems, unchangeable
 
 _NOT_SHARED = ("name", "address", "contact", "proxy", "proxy_env", "subnets", "inherited", "selinux")
 _PROXY_NAMES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
@@ -78,6 +78,8 @@ class K3sProvider(Provider):
         token = host.spec.source.get("token", "") if host.spec else ""
         settings = {"kept": kept, "layout": vars(layout), "files": restarting, "quiet_files": quiet, "token": token}
         settings["secrets"] = [token, *secrets_in({"": desired.effective}), *_credentials(kept)]
+        if host.record is None and not host.is_new:
+            settings["found"] = _record_from_files(host, now)
         package, package_drift, package_problems = packages.choose(host, fleet)
         drift = Drift() if host.is_new else drift_of(host, now, desired, settings, package_drift)
         problems = (*package_problems, *spec_problems(host, fleet, now, desired))
@@ -160,7 +162,9 @@ def _internal_names(fleet: Fleet) -> Iterator[str]:
 
 def _settings_to_record(host: FleetHost, fleet: Fleet, now: SettingLayers) -> dict[str, Any]:
     """Returns the settings that the host should have, in the form that its record keeps."""
-    kept, spec = kept_settings(host, fleet, _NOT_SHARED), host.spec or HostSpec()
+    kept, spec = kept_settings(host, fleet, _NOT_SHARED, ("config", "env")), host.spec or HostSpec()
+    if host.record and "config" not in spec.settings and crashes_on_its_record(host, fleet):
+        kept["config"] = {**shareable(kept.get("config", {})), **unchangeable(host.record.settings.get("config", {}))}
     if "registry_files" in spec.source and host.facts:
         variable, read = spec.source.get("registries_variable", "k3s_registries"), spec.source["registry_files"]
         found = registries.with_sent_files(spec.settings["registries"], variable, read, host.facts.present_paths)

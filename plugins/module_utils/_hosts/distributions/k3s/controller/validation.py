@@ -85,6 +85,12 @@ def _setting_problems(host: FleetHost, fleet: Fleet, now: SettingLayers, desired
         yield Problem("unsupported", message, "Write it on a line of its own, as data-dir: PATH.", host.name)
 
 
+def unchangeable(values: Values) -> Values:
+    """Returns those of the settings that cannot change in a cluster that exists."""
+    fixed = {key: value for key, value in values.items() if key in _FIXED}
+    return {**fixed, "disable": values["disable"]} if "servicelb" in values.get("disable", ()) else fixed
+
+
 def _fixed_changes(before: Values, after: Values) -> Iterator[str]:
     """Yields the settings that differ, of those that cannot change in a cluster that exists."""
     yield from (key for key, default in _FIXED.items() if before.get(key, default) != after.get(key, default))

@@ -12,6 +12,7 @@ from ....._core.commands import last_lines
 from ....._core.deadline import Deadline
 from ....._core.errors import KubeError, refusal
 from ....._k3s.certificates import CAS
+from ....._k3s.paths import NODE_PASSWORD
 from ....._k3s.restore import SQLITE_FILE, TOKEN_FILE, restore_flags
 from ....._k3s.settings import config_file
 from ....._kube.etcd.snapshot import ETCD_FILE
@@ -20,7 +21,9 @@ from ....system.host import Host
 from ...replaced_data import set_aside
 from ..layout import MEMBER_MARKER, NOT_INSTALLED, Layout
 from . import installed, removal
+from .damage import password_damage
 from .etcd import EmbeddedEtcd
+from .own_files import OwnFiles
 
 # What all servers share, below server/.
 _KEYS = (
@@ -37,7 +40,9 @@ def set_identity_aside(host: Host, layout: Layout) -> None:
     """Moves a server's datastore and keys aside, and deletes the node's credentials. Local volumes stay."""
     data = host.path(layout.data)
     host.remove(MEMBER_MARKER)
-    host.remove(layout.join)
+    OwnFiles(host).write({layout.join: ""})
+    if password_damage(host):
+        host.remove(NODE_PASSWORD)
     for path in (path for pattern in _AGENT_IDENTITY for path in data.glob(f"agent/{pattern}")):
         path.unlink()
     set_aside([path for pattern in _IDENTITY for path in data.glob(pattern)], data)
@@ -65,7 +70,8 @@ class K3sBackups:
             self._deadline.call(
                 lambda: _copy_sqlite(self._database / SQLITE_FILE, folder / SQLITE_FILE), "SQLite's copy"
             )
-        for name in (TOKEN_FILE, *(name for name in _KEYS if (self._server / name).exists())):
+        (folder / TOKEN_FILE).write_text(f"{installed.server_token(self._host, self._launch)}\n")
+        for name in (name for name in _KEYS if (self._server / name).exists()):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self._server / name, folder / name)
 
@@ -90,7 +96,7 @@ class K3sBackups:
         on_etcd = (folder / ETCD_FILE).exists()
         # With others to come, its first start moves SQLite's data to etcd.
         values = {"token": token, "server": "", "cluster-init": on_etcd or others_follow}
-        self._host.write(self._layout.join, config_file(values).decode())
+        OwnFiles(self._host).write({self._layout.join: config_file(values).decode()})
         if on_etcd:
             self._reset(folder / ETCD_FILE, token)
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 import shutil
 from collections.abc import Mapping, Sequence
@@ -20,12 +21,13 @@ from ....._model.labels import LabelsAndTaints
 from ....._model.node import Node
 from ....model.facts import Installation
 from ....system.kube import HostKube
-from ....system.systemd import UNITS, Unit, reload_units
+from ....system.systemd import Unit, reload_units
 from ...base import Backups, HostDistribution
 from ..layout import ADMIN_KUBECONFIG, BINARY, MEMBER_MARKER, NOT_INSTALLED, Layout
-from . import installed, removal, software
+from . import damage, installed, removal, software
 from .backups import K3sBackups, set_identity_aside
 from .etcd import EmbeddedEtcd
+from .own_files import OwnFiles
 
 if TYPE_CHECKING:
     from ....._diagnostics.evidence import LogSources
@@ -80,10 +82,9 @@ class K3s(HostDistribution):
             removal.stop_node(self.host, before.layout, self.deadline)
         self._provide(layout, package, settings)
         set_identity_aside(self.host, layout)
-        self._write({**settings["files"], **settings["quiet_files"]})
-        self.host.write(layout.unit_path, layout.unit_text(), 0o644)
+        self._write({**settings["files"], **settings["quiet_files"], layout.unit_path: layout.unit_text()})
         if before and before.layout.unit != layout.unit:
-            self.host.remove(before.layout.unit_path)
+            self._write({before.layout.unit_path: ""})
         reload_units(self.host, self.deadline)
 
     def bootstrap(self, node: Node, settings: Data, labels: LabelsAndTaints) -> None:
@@ -92,10 +93,8 @@ class K3s(HostDistribution):
     def create_join_token(self, address: str, *, control_plane: bool) -> Data:
         launch = self._launch
         # Where agents have a token of their own, the servers' does not let them in.
-        paths = (f"{launch.layout.data}/server/{name}" for name in ("agent-token", "token")[control_plane:])
-        token = next(filter(None, map(self.host.read, paths)), None)
-        if token is None:
-            raise KubeError(f"{launch.layout.paths.token} is missing.")
+        own = "" if control_plane else self.host.read(f"{launch.layout.data}/server/agent-token") or ""
+        token = own if own.endswith("\n") else installed.server_token(self.host, launch)
         port = int(launch.value("https-listen-port") or API_PORT)
         return {"server": f"https://{host_and_port(address, port)}", "token": token.strip()}
 
@@ -126,17 +125,39 @@ class K3s(HostDistribution):
         self._provide(layout, package, settings)
         self._write(settings["quiet_files"])
         if not self.host.has(layout.unit_path):
-            self.host.write(layout.unit_path, layout.unit_text(), 0o644)
+            self._write({layout.unit_path: layout.unit_text()})
+        self._write(installed.uncopied_files(self.host, layout))
         reload_units(self.host, self.deadline)
         self.host.write(MEMBER_MARKER, "")
 
     def reconfigure(self, node: Node, settings: Data) -> None:
         self._write(settings["files"])
 
+    def current_settings(self, settings: Data, kept: Data) -> Data:
+        files = OwnFiles(self.host)
+        return {"kept": kept, "files": {path: files.read(path) for path in settings["files"]}}
+
+    def prepare_registration(self, labels: LabelsAndTaints) -> None:
+        """Replaces the taints in the file for joining, which are those that the node had when it joined."""
+        launch = self._launch
+        text = launch.configs.get(launch.layout.join)
+        if text:
+            taints = self._registration_taints(labels)
+            added = config_file(taints).decode() if taints else ""
+            self._write({launch.layout.join: re.sub(r"(?m)^node-taint\+: \[.*\n", "", text) + added})
+
     def start(self, servers: Sequence[str], *, restart: bool) -> None:
-        if restart:
-            self.unit().stop(self.deadline)
-        self.unit().start(self.deadline)
+        if OwnFiles(self.host).restore():
+            reload_units(self.host, self.deadline)
+        launch, unit = self._launch, self.unit()
+        if damage.token_damage(self.host, launch.layout) and (token := installed.known_token(self.host, launch)):
+            self.host.write(launch.layout.paths.token, f"{token}\n")
+        if restart or (self._renewable_files(launch.layout) and not unit.state(self.deadline).service.running):
+            unit.stop(self.deadline)
+            # k3s stops at a certificate or key that it cannot read, and makes one that is missing. They hold no data.
+            for path in self._renewable_files(launch.layout):
+                self.host.remove(path)
+        unit.start(self.deadline)
 
     def stop(self) -> None:
         self.unit().disable(self.deadline)
@@ -144,7 +165,7 @@ class K3s(HostDistribution):
 
     def prepare_removal(self) -> None:
         layout = self._layout
-        self.host.write(layout.drop_in, layout.drop_in_text(), 0o644)
+        self._write({layout.drop_in: layout.drop_in_text()})
         self.host.write(MEMBER_MARKER, "")
         reload_units(self.host, self.deadline)
 
@@ -160,7 +181,7 @@ class K3s(HostDistribution):
     def migrate_datastore(self) -> None:
         """Restarts k3s with cluster-init, so that it copies its data to etcd. It keeps state.db.migrated."""
         # After a restore it is not the one in the host's own files.
-        token = (self.host.read(self._layout.paths.token) or "").strip()
+        token = installed.known_token(self.host, self._launch)
         values = {**({"token": token} if token else {}), "cluster-init": True}
         self._write({self._layout.join: config_file(values).decode()})
         self.start((), restart=True)
@@ -184,18 +205,21 @@ class K3s(HostDistribution):
 
     def _start_with(self, values: Data, labels: LabelsAndTaints) -> None:
         """Writes these settings to the file for joining, and starts k3s."""
-        # Taints come with the Node when it registers, so that no pod gets there first.
+        self._write({self._layout.join: config_file({**values, **self._registration_taints(labels)}).decode()})
+        self.unit().start(self.deadline)
+
+    def _registration_taints(self, labels: LabelsAndTaints) -> Data:
+        """Returns the setting that makes the taints come with the Node, so that no pod gets there first."""
         launch = self._launch
         # The API refuses a Node that has one taint twice.
         new = {key: value for key, value in labels.registration_taints.items() if not launch.has_taint(key)}
-        taints = {"node-taint": taint_flags(LabelsAndTaints(taints=new))} if new else {}
-        self._write({launch.layout.join: config_file({**values, **taints}).decode()})
-        self.unit().start(self.deadline)
+        return {"node-taint": taint_flags(LabelsAndTaints(taints=new))} if new else {}
+
+    def _renewable_files(self, layout: Layout) -> list[str]:
+        """Returns the damaged files that k3s is to make anew, and the certificates of the keys among them."""
+        damaged = damage.renewable_files(self.host, layout)
+        pairs = (f"{path.removesuffix('.key')}.crt" for path in damaged if path.endswith(".key"))
+        return [path for path in sorted({*damaged, *pairs}) if self.host.has(path)]
 
     def _write(self, contents: Mapping[str, str]) -> None:
-        """Writes the files that differ, and deletes those with no text."""
-        for path, text in contents.items():
-            if not text:
-                self.host.remove(path)
-            elif self.host.read(path) != text:
-                self.host.write(path, text, 0o644 if path.startswith(UNITS) else 0o600)
+        OwnFiles(self.host).write(contents)

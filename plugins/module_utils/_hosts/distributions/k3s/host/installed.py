@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +12,7 @@ from pathlib import PurePosixPath
 from posixpath import normpath
 
 from ....._core.deadline import Deadline
-from ....._core.errors import KubeError
+from ....._core.errors import KubeError, RefusalError
 from ....._core.ports import API_PORT
 from ....._k3s import paths
 from ....._k3s.certificates import CAS, KUBELET_LEAVES, SERVER_LEAVES
@@ -21,7 +22,10 @@ from ....._model.node import Role
 from ....model.facts import Installation
 from ....system.host import Host
 from ....system.systemd import UNITS, Unit
-from ..layout import ENVIRONMENT_FILE, MEMBER_MARKER, UNIT_NAMES, Layout
+from ...damaged_files import CUT_OFF, beyond_repair, damage_of, pem_damage
+from ..layout import ENVIRONMENT_FILE, MEMBER_MARKER, OUR_UNIT, UNIT_NAMES, Layout
+from . import damage
+from .own_files import OwnFiles
 
 PLAIN_PATH = re.compile(r"/[\w./@+-]+", re.ASCII)
 _VARIABLES = {"config": "K3S_CONFIG_FILE"}
@@ -68,8 +72,9 @@ class LaunchConfig:
 
 def find(host: Host) -> LaunchConfig | None:
     """Returns how k3s is started, from its unit or else from the data that it has left. None if there is neither."""
-    for path, text in host.read_all(f"{UNITS}/k3s*.service").items():
-        drop_ins = host.read_all(f"{path}.d/*.conf")
+    files = OwnFiles(host)
+    for path, text in files.read_all(f"{UNITS}/k3s*.service").items():
+        drop_ins = files.read_all(f"{path}.d/*.conf")
         launch = _from_unit(host, path, "\n".join((text, *drop_ins.values())))
         if launch:
             return launch
@@ -123,7 +128,7 @@ def text_digest(text: str) -> str:
 
 def _with_configs(host: Host, layout: Layout, flags: Sequence[tuple[str, str]], env: Mapping[str, str]) -> LaunchConfig:
     config = LaunchConfig(layout, flags, env, {}).value("config") or paths.CONFIG
-    drop_ins = host.read_all(f"{config}.d/*.yaml", f"{config}.d/*.yml")
+    drop_ins = OwnFiles(host).read_all(f"{config}.d/*.yaml", f"{config}.d/*.yml")
     configs = {**host.read_all(config), **dict(sorted(drop_ins.items()))}
     data = LaunchConfig(layout, flags, env, configs).value("data-dir").rstrip("/") or paths.DEFAULT_DATA
     return LaunchConfig(Layout(layout.role, layout.unit, layout.binary, config, data), flags, env, configs)
@@ -136,13 +141,38 @@ def version_of(host: Host, binary: str, deadline: Deadline) -> str:
 
 def token_digest(token: str) -> str:
     """Returns a digest of the token's password, which is the same in its short and its full form."""
-    password = re.sub(r"^K10[0-9a-f]*::[^:]*:", "", token.strip())
+    password = damage.password_of(token)
     return hashlib.sha256(password.encode()).hexdigest() if password else ""
 
 
 def _own_token(host: Host, launch: LaunchConfig) -> str:
     file = launch.value("token-file")
     return (host.read(file) or "") if file else dict(launch.flags).get("token", "")
+
+
+def known_token(host: Host, launch: LaunchConfig) -> str:
+    """Returns a server's token, from a good copy if its file is damaged. Empty if there is none."""
+    # Unlike `value`, this takes any character, since our file has the token as a JSON string.
+    ours = re.search(r'(?m)^token: (".+")$', launch.configs.get(launch.layout.join, ""))
+    configured = _own_token(host, launch) or (json.loads(ours[1]) if ours else launch.value("token"))
+    return damage.good_token(host, launch.layout, configured)
+
+
+def server_token(host: Host, launch: LaunchConfig) -> str:
+    """Returns a server's token, or refuses and says what has become of its file."""
+    token = known_token(host, launch)
+    if not token:
+        path = launch.layout.paths.token
+        how = damage.token_damage(host, launch.layout) or damage_of(None)
+        raise RefusalError(beyond_repair(path, how, host.hostname(), damage.COPY_REMEDY))
+    return token
+
+
+def uncopied_files(host: Host, layout: Layout) -> dict[str, str]:
+    """Returns the text, by path, of our files whose copies are missing or out of date."""
+    files = OwnFiles(host)
+    unit = [layout.unit_path] if files.read(layout.unit_path).startswith(OUR_UNIT) else []
+    return files.uncopied((*layout.own_files, *unit))
 
 
 def data_target(host: Host, layout: Layout) -> str:
@@ -163,6 +193,15 @@ def is_whole(host: Host, layout: Layout) -> bool:
     return stored and not host.has(layout.paths.tombstone)
 
 
+def _lost_identity(host: Host, launch: LaunchConfig) -> str:
+    """Returns why an agent can only join again, as a clause, or ""."""
+    join, text = launch.layout.join, launch.configs.get(launch.layout.join)
+    if text is not None and not text.endswith("\n"):
+        return f"{join} {damage_of(text) or CUT_OFF}"
+    how = damage.password_damage(host)
+    return f"{paths.NODE_PASSWORD} {how}" if how else ""
+
+
 def _certificates(host: Host, layout: Layout) -> tuple[Certificate, ...]:
     folders = _CERTIFICATES if layout.role is Role.CONTROL_PLANE else ("agent",)
     places = {name: f"{layout.data}/{folder}/{name}.crt" for folder in folders for name in _CERTIFICATES[folder]}
@@ -175,7 +214,7 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
     layout, server = launch.layout, launch.layout.role is Role.CONTROL_PLANE
     state = Unit(host, layout.unit).state(deadline)
     certificates = (f"{layout.data}/{folder}/server-ca.crt" for folder in ("server/tls", "agent"))
-    ca = next(filter(None, map(host.read, certificates)), "").strip()
+    ca = next((text for text in map(host.read, certificates) if text and not pem_damage(text)), "").strip()
     name = launch.value("node-name").lower()
     if launch.value("with-node-id").lower() == "true":
         name = f"{name or host.hostname()}-{(host.read('/etc/rancher/node/id') or '').strip()}"
@@ -184,6 +223,13 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
     ours = (paths.REGISTRIES, ENVIRONMENT_FILE, MEMBER_MARKER, layout.unit_path, layout.drop_in, layout.manifest("*"))
     # These may be large or secret, and the planner only compares them.
     compared = host.read_all(f"{layout.manifests}/**/*", f"{paths.REGISTRY_FILES}/evenkeel-*")
+    files, token = OwnFiles(host), known_token(host, launch)
+    broken = damage.datastore_damage(host, layout, state.service, deadline) if server else _lost_identity(host, launch)
+    whole = is_whole(host, layout) and not broken
+    damaged = {**files.damaged(), **damage.renewable_files(host, layout)} if whole else {}
+    faults = [f"{path} {how}" for path, how in damaged.items()]
+    faults += [f"{layout.paths.token} {how}"] if token and (how := damage.token_damage(host, layout)) else []
+    faults += [] if state.enabled or not state.service.running else ["it does not start at boot"]
     return Installation(
         distribution="k3s",
         role=layout.role,
@@ -192,19 +238,23 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
         address=launch.value("node-ip"),
         api_port=int(port) if (port := launch.value("https-listen-port")).isdigit() else API_PORT,
         ca_digest=hashlib.sha256(ca.encode()).hexdigest() if ca else "",
-        whole=is_whole(host, layout),
+        whole=whole,
         joined=has_etcd(host, layout) if server else host.has(f"{layout.data}/agent/client-kubelet.crt"),
         service=state.service,
-        faults=() if state.enabled or not state.service.running else ("it does not start at boot",),
+        faults=tuple(faults),
+        faults_need_restart=bool(damaged),
+        damage=broken,
+        lost_files=tuple(damage.lost_files(host, layout, name or host.hostname(), token)) if whole else (),
         unsupported=next(iter(reasons), ""),
-        files={**launch.configs, **host.read_all(*ours, layout.unit_environment)},
+        files={**launch.configs, **files.read_all(*ours, layout.unit_environment)},
         facts={
             "layout": asdict(layout),
             "flags": launch.flags,
             "configs": list(launch.configs),
             "digests": {path: text_digest(text) for path, text in compared.items()},
             "data_target": data_target(host, layout),
-            "token": token_digest(host.read(layout.paths.token) or ""),
+            "token": token_digest(token),
+            "uncopied": bool(uncopied_files(host, layout)),
             # One that no file of ours can override.
             "own_token": token_digest(_own_token(host, launch)),
         },

@@ -160,7 +160,7 @@ def _ranges(fleet: Fleet) -> tuple[str, ...]:
 
 def _settings_to_record(host: FleetHost, spec: HostSpec, fleet: Fleet) -> Data:
     """Returns the settings that the host should have, in the form that its record keeps."""
-    kept = kept_settings(host, fleet, own=("contact", "address", "users"))
+    kept = kept_settings(host, fleet, own=("contact", "address", "users"), suspect=("registries", "proxy", "tls_sans"))
     if "registries" in spec.source and host.facts:
         kept["registries"] = registries.for_host(spec.source, host.facts.present_paths)
     pinned = kept.get("address") or (host.installation.facts["node_ip"] if host.installation else "")

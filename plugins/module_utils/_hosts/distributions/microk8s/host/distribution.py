@@ -25,7 +25,7 @@ from ....system.systemd import Unit
 from ...base import HostDistribution
 from .. import channels, layout
 from ..layout import AGENT, CERTS, COMMON, DATA, DB, DQLITE, KUBELITE, LOCKS, SNAP
-from . import certificates, config_text, dqlite, joining, volumes
+from . import certificates, config_text, credentials, damage, dqlite, joining, volumes
 from .addons import Addons
 from .backups import MicroK8sBackups
 from .services import Services
@@ -51,23 +51,28 @@ class MicroK8s(HostDistribution):
         if not (host.has(DATA) or host.has(SNAP)):
             return None
         worker, described = layout.is_worker(host), attempt(self._snapd.describe)
-        ca = der(host.read(f"{CERTS}/{'ca.remote.crt' if worker else 'ca.crt'}"))
+        ca = der(credentials.read(host, f"{CERTS}/{'ca.remote.crt' if worker else 'ca.crt'}"))
         own, kubelet = self._settings.facts(), services.arguments("kubelet")
         pods = services.flag("kube-proxy", "--cluster-cidr") or layout.POD_RANGE
         cluster_ips = services.flag("kube-apiserver", "--service-cluster-ip-range")
+        name = config_text.flag(kubelet, "--hostname-override").lower()
+        broken = "" if worker else damage.datastore_damage(host, services.unit(DQLITE), self.deadline)
+        whole = self._is_whole() and not broken
         return Installation(
             distribution=self.name,
             role=Role.WORKER if worker else Role.CONTROL_PLANE,
             version=layout.manifest(host, "version"),
-            name=config_text.flag(kubelet, "--hostname-override").lower(),
+            name=name,
             address=("" if worker else dqlite.own_address(host)) or own["node_ip"],
             api_port=services.api_port(),
             ca_digest=hashlib.sha256(ca).hexdigest() if ca else "",
-            whole=self._is_whole(),
+            whole=whole,
             joined=layout.has_joined(host),
             joining=layout.is_joining(host),
             service=self.unit().state(self.deadline).service,
             faults=services.faults(),
+            damage=broken,
+            lost_files=tuple(credentials.problems(host, name or host.hostname())) if whole else (),
             unsupported=self._why_unsupported(has_ca=bool(ca)),
             # Only the controller has a parser for it.
             files={CONTAINERD_TEMPLATE: without_credentials(host.read(CONTAINERD_TEMPLATE) or "")},
@@ -125,6 +130,10 @@ class MicroK8s(HostDistribution):
         self._snapd.provide(package["family"])
         self._snapd.set_proxy(kept.get("proxy_env", {}))
         if not self._is_unused(package):
+            if layout.has_joined(self.host) and self.host.has(DB):
+                # The purge would delete what is left of a former member's data.
+                self.stop()
+                self.backups().clear()
             volumes.set_aside(self.host)
             self._purge()
             self._services.install_drop_ins()
@@ -206,6 +215,9 @@ class MicroK8s(HostDistribution):
     def reconfigure(self, node: Node, settings: Data) -> None:
         self._settings.apply(settings, control_plane=node.role is Role.CONTROL_PLANE)
 
+    def current_settings(self, settings: Data, kept: Data) -> Data:
+        return {"kept": kept, "config_path": settings.get("config_path", "")}
+
     def start(self, servers: Sequence[str], *, restart: bool) -> None:
         self._services.start(servers, restart=restart)
 
@@ -238,8 +250,8 @@ class MicroK8s(HostDistribution):
 
     def _is_whole(self) -> bool:
         if layout.is_worker(self.host):
-            return bool(self.host.read(layout.KUBELET_KUBECONFIG))
-        return bool(self.host.read(f"{DB}/info.yaml") and self.host.read(f"{CERTS}/ca.key"))
+            return bool(credentials.read(self.host, layout.KUBELET_KUBECONFIG))
+        return bool(self.host.read(f"{DB}/info.yaml") and credentials.read(self.host, f"{CERTS}/ca.key"))
 
     def _why_unsupported(self, *, has_ca: bool) -> str:
         host = self.host

@@ -14,9 +14,10 @@ from ....._core.deadline import Deadline, in_parallel
 from ....._core.errors import KubeError
 from ....system.host import Host
 from ....system.systemd import UNITS, Unit, reload_units
+from ...damaged_files import damage_of
 from .. import layout
-from ..layout import AGENT, ARGS, CONTAINERD, DQLITE, KUBELITE, LOCKS, NAME, OURS, PROXY, SNAP, unit_name
-from . import config_text
+from ..layout import AGENT, ARGS, CERTS, CONTAINERD, DATA, DQLITE, KUBELITE, LOCKS, NAME, OURS, PROXY, SNAP, unit_name
+from . import config_text, credentials
 from .snapd import Snapd
 
 _SAVED = f"{OURS}/args"
@@ -47,13 +48,25 @@ _HEADER = "# Written by evenkeel.kube.\n"
 # Restart= stays as it is, because the daemons that a node does not need end at once.
 _NO_START_LIMIT = f"{_HEADER}[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nRestartSec=5\n"
 _SAVER_HEAD = f"""\
-{_HEADER}# Copies the intact args files at each start, since add-ons change them too.
+{_HEADER}# Copies the intact args files and credentials at each start, since add-ons and renewals change them too.
 umask 077
-mkdir -p {_SAVED} && cd {_SAVED} || exit
-save() {{
-    grep -Eqs -e "$2" "{ARGS}/$1" && ! cmp -s "{ARGS}/$1" "$1" || return 0
-    cp "{ARGS}/$1" "$1.new" && sync "$1.new" && mv "$1.new" "$1"
+mkdir -p {_SAVED} {credentials.SAVED} || exit
+is_start_of() {{
+    head -c "$(wc -c <"$1")" "$2" 2>/dev/null | cmp -s - "$1"
 }}
+copy() {{
+    cp "$1" "$2.new" && sync "$2.new" && mv "$2.new" "$2"
+}}
+save() {{
+    grep -Eqs -e "$2" "{ARGS}/$1" && ! cmp -s "{ARGS}/$1" "{_SAVED}/$1" || return 0
+    # One that ends in the middle of a line of its copy has been cut off.
+    [ -n "$(tail -c 1 "{ARGS}/$1")" ] && is_start_of "{ARGS}/$1" "{_SAVED}/$1" || copy "{ARGS}/$1" "{_SAVED}/$1"
+}}
+for file in {CERTS}/*.crt {CERTS}/*.key {DATA}/credentials/*.config; do
+    saved="{credentials.SAVED}/${{file##*/}}"
+    grep -Eqs -e '^-----END .*-----|client-key|token:' "$file" || continue
+    is_start_of "$file" "$saved" || copy "$file" "$saved"
+done
 """
 DROP_IN_FILES = {
     **{
@@ -117,14 +130,17 @@ class Services:
             folder = self._host.path(str(PurePosixPath(path).parent))
             if folder.name.endswith(".d") and folder.is_dir() and not any(folder.iterdir()):
                 folder.rmdir()
-        shutil.rmtree(self._host.path(_SAVED), ignore_errors=True)
+        for saved in (_SAVED, credentials.SAVED):
+            shutil.rmtree(self._host.path(saved), ignore_errors=True)
         reload_units(self._host, self._deadline)
 
     def faults(self) -> tuple[str, ...]:
         return tuple(fault.text for fault in (*self._repairable_faults(()), *self._unit_faults()))
 
     def restore_files(self) -> None:
-        """Replaces each emptied args file with our copy, or with the snap's default."""
+        """Replaces each damaged args file with our copy, or with the snap's default, and the credentials likewise."""
+        for path in credentials.repairable(self._host):
+            credentials.restore(self._host, path)
         for name in self._emptied():
             self._restore(name)
 
@@ -134,10 +150,13 @@ class Services:
         `microk8s start` would do nothing on a worker.
         """
         needed, causes = layout.daemons(self._host), list(self._repairable_faults(servers))
+        restored = credentials.repairable(self._host)
         for cause in causes:
             if cause.repair:
                 cause.repair()
-        stale = {cause.daemon for cause in causes} | ({CONTAINERD, PROXY, KUBELITE} if restart else set())
+        # These two read the same credentials as kubelite.
+        readers = {AGENT, PROXY} if restored else set()
+        stale = {cause.daemon for cause in causes} | readers | ({CONTAINERD, PROXY, KUBELITE} if restart else set())
         if stale.intersection(needed):
             self.control("stop", *stale.intersection(needed))
         self._host.run(["systemctl", "reset-failed", *map(unit_name, needed)], self._deadline, check=False)
@@ -160,7 +179,10 @@ class Services:
             load = partial(host.run, ["modprobe", "nf_conntrack"], self._deadline)
             yield Fault("the kernel module nf_conntrack is not loaded", load, KUBELITE)
         for name in self._emptied():
-            yield Fault(f"args/{name} has been emptied", partial(self._restore, name), _ARGS_FILES[name][0])
+            yield Fault(f"args/{name} {self._damage(name)}", partial(self._restore, name), _ARGS_FILES[name][0])
+        for path, how in credentials.repairable(host).items():
+            text, restore = f"{path.removeprefix(f'{DATA}/')} {how}", partial(credentials.restore, host, path)
+            yield Fault(text, restore, KUBELITE)
         if layout.is_worker(host) and not config_text.lists_servers(host.read(_PROVIDER) or ""):
             yield Fault("its list of control planes is empty", partial(self._write_control_planes, servers), PROXY)
         if self.needs_nftables():
@@ -184,7 +206,12 @@ class Services:
             )
 
     def _is_emptied(self, name: str) -> bool:
-        return not re.search(_ARGS_FILES[name][1], self._host.read(f"{ARGS}/{name}") or "")
+        return bool(self._damage(name))
+
+    def _damage(self, name: str) -> str:
+        text = self._host.read(f"{ARGS}/{name}")
+        how = damage_of(text, self._host.read(f"{_SAVED}/{name}") or "")
+        return how or ("" if re.search(_ARGS_FILES[name][1], text or "") else "has been emptied")
 
     def _emptied(self) -> list[str]:
         needed, unused = layout.daemons(self._host), _CONTROL_PLANE_FILES if layout.is_worker(self._host) else ()

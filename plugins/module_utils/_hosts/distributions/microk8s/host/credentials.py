@@ -1,0 +1,65 @@
+"""Finds the certificates, keys and kubeconfigs that a crash has damaged, and restores them from our copies.
+
+MicroK8s makes none of them again by itself. The script that copies the args files at each start copies these too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ....._core.errors import Problem
+from ....system.host import Host
+from ...damaged_files import CUT_OFF, MISSING, beyond_repair, damage_of, pem_damage
+from ..layout import CERTS, DATA, OURS, is_worker
+
+SAVED = f"{OURS}/credentials"
+_PAIRS_OF_A_WORKER = ("kubelet", "proxy")
+_CLIENTS = (*_PAIRS_OF_A_WORKER, "client", "controller", "scheduler")
+_PAIRS_OF_A_CONTROL_PLANE = (
+    *_CLIENTS,
+    *("ca", "front-proxy-ca", "server", "front-proxy-client", "apiserver-kubelet-client"),
+)
+
+
+def read(host: Host, path: str) -> str | None:
+    """Returns the text of one of these files, or of our copy if the file is damaged."""
+    return _copy(host, path) if _damage(host, path) and _copy(host, path) else host.read(path)
+
+
+def repairable(host: Host) -> dict[str, str]:
+    """Returns the damage, by path, of the files that `restore` can bring back."""
+    return {path: how for path, how in _damaged(host).items() if _copy(host, path)}
+
+
+def restore(host: Host, path: str) -> None:
+    host.write(path, _copy(host, path), None)
+
+
+def problems(host: Host, node: str) -> Iterator[Problem]:
+    """Yields a problem for each damaged file without a copy. One that is missing may be unknown to this release."""
+    remedy = "Run evenkeel.kube.remove_node for it and then evenkeel.kube.site or, on the only control plane, restore."
+    for path, how in _damaged(host).items():
+        if how != MISSING and not _copy(host, path):
+            yield beyond_repair(path, how, node, remedy)
+
+
+def _damaged(host: Host) -> dict[str, str]:
+    worker = is_worker(host)
+    pairs, clients = (_PAIRS_OF_A_WORKER,) * 2 if worker else (_PAIRS_OF_A_CONTROL_PLANE, _CLIENTS)
+    paths = [f"{CERTS}/{name}.{part}" for name in pairs for part in ("crt", "key")]
+    paths += [f"{CERTS}/{'ca.remote.crt' if worker else 'serviceaccount.key'}"]
+    paths += [f"{DATA}/credentials/{name}.config" for name in clients]
+    return {path: how for path in paths if (how := _damage(host, path))}
+
+
+def _damage(host: Host, path: str) -> str:
+    text = host.read(path)
+    if not path.endswith(".config"):
+        return pem_damage(text)
+    copy = _copy(host, path)
+    # The user's credentials come last, so no shorter beginning of a kubeconfig is of any use.
+    return damage_of(text) or (CUT_OFF if copy.startswith(text or "") and copy.strip() != (text or "").strip() else "")
+
+
+def _copy(host: Host, path: str) -> str:
+    return host.read(f"{SAVED}/{path.rpartition('/')[2]}") or ""

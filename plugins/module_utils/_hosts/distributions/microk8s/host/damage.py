@@ -1,0 +1,39 @@
+"""Finds out whether a crash has damaged the data of this node's dqlite."""
+
+from __future__ import annotations
+
+import re
+
+from ....._core.deadline import Deadline
+from ....system.host import Host
+from ....system.systemd import Unit
+from ...damaged_files import damage_of, pem_damage
+from ...last_crash import last_crash
+from ..layout import DB, DQLITE, has_joined, is_joining, locked
+from .dqlite import parse_entries
+
+# A closed segment of the log has the indexes of its first and last entries as its name.
+_LOG = re.compile(r"[0-9]{16}-[0-9]{16}|open-[0-9]+|snapshot-.*")
+# What its Raft library says of files that it cannot load. A full or read-only disk is not among them.
+_FATAL_LINE = re.compile(
+    r"(?i)raft_start\(\):(?!.*(space|read-only)).*(segment|snapshot|metadata|checksum|corrupt|LZ4)"
+)
+
+
+def datastore_damage(host: Host, unit: Unit, deadline: Deadline) -> str:
+    """Returns how dqlite's data is damaged, as a clause, or "". Only a dqlite that fails has its log read."""
+    # With init.yaml it has yet to start, and a fresh snap has not made even that.
+    has_run = has_joined(host) or locked(host, "cni-loaded")
+    if not has_run or host.has(f"{DB}/init.yaml") or is_joining(host) or locked(host, f"no-{DQLITE}"):
+        return ""
+    # A member without a vote may never have been sent the log.
+    alone = len(parse_entries(host.read(f"{DB}/cluster.yaml") or "")) <= 1
+    if alone and not any(_LOG.fullmatch(path.name) for path in host.path(DB).glob("*")):
+        return f"its data is gone (in {DB})"
+    files = {name: pem_damage(host.read(f"{DB}/{name}")) for name in ("cluster.crt", "cluster.key")}
+    files["info.yaml"] = damage_of(host.read(f"{DB}/info.yaml"))
+    for name, how in files.items():
+        if how:
+            return f"{DB}/{name} {how}"
+    lines = filter(_FATAL_LINE.search, last_crash(host, unit, unit.state(deadline).service, deadline))
+    return next((f"its log or a snapshot is damaged ({line})" for line in lines), "")

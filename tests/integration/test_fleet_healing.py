@@ -1,0 +1,166 @@
+"""Faults that one run of `site` mends or names. Each distribution has one fleet, which goes through them in turn."""
+
+from __future__ import annotations
+
+import json
+import time
+
+import pytest
+
+from support.live.clusters import eventually
+from support.live.fleet import KUBELITE, client_writing, hosts_for
+
+pytestmark = pytest.mark.extended
+
+K3S, CONFIGS = "/var/lib/rancher/k3s", "/etc/rancher/k3s/config.yaml.d"
+SNAP = "/var/snap/microk8s/current"
+DQLITE, BACKEND = "snap.microk8s.daemon-k8s-dqlite", f"{SNAP}/var/kubernetes/backend"
+RECORD = "/var/lib/evenkeel/host.json"
+POOL = "example.test/pool"
+BAD = {"kubelet-arg": ["no-such-flag=1"]}
+# How each distribution's server is stopped, its data is damaged, and where that data is kept afterwards.
+DATASTORES = {
+    "k3s": ("k3s", f"truncate -s 0 {K3S}/server/db/etcd/member/wal/*.wal", f"{K3S}/evenkeel-aside-*/etcd/member"),
+    "microk8s": (
+        f"{KUBELITE} {DQLITE}",
+        f"for file in {BACKEND}/0000*-0000*; do truncate -s 30 $file; done",
+        "/var/snap/microk8s/common/evenkeel-aside-*/backend/info.yaml",
+    ),
+}
+
+
+@pytest.fixture(scope="module", params=["k3s", "microk8s"])
+def fleet(request, tmp_path_factory):
+    with hosts_for(request.param, 4, tmp_path_factory.mktemp("fleet")) as fleet:
+        fleet.servers, fleet.workers = fleet.hosts[:3], fleet.hosts[3:4]
+        fleet.variables = {f"{request.param}_timeout": 150}
+        for host in (fleet.servers[2], *fleet.workers):
+            fleet.host_variables[host] = {"evenkeel_labels": {POOL: "a"}, "evenkeel_taints": [f"{POOL}=a:NoSchedule"]}
+        fleet.play()
+        fleet.seed()
+        yield fleet
+
+
+def heal(fleet):
+    """Returns the run that has healed the fleet, after which another has nothing to do."""
+    healed = fleet.play()
+    print(*(f"{step['action']} {step['node']} {step.get('why', '')}" for step in healed.result["steps"]), sep="\n")
+    fleet.check(healed)
+    assert fleet.play().result["steps"] == []
+    return healed
+
+
+def only_on_k3s(fleet):
+    if fleet.distribution != "k3s":
+        pytest.skip("no variable of the role microk8s gives a program a flag")
+
+
+def test_a_bad_setting_is_taken_back_and_reaches_no_other_host(fleet):
+    only_on_k3s(fleet)
+    before = fleet.starts()
+    failed = fleet.play(fails=True, k3s_config=BAD)
+    print(failed.result["msg"])
+    assert "bad_setting" in failed.codes
+    assert ("kubelet-arg" in failed.result["msg"], "no-such-flag" in failed.result["msg"]) == (True, True)
+    assert len([host for host, start in fleet.starts().items() if start != before[host]]) == 1
+    again = fleet.play()
+    assert again.changed == set()
+    fleet.check(again)
+
+
+def test_a_bad_setting_that_an_earlier_release_has_left_goes_with_its_variable(fleet):
+    only_on_k3s(fleet)
+    server = fleet.servers[1]
+    settings = f"{CONFIGS}/zz-evenkeel-2-settings.yaml"
+    record = json.loads(fleet.shell(server, f"cat {RECORD}"))
+    record.update(unproven=True, settings={**record["settings"], "config": BAD})
+    fleet.shell(
+        server,
+        f"""echo '{json.dumps(record)}' >{RECORD}
+        echo 'kubelet-arg+: ["no-such-flag=1"]' >>{settings}
+        rm /etc/rancher/k3s/evenkeel-copies.json
+        systemctl restart --no-block k3s""",
+    )
+    eventually(lambda: fleet.shell(server, "systemctl show -P NRestarts k3s") != "0")
+    heal(fleet)
+    assert fleet.attempt(server, f"grep no-such-flag {settings} {RECORD}").returncode == 1
+
+
+def test_damaged_files_come_back(fleet):
+    first, second, third = fleet.servers
+    empty, cut = "truncate -s 0", "truncate -s 40"
+    if fleet.distribution == "k3s":
+        damage = {
+            first: f"{empty} {K3S}/server/token",
+            second: f"{empty} {K3S}/server/tls/client-admin.key; {cut} /etc/rancher/k3s/k3s.yaml {K3S}/server/token",
+            third: f"{cut} {CONFIGS}/*3-join.yaml {K3S}/server/tls/etcd/client.crt; {empty} {CONFIGS}/*2-settings.yaml",
+            fleet.workers[0]: f"""{empty} {RECORD} {K3S}/agent/client-kubelet.key /etc/systemd/system/k3s-agent.service
+                {cut} {CONFIGS}/*3-join.yaml /etc/systemd/system/k3s-agent.service.d/*""",
+        }
+    else:
+        damage = {
+            second: f"{empty} {SNAP}/certs/server.key {SNAP}/certs/ca.key; {cut} {SNAP}/credentials/client.config",
+            fleet.workers[0]: f"""{empty} {RECORD} {SNAP}/credentials/kubelet.config
+                {cut} {SNAP}/certs/ca.remote.crt; truncate -s -9 {SNAP}/args/kubelet""",
+        }
+    for host, script in damage.items():
+        fleet.shell(host, script)
+    fleet.reboot(fleet.workers[0])
+    before = fleet.starts()[first]
+    planned = fleet.play("site", "--check")
+    assert planned.changed == set(damage)
+    assert ("is empty" in planned.output, "is cut off" in planned.output) == (True, True)
+
+    with client_writing(fleet):
+        healed = heal(fleet)
+    assert (healed.nodes("join"), fleet.starts()[first]) == ([], before)
+    if fleet.distribution == "k3s":
+        assert len({fleet.shell(host, f"cat {K3S}/server/token") for host in fleet.servers}) == 1
+
+
+def test_deleted_nodes_come_back_with_their_labels_and_taints(fleet):
+    worker, server = fleet.workers[0], fleet.servers[2]
+    # The worker's are no longer those that it joined with, and the server's are no longer in the inventory.
+    fleet.host_variables[worker] = {"evenkeel_labels": {POOL: "a"}, "evenkeel_taints": [f"{POOL}=a:PreferNoSchedule"]}
+    fleet.play()
+    del fleet.host_variables[server]
+
+    def labels_and_taints():
+        nodes = (fleet.get("node", name) for name in (worker, server))
+        return [(node["metadata"]["labels"], node["spec"].get("taints")) for node in nodes]
+
+    before = labels_and_taints()
+    fleet.kubectl("delete", "node", worker, server)
+    heal(fleet)
+    assert labels_and_taints() == before
+
+
+def test_a_member_with_damaged_data_joins_again(fleet):
+    units, damage, aside = DATASTORES[fleet.distribution]
+    server = fleet.servers[1]
+    with client_writing(fleet):
+        fleet.shell(server, f"systemctl stop {units}\n{damage}\nsystemctl start --no-block {units}")
+        healed = heal(fleet)
+    assert healed.nodes("join") == [server]
+    fleet.shell(server, f"ls {aside}")
+
+
+@pytest.mark.parametrize("distribution", DATASTORES)
+def test_the_only_members_damaged_data_is_named_and_a_backup_brings_it_back(distribution, tmp_path):
+    units, damage, _aside = DATASTORES[distribution]
+    data = {"k3s": f"{K3S}/server/db/etcd/member", "microk8s": BACKEND}[distribution]
+    with hosts_for(distribution, 1, tmp_path) as fleet:
+        fleet.servers, archive = fleet.hosts[:1], str(tmp_path / "backup.tar.gz")
+        fleet.variables = {f"{distribution}_timeout": 150}
+        fleet.play()
+        fleet.seed()
+        fleet.play("backup", evenkeel_snapshot=archive)
+        for script, named in ((damage, "damaged"), (f"rm -r {data}", "its data is gone")):
+            fleet.shell(fleet.servers[0], f"systemctl stop {units}\n{script}\nsystemctl start --no-block {units}")
+            began = time.monotonic()
+            failed = fleet.play(fails=True)
+            print(failed.result["msg"])
+            assert ("data_lost" in failed.codes, named in failed.result["msg"]) == (True, True)
+            assert time.monotonic() - began < 75
+        assert fleet.attempt(fleet.servers[0], f"ls {data}/wal {data}/info.yaml 2>/dev/null").stdout == ""
+        fleet.check(fleet.play("restore", evenkeel_snapshot=archive))
