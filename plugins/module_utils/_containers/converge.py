@@ -6,9 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from .._core.errors import ReplanError
+from .._core.errors import KubeError, ReplanError
 from .._kube.health_wait import await_health
 from .._model.actions import Action
+from .._model.damaged_data import damage_in_line
 from .._model.plan import MOST_PLANS
 from .._model.spec import Removal, State
 from .._registries import mirrors
@@ -19,7 +20,9 @@ from .apply.validation import validate
 from .model import registries
 from .model.observed import Observed
 from .observe import health
+from .observe.disks import with_crashes
 from .observe.preflight import Preflight, builds
+from .observe.watch import ProgramError
 from .plan.steps import WAITS, Plan, Step
 from .spec import registry_certificates
 from .target import Target
@@ -79,13 +82,14 @@ def converge(operation: Operation) -> Observed:
             return observed
         try:
             apply(target, plan, observed, options.removal, options.archive)
-        except ReplanError:
-            if rounds == MOST_PLANS:
+        except KubeError as error:
+            revealed = _reason_to_plan_again(error, operation, observed) if rounds < MOST_PLANS else None
+            if revealed is None:
                 raise
-            observed = operation.observe()
+            observed = revealed
             continue
         before, observed = observed, operation.observe()
-        if not plan.continues and (rounds == MOST_PLANS or not _api_shows_more_work(operation, before, observed)):
+        if not plan.continues and (rounds == MOST_PLANS or not _shows_more_work(operation, before, observed)):
             break
     return _report(operation, observed)
 
@@ -130,6 +134,26 @@ def _api_shows_more_work(operation: Operation, before: Observed, after: Observed
     """Whether a plan that was made while the API was down has missed something that shows now that it is up."""
     came_up = before.record is not None and before.api is None and after.api is not None
     return operation.options.wait and came_up and operation.plan(after, first=False).changes
+
+
+def _shows_more_work(operation: Operation, before: Observed, after: Observed) -> bool:
+    return _shows_new_damage(before, after) or _api_shows_more_work(operation, before, after)
+
+
+def _reason_to_plan_again(error: KubeError, operation: Operation, before: Observed) -> Observed | None:
+    """Returns a new observation if a step asked for one, or failed on damage that showed only when etcd started."""
+    if isinstance(error, ReplanError):
+        return operation.observe()
+    crashed = error.__cause__.programs if isinstance(error.__cause__, ProgramError) else ()
+    if not any(damage_in_line(program.fatal_line) for program in crashed):
+        return None
+    after = with_crashes(operation.observe(), crashed)
+    return after if _shows_new_damage(before, after) else None
+
+
+def _shows_new_damage(before: Observed, after: Observed) -> bool:
+    new_data = after.damaged_data.keys() - before.damaged_data.keys()
+    return bool(new_data or after.damaged_files.keys() - before.damaged_files.keys())
 
 
 def _report(operation: Operation, observed: Observed) -> Observed:

@@ -53,6 +53,7 @@ class Action(str, Enum):
     UNPAUSE = "unpause"
     RESTART_SERVICE = "restart_service"
     REGISTER_NODE = "register_node"
+    REPAIR_FILES = "repair_files"
     RECONFIGURE = "reconfigure"
     CREATE_CA = "make_authority"
     FINISH = "finish"

@@ -32,6 +32,8 @@ _FATAL_LINES = {
         r"|freepages: failed|invalid freelist page|Page expected to be|page [0-9]+ already freed|invalid page type"
         # It maps the database into memory, so a page beyond the end of the file is a fault.
         r"|unexpected fault address|fatal error: fault|SIGBUS|found data inconsistency with peers"
+        # SQLite's, in k3s.
+        r"|database disk image is malformed|file is not a database"
     ),
     "it has lost its data": re.compile(r"member [0-9a-f]+ has already been bootstrapped"),
 }

@@ -95,6 +95,7 @@ def for_cluster(
         Action.ANNOUNCE_REGISTRY: lambda _step: registries.announce(),
         # Nodes
         Action.RESTART_SERVICE: _on_node(nodes.restart_service),
+        Action.REPAIR_FILES: on_recorded_node(distribution.repair_files),
         Action.RECONFIGURE: _on_node(nodes.reconfigure),
         Action.TRANSFER_LEADERSHIP: _on_node(nodes.transfer_leadership),
         Action.CREATE_CA: on_recorded_node(distribution.create_ca),

@@ -79,4 +79,4 @@ def _raise_first(job: EngineJob, cluster: Cluster | None, failures: Sequence[tup
         if isinstance(error, (ReplanError, RefusalError)):
             raise error
     if failures:
-        raise explained(job, cluster, failures)
+        raise explained(job, cluster, failures) from failures[0][1]

@@ -18,6 +18,7 @@ from ..._kube.etcd.gateways import Gateway
 from ..._kube.etcd.sqlite import Sqlite
 from ..._kube.readiness import Expectations
 from ..._model.certificates import Certificate
+from ..._model.damaged_files import DamagedFile
 from ..._model.datastore import SQLITE
 from ..._model.node import Phase, Role
 from ..._model.pod_ranges import PodRanges
@@ -25,6 +26,7 @@ from ..._model.programs import Program
 from ..._model.status import Service
 from ..._registries.mirrors import Sources
 from ..engine.client import Engine
+from ..engine.files import Files
 from ..engine.kube import NodeKube
 from ..engine.machine import Machine
 from ..model.capabilities import Capabilities
@@ -111,10 +113,11 @@ class Maintenance(ABC):
     # On a control plane, the certificate of the cluster's CA.
     ca_file: str
 
-    # These three work on a stopped node too.
-
     @abstractmethod
-    def certificates(self, machine: Machine, node: ContainerNode, deadline: Deadline) -> list[Certificate]: ...
+    def certificates(self, node: ContainerNode, found: Files) -> list[Certificate]:
+        """Returns the certificates among the files of the distribution's `file_paths`."""
+
+    # These two work on a stopped node too.
 
     @abstractmethod
     def version(self, machine: Machine, deadline: Deadline) -> str:
@@ -265,6 +268,27 @@ class Distribution(ABC):
     def damage(self, machine: Machine, node: ContainerNode, deadline: Deadline) -> Damage | None:
         """Returns what a node has lost from its disk, if that is why its service is not running."""
         return None
+
+    @abstractmethod
+    def file_paths(self, node: ContainerNode) -> list[str]:
+        """Returns the files and folders that each observation reads from a member, which may be stopped."""
+
+    @abstractmethod
+    def damaged_files(
+        self, record: Record, node: ContainerNode, container: Container, found: Files, /
+    ) -> list[DamagedFile]:
+        """Returns which of the files that a member needs are gone, empty or cut off."""
+
+    @abstractmethod
+    def damaged_data(self, machine: Machine, record: Record, found: Files, deadline: Deadline, /) -> str:
+        """Returns the damage that the sizes of a control plane's datastore files show, or an empty text."""
+
+    @abstractmethod
+    def repair_files(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Sets a node's damaged files aside and replaces them. With `renews_at_start`, it leaves the node stopped."""
+
+    def guard_data(self, machine: Machine, deadline: Deadline) -> None:
+        """Keeps a stopped control plane that has had data from ever starting an empty datastore."""
 
     @abstractmethod
     def restart_service(self, machine: Machine, deadline: Deadline) -> None: ...

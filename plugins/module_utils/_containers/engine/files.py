@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import io
 import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryFile
@@ -16,6 +18,9 @@ from .machine import Machine
 
 _CHUNK = 1 << 20
 _TAR_SECONDS = 5
+# tar fails on a path that does not exist.
+_PACK = 'cd /; for path; do shift; [ ! -e "$path" ] || set -- "$@" "$path"; done; exec tar -cf - "$@"'
+_SIZES = '[ -d "$1" ] || exit 0; cd "$1"; shift; for file in $*; do [ ! -f "$file" ] || stat -c "%s %n" "$file"; done'
 
 
 class File(NamedTuple):
@@ -23,34 +28,60 @@ class File(NamedTuple):
     written: float
 
 
-def read_files(machine: Machine, path: str, deadline: Deadline) -> dict[str, File]:
-    """Returns a file, or all below a folder, by their paths from its parent. Links within a folder are followed."""
+# By their absolute paths.
+Files = Mapping[str, File]
 
-    def read(api: Any) -> dict[str, File]:
-        return _unpacked(b"".join(api.get_archive(machine.name, path)[0]))
+
+def read_all(machine: Machine, paths: Sequence[str], deadline: Deadline) -> Files:
+    """Returns the files that exist at or below these paths. Links within a folder are followed.
+
+    An open shell is faster than the engine, which mounts all volumes for each path.
+    """
+    if machine.engine.shells.has(machine.name):
+        relative = [path.lstrip("/") for path in paths]
+        packed = attempt(lambda: machine.shell(_PACK, deadline.within(_TAR_SECONDS), *relative))
+        if packed:
+            return _unpacked(packed.stdout, "/")
+
+    def read(path: str, api: Any) -> dict[str, File]:
+        return _unpacked(b"".join(api.get_archive(machine.name, path)[0]), str(PurePosixPath(path).parent))
 
     machine.check_mounts()
-    return machine.engine.find(f"read {path} from {machine.name}", read, deadline) or {}
+    found = (machine.engine.find(f"read {path} from {machine.name}", partial(read, path), deadline) for path in paths)
+    return {name: file for part in found for name, file in (part or {}).items()}
 
 
-def read_all(machine: Machine, paths: Sequence[str], deadline: Deadline) -> dict[str, File]:
-    """Reads several paths as `read_files` does. An open shell is faster: the engine mounts all volumes for each."""
-    if machine.engine.shells.has(machine.name):
-        members = [word for path in map(PurePosixPath, paths) for word in ("-C", str(path.parent), path.name)]
-        # It fails if a path is missing, and BusyBox's tar takes only one folder.
-        packed = attempt(lambda: machine.run(["tar", "-cf", "-", *members], deadline.within(_TAR_SECONDS)))
-        if packed:
-            return _unpacked(packed.stdout)
-    return {name: file for path in paths for name, file in read_files(machine, path, deadline).items()}
-
-
-def _unpacked(packed: bytes) -> dict[str, File]:
+def _unpacked(packed: bytes, folder: str) -> dict[str, File]:
     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
-        members = {member.name: member for member in archive}
-        files = {name: archive.extractfile(member) for name, member in members.items() if member.isreg()}
+        members = {str(PurePosixPath(folder, member.name)): member for member in archive}
+        files = {name: archive.extractfile(one) for name, one in members.items() if one.isreg() or one.islnk()}
         found = {name: File(file.read(), members[name].mtime) for name, file in files.items() if file}
     links = {name: str(Path(name).with_name(Path(m.linkname).name)) for name, m in members.items() if m.issym()}
     return {**found, **{name: found[target] for name, target in links.items() if target in found}}
+
+
+def sizes(machine: Machine, folder: str, patterns: Sequence[str], deadline: Deadline) -> dict[str, int]:
+    """Returns the sizes of files by their paths below a folder. A pattern may have a * in its last part.
+
+    The engine sends a folder with all its content, so without an open shell only a pattern's first match is returned.
+    """
+    if machine.engine.shells.has(machine.name):
+        listed = attempt(lambda: machine.shell(_SIZES, deadline.within(_TAR_SECONDS), folder, *patterns))
+        if listed:
+            return {line.partition(" ")[2]: int(line.partition(" ")[0]) for line in listed.text.splitlines()}
+
+    def first(pattern: PurePosixPath, api: Any) -> dict[str, int]:
+        with streamed(api, machine, f"{folder}/{pattern.parent if '*' in pattern.name else pattern}") as archive:
+            for member in archive or ():
+                name = PurePosixPath(member.name).name
+                if member.isreg() and fnmatchcase(name, pattern.name):
+                    return {str(pattern.with_name(name)): member.size}
+        return {}
+
+    machine.check_mounts()
+    what = f"look into {folder} on {machine.name}"
+    found = (machine.engine.call(what, partial(first, PurePosixPath(pattern)), deadline) for pattern in patterns)
+    return {name: size for part in found for name, size in part.items()}
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from ..._model.certificates import Certificate
+from ..._model.damaged_files import DamagedFile
 from ..._model.datastore import Datastore
 from ..._model.node import Node, Role
 from ..._model.policy import NodeView
@@ -136,6 +137,11 @@ class Observed:
     # The nodes' services and system pods. They are read only if something is wrong.
     programs: tuple[Program, ...] = ()
     damage: Mapping[str, Damage] = field(default_factory=dict)
+    # For each control plane that is wiped because its datastore's files are damaged, a clause that says how.
+    damaged_data: Mapping[str, str] = field(default_factory=dict)
+    damaged_files: Mapping[str, tuple[DamagedFile, ...]] = field(default_factory=dict)
+    # The members whose copy of the record is damaged.
+    damaged_records: frozenset[str] = frozenset()
     # The certificates of each node that could be read, stopped ones too.
     certificates: Mapping[str, tuple[Certificate, ...]] = field(default_factory=dict)
     # Only for an upgrade: the Kubernetes version of each node, and of the image that they are to get.

@@ -14,7 +14,7 @@ from ..model import registries
 from ..model.mounts import hiding_problems
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record
-from ..plan import adoption, mount_sources
+from ..plan import adoption, file_repairs, healing, mount_sources
 
 
 def state(observed: Observed) -> str:
@@ -35,9 +35,10 @@ def problems(observed: Observed) -> list[Problem]:
             return []
         message = f"The cluster's containers are gone, but its volumes remain ({', '.join(sorted(observed.volumes))})."
         return [Problem("orphaned_data", message, "Run cluster with recover: true, or with state: absent.")]
+    damage = [*healing.data_problems(record, observed), *file_repairs.problems(record, observed)]
     found = list(_problems_even_if_stopped(record, observed))
     if state(observed) == "stopped":
-        return found
+        return [*damage, *found]
     if record.balancer and observed.power(record.balancer) is not Power.STARTED:
         found.append(Problem("balancer_down", f"The balancer {record.balancer} is not running.", START_REMEDY))
     found += mount_sources.vanished(observed)
@@ -45,7 +46,7 @@ def problems(observed: Observed) -> list[Problem]:
     causes = _causes(record, observed)
     explained = {(problem.code, problem.node) for problem in causes}
     own = filter(None, (_node_problem(node, observed) for node in record.nodes))
-    found = [*causes, *found, *(problem for problem in own if (problem.code, problem.node) not in explained)]
+    found = [*damage, *causes, *found, *(problem for problem in own if (problem.code, problem.node) not in explained)]
     # Until a new cluster has members, etcd is not asked.
     if record.control_plane_members or not record.in_phase(Phase.BOOTSTRAPPING):
         found += datastore_problems(observed.datastore)
@@ -107,6 +108,8 @@ def _node_problem(node: ContainerNode, observed: Observed) -> Problem | None:
     """Returns the most basic of a node's faults, which explains the others."""
     power, service = observed.power(node.name), observed.services.get(node.name)
     known = observed.kube_node(node.name)
+    if node.name in observed.damaged_data:
+        return None
     faults = (
         (node.phase is not Phase.MEMBER, "unfinished", f"is still {node.phase.value}", START_REMEDY),
         (power is None, "node_missing", "has no container", START_REMEDY),

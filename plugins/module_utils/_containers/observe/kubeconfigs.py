@@ -10,6 +10,7 @@ from ..._core.deadline import attempt
 from ..._core.errors import KubeError
 from ..._kube.kubeconfig import entries
 from ..._kube.kubeconfig.entries import Credentials, Identity
+from ..._model.damaged_files import is_whole_kubeconfig, state_of
 from ..distributions.base import Cluster, Distribution
 from ..model.observed import EngineFacts, Observed
 from ..model.record import Record
@@ -57,13 +58,13 @@ def identity_of(name: str, distribution: Distribution, engine: EngineFacts, reco
 
 
 def credentials_of(cluster: Cluster) -> Credentials:
-    """Reads the administrator's credentials from the first control plane that has them."""
+    """Reads the administrator's credentials from the first control plane that has them whole."""
     path = cluster.distribution.admin_kubeconfig
     for node in cluster.record.control_plane_members:
         content = cluster.machine(node.name).read(path, cluster.deadline)
-        if content:
+        if content and not state_of(content, is_whole_kubeconfig):
             return entries.parse_credentials(content)
-    raise KubeError(f"No control plane of {cluster.record.name} has {path}.")
+    raise KubeError(f"No control plane of {cluster.record.name} has a whole {path}.")
 
 
 def write_kubeconfig(cluster: Cluster, path: str) -> None:

@@ -10,7 +10,6 @@ from functools import partial
 from ..._core.deadline import attempt, in_background, in_parallel
 from ..._kube import local_data
 from ..._kube.readiness import Readiness, Start
-from ..._model.certificates import Certificate
 from ..._model.datastore import majority
 from ..._model.programs import Program
 from ..._model.status import Api, Service
@@ -18,6 +17,7 @@ from ..distributions.base import Cluster
 from ..model.observed import Container, Damage, Observed, Power
 from ..model.record import ContainerNode
 from ..plan import healing
+from . import disks
 from .local_data import paths_with_files
 
 _BOOT_SECONDS = 30
@@ -33,7 +33,6 @@ def observe_inside(
 
     `patient` waits out an election or an API server's start. The `leaving` nodes are searched for local data.
     """
-    present = [node for node in cluster.record.members if node.name in observed.containers]
     running = [node.name for node in cluster.record.nodes if observed.power(node.name) is Power.STARTED]
     booting = [name for name in running if observed.engine.now - observed.containers[name].started_at < _BOOT_SECONDS]
 
@@ -44,14 +43,14 @@ def observe_inside(
         in_parallel(await_boot, booting)
         services = in_background(lambda: _with_services(cluster, observed, running))
 
-        def read_certificates() -> dict[str, tuple[Certificate, ...]]:
+        def read() -> dict[str, disks.Disk]:
             # By then each node that can be entered has a shell open.
             wait([services])
-            return _certificates(cluster, present)
+            return disks.read_disks(cluster, observed.containers)
 
-        certificates = in_background(read_certificates)
+        on_disks = in_background(read)
         found = _with_control_plane(cluster, services, running, patient=patient, leaving=leaving)
-        return replace(_with_programs(cluster, found), certificates=certificates.result())
+        return disks.with_disks(_with_programs(cluster, found), on_disks.result())
 
 
 def _with_programs(cluster: Cluster, observed: Observed) -> Observed:
@@ -72,15 +71,6 @@ def _with_programs(cluster: Cluster, observed: Observed) -> Observed:
         return replace(program, running=False) if crashing else program
 
     return replace(observed, programs=tuple(map(judged, cluster.programs(names))))
-
-
-def _certificates(cluster: Cluster, present: Sequence[ContainerNode]) -> dict[str, tuple[Certificate, ...]]:
-    maintenance, deadline = cluster.distribution.maintenance, cluster.deadline.within(_OBSERVE_SECONDS)
-
-    def read(node: ContainerNode) -> tuple[Certificate, ...]:
-        return tuple(attempt(lambda: maintenance.certificates(cluster.machine(node.name), node, deadline)) or ())
-
-    return {node.name: found for node, found in zip(present, in_parallel(read, present)) if found}
 
 
 def _with_control_plane(
@@ -109,10 +99,10 @@ def _with_control_plane(
     # Otherwise running out of time would be reported as a cluster that does not answer.
     deadline.check(f"the state of {record.name}")
     observed = replace(services.result(), datastore=datastore.result(), api=api)
-    return _with_disks(cluster, observed, leaving)
+    return _with_local_data(cluster, observed, leaving)
 
 
-def _with_disks(cluster: Cluster, observed: Observed, leaving: Collection[str]) -> Observed:
+def _with_local_data(cluster: Cluster, observed: Observed, leaving: Collection[str]) -> Observed:
     """Adds the paths that hold local data on the nodes that are to be removed."""
     data = observed.api.local_data if observed.api else ()
     nodes = [node for node in cluster.record.nodes if data and node.name in leaving]

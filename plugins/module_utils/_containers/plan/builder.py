@@ -35,10 +35,12 @@ class PlanBuilder:
         self.acted_on: set[str] = set()
         self.removed: set[str] = set()
         self.stale = {node.name for node in record.nodes if node.stale and node.name in self.power}
+        # The paths that are yet to be repaired on each node, in a plan that heals.
+        self.damaged_files: dict[str, list[str]] = {}
         self._balancer_is_ours = any(c.ours for c in observed.containers.values() if c.name == record.balancer)
 
     def save_record(self) -> None:
-        if self.observed.record and self.record != self.observed.record:
+        if self.observed.record and (self.record != self.observed.record or self.observed.damaged_records):
             self.plan.then(Step(Action.SAVE_RECORD))
 
     def network(self) -> None:
@@ -94,6 +96,12 @@ class PlanBuilder:
         """Starts the containers all at once: a control plane alone would wait for a quorum that needs the next."""
         steps = []
         desired = [name for name in names if name]
+        if self._capabilities.renews_at_start:
+            down = [
+                n for n in desired if n in self.damaged_files and self.power[n] in (Power.STOPPED, Power.RESTARTING)
+            ]
+            self.repair_files(down)
+            self.power.update(dict.fromkeys(down, Power.STOPPED))
         stopped = [name for name in desired if name in self.stale and self.power[name] is Power.STOPPED]
         self.plan.each(Action.RECONFIGURE, stopped)
         self.stale.difference_update(stopped)
@@ -101,7 +109,7 @@ class PlanBuilder:
             service = self.observed.services.get(name)
             if self.power[name] is not Power.STARTED:
                 steps.append(Step(Action.UNPAUSE if self.power[name] is Power.PAUSED else Action.START, name))
-            elif service and name not in self.acted_on and self._needs_restart(name, service):
+            elif service and name not in {*self.acted_on, *self.damaged_files} and self._needs_restart(name, service):
                 steps.append(Step(Action.RESTART_SERVICE, name))
             self.power[name] = Power.STARTED
         # Another tool's balancer may look its nodes up only once, and they have names only while they run.
@@ -109,6 +117,10 @@ class PlanBuilder:
         self.plan.together(step for step in steps if step not in last)
         self.plan.together(last)
         self.acted_on.update(step.node for step in steps if step.node)
+
+    def repair_files(self, names: Sequence[str]) -> None:
+        self.plan.together([Step(Action.REPAIR_FILES, name, ", ".join(self.damaged_files.pop(name))) for name in names])
+        self.acted_on.update(names)
 
     def stop(self, names: Iterable[str]) -> None:
         running = [name for name in names if self.power.get(name, Power.STOPPED) is not Power.STOPPED]
@@ -132,7 +144,9 @@ class PlanBuilder:
         observed, store = self.observed, self.observed.datastore
         needed = {member.node for member in store.voters if policy.holds_quorum(store, member)}
         working = {name for name, service in observed.services.items() if service.running and (observed.api or needed)}
-        self.stop(sorted(self.stale - working - needed))
+        # A damaged file may be why etcd or the API does not answer us, and then no wait for them would end.
+        mute = set() if observed.api and store.quorum else set(self.damaged_files)
+        self.stop(sorted(self.stale - ((working | needed) - mute)))
 
     def restart(self, node: ContainerNode) -> None:
         self.take_down(node, restarting=True)

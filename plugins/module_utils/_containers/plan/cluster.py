@@ -14,7 +14,7 @@ from ..model.capabilities import Capabilities
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record, Task
 from ..model.spec import ClusterSpec, Upgrade
-from . import adoption, desired_record, healing, registry_steps, renewal, upgrade
+from . import adoption, desired_record, file_repairs, healing, registry_steps, renewal, upgrade
 from .builder import PlanBuilder
 from .steps import WAITS, Plan, Step
 
@@ -25,6 +25,7 @@ _LEAVES_ADDRESSES_ALONE = WAITS | {
     Action.UNPAUSE,
     Action.CLEAR_ALARM,
     Action.RENEW,
+    Action.REPAIR_FILES,
     Action.UNCORDON,
     Action.LABEL,
 }
@@ -157,12 +158,16 @@ def _keep_started(
     """Plans a cluster that is to run. Each case adds steps only if it finds something to do."""
     diagnosis = healing.diagnose(record, observed, capabilities, recover=spec.recover)
     record = renewal.with_restarts(diagnosis.record, observed, capabilities)
+    file_repairs.check_keys(record, observed)
+    damaged_files = file_repairs.repairable(record, observed)
+    record = file_repairs.with_restarts(record, damaged_files, capabilities)
     nodes = _Nodes.of(record, going, upgrading=bool(spec.upgrade.image))
     healing.check_agreement(record, observed, nodes.going)
     restarting = spec.state is State.RESTARTED
     rolling = policy.can_roll(observed.datastore) and not record.unfinished
 
     builder = PlanBuilder(record, observed, capabilities)
+    builder.damaged_files = dict(damaged_files)
     builder.save_record()
     if restarting and not rolling:
         builder.stop(list(builder.power))
@@ -171,6 +176,7 @@ def _keep_started(
     if nodes.bootstrapping:
         _bootstrap(builder, nodes)
     else:
+        file_repairs.repair_running(builder, capabilities)
         renewal.renew(builder, capabilities)
         _repair_datastore(builder, recover=spec.recover, majority_lost=diagnosis.majority_lost)
         builder.finish_take_over()
@@ -311,7 +317,8 @@ def _write_kubeconfigs(builder: PlanBuilder) -> None:
     observed, record = builder.observed, builder.record
     moved = observed.record is None or observed.record.api_port != record.api_port
     paths = observed.stale_kubeconfigs
-    if moved or any(node.is_control_plane for node in renewal.due_nodes(record, observed)):
+    repaired = [node for node in record.members if node.name in observed.damaged_files]
+    if moved or any(node.is_control_plane for node in (*renewal.due_nodes(record, observed), *repaired)):
         paths = tuple(dict.fromkeys((*paths, *observed.held_kubeconfigs)))
     builder.plan.together(Step(Action.WRITE_KUBECONFIG, subject=path) for path in paths)
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..._core.errors import refusal
+from ..._core.errors import Problem, RefusalError, refusal
 from ..._model import policy
+from ..._model.damaged_data import may_set_aside
 from ..._model.datastore import majority
-from ..._model.health import STARTING_SECONDS
+from ..._model.health import START_REMEDY, STARTING_SECONDS
 from ..._model.node import Phase
 from ..model.capabilities import Capabilities
-from ..model.observed import Observed, Power
+from ..model.observed import Damage, Observed, Power
 from ..model.record import ContainerNode, Record, Task
 
 
@@ -42,12 +43,13 @@ def diagnose(record: Record, observed: Observed, capabilities: Capabilities, *, 
     members, voters = record.members, _Voters.of(record, observed)
     reattached: tuple[ContainerNode, ...] = ()
     majority_lost = False
+    check_may_set_aside(members, observed)
     # Replacing a member takes a quorum. Without one, only the old members' own data can bring it back.
     if voters.too_few_to_replace_one() and not observed.datastore.quorum:
         reattached = _deleted_with_volumes_left(members, observed, capabilities)
         majority_lost = voters.majority_is_lost(reattached)
     if majority_lost:
-        _check_recoverable(voters, reattached, recover=recover)
+        _check_recoverable(voters, reattached, observed, recover=recover)
         for node in voters.last_copies(reattached):
             # The datastore is rebuilt only from members.
             record = record.with_node(node.name, phase=Phase.MEMBER)
@@ -126,24 +128,70 @@ def _deleted_with_volumes_left(
     return tuple(node for node in deleted if observed.volumes.issuperset(capabilities.volume_names(node.name)))
 
 
-def _check_recoverable(voters: _Voters, reattached: Sequence[ContainerNode], *, recover: bool) -> None:
+def _check_recoverable(
+    voters: _Voters, reattached: Sequence[ContainerNode], observed: Observed, *, recover: bool
+) -> None:
     """Refuses to rebuild the datastore if no copy of its data is left, or if the task does not allow it."""
     gone = voters.gone(reattached)
     left = voters.count - len(gone) or len(voters.last_copies(reattached))
     total = left + len(gone)
     if not left:
-        raise refusal(
-            "data_lost",
-            f"Every control plane ({', '.join(gone)}) has lost its data, which was the cluster's.",
-            "Remove what is left with state: absent, then create the cluster again.",
-        )
+        raise RefusalError(_data_lost(gone, observed))
     if not recover:
         raise refusal(
             "majority_lost",
-            f"{', '.join(gone)} are gone with their data: {left} of {total} voters are left, "
+            f"{_damage_of(gone, observed)}The data of {', '.join(gone)} is lost: {left} of {total} voters are left, "
             f"and quorum needs {majority(total)}. etcd must be rebuilt from its most advanced member.",
             "Set recover: true. The data is copied aside first; writes that only the lost members had are gone.",
         )
+
+
+def _damage_of(names: Sequence[str], observed: Observed) -> str:
+    """Returns a sentence for each of these nodes whose data is damaged."""
+    damage = observed.damaged_data
+    return "".join(f"The datastore on {name} is damaged: {damage[name]}. " for name in names if name in damage)
+
+
+def _data_lost(names: Sequence[str], observed: Observed) -> Problem:
+    intact = any(name in observed.containers for name in names)
+    return Problem(
+        "data_lost",
+        f"{_damage_of(names, observed)}Every control plane ({', '.join(names)}) has lost its data, "
+        "which was the cluster's.",
+        "Restore a snapshot: run snapshot with state: restored. "
+        "Without one, remove what is left with state: absent, then create the cluster again."
+        if intact
+        else "Remove what is left with state: absent, then restore a snapshot or create the cluster again.",
+    )
+
+
+def _needed_for_quorum(node: ContainerNode, observed: Observed) -> Problem | None:
+    """Returns the problem of a damaged member that runs on, from its open files, and that the quorum needs."""
+    store = observed.datastore
+    if not (store.quorum and store.works_on(node)) or may_set_aside(store, store.member_of(node)):
+        return None
+    message = f"{_damage_of([node.name], observed)}It still runs, and the other members have no quorum without it."
+    remedy = "Take a snapshot now, before it ends. Then start the members that are down, or restore that snapshot."
+    return Problem("data_lost" if len(store.voters) == 1 else "data_damaged", message, remedy, node.name)
+
+
+def check_may_set_aside(nodes: Sequence[ContainerNode], observed: Observed) -> None:
+    """Refuses to replace a damaged member while the quorum depends on it."""
+    for node in nodes:
+        if node.name in observed.damaged_data and (problem := _needed_for_quorum(node, observed)):
+            raise RefusalError(problem)
+
+
+def data_problems(record: Record, observed: Observed) -> Iterator[Problem]:
+    """Yields the problems of the members whose data is damaged."""
+    members = record.control_plane_members
+    damaged = [node for node in members if node.name in observed.damaged_data]
+    if damaged and not observed.datastore.quorum and all(observed.damage.get(n.name) is Damage.WIPED for n in members):
+        yield _data_lost([node.name for node in members], observed)
+        return
+    for node in damaged:
+        message = _damage_of([node.name], observed).strip()
+        yield _needed_for_quorum(node, observed) or Problem("data_damaged", message, START_REMEDY, node.name)
 
 
 def is_removed_member(node: ContainerNode, record: Record, observed: Observed) -> bool:

@@ -11,7 +11,7 @@ from ..._model.spec import NodeSpec, State
 from ..model.capabilities import Capabilities
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record, Task
-from . import adoption, desired_record, healing, upgrade
+from . import adoption, desired_record, file_repairs, healing, upgrade
 from .builder import PlanBuilder
 from .cluster import finish_tasks, needs_pinning
 from .steps import Plan, Step
@@ -49,6 +49,7 @@ def _plan(spec: NodeSpec, record: Record, observed: Observed, capabilities: Capa
     record = adoption.with_etcd_and_balancer(_with_node(spec, record, observed, capabilities), observed, capabilities)
     node = record.node(spec.name)
     builder = PlanBuilder(record, observed, capabilities)
+    builder.damaged_files = _damaged_files(spec, record, observed)
     stays_down = spec.state is State.STOPPED or (
         spec.state is State.PRESENT and observed.power(node.name) is Power.STOPPED and node.phase is Phase.MEMBER
     )
@@ -75,7 +76,7 @@ def _plan(spec: NodeSpec, record: Record, observed: Observed, capabilities: Capa
         finish_tasks(builder)
         builder.join([node])
     else:
-        _run(builder, node, spec)
+        _run(builder, node, spec, capabilities)
     _wait(builder, spec)
     return builder.plan
 
@@ -100,6 +101,7 @@ def _with_node(spec: NodeSpec, record: Record, observed: Observed, capabilities:
         raise refusal("unfinished", f"{node.name} is half removed.", "Finish that with state: absent.", node.name)
     lost = observed.is_lost(node.name) or healing.is_removed_member(node, record, observed)
     if node.phase is Phase.MEMBER and lost and spec.state is not State.STOPPED:
+        healing.check_may_set_aside([node], observed)
         record = healing.rejoining(record, node, observed)
         node = record.node(node.name)
     elif node.phase is Phase.MEMBER and node.name in observed.damage:
@@ -109,6 +111,10 @@ def _with_node(spec: NodeSpec, record: Record, observed: Observed, capabilities:
             node.name, labels_and_taints=node.labels_and_taints.overridden(spec.labels, spec.taints)
         )
     return record
+
+
+def _damaged_files(spec: NodeSpec, record: Record, observed: Observed) -> dict[str, list[str]]:
+    return {name: paths for name, paths in file_repairs.repairable(record, observed).items() if name == spec.name}
 
 
 def _check_cluster_answers(observed: Observed, change: str) -> None:
@@ -138,9 +144,9 @@ def _finish_pinning(builder: PlanBuilder) -> None:
         builder.finish_take_over()
 
 
-def _run(builder: PlanBuilder, node: ContainerNode, spec: NodeSpec) -> None:
+def _run(builder: PlanBuilder, node: ContainerNode, spec: NodeSpec, capabilities: Capabilities) -> None:
     """Starts or restarts a node that is a member."""
-    if spec.state is State.RESTARTED:
+    if spec.state is State.RESTARTED or (node.name in builder.damaged_files and capabilities.renews_at_start):
         builder.take_down(node, restarting=True)
     elif node.name in builder.observed.damage:
         builder.stop([node.name])
@@ -149,6 +155,7 @@ def _run(builder: PlanBuilder, node: ContainerNode, spec: NodeSpec) -> None:
         message = f"{node.name} cannot run alone: the cluster is stopped."
         raise refusal("cluster_stopped", message, "Start it with cluster and state: started.", node.name)
     builder.start([node.name])
+    file_repairs.repair_running(builder, capabilities)
     if node.is_control_plane and node.name in builder.acted_on and spec.wait:
         builder.await_datastore([node])
     _set_labels_and_taints(builder, spec)

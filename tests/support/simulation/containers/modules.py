@@ -177,13 +177,14 @@ def _engine(world, scheduler):
 
 
 def _distribution(world):
-    """Leaves out certificates and add-ons, such as DNS, and on kind has the simulation do kubeadm's work."""
+    """Leaves out certificates, damaged files and add-ons, and on kind has the simulation do kubeadm's work."""
 
     def await_api(cluster, *_arguments):
         cluster.api()
 
     real = Kind if world.distribution == "kind" else K3s
     methods = {"expectations": lambda *_arguments: Expectations(dns=False), "configure": await_api}
+    methods |= {"file_paths": lambda _node: [], "damaged_files": lambda *_arguments: [], "damaged_data": _nothing}
     maintenance = {"certificates": _nothing}
     if real is Kind:
         kubeadm = Kubeadm(world)

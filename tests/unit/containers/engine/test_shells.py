@@ -144,15 +144,22 @@ def test_files_of_several_folders_come_in_one_piece(machine, tmp_path):
         os.utime(tmp_path / name, (5, 7))
     (tmp_path / "a/pki/current.pem").symlink_to(tmp_path / "a/pki/x.pem")
     machine.run(["true"], Deadline(120))
-    found = files.read_all(
-        machine, [f"{tmp_path}/{name}" for name in ("a/pki", "b/pki", "b/admin.conf")], Deadline(120)
-    )
-    assert found == {
-        "pki/x.pem": (b"a/pki/x.pem", 7),
-        "pki/current.pem": (b"a/pki/x.pem", 7),
-        "pki/y.crt": (b"b/pki/y.crt", 7),
-        "admin.conf": (b"b/admin.conf", 7),
+    paths = [f"{tmp_path}/{name}" for name in ("a/pki", "absent", "b/pki", "b/admin.conf")]
+    assert files.read_all(machine, paths, Deadline(120)) == {
+        f"{tmp_path}/a/pki/x.pem": (b"a/pki/x.pem", 7),
+        f"{tmp_path}/a/pki/current.pem": (b"a/pki/x.pem", 7),
+        f"{tmp_path}/b/pki/y.crt": (b"b/pki/y.crt", 7),
+        f"{tmp_path}/b/admin.conf": (b"b/admin.conf", 7),
     }
+
+
+def test_sizes_are_listed_for_the_patterns_that_match(machine, tmp_path):
+    (tmp_path / "wal").mkdir()
+    for name, content in (("wal/0.wal", "12345"), ("wal/1.wal", ""), ("wal/0.tmp", "1")):
+        (tmp_path / name).write_text(content)
+    machine.run(["true"], Deadline(120))
+    assert files.sizes(machine, str(tmp_path), ["wal/*.wal", "db"], Deadline(120)) == {"wal/0.wal": 5, "wal/1.wal": 0}
+    assert files.sizes(machine, f"{tmp_path}/absent", ["db"], Deadline(120)) == {}
 
 
 class Api(BaseHTTPRequestHandler):

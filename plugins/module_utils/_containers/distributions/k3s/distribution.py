@@ -23,7 +23,8 @@ from ...model.capabilities import Capabilities
 from ...model.observed import Container
 from ...model.record import ContainerNode, Record
 from ..base import Cluster, Distribution
-from . import datastore, extras, images, joining, k3d, registries
+from . import damage as k3s_damage
+from . import datastore, extras, file_repair, images, joining, k3d, registries
 from . import node as k3s_node
 from .config_file import simple
 from .entrypoint import ADMIN_KUBECONFIG, DATA
@@ -91,6 +92,10 @@ class K3s(Distribution):
     service = staticmethod(k3s_node.service)
     programs = staticmethod(k3s_node.programs)
     damage = staticmethod(k3s_node.damage)
+    file_paths = staticmethod(k3s_damage.file_paths)
+    damaged_files = staticmethod(k3s_damage.damaged_files)
+    damaged_data = staticmethod(k3s_damage.damaged_data)
+    repair_files = staticmethod(file_repair.repair)
     restart_service = staticmethod(k3s_node.restart)
     log = staticmethod(k3s_node.log)
     kube = staticmethod(k3s_node.kube)

@@ -68,7 +68,7 @@ rm -f {WAITING}
 _GUARDS = f"""
 [ ! -e {DATA.tombstone} ] || refuse 'this server was removed from etcd'
 if [ -e {RANCHER}/{JOINED} ] && [ "$1" = server ]; then
-  [ -d {DATA.etcd_wal} ] || [ -e {DATA.sqlite} ] || refuse 'this server has lost its data'
+  ls {DATA.etcd_wal}/*.wal >/dev/null 2>&1 || [ -s {DATA.sqlite} ] || refuse 'this server has lost its data'
 elif [ -e {RANCHER}/{JOINED} ]; then
   [ -s {NODE_PASSWORD} ] || refuse 'this agent has lost its password'
 fi

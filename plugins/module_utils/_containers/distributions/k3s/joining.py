@@ -14,9 +14,10 @@ from ...._k3s.settings import runs_coredns
 from ...._kube.api import SYSTEM, Kube
 from ...._kube.dns.coredns import CoreDns
 from ...._kube.nodes import NODES
+from ...._model.health import START_REMEDY
 from ...._model.node import Phase, Role
 from ...engine.machine import Machine
-from ...model.record import ContainerNode
+from ...model.record import ContainerNode, Record
 from ..base import Cluster
 from . import node as k3s_node
 from .entrypoint import ASIDE, DATA, HOLD, JOIN, JOINED
@@ -98,19 +99,23 @@ def reconfigure(cluster: Cluster, node: ContainerNode) -> None:
 def write_server_and_token(cluster: Cluster, node: ContainerNode, delegate: ContainerNode) -> None:
     """Tells a node where to join and with which token, which is read from `delegate`."""
     record = cluster.record
-    # An adopted cluster's certificates do not name the balancer's address.
-    address = delegate.address if record.adopted else record.balancer_address
     # Where agents have a token of their own, the servers' does not let them in.
     own = None if node.is_control_plane else record.settings_of(Role.CONTROL_PLANE).get("agent-token")
-    values = {"server": f"https://{address}:{API_PORT}", "token": own or token_of(cluster, delegate)}
+    values = {"server": server_url(record, delegate), "token": own or token_of(cluster, delegate)}
     k3s_node.write_join(cluster.machine(node.name), values, cluster.deadline)
+
+
+def server_url(record: Record, delegate: ContainerNode) -> str:
+    # An adopted cluster's certificates do not name the balancer's address.
+    return f"https://{delegate.address if record.adopted else record.balancer_address}:{API_PORT}"
 
 
 def token_of(cluster: Cluster, server: ContainerNode) -> str:
     """Reads a server's token. It is not cached, since `k3s token rotate` changes it."""
     token = cluster.machine(server.name).read(DATA.token, cluster.deadline)
     if not token:
-        raise KubeError(f"{server.name} has no {DATA.token}.")
+        state = "gone" if token is None else "empty"
+        raise KubeError(f"{DATA.token} on {server.name} is {state}. {START_REMEDY}")
     return token.decode().strip()
 
 

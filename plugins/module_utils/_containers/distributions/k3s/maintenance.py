@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...._core.deadline import Deadline
 from ...._k3s.certificates import CAS, KUBELET_LEAVES, SERVER_LEAVES
 from ...._k3s.node_passwords import forget_password
 from ...._k3s.paths import RANCHER
@@ -16,17 +15,16 @@ from ...._model.certificates import Certificate
 from ...._model.datastore import SQLITE
 from ...._model.node import Role
 from ...engine import files
-from ...engine.machine import Machine
 from ...model.record import ContainerNode
 from ..base import Cluster, Maintenance
-from ..certificates import read_certificates
+from ..node_files import certificates_in
 from . import datastore, images, joining, k3d
 from . import node as k3s_node
 from .entrypoint import ASIDE, DATA, JOINED
 
 _FILES = {
-    **{name: f"tls/{name}.crt" for name in (*CAS, *SERVER_LEAVES)},
-    **{name: f"{name}.crt" for name in KUBELET_LEAVES},
+    **{name: f"{DATA.root}/server/tls/{name}.crt" for name in (*CAS, *SERVER_LEAVES)},
+    **{name: f"{DATA.root}/agent/{name}.crt" for name in KUBELET_LEAVES},
 }
 _SQLITE_FILES = (SQLITE_FILE, f"{SQLITE_FILE}-wal")
 _WORK = f"{DATA.root}/evenkeel"
@@ -48,10 +46,8 @@ class K3sMaintenance(Maintenance):
     version = staticmethod(images.version)
     rejoin = staticmethod(joining.join)
 
-    def certificates(self, machine: Machine, node: ContainerNode, deadline: Deadline) -> list[Certificate]:
-        paths = [f"{DATA.root}/agent/{name}.crt" for name in KUBELET_LEAVES]
-        paths += [f"{DATA.root}/server/tls"] if node.is_control_plane else []
-        return read_certificates(machine, paths, _FILES, deadline, authorities=CAS)
+    def certificates(self, node: ContainerNode, found: files.Files) -> list[Certificate]:
+        return certificates_in(found, _FILES, authorities=CAS)
 
     def fixed_settings(self, cluster: Cluster, node: ContainerNode) -> Mapping[str, str]:
         return settings_to_match(cluster.record.settings_of(Role.CONTROL_PLANE))

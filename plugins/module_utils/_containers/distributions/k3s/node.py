@@ -120,7 +120,7 @@ def is_ours(machine: Machine, deadline: Deadline) -> bool:
 def damage(machine: Machine, node: ContainerNode, deadline: Deadline) -> Damage | None:
     configured = machine.has(f"{RANCHER}/{JOIN}", deadline)
     if not node.is_control_plane:
-        return None if configured and machine.has(NODE_PASSWORD, deadline) else Damage.WIPED
+        return None if configured and machine.read(NODE_PASSWORD, deadline) else Damage.WIPED
     stored = any(machine.has(path, deadline) for path in (DATA.etcd_wal, DATA.sqlite))
     if not stored or machine.has(DATA.tombstone, deadline):
         return Damage.WIPED
@@ -164,13 +164,17 @@ def install_entrypoint(machine: Machine, deadline: Deadline) -> None:
     machine.put(folder, {name: SCRIPT.encode()}, deadline, mode=0o755)
 
 
+def given_settings(record: Record, node: ContainerNode) -> Values:
+    """Returns the user's settings for a node that we created."""
+    own = record.config.of(node.name, node.role)
+    values = merged_settings(record.settings_of(node.role), own.get(REGISTRATION, {}))
+    return merged_settings(values, own.get("extraArgs", {}))
+
+
 def write_settings(cluster: Cluster, node: ContainerNode) -> None:
     machine, record, deadline = cluster.machine(node.name), cluster.record, cluster.deadline
     # k3d's nodes have the inherited ones on their command line.
-    values = record.settings_of(node.role) if is_ours(machine, deadline) else record.settings.get(node.role.value, {})
-    if is_ours(machine, deadline):
-        own = record.config.of(node.name, node.role)
-        values = merged_settings(merged_settings(values, own.get(REGISTRATION, {})), own.get("extraArgs", {}))
+    values = given_settings(record, node) if is_ours(machine, deadline) else record.settings.get(node.role.value, {})
     extras.write_files(cluster, node)
     complete = node_settings(values, record, node, cluster.engine.facts, images.version(machine, deadline))
     machine.put(RANCHER, {SETTINGS: settings.config_file(complete)}, deadline)

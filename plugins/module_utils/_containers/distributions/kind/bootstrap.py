@@ -150,13 +150,23 @@ def _has_workers(cluster: Cluster) -> bool:
     return any(not node.is_control_plane for node in cluster.record.nodes)
 
 
-def _write_configs(cluster: Cluster, node: ContainerNode) -> None:
-    """Writes two kubeadm configurations: the one that the node keeps, and one for its first start only."""
-    machine, facts, record = cluster.machine(node.name), cluster.engine.facts, cluster.record
-    version = kind_node.version(machine, cluster.deadline)
+def own_configuration(cluster: Cluster, node: ContainerNode) -> list[kubeadm.Document]:
+    """Returns the kubeadm configuration that the record gives a node: its own, the cluster's and the components'."""
+    facts, record = cluster.engine.facts, cluster.record
+    version = kind_node.version(cluster.machine(node.name), cluster.deadline)
     configuration = tuning.with_quick_controllers(kubeadm.cluster_configuration(record, version, facts))
     init = kubeadm.init_configuration(configuration, record, node, facts, tainted=_has_workers(cluster))
-    components = map(tuning.with_quick_lease, kubeadm.component_configurations(version, facts, record))
+    return [
+        init,
+        configuration,
+        *map(tuning.with_quick_lease, kubeadm.component_configurations(version, facts, record)),
+    ]
+
+
+def _write_configs(cluster: Cluster, node: ContainerNode) -> None:
+    """Writes two kubeadm configurations: the one that the node keeps, and one for its first start only."""
+    machine, record = cluster.machine(node.name), cluster.record
+    init, configuration, *components = own_configuration(cluster, node)
     kind_node.write_config(machine, [init, configuration, *components], cluster.deadline)
     first = tuning.with_quick_keys(
         kubeadm.with_static_members(configuration, record.in_phase(Phase.BOOTSTRAPPING), record)

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import base64
 
-from ...._core.deadline import Deadline
-from ...._core.errors import KubeError
+from ...._core.names import host_and_port
+from ...._core.ports import API_PORT
 from ...._model.certificates import Certificate
-from ...engine.machine import Machine
+from ...._model.damaged_files import is_whole_kubeconfig, state_of
+from ...engine.files import Files
 from ...model.record import ContainerNode
 from ..base import Cluster
-from ..certificates import read_certificates
+from ..node_files import certificates_in
 from . import kubeadm, kubelet
 from .node import CAS, CONFIG, KUBERNETES, LEAVES, PKI
 
 _KUBECONFIGS = ("admin.conf", "controller-manager.conf", "scheduler.conf")
 _FILES = {
-    **{name: f"pki/{name}.crt" for name in (*CAS, *LEAVES, "kubelet")},
-    **{name: name for name in _KUBECONFIGS},
-    "kubelet-client": f"pki/{kubelet.CLIENT}",
+    **{name: f"{PKI}/{name}.crt" for name in (*CAS, *LEAVES)},
+    "kubelet": f"{kubelet.PKI}/kubelet.crt",
+    **{name: f"{KUBERNETES}/{name}" for name in _KUBECONFIGS},
+    "kubelet-client": f"{kubelet.PKI}/{kubelet.CLIENT}",
 }
 # One script, which goes on if we are killed, so no renewed certificate is left unused. etcd reads its own at each
 # handshake, so it keeps running. The kubelet signs its serving certificate itself, and its restart ends any back-off.
@@ -38,11 +40,9 @@ systemctl restart kubelet
 """
 
 
-def read(machine: Machine, node: ContainerNode, deadline: Deadline) -> list[Certificate]:
-    own = [PKI, *(f"{KUBERNETES}/{name}" for name in _KUBECONFIGS)] if node.is_control_plane else []
-    return read_certificates(
-        machine, [kubelet.PKI, *own], _FILES, deadline, authorities=CAS, rotating=["kubelet-client"]
-    )
+def read(node: ContainerNode, found: Files) -> list[Certificate]:
+    own = {name: path for name, path in _FILES.items() if node.is_control_plane or path.startswith(kubelet.PKI)}
+    return certificates_in(found, own, authorities=CAS, rotating=["kubelet-client"])
 
 
 def renew(cluster: Cluster, node: ContainerNode) -> None:
@@ -56,14 +56,19 @@ def reissue_kubelet(cluster: Cluster, node: ContainerNode) -> None:
     A kubelet can rotate its certificate itself only while the old one is valid.
     """
     machine, deadline = cluster.machine(node.name), cluster.deadline
-    signers = (other for other in (node, *cluster.record.members) if other.is_control_plane)
+    signers = [cluster.machine(other.name) for other in (node, *cluster.record.members) if other.is_control_plane]
+    signer = next((one for one in signers if one.status(deadline) == "running"), signers[0])
     subject = ["--client-name", f"system:node:{node.name}", "--org", "system:nodes"]
     command = ["kubeadm", "kubeconfig", "user", "--config", CONFIG, *subject]
-    issued = kubeadm.load(cluster.machine(next(signers).name).run(command, deadline).stdout)["Config"]
+    issued = kubeadm.load(signer.run(command, deadline).stdout)["Config"]
     user, ca = issued["users"][0]["user"], issued["clusters"][0]["cluster"]["certificate-authority-data"]
-    config = kubeadm.load(machine.read(kubelet.KUBECONFIG, deadline) or b"").get("Config")
-    if config is None:
-        raise KubeError(f"{node.name} has no {kubelet.KUBECONFIG}. Remove the node and add it again.")
+    stored = machine.read(kubelet.KUBECONFIG, deadline)
+    lost = state_of(stored, is_whole_kubeconfig)
+    config = issued if lost else kubeadm.load(stored or b"")["Config"]
+    if lost and node.is_control_plane:
+        config["clusters"][0]["cluster"]["server"] = (
+            f"https://{host_and_port(cluster.record.advertised(node), API_PORT)}"
+        )
     pair = b"".join(base64.b64decode(user[key]) for key in ("client-certificate-data", "client-key-data"))
     machine.shell(kubelet.INSTALL_CLIENT, deadline, stdin=pair)
     config["clusters"][0]["cluster"]["certificate-authority-data"] = ca

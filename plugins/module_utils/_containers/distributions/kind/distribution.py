@@ -20,7 +20,21 @@ from ...model.observed import Container
 from ...model.record import ContainerNode, Record
 from ..adoption import describe
 from ..base import Cluster, Distribution
-from . import bootstrap, config_file, containerd, endpoint, images, joining, kubeadm, kubelet, registries, repair
+from . import (
+    bootstrap,
+    config_file,
+    containerd,
+    data_guard,
+    endpoint,
+    file_repair,
+    images,
+    joining,
+    kubeadm,
+    kubelet,
+    registries,
+    repair,
+)
+from . import damage as kind_damage
 from . import node as kind_node
 from .maintenance import KindMaintenance
 from .pod_ranges import pod_ranges
@@ -79,6 +93,11 @@ class Kind(Distribution):
     await_boot = staticmethod(kind_node.await_boot)
     service = staticmethod(kind_node.service)
     programs = staticmethod(read_programs)
+    file_paths = staticmethod(kind_damage.file_paths)
+    damaged_files = staticmethod(kind_damage.damaged_files)
+    damaged_data = staticmethod(kind_damage.damaged_data)
+    repair_files = staticmethod(file_repair.repair)
+    guard_data = staticmethod(data_guard.guard_member)
     restart_service = staticmethod(kind_node.restart_service)
     free_connections = staticmethod(kind_node.free_connections)
     await_path = staticmethod(kind_node.await_path)
@@ -128,6 +147,8 @@ class Kind(Distribution):
             body["Env"].append(f"KIND_DNS_SEARCH={' '.join(config['dnsSearch'])}")
         machine.create(body, cluster.deadline)
         kubelet.start_after_containerd(machine, cluster.deadline)
+        if node.is_control_plane:
+            data_guard.install(machine, cluster.deadline)
         containerd.patch(machine, config, cluster.deadline)
 
     def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:

@@ -19,6 +19,7 @@ from ..base import Cluster
 from . import containerd, kubeadm, kubelet, unpacking
 from . import node as kind_node
 from .bootstrap import CLEAR_IDENTITY, read_shared_keys
+from .data_guard import HAD_DATA
 from .node import KUBERNETES, STATE
 
 CLUSTER_CONFIG = f"{SYSTEM}/configmaps/kubeadm-config"
@@ -43,6 +44,7 @@ if [ -d /var/lib/etcd/member ]; then
   mkdir -p {STATE}
   mv /var/lib/etcd/member "$(mktemp -d "{STATE}/etcd-$(date -u +%Y%m%dT%H%M%SZ)-XXXX")"
 fi
+rm -f {HAD_DATA}
 """
 
 

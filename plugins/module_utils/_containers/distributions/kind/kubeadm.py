@@ -89,15 +89,16 @@ def cluster_configuration(record: Record, version: str, engine: EngineFacts) -> 
     return dict(patches.merged(_patched_for_all(document, record), {"apiServer": {"certSANs": names}}))
 
 
-def with_static_members(cluster: Document, nodes: Sequence[ContainerNode], record: Record) -> Document:
+def with_static_members(
+    cluster: Document, nodes: Sequence[ContainerNode], record: Record, state: str = "new"
+) -> Document:
     """Returns the configuration with all these nodes as etcd's initial members.
 
-    It is only for writing the first etcd manifests: if it were uploaded, the list would override that of every later
-    join.
+    It is only for writing etcd's manifests: if it were uploaded, the list would override that of every later join.
     """
     members = ",".join(f"{n.name}={peer_url(record.advertised(n))}" for n in nodes)
     local = patches.at(cluster, "etcd.local") or {}
-    given = {**dict(patches.pairs(local.get("extraArgs"))), "initial-cluster": members, "initial-cluster-state": "new"}
+    given = {**dict(patches.pairs(local.get("extraArgs"))), "initial-cluster": members, "initial-cluster-state": state}
     return {
         **cluster,
         "etcd": {"local": {**local, "extraArgs": patches.as_arguments(cluster["apiVersion"], given.items())}},

@@ -36,7 +36,7 @@ ETCD = "https://localhost:2379"
 STATE = "/var/lib/evenkeel"
 # The image's entrypoint reads this file when the node's address has changed. We keep a copy on the volume.
 CONFIG = "/kind/kubeadm.conf"
-_CONFIG_COPY = f"{STATE}/kubeadm.conf"
+CONFIG_COPY = f"{STATE}/kubeadm.conf"
 _ENVIRONMENT = "/etc/evenkeel/environment"
 # The lock keeps out a kubeadm that a killed run left behind. It is not given a proxy that has a password, which it
 # would copy into the specs of the pods that it makes.
@@ -49,7 +49,7 @@ VERIFYING_ETCD_CURL = (*_ETCD_CURL, "--cacert", f"{PKI}/etcd/ca.crt")
 
 _BOOTED = f"""
 timeout 3 sh -c 'until [ -S /run/containerd/containerd.sock ] && systemctl is-active -q containerd; do sleep 0.1; done'
-[ -e {CONFIG} ] || [ ! -e {_CONFIG_COPY} ] || cp {_CONFIG_COPY} {CONFIG}
+[ -e {CONFIG} ] || [ ! -e {CONFIG_COPY} ] || cp {CONFIG_COPY} {CONFIG}
 """
 # The kubelet's values come last, and so win.
 _SERVICE = f"""
@@ -221,7 +221,7 @@ def read_config(machine: Machine, deadline: Deadline) -> dict[str, kubeadm.Docum
 
 
 def write_config(machine: Machine, documents: Sequence[kubeadm.Document], deadline: Deadline) -> None:
-    script = f"umask 077; mkdir -p {STATE}; tee {_CONFIG_COPY} > {CONFIG}.new; mv {CONFIG}.new {CONFIG}"
+    script = f"umask 077; mkdir -p {STATE}; tee {CONFIG_COPY} > {CONFIG}.new; mv {CONFIG}.new {CONFIG}"
     machine.shell(script, deadline, stdin=kubeadm.dump(documents))
 
 
