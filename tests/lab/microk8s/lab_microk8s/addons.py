@@ -55,7 +55,7 @@ def configure_all(file, flags):
 def enable_dns(argument):
     usual = flag("kube-apiserver", "--service-cluster-ip-range") == "10.152.183.0/24"
     servers = argument.replace(",", " ") or "/etc/resolv.conf"
-    text = manifest("dns", servers=servers, address="10.152.183.10" if usual else "")
+    text = manifest("dns").replace("$NAMESERVERS", servers).replace("$DNSIP", "10.152.183.10" if usual else "")
     print(api.kubectl("apply", "--filename=-", stdin=text), end="")
     address = api.client().call("GET", "/api/v1/namespaces/kube-system/services/kube-dns")["spec"]["clusterIP"]
     configure_all("kubelet", {"--cluster-domain": "cluster.local", "--cluster-dns": address})

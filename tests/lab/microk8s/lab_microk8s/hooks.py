@@ -51,6 +51,7 @@ def install():
     documents = launch.parse(text)
     make_folders()
     write(certs.TEMPLATE, read(SNAP / "certs/csr.conf.template"))
+    write(COMMON / "addons/core/addons/dns/coredns.yaml", read(SNAP / "addons/dns.yaml"))
     write(tokens.TOKENS, "")
     write(tokens.CALLBACK, f"{secrets.token_hex(32)}\n")
     for document in documents:

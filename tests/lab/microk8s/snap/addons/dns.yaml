@@ -39,7 +39,7 @@ data:
           fallthrough in-addr.arpa ip6.arpa
         }
         prometheus :9153
-        forward . @SERVERS@
+        forward . $NAMESERVERS
         cache 30
         loop
         reload
@@ -100,7 +100,7 @@ metadata:
   labels: {k8s-app: kube-dns, kubernetes.io/cluster-service: "true", kubernetes.io/name: CoreDNS}
 spec:
   selector: {k8s-app: kube-dns}
-  clusterIP: "@ADDRESS@"
+  clusterIP: "$DNSIP"
   ports:
     - {name: dns, port: 53, protocol: UDP}
     - {name: dns-tcp, port: 53, protocol: TCP}
