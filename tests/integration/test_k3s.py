@@ -94,6 +94,8 @@ def test_a_bad_setting_stops_at_the_first_node_and_a_good_one_rolls(cluster):
     assert cluster.worker() in result["msg"]
     assert "no-such-flag" in result["msg"]
     assert set(untouched) <= set(on_engine())
+    assert [problem["code"] for problem in result["problems"]] == ["bad_setting"]
+    assert not cluster.ensure()["changed"]
 
     result = cluster.ensure(k3s_config={**SETTINGS, "agents": {"kubelet-arg": "max-pods=55"}})
 
@@ -141,3 +143,21 @@ def test_recover_resets_etcd_on_the_server_that_is_left(cluster):
     (joined,) = set(members(result)) - {second}
     assert docker("exec", joined, "sh", "-c", f"ls {DATA}/server/db/etcd/member/snap/*.snap")
     assert cluster.kubectl("--tls-server-name=api.example.test", "get", "--raw=/readyz") == "ok"
+
+
+@pytest.mark.extended
+def test_the_only_server_gets_its_last_working_setting_back():
+    good, bad = {"kubelet-arg": ["max-pods=77"]}, {"kubelet-arg": ["no-such-flag=1"]}
+    with scratch_cluster("alone", K3sCluster) as cluster:
+        cluster.ensure(k3s_config=good)
+        result = modules.fail("cluster", name=cluster.name, k3s_config=bad, timeout=150)
+        assert [problem["code"] for problem in result["problems"]] == ["bad_setting"], result["msg"]
+        assert ("kubelet-arg" in result["msg"], "no-such-flag" in result["msg"]) == (True, True)
+        assert not cluster.ensure(k3s_config=good)["changed"]
+
+        # A stopped cluster stores the setting untried, as a task that is killed does.
+        cluster.ensure(state="stopped")
+        cluster.ensure(state="stopped", k3s_config=bad)
+        assert "bad_setting" in [problem["code"] for problem in cluster.ensure(timeout=150)["problems"]]
+        assert list(max_pods(cluster).values()) == ["77"]
+        assert not cluster.ensure(k3s_config=good)["changed"]

@@ -27,7 +27,7 @@ _STORED_AS = {"labels_and_taints": "marks"}
 # Keys that release 0.1 does not know. They are left out while empty, so that it can read a cluster that uses none.
 _LATER = frozenset(
     {"registries", "upgrading_to", "upgraded", "restoring", "restored", "other_labels", "other_taints"}
-    | {"finishing_restore", "volumes_without_data", "made_by_restore"}
+    | {"finishing_restore", "volumes_without_data", "made_by_restore", "working_settings"}
 )
 
 
@@ -111,6 +111,8 @@ class Record:
     volumes_without_data: tuple[str, ...] = ()
     # The nodes that an unfinished restore makes, if its archive does not list the volumes.
     made_by_restore: tuple[str, ...] = ()
+    # The settings that the nodes last worked with, by role, until a task has seen them all work with `settings`.
+    working_settings: Settings = field(default_factory=dict)
     # How many times the record has been written.
     generation: int = 0
 

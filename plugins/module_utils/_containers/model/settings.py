@@ -22,7 +22,31 @@ def revised(record: Record, desired: Settings) -> Record:
             settings[role.value] = own
         if own != record.settings.get(role.value, {}):
             record = with_stale(record, role)
+    if settings != record.settings and record.members and not record.working_settings:
+        record = replace(record, working_settings={role.value: record.settings.get(role.value, {}) for role in Role})
     return replace(record, settings=settings)
+
+
+def taken_back(record: Record, working: Settings, before: Record) -> Record:
+    """Returns the record with the working settings. `before` is the record from before they were changed.
+
+    A node that was still waiting for its restart is spared it, unless something else has changed too.
+    """
+    # The record's own settings are the bad ones, and must never count as working.
+    reverted = replace(revised(record, working), working_settings={})
+    others = ("tls_sans", "registries", "config")
+    if differing(before.settings, working) or any(getattr(before, name) != getattr(record, name) for name in others):
+        return reverted
+    for node in before.members:
+        if not node.stale and record.has_node(node.name) and record.node(node.name).stale:
+            reverted = reverted.with_node(node.name, stale=False)
+    return reverted
+
+
+def differing(first: Settings, second: Settings) -> list[str]:
+    """Returns the names of the settings that differ for any role."""
+    pairs = [(first.get(role.value, {}), second.get(role.value, {})) for role in Role]
+    return sorted({key for one, other in pairs for key in (*one, *other) if one.get(key) != other.get(key)})
 
 
 def with_stale(record: Record, role: Role) -> Record:

@@ -10,6 +10,7 @@ from ..._model.spec import State
 from ..converge import Operation, Options, state_to_plan
 from ..job import EngineJob
 from ..model.observed import Observed
+from ..model.record import Record
 from ..model.spec import ClusterSpec
 from ..observe import health
 from ..observe.kubeconfigs import KubeconfigSpec
@@ -37,6 +38,8 @@ class ClusterOperation(Operation):
             Options(spec.removal, task.preflight, spec.wait, ignored),
         )
         self._task, self._spec = task, spec
+        # The record as it was before the task's first plan.
+        self.first_record: Record | None = None
 
     def observe(self) -> Observed:
         task, spec = self._task, self._spec
@@ -50,6 +53,7 @@ class ClusterOperation(Operation):
 
     def plan(self, observed: Observed, *, first: bool) -> Plan:
         spec = replace(self._spec, state=state_to_plan(self._spec.state, first=first))
+        self.first_record = observed.record if first else self.first_record
         spec = self._resolved(spec, observed)
         plan = plan_cluster(spec, observed, self.target.distribution.capabilities)
         plan.warnings += config_checks.remarks(spec, observed, plan.record)
