@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 
 import pytest
@@ -57,6 +58,42 @@ def test_site_clears_the_space_alarm(fleet):
     assert sorted(healed.nodes("defragment")) == fleet.hosts
     fleet.check(healed)
     assert fleet.play().changed == set()
+
+
+def agreed_on(fleet, host, code):
+    """Runs site, which must fail in time, and returns the one message that cluster_info and diagnose give too."""
+    played = fleet.play(fails=True)
+    assert max(step["seconds"] for step in played.result["steps"]) < 60
+    (message,) = set(messages(played.result, code))
+    assert message in played.result["msg"]
+    print(played.result["msg"])
+    assert len(played.result["msg"].splitlines()) <= 3
+    assert message in messages(fleet.module(host, "cluster_info"), code)
+    assert message in fleet.play("diagnose", evenkeel_dest=str(fleet.folder / f"{code}.tar.gz")).output
+    return message
+
+
+def test_a_server_that_keeps_crashing_is_named_with_its_own_error(fleet):
+    host, setting = fleet.hosts[1], "/etc/rancher/k3s/config.yaml.d/zz-mine.yaml"
+    fleet.shell(host, f"echo 'kubelet-arg: [no-such-flag=1]' >{setting}; systemctl restart --no-block k3s")
+    eventually(lambda: fleet.shell(host, "systemctl show k3s -p NRestarts --value") != "0", 60)
+    message = agreed_on(fleet, host, "service_down")
+    assert message.startswith(f"k3s keeps crashing on {host}: kubelet exited")
+    fleet.shell(host, f"rm {setting}")
+    fleet.check(fleet.play())
+
+
+def test_a_coredns_that_keeps_crashing_is_named_and_works_as_soon_as_it_is_corrected(fleet):
+    patch = ("patch", "configmap", "coredns-custom", "--namespace=kube-system", "--patch")
+    data = {"mine.server": "example.test {\n  no-such-plugin\n}\n"}
+    fleet.kubectl(*patch, json.dumps({"data": data}))
+    fleet.kubectl("delete", "pods", "--namespace=kube-system", "--selector=k8s-app=kube-dns")
+    eventually(lambda: messages(fleet.module(fleet.hosts[0], "cluster_info"), "component_down"), 60)
+    message = agreed_on(fleet, fleet.hosts[0], "component_down")
+    assert message.startswith("coredns keeps crashing on ")
+    assert "no-such-plugin" in message
+    fleet.kubectl(*patch, json.dumps({"data": dict.fromkeys(data)}))
+    fleet.check(fleet.play())
 
 
 def test_a_blocked_drain_shows_the_pod_and_its_budget(fleet):

@@ -93,6 +93,7 @@ class Inventory:
             if role_of(name) is Role.CONTROL_PLANE
         }
         self.local_data, self.saved_labels, self.alarms = (), {}, ()
+        self.programs = ()
         self.store_type, self.leader, self.leases = "etcd", "s1", dict.fromkeys(self.hosts, NOW)
         self.hosts.update((name, blank(name, **options)) for name in new.split())
 
@@ -150,7 +151,7 @@ class Inventory:
         members = tuple(replace(member, leader=name == self.leader) for name, member in self.voters.items())
         store = Datastore(members, self.alarms, type=self.store_type)
         view = View(store, Api(self.nodes, local_data=self.local_data) if store.quorum else None, self.leases)
-        view = replace(view, saved_labels=self.saved_labels)
+        view = replace(view, saved_labels=self.saved_labels, programs=self.programs)
         hosts = [
             replace(host, facts=replace(host.facts, view=host.facts.view or view))
             if host.running and host.installation.role is Role.CONTROL_PLANE

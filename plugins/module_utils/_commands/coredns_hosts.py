@@ -27,11 +27,13 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
     if where.on_host:
         from .._hosts.agent.own_cluster import OwnCluster
         from .._hosts.agent.waits import lookup
+        from .._hosts.agent.watching import watching_node
 
         own = OwnCluster(job, where.cluster)
-        own.control_plane("change DNS")
-        job.deadline.within(_API_SECONDS).poll(lambda: own.local.admin.check_ready(job.deadline), "the API")
-        RecordsEdit(job, Checks(CoreDns(own.local.admin), lookup, on_node=True)).apply(spec)
+        name = own.control_plane("change DNS").hosts[0].name
+        with watching_node(own.local, name, dns=True):
+            job.deadline.within(_API_SECONDS).poll(lambda: own.local.admin.check_ready(job.deadline), "the API")
+            RecordsEdit(job, Checks(CoreDns(own.local.admin), lookup, on_node=True)).apply(spec)
         own.describe(own.observe())
     elif where.kubeconfig:
         remote = RemoteKube(where.kubeconfig, where.context, job.deadline)

@@ -32,6 +32,7 @@ class Action(str, Enum):
     FINISH_UPGRADE = "finish_upgrade"
     CLEAR_ALARM = "clear_alarm"
     RESTORE_ADDON = "restore_addon"
+    RESTART_PODS = "restart_pods"
     AWAIT_READY = "await_ready"
 
     # Only in containers

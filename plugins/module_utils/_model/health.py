@@ -56,6 +56,11 @@ def not_ready(name: str, reason: str) -> Problem:
     return Problem("node_not_ready", f"{name} is not ready: {reason}.", "Read its logs, or restart it.", name)
 
 
+def no_quorum(store: Datastore, remedy: str) -> Problem:
+    state_of_voters = store.describe_quorum() if store.members else "no member answers"
+    return Problem("no_quorum", f"{store.type} has no quorum: {state_of_voters}.", remedy)
+
+
 def over_quota(start: str) -> Problem:
     return Problem("etcd_nospace", "etcd is over its space quota and takes no writes.", start)
 
@@ -63,8 +68,7 @@ def over_quota(start: str) -> Problem:
 def datastore_problems(store: Datastore, start: str = START_REMEDY) -> Iterator[Problem]:
     """Yields a lost quorum, or else each member's problem and each alarm. `start` is the remedy that starts them."""
     if not store.quorum:
-        state_of_voters = store.describe_quorum() if store.members else "no member answers"
-        yield Problem("no_quorum", f"{store.type} has no quorum: {state_of_voters}.", start)
+        yield no_quorum(store, start)
         return
     for member in store.members:
         if member in store.unpromoted:

@@ -41,6 +41,9 @@ class Distribution:
 
     backups = unit
 
+    def units(self):
+        return {}
+
     def store(self):
         return OwnStore(self.host)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import nullcontext
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import NotYetError
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError, KubeError
@@ -37,6 +38,10 @@ class Clock:
         return self
 
     overtime = within
+
+    def watched(self, _watch):
+        """A program that is down stays so, which ends the wait without a watch."""
+        return nullcontext()
 
     def poll(self, check, what, _every=0):
         while True:

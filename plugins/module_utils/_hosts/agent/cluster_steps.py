@@ -104,6 +104,10 @@ def remove_node(context: Context, args: steps.RemoveNode) -> None:
     context.distribution.forget_node(kube, name)
 
 
+def restart_pods(context: Context, args: steps.RestartPods) -> None:
+    node_operations.restart_pods(context.local.admin, args.pods, context.deadline)
+
+
 def defragment(context: Context) -> None:
     """Frees this server's space. Each server does so itself, since k3s serves etcd's gateway only on loopback."""
 

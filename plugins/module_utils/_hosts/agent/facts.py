@@ -13,8 +13,10 @@ from ..._core.errors import KubeError
 from ..._kube import local_data
 from ..._kube.readiness import Readiness
 from ..._model.node import Role
+from ..._model.programs import Program
+from ..._model.status import Api
 from ..distributions.table import TRACES, host_distribution
-from ..model.facts import HostFacts, Offer, View
+from ..model.facts import HostFacts, Installation, Offer, View
 from ..system.facts import gather_system_facts
 from ..system.host import Host
 from . import saved_labels
@@ -29,6 +31,7 @@ from .local_node import (
 
 _OBSERVE_SECONDS = 20
 _ENDPOINT_SECONDS = 3
+_PROGRAMS_SECONDS = 8
 _OTHERS = {
     "kubeadm's Kubernetes": ("/etc/kubernetes/kubelet.conf",),
     "RKE2": ("/var/lib/rancher/rke2/agent/kubelet.kubeconfig",),
@@ -49,8 +52,10 @@ def gather_facts(
     serves = found is not None and found.role is Role.CONTROL_PLANE and found.whole
     record = read_record(host)
     working = read_working_settings(host, record)
+    view = _view(local, with_local_data=with_local_data) if serves else None
     return HostFacts(
-        view=_view(local, with_local_data=with_local_data) if serves else None,
+        view=view,
+        programs=_unit_programs(local, found, view) if found else (),
         system=system.result(),
         record=record,
         working_settings=working.kept if working else None,
@@ -75,6 +80,27 @@ def with_offer(facts: HostFacts, host: Host, inquiry: Data | None, deadline: Dea
     return replace(facts, offer=offer)
 
 
+def _unit_programs(local: LocalNode, found: Installation, view: View | None) -> tuple[Program, ...]:
+    service = found.service
+    if service.running and not service.restarts and not found.faults and (view is None or view.api):
+        return ()
+    # A run that finds nothing wrong would have to compile it.
+    from ..distributions.programs import unit_programs
+
+    name, deadline = found.name or local.host.hostname(), local.deadline.within(_PROGRAMS_SECONDS)
+    return tuple(attempt(lambda: unit_programs(local.distribution.units(), name, deadline)) or ())
+
+
+def _addon_programs(local: LocalNode, api: Api | None) -> tuple[Program, ...]:
+    if api is None or not (api.not_usable or any(node.not_ready for node in api.nodes.values())):
+        return ()
+    # A run that finds nothing wrong would have to compile it.
+    from ..._diagnostics.addon_programs import addon_programs
+
+    found = attempt(lambda: addon_programs(local.admin, local.deadline.within(_PROGRAMS_SECONDS))) or ()
+    return tuple(program for program in found if not program.running)
+
+
 def _view(local: LocalNode, *, with_local_data: bool) -> View:
     distribution, deadline = local.distribution, local.deadline.within(_OBSERVE_SECONDS)
     store = in_background(lambda: distribution.store().observe(deadline))
@@ -94,7 +120,7 @@ def _view(local: LocalNode, *, with_local_data: bool) -> View:
         # The API has outwaited an election that the first question to the datastore ran into.
         later = attempt(lambda: distribution.store().observe_when_stable(local.deadline.within(_OBSERVE_SECONDS)))
         seen = later if later and later.quorum else seen
-    return replace(view, datastore=seen, kubeconfig=kubeconfig)
+    return replace(view, datastore=seen, kubeconfig=kubeconfig, programs=_addon_programs(local, view.api))
 
 
 def _speaks_tls(endpoint: str, deadline: Deadline) -> bool:

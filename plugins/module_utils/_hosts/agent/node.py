@@ -18,6 +18,7 @@ from .messages import Reply, Request
 from .own_cluster import OwnCluster
 from .quorum_lock import guarding_quorum
 from .runner import run_step
+from .watching import watching_node
 
 
 def run(job: Job, cluster: OwnCluster, spec: NodeSpec, ignored: Collection[str]) -> None:
@@ -35,7 +36,10 @@ def run(job: Job, cluster: OwnCluster, spec: NodeSpec, ignored: Collection[str])
     with guarding_quorum(cluster.local, [] if job.check_mode else plan.steps, job.report_progress):
         _run_steps(job, cluster, fleet, plan)
     if awaited and not job.check_mode:
-        with job.step("await_ready", own.name, changes=False):
+        with (
+            job.step("await_ready", own.name, changes=False),
+            watching_node(cluster.local, own.name, networks_of=[own.name]),
+        ):
             fleet = job.deadline.poll(lambda: _ready(cluster), f"{own.name} to be ready", 1)
     elif job.changed and not job.check_mode:
         fleet = cluster.observe()

@@ -11,7 +11,9 @@ from ..._core.job import Job
 from ..._core.names import host_and_port
 from ..._kube.readiness import Expectations, Readiness
 from ..._model.node import Role
+from ..._model.programs import COREDNS
 from ..._model.status import Api
+from ..distributions.programs import own_addon_programs
 from ..distributions.table import TRACES, host_distribution
 from ..model import health
 from ..model.capabilities import FleetCapabilities
@@ -86,4 +88,6 @@ class OwnCluster:
         started = facts.installation.service.started_at if facts.installation else 0
         if known and not known.not_ready and readiness.renewals().get(name, 0) < started:
             known = replace(known, not_ready=STALE_LEASE)
-        return View(api=Api({name: known} if known else {}, ""))
+        # A CoreDNS that is down here may be made up for on another node.
+        programs = [one for one in own_addon_programs(self.local.host, name, self._job.deadline) if one.name != COREDNS]
+        return View(api=Api({name: known} if known else {}, ""), programs=tuple(programs))

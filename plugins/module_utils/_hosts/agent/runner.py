@@ -18,6 +18,7 @@ from .context import Context, StillWaitingError
 from .local_node import LocalNode
 from .messages import Reply, Request
 from .quorum_lock import guarding_quorum
+from .watching import watching_step
 
 ArgsT = TypeVar("ArgsT", bound=StepArgs)
 _Entry = tuple[type[StepArgs], Callable[[Context, Any], None]]
@@ -59,6 +60,7 @@ FUNCTIONS = dict(
         _with_args(steps.RemoveNode, cluster_steps.remove_node),
         _without_args(steps.Defragment, cluster_steps.defragment),
         _without_args(steps.ClearAlarm, cluster_steps.clear_alarm),
+        _with_args(steps.RestartPods, cluster_steps.restart_pods),
         _with_args(steps.AwaitReady, cluster_steps.await_ready),
         _with_args(steps.FindVolumes, snapshot_steps.find_volumes),
         _with_args(steps.SaveSnapshot, snapshot_steps.save),
@@ -111,6 +113,7 @@ def run_step(host: Host, request: Request, deadline: Deadline, reply: Reply, *, 
         guard = nullcontext() if guarded else guarding_quorum(local, [request.step])
         with local.step_lock() if isinstance(args, _ONE_AT_A_TIME) else nullcontext(), guard:
             try:
-                FUNCTIONS[type(args)](Context(local, request, reply), args)
+                with watching_step(local, request.step):
+                    FUNCTIONS[type(args)](Context(local, request, reply), args)
             except StillWaitingError as waiting:
                 reply.waiting = str(waiting)

@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from ..._core.deadline import Deadline, NotYetError, attempt
-from ..._core.errors import DeadlineError, KubeError, ReplanError
+from ..._core.errors import DeadlineError, KubeError, RefusalError, ReplanError
 from ..._core.times import parse_time
 from ..._kube.api import SYSTEM, ApiError
+from ..._kube.datastore_client import DatastoreClient
 from ..._kube.dns import client
 from ..._kube.dns.coredns import CoreDns
 from ..._kube.dns.corefile import parse_corefile
@@ -18,19 +19,21 @@ from ..._kube.nodes import NODES
 from ..._kube.readiness import Readiness, Start
 from ..._kube.webhook_backends import LEASES
 from ..._kube.webhooks import WebhookWatch
-from ..._model.datastore import SPACE_ALARM
-from ..._model.health import over_quota
+from ..._model.datastore import SPACE_ALARM, Datastore, majority
+from ..._model.health import no_quorum, over_quota
 from ..._model.node import Node, Phase
+from ..._model.programs import GONE_SECONDS, ProgramError
 from ..._model.status import Service
 from ..._model.versions import numbers
 from ..model.fleet import STALE_LEASE
 from ..model.health import SITE
 from ..model.record import Stage
 from ..model.step import DnsQuery
+from ..plan.refusals import RECOVER
 from ..plan.steps import AwaitReady
 from .local_node import LocalNode, read_record, read_restore_progress
+from .watching import watching_node
 
-_CRASH_LOOP = 4
 _NOT_YET_IN = (Phase.BOOTSTRAPPING, Phase.JOINING)
 _ATTEMPT_SECONDS = 15
 _LOG_SECONDS = 5
@@ -40,9 +43,10 @@ _DNS_SECONDS = 3
 def await_service(local: LocalNode, node: Node, meanwhile: Callable[[], None] = lambda: None) -> Service:
     """Waits until the node's datastore member and API work, and its kubelet has renewed its Lease.
 
-    `meanwhile` is called between the two. A failure comes with the service's log.
+    `meanwhile` is called between the two. If one of the node's units keeps crashing or stays down, it raises a
+    ProgramError. One sight of a failed unit is not enough, since MicroK8s restarts its own units after a join.
     """
-    deadline, unit = local.deadline, local.distribution.unit()
+    deadline, unit, quorum = local.deadline, local.distribution.unit(), _QuorumWait()
     first = unit.state(deadline).service
     record, progress = read_record(local.host), read_restore_progress(local.host)
     settled = (record is None or record.phase not in _NOT_YET_IN) and not (
@@ -51,25 +55,30 @@ def await_service(local: LocalNode, node: Node, meanwhile: Callable[[], None] = 
 
     def works() -> Service:
         state = unit.state(deadline)
-        if state.failed or state.service.restarts - first.restarts >= _CRASH_LOOP:
-            found = local.distribution.installation()
-            if settled and found and not found.whole:
-                raise ReplanError(f"{node.name} has lost its membership.")
-            raise KubeError(f"{unit.name} {'has failed' if state.failed else 'keeps crashing'}.")
+        if state.failed:
+            _check_whole(local, node, settled=settled)
         if not state.service.running:
             raise NotYetError(f"{unit.name} is not running")
         patience = deadline.within(_ATTEMPT_SECONDS)
         if node.is_control_plane:
-            _check_control_plane(local, node, patience, settled=settled)
+            store = quorum.check(local.distribution.store(), patience)
+            _check_member(store, node, settled=settled)
+            local.admin.check_ready(patience)
         meanwhile()
         _check_kubelet(local, node, state.service, patience)
         return state.service
 
     try:
-        service = deadline.poll(works, f"{node.name} to work", 1)
-    except ReplanError:
+        with watching_node(local, node.name):
+            service = deadline.poll(works, f"{node.name} to work", 1)
+    except ProgramError as error:
+        _check_whole(local, node, settled=settled)
+        # Without quorum the API server times out and ends, which is no fault of this node.
+        if quorum.lost and not any(program.has_own_fault for program in error.programs):
+            raise quorum.lost from error
         raise
-    except KubeError as error:
+    except DeadlineError as error:
+        # Nothing has crashed, but a program may be logging the error at which it is stuck.
         log = attempt(lambda: unit.log(deadline.overtime(_LOG_SECONDS), first.started_at))
         raise KubeError(f"{error}\nThe log of {unit.name} says:\n{log or 'nothing'}") from error
     if node.is_control_plane:
@@ -79,12 +88,39 @@ def await_service(local: LocalNode, node: Node, meanwhile: Callable[[], None] = 
     return service
 
 
-def _check_control_plane(local: LocalNode, node: Node, deadline: Deadline, *, settled: bool) -> None:
-    datastore = local.distribution.store()
-    store = datastore.observe(deadline)
+class _QuorumWait:
+    """Ends a wait for quorum when this host's member is up and too many of the others stay down."""
+
+    def __init__(self) -> None:
+        self._patience: Deadline | None = None
+        # The error to end with, while too few voters answer.
+        self.lost: KubeError | None = None
+
+    def check(self, datastore: DatastoreClient, deadline: Deadline) -> Datastore:
+        """Returns the datastore if it has quorum."""
+        store = datastore.observe(deadline)
+        up = [member for member in store.voters if member.healthy or member.leaderless]
+        if 0 < len(up) < majority(len(store.voters)):
+            self._patience = self._patience or Deadline(GONE_SECONDS)
+            self.lost = RefusalError(no_quorum(store, RECOVER))
+            if not self._patience.remaining:
+                raise self.lost
+        elif up:
+            self._patience, self.lost = None, None
+        if not store.quorum:
+            raise NotYetError(f"no quorum; {store.describe_quorum() if store.members else datastore.last_error}")
+        return store
+
+
+def _check_whole(local: LocalNode, node: Node, *, settled: bool) -> None:
+    """Asks for a new plan if a member does not start because it lacks its data or its identity."""
+    found = local.distribution.installation() if settled else None
+    if found and not found.whole:
+        raise ReplanError(f"{node.name} has lost its membership.")
+
+
+def _check_member(store: Datastore, node: Node, *, settled: bool) -> None:
     member = store.member_of(node)
-    if not store.quorum:
-        raise NotYetError(f"no quorum; {store.describe_quorum() if store.members else datastore.last_error}")
     if member is None and settled:
         raise ReplanError(f"{node.name} is no longer a member of {store.type}.")
     if member is None or not member.healthy or member in store.unpromoted:
@@ -94,7 +130,6 @@ def _check_control_plane(local: LocalNode, node: Node, deadline: Deadline, *, se
         raise ReplanError(str(problem), [problem])
     if store.alarms:
         raise KubeError(f"{store.type} has raised the alarm {store.alarms[0]}.")
-    local.admin.check_ready(deadline)
 
 
 def _check_kubelet(local: LocalNode, node: Node, service: Service, deadline: Deadline) -> None:

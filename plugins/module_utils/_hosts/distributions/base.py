@@ -81,6 +81,10 @@ class HostDistribution(ABC):
     def unit(self) -> Unit:
         """Returns the systemd unit that runs the kubelet."""
 
+    def units(self) -> Mapping[str, Unit]:
+        """Returns the units without which the node cannot work, by the names of their programs."""
+        return {self.name: self.unit()}
+
     @abstractmethod
     def admin_kubeconfig(self) -> str:
         """Returns the path of the administrator's kubeconfig on a control plane."""

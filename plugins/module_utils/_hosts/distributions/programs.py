@@ -34,7 +34,7 @@ def unit_programs(units: Mapping[str, Unit], node: str, deadline: Deadline) -> l
         # The log of a unit that was stopped tells of trouble that is over.
         run = units[name].last_run(deadline) if state.crashed or restarted else None
         line = (fatal_line(run.log, ended=True) or run.failure) if run else ""
-        return Program(name, node, service.running, service.restarts, line, run.seconds if run else 0)
+        return Program(name, node, service.running or state.pending, service.restarts, line, run.seconds if run else 0)
 
     return in_parallel(describe, units)
 

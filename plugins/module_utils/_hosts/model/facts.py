@@ -13,6 +13,7 @@ from ..._model.certificates import Certificate
 from ..._model.datastore import Datastore
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Role
+from ..._model.programs import Program
 from ..._model.status import Api, Service
 from .record import HostRecord, RestoreProgress, UpgradeProgress
 from .system_facts import SystemFacts
@@ -75,6 +76,8 @@ class View:
     addons: Mapping[str, str] = field(default_factory=dict)
     # The labels and taints of the nodes that are joining again, whose Nodes have been deleted for that.
     saved_labels: Mapping[str, LabelsAndTaints] = field(default_factory=dict)
+    # kube-proxy, the network plugin and CoreDNS. They are read only if a Node is not ready or pods cannot work.
+    programs: tuple[Program, ...] = ()
 
 
 def arguments_digest(arguments: Sequence[str]) -> str:
@@ -90,6 +93,8 @@ class HostFacts:
     record: HostRecord | None = None
     installation: Installation | None = None
     view: View | None = None
+    # Those of its units. They are read only if there is a sign of trouble.
+    programs: tuple[Program, ...] = ()
     # Another kind of Kubernetes that is installed here.
     conflicting_distribution: str = ""
     # The checksums of the files that the controller has sent, by name.

@@ -10,6 +10,7 @@ from ..._model import certificates
 from ..._model.datastore import SQLITE
 from ..._model.health import api_problems, datastore_problems, not_ready
 from ..._model.node import Role
+from ..._model.programs import Program, problem_of, root_causes
 from .fleet import (
     Fleet,
     node_name,
@@ -39,6 +40,7 @@ def state(fleet: Fleet) -> str:
 def problems(fleet: Fleet) -> list[Problem]:
     """Returns all the problems of the cluster and its hosts."""
     found = [
+        *_program_problems(fleet),
         *restore_problems(fleet),
         *other_cluster_problems(fleet),
         *unreachable_problems(fleet),
@@ -73,7 +75,7 @@ def own_problems(fleet: Fleet) -> list[Problem]:
     own = fleet.hosts[0]
     if own.installation is None:
         return []
-    found = [*restore_problems(fleet), *other_cluster_problems(fleet), *_maintenance(fleet)]
+    found = [*_program_problems(fleet), *restore_problems(fleet), *other_cluster_problems(fleet), *_maintenance(fleet)]
     found += filter(None, [_host_problem(own, fleet)])
     if not own.running:
         return found
@@ -99,6 +101,23 @@ def unreachable_problems(fleet: Fleet) -> Iterator[Problem]:
         if host.membership is Membership.UNREACHABLE:
             message = f"{host.host} was left as it is, since it did not answer: {host.why_unreachable.rstrip('.')}."
             yield Problem("host_unreachable", message, BRING_BACK, host.host)
+
+
+def _program_problems(fleet: Fleet) -> list[Problem]:
+    """Returns the problems of the programs that have crashed. They come first, since the others follow from them."""
+    units = (program for host in fleet.members for program in _crashed_units(host, fleet))
+    pods = (program for program in fleet.view.programs if program.fatal_line)
+    return list(dict.fromkeys(problem_of(program, SITE) for program in root_causes([*units, *pods])))
+
+
+def _crashed_units(host: FleetHost, fleet: Fleet) -> list[Program]:
+    """Returns a host's units that are down after a crash. One in a crash loop may be seen running between two."""
+    crashed = (program for program in (host.facts.programs if host.facts else ()) if program.fatal_line)
+    return [
+        replace(program, node=host.name, running=False)
+        for program in crashed
+        if not program.running or (program.has_own_fault and not fleet.is_ready(host))
+    ]
 
 
 def _missing_members(fleet: Fleet) -> list[Problem]:
@@ -140,7 +159,9 @@ def _host_problem(host: FleetHost, fleet: Fleet) -> Problem | None:
         return Problem("data_lost" if alone else "node_missing", message, remedy if alone else SITE, host.name)
     if host.is_new:
         return Problem("node_missing", f"{host.host} is not part of the cluster.", SITE, host.name)
-    if host.membership is not Membership.MEMBER or host.installation is None:
+    # A crash has its own problem, and explains the rest.
+    explained = _crashed_units(host, fleet) and not (host.installation and host.installation.faults)
+    if host.membership is not Membership.MEMBER or host.installation is None or explained:
         return None
     if not host.running or host.installation.faults:
         said = "; ".join(host.installation.faults) or "it is not running"

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ..._core.errors import Problem, RefusalError, refusal
 from ..._core.names import LONGEST_DNS_NAME, is_dns_name
 from ..._model.datastore import SQLITE, Member, majority
+from ..._model.health import no_quorum
 from ..._model.node import Phase
 from ..._model.policy import check_quorum
 from ..model.fleet import Fleet, has_moved, member_at, other_cluster_problems, split_brain_problems
@@ -194,7 +195,7 @@ def _quorum_problems(fleet: Fleet) -> Iterator[Problem]:
         message = f"{names} have lost their data: {len(voters - lost)} of {len(voters)} voters are left"
         yield Problem("majority_lost", f"{message}, and quorum needs {needed}.", RECOVER)
     elif len(voters & able) < needed and all(h.running or has_moved(h) for h in fleet.members if h.managed):
-        yield Problem("no_quorum", f"{store.type} has no quorum: {store.describe_quorum()}.", RECOVER)
+        yield no_quorum(store, RECOVER)
 
 
 def _data_lost(fleet: Fleet) -> Problem:

@@ -11,6 +11,7 @@ from ..._model.certificates import due_leaves
 from ..._model.datastore import DQLITE, SPACE_ALARM, SQLITE, Datastore
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
+from ..._model.programs import crashed_pods
 from ..model.facts import arguments_digest
 from ..model.fleet import Fleet, has_just_started, has_moved, other_cluster_problems
 from ..model.host import FleetHost, Membership
@@ -108,6 +109,7 @@ class _Site:
             return
         self._join(delegate)
         self._set_addons(delegate)
+        self._restart_crashed_pods(delegate)
         plan.together(filter(None, (self._label(host, delegate) for host in fleet.hosts if host.managed)))
         for host in self._members:
             known = fleet.kube_node(host.name)
@@ -329,6 +331,17 @@ class _Site:
                 why = [f"{'disable' if arguments is None else 'enable'} {name}"]
                 self._plan.then(step_for(delegate, steps.SetAddon(name, arguments), why=why))
                 self._acted_on[delegate.host] = delegate
+
+    def _restart_crashed_pods(self, delegate: FleetHost) -> None:
+        """Gives the add-ons' crashed pods a new start. The wait that follows shows whether the cause is gone."""
+        fleet, restarts = self._fleet, []
+        for host in self._members if "component_down" not in fleet.ignore_problems else ():
+            pods = tuple(crashed_pods(program for program in fleet.view.programs if program.node == host.name))
+            if pods:
+                why = [f"{pod} has crashed" for pod in pods]
+                restarts.append(step_for(host, steps.RestartPods(pods), delegate, why=why))
+                self._acted_on[host.host] = host
+        self._plan.together(restarts)
 
     def _label(self, host: FleetHost, delegate: FleetHost) -> Step | None:
         """Returns the step that sets a node's labels and taints, if it needs one."""

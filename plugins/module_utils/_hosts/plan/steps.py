@@ -279,6 +279,15 @@ class RemoveNode(StepArgs):
     wiped: bool
 
 
+@dataclass(frozen=True)
+class RestartPods(StepArgs):
+    """Deletes pods that have crashed, so that new ones start without the kubelet's back-off."""
+
+    action = Action.RESTART_PODS
+    # As namespace/name.
+    pods: tuple[str, ...]
+
+
 class Defragment(StepArgs):
     """Waits for the host's own etcd member, compacts etcd's history, and defragments that member."""
 

@@ -13,7 +13,7 @@ from ..._model.status import Service
 from .host import Host
 
 UNITS = "/etc/systemd/system"
-_PROPERTIES = "ActiveState,SubState,UnitFileState,NRestarts,ExecMainStartTimestampMonotonic,MainPID"
+_PROPERTIES = "ActiveState,SubState,UnitFileState,NRestarts,ExecMainStartTimestampMonotonic,MainPID,Job"
 _FATAL = re.compile(f"{FATAL_LINE}|^evenkeel: |repeated too quickly")
 # A line of `journalctl --output short-unix`: its time, its writer and its text.
 _ENTRY = re.compile(r"([0-9]+\.[0-9]+) \S+ ([^\s:]+): (.*)")
@@ -21,7 +21,7 @@ _ENTRY = re.compile(r"([0-9]+\.[0-9]+) \S+ ([^\s:]+): (.*)")
 _BETWEEN_RUNS = re.compile(r"Scheduled restart job|^Starting |^Stopped ")
 _ENDED = re.compile(r"(?:Main|Control) process exited.*|Deactivated successfully|Succeeded")
 # Go may print the stack of every goroutine after the error.
-_RUN_LINES = 10000
+_RUN_LINES = 20000
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class UnitState:
     failed: bool
     # It has ended by itself, and is not running again yet.
     crashed: bool = False
+    # systemd is starting or stopping it, or is about to, as while a booting host waits for its network.
+    pending: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ class Unit:
         service = Service(running, started_at, int(shown.get("NRestarts") or 0))
         failed = shown.get("ActiveState") == "failed"
         crashed = failed or shown.get("SubState", "").startswith("auto-restart")
-        return UnitState(service, shown.get("UnitFileState") == "enabled", failed, crashed)
+        pending = shown.get("Job", "") not in ("", "0") and not crashed
+        return UnitState(service, shown.get("UnitFileState") == "enabled", failed, crashed, pending)
 
     def start(self, deadline: Deadline) -> None:
         """Enables and starts the unit. It does not wait, since a control plane has started only once it has quorum."""

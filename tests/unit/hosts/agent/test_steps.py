@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
-from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import ReplanError
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError, ReplanError
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import waits
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.local_node import LocalNode, read_record
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.waits import await_service
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import HostRecord
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan import steps
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.systemd import UnitState
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase, Role
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.status import Service
 from support.host_requests import run_on, step_on
@@ -46,3 +49,23 @@ def test_a_half_removed_server_is_not_awaited_once_its_member_is_gone(tmp_path):
     local.distribution.store().observe.return_value = Inventory("s1").fleet().store
     with pytest.raises(ReplanError, match="no longer a member"):
         await_service(local, Inventory("s1 s2").fleet().hosts[1].node)
+
+
+def test_a_unit_that_is_seen_failed_once_is_still_awaited(tmp_path, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _seconds: None)
+    local = Mock(host=Host(tmp_path), deadline=Deadline(10))
+    failed = UnitState(Service(running=False), enabled=True, failed=True)
+    local.distribution.unit().state.side_effect = [failed, failed, UnitState(Service(running=True), True, False)]
+    local.kubelet.request_once.return_value = {"spec": {"renewTime": "2026-01-01T00:00:00Z"}}
+    assert await_service(local, Inventory("s1 w1").fleet().hosts[1].node).running
+
+
+def test_a_server_stops_waiting_for_a_quorum_whose_other_members_stay_down(tmp_path, monkeypatch):
+    monkeypatch.setattr(waits, "GONE_SECONDS", 0)
+    inventory = Inventory("s1 s2 s3").switch_off("s2 s3")
+    inventory.voters["s1"] = replace(inventory.voters["s1"], healthy=False, leaderless=True)
+    local = Mock(host=Host(tmp_path), deadline=Deadline(2))
+    local.distribution.unit().state.return_value = UnitState(Service(running=True), enabled=True, failed=False)
+    local.distribution.store().observe.return_value = inventory.fleet().store
+    with pytest.raises(RefusalError, match="up without a leader: s1-1a2b; down: s2-1a2b, s3-1a2b"):
+        await_service(local, inventory.fleet().hosts[0].node)

@@ -51,6 +51,14 @@ def test_a_unit_is_quoted_from_its_last_run_if_that_crashed(tmp_path, monkeypatc
     assert program.fatal_line == line
 
 
+@pytest.mark.parametrize(("job", "running"), [("12", True), ("", False)])
+def test_a_unit_that_waits_for_its_turn_after_a_boot_is_not_gone(tmp_path, monkeypatch, job, running):
+    staged = Staged(tmp_path, monkeypatch)
+    staged.program("systemctl", f"echo ActiveState=inactive; echo Job={job}")
+    (program,) = programs.unit_programs({"k3s": Unit(staged.host, "k3s.service")}, "s1", Deadline(30))
+    assert program.running is running
+
+
 @pytest.fixture
 def wait_through(monkeypatch):
     """Waits while the watch takes these readings, five seconds apart, and succeeds after the last."""

@@ -1,4 +1,4 @@
-"""What a fleet says and plans while hosts are off, or while etcd takes no writes."""
+"""What a fleet says and plans while hosts are off, programs crash, or etcd takes no writes."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import pytest
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model import health
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.steps import Start
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import DQLITE
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.programs import Program
 from support.inventories import Inventory, address_of
 
 FOUR = "s1 s2 s3 w1"
@@ -82,3 +83,36 @@ def test_a_larger_quota_reaches_each_server_in_turn_before_the_alarm_is_cleared(
 @pytest.mark.parametrize("operation", ["reboot", "upgrade"])
 def test_no_host_goes_out_of_service_while_etcd_takes_no_writes(operation):
     assert list(over_quota(Inventory(FOUR).ask(version="v1.32.1+k3s1")).refusal(operation)) == ["etcd_nospace"]
+
+
+def crashing(name, node, *, running=False, line="unknown flag", pod=""):
+    return Program(name, node, running, restarts=3, fatal_line=line, pod=pod)
+
+
+@pytest.mark.parametrize("hosts", ["s1", FOUR])
+def test_a_server_that_keeps_crashing_is_named_first_and_once_also_if_it_is_the_only_one(hosts):
+    found = health.problems(Inventory(hosts).stop("s1").with_facts("s1", programs=(crashing("k3s", "s1"),)).fleet())
+    assert [problem for problem in found if problem.code == "service_down"] == found[:1]
+    assert found[0].message == "k3s keeps crashing on s1: unknown flag."
+
+
+@pytest.mark.parametrize(
+    ("not_ready", "line", "named"),
+    [("", "unknown flag", False), ("x", "unknown flag", True), ("x", "timed out", False)],
+)
+def test_a_unit_seen_running_after_a_crash_is_named_only_for_its_own_error_and_while_it_is_unready(
+    not_ready, line, named
+):
+    inventory = Inventory(FOUR).node("w1", not_ready=not_ready)
+    inventory.with_facts("w1", programs=(crashing("k3s", "w1", running=True, line=line),))
+    assert ("service_down" in {problem.code for problem in health.problems(inventory.fleet())}) is named
+
+
+def test_a_crashed_coredns_is_named_and_gets_a_new_pod_unless_that_is_ignored():
+    inventory = Inventory(FOUR)
+    inventory.programs = (crashing("coredns", "w1", pod="kube-system/coredns-1"),)
+    assert [(problem.code, problem.node) for problem in health.problems(inventory.fleet())] == [
+        ("component_down", "w1")
+    ]
+    assert inventory.outline() == ["restart_pods w1", "await_ready s1", "await_dns w1"]
+    assert inventory.outline(ignore_problems=("component_down",)) == []

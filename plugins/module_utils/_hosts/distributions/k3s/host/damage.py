@@ -110,7 +110,7 @@ def datastore_damage(host: Host, layout: Layout, service: Service, deadline: Dea
         how = damage_in_files(_etcd_sizes(host, layout))
         if how:
             return f"{how} (in {paths.database})"
-    for line in last_crash(host, Unit(host, layout.unit), service, deadline):
+    for line in last_crash(Unit(host, layout.unit), service, deadline):
         how = "its database is damaged" if on_sqlite and _SQLITE_DAMAGE.search(line) else damage_in_line(line)
         if how:
             return f"{how} ({line})"

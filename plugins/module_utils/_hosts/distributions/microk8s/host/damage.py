@@ -35,5 +35,5 @@ def datastore_damage(host: Host, unit: Unit, deadline: Deadline) -> str:
     for name, how in files.items():
         if how:
             return f"{DB}/{name} {how}"
-    lines = filter(_FATAL_LINE.search, last_crash(host, unit, unit.state(deadline).service, deadline))
+    lines = filter(_FATAL_LINE.search, last_crash(unit, unit.state(deadline).service, deadline))
     return next((f"its log or a snapshot is damaged ({line})" for line in lines), "")

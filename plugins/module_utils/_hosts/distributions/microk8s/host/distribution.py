@@ -92,6 +92,11 @@ class MicroK8s(HostDistribution):
     def unit(self) -> Unit:
         return self._services.unit(KUBELITE)
 
+    def units(self) -> Mapping[str, Unit]:
+        # A node works without the cluster agent and the kicker.
+        needed = (daemon for daemon in layout.daemons(self.host) if daemon not in (AGENT, layout.KICKER))
+        return {daemon: self._services.unit(daemon) for daemon in needed}
+
     def admin_kubeconfig(self) -> str:
         return layout.ADMIN_KUBECONFIG
 
@@ -291,8 +296,13 @@ class MicroK8s(HostDistribution):
             if self.host.has(_LAUNCH):
                 raise NotYetError(f"{_LAUNCH} has not been applied")
 
+        # Every other task would have to compile it.
+        from ...programs import unit_programs, watching
+
+        units = {**self.units(), AGENT: self._services.unit(AGENT)}
         try:
-            self.deadline.poll(applied, "MicroK8s to finish installing", 1)
+            with watching(self.deadline, partial(unit_programs, units, self.host.hostname())):
+                self.deadline.poll(applied, "MicroK8s to finish installing", 1)
         except DeadlineError as error:
             late = self.deadline.overtime(5)
             logs = (attempt(partial(self._services.unit(daemon).log, late)) for daemon in (KUBELITE, AGENT))
