@@ -11,6 +11,7 @@ from .._kube.health_wait import await_health
 from .._model.actions import Action
 from .._model.damaged_data import damage_in_line
 from .._model.plan import MOST_PLANS
+from .._model.programs import ProgramError
 from .._model.spec import Removal, State
 from .._registries import mirrors
 from . import report
@@ -22,7 +23,6 @@ from .model.observed import Observed
 from .observe import health
 from .observe.disks import with_crashes
 from .observe.preflight import Preflight, builds
-from .observe.watch import ProgramError
 from .plan.steps import WAITS, Plan, Step
 from .spec import registry_certificates
 from .target import Target
