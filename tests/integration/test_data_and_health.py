@@ -137,13 +137,13 @@ def await_problem(cluster, code):
 def test_a_cluster_without_its_scheduler_controller_manager_or_kube_proxy_is_not_healthy(cluster):
     if cluster.distribution != "kind":
         pytest.skip("k3s has these in its one process")
-    node, proxy = cluster.control_plane(), cluster.get("--namespace=kube-system", "daemonset", "kube-proxy")
+    node = cluster.control_plane()
     cluster.kubectl("delete", "--namespace=kube-system", "daemonset", "kube-proxy", "--cascade=foreground")
-    assert "kube-proxy has been deleted" in modules.refuse("cluster", "component_missing", name=cluster.name)["msg"]
+    assert "kube-proxy has been deleted" in await_problem(cluster, "component_missing")
     assert "component_missing" in modules.codes(modules.succeed("cluster_info", kubeconfig=str(cluster.kubeconfig)))
-    assert not cluster.ensure(ignore_problems=["component_missing"])["cluster"]["healthy"]
-    assert not cluster.ensure(wait=False)["changed"]
-    cluster.apply({**proxy, "metadata": {"name": "kube-proxy", "namespace": "kube-system"}})
+    kept = cluster.ensure(ignore_problems=["component_missing"])
+    assert (kept["changed"], kept["cluster"]["healthy"]) == (False, False)
+    assert modules.actions(cluster.cycle()) == ["restore_addon", "await_ready"]
 
     broken = f"sed -i 's/- --leader-elect=true/- --no-such-flag/' {MANIFESTS}/kube-controller-manager.yaml"
     docker("exec", node, "sh", "-ec", f"{broken}; : >{MANIFESTS}/kube-scheduler.yaml")

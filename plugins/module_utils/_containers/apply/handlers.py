@@ -19,7 +19,7 @@ from ..observe.local_data import LostData
 from ..observe.records import Recorder
 from ..observe.watch import Watch
 from ..plan.steps import Step
-from . import mount_sources, recovery, waits
+from . import mount_sources, object_steps, recovery, waits
 from .backups import Unpacked, back_up
 from .container_steps import ContainerSteps
 from .node_steps import NodeSteps
@@ -63,7 +63,7 @@ def for_cluster(
     def await_ready(step: Step) -> None:
         # For containers that were made again around their volumes, and did not have to join.
         lost_data.report()
-        job.warnings.extend(waits.await_ready(cluster, step.awaited))
+        job.warnings.extend(waits.await_ready(cluster, step.awaited, observed))
 
     def recover(_step: Step) -> None:
         if not recovery.recover(cluster, recorder):
@@ -103,6 +103,7 @@ def for_cluster(
         Action.CONFIGURE: _on_node(nodes.configure),
         Action.FINISH: _on_node(nodes.finish),
         Action.JOIN: _on_node(nodes.join),
+        Action.REGISTER_NODE: on_recorded_node(object_steps.register_node),
         Action.LABEL: nodes.mark,
         Action.OPEN_CONTROL_PLANES: lambda _step: nodes.open_control_planes(),
         Action.DRAIN: lambda step: nodes.drain(str(step.node), staying=step.staying),
@@ -118,6 +119,9 @@ def for_cluster(
         Action.LIFT_CORDONS: lambda _step: nodes.lift_cordons(),
         Action.KEEP_HOST_NAMES: partial(finishing, Task.KEEP_HOST_NAMES, distribution.keep_host_names),
         Action.READDRESS_NODES: partial(finishing, Task.READDRESS_NODES, distribution.readdress_nodes),
+        Action.RESTORE_ADDON: lambda step: object_steps.restore_addon(
+            cluster, str(step.subject), nodes.add_host_records
+        ),
         Action.RECOVER: recover,
         Action.CLEAR_ALARM: lambda _step: cluster.etcd().clear_space_alarm(deadline),
         Action.WRITE_KUBECONFIG: lambda step: kubeconfigs.write_kubeconfig(cluster, str(step.subject)),

@@ -78,10 +78,12 @@ class NodeSteps:
             raise
 
         given = self._node(name).labels_and_taints
-        if given != LabelsAndTaints():
-            node_operations.label_after_join(kube, name, given, self._deadline)
         # Others may change their labels and taints, so these are read again before each join.
         ours = replace(given, other_labels={}, other_taints={})
+        if given != LabelsAndTaints():
+            node_operations.label_after_join(kube, name, given, self._deadline)
+            now = self._labels_and_taints(kube, name)
+            ours = replace(ours, our_labels=now.our_labels, our_taints=now.our_taints)
         self._recorder.save(lambda record: record.with_node(name, phase=Phase.MEMBER, labels_and_taints=ours))
 
     def restart_service(self, name: str) -> None:
@@ -104,6 +106,12 @@ class NodeSteps:
 
     def mark(self, step: Step) -> None:
         kube, name = self._cluster.api(), str(step.node)
+        if self._cluster.record.pinned:
+            # The record brings them back if the Node is deleted. It comes first, so that none that was removed returns.
+            new = self._labels_and_taints(kube, name).with_ours(step.labels, step.taints)
+            kept = new.kept_for_rejoin()
+            ours = LabelsAndTaints(kept.labels, kept.taints, new.our_labels, new.our_taints)
+            self._recorder.save(lambda record: record.with_node(name, labels_and_taints=ours))
         node_operations.set_labels_and_taints(kube, name, step.labels, step.taints, self._deadline)
 
     def uncordon(self, name: str) -> None:
@@ -159,6 +167,10 @@ class NodeSteps:
 
     def _node(self, name: str) -> ContainerNode:
         return self._cluster.record.node(name)
+
+    def _labels_and_taints(self, kube: Kube, name: str) -> LabelsAndTaints:
+        found = self._deadline.poll(lambda: nodes.registered(kube, name, self._deadline), f"the Node {name}")
+        return nodes.labels_and_taints_of(found)
 
     def _save_labels_and_taints(self, kube: Kube, name: str) -> None:
         """Stores the Node's labels and taints in the record, which a plan made without the API could not do."""

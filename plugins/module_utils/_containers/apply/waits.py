@@ -13,19 +13,21 @@ from ..._kube.dns.client import Server
 from ..._kube.kubeconfig import entries
 from ..._kube.leaders import release_dead_leaders
 from ..._kube.readiness import Readiness, Start
+from ..._kube.webhooks import WebhookWatch
 from ..._model.datastore import Datastore
 from ..distributions.base import Cluster
 from ..engine.api_objects import parse_container
 from ..model.observed import Container, Observed, Power
 from ..observe.kubeconfigs import credentials_of
 from ..observe.running_nodes import starts_of
-from ..plan import adoption, healing
+from ..plan import adoption, deleted_objects, healing
 
 _OBSERVE_SECONDS = 20
 _BRIEF_SECONDS = 5
 # Less than the second after which a connection is tried again.
 _FREEING_SECONDS = 0.5
 _DNS_SECONDS = 3
+_OBJECTS_SECONDS = 8
 _REACH_SECONDS = 30
 _FAR_REACH_SECONDS = 5
 
@@ -59,18 +61,27 @@ def await_datastore(cluster: Cluster, names: Sequence[str], planned_on: Observed
     deadline.poll(answers, "etcd and the API", _poll_interval(names))
 
 
-def await_ready(cluster: Cluster, names: Sequence[str]) -> list[Problem]:
+def await_ready(cluster: Cluster, names: Sequence[str], planned_on: Observed) -> list[Problem]:
     """Waits until these nodes are ready and the cluster is usable. Returns warnings on reaching it from here."""
-    cluster.deadline.poll(ReadyCheck(cluster, names), "the cluster to be usable", _poll_interval(names))
+    stored = planned_on.record
+    unseen = (
+        stored is not None and planned_on.api is None and not (stored.restoring or cluster.record.finishing_restore)
+    )
+    cluster.deadline.poll(
+        ReadyCheck(cluster, names, objects_unseen=unseen), "the cluster to be usable", _poll_interval(names)
+    )
     return _check_reachable(cluster)
 
 
 class ReadyCheck:
     """One round of waiting for nodes. Most rounds end early, so they start as few programs on the nodes as they can."""
 
-    def __init__(self, cluster: Cluster, names: Sequence[str]) -> None:
+    def __init__(self, cluster: Cluster, names: Sequence[str], *, objects_unseen: bool = False) -> None:
+        """`objects_unseen` says that the plan was made while the API was down."""
         self._cluster = cluster
         self._names = names
+        self._webhooks = WebhookWatch()
+        self._until_objects_are_read = Deadline(_OBJECTS_SECONDS) if objects_unseen else None
         self._kube = cluster.api()
         self._expect = cluster.distribution.expectations(cluster.record, self._kube, cluster.deadline)
         self._dns = DnsProbe(cluster, self._expect.domain)
@@ -93,6 +104,8 @@ class ReadyCheck:
             self._starts = _starts(cluster)
             _release_leaders(cluster, self._kube)
         readiness = Readiness(self._kube, self._expect, self._starts, cluster.deadline.within(_OBSERVE_SECONDS))
+        self._check_nothing_is_deleted(readiness)
+        self._webhooks.check(lambda: readiness.blocking_webhooks(self._names))
         for name in self._names:
             reason = readiness.why_not_ready(name)
             if reason:
@@ -104,6 +117,16 @@ class ReadyCheck:
         self._dns.check(self._names, readiness.dns_servers())
         last: list[Callable[[], object]] = [cluster.find_api, self._check_no_restart, self._check_datastore]
         in_parallel(lambda check: check(), last)
+
+    def _check_nothing_is_deleted(self, readiness: Readiness) -> None:
+        """Asks for a new plan if the wait lasts, and a Node or an add-on turns out to have been deleted."""
+        if self._until_objects_are_read is None or self._until_objects_are_read.remaining:
+            return
+        api = readiness.summary()
+        self._until_objects_are_read = None
+        lacking = [node.name for node in self._cluster.record.members if deleted_objects.lacks_its_node(node, api)]
+        if lacking or api.deleted:
+            raise ReplanError(f"Objects of {', '.join((*lacking, *api.deleted))} have been deleted.")
 
     def _free_connections(self) -> None:
         cluster, brief = self._cluster, self._cluster.deadline.within(_BRIEF_SECONDS)

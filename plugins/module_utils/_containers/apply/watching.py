@@ -16,7 +16,7 @@ from ..plan.steps import WAITS, Step
 # These wait for the programs of their own nodes.
 _AWAIT_NODES = WAITS | {
     *(Action.BOOTSTRAP, Action.CONFIGURE, Action.FINISH, Action.JOIN),
-    *(Action.RESTORE, Action.REJOIN, Action.UPGRADE, Action.CONFIRM_UPGRADE),
+    *(Action.RESTORE, Action.REJOIN, Action.UPGRADE, Action.CONFIRM_UPGRADE, Action.REGISTER_NODE),
 }
 _AWAIT_CONTROL_PLANES = {Action.REPAIR_ADDRESSES, Action.MIGRATE_DATASTORE}
 # These work on any control plane that does.
@@ -26,6 +26,7 @@ _USE_THE_API = {
     *(Action.MOVE_ENDPOINT, Action.KEEP_HOST_NAMES, Action.READDRESS_NODES, Action.ANNOUNCE_REGISTRY),
     *(
         Action.CLEAR_ALARM,
+        Action.RESTORE_ADDON,
         Action.FIND_VOLUMES,
         Action.ADAPT_RESTORED_DATA,
         Action.FINISH_RESTORE,

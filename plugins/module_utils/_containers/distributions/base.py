@@ -11,7 +11,8 @@ from typing import Any
 from ..._core.deadline import Deadline, NotYetError, attempt, in_parallel
 from ..._core.errors import KubeError, Problem
 from ..._diagnostics.evidence import LogSources
-from ..._kube.api import Kube
+from ..._kube.addons import Addon
+from ..._kube.api import Kube, Object
 from ..._kube.dns.client import Lookup
 from ..._kube.etcd.client import Etcd
 from ..._kube.etcd.gateways import Gateway
@@ -343,6 +344,14 @@ class Distribution(ABC):
         """Stops a node whose join failed, so that it does not keep trying."""
 
     @abstractmethod
+    def register_node(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Restarts the kubelet of a member whose Node was deleted, since a kubelet registers only when it starts."""
+
+    @abstractmethod
+    def addon_manifest(self, cluster: Cluster, machine: Machine, addon: Addon, /) -> list[Object]:
+        """Returns the objects that a new cluster would get for an add-on. `machine` is a control plane."""
+
+    @abstractmethod
     def progress(self, machine: Machine, deadline: Deadline) -> int | None:
         """Returns how many entries the node's etcd has committed, also without quorum, or None if it is not running."""
 
@@ -357,6 +366,9 @@ class Distribution(ABC):
 
     def free_connections(self, machine: Machine, deadline: Deadline) -> None:
         """Unblocks the connections that pods opened to a Service before the node had rules for it."""
+
+    def complete_node(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Gives a Node that has taken the place of a deleted one what the node was given when it joined."""
 
     def forget_node(self, kube: Kube, name: str, deadline: Deadline) -> None:
         """Deletes what the cluster keeps about a node besides its Node."""

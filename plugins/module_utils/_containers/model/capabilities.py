@@ -44,6 +44,8 @@ class Capabilities:
     keeps_addresses: bool = False
     # Whether the distribution's own tool runs nodes through a script that cordons them, and that we must replace.
     wraps_nodes: bool = False
+    # Whether deleting a control plane's Node removes its member of etcd.
+    removes_member_with_node: bool = False
     # Nodes read their registries only as they start, from one file in k3s's format, which can also rewrite names.
     reads_registries_at_start: bool = False
 

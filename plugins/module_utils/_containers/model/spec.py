@@ -57,6 +57,8 @@ class ClusterSpec:
     config: Config | None = None
     wait: bool = True
     recover: bool = False
+    # False if the task ignores the problem component_missing.
+    restore_addons: bool = True
     removal: Removal = field(default_factory=Removal)
     upgrade: Upgrade = Upgrade()
     defaults: Defaults = field(default_factory=Defaults)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from ..._core.errors import refusal
-from ..._model import local_data, policy
+from ..._model import local_data, policy, webhooks
 from ..._model.actions import Action
 from ..._model.datastore import Datastore
 from ..._model.labels import CONTROL_PLANE_TAINT
@@ -168,6 +168,11 @@ class PlanBuilder:
         self.plan.together([Step(Action.AWAIT_DATASTORE, awaited=awaited)])
         self.datastore = None
 
+    def check_nodes_admitted(self) -> None:
+        """Refuses if a webhook keeps Nodes from registering, unless this plan may bring its backend back."""
+        if self.observed.api and not self.acted_on:
+            webhooks.check_admits_nodes(self.observed.api.webhooks)
+
     def forget(self, nodes: Sequence[ContainerNode]) -> None:
         """Removes the member and the Node of nodes that will join again. A dead member goes before a new one comes."""
         known = [node for node in nodes if self._may_be_known(node)]
@@ -177,6 +182,8 @@ class PlanBuilder:
 
     def join(self, nodes: Sequence[ContainerNode], alongside: Iterable[Step] = ()) -> None:
         """Creates and starts the nodes, then joins the workers together and the control planes one at a time."""
+        if nodes:
+            self.check_nodes_admitted()
         self.create(nodes)
         self.start(node.name for node in nodes)
         self.plan.together([*alongside, *(Step(Action.JOIN, n.name) for n in nodes if not n.is_control_plane)])

@@ -14,7 +14,7 @@ from ..model.capabilities import Capabilities
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record, Task
 from ..model.spec import ClusterSpec, Upgrade
-from . import adoption, desired_record, file_repairs, healing, registry_steps, renewal, upgrade
+from . import adoption, deleted_objects, desired_record, file_repairs, healing, registry_steps, renewal, upgrade
 from .builder import PlanBuilder
 from .steps import WAITS, Plan, Step
 
@@ -28,6 +28,8 @@ _LEAVES_ADDRESSES_ALONE = WAITS | {
     Action.REPAIR_FILES,
     Action.UNCORDON,
     Action.LABEL,
+    Action.REGISTER_NODE,
+    Action.RESTORE_ADDON,
 }
 
 
@@ -183,6 +185,9 @@ def _keep_started(
         _clear_half_joined_and_half_removed(builder, nodes, spec.removal)
         finish_tasks(builder)
         replaced = _replace_lost_voters(builder, nodes)
+        deleted_objects.register_nodes(builder, nodes.staying, capabilities)
+        if spec.restore_addons:
+            deleted_objects.restore_addons(builder)
         restarted = _restart_stale(builder, nodes.staying)
         builder.join([node for node in nodes.joining if node not in (*replaced, *nodes.late)])
     if restarting and rolling:

@@ -11,7 +11,7 @@ from ..._model.spec import NodeSpec, State
 from ..model.capabilities import Capabilities
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record, Task
-from . import adoption, desired_record, file_repairs, healing, upgrade
+from . import adoption, deleted_objects, desired_record, file_repairs, healing, upgrade
 from .builder import PlanBuilder
 from .cluster import finish_tasks, needs_pinning
 from .steps import Plan, Step
@@ -158,6 +158,7 @@ def _run(builder: PlanBuilder, node: ContainerNode, spec: NodeSpec, capabilities
     file_repairs.repair_running(builder, capabilities)
     if node.is_control_plane and node.name in builder.acted_on and spec.wait:
         builder.await_datastore([node])
+    deleted_objects.register_nodes(builder, [node], capabilities)
     _set_labels_and_taints(builder, spec)
     builder.uncordon([node])
 
@@ -170,7 +171,8 @@ def _set_labels_and_taints(builder: PlanBuilder, spec: NodeSpec) -> None:
     if known is None and spec.name not in builder.acted_on:
         _check_cluster_answers(builder.observed, f"set labels and taints on {spec.name}")
     current = known.labels_and_taints if known else LabelsAndTaints()
-    if current.with_ours(spec.labels, spec.taints) != current:
+    # A new Node is first given what the record has, which may not be what the spec asks for.
+    if current.with_ours(spec.labels, spec.taints) != current or builder.plan.nodes_of(Action.REGISTER_NODE):
         builder.plan.together([Step(Action.LABEL, spec.name, labels=spec.labels, taints=spec.taints)])
 
 

@@ -106,6 +106,7 @@ def _spec(params: Mapping[str, Any]) -> ClusterSpec:
         registries=given("registries", lambda data: parse_registries(data, cwd=str(Path.cwd()), home=str(Path.home()))),
         upgrade=_upgrade(params),
         wait=params["wait"] is not False,
+        restore_addons="component_missing" not in params["ignore_problems"],
         recover=params["recover"],
         removal=Removal(True, params["delete_local_data"], params["ignore_disruption_budgets"]),
     )

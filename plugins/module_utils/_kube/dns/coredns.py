@@ -122,7 +122,7 @@ class CoreDns:
         """Gives the Corefile's `reload` this interval, unless it has one."""
 
         def with_interval(config: DnsConfig) -> DnsConfig:
-            return replace(config, corefile=re.sub(r"(?m)^( *reload)$", rf"\1 {interval}", config.corefile))
+            return replace(config, corefile=with_reload_interval(config.corefile, interval))
 
         self.edit(with_interval, deadline)
 
@@ -178,6 +178,10 @@ class CoreDns:
         labels = self._labels(deadline).items()
         templates = [item["spec"]["template"] for item in self.kube.items(f"{SYSTEM_APPS}/deployments", deadline)]
         return [template for template in templates if labels and labels <= template["metadata"]["labels"].items()]
+
+
+def with_reload_interval(corefile: str, interval: str) -> str:
+    return re.sub(r"(?m)^( *reload)$", rf"\1 {interval}", corefile)
 
 
 def _config(main: Object, custom: Object | None, layout: Layout) -> DnsConfig:

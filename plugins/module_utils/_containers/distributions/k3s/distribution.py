@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...._core.deadline import Deadline
@@ -11,6 +12,7 @@ from ...._k3s import releases, settings
 from ...._k3s.etcd import node_of_member
 from ...._k3s.node_passwords import forget_password
 from ...._k3s.paths import RANCHER, REGISTRIES
+from ...._kube.addons import COREDNS
 from ...._kube.api import Kube
 from ...._kube.network_agents import has_network_plugin
 from ...._kube.readiness import Expectations
@@ -23,8 +25,8 @@ from ...model.capabilities import Capabilities
 from ...model.observed import Container
 from ...model.record import ContainerNode, Record
 from ..base import Cluster, Distribution
+from . import addons, datastore, extras, file_repair, images, joining, k3d, registration, registries
 from . import damage as k3s_damage
-from . import datastore, extras, file_repair, images, joining, k3d, registries
 from . import node as k3s_node
 from .config_file import simple
 from .entrypoint import ADMIN_KUBECONFIG, DATA
@@ -58,6 +60,7 @@ class K3s(Distribution):
         upgrades_by_replacing=True,
         keeps_addresses=True,
         wraps_nodes=True,
+        removes_member_with_node=True,
         reads_registries_at_start=True,
     )
     image_variable = "EVENKEEL_K3S_IMAGE"
@@ -107,6 +110,8 @@ class K3s(Distribution):
     finish = staticmethod(joining.finish)
     join = staticmethod(joining.join)
     abandon_join = staticmethod(joining.abandon)
+    register_node = staticmethod(registration.register)
+    addon_manifest = staticmethod(addons.manifest)
     node_of_member = staticmethod(node_of_member)
     forget_node = staticmethod(forget_password)
     reconfigure = staticmethod(joining.reconfigure)
@@ -146,4 +151,6 @@ class K3s(Distribution):
     def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
         chosen = {**settings.FIXED, **record.settings_of(Role.CONTROL_PLANE)}
         network = chosen["flannel-backend"] != "none" or has_network_plugin(kube, deadline)
-        return Expectations(network, settings.runs_coredns(chosen), str(chosen["cluster-domain"]))
+        dns = settings.runs_coredns(chosen)
+        checked = (replace(COREDNS, certain=not record.adopted),) if dns else ()
+        return Expectations(network, dns, str(chosen["cluster-domain"]), addons=checked)

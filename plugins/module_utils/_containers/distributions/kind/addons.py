@@ -1,4 +1,4 @@
-"""What a new cluster runs besides its control plane: kubeadm's add-ons, and the image's network and storage."""
+"""What a cluster runs besides its control plane: kubeadm's add-ons, and the image's network and storage."""
 
 from __future__ import annotations
 
@@ -10,13 +10,19 @@ from ...._core.commands import CommandError
 from ...._core.deadline import Deadline, NotYetError
 from ...._core.errors import KubeError
 from ...._core.yaml_reader import load_documents
+from ...._kube.addons import DNS, KINDNET, Addon
 from ...._kube.api import SYSTEM_APPS, Kube, Object
-from ...._kube.dns.coredns import CoreDns
+from ...._kube.dns.coredns import CoreDns, with_reload_interval
+from ...._model.versions import numbers
 from ...engine.machine import Machine
 from ..base import Cluster
+from . import kubeadm
 from . import node as kind_node
 
 _DNS_PODS = "labelSelector=k8s-app%3Dkube-dns"
+_RELOAD_INTERVAL = "2s 1s"
+_FIRST_TO_PRINT_MANIFESTS = (1, 25)
+_PROXY_CONFIGURATION = "KubeProxyConfiguration"
 
 
 def install_dns(cluster: Cluster, machine: Machine, add_host_records: Callable[[Kube], object]) -> None:
@@ -26,7 +32,7 @@ def install_dns(cluster: Cluster, machine: Machine, add_host_records: Callable[[
     kube.update(f"{SYSTEM_APPS}/deployments/coredns", _probe_every_second, deadline)
     # A rolling update would start one of the old pods too. The Deployment brings back only the new ones.
     kube.delete(f"{SYSTEM_APPS}/replicasets?{_DNS_PODS}", deadline)
-    CoreDns(kube).reload_every("2s 1s", deadline)
+    CoreDns(kube).reload_every(_RELOAD_INTERVAL, deadline)
     add_host_records(kube)
 
 
@@ -36,7 +42,7 @@ def _probe_every_second(deployment: Object) -> None:
     It may still fail for 30 s before it counts as not ready.
     """
     probe = deployment["spec"]["template"]["spec"]["containers"][0].get("readinessProbe", {})
-    if (probe.get("periodSeconds"), probe.get("failureThreshold")) == (10, 3):
+    if probe and (probe.get("periodSeconds", 10), probe.get("failureThreshold", 3)) == (10, 3):
         probe.update(periodSeconds=1, failureThreshold=30)
 
 
@@ -49,6 +55,39 @@ def apply_storage(cluster: Cluster, machine: Machine) -> None:
 def apply_network(cluster: Cluster, machine: Machine, pod_subnet: str, endpoint: str) -> None:
     if cluster.record.config.cluster.get("disableDefaultCNI"):
         return
+    documents = _network_manifest(cluster, machine, pod_subnet, endpoint)
+    _apply(machine, json.dumps({"apiVersion": "v1", "kind": "List", "items": documents}).encode(), cluster.deadline)
+
+
+def manifest(cluster: Cluster, machine: Machine, addon: Addon) -> list[Object]:
+    """Returns an add-on's objects as a new cluster gets them. kubeadm's own phase would overwrite those that exist."""
+    deadline, documents = cluster.deadline, kind_node.read_config(machine, cluster.deadline)
+    configuration, version = documents["ClusterConfiguration"], kind_node.version(machine, deadline)
+    if addon.name == KINDNET.name:
+        pod_subnet, endpoint = configuration["networking"]["podSubnet"], configuration["controlPlaneEndpoint"]
+        return _network_manifest(cluster, machine, pod_subnet, endpoint)
+    if numbers(version) < _FIRST_TO_PRINT_MANIFESTS:
+        return []
+    # A control plane that joined has no configuration of kube-proxy, whose defaults do not work in a container.
+    ours = kubeadm.component_configurations(version, cluster.engine.facts, cluster.record)
+    proxy = [item for item in (*documents.values(), *ours) if item.get("kind") == _PROXY_CONFIGURATION][:1]
+    phase = addon.name.lower()
+    config = f"/run/evenkeel/{phase}.conf"
+    machine.write(config, kubeadm.dump([documents["InitConfiguration"], configuration, *proxy]), deadline)
+    printed = machine.run(
+        ["kubeadm", "init", "phase", "addon", phase, "--config", config, "--print-manifest"], deadline
+    )
+    # kubeadm's remarks on patches go to the same output.
+    objects = list(load_documents(re.sub(r"(?m)^\[.*", "", printed.text), "kubeadm's manifest", unique_keys=False))
+    for item in objects if addon.name == DNS else ():
+        if item["kind"] == "Deployment":
+            _probe_every_second(item)
+        elif item["kind"] == "ConfigMap":
+            item["data"]["Corefile"] = with_reload_interval(item["data"]["Corefile"], _RELOAD_INTERVAL)
+    return objects
+
+
+def _network_manifest(cluster: Cluster, machine: Machine, pod_subnet: str, endpoint: str) -> list[Object]:
     network = machine.read("/kind/manifests/default-cni.yaml", cluster.deadline)
     if network is None:
         raise KubeError(f"The image {cluster.record.image} has no /kind/manifests/default-cni.yaml.")
@@ -58,7 +97,7 @@ def apply_network(cluster: Cluster, machine: Machine, pod_subnet: str, endpoint:
         # The image's way of asking to be told the endpoint.
         if document["kind"] == "DaemonSet" and "would you kindly patch this file" in text:
             point_at_endpoint(document, endpoint)
-    _apply(machine, json.dumps({"apiVersion": "v1", "kind": "List", "items": documents}).encode(), cluster.deadline)
+    return list(documents)
 
 
 def point_at_endpoint(daemon_set: Object, endpoint: str) -> None:
@@ -68,10 +107,10 @@ def point_at_endpoint(daemon_set: Object, endpoint: str) -> None:
     container["env"] = [*others, {"name": "CONTROL_PLANE_ENDPOINT", "value": endpoint}]
 
 
-def _apply(machine: Machine, manifest: bytes, deadline: Deadline) -> None:
+def _apply(machine: Machine, content: bytes, deadline: Deadline) -> None:
     def apply() -> None:
         try:
-            machine.run([*kind_node.kube(machine).kubectl, "apply", "--validate=false", "-f", "-"], deadline, manifest)
+            machine.run([*kind_node.kube(machine).kubectl, "apply", "--validate=false", "-f", "-"], deadline, content)
         except CommandError as error:
             if re.search("is invalid|error parsing|no matches for kind", str(error)):
                 raise

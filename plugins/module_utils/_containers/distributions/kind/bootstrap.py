@@ -36,7 +36,7 @@ for file in {" ".join(SHARED_KEYS)}; do rm -f "pki/$file"; done
 _HAS_CA = f"{STATE}/has-authority"
 _BOOTSTRAPPED = f"{STATE}/founded"
 _FIRST_CONFIG = "/run/evenkeel/founding.conf"
-_EXCLUDED_FROM_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
+EXCLUDED_FROM_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
 
 
 def create_ca(cluster: Cluster, node: ContainerNode) -> None:
@@ -140,13 +140,13 @@ def finish(cluster: Cluster, node: ContainerNode) -> None:
 
     deadline.poll(registered, f"the Node {node.name}")
     kind_node.run_phases(machine, ["mark-control-plane"], deadline)
-    if not _has_workers(cluster):
+    if not has_workers(cluster):
         kube.update(
-            f"{NODES}/{node.name}", lambda n: n["metadata"]["labels"].pop(_EXCLUDED_FROM_BALANCERS, None), deadline
+            f"{NODES}/{node.name}", lambda n: n["metadata"]["labels"].pop(EXCLUDED_FROM_BALANCERS, None), deadline
         )
 
 
-def _has_workers(cluster: Cluster) -> bool:
+def has_workers(cluster: Cluster) -> bool:
     return any(not node.is_control_plane for node in cluster.record.nodes)
 
 
@@ -155,7 +155,7 @@ def own_configuration(cluster: Cluster, node: ContainerNode) -> list[kubeadm.Doc
     facts, record = cluster.engine.facts, cluster.record
     version = kind_node.version(cluster.machine(node.name), cluster.deadline)
     configuration = tuning.with_quick_controllers(kubeadm.cluster_configuration(record, version, facts))
-    init = kubeadm.init_configuration(configuration, record, node, facts, tainted=_has_workers(cluster))
+    init = kubeadm.init_configuration(configuration, record, node, facts, tainted=has_workers(cluster))
     return [
         init,
         configuration,

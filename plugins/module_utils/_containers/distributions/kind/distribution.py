@@ -9,6 +9,7 @@ from typing import Any
 from ...._core.deadline import Deadline
 from ...._core.errors import refusal
 from ...._diagnostics.evidence import JOURNAL, LogSources
+from ...._kube.addons import COREDNS, KINDNET, KUBE_PROXY_ADDON
 from ...._kube.api import Kube
 from ...._kube.network_agents import ever_installed, has_network_plugin
 from ...._kube.readiness import Expectations
@@ -21,6 +22,7 @@ from ...model.record import ContainerNode, Record
 from ..adoption import describe
 from ..base import Cluster, Distribution
 from . import (
+    addons,
     bootstrap,
     config_file,
     containerd,
@@ -31,6 +33,7 @@ from . import (
     joining,
     kubeadm,
     kubelet,
+    registration,
     registries,
     repair,
 )
@@ -111,6 +114,9 @@ class Kind(Distribution):
     finish = staticmethod(bootstrap.finish)
     join = staticmethod(joining.join)
     abandon_join = staticmethod(joining.abandon)
+    register_node = staticmethod(registration.register)
+    complete_node = staticmethod(registration.complete)
+    addon_manifest = staticmethod(addons.manifest)
     renew_certificates = staticmethod(endpoint.renew_certificates)
     move_endpoint = staticmethod(endpoint.move_endpoint)
     repair_addresses = staticmethod(repair.repair_addresses)
@@ -152,13 +158,20 @@ class Kind(Distribution):
         containerd.patch(machine, config, cluster.deadline)
 
     def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
+        enabled = kubeadm.addons(record)
         if record.adopted:
             agents = ever_installed(kube, ("kube-proxy", "kindnet"), deadline)
         else:
-            agents = ("kube-proxy",) if "kube-proxy" in kubeadm.addons(record) else ()
+            agents = ("kube-proxy",) if "kube-proxy" in enabled else ()
             agents += () if "disableDefaultCNI" in record.config.cluster else ("kindnet",)
+        given = [addon for addon in (KUBE_PROXY_ADDON, KINDNET) if record.adopted or addon.name in agents]
+        given += [COREDNS] if "coredns" in enabled else []
+        expected = Expectations(
+            required_agents=agents,
+            addons=tuple(replace(addon, certain=not record.adopted) for addon in given),
+            kubeadm_control_planes=tuple(node.name for node in record.control_planes),
+        )
         if "kindnet" not in agents and not has_network_plugin(kube, deadline):
-            return Expectations(network=False, required_agents=agents)
+            return replace(expected, network=False)
         # Without kube-proxy, CoreDNS cannot reach the API until the user has put something in its place.
-        dns = kubeadm.addons(record) == ["coredns", "kube-proxy"]
-        return Expectations(dns=dns, domain=kubeadm.dns_domain(record), required_agents=agents)
+        return replace(expected, dns=enabled == ["coredns", "kube-proxy"], domain=kubeadm.dns_domain(record))

@@ -14,6 +14,7 @@ from ...._core.packages import require
 from ...._core.ports import API_PORT
 from ...._core.yaml_reader import load_documents
 from ...._kube.nodes import taint_objects
+from ...._kube.readiness import CRI_SOCKET_ANNOTATION
 from ...._model.labels import CONTROL_PLANE_TAINT
 from ...._model.versions import numbers
 from ...model.observed import EngineFacts
@@ -108,7 +109,7 @@ def with_static_members(
 def annotate(kube_node: Document) -> None:
     """Gives a Node the annotation that kubeadm gives one that it registers."""
     annotations = kube_node["metadata"].setdefault("annotations", {})
-    annotations.setdefault("kubeadm.alpha.kubernetes.io/cri-socket", CRI_SOCKET)
+    annotations.setdefault(CRI_SOCKET_ANNOTATION, CRI_SOCKET)
 
 
 def init_configuration(
