@@ -112,10 +112,14 @@ def test_the_only_members_damage_is_named_and_a_restore_cures_it(kind, tmp_path)
         refused(cluster, "data_lost")
         restore()
 
+        key = docker("exec", node, "cat", SHARED_KEY[kind])
+        damage_file(node, SHARED_KEY[kind], "emptied", crash=True)
         if kind is Cluster:
-            damage_file(node, SHARED_KEY[kind], "emptied", crash=True)
             assert "sa.key is empty" in refused(cluster, "key_lost")
             restore()
+        else:
+            heal(cluster, 1, 0)
+        assert docker("exec", node, "cat", SHARED_KEY[kind]) == key
 
 
 @BOTH

@@ -103,6 +103,22 @@ def reconcile_keys(options, gateway, password):
     return json.loads(cipher.decrypt(sealed[:12], sealed[12:], None))
 
 
+def recover_keys(options, member, password):
+    """Write the cluster's keys that are gone from disk. As in k3s, a temporary etcd reads a copy of the data."""
+    if all((options.tls / name).exists() for name in pki.SHARED):
+        return
+    copy = options.db / "etcd-tmp"
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(member.folder / "member", copy / "member")
+    process = spawn(HOME / "etcd", [*private.arguments(copy, "temporary"), "--force-new-cluster"])
+    try:
+        import_keys(options, retry("Waiting for etcd", reconcile_keys, options, Gateway(private.URL), password))
+    finally:
+        process.terminate()
+        process.wait()
+        shutil.rmtree(copy)
+
+
 def restore(member, snapshot):
     if not snapshot.exists():
         raise FatalError(f"etcd: snapshot path does not exist: {snapshot}")

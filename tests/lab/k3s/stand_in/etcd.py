@@ -150,11 +150,15 @@ class Member:
 
     def serve(self):
         process = spawn(HOME / "etcd", [f"--config-file={self.folder}/config"], stderr=subprocess.PIPE)
-        removed = False
+        removed = panicked = False
         for line in process.stderr:
             os.write(2, line)
             removed = removed or b"the member has been permanently removed from the cluster" in line
-        process.wait()
+            panicked = panicked or line.startswith((b"panic: ", b"fatal error: "))
+        status = process.wait()
+        if panicked:
+            # In k3s it is the one process that panics, so no line follows.
+            os._exit(status)
         if not removed:
             raise FatalError("etcd stopped")
         # k3s lives on without it, until a controller loses its lease.

@@ -50,6 +50,8 @@ class Server:
         peer = self.choose_datastore()
         if not self.member:
             self.reconcile_keys(Database(options).start())
+        elif self.member.initialized:
+            datastore.recover_keys(options, self.member, self.passwords["server"])
         pki.ensure_authorities(options.tls)
         control_plane.issue_certificates(options)
         authority = (options.tls / "server-ca.crt").read_text()

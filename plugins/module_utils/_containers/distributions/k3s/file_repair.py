@@ -19,7 +19,7 @@ from ..node_files import from_other_control_planes, set_aside
 from . import damage, joining
 from . import node as k3s_node
 from .damage import CREDENTIALS, JOIN_FILE, SETTINGS_FILE, SHARED, TLS
-from .entrypoint import DATA
+from .entrypoint import DATA, REPAIRING
 
 # k3s writes a kubeconfig only together with its certificate, which is named after it but for these.
 _LEAVES = {"api-server": "kube-apiserver", "cloud-controller": "k3s-cloud-controller"}
@@ -40,7 +40,7 @@ def repair(cluster: Cluster, node: ContainerNode) -> None:
     if DATA.token in paths and JOIN_FILE not in paths and not container.ours:
         copies[DATA.token] = f"{_token(cluster, node)}\n".encode()
     # The engine cannot delete a file, so the container runs without k3s meanwhile. This also writes its entrypoint.
-    k3s_node.hold(machine, deadline)
+    k3s_node.hold(machine, deadline, REPAIRING)
     try:
         set_aside(machine, f"{DATA.root}/evenkeel", _with_partners(paths - {k3s_node.K3D_ENTRYPOINT}), deadline)
         for path, content in copies.items():

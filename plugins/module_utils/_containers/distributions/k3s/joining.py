@@ -20,7 +20,7 @@ from ...engine.machine import Machine
 from ...model.record import ContainerNode, Record
 from ..base import Cluster
 from . import node as k3s_node
-from .entrypoint import ASIDE, DATA, HOLD, JOIN, JOINED
+from .entrypoint import ASIDE, DATA, HOLD, JOIN, JOINED, REPAIRING
 
 # Leaves the rest of the volume alone, which is where local persistent volumes live.
 _RESET = f"""
@@ -94,6 +94,9 @@ def reconfigure(cluster: Cluster, node: ContainerNode) -> None:
     if node.phase is Phase.MEMBER and not machine.has(f"{RANCHER}/{JOIN}", deadline):
         write_server_and_token(cluster, node, node)
         mark_joined(machine, deadline)
+    if machine.read(f"{RANCHER}/{HOLD}", deadline) == REPAIRING:
+        # A repair of its files was cut short.
+        k3s_node.release(machine, deadline)
 
 
 def write_server_and_token(cluster: Cluster, node: ContainerNode, delegate: ContainerNode) -> None:

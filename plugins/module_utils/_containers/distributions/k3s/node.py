@@ -131,9 +131,9 @@ def log(machine: Machine, deadline: Deadline) -> str:
     return failure_lines(machine.console(deadline, tail=400), _FATAL)
 
 
-def hold(machine: Machine, deadline: Deadline) -> None:
+def hold(machine: Machine, deadline: Deadline, reason: bytes = b"held\n") -> None:
     """Restarts the container with no k3s and no pod in it, so that its files can be worked on."""
-    machine.put(RANCHER, {HOLD: b"held\n"}, deadline)
+    machine.put(RANCHER, {HOLD: reason}, deadline)
     if _activity(machine, deadline) == "waiting":
         return
     machine.stop(deadline, grace=0)
