@@ -27,10 +27,12 @@ _CRASHES, _UNEXPLAINED_CRASHES = 3, 4
 _LEAST_SECONDS, GONE_SECONDS = 10, 45
 # A program that ran this long did start, so its end is not part of a crash loop.
 _STEADY_SECONDS = 60
+# No probe kills a program this soon.
+_BRIEF_SECONDS = 15
 _WAITED = re.compile(
     r"(?i)deadline exceeded|timed out|timeout\b(?![\w\"=-])|connection (refused|reset)|no route to host|dial (tcp|unix)"
     r"|leader ?election lost|context canceled|network is unreachable|unable to handle the request|is forbidden"
-    r"|failed to wait for|etcdserver: (leader changed|no leader)"
+    r"|failed to wait for|etcdserver: (leader changed|no leader)|PostStartHook"
 )
 
 
@@ -177,5 +179,9 @@ class CrashLoops:
             # that timed out while the cluster was starting may only be sitting out the back-off that this earned it.
             unexplained = api_works if restarts is None else crashes >= _CRASHES
             return program.has_own_fault or program.is_service or unexplained
-        enough = _CRASHES if program.has_own_fault else _UNEXPLAINED_CRASHES
-        return crashes >= enough and now - seen.failing_since >= _LEAST_SECONDS
+        if not program.has_own_fault:
+            return crashes >= _UNEXPLAINED_CRASHES and now - seen.failing_since >= _LEAST_SECONDS
+        if now - seen.failing_since >= GONE_SECONDS and crashes > 1 and program.seconds_run <= _BRIEF_SECONDS:
+            # Crashes before the wait began have lengthened the back-off, so they count too.
+            crashes = (restarts or 0) + (not program.running)
+        return crashes >= _CRASHES and now - seen.failing_since >= _LEAST_SECONDS
