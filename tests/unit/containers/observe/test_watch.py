@@ -133,7 +133,7 @@ def test_a_kind_node_says_why_a_static_pod_has_not_been_started():
     header = "E0102 03:04:05.678901 1 file.go:187]"
     journal = f"""
 {header} "Could not process manifest file" err="no containers" path="/etc/kubernetes/manifests/etcd.yaml"
-{header} "Error syncing pod, skipping" err="failed to \\"StartContainer\\": deadline exceeded" pod="kube-apiserver-{CP1}"
+{header} "Error syncing pod, skipping" err="failed to \\"StartContainer\\": timed out" pod="kube-apiserver-{CP1}"
 """
     machine = Mock(inspect=lambda _deadline: None, run=Mock(side_effect=[Mock(text=status), Mock(text=journal)]))
     machine.name = CP1
