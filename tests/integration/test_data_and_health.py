@@ -147,8 +147,9 @@ def test_a_cluster_without_its_scheduler_controller_manager_or_kube_proxy_is_not
 
     broken = f"sed -i 's/- --leader-elect=true/- --no-such-flag/' {MANIFESTS}/kube-controller-manager.yaml"
     docker("exec", node, "sh", "-ec", f"{broken}; : >{MANIFESTS}/kube-scheduler.yaml")
-    both = f"kube-controller-manager and kube-scheduler are not running on {node}"
-    eventually(lambda: both in await_problem(cluster, "component_down"), 90)
+    crashing = f"kube-controller-manager keeps crashing on {node}: Error: unknown flag: --no-such-flag."
+    empty = f"kube-scheduler cannot be started on {node}: {MANIFESTS}/kube-scheduler.yaml is missing or empty."
+    eventually(lambda: {crashing, empty} <= {problem["message"] for problem in cluster.info()["problems"]}, 90)
     assert "has renewed its Lease" in await_problem(cluster, "not_usable")
 
 

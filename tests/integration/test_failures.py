@@ -84,7 +84,7 @@ def test_on_kind_the_root_cause_is_named_and_not_the_programs_that_miss_it(tmp_p
 
 
 @pytest.mark.extended
-def test_on_k3s_a_crash_of_coredns_or_of_the_server_is_named_and_ends_with_its_cause(tmp_path):
+def test_a_crash_of_coredns_or_of_a_server_is_named_and_ends_with_its_cause(tmp_path):
     def set_override(text):
         patch = json.dumps({"data": {"a.override": text}})
         cluster.kubectl("patch", "--namespace=kube-system", "configmap", "coredns-custom", f"--patch={patch}")
@@ -96,7 +96,7 @@ def test_on_k3s_a_crash_of_coredns_or_of_the_server_is_named_and_ends_with_its_c
         check_agreement(cluster, cause, tmp_path)
         set_override(None)
         result = cluster.ensure(timeout=100)
-        assert ("restart_pod" in modules.actions(result), result["cluster"]["healthy"]) == (True, True)
+        assert ("restart_pods" in modules.actions(result), result["cluster"]["healthy"]) == (True, True)
 
         named(cluster, "service_down", "no-such-flag", k3s_config={"kube-apiserver-arg": ["no-such-flag=1"]})
         assert cluster.ensure(k3s_config={}, timeout=100)["cluster"]["healthy"]

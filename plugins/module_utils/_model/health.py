@@ -47,11 +47,6 @@ def api_problems(api: Api | None, start: str = START_REMEDY) -> Iterator[Problem
         yield Problem("not_usable", f"Pods cannot work: {api.not_usable}.", "Look at the pods in kube-system.")
 
 
-def components_down(name: str, components: Sequence[str]) -> Problem:
-    message = f"{' and '.join(components)} {'are' if components[1:] else 'is'} not running on {name}."
-    return Problem("component_down", message, "Check its manifest in /etc/kubernetes/manifests, and its log.", name)
-
-
 def not_ready(name: str, reason: str) -> Problem:
     return Problem("node_not_ready", f"{name} is not ready: {reason}.", "Read its logs, or restart it.", name)
 

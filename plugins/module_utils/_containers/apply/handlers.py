@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ..._kube.kubeconfig import entries
+from ..._kube.node_operations import restart_pods
 from ..._model.actions import Action
 from ..._model.spec import Removal
 from ..distributions.base import Cluster
@@ -96,6 +97,7 @@ def for_cluster(
         # Nodes
         Action.RESTART_SERVICE: _on_node(nodes.restart_service),
         Action.REPAIR_FILES: on_recorded_node(distribution.repair_files),
+        Action.RESTART_PODS: lambda step: restart_pods(cluster.api(), [str(step.subject)], deadline),
         Action.RECONFIGURE: _on_node(nodes.reconfigure),
         Action.TRANSFER_LEADERSHIP: _on_node(nodes.transfer_leadership),
         Action.CREATE_CA: on_recorded_node(distribution.create_ca),

@@ -125,8 +125,6 @@ def _node_problem(node: ContainerNode, observed: Observed) -> Problem | None:
     for applies, code, text, remedy in faults:
         if applies:
             return Problem(code, f"{node.name} {text}.", remedy, node.name)
-    if service and service.components_down:
-        return None
     return not_ready(node.name, known.not_ready) if known and known.not_ready else None
 
 

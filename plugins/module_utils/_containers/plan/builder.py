@@ -10,7 +10,7 @@ from ..._model.actions import Action
 from ..._model.datastore import Datastore
 from ..._model.labels import CONTROL_PLANE_TAINT
 from ..._model.node import Phase
-from ..._model.programs import STATIC_PODS, Program
+from ..._model.programs import STATIC_PODS, crashed_pods
 from ..._model.spec import Removal
 from ..._model.status import Service
 from ..model import balancer_layout
@@ -224,6 +224,17 @@ class PlanBuilder:
         known = [self.observed.kube_node(node.name) for node in nodes if node.phase is Phase.MEMBER]
         self.plan.each(Action.UNCORDON, [node.name for node in known if node and node.labels_and_taints.our_cordon])
 
+    def restart_crashed_pods(self, nodes: Iterable[ContainerNode]) -> None:
+        """Replaces the add-ons' pods that have crashed on these nodes, unless the plan restarts their kubelet."""
+        steps = [
+            Step(Action.RESTART_PODS, node.name, pod)
+            for node in nodes
+            for pod in crashed_pods(program for program in self.observed.programs if program.node == node.name)
+            if node.name not in self.acted_on
+        ]
+        self.plan.together(steps)
+        self.acted_on.update(str(step.node) for step in steps)
+
     def await_ready(self, names: Iterable[str]) -> None:
         running = {name for name in names if self.power.get(name) is Power.STARTED}
         awaited = tuple(node.name for node in self.record.nodes if node.name in running)
@@ -235,15 +246,14 @@ class PlanBuilder:
         A new kubelet starts a crashed component at once, where the old one may wait five minutes.
         """
         phase = self.record.node(name).phase if self.record.has_node(name) else None
-        crashed = any(program.node == name and program.name in STATIC_PODS for program in self._crashed())
+        crashed = any(
+            program.node == name and program.name in STATIC_PODS and not program.running and program.has_own_fault
+            for program in self.observed.programs
+        )
         stuck = bool(service.components_down) and name not in healing.still_starting(self.observed)
         if phase is Phase.BOOTSTRAPPING:
             return crashed
         return phase is Phase.MEMBER and (crashed or stuck or not service.running)
-
-    def _crashed(self) -> list[Program]:
-        """Returns the programs that have ended with an error of their own, whose cause may have been mended since."""
-        return [program for program in self.observed.programs if not program.running and program.has_own_fault]
 
     def _may_be_known(self, node: ContainerNode) -> bool:
         """Returns whether the cluster may still have a Node or a member under this name."""

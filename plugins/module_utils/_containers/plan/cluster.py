@@ -27,6 +27,7 @@ _LEAVES_ADDRESSES_ALONE = WAITS | {
     Action.RENEW,
     Action.REPAIR_FILES,
     Action.UNCORDON,
+    Action.RESTART_PODS,
     Action.LABEL,
     Action.REGISTER_NODE,
     Action.RESTORE_ADDON,
@@ -189,6 +190,7 @@ def _keep_started(
         if spec.restore_addons:
             deleted_objects.restore_addons(builder)
         restarted = _restart_stale(builder, nodes.staying)
+        builder.restart_crashed_pods(nodes.staying)
         builder.join([node for node in nodes.joining if node not in (*replaced, *nodes.late)])
     if restarting and rolling:
         _rolling_restart(builder, [node for node in nodes.staying if node.name not in restarted])

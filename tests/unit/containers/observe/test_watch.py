@@ -118,6 +118,13 @@ def test_the_next_run_ends_the_back_off_of_a_static_pod_whose_error_may_have_bee
     assert ("restart_service", CP1) in waves(cluster(half_made()))
 
 
+def test_a_crashed_add_on_gets_a_new_pod_and_is_awaited():
+    observed = replace(
+        WELL, programs=(crashed(COREDNS, W1), Program("kube-proxy", W1, True, 3, ERROR, pod="kube-system/p"))
+    )
+    assert waves(cluster(observed)) == [("restart_pods", W1, "kube-system/coredns"), ("await_ready", W1)]
+
+
 @pytest.mark.parametrize(
     ("target", "hides"),
     [("/lib", True), ("/usr/local/bin", True), ("/etc", True), ("/lib/modules", False), ("/etc/hosts", False)],
