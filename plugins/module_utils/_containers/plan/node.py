@@ -48,8 +48,9 @@ def _left_behind(name: str, observed: Observed) -> bool:
 def _plan(spec: NodeSpec, record: Record, observed: Observed, capabilities: Capabilities) -> Plan:
     record = adoption.with_etcd_and_balancer(_with_node(spec, record, observed, capabilities), observed, capabilities)
     node = record.node(spec.name)
-    builder = PlanBuilder(record, observed, capabilities)
-    builder.damaged_files = _damaged_files(spec, record, observed)
+    damaged_files = _damaged_files(spec, record, observed)
+    builder = PlanBuilder(file_repairs.with_restarts(record, damaged_files, capabilities), observed, capabilities)
+    builder.damaged_files = damaged_files
     stays_down = spec.state is State.STOPPED or (
         spec.state is State.PRESENT and observed.power(node.name) is Power.STOPPED and node.phase is Phase.MEMBER
     )
@@ -114,6 +115,10 @@ def _with_node(spec: NodeSpec, record: Record, observed: Observed, capabilities:
 
 
 def _damaged_files(spec: NodeSpec, record: Record, observed: Observed) -> dict[str, list[str]]:
+    if spec.state in (State.ABSENT, State.STOPPED) or (
+        spec.state is State.PRESENT and observed.power(spec.name) is Power.STOPPED
+    ):
+        return {}
     return {name: paths for name, paths in file_repairs.repairable(record, observed).items() if name == spec.name}
 
 
