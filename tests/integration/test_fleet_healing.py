@@ -118,7 +118,7 @@ def test_damaged_files_come_back(fleet):
         assert len({fleet.shell(host, f"cat {K3S}/server/token") for host in fleet.servers}) == 1
 
 
-def test_deleted_nodes_come_back_with_their_labels_and_taints(fleet):
+def test_deleted_nodes_and_a_deleted_coredns_come_back_as_they_were(fleet):
     worker, server = fleet.workers[0], fleet.servers[2]
     # The worker's are no longer those that it joined with, and the server's are no longer in the inventory.
     fleet.host_variables[worker] = {"evenkeel_labels": {POOL: "a"}, "evenkeel_taints": [f"{POOL}=a:PreferNoSchedule"]}
@@ -131,7 +131,10 @@ def test_deleted_nodes_come_back_with_their_labels_and_taints(fleet):
 
     before = labels_and_taints()
     fleet.kubectl("delete", "node", worker, server)
-    heal(fleet)
+    # The host records go with the one that holds them, and the resolver in `heal` misses them if they stay away.
+    dns = ("deployment/coredns", "service/kube-dns", "configmap/coredns", "configmap/coredns-custom")
+    fleet.kubectl("delete", "--namespace=kube-system", "--ignore-not-found", *dns)
+    assert heal(fleet).nodes("restore_addon")
     assert labels_and_taints() == before
 
 
@@ -146,7 +149,7 @@ def test_a_member_with_damaged_data_joins_again(fleet):
 
 
 @pytest.mark.parametrize("distribution", DATASTORES)
-def test_the_only_members_damaged_data_is_named_and_a_backup_brings_it_back(distribution, tmp_path):
+def test_the_only_member_gets_its_node_back_and_its_damaged_data_is_named(distribution, tmp_path):
     units, damage, _aside = DATASTORES[distribution]
     data = {"k3s": f"{K3S}/server/db/etcd/member", "microk8s": BACKEND}[distribution]
     with hosts_for(distribution, 1, tmp_path) as fleet:
@@ -154,6 +157,9 @@ def test_the_only_members_damaged_data_is_named_and_a_backup_brings_it_back(dist
         fleet.variables = {f"{distribution}_timeout": 150}
         fleet.play()
         fleet.seed()
+        fleet.kubectl("delete", "node", "--wait=false", *fleet.servers)
+        heal(fleet)
+        assert "deletionTimestamp" not in fleet.get("node", *fleet.servers)["metadata"]
         fleet.play("backup", evenkeel_snapshot=archive)
         for script, named in ((damage, "damaged"), (f"rm -r {data}", "its data is gone")):
             fleet.shell(fleet.servers[0], f"systemctl stop {units}\n{script}\nsystemctl start --no-block {units}")

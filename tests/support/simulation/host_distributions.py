@@ -57,6 +57,9 @@ class Distribution:
     def forget_node(self, _kube, _name):
         pass
 
+    def system_addons(self):
+        return ()
+
     def prepare_registration(self, _labels):
         pass
 

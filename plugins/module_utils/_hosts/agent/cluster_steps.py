@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from ..._core.deadline import NotYetError
 from ..._core.errors import DeadlineError, KubeError, RefusalError, refusal
-from ..._kube import local_data, node_operations, nodes
+from ..._kube import addon_repair, local_data, node_operations, nodes
+from ..._kube.api import Object
 from ..._kube.etcd.client import Etcd
 from ..._model.local_data import check_removable, lost, may_be_on
 from ..plan import steps
@@ -30,6 +31,13 @@ def create_join_token(context: Context, args: steps.CreateJoinToken) -> None:
 
 def set_addon(context: Context, args: steps.SetAddon) -> None:
     context.reply.changed = context.distribution.set_addon(context.local.admin, args.addon, args.arguments)
+
+
+def restore_addon(context: Context, args: steps.RestoreAddon) -> None:
+    distribution = context.distribution
+    for addon in (addon for addon in distribution.system_addons() if addon.name == args.addon):
+        manifest = distribution.prepare_addon(addon, args.dns_arguments)
+        addon_repair.restore(context.local.admin, addon, manifest, context.deadline)
 
 
 def label(context: Context, args: steps.Label) -> None:
@@ -90,6 +98,9 @@ def remove_member(context: Context, args: steps.RemoveMember) -> None:
 
 
 def remove_node(context: Context, args: steps.RemoveNode) -> None:
+    if args.stuck:
+        _finish_deletion(context)
+        return
     if args.replacing:
         _await_namesake_gone(context)
     if context.node.is_control_plane:
@@ -134,6 +145,18 @@ def _etcd(context: Context) -> Etcd:
 
 def await_ready(context: Context, args: steps.AwaitReady) -> None:
     context.reply.learned = Learned(dns=waits.await_ready(context.local, args))
+
+
+def _finish_deletion(context: Context) -> None:
+    """Saves the labels and taints of a Node that is being deleted, and takes away the finalizers that hold it."""
+    kube, name, deadline = context.local.admin, context.node.name, context.deadline
+
+    def release(node: Object) -> None:
+        if "deletionTimestamp" in node["metadata"]:
+            node["metadata"]["finalizers"] = []
+
+    saved_labels.save(kube, name, deadline)
+    kube.update(f"{nodes.NODES}/{name}", release, deadline)
 
 
 def _ready_address(context: Context) -> str | None:

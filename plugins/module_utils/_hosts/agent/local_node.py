@@ -100,7 +100,7 @@ class LocalNode:
         if dns is None:
             dns = any(self.admin.request_once("GET", f"{SYSTEM}/{path}", deadline) for path in _DNS_OBJECTS)
         agents = ever_installed(self.admin, self.distribution.network_agents, deadline)
-        return Expectations(network=network, dns=dns, required_agents=agents)
+        return Expectations(network=network, dns=dns, required_agents=agents, addons=self.distribution.system_addons())
 
     def save(self, record: HostRecord) -> None:
         if record != read_record(self.host):

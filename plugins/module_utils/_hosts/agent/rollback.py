@@ -50,7 +50,8 @@ def rolling_back(context: Context, await_service: Callable[[], object]) -> Itera
         raise
     except KubeError as error:
         working = _to_go_back_to(context.local)
-        if working is None or not context.deadline.remaining:
+        others_are_down = any(problem.code == "no_quorum" for problem in error.problems)
+        if working is None or others_are_down or not context.deadline.remaining:
             raise
         name, node = context.distribution.name, context.node.name
         said = " ".join(problem.message for problem in error.problems) or str(error)

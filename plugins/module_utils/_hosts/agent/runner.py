@@ -50,6 +50,7 @@ FUNCTIONS = dict(
         _with_args(steps.AwaitDns, node_steps.await_dns),
         _with_args(steps.CreateJoinToken, cluster_steps.create_join_token),
         _with_args(steps.SetAddon, cluster_steps.set_addon),
+        _with_args(steps.RestoreAddon, cluster_steps.restore_addon),
         _with_args(steps.Label, cluster_steps.label),
         _with_args(steps.LabelAfterJoin, cluster_steps.label_after_join),
         _with_args(steps.Drain, cluster_steps.drain),

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 from ..._core.codec import Data
 from ..._core.deadline import Deadline
 from ..._core.errors import KubeError
-from ..._kube.api import Kube
+from ..._kube.addons import Addon
+from ..._kube.api import Kube, Object
 from ..._kube.datastore_client import DatastoreClient
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Node
@@ -119,6 +120,14 @@ class HostDistribution(ABC):
     def addons(self, kube: Kube) -> Mapping[str, str]:
         """Returns the enabled add-ons, each with the digest of its arguments."""
         return {}
+
+    @abstractmethod
+    def system_addons(self) -> tuple[Addon, ...]:
+        """Returns the DNS and network add-ons that this control plane's settings give the cluster."""
+
+    @abstractmethod
+    def prepare_addon(self, addon: Addon, dns_arguments: Sequence[str]) -> list[Object]:
+        """Returns the objects of one of those add-ons' manifests, once all that they depend on is in the cluster."""
 
     def resolve_version(self, package: Data, settings: Data) -> str:
         """Returns the version that the package's channel names, so that all new hosts can get the same one."""

@@ -22,8 +22,9 @@ from ..model.record import RestoreProgress, Stage
 from . import steps
 from .backup import bound_volumes, find_volumes, origin_of
 from .fleet_plan import FleetPlan, await_ready, step_for
+from .node_objects import labels_and_taints_for
 from .provider import Provider
-from .site import labels_and_taints_for, plan_preflight, plan_site
+from .site import plan_preflight, plan_site
 
 
 def with_restore_membership(fleet: Fleet, snapshot: Snapshot) -> Fleet:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..._core.errors import RefusalError
@@ -12,13 +12,14 @@ from ..._model.datastore import DQLITE, SPACE_ALARM, SQLITE, Datastore
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
 from ..._model.programs import crashed_pods
-from ..model.facts import arguments_digest
+from ..._model.webhooks import check_admits_nodes
 from ..model.fleet import Fleet, has_just_started, has_moved, other_cluster_problems
 from ..model.host import FleetHost, Membership
 from ..model.step import Step
 from ..preflight.needs import Needs
-from . import preparation, refusals, steps
+from . import addons, preparation, refusals, steps
 from .fleet_plan import FleetPlan, await_ready, step_for
+from .node_objects import finishing_deletion, labelling, labels_and_taints_for
 from .provider import crashes_on_its_record
 
 _NO_NODE = "its Node is missing"
@@ -51,15 +52,6 @@ def plan_preflight(fleet: Fleet, needs: Needs) -> FleetPlan:
     return plan
 
 
-def labels_and_taints_for(host: FleetHost, fleet: Fleet) -> LabelsAndTaints:
-    """Returns the labels and taints of a node that joins: those of its spec, or else those that it had."""
-    known, spec = fleet.kube_node(host.name), host.spec
-    labels_and_taints = fleet.view.saved_labels.get(host.name) or (
-        known.labels_and_taints.kept_for_rejoin() if known else LabelsAndTaints()
-    )
-    return labels_and_taints.overridden(spec.labels, spec.taints) if spec else labels_and_taints
-
-
 def _with_renewals(host: FleetHost, fleet: Fleet) -> FleetHost:
     """Returns the host with the certificates that are due added to its drift."""
     if host.facts is None or host.installation is None or not fleet.renews(host):
@@ -87,9 +79,9 @@ class _Site:
         fleet, plan = self._fleet, self._plan
         delegate = next(iter(fleet.delegates()), None)
         if fleet.ca_digest:
+            check_admits_nodes(fleet.view.api.webhooks if fleet.view.api and self._new else ())
             self._configure()
-            if SPACE_ALARM in fleet.store.alarms and any(host.is_control_plane for host in self._members):
-                self._clear_space_alarm(expects_dns=expects_dns)
+            if self._unblock(expects_dns=expects_dns):
                 return
             restarted = self._start()
             stale = [host for host in self._members if self._needs_rolling_restart(host) and host.host not in restarted]
@@ -107,16 +99,21 @@ class _Site:
             delegate = self._bootstrap()
         if delegate is None:
             return
+        restoring = list(addons.restoring(fleet, delegate))
+        self._change_addons(restoring, delegate)
+        # MicroK8s takes an add-on without pods for disabled, so only the next plan knows what else it needs.
+        plan.continues |= bool(restoring)
         self._join(delegate)
-        self._set_addons(delegate)
+        self._change_addons(() if restoring else addons.switching(fleet, delegate), delegate)
         self._restart_crashed_pods(delegate)
-        plan.together(filter(None, (self._label(host, delegate) for host in fleet.hosts if host.managed)))
+        managed = (host for host in fleet.hosts if host.managed)
+        plan.together(filter(None, (labelling(h, fleet, delegate, acted_on=h.host in self._acted_on) for h in managed)))
         for host in self._members:
             known = fleet.kube_node(host.name)
             if known and known.labels_and_taints.our_cordon:
                 plan.then(step_for(host, steps.Uncordon(), delegate))
         if self._acted_on:
-            await_ready(plan, fleet, list(self._acted_on.values()), delegate, dns=expects_dns)
+            await_ready(plan, fleet, list(self._acted_on.values()), delegate, dns=None if restoring else expects_dns)
 
     def _bootstrap(self) -> FleetHost:
         """Installs every new host and starts the first control plane, which it returns."""
@@ -151,6 +148,15 @@ class _Site:
             for host in self._members
             if host.drift.quiet
         )
+
+    def _unblock(self, *, expects_dns: bool) -> bool:
+        """Adds the repair that must come before all else, if there is one. The rest is then left to the next plan."""
+        if SPACE_ALARM in self._fleet.store.alarms and any(host.is_control_plane for host in self._members):
+            self._clear_space_alarm(expects_dns=expects_dns)
+        elif step := finishing_deletion(self._fleet):
+            self._plan.then(step)
+            self._plan.continues = True
+        return self._plan.continues
 
     def _clear_space_alarm(self, *, expects_dns: bool) -> None:
         """Frees space on one server at a time and clears the alarm. All else needs writes, and is the next plan's."""
@@ -317,20 +323,10 @@ class _Site:
             )
         self._acted_on.update((host.host, host) for host in joining)
 
-    def _set_addons(self, delegate: FleetHost) -> None:
-        fleet = self._fleet
-        addons = next((h.spec.addons for h in fleet.hosts if h.managed and h.spec and h.spec.addons is not None), {})
-        for name, arguments in addons.items():
-            current = fleet.view.addons.get(name)
-            if arguments is None:
-                differs = current is not None or not fleet.answers
-            else:
-                # One that somebody else enabled keeps its arguments unless some are given.
-                differs = current != arguments_digest(arguments) and (current != "" or bool(arguments))
-            if differs:
-                why = [f"{'disable' if arguments is None else 'enable'} {name}"]
-                self._plan.then(step_for(delegate, steps.SetAddon(name, arguments), why=why))
-                self._acted_on[delegate.host] = delegate
+    def _change_addons(self, changes: Iterable[Step], delegate: FleetHost) -> None:
+        for step in changes:
+            self._plan.then(step)
+            self._acted_on[delegate.host] = delegate
 
     def _restart_crashed_pods(self, delegate: FleetHost) -> None:
         """Gives the add-ons' crashed pods a new start. The wait that follows shows whether the cause is gone."""
@@ -342,28 +338,6 @@ class _Site:
                 restarts.append(step_for(host, steps.RestartPods(pods), delegate, why=why))
                 self._acted_on[host.host] = host
         self._plan.together(restarts)
-
-    def _label(self, host: FleetHost, delegate: FleetHost) -> Step | None:
-        """Returns the step that sets a node's labels and taints, if it needs one."""
-        spec, known = host.spec, self._fleet.kube_node(host.name)
-        saved = host.name in self._fleet.view.saved_labels
-        registers = known is None and self._fleet.answers and host.host in self._acted_on
-        if host.is_new or registers or (saved and known):
-            labels_and_taints = labels_and_taints_for(host, self._fleet)
-            # The step also drops what was saved of its old Node.
-            needed = (
-                labels_and_taints != LabelsAndTaints()
-                or saved
-                or (known is not None and known.labels_and_taints.kept_for_rejoin() != LabelsAndTaints())
-            )
-            labels, taints = (spec.labels, spec.taints) if spec else (None, None)
-            return step_for(host, steps.LabelAfterJoin(labels, taints, labels_and_taints), delegate) if needed else None
-        if spec is None or (known is None and host.host not in self._acted_on):
-            return None
-        current = known.labels_and_taints if known else LabelsAndTaints()
-        if current.with_ours(spec.labels, spec.taints) == current:
-            return None
-        return step_for(host, steps.Label(spec.labels, spec.taints), delegate, why=["labels or taints"])
 
 
 def _is_stale(host: FleetHost) -> bool:

@@ -217,6 +217,16 @@ class SetAddon(StepArgs):
 
 
 @dataclass(frozen=True)
+class RestoreAddon(StepArgs):
+    """Creates the deleted objects of CoreDNS or the network plugin again."""
+
+    action = Action.RESTORE_ADDON
+    addon: str
+    # Those of MicroK8s's add-on dns.
+    dns_arguments: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Label(StepArgs):
     """Sets a Node's labels and taints. None leaves them as they are."""
 
@@ -277,6 +287,8 @@ class RemoveNode(StepArgs):
     replacing: bool
     # Whether the host has lost its installation, and with it any local data.
     wiped: bool
+    # Whether it is the only member, whose Node somebody has deleted. It then keeps its member and its pods.
+    stuck: bool = False
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from ....._core.names import host_and_port
 from ....._core.ports import API_PORT
 from ....._k3s.node_passwords import forget_password
 from ....._k3s.settings import config_file, taint_flags
-from ....._kube.api import Kube
+from ....._kube.addons import COREDNS, Addon
+from ....._kube.api import Kube, Object
 from ....._kube.datastore_client import DatastoreClient
 from ....._kube.etcd.sqlite import Sqlite
 from ....._model.labels import LabelsAndTaints
@@ -23,6 +24,7 @@ from ....model.facts import Installation
 from ....system.kube import HostKube
 from ....system.systemd import Unit, reload_units
 from ...base import Backups, HostDistribution
+from ...manifests import parse_manifest
 from ..layout import ADMIN_KUBECONFIG, BINARY, MEMBER_MARKER, NOT_INSTALLED, Layout
 from . import damage, installed, removal, software
 from .backups import K3sBackups, set_identity_aside
@@ -71,6 +73,18 @@ class K3s(HostDistribution):
 
     def backups(self) -> Backups:
         return K3sBackups(self.host, installed.find(self.host), self.deadline)
+
+    def system_addons(self) -> tuple[Addon, ...]:
+        """k3s deletes the manifest of an add-on that is disabled."""
+        manifest = f"{self._layout.manifests}/coredns.yaml"
+        return (COREDNS,) if self.host.has(manifest) and not self.host.has(f"{manifest}.skip") else ()
+
+    def prepare_addon(self, addon: Addon, dns_arguments: Sequence[str]) -> list[Object]:
+        layout = self._layout
+        kubectl = (layout.binary, "kubectl", f"--kubeconfig={ADMIN_KUBECONFIG}")
+        return parse_manifest(
+            self.host, kubectl, self.host.read(f"{layout.manifests}/coredns.yaml") or "", self.deadline
+        )
 
     def resolve_version(self, package: Data, settings: Data) -> str:
         software.use_proxy(settings["kept"])

@@ -12,7 +12,8 @@ from ....._core.codec import Data
 from ....._core.deadline import Deadline, NotYetError, attempt
 from ....._core.errors import DeadlineError, KubeError
 from ....._diagnostics.evidence import JOURNAL, LogSources
-from ....._kube.api import Kube
+from ....._kube.addons import Addon
+from ....._kube.api import Kube, Object, system_path
 from ....._model.certificates import der
 from ....._model.labels import LabelsAndTaints
 from ....._model.node import Node, Role
@@ -23,9 +24,10 @@ from ....system.host import Host
 from ....system.kube import HostKube
 from ....system.systemd import Unit
 from ...base import HostDistribution
+from ...manifests import parse_manifest
 from .. import channels, layout
 from ..layout import AGENT, CERTS, COMMON, DATA, DB, DQLITE, KUBELITE, LOCKS, SNAP
-from . import certificates, config_text, credentials, damage, dqlite, joining, volumes
+from . import certificates, config_text, credentials, damage, dqlite, joining, system_addons, volumes
 from .addons import Addons
 from .backups import MicroK8sBackups
 from .services import Services
@@ -128,6 +130,18 @@ class MicroK8s(HostDistribution):
 
     def addons(self, kube: Kube) -> Mapping[str, str]:
         return Addons(self.host, kube, self.deadline).enabled()
+
+    def system_addons(self) -> tuple[Addon, ...]:
+        return system_addons.installed(self.host, self._services.flag("kubelet", "--cluster-dns"))
+
+    def prepare_addon(self, addon: Addon, dns_arguments: Sequence[str]) -> list[Object]:
+        address, kubectl = self._services.flag("kubelet", "--cluster-dns"), system_addons.KUBECTL
+        text = system_addons.manifest(self.host, addon.name, address, dns_arguments)
+        admin = HostKube(self.host, layout.ADMIN_KUBECONFIG)
+        if addon is system_addons.CALICO and not admin.get(system_path(addon.workload), self.deadline):
+            # Its CRDs and its controllers may be gone too. This overwrites nothing, and fails for what exists.
+            self.host.run([*kubectl, "create", "--filename=-"], self.deadline, text.encode(), check=False)
+        return parse_manifest(self.host, kubectl, text, self.deadline)
 
     def install(self, node: Node, package: Data, settings: Data) -> None:
         kept = settings["kept"]
