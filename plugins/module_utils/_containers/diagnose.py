@@ -19,6 +19,7 @@ from .._diagnostics.evidence import API, LOG_BYTES, NODES, Evidence, Gap, datast
 from .._diagnostics.nodes import ITEM_SECONDS, POD_LOG_BYTES, POD_LOGS, PodLog
 from .._diagnostics.redaction import secrets_in_data, secrets_in_env, secrets_in_text, secrets_in_tokens
 from .._model.datastore import SQLITE
+from .._model.health import RESTART_REMEDY, START_REMEDY
 from .._model.node import Role
 from . import report
 from .distributions.base import Cluster, Distribution
@@ -34,7 +35,6 @@ from .observe.discovery import EngineResources, choose_distribution, labels_of, 
 from .observe.running_nodes import observe_inside
 from .plan import preflight
 
-_START = "Run cluster with state: started."
 _PROBE_SECONDS = 10
 # A node that was given less is not to blame.
 _FAIR_SECONDS = 3
@@ -103,7 +103,7 @@ class _Collector:
         cluster = report.cluster(self._name, distribution.capabilities.name, observed, problems)
         if observed.record is None:
             cluster["state"] = "partial"
-        return Findings(cluster, problems, self._evidence, _START)
+        return Findings(cluster, problems, self._evidence, START_REMEDY)
 
     def _owns(self, labels: Mapping[str, str]) -> bool:
         """Whether a container is the cluster's. A local registry has only our own labels."""
@@ -127,7 +127,7 @@ class _Collector:
             evidence.missing.append(Gap("record.json", None, "No container holds one."))
             if observed.volumes and not observed.containers:
                 return observed, health.problems(observed)
-            return observed, [Problem("unfinished", f"The creation of {self._name} was cut short.", _START)]
+            return observed, [Problem("unfinished", f"The creation of {self._name} was cut short.", START_REMEDY)]
         evidence.files["record.json"] = stored = json.loads(record.to_json())
         evidence.secrets += [*secrets_in_data(stored), *secrets_in_env(record.env)]
         evidence.secrets += [*registries.secrets_in(record.registries), *record.config.secrets()]
@@ -224,7 +224,7 @@ class _Collector:
         except KubeError as error:
             if isinstance(error, DeadlineError) and fair:
                 message = f"{machine.name} does not run commands in time."
-                self._problems.append(Problem("node_unresponsive", message, "Restart it with node.", machine.name))
+                self._problems.append(Problem("node_unresponsive", message, RESTART_REMEDY, machine.name))
             return str(error)
         return ""
 

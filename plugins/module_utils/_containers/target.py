@@ -60,11 +60,15 @@ class Target:
         """Returns the cluster for a task that only uses its services. Refuses one that is missing or not up."""
         observed = EngineResources(self.job.engine, self.job.deadline).cluster(self.name, self.distribution)
         if observed.record is None:
-            raise refusal("no_cluster", f"There is no cluster named {self.name}.", "Create it with cluster first.")
+            raise refusal(
+                "no_cluster",
+                f"There is no cluster named {self.name}.",
+                "To create it, run cluster with state: started.",
+            )
         if observed.record.restoring:
             raise RefusalError(*observed.record.unfinished_restore())
         if observed.stopped:
-            raise refusal("cluster_stopped", f"The cluster {self.name} is stopped.", "Start it first.")
+            raise refusal("cluster_stopped", f"The cluster {self.name} is stopped.", "Run cluster with state: started.")
         return self.cluster(observed.record)
 
     def cluster(self, record: Record) -> Cluster:

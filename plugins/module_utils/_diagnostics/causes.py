@@ -19,7 +19,7 @@ _QUOTED, _MOST_NAMED = 300, 3
 _FREE_DISK = "Free space where the node keeps its data, then start it again."
 _FREE_MEMORY = "Free memory, give the machine or the engine's VM more, or run fewer nodes."
 _RAISE_INSTANCES = "Run `sysctl fs.inotify.max_user_instances={}` on its machine; keep it in /etc/sysctl.d."
-_PULL = "Check the image's name, and the node's DNS, proxy and registry login; or load it with the module image."
+_PULL = "Check the image's name, and the node's DNS, proxy and registry login; or load it with evenkeel.kube.image."
 _PULLING = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 # Such a node's log ends before its trouble began.
 _PAUSED = ("node_paused",)
@@ -100,7 +100,7 @@ _LOG_PATTERNS = (
         "dns_record_missing",
         r"lookup host\.(?:k3d|evenkeel)\.internal[^\n]{0,80}no such host",
         "could not resolve the name of its host",
-        "Add the name with coredns_hosts, whose records outlast restarts.",
+        "Add the name with the module evenkeel.kube.coredns_hosts, whose records outlast restarts.",
     ),
     _LogPattern(
         "image_pull", r"failed to (?:get|pull) sandbox image", "cannot pull the image that every pod needs", _PULL
@@ -231,7 +231,11 @@ def from_dns_records(evidence: Evidence, names: Sequence[str]) -> Iterator[Probl
     lost = [name for name in names if name not in held]
     if lost and evidence.items(DNS):
         message = f"CoreDNS has no record of {', '.join(lost)}: k3s drops those of k3d when a server starts."
-        yield warning("dns_record_missing", message, "Add them with coredns_hosts, whose records outlast restarts.")
+        yield warning(
+            "dns_record_missing",
+            message,
+            "Add them with the module evenkeel.kube.coredns_hosts, whose records outlast restarts.",
+        )
 
 
 def with_causes(evidence: Evidence, known: Sequence[Problem], start: str) -> list[Problem]:

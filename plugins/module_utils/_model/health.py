@@ -9,6 +9,7 @@ from .datastore import SPACE_ALARM, Datastore
 from .status import Api
 
 START_REMEDY = "Run cluster with state: started."
+RESTART_REMEDY = "Restart its container, then run cluster with state: started."
 # A node that started this recently is still expected to become ready by itself.
 STARTING_SECONDS = 180
 # How long a run waits at its end for the problems below to pass.
@@ -70,7 +71,12 @@ def datastore_problems(store: Datastore, start: str = START_REMEDY) -> Iterator[
             message = (
                 f"The member {member} is a learner that {'is not promoted' if member.started else 'never started'}."
             )
-            yield Problem("learner_present", message, "Promote or remove it with etcd_member.", member.node or None)
+            yield Problem(
+                "learner_present",
+                message,
+                "Promote or remove it with the module evenkeel.kube.etcd_member.",
+                member.node or None,
+            )
         elif member.leaderless:
             message = f"The member {member} is up, but does not reach the leader."
             remedy = "Check the network between the control planes."

@@ -123,7 +123,7 @@ def check_addition(store: Datastore, name: str) -> None:
         raise refusal(
             "learner_present",
             f"Cannot add {name}: {learner} is still a learner, and members join one at a time.",
-            f"Promote or remove it with etcd_member (id {learner.hex_id}).",
+            f"Promote or remove it with the module evenkeel.kube.etcd_member (id {learner.hex_id}).",
         )
 
 

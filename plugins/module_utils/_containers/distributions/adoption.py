@@ -33,7 +33,11 @@ def describe(
     nodes = sorted((c for c in containers if c.role), key=lambda c: (c.role, len(c.name), c.name))
     first = next((node for node in nodes if node.role is Role.CONTROL_PLANE), None)
     if first is None:
-        raise refusal("data_lost", f"The cluster {name} has no control plane left.", "Remove it with state: absent.")
+        raise refusal(
+            "data_lost",
+            f"The cluster {name} has no control plane left.",
+            "To remove what is left, run cluster with state: absent.",
+        )
     api = next((port for port in (balancer or first).published if port.container_port == API_PORT), None)
     shared = [network for network in first.addresses if all(network in node.addresses for node in nodes)]
     own = capabilities.network_name.format(cluster=name)

@@ -197,7 +197,7 @@ class Record:
     def unfinished_restore(self) -> list[Problem]:
         """Returns the problem of a half-done restore, if there is one. It forbids every other change."""
         message = f"{self.name} is half restored from {self.restoring}."
-        remedy = "Finish that with snapshot and state: restored, or with the playbook restore."
+        remedy = "To finish that, run snapshot with state: restored."
         return [Problem("restore_unfinished", message, remedy)] if self.restoring else []
 
     def ports_of(self, node: ContainerNode) -> tuple[Port, ...]:

@@ -82,7 +82,7 @@ class EngineResources:
             record = records.read_orphaned_record(self._engine, distribution, name, volumes, self._deadline)
         if record and record.name != name:
             message = f"The containers labelled {name} hold the record of the cluster {record.name}."
-            raise refusal("name_clash", message, "Remove them with state: absent.")
+            raise refusal("name_clash", message, "To remove them, run cluster with state: absent.")
         return self._observed(name, distribution, containers, record)
 
     def remains(self, name: str, distribution: Distribution) -> Observed:

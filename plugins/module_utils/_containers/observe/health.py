@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..._core.errors import Problem, warning
 from ..._model import certificates
-from ..._model.health import START_REMEDY, api_problems, datastore_problems, not_ready
+from ..._model.health import RESTART_REMEDY, START_REMEDY, api_problems, datastore_problems, not_ready
 from ..._model.node import Phase
 from ..._model.policy import is_outside
 from ..._model.programs import STATIC_PODS, Program, problem_of, root_causes
@@ -34,7 +34,13 @@ def problems(observed: Observed) -> list[Problem]:
         if not observed.volumes:
             return []
         message = f"The cluster's containers are gone, but its volumes remain ({', '.join(sorted(observed.volumes))})."
-        return [Problem("orphaned_data", message, "Run cluster with recover: true, or with state: absent.")]
+        return [
+            Problem(
+                "orphaned_data",
+                message,
+                "Run cluster with recover: true. To delete them, run cluster with state: absent.",
+            )
+        ]
     damage = [*healing.data_problems(record, observed), *file_repairs.problems(record, observed)]
     found = list(_problems_even_if_stopped(record, observed))
     if state(observed) == "stopped":
@@ -117,7 +123,7 @@ def _node_problem(node: ContainerNode, observed: Observed) -> Problem | None:
         (power is Power.RESTARTING, "service_down", "keeps crashing", "Read its logs."),
         (power is Power.STOPPED, "node_stopped", "is stopped", START_REMEDY),
         (power is Power.PAUSED, "node_paused", "is paused", START_REMEDY),
-        (service is None, "node_unresponsive", "does not run commands in time", "Restart it with node."),
+        (service is None, "node_unresponsive", "does not run commands in time", RESTART_REMEDY),
         (service is not None and not service.running, "service_down", "is not running Kubernetes", START_REMEDY),
         (node.stale, "unfinished", "has not been restarted with its new settings", START_REMEDY),
         (observed.api is not None and known is None, "node_not_ready", "has no Node", START_REMEDY),

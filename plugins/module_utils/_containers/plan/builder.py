@@ -279,7 +279,7 @@ class PlanBuilder:
             raise refusal(
                 "last_control_plane",
                 f"{node.name} is the last control plane, and the cluster's data would go with it.",
-                "Add another first, or remove the whole cluster with state: absent.",
+                "Add another first, or run cluster with state: absent to remove the whole cluster.",
                 node.name,
             )
         if self.observed.api and node.phase is not Phase.LEAVING:

@@ -81,10 +81,12 @@ def _check_nothing_is_left(spec: ClusterSpec, observed: Observed) -> None:
         raise refusal(
             "orphaned_data",
             f"An earlier cluster named {spec.name} left its data behind ({left}).",
-            "Set recover: true to rebuild the cluster around its volumes, or use state: absent to delete them.",
+            "Set recover: true to rebuild the cluster around them. To delete them, run cluster with state: absent.",
         )
     if spec.state in (State.STOPPED, State.RESTARTED):
-        raise refusal("no_cluster", f"There is no cluster named {spec.name}.", "Create it with state: started.")
+        raise refusal(
+            "no_cluster", f"There is no cluster named {spec.name}.", "To create it, run cluster with state: started."
+        )
 
 
 def _converge(spec: ClusterSpec, record: Record, observed: Observed, capabilities: Capabilities) -> Plan:
@@ -111,10 +113,14 @@ def _keep_stopped(
         raise refusal(
             "cluster_stopped",
             f"The number of nodes of {spec.name} cannot change while it is stopped.",
-            "Change it with state: started.",
+            "Give that change when you run cluster with state: started.",
         )
     if spec.upgrade.image != record.upgrading_to:
-        raise refusal("cluster_stopped", f"{spec.name} cannot be upgraded while it is stopped.", "Use state: started.")
+        raise refusal(
+            "cluster_stopped",
+            f"{spec.name} cannot be upgraded while it is stopped.",
+            "Give that version when you run cluster with state: started.",
+        )
     builder = PlanBuilder(record, observed, capabilities)
     builder.save_record()
     # Pinned and repaired now, so that it also comes back when started by hand.

@@ -22,7 +22,7 @@ from ..model.selectors import names_one_node, selects
 from ..model.spec import ClusterSpec
 from . import config_changes
 
-_REBUILD = "Leave the option as it is, or destroy the cluster (state: absent) and create it again."
+_REBUILD = "Leave the option as it is, or run cluster with state: absent and create the cluster again."
 
 
 def new_record(spec: ClusterSpec, observed: Observed, capabilities: Capabilities) -> Record:

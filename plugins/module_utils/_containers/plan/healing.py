@@ -159,9 +159,9 @@ def _data_lost(names: Sequence[str], observed: Observed) -> Problem:
         f"{_damage_of(names, observed)}Every control plane ({', '.join(names)}) has lost its data, "
         "which was the cluster's.",
         "Restore a snapshot: run snapshot with state: restored. "
-        "Without one, remove what is left with state: absent, then create the cluster again."
+        "Without one, run cluster with state: absent, then create the cluster again."
         if intact
-        else "Remove what is left with state: absent, then restore a snapshot or create the cluster again.",
+        else "Run cluster with state: absent, then restore a snapshot or create the cluster again.",
     )
 
 
@@ -210,7 +210,7 @@ def check_agreement(record: Record, observed: Observed, going: Sequence[Containe
         raise refusal(
             "member_missing",
             f"etcd on {other} does not list {name}. Either that member was removed, or {other} has lost its data.",
-            f"If the cluster's objects are still there, remove {name} with node and state: absent.",
+            f"If the cluster's objects are still there, remove {name} with the module evenkeel.kube.node.",
             name,
         )
 

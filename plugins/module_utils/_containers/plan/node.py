@@ -24,7 +24,11 @@ def plan_node(spec: NodeSpec, observed: Observed, capabilities: Capabilities) ->
         if spec.state is State.ABSENT and not (record and _left_behind(spec.name, observed)):
             return Plan(record=record)
         if record is None:
-            raise refusal("no_cluster", f"There is no cluster named {spec.cluster}.", "Create it with cluster first.")
+            raise refusal(
+                "no_cluster",
+                f"There is no cluster named {spec.cluster}.",
+                "To create it, run cluster with state: started.",
+            )
     if record.restoring:
         raise RefusalError(*record.unfinished_restore())
     if record.in_phase(Phase.BOOTSTRAPPING) or record.recovering_on:
@@ -124,7 +128,9 @@ def _damaged_files(spec: NodeSpec, record: Record, observed: Observed) -> dict[s
 
 def _check_cluster_answers(observed: Observed, change: str) -> None:
     if observed.stopped:
-        raise refusal("cluster_stopped", f"Cannot {change}: the cluster is stopped.", "Start it first.")
+        raise refusal(
+            "cluster_stopped", f"Cannot {change}: the cluster is stopped.", "Run cluster with state: started."
+        )
     check_quorum(observed.datastore, change)
     if observed.api is None:
         raise refusal("api_down", f"Cannot {change}: the API does not answer.", "Run cluster with state: started.")

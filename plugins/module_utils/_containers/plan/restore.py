@@ -161,7 +161,9 @@ def _restoring(snapshot: Snapshot, path: str, observed: Observed, capabilities: 
     record = observed.record
     if record is None or record.in_phase(Phase.BOOTSTRAPPING) or record.upgrading_to:
         message = "The cluster is only half made or half upgraded."
-        raise refusal("unfinished", message, "Finish that with cluster, or destroy it and restore it anew.")
+        raise refusal(
+            "unfinished", message, "To finish that, run cluster with state: started. Or destroy it and restore it anew."
+        )
     on_sqlite = snapshot.origin.datastore == SQLITE
     if on_sqlite and record.adopted and record.datastore != SQLITE:
         message = f"The archive holds SQLite, and {record.name} was made by another tool to start on etcd."
@@ -174,7 +176,7 @@ def _restoring(snapshot: Snapshot, path: str, observed: Observed, capabilities: 
             record = healing.rejoining(record, node, observed)
     if not record.control_plane_members:
         message = f"{record.name} has no control plane left to restore into."
-        raise refusal("data_lost", message, "Remove what is left with state: absent, and restore again.")
+        raise refusal("data_lost", message, "Run cluster with state: absent, and restore again.")
     # The restored members are new, with the addresses that they have now.
     record = healing.with_network(record, observed).finishing(Task.REPAIR_ADDRESSES).finishing(Task.MIGRATE_DATASTORE)
     again = record.restoring == path if record.restoring else record.restored == snapshot.id

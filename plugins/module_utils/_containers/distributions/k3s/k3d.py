@@ -41,7 +41,7 @@ ROLE_LABEL = "k3d.role"
 ROLE_NAMES = {Role.CONTROL_PLANE: "server", Role.WORKER: "agent"}
 BALANCER_ROLE = "loadbalancer"
 _NETWORK_LABEL = "k3d.cluster.network"
-_LEAVE_IT = "Manage it with k3d; state: absent works."
+_LEAVE_IT = "Manage it with k3d. To remove it, run cluster with state: absent."
 # What k3d gives a node that a new one must not copy.
 _OWN_FLAGS = ("cluster-init", "server", "token", "node-label", "node-taint", "node-external-ip")
 # The cloud controller would put the old address back from these.

@@ -135,7 +135,9 @@ class Kind(Distribution):
         documents = kind_node.read_config(Machine(engine, record.control_planes[0].name), deadline)
         if ":" in documents.get("ClusterConfiguration", {}).get("networking", {}).get("podSubnet", ""):
             message = f"{name} is an IPv6 or dual-stack cluster, whose addresses we cannot pin."
-            raise refusal("not_adoptable", message, "Manage it with kind; state: absent works.")
+            raise refusal(
+                "not_adoptable", message, "Manage it with kind. To remove it, run cluster with state: absent."
+            )
         if balancer and "envoy" in balancer.image:
             # kind 0.32's balancer forgets its backends at every start, so ours replaces it at our first restart.
             return replace(record, balancer_forgets=True)
