@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ...._core.commands import CommandError
 from ...._core.deadline import Deadline, NotYetError
@@ -16,7 +16,7 @@ from ...._kube.dns.coredns import CoreDns, with_reload_interval
 from ...._model.versions import numbers
 from ...engine.machine import Machine
 from ..base import Cluster
-from . import kubeadm
+from . import kubeadm, patches
 from . import node as kind_node
 
 _DNS_PODS = "labelSelector=k8s-app%3Dkube-dns"
@@ -68,23 +68,53 @@ def manifest(cluster: Cluster, machine: Machine, addon: Addon) -> list[Object]:
         return _network_manifest(cluster, machine, pod_subnet, endpoint)
     if numbers(version) < _FIRST_TO_PRINT_MANIFESTS:
         return []
-    # A control plane that joined has no configuration of kube-proxy, whose defaults do not work in a container.
-    ours = kubeadm.component_configurations(version, cluster.engine.facts, cluster.record)
-    proxy = [item for item in (*documents.values(), *ours) if item.get("kind") == _PROXY_CONFIGURATION][:1]
-    phase = addon.name.lower()
-    config = f"/run/evenkeel/{phase}.conf"
-    machine.write(config, kubeadm.dump([documents["InitConfiguration"], configuration, *proxy]), deadline)
-    printed = machine.run(
-        ["kubeadm", "init", "phase", "addon", phase, "--config", config, "--print-manifest"], deadline
-    )
-    # kubeadm's remarks on patches go to the same output.
-    objects = list(load_documents(re.sub(r"(?m)^\[.*", "", printed.text), "kubeadm's manifest", unique_keys=False))
-    for item in objects if addon.name == DNS else ():
-        if item["kind"] == "Deployment":
-            _probe_every_second(item)
-        elif item["kind"] == "ConfigMap":
-            item["data"]["Corefile"] = with_reload_interval(item["data"]["Corefile"], _RELOAD_INTERVAL)
-    return objects
+    if addon.name == DNS:
+        return _dns_manifest(cluster, machine, configuration, version)
+    return _proxy_manifest(cluster, machine, documents, version)
+
+
+def _dns_manifest(cluster: Cluster, machine: Machine, configuration: Object, version: str) -> list[Object]:
+    networking, image = configuration["networking"], configuration.get("dns") or {}
+    flags = {
+        "image-repository": configuration.get("imageRepository"),
+        "kubernetes-version": version,
+        "service-cidr": networking.get("serviceSubnet"),
+        "service-dns-domain": networking.get("dnsDomain"),
+    }
+    objects = _printed(machine, "coredns", flags, cluster.deadline)
+    data, container = objects["ConfigMap"]["data"], objects["Deployment"]["spec"]["template"]["spec"]["containers"][0]
+    data["Corefile"] = with_reload_interval(data["Corefile"], _RELOAD_INTERVAL)
+    repository, _slash, tag = container["image"].rpartition("/coredns:")
+    container["image"] = f"{image.get('imageRepository', repository)}/coredns:{image.get('imageTag', tag)}"
+    _probe_every_second(objects["Deployment"])
+    return list(objects.values())
+
+
+def _proxy_manifest(cluster: Cluster, machine: Machine, documents: dict[str, Object], version: str) -> list[Object]:
+    configuration = documents["ClusterConfiguration"]
+    flags = {
+        "image-repository": configuration.get("imageRepository"),
+        "kubernetes-version": version,
+        "apiserver-advertise-address": patches.at(documents, "InitConfiguration.localAPIEndpoint.advertiseAddress"),
+        "control-plane-endpoint": configuration.get("controlPlaneEndpoint"),
+    }
+    objects = _printed(machine, "kube-proxy", flags, cluster.deadline)
+    # The defaults do not work in a container, and a control plane that joined has no settings of kube-proxy.
+    recorded = kubeadm.component_configurations(version, cluster.engine.facts, cluster.record)
+    settings = next((item for item in (*documents.values(), *recorded) if item.get("kind") == _PROXY_CONFIGURATION), {})
+    data = objects["ConfigMap"]["data"]
+    defaults = kubeadm.load(data["config.conf"])[_PROXY_CONFIGURATION]
+    # As a flag, kubeadm would check it against the default size of a node's range.
+    defaults["clusterCIDR"] = configuration["networking"].get("podSubnet", "")
+    data["config.conf"] = kubeadm.dump([patches.merged(defaults, settings)]).decode()
+    return list(objects.values())
+
+
+def _printed(machine: Machine, phase: str, flags: Mapping[str, object], deadline: Deadline) -> dict[str, Object]:
+    """Returns by kind the objects that kubeadm would create. Most releases refuse to print them from a config file."""
+    given = [f"--{flag}={value}" for flag, value in flags.items() if value]
+    done = machine.run(["kubeadm", "init", "phase", "addon", phase, "--print-manifest", *given], deadline)
+    return kubeadm.load(done.text)
 
 
 def _network_manifest(cluster: Cluster, machine: Machine, pod_subnet: str, endpoint: str) -> list[Object]:
