@@ -20,7 +20,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._kube.addons import 
     KUBE_PROXY_ADDON,
     deleted_objects,
 )
-from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import system_path
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import api_error, system_path
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.coredns import CoreDns
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.edit import RecordsEdit, RecordsSpec
 from support.corefiles import K3S, KUBEADM
@@ -207,3 +207,18 @@ def test_our_names_are_added_to_a_new_corefile_only_if_there_is_no_copy(has_copy
     kube.remove("ConfigMap/coredns")
     restore(kube, COREDNS, KUBEADM, add)
     assert (add.called, records_of(kube)) == (not has_copy, {})
+
+
+@pytest.mark.parametrize("forbidden", [("GET", "PUT"), ("PUT",), ("GET", "PUT", "POST")])
+def test_a_user_without_rights_to_the_copy_still_changes_records(forbidden, monkeypatch):
+    kube = cluster(records=RECORDS)
+    send = kube.send
+
+    def limited(method, path, body, deadline):
+        if method in forbidden and "evenkeel-host-records" in f"{path} {body}":
+            raise api_error("Forbidden", path)
+        return send(method, path, body, deadline)
+
+    monkeypatch.setattr(kube, "send", limited)
+    assert task(kube, {"c.example.com": ("192.0.2.3",)}).changed
+    assert list(records_of(kube)) == [*RECORDS, "c.example.com"]

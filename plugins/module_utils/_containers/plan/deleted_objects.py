@@ -47,5 +47,9 @@ def _is_stuck(builder: PlanBuilder, node: ContainerNode, capabilities: Capabilit
 def restore_addons(builder: PlanBuilder) -> None:
     """Creates the add-ons' deleted objects. Every node needs their pods, so all are awaited afterwards."""
     deleted = builder.observed.api.deleted if builder.observed.api else {}
+    if deleted and any(node.stale for node in builder.record.control_planes):
+        # Its new settings may be what enables the add-on, and k3s writes the manifest only as it starts with them.
+        builder.plan.continues = True
+        return
     builder.plan.together(Step(Action.RESTORE_ADDON, subject=name) for name in deleted)
     builder.acted_on.update(node.name for node in builder.record.members if deleted)

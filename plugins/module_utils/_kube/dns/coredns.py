@@ -66,21 +66,22 @@ class CoreDns:
             data = saved_records.as_data(held)
             if data == ((copy or {}).get("data") or {}):
                 return
+            path = f"{CONFIG_MAPS}/{saved_records.NAME}"
             if copy:
-                self.kube.request_once("PUT", f"{CONFIG_MAPS}/{saved_records.NAME}", deadline, {**copy, "data": data})
-            else:
-                try:
-                    new = {"metadata": {"name": saved_records.NAME}, "data": data}
-                    self.kube.request_once("POST", CONFIG_MAPS, deadline, new)
-                except ApiError as error:
-                    # A user who may only edit CoreDNS's own ConfigMap does without a copy.
-                    if error.reason == "Forbidden":
-                        return
-                    raise
+                self.kube.request_once("PUT", path, deadline, {**copy, "data": data})
+            # Unlike `_maps`, this fails for a user who may not read the copy, and so could not keep it up to date.
+            elif self.kube.request_once("GET", path, deadline) is None:
+                new = {"metadata": {"name": saved_records.NAME}, "data": data}
+                self.kube.request_once("POST", CONFIG_MAPS, deadline, new)
             # Another run may have changed the records since they were read.
             raise NotYetError("the records keep changing")
 
-        deadline.poll(save, "the API to take the copy of the records", 0)
+        try:
+            deadline.poll(save, "the API to take the copy of the records", 0.05)
+        except ApiError as error:
+            # A user who may only edit CoreDNS's own ConfigMaps does without the copy.
+            if error.reason != "Forbidden":
+                raise
 
     def edit(self, change: Callable[[DnsConfig], DnsConfig], deadline: Deadline) -> tuple[DnsConfig, DnsConfig]:
         """Changes the configuration, and returns it as it was before and as it is after.

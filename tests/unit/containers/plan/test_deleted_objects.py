@@ -93,3 +93,9 @@ def test_a_join_is_refused_if_a_webhook_blocks_nodes_unless_the_plan_may_bring_i
     assert "kubectl delete" in refused("webhook_down", cluster, without_nodes(observed, W1))
     for allowed in (down(observed, W1), with_api(observed, webhooks=(replace(webhook, blocks=(SYSTEM_PODS,)),))):
         assert waves(cluster(allowed, workers=2), "join") == [("join", W2)]
+
+
+def test_addons_wait_for_the_next_plan_while_a_server_lacks_its_new_settings():
+    observed = with_api(healthy(1, 0, K3S), deleted={"CoreDNS": ("Deployment/coredns",)})
+    plan = cluster(replace(observed, record=observed.record.with_node(S0, stale=True)))
+    assert (waves(plan, "restore_addon", "start"), plan.continues) == ([("start", S0)], True)
