@@ -20,6 +20,8 @@ _LOG_SECONDS = 4
 _MOST_LOGS = 6
 # What the kubelet says of a container that ended with its machine.
 _ENDED_BY_A_BOOT = ("Unknown", "ContainerStatusUnknown")
+# What the kubelet sends in place of a log that is gone.
+_NO_LOG = "unable to retrieve container logs"
 _CANNOT_START = ("CreateContainerConfigError", "InvalidImageName")
 
 
@@ -33,9 +35,8 @@ def addon_programs(kube: Kube, deadline: Deadline) -> list[Program]:
     logs = [log for _program, log in found if log][:_MOST_LOGS]
 
     def read(path: str) -> str:
-        return fatal_line(
-            attempt(lambda: kube.send("GET", path, None, deadline.within(_LOG_SECONDS))) or "", ended=True
-        )
+        log = attempt(lambda: kube.send("GET", path, None, deadline.within(_LOG_SECONDS))) or ""
+        return "" if log.startswith(_NO_LOG) else fatal_line(log, ended=True)
 
     lines = dict(zip(logs, in_parallel(read, logs)))
     return [replace(program, fatal_line=lines.get(log) or program.fatal_line) for program, log in found]
@@ -45,7 +46,8 @@ def _programs(pod: Object) -> Iterator[tuple[Program, str]]:
     """Yields the pod's program if it has one, with the path of the log of its last crash, or an empty one."""
     metadata, status = pod["metadata"], pod.get("status", {})
     main = next((entry for entry in status.get("containerStatuses", ()) if entry["name"] in ADD_ONS), None)
-    if main is None or "deletionTimestamp" in metadata:
+    # A pod that was evicted, or ended by its node's shutdown, stays listed beside its replacement.
+    if main is None or "deletionTimestamp" in metadata or status.get("phase") in ("Failed", "Succeeded"):
         return
     # An init container that fails keeps the program from starting.
     unfinished = (entry for entry in status.get("initContainerStatuses", ()) if not entry["ready"] and _crash(entry))

@@ -32,7 +32,7 @@ _BRIEF_SECONDS = 15
 _WAITED = re.compile(
     r"(?i)deadline exceeded|timed out|timeout\b(?![\w\"=-])|connection (refused|reset)|no route to host|dial (tcp|unix)"
     r"|leader ?election lost|context canceled|network is unreachable|unable to handle the request|is forbidden"
-    r"|failed to wait for|etcdserver: (leader changed|no leader)|PostStartHook"
+    r"|failed to wait for|etcdserver: (leader changed|no leader)|PostStartHook|process exited, code=killed"
 )
 
 
@@ -113,7 +113,7 @@ def crashed_pods(programs: Iterable[Program]) -> list[str]:
 
 def _advice(program: Program) -> str:
     if program.is_service:
-        return "Correct the setting or file that the error names." if program.fatal_line else "Read its log."
+        return "Correct the setting or file that the error names." if program.has_own_fault else "Read its log."
     if program.name in STATIC_PODS:
         manifest = f"/etc/kubernetes/manifests/{program.name}.yaml on {program.node}"
         return f"Correct {manifest}, or the file that the error names." if program.fatal_line else f"Check {manifest}."

@@ -19,11 +19,11 @@ def container(state, last=None, *, name="coredns", ready=False):
     return {"name": name, "ready": ready, "restartCount": 2, "state": state, "lastState": {"terminated": last}}
 
 
-def programs_of(main, *init):
-    status = {"containerStatuses": [main], "initContainerStatuses": list(init)}
+def programs_of(main, *init, phase="Running", log=""):
+    status = {"phase": phase, "containerStatuses": [main], "initContainerStatuses": list(init)}
     pod = {"metadata": {"namespace": "kube-system", "name": "pod"}, "spec": {"nodeName": "w1"}, "status": status}
     kube = Mock(get_many=lambda *_: [json.loads(json.dumps({"items": [pod]})), None])
-    kube.send = lambda _method, path, *_: f"[INFO] starting\nlog of {path.partition('?')[2]}"
+    kube.send = lambda _method, path, *_: log or f"[INFO] starting\nlog of {path.partition('?')[2]}"
     return addon_programs(kube, Deadline(10))
 
 
@@ -50,3 +50,9 @@ def test_an_init_container_that_crashes_stands_for_its_pod():
     (program,) = programs_of(main, container(BACKING_OFF, CRASH, name="install-cni"))
     assert (program.name, "container=install-cni" in program.fatal_line) == ("calico-node", True)
     assert crashed_pods([program]) == ["kube-system/pod"]
+
+
+def test_neither_an_evicted_pod_nor_a_log_that_is_gone_passes_for_a_crash():
+    ended = container({"terminated": CRASH})
+    assert programs_of(ended, phase="Failed") == []
+    assert crashed_pods(programs_of(ended, log="unable to retrieve container logs for containerd://1")) == []

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from ..._core.deadline import NotYetError
-from ..._core.errors import DeadlineError, KubeError, RefusalError, refusal
+from ..._core.errors import DeadlineError, RefusalError, refusal
 from ..._kube import addon_repair, local_data, node_operations, nodes
 from ..._kube.api import Object
-from ..._kube.etcd.client import Etcd
 from ..._model.local_data import check_removable, lost, may_be_on
 from ..plan import steps
 from . import saved_labels, waits
@@ -117,30 +116,6 @@ def remove_node(context: Context, args: steps.RemoveNode) -> None:
 
 def restart_pods(context: Context, args: steps.RestartPods) -> None:
     node_operations.restart_pods(context.local.admin, args.pods, context.deadline)
-
-
-def defragment(context: Context) -> None:
-    """Frees this server's space. Each server does so itself, since k3s serves etcd's gateway only on loopback."""
-
-    def try_once() -> None:
-        etcd = _etcd(context)
-        if not etcd.observe(context.deadline).works_on(context.node):
-            raise NotYetError(etcd.last_error or "it has no leader")
-        etcd.defragment(context.deadline)
-
-    # k3s may end at any moment, since its controllers cannot renew their Leases.
-    context.deadline.poll(try_once, f"the etcd member of {context.node.name}", 1)
-
-
-def clear_alarm(context: Context) -> None:
-    context.deadline.poll(lambda: _etcd(context).disarm_space_alarm(context.deadline), "etcd to clear its alarm", 1)
-
-
-def _etcd(context: Context) -> Etcd:
-    store = context.distribution.store()
-    if not isinstance(store, Etcd):
-        raise KubeError(f"{context.node.name} has no etcd.")
-    return store
 
 
 def await_ready(context: Context, args: steps.AwaitReady) -> None:

@@ -13,7 +13,7 @@ from ..._core.errors import KubeError
 from ..._kube import local_data
 from ..._kube.readiness import Readiness
 from ..._model.node import Role
-from ..._model.programs import Program
+from ..._model.programs import COREDNS, Program
 from ..._model.status import Api
 from ..distributions.table import TRACES, host_distribution
 from ..model.facts import HostFacts, Installation, Offer, View
@@ -98,7 +98,8 @@ def _addon_programs(local: LocalNode, api: Api | None) -> tuple[Program, ...]:
     from ..._diagnostics.addon_programs import addon_programs
 
     found = attempt(lambda: addon_programs(local.admin, local.deadline.within(_PROGRAMS_SECONDS))) or ()
-    return tuple(program for program in found if not program.running)
+    # One CoreDNS that works is enough.
+    return tuple(program for program in found if not program.running and (program.name != COREDNS or api.not_usable))
 
 
 def _view(local: LocalNode, *, with_local_data: bool) -> View:

@@ -13,7 +13,7 @@ from ..model.step import StepArgs
 from ..plan import steps
 from ..system import port_probe, setup
 from ..system.host import Host
-from . import cluster_steps, node_steps, snapshot_steps, upgrade_steps
+from . import cluster_steps, node_steps, snapshot_steps, space_alarm, upgrade_steps
 from .context import Context, StillWaitingError
 from .local_node import LocalNode
 from .messages import Reply, Request
@@ -59,8 +59,8 @@ FUNCTIONS = dict(
         _without_args(steps.PrepareRemoval, cluster_steps.prepare_removal),
         _with_args(steps.RemoveMember, cluster_steps.remove_member),
         _with_args(steps.RemoveNode, cluster_steps.remove_node),
-        _without_args(steps.Defragment, cluster_steps.defragment),
-        _without_args(steps.ClearAlarm, cluster_steps.clear_alarm),
+        _without_args(steps.Defragment, space_alarm.defragment),
+        _without_args(steps.ClearAlarm, space_alarm.clear_alarm),
         _with_args(steps.RestartPods, cluster_steps.restart_pods),
         _with_args(steps.AwaitReady, cluster_steps.await_ready),
         _with_args(steps.FindVolumes, snapshot_steps.find_volumes),

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from ..._core.deadline import Deadline, NotYetError, attempt
-from ..._core.errors import DeadlineError, KubeError, RefusalError, ReplanError
+from ..._core.errors import DeadlineError, KubeError, ReplanError
 from ..._core.times import parse_time
 from ..._kube.api import SYSTEM, ApiError
 from ..._kube.datastore_client import DatastoreClient
@@ -69,7 +69,7 @@ def await_service(local: LocalNode, node: Node, meanwhile: Callable[[], None] = 
         return state.service
 
     try:
-        with watching_node(local, node.name):
+        with watching_node(local, node.name, has_quorum=lambda: quorum.reached):
             service = deadline.poll(works, f"{node.name} to work", 1)
     except ProgramError as error:
         _check_whole(local, node, settled=settled)
@@ -89,20 +89,27 @@ def await_service(local: LocalNode, node: Node, meanwhile: Callable[[], None] = 
 
 
 class _QuorumWait:
-    """Ends a wait for quorum when this host's member is up and too many of the others stay down."""
+    """Ends a wait for quorum when this host's member is up and too many of the others stay down.
+
+    It asks for a new plan, since only the controller knows whether they are off, have crashed, or are slow to start.
+    """
 
     def __init__(self) -> None:
         self._patience: Deadline | None = None
         # The error to end with, while too few voters answer.
         self.lost: KubeError | None = None
+        # Whether the last observation showed quorum.
+        self.reached = False
 
     def check(self, datastore: DatastoreClient, deadline: Deadline) -> Datastore:
         """Returns the datastore if it has quorum."""
         store = datastore.observe(deadline)
+        self.reached = store.quorum
         up = [member for member in store.voters if member.healthy or member.leaderless]
         if 0 < len(up) < majority(len(store.voters)):
             self._patience = self._patience or Deadline(GONE_SECONDS)
-            self.lost = RefusalError(no_quorum(store, RECOVER))
+            problem = no_quorum(store, RECOVER)
+            self.lost = ReplanError(str(problem), [problem])
             if not self._patience.remaining:
                 raise self.lost
         elif up:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
 from ..._core.deadline import Deadline, attempt
 from ..._diagnostics.addon_programs import addon_programs
-from ..._model.programs import COREDNS, Program
+from ..._model.programs import COREDNS, K8S_DQLITE, Program
 from ..distributions.programs import own_addon_programs, unit_programs, watching
 from ..model.step import Step
 from ..plan import steps
@@ -16,7 +17,7 @@ from .local_node import LocalNode
 # These need the API or the datastore of the host that runs them. Steps that start a node watch it as they await it.
 _NEED_THE_NODE = (
     *(steps.CreateJoinToken, steps.Label, steps.Drain, steps.Uncordon, steps.RemoveNode),
-    *(steps.Defragment, steps.ClearAlarm, steps.RestartPods, steps.FinishRestore),
+    *(steps.RestartPods, steps.FinishRestore),
 )
 _PODS_SECONDS = 8
 
@@ -33,15 +34,25 @@ def watching_step(local: LocalNode, step: Step) -> AbstractContextManager[None]:
 
 
 def watching_node(
-    local: LocalNode, name: str, *, networks_of: Collection[str] = (), dns: bool = False
+    local: LocalNode,
+    name: str,
+    *,
+    networks_of: Collection[str] = (),
+    dns: bool = False,
+    has_quorum: Callable[[], bool] = lambda: True,
 ) -> AbstractContextManager[None]:
     """Watches the units of this host, whose node has this name.
 
-    It also watches kube-proxy and the network plugin on the nodes in `networks_of` and, with `dns`, CoreDNS.
+    It also watches kube-proxy and the network plugin on the nodes in `networks_of` and, with `dns`, CoreDNS. While
+    `has_quorum` says no, a program that only times out on dqlite is slow, however often it ends.
     """
 
     def read(deadline: Deadline) -> list[Program]:
         units = unit_programs(local.distribution.units(), name, deadline)
+        if any(program.name == K8S_DQLITE for program in units) and not has_quorum():
+            units = [
+                one if one.has_own_fault or one.name == K8S_DQLITE else replace(one, restarts=None) for one in units
+            ]
         pods = attempt(lambda: _addons(local, name, deadline.within(_PODS_SECONDS))) if networks_of or dns else None
         network = [program for program in pods or () if program.name != COREDNS and program.node in networks_of]
         servers = [program for program in pods or () if program.name == COREDNS and dns]

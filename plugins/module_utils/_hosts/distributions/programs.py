@@ -33,7 +33,8 @@ def unit_programs(units: Mapping[str, Unit], node: str, deadline: Deadline) -> l
         restarted = service.running and service.restarts and time.time() - service.started_at < _STEADY_SECONDS
         # The log of a unit that was stopped tells of trouble that is over.
         run = units[name].last_run(deadline) if state.crashed or restarted else None
-        line = (fatal_line(run.log, ended=True) or run.failure) if run else ""
+        # A program that was killed had no say in its last line.
+        line = (fatal_line(run.log, ended="code=killed" not in run.failure) or run.failure) if run else ""
         return Program(name, node, service.running or state.pending, service.restarts, line, run.seconds if run else 0)
 
     return in_parallel(describe, units)

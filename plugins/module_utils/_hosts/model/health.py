@@ -106,7 +106,9 @@ def unreachable_problems(fleet: Fleet) -> Iterator[Problem]:
 def _program_problems(fleet: Fleet) -> list[Problem]:
     """Returns the problems of the programs that have crashed. They come first, since the others follow from them."""
     units = (program for host in fleet.members for program in _crashed_units(host, fleet))
-    pods = (program for program in fleet.view.programs if program.fatal_line)
+    # What the API says of the pods on a host that is off is out of date.
+    silent = unreachable_nodes(fleet) if fleet.view.programs else ()
+    pods = (program for program in fleet.view.programs if program.fatal_line and program.node not in silent)
     return list(dict.fromkeys(problem_of(program, SITE) for program in root_causes([*units, *pods])))
 
 

@@ -92,7 +92,9 @@ class Unit:
             end = next(filter(None, (_ENDED.search(entry[3]) for entry in run if _is_systemd(entry))), None)
             if end:
                 log = "\n".join(entry[3] for entry in run if not _is_systemd(entry))
-                return Run(log, end[0] if "exited" in end[0] else "", float(run[-1][1]) - float(run[0][1]))
+                starved = any(_is_systemd(entry) and "'oom-kill'" in entry[3] for entry in run)
+                failure = f"{end[0]}{' (out of memory)' if starved else ''}" if "exited" in end[0] else ""
+                return Run(log, failure, float(run[-1][1]) - float(run[0][1]))
         return None
 
     def log(self, deadline: Deadline, since: float = 0) -> str:

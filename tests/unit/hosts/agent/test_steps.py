@@ -9,11 +9,11 @@ from unittest.mock import Mock
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
-from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError, ReplanError
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import waits
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError, ReplanError
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import rollback, space_alarm, waits
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.local_node import LocalNode, read_record
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.waits import await_service
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import HostRecord
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import HostRecord, WorkingSettings
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan import steps
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.systemd import UnitState
@@ -60,12 +60,23 @@ def test_a_unit_that_is_seen_failed_once_is_still_awaited(tmp_path, monkeypatch)
     assert await_service(local, Inventory("s1 w1").fleet().hosts[1].node).running
 
 
-def test_a_server_stops_waiting_for_a_quorum_whose_other_members_stay_down(tmp_path, monkeypatch):
+def test_a_server_asks_for_a_new_plan_when_the_other_members_stay_down(tmp_path, monkeypatch):
     monkeypatch.setattr(waits, "GONE_SECONDS", 0)
     inventory = Inventory("s1 s2 s3").switch_off("s2 s3")
     inventory.voters["s1"] = replace(inventory.voters["s1"], healthy=False, leaderless=True)
     local = Mock(host=Host(tmp_path), deadline=Deadline(2))
     local.distribution.unit().state.return_value = UnitState(Service(running=True), enabled=True, failed=False)
     local.distribution.store().observe.return_value = inventory.fleet().store
-    with pytest.raises(RefusalError, match="up without a leader: s1-1a2b; down: s2-1a2b, s3-1a2b"):
+    with pytest.raises(ReplanError, match="up without a leader: s1-1a2b; down: s2-1a2b, s3-1a2b"):
         await_service(local, inventory.fleet().hosts[0].node)
+
+
+def test_a_quota_with_which_k3s_does_not_start_is_taken_back_under_the_space_alarm(tmp_path, monkeypatch):
+    local = LocalNode(Mock(host=Host(tmp_path), deadline=Deadline(10)))
+    local.save(HostRecord("demo", "k3s", Role.CONTROL_PLANE, Phase.MEMBER, {"quota": "typo"}, unproven=True))
+    local.save_working_settings(WorkingSettings({"kept": {}}, ("etcd-arg",)))
+    monkeypatch.setattr(space_alarm, "_await_member", Mock(side_effect=[KubeError("k3s keeps crashing."), None]))
+    monkeypatch.setattr(rollback, "transfer_leadership", Mock())
+    with pytest.raises(KubeError, match="It works again, with its earlier settings"):
+        run_on(local, step_on("s1", steps.Defragment()))
+    assert read_record(local.host).settings == {}

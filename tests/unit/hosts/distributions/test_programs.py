@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import itertools
 import time
+from unittest.mock import Mock
 
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core import watch
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline, NotYetError
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import watching
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions import programs
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.systemd import Unit
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.programs import Program, ProgramError
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.programs import CrashLoops, Program, ProgramError
 from support.fake_host import Staged
 
 EXITED = "systemd[1]: k3s.service: Main process exited, code=exited, status=1/FAILURE"
 KILLED = "systemd[1]: k3s.service: Main process exited, code=killed, status=9/KILL"
 AGAIN = ["systemd[1]: k3s.service: Scheduled restart job, restart counter is at 1.", "systemd[1]: Starting k3s..."]
 ROUTINE = 'k3s[7]: time="now" level=info msg="Starting k3s"'
+UNRELATED = 'k3s[7]: E0101 00:00:00.000000 7 pod_workers.go:1] "Error syncing pod, skipping"'
+OUT_OF_MEMORY = "systemd[1]: k3s.service: Failed with result 'oom-kill'."
 WAITING = "ActiveState=activating SubState=auto-restart MainPID=0 NRestarts=1"
 
 
@@ -30,14 +34,15 @@ def fatal(text):
     [
         (WAITING, [fatal("old"), EXITED, *AGAIN, ROUTINE, fatal("bad flag"), EXITED], "bad flag"),
         (WAITING, [ROUTINE, EXITED, fatal("late")], "late"),
-        (WAITING, [fatal("old"), EXITED, *AGAIN, ROUTINE, KILLED], "Main process exited, code=killed, status=9/KILL"),
+        (WAITING, [fatal("old"), EXITED, *AGAIN, UNRELATED, KILLED], "Main process exited, code=killed, status=9/KILL"),
+        (WAITING, [KILLED, OUT_OF_MEMORY], "Main process exited, code=killed, status=9/KILL (out of memory)"),
         (WAITING, ["k3s[7]: failed to load TOML", EXITED], "failed to load TOML"),
         ("ActiveState=failed MainPID=0", [fatal("bad flag"), EXITED, *AGAIN], "bad flag"),
         ("ActiveState=activating MainPID=7 NRestarts=1 STARTED=2", [fatal("bad"), EXITED, *AGAIN, ROUTINE], "bad"),
         ("ActiveState=active MainPID=7 NRestarts=1 STARTED=61", [fatal("bad"), EXITED, *AGAIN, ROUTINE], ""),
         ("ActiveState=inactive MainPID=0", [fatal("Shutdown request received"), EXITED], ""),
     ],
-    ids=["loop", "logged late", "killed", "unmarked", "given up", "between crashes", "steady", "stopped"],
+    ids=["loop", "logged late", "killed", "memory", "unmarked", "given up", "between crashes", "steady", "stopped"],
 )
 def test_a_unit_is_quoted_from_its_last_run_if_that_crashed(tmp_path, monkeypatch, state, journal, line):
     staged = Staged(tmp_path, monkeypatch)
@@ -48,7 +53,7 @@ def test_a_unit_is_quoted_from_its_last_run_if_that_crashed(tmp_path, monkeypatc
     staged.program("systemctl", 'cat "$ROOT/state"')
     staged.program("journalctl", 'cat "$ROOT/journal"')
     (program,) = programs.unit_programs({"k3s": Unit(staged.host, "k3s.service")}, "s1", Deadline(30))
-    assert program.fatal_line == line
+    assert (program.fatal_line, program.has_own_fault) == (line, bool(line) and "killed" not in line)
 
 
 @pytest.mark.parametrize(("job", "running"), [("12", True), ("", False)])
@@ -103,6 +108,20 @@ def test_a_crash_of_dqlite_is_named_and_not_the_kubelite_that_misses_it(wait_thr
     with pytest.raises(ProgramError) as failure:
         wait_through(map(reading, range(12)))
     assert [program.name for program in failure.value.programs] == ["k8s-dqlite"]
+
+
+@pytest.mark.parametrize("quorum", [False, True])
+def test_a_kubelite_that_times_out_has_failed_only_while_dqlite_has_quorum(monkeypatch, quorum):
+    def units(*_arguments):
+        count = next(readings)
+        dqlite = Program("k8s-dqlite", "s1", running=True, restarts=0)
+        return [dqlite, *kubelite(running=count % 4 != 0, restarts=count // 4, line="context deadline exceeded")]
+
+    readings, loops = itertools.count(), CrashLoops()
+    monkeypatch.setattr(watching, "unit_programs", units)
+    monkeypatch.setattr(watching, "watching", lambda _deadline, reader: reader)
+    read = watching.watching_node(Mock(), "s1", has_quorum=lambda: quorum)
+    assert any(loops.failed(read(Deadline(1)), seconds) for seconds in range(0, 300, 5)) is quorum
 
 
 def test_a_wait_that_times_out_first_still_names_the_crash():

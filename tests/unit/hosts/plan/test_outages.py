@@ -116,3 +116,9 @@ def test_a_crashed_coredns_is_named_and_gets_a_new_pod_unless_that_is_ignored():
     ]
     assert inventory.outline() == ["restart_pods w1", "await_ready s1", "await_dns w1"]
     assert inventory.outline(ignore_problems=("component_down",)) == []
+
+
+def test_a_pod_on_a_host_that_is_off_is_not_said_to_crash():
+    inventory = Inventory(FOUR).switch_off("w1")
+    inventory.programs = (crashing("calico-node", "w1", pod="kube-system/calico-node-1"),)
+    assert {problem.code for problem in health.problems(inventory.fleet())} == {"host_unreachable"}
