@@ -117,7 +117,8 @@ def test_the_old_image_brings_back_a_server_that_the_new_one_cannot_start(cluste
     docker("commit", draft, broken)
     docker("rm", "--volumes", draft)
     try:
-        modules.fail("cluster", name=cluster.name, image=broken, upgrade_snapshots=str(tmp_path), timeout=60)
+        failed = modules.fail("cluster", name=cluster.name, image=broken, upgrade_snapshots=str(tmp_path), timeout=100)
+        assert f"k3s keeps crashing on {server}" in failed["msg"]
         assert docker("inspect", "--format={{.Config.Image}}", server).strip() == broken
         cluster.check_whole(cluster.ensure(image=old), 1, 1)
     finally:

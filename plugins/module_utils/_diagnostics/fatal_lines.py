@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 
 from .redaction import Redactor
 
@@ -27,6 +28,9 @@ _ROUTINE = re.compile(
 )
 # A logger that panics writes its own, fuller line just before Go's.
 _LINES_BEFORE_PANIC = 3
+# k3s says this of a program that it has started, whose own error comes a little earlier.
+_CHILD_EXITED = re.compile(r"exited: exit status [0-9]+")
+_LINES_BEFORE_EXIT = 50
 
 
 def fatal_line(log: str, *, ended: bool = False) -> str:
@@ -41,8 +45,14 @@ def fatal_line(log: str, *, ended: bool = False) -> str:
             before = lines[max(0, index - _LINES_BEFORE_PANIC) : index]
             return quoted(next(filter(_FATAL.search, reversed(before)), lines[index]))
         if _FATAL.search(lines[index]):
-            return quoted(lines[index])
+            return _with_own_error(quoted(lines[index]), lines[max(0, index - _LINES_BEFORE_EXIT) : index])
     return quoted(lines[-1]) if ended and lines and not _ROUTINE.search(lines[-1]) else ""
+
+
+def _with_own_error(line: str, before: Sequence[str]) -> str:
+    """Adds the error of the program that a line is about, if the line gives only its exit status."""
+    earlier = next(filter(_FATAL.search, reversed(before)), "") if _CHILD_EXITED.search(line) else ""
+    return f"{line}: {quoted(earlier)}" if earlier and not _CHILD_EXITED.search(earlier) else line
 
 
 def quoted(line: str) -> str:

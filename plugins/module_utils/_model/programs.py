@@ -88,6 +88,8 @@ def problem_of(program: Program, start: str) -> Problem:
     if program.fatal_line:
         state = "cannot be started" if program.restarts is None else "keeps crashing"
         message = f"{name} {state} on {node}: {program.fatal_line.rstrip('.')}."
+    elif program.is_service and (program.restarts or 0) >= _CRASHES:
+        message = f"{name} keeps crashing on {node}, and logs no error."
     else:
         message = f"{name} is not running on {node}."
     code = "service_down" if program.is_service else "component_down"

@@ -39,6 +39,7 @@ TRACE = "\n\ngoroutine 1 [running]:\nmain.main()\n\t/src/main.go:31 +0x20"
         (f'E{KLOG} "Observed a panic" panic="x"\nI{KLOG} Shutting down', ""),
         ('{"level":"info","msg":"closed etcd server"}', ""),
         ("[INFO] SIGTERM: Shutting down servers", ""),
+        ('Error: bad\ntime="1" level=fatal msg="etcd exited: exit status 1"', "etcd exited: exit status 1: Error: bad"),
         ("", ""),
     ],
 )

@@ -16,6 +16,7 @@ from ..engine.api_objects import parse_container
 from ..job import EngineJob
 from ..model.mounts import hiding_problems
 from ..model.observed import Power
+from ..model.record import ContainerNode
 from ..plan.steps import Step
 
 _EXPLAIN_SECONDS = 8
@@ -27,7 +28,9 @@ _REMEDY = "Remove the cause and run the task again; it goes on from here."
 def explained(job: EngineJob, cluster: Cluster | None, failures: Sequence[tuple[Step, KubeError]]) -> KubeError:
     """Returns an error with the failed steps and their cause. `cluster` is None for one that is being destroyed."""
     step, error = failures[0]
-    if isinstance(error, ProgramError):
+    cluster = replace(cluster, deadline=job.deadline.overtime(_EXPLAIN_SECONDS)) if cluster else None
+    mounts = _hiding_mounts(cluster) if cluster else []
+    if isinstance(error, ProgramError) and not mounts:
         return ProgramError(error.programs, START_REMEDY, _failed(step))
     problems = [
         Problem(
@@ -41,13 +44,12 @@ def explained(job: EngineJob, cluster: Cluster | None, failures: Sequence[tuple[
     text = "\n".join(problem.message for problem in problems)
     if cluster is None:
         return KubeError(text, problems)
-    cluster = replace(cluster, deadline=job.deadline.overtime(_EXPLAIN_SECONDS))
     nodes = [node.name for node in cluster.record.nodes]
     named = [name for name in nodes if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)]
     suspects = (named or [name for step, _error in failures for name in step.awaited])[:_MOST_LOGS]
-    causes = _causes(cluster, nodes)
+    causes = mounts or _crashes(cluster, nodes)
     # A node's log is full of errors that only follow from a cause, so it is quoted only if none is known.
-    logged = suspects if all(cause.code == "mount_hides_files" for cause in causes) else []
+    logged = suspects if mounts or not causes else []
     found = in_parallel(lambda name: attempt(partial(_state_of, cluster, name, with_log=name in logged)), nodes)
     return KubeError("\n".join((text, *map(str, causes), *filter(None, found))), [*causes, *problems])
 
@@ -56,15 +58,27 @@ def _failed(step: Step) -> str:
     return f"The step {step.action.value}{f' on {step.node}' if step.node else ''} failed: "
 
 
-def _causes(cluster: Cluster, nodes: Sequence[str]) -> list[Problem]:
-    """Returns the mounts that keep a node from booting, and the programs that are down and have said why."""
-    cluster = replace(cluster, deadline=cluster.deadline.within(_EXPLAIN_SECONDS / 2))
-    inspected = in_parallel(lambda name: attempt(partial(cluster.machine(name).inspect, cluster.deadline)), nodes)
-    containers = [parse_container(data, None) for data in inspected if data]
-    down = [container for container in containers if container.power in (Power.STOPPED, Power.RESTARTING)]
-    found = [problem for container in down for problem in hiding_problems(container.name, container.mounts)]
-    programs = [] if found else root_causes(cluster.programs([container.name for container in containers]))
-    return list(dict.fromkeys((*found, *(problem_of(each, START_REMEDY) for each in programs if each.fatal_line))))
+def _hiding_mounts(cluster: Cluster) -> list[Problem]:
+    """Returns the problems of the mounts that keep nodes from booting."""
+    deadline = cluster.deadline.within(_EXPLAIN_SECONDS / 4)
+
+    def examine(node: ContainerNode) -> list[Problem]:
+        machine = cluster.machine(node.name)
+        data = machine.inspect(deadline)
+        container = parse_container(data, node.role) if data else None
+        # One that keeps crashing is running at some moments.
+        if not (data and container) or (container.power is Power.STARTED and not data.get("RestartCount")):
+            return []
+        return hiding_problems(node.name, container.mounts, machine.console(deadline, tail=1))
+
+    found = in_parallel(lambda node: attempt(partial(examine, node)), cluster.record.nodes)
+    return [problem for problems in found for problem in problems or ()]
+
+
+def _crashes(cluster: Cluster, nodes: Sequence[str]) -> list[Problem]:
+    """Returns the problems of the programs that are down and have said why."""
+    programs = replace(cluster, deadline=cluster.deadline.within(_EXPLAIN_SECONDS / 2)).programs(nodes)
+    return list(dict.fromkeys(problem_of(each, START_REMEDY) for each in root_causes(programs) if each.fatal_line))
 
 
 def _state_of(cluster: Cluster, name: str, *, with_log: bool) -> str:

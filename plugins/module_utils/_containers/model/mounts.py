@@ -24,6 +24,7 @@ _CHOICES = (
 _OPTIONS = tuple(option for group in _CHOICES for option in group)
 # The folders that hold the programs with which a node boots, their libraries and their settings.
 _BOOT_FOLDERS = re.compile(r"/etc|/usr(/local)?|(/usr(/local)?)?/(s?bin|lib(64)?(/[^/]+-linux-gnu|/systemd)?)")
+_MISSING_FILE = re.compile(r"(?i)no such file|not found|shared libraries")
 _VOLUME_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]+")
 
 
@@ -73,10 +74,11 @@ def checked_mounts(given: Iterable[Mount]) -> tuple[Mount, ...]:
     return tuple(mounts)
 
 
-def hiding_problems(node: str, mounts: Iterable[Mount]) -> list[Problem]:
+def hiding_problems(node: str, mounts: Iterable[Mount], last_line: str) -> list[Problem]:
     """Returns a problem for each mount of a node that does not boot, if it covers files that the node boots with.
 
-    Such a mount is not refused beforehand, since its source may hold all that the node needs.
+    Such a mount is not refused beforehand, since its source may hold all that the node needs. For the same reason it
+    is not blamed if the node's `last_line` is about something other than a missing file.
     """
     remedy = (
         "Mount it at another path, or mount single files. Then run cluster with state: absent, and create it again."
@@ -84,7 +86,7 @@ def hiding_problems(node: str, mounts: Iterable[Mount]) -> list[Problem]:
     return [
         Problem("mount_hides_files", f"The mount {mount} hides {mount.target} of the image on {node}.", remedy, node)
         for mount in mounts
-        if _BOOT_FOLDERS.fullmatch(mount.target)
+        if _BOOT_FOLDERS.fullmatch(mount.target) and (not last_line.strip() or _MISSING_FILE.search(last_line))
     ]
 
 

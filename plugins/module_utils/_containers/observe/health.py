@@ -65,7 +65,8 @@ def problems(observed: Observed) -> list[Problem]:
 def _causes(record: Record, observed: Observed) -> list[Problem]:
     """Returns the problems of the programs that are down. They come first, since the others follow from them."""
     crashing = [c for c in observed.containers.values() if c.role and c.power is Power.RESTARTING]
-    found = [problem for container in crashing for problem in hiding_problems(container.name, container.mounts)]
+    said = {program.node: program.fatal_line for program in observed.programs if program.is_service}
+    found = [problem for c in crashing for problem in hiding_problems(c.name, c.mounts, said.get(c.name, ""))]
     read, members = {program.node for program in observed.programs}, {node.name for node in record.members}
     unread = [
         Program(component, name, running=False)

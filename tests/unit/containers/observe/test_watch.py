@@ -25,6 +25,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._model.programs impo
 from support.observations import CAPABILITIES, CP1, CP2, CP3, W1, cluster, healthy, in_phase, waves
 
 ERROR = "Error: unknown flag: --x"
+NO_LOADER = "exec /usr/local/bin/entrypoint: no such file or directory"
 WELL = healthy(3, 1)
 
 
@@ -130,7 +131,24 @@ def test_a_crashed_add_on_gets_a_new_pod_and_is_awaited():
     [("/lib", True), ("/usr/local/bin", True), ("/etc", True), ("/lib/modules", False), ("/etc/hosts", False)],
 )
 def test_only_a_mount_over_what_a_node_boots_with_is_blamed(target, hides):
-    assert bool(hiding_problems(CP1, [Mount("/empty", target)])) == hides
+    assert bool(hiding_problems(CP1, [Mount("/empty", target)], NO_LOADER)) == hides
+    assert not hiding_problems(CP1, [Mount("/empty", target)], ERROR)
+
+
+def test_the_mount_is_named_also_if_the_node_is_caught_between_two_crashes(monkeypatch):
+    data = {
+        "Name": CP1,
+        "Config": {"Image": "node"},
+        "State": {"Status": "running", "StartedAt": "2026-01-02T03:04:05Z"},
+        "RestartCount": 2,
+        "HostConfig": {"NetworkMode": "none", "Binds": ["/empty:/lib"]},
+        "NetworkSettings": {},
+    }
+    machine = Mock(inspect=Mock(return_value=data), console=Mock(return_value=NO_LOADER))
+    monkeypatch.setattr(Cluster, "machine", Mock(return_value=machine))
+    found = Cluster(Mock(), Mock(), healthy(1).record, Deadline(9))
+    error = explained(Mock(deadline=Deadline(9)), found, [(Step(Action.START, CP1), KubeError("It is restarting."))])
+    assert error.problems[0].message == f"The mount /empty:/lib hides /lib of the image on {CP1}."
 
 
 def test_a_kind_node_says_why_a_static_pod_has_not_been_started():

@@ -35,7 +35,9 @@ _FILES = {
     "systemd/system/kubelet.service.d/14-evenkeel.conf": (
         f"[Unit]\nWants={_UNIT}.path\n[Service]\nExecStartPre=-{_RUN}\n"
     ),
-    f"systemd/system/{_UNIT}.path": f"[Unit]\nPartOf=kubelet.service\n[Path]\nPathChanged={ETCD_DATA}/{WAL_FOLDER}\n",
+    f"systemd/system/{_UNIT}.path": (
+        f"[Unit]\nPartOf=kubelet.service\nStartLimitIntervalSec=0\n[Path]\nPathChanged={ETCD_DATA}/{WAL_FOLDER}\n"
+    ),
     f"systemd/system/{_UNIT}.service": (
         "[Unit]\nPartOf=kubelet.service\nStartLimitIntervalSec=0\n"
         f"[Service]\nType=oneshot\nExecStart=/bin/sleep 0.3\nExecStart={_RUN}\n"
