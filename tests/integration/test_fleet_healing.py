@@ -86,13 +86,24 @@ def test_a_bad_setting_that_an_earlier_release_has_left_goes_with_its_variable(f
     assert fleet.attempt(server, f"grep no-such-flag {settings} {RECORD}").returncode == 1
 
 
+def test_a_member_with_damaged_data_joins_again(fleet):
+    units, damage, aside = DATASTORES[fleet.distribution]
+    server = fleet.servers[1]
+    with client_writing(fleet):
+        fleet.shell(server, f"systemctl stop {units}\n{damage}\nsystemctl start --no-block {units}")
+        healed = heal(fleet)
+    assert healed.nodes("join") == [server]
+    fleet.shell(server, f"ls {aside}")
+
+
 def test_damaged_files_come_back(fleet):
     first, second, third = fleet.servers
     empty, cut = "truncate -s 0", "truncate -s 40"
     if fleet.distribution == "k3s":
         damage = {
             first: f"{empty} {K3S}/server/token",
-            second: f"{empty} {K3S}/server/tls/client-admin.key; {cut} /etc/rancher/k3s/k3s.yaml {K3S}/server/token",
+            second: f"""{empty} {K3S}/server/tls/client-admin.key {K3S}/server/tls/client-ca.key
+                {cut} /etc/rancher/k3s/k3s.yaml {K3S}/server/token""",
             third: f"{cut} {CONFIGS}/*3-join.yaml {K3S}/server/tls/etcd/client.crt; {empty} {CONFIGS}/*2-settings.yaml",
             fleet.workers[0]: f"""{empty} {RECORD} {K3S}/agent/client-kubelet.key /etc/systemd/system/k3s-agent.service
                 {cut} {CONFIGS}/*3-join.yaml /etc/systemd/system/k3s-agent.service.d/*""",
@@ -136,16 +147,6 @@ def test_deleted_nodes_and_a_deleted_coredns_come_back_as_they_were(fleet):
     fleet.kubectl("delete", "--namespace=kube-system", "--ignore-not-found", *dns)
     assert heal(fleet).nodes("restore_addon")
     assert labels_and_taints() == before
-
-
-def test_a_member_with_damaged_data_joins_again(fleet):
-    units, damage, aside = DATASTORES[fleet.distribution]
-    server = fleet.servers[1]
-    with client_writing(fleet):
-        fleet.shell(server, f"systemctl stop {units}\n{damage}\nsystemctl start --no-block {units}")
-        healed = heal(fleet)
-    assert healed.nodes("join") == [server]
-    fleet.shell(server, f"ls {aside}")
 
 
 @pytest.mark.parametrize("distribution", DATASTORES)

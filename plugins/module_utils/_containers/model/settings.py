@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import Any
 
 from ..._core.errors import Problem
 from ..._model.node import Phase, Role
@@ -41,6 +42,19 @@ def taken_back(record: Record, working: Settings, before: Record) -> Record:
         if not node.stale and record.has_node(node.name) and record.node(node.name).stale:
             reverted = reverted.with_node(node.name, stale=False)
     return reverted
+
+
+def without_flags(given: Settings, flags: Collection[str]) -> Settings:
+    """Returns the settings without these flags, be they k3s's own or passed on to one of its programs."""
+
+    def rest(key: str, value: Any) -> Any:
+        passed_on = key.endswith("-arg") and isinstance(value, list)
+        return [item for item in value if item.lstrip("-").partition("=")[0] not in flags] if passed_on else value
+
+    return {
+        role: {key: rest(key, value) for key, value in values.items() if key not in flags and rest(key, value) != []}
+        for role, values in given.items()
+    }
 
 
 def differing(first: Settings, second: Settings) -> list[str]:

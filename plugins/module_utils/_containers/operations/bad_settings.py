@@ -6,7 +6,6 @@ import re
 from dataclasses import replace
 
 from ..._core.errors import KubeError, Problem, warning
-from ..._model.node import Phase
 from ..._model.settings import Settings
 from ..converge import converge
 from ..job import EngineJob
@@ -18,6 +17,9 @@ from ..observe.records import Recorder
 from ..spec.cluster_options import ClusterTask
 from ..target import Target
 from .cluster import ClusterOperation
+
+# No setting that has ever worked causes this error.
+_UNKNOWN_FLAG = re.compile(r"(?:unknown flag|flag provided but not defined): -+([\w-]+)")
 
 
 def converge_or_roll_back(job: EngineJob, task: ClusterTask) -> tuple[ClusterOperation, Observed]:
@@ -34,23 +36,31 @@ def converge_or_roll_back(job: EngineJob, task: ClusterTask) -> tuple[ClusterOpe
             raise
         observed = operation.observe()
         record = observed.record
-        working = _to_go_back_to(record, task, " ".join(crashed)) if record else None
-        if record is None or working is None:
+        before = operation.first_record or record
+        working = _to_go_back_to(observed, before, task, " ".join(crashed))
+        if record is None or before is None or working is None:
             raise
-        names = ", ".join(settings.differing(record.settings, working))
-        message = f"{record.distribution} does not start with the change to {names}. {' '.join(crashed)}"
+        first = error
 
-    _save(operation.target, observed, settings.taken_back(record, working, operation.first_record or record))
-    if task.spec.settings is None and task.spec.config is None:
-        job.warnings.append(warning("bad_setting", message, "The cluster has its earlier settings back."))
-        operation = ClusterOperation(job, task)
-        return operation, _converge(operation, task)
-    task = replace(task, spec=ClusterSpec(task.spec.name))
+    names = ", ".join(settings.differing(record.settings, working))
+    message = f"{record.distribution} does not start with the change to {names}. {' '.join(crashed)}"
+    asked = task.spec.settings is not None or task.spec.config is not None
+    _save(operation.target, observed, settings.taken_back(record, working, before))
+    task = replace(task, spec=ClusterSpec(task.spec.name)) if asked else task
+    operation = ClusterOperation(job, task)
     try:
-        _converge(ClusterOperation(job, task), task)
+        observed = _converge(operation, task)
     except KubeError as error:
-        outcome = f"Its earlier settings are back, but it has not been seen to work with them either: {error}"
-        raise KubeError(f"{message}\n{outcome}", error.problems) from error
+        if not any(problem.code == "service_down" for problem in error.problems):
+            raise KubeError(f"{message}\nIts earlier settings are back, and then: {error}", error.problems) from error
+        # The cause lies elsewhere, so the user's settings are not given up.
+        observed = operation.observe()
+        if observed.record:
+            _save(operation.target, observed, settings.revised(observed.record, record.settings))
+        raise first from error
+    if not asked:
+        job.warnings.append(warning("bad_setting", message, "The cluster has its earlier settings back."))
+        return operation, observed
     message = f"{message}\nThe cluster works again, with its earlier settings."
     problem = Problem("bad_setting", message, "Correct or remove that setting, and run the task again.")
     raise KubeError(str(problem), [problem])
@@ -72,22 +82,20 @@ def _save(target: Target, observed: Observed, record: Record) -> Record:
     return cluster.record
 
 
-def _to_go_back_to(record: Record, task: ClusterTask, said: str) -> Settings | None:
+def _to_go_back_to(observed: Observed, before: Record | None, task: ClusterTask, said: str) -> Settings | None:
     """Returns the settings to try in the place of the record's, if there are any. `said` has the fatal lines."""
-    if not record.in_phase(Phase.MEMBER):
+    record = observed.record
+    if record is None or before is None or not record.members:
         return None
     working = record.working_settings
     if not working and task.spec.settings is None:
         # Earlier releases kept no working settings, so only the error can tell which one is bad.
-        working = {
-            role: {key: value for key, value in values.items() if not _is_named(key, value, said)}
-            for role, values in record.settings.items()
-        }
+        working = settings.without_flags(record.settings, _UNKNOWN_FLAG.findall(said))
+    elif before.settings == record.settings:
+        # An earlier task made the change, and did not wait. A node that works with it shows that it is good.
+        changed = [
+            node for node in record.members if record.settings.get(node.role.value, {}) != working.get(node.role.value)
+        ]
+        if any(not node.stale and observed.is_ready(node.name) for node in changed):
+            return None
     return working if working and settings.differing(record.settings, working) else None
-
-
-def _is_named(key: str, value: object, said: str) -> bool:
-    """Returns whether the error names the setting as a flag, or one of the flags that it passes to a program."""
-    passed = value if key.endswith("-arg") and isinstance(value, list) else ()
-    flags = (key, *(str(flag).lstrip("-").partition("=")[0] for flag in passed))
-    return any(re.search(rf"(?<![\w-])--?{re.escape(flag)}(?![\w-])", said) for flag in flags)

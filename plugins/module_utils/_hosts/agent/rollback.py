@@ -71,7 +71,10 @@ def _to_go_back_to(local: LocalNode) -> WorkingSettings | None:
     """Returns the last working settings, if the node has others now."""
     record = read_record(local.host)
     working = read_working_settings(local.host, record)
-    return working if record and working and working.changes and working.kept != record.settings else None
+    if record is None or working is None or not working.changes or working.kept == record.settings:
+        return None
+    # The host may no longer have the earlier address.
+    return working if working.kept.get("address") in (None, record.settings.get("address")) else None
 
 
 def _roll_back(context: Context, working: WorkingSettings) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..._core.errors import Problem
+from ..._model.damaged_files import is_whole_pem
 
 MISSING, EMPTY, CUT_OFF = "is missing", "is empty", "is cut off"
 
@@ -24,13 +25,8 @@ def damage_of(text: str | None, copy: str = "") -> str:
 def pem_damage(text: str | None) -> str:
     """Returns the damage of a file of certificates or keys, which shows without a copy."""
     start = (text or "").lstrip()[:5]
-    unfinished = "-----".startswith(start) and not _has_whole_blocks(text or "")
+    unfinished = "-----".startswith(start) and not is_whole_pem(text or "")
     return damage_of(text) or (CUT_OFF if unfinished else "")
-
-
-def _has_whole_blocks(text: str) -> bool:
-    last = text.strip().rpartition("\n")[2]
-    return last.startswith("-----END ") and last.endswith("-----")
 
 
 def beyond_repair(path: str, damage: str, node: str, remedy: str) -> Problem:

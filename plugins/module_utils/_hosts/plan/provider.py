@@ -130,7 +130,9 @@ def crashes_on_its_record(host: FleetHost, fleet: Fleet) -> bool:
     if host.record is None or host.is_new or host.installation is None or host.working_settings is not None:
         return False
     unverified = host.record.unproven or host.record.phase is Phase.BOOTSTRAPPING
-    return unverified and host.installation.service.restarts > 0 and not fleet.is_ready(host)
+    # While the control planes are down, any node ends for want of them.
+    own_fault = host.facts is not None and any(program.has_own_fault for program in host.facts.programs)
+    return unverified and own_fault and not fleet.is_ready(host)
 
 
 def kept_settings(host: FleetHost, fleet: Fleet, own: tuple[str, ...], suspect: tuple[str, ...]) -> dict[str, Any]:

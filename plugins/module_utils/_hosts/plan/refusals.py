@@ -160,7 +160,8 @@ def _too_many_are_damaged(fleet: Fleet) -> bool:
     unreachable = [host for host in fleet.control_planes if host.membership is Membership.UNREACHABLE]
     working = set(store.healthy_voters) - _emptied(fleet)
     voters = len(store.voters) or len((*fleet.servers, *damaged, *unreachable))
-    return max(len(fleet.delegates()), len(working)) < majority(voters)
+    able = [host for host in fleet.delegates() if not store.voters or store.member_of(host.node) in store.voters]
+    return max(len(able), len(working)) < majority(voters)
 
 
 def _damage(fleet: Fleet) -> str:

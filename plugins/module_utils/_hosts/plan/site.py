@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from ..._core.errors import RefusalError
 from ..._model import policy
@@ -297,6 +298,10 @@ class _Site:
             policy.check_rolling(self._fleet.store, map(view, ordered), "Restarting")
         for host in ordered:
             why = _why_restart(host) or ("an earlier restart was cut short" if _is_stale(host) else _NO_NODE,)
+            # With a damaged certificate, a server cannot ask the datastore whether it may stop, so another one does.
+            if host.is_control_plane and _damaged_files(host):
+                others = (other for other in self._fleet.delegates() if other is not host and not _damaged_files(other))
+                self._plan.together(step_for(host, steps.TransferLeadership(), other) for other in islice(others, 1))
             kind = steps.RenewCertificates if host.drift.renew and not host.drift.needs_restart else steps.Restart
             self._plan.then(
                 step_for(host, kind(host.settings, host.drift.renew, host.drift.needs_restart), critical=True, why=why)

@@ -26,3 +26,9 @@ def test_going_back_restarts_only_the_nodes_that_got_the_bad_setting_or_have_ano
     failed = replace(settings.revised(BEFORE, BAD), tls_sans=names).with_node(FIRST, stale=False)
     record = settings.taken_back(failed, failed.working_settings, BEFORE)
     assert (record.settings, [node.name for node in record.nodes if node.stale]) == (BEFORE.settings, restarted)
+
+
+def test_only_the_unknown_flag_is_dropped():
+    given = {"worker": {"kubelet-arg": ["max-pods=5", "no-such-flag=1"], "no-such-key": "true", "debug": "true"}}
+    left = settings.without_flags(given, ["no-such-flag", "no-such-key"])
+    assert left == {"worker": {"kubelet-arg": ["max-pods=5"], "debug": "true"}}

@@ -55,11 +55,11 @@ def test_a_deleted_add_on_is_restored_unless_that_problem_is_ignored(ignored, re
 
 def test_the_manifest_of_dns_is_filled_in_or_not_used_at_all(tmp_path):
     host = SnapHost(tmp_path)
-    host.write(f"{DNS_FOLDER}/coredns.yaml", "$NAMESERVERS $DNSIP $ALLOWESCALATION $COREDNS_IMAGE")
+    host.write(f"{DNS_FOLDER}/coredns.yaml", "$NAMESERVERS $DNSIP $CLUSTERDOMAIN $ALLOWESCALATION $COREDNS_IMAGE")
     assert system_addons.manifest(host, "CoreDNS", "10.0.0.10", ()) == ""
     host.write(f"{DNS_FOLDER}/enable", 'COREDNS_IMAGE="coredns:1"\n')
     filled = system_addons.manifest(host, "CoreDNS", "10.0.0.10", ["192.0.2.1,192.0.2.2"])
-    assert filled == "192.0.2.1 192.0.2.2 10.0.0.10 false coredns:1"
+    assert filled == "192.0.2.1 192.0.2.2 10.0.0.10 cluster.local false coredns:1"
 
 
 def test_calico_is_expected_only_with_its_manifest_and_comes_back_with_all_of_that(tmp_path, monkeypatch):

@@ -20,6 +20,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan import steps
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Role
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.programs import Program
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.status import Service
 from support.host_requests import run_on
 from support.inventories import Inventory
@@ -107,6 +108,12 @@ def test_a_server_that_an_earlier_release_left_crashing_loses_the_setting_but_no
     inventory = Inventory(hosts, config={**GOOD, **fixed}).stop("s1").ask()
     inventory.hosts["s1"] = Inventory("s1", config={**BAD, **fixed}).ask().hosts["s1"]
     inventory.change("s1", "record", unproven=True).change("s1", "installation", service=CRASHING)
+    waiting = Program("k3s", "s1", running=True, restarts=9, fatal_line="leaderelection lost")
+    assert inventory.with_facts("s1", programs=(waiting,)).steps("start")["s1"].args.settings["kept"]["config"] == {
+        **BAD,
+        **fixed,
+    }
+    inventory.with_facts("s1", programs=(replace(waiting, fatal_line="unknown flag: --no-such-flag"),))
     assert inventory.steps("start")["s1"].args.settings["kept"]["config"] == {**expected, **fixed}
 
 

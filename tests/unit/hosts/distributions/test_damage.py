@@ -96,17 +96,22 @@ def test_an_empty_token_without_a_copy_is_said_to_be_empty(k3s):
     assert [problem.code for problem in health.problems(fleet)] == ["damaged_file"]
 
 
-def test_k3s_is_made_to_issue_a_damaged_leaf_again_but_never_a_ca(k3s):
-    k3s.host.write(f"{TLS}/client-admin.crt", pem("b3du"))
-    for name in ("client-admin.key", "client-ca.key"):
-        k3s.host.write(f"{TLS}/{name}", "")
-    found = k3s.installation()
-    assert (found.faults, [problem.code for problem in found.lost_files]) == (
-        (f"{TLS}/client-admin.key is empty",),
-        ["damaged_file"],
-    )
+def test_damaged_keys_are_set_aside_with_what_k3s_makes_them_with_but_no_whole_ca(k3s):
+    for name in ("client-admin.crt", "client-ca.crt", "client-scheduler.crt"):
+        k3s.host.write(f"{TLS}/{name}", pem("b3du"))
+    emptied = (f"{TLS}/client-admin.key", f"{TLS}/client-ca.key", f"{LAYOUT.data}/server/cred/scheduler.kubeconfig")
+    for path in emptied:
+        k3s.host.write(path, "")
+    assert set(k3s.installation().faults) == {f"{path} is empty" for path in emptied}
     k3s.start((), restart=True)
-    assert [path.name for path in k3s.host.path(TLS).glob("client-*")] == ["client-ca.key"]
+    assert [path.name for path in k3s.host.path(TLS).glob("client-*")] == ["client-ca.crt"]
+    assert len(list(k3s.host.path(LAYOUT.data).glob("evenkeel-aside-*/*"))) == 5
+
+
+def test_a_masked_unit_is_not_written_to(k3s):
+    k3s.host.remove(LAYOUT.unit_path)
+    k3s.host.path(LAYOUT.unit_path).symlink_to(k3s.host.path("/etc"))
+    assert OwnFiles(k3s.host).damaged() == {}
 
 
 def test_a_server_with_an_empty_wal_is_no_member(k3s):
@@ -147,13 +152,14 @@ def saved(host):
 
 
 @pytest.mark.parametrize("how", DAMAGE)
+@pytest.mark.parametrize("zeros", ["", "\0" * 9])
 @pytest.mark.parametrize("path", [f"{CERTS}/ca.crt", KUBELET_KUBECONFIG, f"{ARGS}/kube-proxy"])
-def test_a_damaged_file_of_microk8s_never_replaces_its_copy_and_comes_back(tmp_path, path, how):
+def test_a_damaged_file_of_microk8s_never_replaces_its_copy_and_comes_back(tmp_path, path, how, zeros):
     host = SnapHost(tmp_path)
     host.write(KUBELET_KUBECONFIG, "users:\n- user:\n    client-key-data: " + "a2V5" * 40 + "\n")
     saved(host)
     text, before = host.read(path), host.microk8s.installation()
-    host.write(path, DAMAGE[how](text))
+    host.write(path, DAMAGE[how](text) + zeros)
     saved(host)
     found = host.microk8s.installation()
     assert (found.whole, found.ca_digest, len(found.faults)) == (True, before.ca_digest, 1)
@@ -167,8 +173,9 @@ def test_a_damaged_file_of_microk8s_never_replaces_its_copy_and_comes_back(tmp_p
 )
 def test_dqlite_counts_as_damaged_by_its_fatal_line_but_not_for_a_full_disk(tmp_path, said, whole):
     host = SnapHost(tmp_path, "no-cert-reissue")
-    host.answers["show snap.microk8s.daemon-k8s-dqlite"] = "ActiveState=failed\nExecMainStartTimestampMonotonic=5"
-    host.answers["journalctl"] = f'level=fatal msg="Failed to start server: start node: raft_start(): io: {said}"'
+    host.answers["show snap.microk8s.daemon-k8s-dqlite"] = "ActiveState=activating\nSubState=auto-restart\nMainPID=0"
+    line = f'level=fatal msg="Failed to start server: start node: raft_start(): io: {said}"'
+    host.answers["journalctl"] = f"1.0 a dqlite[7]: {line}\n2.0 a systemd[1]: Main process exited, status=1"
     assert host.microk8s.installation().whole is whole
     host.remove(f"{DB}/open-1")
     assert "its data is gone" in host.microk8s.installation().damage

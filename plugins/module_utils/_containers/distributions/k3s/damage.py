@@ -6,7 +6,7 @@ import re
 from pathlib import PurePosixPath
 
 from ...._core.deadline import Deadline
-from ...._k3s.certificates import CAS, KUBELET_LEAVES, SERVER_LEAVES
+from ...._k3s.certificates import KUBELET_LEAVES, SERVER_LEAVES, SHARED_KEYS
 from ...._k3s.paths import RANCHER
 from ...._model import damaged_files as whole
 from ...._model.damaged_files import DamagedFile, IsWhole
@@ -23,8 +23,7 @@ from .node import K3D_ENTRYPOINT, given_settings
 
 TLS, CREDENTIALS, AGENT = f"{DATA.root}/server/tls", f"{DATA.root}/server/cred", f"{DATA.root}/agent"
 SETTINGS_FILE, JOIN_FILE = f"{RANCHER}/{SETTINGS}", f"{RANCHER}/{JOIN}"
-# k3s keeps these in its datastore too.
-SHARED = (f"{TLS}/service.key", *(f"{TLS}/{name}.{part}" for name in CAS for part in ("crt", "key")))
+SHARED = tuple(f"{TLS}/{name}" for name in SHARED_KEYS)
 _KUBELET_FILES = (
     *(f"{AGENT}/{name}.{part}" for name in KUBELET_LEAVES for part in ("crt", "key")),
     f"{AGENT}/kubelet.kubeconfig",

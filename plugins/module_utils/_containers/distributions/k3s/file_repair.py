@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection
-from pathlib import PurePosixPath
-
 from ...._core.errors import refusal
 from ...._core.yaml_reader import load_documents
+from ...._k3s.certificates import with_partners
 from ...._model.damaged_files import ends_a_line, state_of
 from ...._model.datastore import SQLITE
 from ...._model.node import Role
@@ -18,11 +15,8 @@ from ..base import Cluster
 from ..node_files import from_other_control_planes, set_aside
 from . import damage, joining
 from . import node as k3s_node
-from .damage import CREDENTIALS, JOIN_FILE, SETTINGS_FILE, SHARED, TLS
+from .damage import JOIN_FILE, SETTINGS_FILE, SHARED
 from .entrypoint import DATA, REPAIRING
-
-# k3s writes a kubeconfig only together with its certificate, which is named after it but for these.
-_LEAVES = {"api-server": "kube-apiserver", "cloud-controller": "k3s-cloud-controller"}
 
 
 def repair(cluster: Cluster, node: ContainerNode) -> None:
@@ -42,7 +36,9 @@ def repair(cluster: Cluster, node: ContainerNode) -> None:
     # The engine cannot delete a file, so the container runs without k3s meanwhile. This also writes its entrypoint.
     k3s_node.hold(machine, deadline, REPAIRING)
     try:
-        set_aside(machine, f"{DATA.root}/evenkeel", _with_partners(paths - {k3s_node.K3D_ENTRYPOINT}), deadline)
+        set_aside(
+            machine, f"{DATA.root}/evenkeel", with_partners(paths - {k3s_node.K3D_ENTRYPOINT}, DATA.root), deadline
+        )
         for path, content in copies.items():
             machine.write(path, content, deadline, "644" if path.endswith(".crt") else "600")
         if SETTINGS_FILE in paths:
@@ -54,14 +50,6 @@ def repair(cluster: Cluster, node: ContainerNode) -> None:
     finally:
         machine.stop(deadline, grace=0)
         k3s_node.release(machine, deadline)
-
-
-def _with_partners(paths: Collection[str]) -> list[str]:
-    """Adds the files that must be gone too, before k3s makes these again."""
-    stems = [path[: -len(".crt")] for path in paths if path.endswith((".crt", ".key")) and path not in SHARED]
-    names = [PurePosixPath(path).stem for path in paths if re.fullmatch(rf"{CREDENTIALS}/.*\.kubeconfig", path)]
-    stems += [f"{TLS}/client-{_LEAVES.get(name, name)}" for name in names]
-    return sorted({*paths, *(f"{stem}.{part}" for stem in stems for part in ("crt", "key"))})
 
 
 def _token(cluster: Cluster, node: ContainerNode) -> str:

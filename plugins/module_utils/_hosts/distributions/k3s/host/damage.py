@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 
 from ....._core.deadline import Deadline
 from ....._core.errors import Problem
-from ....._k3s.certificates import CAS, KUBELET_LEAVES, SERVER_LEAVES
+from ....._k3s.certificates import KUBELET_LEAVES, SERVER_LEAVES, SHARED_KEYS
 from ....._k3s.paths import NODE_PASSWORD
 from ....._model.damaged_data import WAL_FOLDER, damage_in_files, damage_in_line
+from ....._model.damaged_files import is_whole_kubeconfig
 from ....._model.node import Role
-from ....._model.status import Service
 from ....system.host import Host
-from ....system.systemd import Unit
+from ....system.systemd import Unit, UnitState
 from ...damaged_files import CUT_OFF, MISSING, beyond_repair, damage_of, pem_damage
 from ...last_crash import last_crash
 from ..layout import ADMIN_KUBECONFIG, MEMBER_MARKER, Layout
 
 COPY_REMEDY = "Copy that file from another control plane, or write the cluster's token into it."
 _FULL_TOKEN = re.compile(r"^K10[0-9a-f]*::[^:]*:")
-_SQLITE_DAMAGE = re.compile(r"database disk image is malformed|file is not a database")
-# What all servers share, below server/tls.
-_SHARED_KEYS = ("service.key", *(f"{name}.{part}" for name in CAS for part in ("crt", "key")))
+# Any Go program may end like this. It tells of etcd's database only with that library in the stack.
+_MEMORY_FAULT = re.compile(r"\bfault\b|SIGBUS")
 
 
 def password_of(token: str) -> str:
@@ -54,29 +52,31 @@ def good_token(host: Host, layout: Layout, configured: str) -> str:
 
 
 def renewable_files(host: Host, layout: Layout) -> dict[str, str]:
-    """Returns the damaged files that k3s makes anew at its start if they are out of the way, with their damage."""
+    """Returns the damaged files that k3s makes anew, or takes from its datastore, if they are gone at its start."""
     agent, tls, server = f"{layout.data}/agent", f"{layout.data}/server/tls", layout.role is Role.CONTROL_PLANE
     # Only those that every release has. Any other may be missing for good.
     leaves = [name for name in SERVER_LEAVES if not name.startswith("etcd/") or host.has(layout.paths.etcd_wal)]
     needed = [f"{agent}/{name}" for name in KUBELET_LEAVES] + [f"{tls}/{name}" for name in leaves if server]
     paths = [f"{stem}.{part}" for stem in needed for part in ("crt", "key")]
+    paths += [f"{tls}/{name}" for name in SHARED_KEYS if server]
     folders = (agent, tls, f"{tls}/etcd") if server else (agent,)
     texts = host.read_all(*(f"{folder}/*.{part}" for folder in folders for part in ("crt", "key")))
     found = {path: pem_damage(texts.get(path)) for path in (*paths, *texts)}
-    kubeconfigs = [f"{agent}/kubelet.kubeconfig", *([ADMIN_KUBECONFIG] if server else [])]
-    found.update((path, _kubeconfig_damage(host.read(path))) for path in kubeconfigs)
+    kubeconfigs = [f"{agent}/kubelet.kubeconfig"]
     if server:
+        credentials = f"{layout.data}/server/cred"
+        kubeconfigs += [ADMIN_KUBECONFIG, *host.read_all(f"{credentials}/*.kubeconfig")]
         found[NODE_PASSWORD] = password_damage(host)
+        passwords = host.read_all(layout.paths.passwords, f"{credentials}/ipsec.psk")
+        found.update((path, damage_of(text)) for path, text in passwords.items())
+    found.update((path, _kubeconfig_damage(host.read(path))) for path in kubeconfigs)
     # A node that has never worked has yet to make them.
     harmless = ("",) if host.has(MEMBER_MARKER) else ("", MISSING)
-    shared = [f"{tls}/{name}" for name in _SHARED_KEYS]
-    return {path: how for path, how in found.items() if how not in harmless and path not in shared}
+    return {path: how for path, how in found.items() if how not in harmless}
 
 
 def _kubeconfig_damage(text: str | None) -> str:
-    """The user's key comes last in each of k3s's kubeconfigs."""
-    whole = re.search(r"(?m)^\s*client-key(-data)?: \S+\n", text or "")
-    return damage_of(text) or ("" if whole else CUT_OFF)
+    return damage_of(text) or ("" if is_whole_kubeconfig(text or "") else CUT_OFF)
 
 
 def password_damage(host: Host) -> str:
@@ -87,20 +87,13 @@ def password_damage(host: Host) -> str:
     return damage_of(text) or (CUT_OFF if re.fullmatch(r"[0-9a-f]{1,31}", text) else "")
 
 
-def lost_files(host: Host, layout: Layout, node: str, token: str) -> Iterator[Problem]:
-    """Yields a problem for each damaged file of a server that cannot be repaired. `token` is the good one, if any."""
-    if layout.role is Role.WORKER:
-        return
-    if not token and (how := token_damage(host, layout)):
-        yield beyond_repair(layout.paths.token, how, node, COPY_REMEDY)
-    for path in (f"{layout.data}/server/tls/{name}" for name in _SHARED_KEYS):
-        how = pem_damage(host.read(path))
-        if how not in ("", MISSING):
-            remedy = "Copy it with its timestamp from another control plane, or run evenkeel.kube.restore."
-            yield beyond_repair(path, how, node, remedy)
+def lost_files(host: Host, layout: Layout, node: str, token: str) -> tuple[Problem, ...]:
+    """Returns the problem of a damaged token file, unless there is a good `token`."""
+    how = "" if token else token_damage(host, layout)
+    return (beyond_repair(layout.paths.token, how, node, COPY_REMEDY),) if how else ()
 
 
-def datastore_damage(host: Host, layout: Layout, service: Service, deadline: Deadline) -> str:
+def datastore_damage(host: Host, layout: Layout, state: UnitState, deadline: Deadline) -> str:
     """Returns how a server's datastore is damaged, as a clause, or "". Only a server that fails has its log read."""
     paths = layout.paths
     on_sqlite = host.has(paths.sqlite) and not host.has(paths.etcd_wal)
@@ -110,11 +103,9 @@ def datastore_damage(host: Host, layout: Layout, service: Service, deadline: Dea
         how = damage_in_files(_etcd_sizes(host, layout))
         if how:
             return f"{how} (in {paths.database})"
-    for line in last_crash(Unit(host, layout.unit), service, deadline):
-        how = "its database is damaged" if on_sqlite and _SQLITE_DAMAGE.search(line) else damage_in_line(line)
-        if how:
-            return f"{how} ({line})"
-    return ""
+    line, log = last_crash(Unit(host, layout.unit), state, deadline)
+    how = "" if _MEMORY_FAULT.search(line) and "bbolt" not in log else damage_in_line(line)
+    return f"{how} ({line})" if how else ""
 
 
 def _etcd_sizes(host: Host, layout: Layout) -> dict[str, int]:

@@ -12,7 +12,9 @@ from ....._core.codec import Data
 from ....._core.errors import KubeError
 from ....._core.names import host_and_port
 from ....._core.ports import API_PORT
+from ....._k3s.certificates import with_partners
 from ....._k3s.node_passwords import forget_password
+from ....._k3s.paths import REGISTRIES
 from ....._k3s.settings import config_file, taint_flags
 from ....._kube.addons import COREDNS, Addon
 from ....._kube.api import Kube, Object
@@ -25,6 +27,7 @@ from ....system.kube import HostKube
 from ....system.systemd import Unit, reload_units
 from ...base import Backups, HostDistribution
 from ...manifests import parse_manifest
+from ...replaced_data import set_aside
 from ..layout import ADMIN_KUBECONFIG, BINARY, MEMBER_MARKER, NOT_INSTALLED, Layout
 from . import damage, installed, removal, software
 from .backups import K3sBackups, set_identity_aside
@@ -146,6 +149,9 @@ class K3s(HostDistribution):
 
     def reconfigure(self, node: Node, settings: Data) -> None:
         self._write(settings["files"])
+        if "registries" not in settings["kept"]:
+            # Going back to earlier settings may have written the user's own file.
+            OwnFiles(self.host).disown(REGISTRIES)
 
     def current_settings(self, settings: Data, kept: Data) -> Data:
         files = OwnFiles(self.host)
@@ -168,9 +174,10 @@ class K3s(HostDistribution):
             self.host.write(launch.layout.paths.token, f"{token}\n")
         if restart or (self._renewable_files(launch.layout) and not unit.state(self.deadline).service.running):
             unit.stop(self.deadline)
-            # k3s stops at a certificate or key that it cannot read, and makes one that is missing. They hold no data.
+            # k3s stops at a certificate or key that it cannot read, and makes one that is missing.
             for path in self._renewable_files(launch.layout):
-                self.host.remove(path)
+                # One by one, since several folders have files of one name.
+                set_aside([self.host.path(path)], self.host.path(launch.layout.data))
         unit.start(self.deadline)
 
     def stop(self) -> None:
@@ -230,10 +237,8 @@ class K3s(HostDistribution):
         return {"node-taint": taint_flags(LabelsAndTaints(taints=new))} if new else {}
 
     def _renewable_files(self, layout: Layout) -> list[str]:
-        """Returns the damaged files that k3s is to make anew, and the certificates of the keys among them."""
-        damaged = damage.renewable_files(self.host, layout)
-        pairs = (f"{path.removesuffix('.key')}.crt" for path in damaged if path.endswith(".key"))
-        return [path for path in sorted({*damaged, *pairs}) if self.host.has(path)]
+        damaged = with_partners(damage.renewable_files(self.host, layout), layout.data)
+        return [path for path in damaged if self.host.has(path)]
 
     def _write(self, contents: Mapping[str, str]) -> None:
         OwnFiles(self.host).write(contents)

@@ -224,7 +224,7 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
     # These may be large or secret, and the planner only compares them.
     compared = host.read_all(f"{layout.manifests}/**/*", f"{paths.REGISTRY_FILES}/evenkeel-*")
     files, token = OwnFiles(host), known_token(host, launch)
-    broken = damage.datastore_damage(host, layout, state.service, deadline) if server else _lost_identity(host, launch)
+    broken = damage.datastore_damage(host, layout, state, deadline) if server else _lost_identity(host, launch)
     whole = is_whole(host, layout) and not broken
     damaged = {**files.damaged(), **damage.renewable_files(host, layout)} if whole else {}
     faults = [f"{path} {how}" for path, how in damaged.items()]
@@ -244,7 +244,7 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
         faults=tuple(faults),
         faults_need_restart=bool(damaged),
         damage=broken,
-        lost_files=tuple(damage.lost_files(host, layout, name or host.hostname(), token)) if whole else (),
+        lost_files=damage.lost_files(host, layout, name or host.hostname(), token) if whole else (),
         unsupported=next(iter(reasons), ""),
         files={**launch.configs, **files.read_all(*ours, layout.unit_environment)},
         facts={

@@ -24,9 +24,8 @@ class OwnFiles:
 
     def damaged(self) -> dict[str, str]:
         """Returns the damage of each file that has any, by path."""
-        found = ((path, damage_of(self._host.read(path), copy)) for path, copy in self._copies().items())
-        # Another tool may have replaced our unit with one of another name.
-        return {path: how for path, how in found if how and (self._host.has(path) or not path.endswith(".service"))}
+        copies = {path: copy for path, copy in self._copies().items() if self._may_restore(path)}
+        return {path: how for path, copy in copies.items() if (how := damage_of(self._host.read(path), copy))}
 
     def read_all(self, *patterns: str) -> dict[str, str]:
         """Returns the text, by path, of the files that match these patterns, with the copies of damaged ones."""
@@ -40,7 +39,9 @@ class OwnFiles:
     def write(self, contents: Mapping[str, str]) -> None:
         """Writes the files that differ, and deletes those with no text."""
         # Manifests may be large, and are written again without a restart.
-        self._save({**self._copies(), **{path: text for path, text in contents.items() if path.startswith("/etc/")}})
+        self._save(
+            {**self._copies(), **{path: text for path, text in contents.items() if "/server/manifests/" not in path}}
+        )
         for path, text in contents.items():
             if not text:
                 self._host.remove(path)
@@ -58,6 +59,14 @@ class OwnFiles:
         copies, damaged = self._copies(), self.damaged()
         texts = ((path, self._host.read(path) or "") for path in paths if path not in damaged)
         return {path: text for path, text in texts if text.endswith("\n") and text != copies.get(path)}
+
+    def disown(self, path: str) -> None:
+        """Leaves a file to the user, who may then empty or delete it."""
+        self._save({**self._copies(), path: ""})
+
+    def _may_restore(self, path: str) -> bool:
+        """A unit that is masked is a link to /dev/null, and one that is gone may have been replaced by another tool."""
+        return self._host.path(path).is_file() or not (self._host.has(path) or path.endswith(".service"))
 
     def _copies(self) -> dict[str, str]:
         try:

@@ -5,14 +5,19 @@ MicroK8s makes none of them again by itself. The script that copies the args fil
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterator
 
 from ....._core.errors import Problem
 from ....system.host import Host
 from ...damaged_files import CUT_OFF, MISSING, beyond_repair, damage_of, pem_damage
-from ..layout import CERTS, DATA, OURS, is_worker
+from ..layout import CERTS, DATA, DB, OURS, is_worker
+from .dqlite import parse_entries
 
 SAVED = f"{OURS}/credentials"
+# A closed segment has the indexes of its first and last entries as its name.
+_DQLITE_LOG = re.compile(r"[0-9]{16}-[0-9]{16}|open-[0-9]+|snapshot-.*")
 _PAIRS_OF_A_WORKER = ("kubelet", "proxy")
 _CLIENTS = (*_PAIRS_OF_A_WORKER, "client", "controller", "scheduler")
 _PAIRS_OF_A_CONTROL_PLANE = (
@@ -32,7 +37,11 @@ def repairable(host: Host) -> dict[str, str]:
 
 
 def restore(host: Host, path: str) -> None:
-    host.write(path, _copy(host, path), None)
+    existed = host.has(path)
+    host.write(path, _copy(host, path), None if existed else 0o660)
+    if not existed:
+        # The members of MicroK8s's group need it for `microk8s kubectl`.
+        os.chown(host.path(path), -1, host.path(path).parent.stat().st_gid)
 
 
 def problems(host: Host, node: str) -> Iterator[Problem]:
@@ -49,16 +58,28 @@ def _damaged(host: Host) -> dict[str, str]:
     paths = [f"{CERTS}/{name}.{part}" for name in pairs for part in ("crt", "key")]
     paths += [f"{CERTS}/{'ca.remote.crt' if worker else 'serviceaccount.key'}"]
     paths += [f"{DATA}/credentials/{name}.config" for name in clients]
-    return {path: how for path in paths if (how := _damage(host, path))}
+    return {path: how for path in (*paths, *_dqlite_files(host)) if (how := _damage(host, path))}
+
+
+def has_dqlite_log(host: Host) -> bool:
+    return any(_DQLITE_LOG.fullmatch(path.name) for path in host.path(DB).glob("*"))
+
+
+def _dqlite_files(host: Host) -> list[str]:
+    """Returns the files of dqlite's identity, if our copies are those of the member whose log is there."""
+    members = {(entry["ID"], entry["Address"]) for entry in parse_entries(host.read(f"{DB}/cluster.yaml") or "")}
+    known = any((entry["ID"], entry["Address"]) in members for entry in parse_entries(_copy(host, "info.yaml")))
+    usable = known and not is_worker(host) and has_dqlite_log(host)
+    return [f"{DB}/{name}" for name in ("cluster.crt", "cluster.key", "info.yaml")] if usable else []
 
 
 def _damage(host: Host, path: str) -> str:
     text = host.read(path)
-    if not path.endswith(".config"):
+    if path.endswith((".crt", ".key")):
         return pem_damage(text)
-    copy = _copy(host, path)
+    copy, start = _copy(host, path), (text or "").rstrip("\0")
     # The user's credentials come last, so no shorter beginning of a kubeconfig is of any use.
-    return damage_of(text) or (CUT_OFF if copy.startswith(text or "") and copy.strip() != (text or "").strip() else "")
+    return damage_of(text) or (CUT_OFF if copy.startswith(start) and copy.strip() != start.strip() else "")
 
 
 def _copy(host: Host, path: str) -> str:

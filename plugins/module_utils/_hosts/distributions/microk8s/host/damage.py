@@ -10,13 +10,12 @@ from ....system.systemd import Unit
 from ...damaged_files import damage_of, pem_damage
 from ...last_crash import last_crash
 from ..layout import DB, DQLITE, has_joined, is_joining, locked
+from . import credentials
 from .dqlite import parse_entries
 
-# A closed segment of the log has the indexes of its first and last entries as its name.
-_LOG = re.compile(r"[0-9]{16}-[0-9]{16}|open-[0-9]+|snapshot-.*")
 # What its Raft library says of files that it cannot load. A full or read-only disk is not among them.
 _FATAL_LINE = re.compile(
-    r"(?i)raft_start\(\):(?!.*(space|read-only)).*(segment|snapshot|metadata|checksum|corrupt|LZ4)"
+    r"(?i)raft_start\(\):(?!.*(space|read-only)).*(segment|snapshot|metadata|checksum|corrupt|LZ4).*"
 )
 
 
@@ -28,12 +27,14 @@ def datastore_damage(host: Host, unit: Unit, deadline: Deadline) -> str:
         return ""
     # A member without a vote may never have been sent the log.
     alone = len(parse_entries(host.read(f"{DB}/cluster.yaml") or "")) <= 1
-    if alone and not any(_LOG.fullmatch(path.name) for path in host.path(DB).glob("*")):
+    if alone and not credentials.has_dqlite_log(host):
         return f"its data is gone (in {DB})"
-    files = {name: pem_damage(host.read(f"{DB}/{name}")) for name in ("cluster.crt", "cluster.key")}
-    files["info.yaml"] = damage_of(host.read(f"{DB}/info.yaml"))
+    files = {name: pem_damage(credentials.read(host, f"{DB}/{name}")) for name in ("cluster.crt", "cluster.key")}
+    files["info.yaml"] = damage_of(credentials.read(host, f"{DB}/info.yaml"))
     for name, how in files.items():
         if how:
             return f"{DB}/{name} {how}"
-    lines = filter(_FATAL_LINE.search, last_crash(unit, unit.state(deadline).service, deadline))
-    return next((f"its log or a snapshot is damaged ({line})" for line in lines), "")
+    line, log = last_crash(unit, unit.state(deadline), deadline)
+    # A usage text or a wrapper's own line may follow dqlite's.
+    said = _FATAL_LINE.search(line) or _FATAL_LINE.search(log)
+    return f"its log or a snapshot is damaged ({said[0]})" if said else ""

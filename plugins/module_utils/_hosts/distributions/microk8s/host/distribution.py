@@ -136,7 +136,8 @@ class MicroK8s(HostDistribution):
 
     def prepare_addon(self, addon: Addon, dns_arguments: Sequence[str]) -> list[Object]:
         address, kubectl = self._services.flag("kubelet", "--cluster-dns"), system_addons.KUBECTL
-        text = system_addons.manifest(self.host, addon.name, address, dns_arguments)
+        domain = self._services.flag("kubelet", "--cluster-domain")
+        text = system_addons.manifest(self.host, addon.name, address, dns_arguments, domain)
         admin = HostKube(self.host, layout.ADMIN_KUBECONFIG)
         if addon is system_addons.CALICO and not admin.get(system_path(addon.workload), self.deadline):
             # Its CRDs and its controllers may be gone too. This overwrites nothing, and fails for what exists.
@@ -270,7 +271,7 @@ class MicroK8s(HostDistribution):
     def _is_whole(self) -> bool:
         if layout.is_worker(self.host):
             return bool(credentials.read(self.host, layout.KUBELET_KUBECONFIG))
-        return bool(self.host.read(f"{DB}/info.yaml") and credentials.read(self.host, f"{CERTS}/ca.key"))
+        return bool(credentials.read(self.host, f"{DB}/info.yaml") and credentials.read(self.host, f"{CERTS}/ca.key"))
 
     def _why_unsupported(self, *, has_ca: bool) -> str:
         host = self.host

@@ -16,7 +16,22 @@ from ....system.host import Host
 from ....system.systemd import UNITS, Unit, reload_units
 from ...damaged_files import damage_of
 from .. import layout
-from ..layout import AGENT, ARGS, CERTS, CONTAINERD, DATA, DQLITE, KUBELITE, LOCKS, NAME, OURS, PROXY, SNAP, unit_name
+from ..layout import (
+    AGENT,
+    ARGS,
+    CERTS,
+    CONTAINERD,
+    DATA,
+    DB,
+    DQLITE,
+    KUBELITE,
+    LOCKS,
+    NAME,
+    OURS,
+    PROXY,
+    SNAP,
+    unit_name,
+)
 from . import config_text, credentials
 from .snapd import Snapd
 
@@ -55,6 +70,8 @@ is_start_of() {{
     head -c "$(wc -c <"$1")" "$2" 2>/dev/null | cmp -s - "$1"
 }}
 copy() {{
+    # A crash may leave zeros in the place of a file's end.
+    tr -d '\\000' <"$1" | cmp -s - "$1" || return 0
     cp "$1" "$2.new" && sync "$2.new" && mv "$2.new" "$2"
 }}
 save() {{
@@ -62,9 +79,10 @@ save() {{
     # One that ends in the middle of a line of its copy has been cut off.
     [ -n "$(tail -c 1 "{ARGS}/$1")" ] && is_start_of "{ARGS}/$1" "{_SAVED}/$1" || copy "{ARGS}/$1" "{_SAVED}/$1"
 }}
-for file in {CERTS}/*.crt {CERTS}/*.key {DATA}/credentials/*.config; do
+for file in {CERTS}/*.crt {CERTS}/*.key {DATA}/credentials/*.config \\
+    {DB}/cluster.crt {DB}/cluster.key {DB}/info.yaml; do
     saved="{credentials.SAVED}/${{file##*/}}"
-    grep -Eqs -e '^-----END .*-----|client-key|token:' "$file" || continue
+    grep -Eqs -e '^-----END .*-----|client-key|token:|^Role: ' "$file" || continue
     is_start_of "$file" "$saved" || copy "$file" "$saved"
 done
 """

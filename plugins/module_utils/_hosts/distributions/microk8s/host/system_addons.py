@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from ....._kube.addons import COREDNS, DNS, Addon
 from ....system.host import Host
-from ..layout import ADMIN_KUBECONFIG, ARGS, COMMON, SNAP, locked
+from ..layout import ADMIN_KUBECONFIG, ARGS, COMMON, DOMAIN, SNAP, locked
 
 KUBECTL = (f"{SNAP}/kubectl", f"--kubeconfig={ADMIN_KUBECONFIG}")
 _DNS_FOLDER = f"{COMMON}/addons/core/addons/dns"
@@ -31,7 +31,7 @@ def installed(host: Host, dns_address: str) -> tuple[Addon, ...]:
     return (*([CALICO] if has_calico else ()), *([_DNS] if dns_address else ()))
 
 
-def manifest(host: Host, name: str, dns_address: str, arguments: Sequence[str]) -> str:
+def manifest(host: Host, name: str, dns_address: str, arguments: Sequence[str], domain: str = "") -> str:
     """Returns an add-on's manifest. That of CoreDNS is filled in as `microk8s enable dns` would with the arguments."""
     if name != DNS:
         return host.read(_CNI_MANIFEST) or ""
@@ -41,6 +41,7 @@ def manifest(host: Host, name: str, dns_address: str, arguments: Sequence[str]) 
     )
     servers = arguments[0].replace(",", " ") if arguments else "/etc/resolv.conf"
     values = {**constants, "ALLOWESCALATION": "false", "NAMESERVERS": servers, "DNSIP": dns_address.partition(",")[0]}
+    values["CLUSTERDOMAIN"] = domain or DOMAIN
     text = host.read(f"{_DNS_FOLDER}/coredns.yaml") or ""
     placeholder = re.compile(r"\$([A-Z_]+)")
     return (
