@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..._core.errors import KubeError, Problem, warning
@@ -31,19 +32,19 @@ def converge_or_roll_back(job: EngineJob, task: ClusterTask) -> tuple[ClusterOpe
     try:
         return operation, _converge(operation, task)
     except KubeError as error:
-        crashed = [problem.message for problem in error.problems if problem.code == "service_down"]
+        crashed = [problem for problem in error.problems if problem.code == "service_down"]
         if not crashed or not task.leaves_running or job.check_mode:
             raise
         observed = operation.observe()
         record = observed.record
         before = operation.first_record or record
-        working = _to_go_back_to(observed, before, task, " ".join(crashed))
+        working = _to_go_back_to(observed, before, task, crashed)
         if record is None or before is None or working is None:
             raise
         first = error
 
     names = ", ".join(settings.differing(record.settings, working))
-    message = f"{record.distribution} does not start with the change to {names}. {' '.join(crashed)}"
+    message = f"{record.distribution} does not start with the change to {names}. {_said(crashed)}"
     asked = task.spec.settings is not None or task.spec.config is not None
     _save(operation.target, observed, settings.taken_back(record, working, before))
     task = replace(task, spec=ClusterSpec(task.spec.name)) if asked else task
@@ -66,6 +67,10 @@ def converge_or_roll_back(job: EngineJob, task: ClusterTask) -> tuple[ClusterOpe
     raise KubeError(str(problem), [problem])
 
 
+def _said(problems: Sequence[Problem]) -> str:
+    return " ".join(problem.message for problem in problems)
+
+
 def _converge(operation: ClusterOperation, task: ClusterTask) -> Observed:
     """Carries out the operation. If that has seen every node work, the record forgets the earlier settings."""
     observed = converge(operation)
@@ -82,20 +87,23 @@ def _save(target: Target, observed: Observed, record: Record) -> Record:
     return cluster.record
 
 
-def _to_go_back_to(observed: Observed, before: Record | None, task: ClusterTask, said: str) -> Settings | None:
-    """Returns the settings to try in the place of the record's, if there are any. `said` has the fatal lines."""
+def _to_go_back_to(
+    observed: Observed, before: Record | None, task: ClusterTask, crashed: Sequence[Problem]
+) -> Settings | None:
+    """Returns the settings to try in the place of the record's, if there are any."""
     record = observed.record
     if record is None or before is None or not record.members:
         return None
     working = record.working_settings
     if not working and task.spec.settings is None:
         # Earlier releases kept no working settings, so only the error can tell which one is bad.
-        working = settings.without_flags(record.settings, _UNKNOWN_FLAG.findall(said))
+        working = settings.without_flags(record.settings, _UNKNOWN_FLAG.findall(_said(crashed)))
     elif before.settings == record.settings:
         # An earlier task made the change, and did not wait. A node that works with it shows that it is good.
         changed = [
             node for node in record.members if record.settings.get(node.role.value, {}) != working.get(node.role.value)
         ]
-        if any(not node.stale and observed.is_ready(node.name) for node in changed):
+        others = (node for node in changed if node.name not in [problem.node for problem in crashed])
+        if any(not node.stale and observed.is_ready(node.name) for node in others):
             return None
     return working if working and settings.differing(record.settings, working) else None
