@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from .._core.errors import KubeError, ReplanError
 from .._kube.health_wait import await_health
 from .._model.actions import Action
-from .._model.damaged_data import damage_in_line
 from .._model.plan import MOST_PLANS
 from .._model.programs import ProgramError
 from .._model.spec import Removal, State
@@ -21,7 +20,7 @@ from .apply.validation import validate
 from .model import registries
 from .model.observed import Observed
 from .observe import health
-from .observe.disks import with_crashes
+from .observe.disks import damage_shown_by, with_crashes
 from .observe.preflight import Preflight, builds
 from .plan.steps import WAITS, Plan, Step
 from .spec import registry_certificates
@@ -145,7 +144,7 @@ def _reason_to_plan_again(error: KubeError, operation: Operation, before: Observ
     if isinstance(error, ReplanError):
         return operation.observe()
     crashed = error.__cause__.programs if isinstance(error.__cause__, ProgramError) else ()
-    if not any(damage_in_line(program.fatal_line) for program in crashed):
+    if not any(map(damage_shown_by, crashed)):
         return None
     after = with_crashes(operation.observe(), crashed)
     return after if _shows_new_damage(before, after) else None

@@ -185,8 +185,11 @@ class ContainerSteps:
             hidden = environment.hidden(environment.node_environment(record, self._capabilities, record.node(name)))
             if hidden:
                 self._cluster.distribution.write_environment(machine, hidden, self._deadline)
-            if record.node(name) in record.control_plane_members and self._observed.power(name) is Power.STOPPED:
-                self._cluster.distribution.guard_data(machine, self._deadline)
+            # A damaged member is joining by now.
+            damaged = name in self._observed.damaged_data
+            had_data = damaged or record.node(name) in record.control_plane_members
+            if had_data and self._observed.power(name) in (Power.STOPPED, Power.RESTARTING):
+                self._cluster.distribution.guard_data(machine, self._deadline, damaged=damaged)
         if self._observed.power(name) is Power.RESTARTING and machine.status(self._deadline) == "restarting":
             # The engine would otherwise sit out its back-off, which grows to a minute.
             machine.stop(self._deadline)

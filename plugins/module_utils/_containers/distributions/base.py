@@ -288,8 +288,9 @@ class Distribution(ABC):
     def repair_files(self, cluster: Cluster, node: ContainerNode) -> None:
         """Sets a node's damaged files aside and replaces them. With `renews_at_start`, it leaves the node stopped."""
 
-    def guard_data(self, machine: Machine, deadline: Deadline) -> None:
-        """Keeps a stopped control plane that has had data from ever starting an empty datastore."""
+    @abstractmethod
+    def guard_data(self, machine: Machine, deadline: Deadline, *, damaged: bool) -> None:
+        """Keeps a control plane that has had data, and is about to start, from beginning an empty datastore."""
 
     @abstractmethod
     def restart_service(self, machine: Machine, deadline: Deadline) -> None: ...

@@ -71,9 +71,13 @@ def with_crashes(observed: Observed, crashed: Iterable[Program]) -> Observed:
     if record is None or record.restoring or record.recovering_on:
         return observed
     down = {node.name for node in record.control_plane_members if not observed.datastore.works_on(node)}
-    holders = (one for one in crashed if one.node in down and (one.name == ETCD or one.is_service))
-    lines = ((program.node, damage_in_line(program.fatal_line), program.fatal_line) for program in holders)
+    lines = ((one.node, damage_shown_by(one), one.fatal_line) for one in crashed if one.node in down)
     return _with_damaged_data(observed, {name: f"{damage} ({line})" for name, damage, line in lines if damage})
+
+
+def damage_shown_by(program: Program) -> str:
+    """Returns the datastore's damage in a fatal line. containerd's own database fails with the same lines."""
+    return damage_in_line(program.fatal_line) if program.name in (ETCD, "k3s") else ""
 
 
 def _with_damaged_data(observed: Observed, found: Mapping[str, str]) -> Observed:

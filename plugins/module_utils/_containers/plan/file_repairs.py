@@ -55,10 +55,10 @@ def _listed(files: Sequence[DamagedFile]) -> str:
 
 
 def check_keys(record: Record, observed: Observed) -> None:
-    """Refuses to wait for an API that is down while a CA or a key is lost."""
-    lost = [problem for problem in problems(record, observed) if problem.code == "key_lost"]
-    if lost and observed.api is None:
-        raise RefusalError(*lost)
+    """Refuses to wait for an API that cannot start for want of a lost file. It starts without the CAs' own keys."""
+    lost = [file for name in observed.damaged_files for file in _lost_for_good(record, observed, name)]
+    if observed.api is None and not all(file.path.endswith("ca.key") for file in lost):
+        raise RefusalError(*(problem for problem in problems(record, observed) if problem.code == "key_lost"))
 
 
 def with_restarts(record: Record, damaged: Collection[str], capabilities: Capabilities) -> Record:

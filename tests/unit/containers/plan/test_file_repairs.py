@@ -81,7 +81,12 @@ def test_a_ca_is_repaired_only_from_another_control_plane():
     assert ("repair_files", CP2) in steps(cluster(with_files(healthy(3, 0), CA, CP1, CP2)))
     running = with_files(healthy(1, 0), CA, CP1)
     assert (waves(cluster(running)), codes(running)) == ([], [("key_lost", CP1)])
-    assert "ca.key is gone" in refused("key_lost", cluster, with_files(down(healthy(1, 0)), CA, CP1))
+
+
+def test_a_lost_file_keeps_a_cluster_stopped_only_if_the_api_needs_it():
+    stopped = down(healthy(1, 0))
+    assert ("start", CP1) in steps(cluster(with_files(stopped, CA, CP1)))
+    assert "sa.key is gone" in refused("key_lost", cluster, with_files(stopped, replace(CA, path="/pki/sa.key"), CP1))
 
 
 @pytest.mark.parametrize("observed", [healthy(3, 0), down(healthy(3, 0), CP2), down(healthy(3, 0))])
@@ -119,6 +124,7 @@ def test_a_damaged_majority_needs_a_recovery():
         ("etcd", "fatal error: fault", True, True),
         ("k3s", "panic: cannot use none as id", True, True),
         ("etcd", "fatal error: fault", False, False),
+        ("containerd", "panic: freepages: failed to get all reachable pages", True, False),
         ("kube-apiserver", "fatal error: fault", True, False),
         ("etcd", "bind: address already in use", True, False),
     ],

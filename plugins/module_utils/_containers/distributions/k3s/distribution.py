@@ -99,6 +99,7 @@ class K3s(Distribution):
     damaged_files = staticmethod(k3s_damage.damaged_files)
     damaged_data = staticmethod(k3s_damage.damaged_data)
     repair_files = staticmethod(file_repair.repair)
+    guard_data = staticmethod(joining.guard_data)
     restart_service = staticmethod(k3s_node.restart)
     log = staticmethod(k3s_node.log)
     kube = staticmethod(k3s_node.kube)

@@ -88,6 +88,12 @@ def abandon(machine: Machine, deadline: Deadline) -> None:
     machine.stop(deadline, grace=0)
 
 
+def guard_data(machine: Machine, deadline: Deadline, *, damaged: bool) -> None:
+    """Holds a damaged server back until it joins or is restored. An earlier release's entrypoint might start it."""
+    if damaged:
+        machine.put(RANCHER, {HOLD: b"held\n"}, deadline)
+
+
 def reconfigure(cluster: Cluster, node: ContainerNode) -> None:
     machine, deadline = cluster.machine(node.name), cluster.deadline
     k3s_node.write_settings(cluster, node)

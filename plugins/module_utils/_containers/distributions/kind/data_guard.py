@@ -50,8 +50,8 @@ def install(machine: Machine, deadline: Deadline) -> None:
     machine.put("/etc", {name: text.encode() for name, text in _FILES.items()}, deadline, 0o644)
 
 
-def guard_member(machine: Machine, deadline: Deadline) -> None:
+def guard_member(machine: Machine, deadline: Deadline, *, damaged: bool) -> None:
     """Guards a stopped member, which kind or an earlier release may have made."""
-    if not machine.has(HAD_DATA, deadline):
+    if damaged or not machine.has(HAD_DATA, deadline):
         install(machine, deadline)
         machine.put(KUBERNETES, {HAD_DATA.rpartition("/")[2]: b""}, deadline)

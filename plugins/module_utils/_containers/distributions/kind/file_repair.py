@@ -14,7 +14,7 @@ from ...engine.files import Files, read_all
 from ...model.record import ContainerNode
 from ..base import Cluster
 from ..node_files import from_other_control_planes, set_aside, text_of
-from . import bootstrap, certificates, damage, kubeadm, kubelet, tuning
+from . import bootstrap, certificates, damage, kubeadm, kubelet, patches, tuning
 from . import node as kind_node
 from .damage import KUBECONFIGS, KUBELET_SETTINGS, MANIFESTS
 from .joining import live_configuration
@@ -22,6 +22,7 @@ from .kubeadm import Document
 from .node import CONFIG, CONFIG_COPY, LEAVES, STATE
 
 _REPAIR_CONFIG = "/run/evenkeel/repair.conf"
+_NO_CERTIFICATES = "/run/evenkeel/no-certificates"
 _API_SECONDS = 10
 
 
@@ -97,7 +98,10 @@ def _repair_kubelet_settings(cluster: Cluster, node: ContainerNode, found: Files
     settings = attempt(lambda: _live_kubelet_settings(cluster)) or documents.get("KubeletConfiguration")
     if settings is None:
         settings = next(one for one in bootstrap.own_configuration(cluster, node) if one["kind"].startswith("Kubelet"))
-    given = [documents["InitConfiguration"], documents["ClusterConfiguration"], settings]
+    # kubeadm refuses a folder that has a CA without its key, as a worker's has. It would name this one to the kubelet.
+    configuration = {**documents["ClusterConfiguration"], "certificatesDir": _NO_CERTIFICATES}
+    settings = dict(patches.merged({"authentication": {"x509": {"clientCAFile": damage.CA}}}, settings))
+    given = [documents["InitConfiguration"], configuration, settings]
     try:
         _run_phases(cluster, node, ["kubelet-start"], given)
     finally:
