@@ -143,6 +143,8 @@ def kept_settings(host: FleetHost, fleet: Fleet, own: tuple[str, ...], suspect: 
     """
     if host.record and not host.is_new:
         before = dict(host.record.settings if host.working_settings is None else host.working_settings)
+        # The host may no longer have the address that it last worked with.
+        before.update((key, value) for key, value in host.record.settings.items() if key == "address")
         if crashes_on_its_record(host, fleet):
             peers = (other.working_settings for other in fleet.members if other.role is host.role)
             theirs = next(filter(None, peers), {})

@@ -120,3 +120,10 @@ def test_a_server_that_an_earlier_release_left_crashing_loses_the_setting_but_no
 def test_a_server_that_was_only_stopped_during_its_restart_keeps_its_settings():
     inventory = Inventory("s1", config=GOOD).ask().stop("s1").change("s1", "record", unproven=True)
     assert inventory.steps("start")["s1"].args.settings["kept"]["config"] == GOOD
+
+
+def test_a_host_that_has_moved_does_not_go_back_to_its_old_address_after_a_killed_run():
+    inventory = Inventory("s1").stop("s1").change("s1", "record", unproven=True)
+    recorded = inventory.hosts["s1"].record.settings
+    inventory.with_facts("s1", working_settings={**recorded, "address": "192.0.2.9"})
+    assert inventory.steps("start")["s1"].args.settings["kept"]["address"] == recorded["address"]
