@@ -37,7 +37,7 @@ FILES = {
             *(f"{K3S_SETTINGS}/{name}.yaml" for name in ("50-evenkeel-settings", "60-evenkeel-join")),
             *("/output/kubeconfig.yaml", "/etc/rancher/evenkeel/record.json"),
         ],
-        [f"{K3S}/agent/client-kubelet.key", f"{K3S_SETTINGS}/60-evenkeel-join.yaml"],
+        [f"{K3S}/agent/client-kubelet.key", f"{K3S_SETTINGS}/50-evenkeel-settings.yaml"],
     ),
 }
 SHARED_KEY = {Cluster: f"{KUBERNETES}/pki/sa.key", K3sCluster: f"{K3S}/server/tls/client-ca.key"}
