@@ -6,21 +6,23 @@ import json
 import re
 from collections.abc import Sequence
 
+from .._core.terminal import without_escapes
 from .redaction import Redactor
 
 _LONGEST = 500
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f]")
 # What a container runtime puts before each line. P marks a part of a longer line.
 _CRI_FRAME = re.compile(r"(?m)^[0-9-]{10}T\S+ std(?:out|err) (?:P (.*)\n|F ?)")
 _KLOG_HEADER = re.compile(r"^[IWEF][0-9]{4} [0-9:.]+ +[0-9]+ \S+\] ")
 _LOGRUS = re.compile(r'^time="[^"]*" level=\w+ msg="((?:[^"\\]|\\.)*)"(.*)')
 _FATAL = re.compile(
-    r'^F[0-9]{4} |^E[0-9]{4} .*\] "(command failed|Failed to start ContainerManager)"|level=(fatal|panic)|^FATA\['
+    r'^F[0-9]{4} |^E[0-9]{4} .*\] "(command failed|Failed to start (ContainerManager|cAdvisor))"|level=(fatal|panic)|^FATA\['
     r'|^\{.*"level":"(fatal|panic)"|^\[FATAL\]|^Error: |^flag provided but not defined|^invalid value .* for flag'
     r"|^Incorrect Usage|Shutdown request received: |password rejected|Failed at step |^exec \S+: "
     r"|error while loading shared libraries|^evenkeel: k3s is not started"
 )
 _PANIC = re.compile(r"^(panic|fatal error): ")
+# For quoting several lines of a log in which more than one program writes.
+FATAL_OR_PANIC = re.compile(f"{_FATAL.pattern}|{_PANIC.pattern}")
 # Lines that a program writes while all is well, or as it is stopped.
 _ROUTINE = re.compile(
     r'^[IW][0-9]{4} |^\[(INFO|WARNING)\]|level=(debug|info|warn)|"level":"(debug|info|warn)"|^(INFO|WARN)\[|^\s'
@@ -39,7 +41,7 @@ def fatal_line(log: str, *, ended: bool = False) -> str:
     `ended` says that the log is of one run, which is over. Its last line then counts unless that is routine, since
     CoreDNS and others do not mark the error that they exit with. Returns an empty text if no line says why.
     """
-    lines = [line for line in _CRI_FRAME.sub(r"\1", _ESCAPES.sub("", log)).splitlines() if line.strip()]
+    lines = [line for line in _CRI_FRAME.sub(r"\1", without_escapes(log)).splitlines() if line.strip()]
     for index in reversed(range(len(lines))):
         if _PANIC.search(lines[index]):
             before = lines[max(0, index - _LINES_BEFORE_PANIC) : index]

@@ -134,6 +134,8 @@ class _History:
     # When it was last seen to run or to have been started again, and its restarts then.
     tried_at: float
     restarts: int | None
+    # When its present run was first seen.
+    started_at: float
 
 
 class CrashLoops:
@@ -162,11 +164,13 @@ class CrashLoops:
 
     def _has_failed(self, program: Program, now: float, *, excused: bool, api_works: bool) -> bool:
         key, restarts = (program.node, program.name, program.pod), program.restarts
-        seen = self._histories.setdefault(key, _History(None, restarts, now, restarts))
+        seen = self._histories.setdefault(key, _History(None, restarts, now, restarts, now))
         restarted = restarts != seen.restarts
         innocent = excused and not program.has_own_fault
         recounted = restarts is None or seen.restarts is None or restarts < seen.restarts
-        if recounted or innocent or program.seconds_run > _STEADY_SECONDS:
+        seen.started_at = now if restarted else seen.started_at
+        lasted = max(program.seconds_run, now - seen.started_at if program.running else 0)
+        if recounted or innocent or lasted > _STEADY_SECONDS:
             seen.failing_since, seen.restarts_before = None, restarts
         if program.running or restarted or innocent:
             seen.tried_at = now

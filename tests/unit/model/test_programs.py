@@ -117,3 +117,7 @@ def test_a_problem_has_the_node_the_line_and_a_remedy():
 def test_a_service_that_crashes_in_silence_has_failed_too():
     assert verdict(lambda now: Program("k3s", "n", False, now // 2))[0] < 30
     assert problem_of(Program("k3s", "n", False, 9), "").message == "k3s keeps crashing on n, and logs no error."
+
+
+def test_a_service_that_runs_for_minutes_between_its_crashes_has_not_failed():
+    assert verdict(lambda now: Program("k3s", "n", True, now // 90, LOST)) is None

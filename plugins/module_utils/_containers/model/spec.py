@@ -59,6 +59,8 @@ class ClusterSpec:
     recover: bool = False
     # False if the task ignores the problem component_missing.
     restore_addons: bool = True
+    # False if it ignores component_down.
+    restart_crashed: bool = True
     removal: Removal = field(default_factory=Removal)
     upgrade: Upgrade = Upgrade()
     defaults: Defaults = field(default_factory=Defaults)

@@ -34,6 +34,8 @@ class PlanBuilder:
         self.datastore: Datastore | None = observed.datastore
         self.acted_on: set[str] = set()
         self.removed: set[str] = set()
+        # Those of these that have crashed are restarted.
+        self.programs = observed.programs
         self.stale = {node.name for node in record.nodes if node.stale and node.name in self.power}
         # The paths that are yet to be repaired on each node, in a plan that heals.
         self.damaged_files: dict[str, list[str]] = {}
@@ -229,7 +231,7 @@ class PlanBuilder:
         steps = [
             Step(Action.RESTART_PODS, node.name, pod)
             for node in nodes
-            for pod in crashed_pods(program for program in self.observed.programs if program.node == node.name)
+            for pod in crashed_pods(program for program in self.programs if program.node == node.name)
             if node.name not in self.acted_on
         ]
         self.plan.together(steps)
@@ -248,7 +250,7 @@ class PlanBuilder:
         phase = self.record.node(name).phase if self.record.has_node(name) else None
         crashed = any(
             program.node == name and program.name in STATIC_PODS and not program.running and program.has_own_fault
-            for program in self.observed.programs
+            for program in self.programs
         )
         stuck = bool(service.components_down) and name not in healing.still_starting(self.observed)
         if phase is Phase.BOOTSTRAPPING:

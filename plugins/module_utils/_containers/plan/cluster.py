@@ -177,6 +177,7 @@ def _keep_started(
 
     builder = PlanBuilder(record, observed, capabilities)
     builder.damaged_files = dict(damaged_files)
+    builder.programs = observed.programs if spec.restart_crashed else ()
     builder.save_record()
     if restarting and not rolling:
         builder.stop(list(builder.power))

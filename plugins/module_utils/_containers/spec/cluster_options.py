@@ -107,6 +107,7 @@ def _spec(params: Mapping[str, Any]) -> ClusterSpec:
         upgrade=_upgrade(params),
         wait=params["wait"] is not False,
         restore_addons="component_missing" not in params["ignore_problems"],
+        restart_crashed="component_down" not in params["ignore_problems"],
         recover=params["recover"],
         removal=Removal(True, params["delete_local_data"], params["ignore_disruption_budgets"]),
     )

@@ -126,6 +126,11 @@ def test_a_crashed_add_on_gets_a_new_pod_and_is_awaited():
     assert waves(cluster(observed)) == [("restart_pods", W1, "kube-system/coredns"), ("await_ready", W1)]
 
 
+def test_a_task_that_ignores_a_crashing_program_neither_restarts_nor_awaits_it():
+    observed = replace(WELL, programs=(crashed(COREDNS, W1), crashed(ETCD, CP2)))
+    assert waves(cluster(observed, restart_crashed=False)) == []
+
+
 @pytest.mark.parametrize(
     ("target", "hides"),
     [("/lib", True), ("/usr/local/bin", True), ("/etc", True), ("/lib/modules", False), ("/etc/hosts", False)],

@@ -10,10 +10,10 @@ from ...._core.commands import failure_lines
 from ...._core.deadline import Deadline, NotYetError, attempt
 from ...._core.names import host_and_port
 from ...._core.times import parse_time
+from ...._diagnostics.fatal_lines import FATAL_OR_PANIC
 from ...._diagnostics.pod_programs import POD_PROGRAMS_SCRIPT, pod_programs
 from ...._k3s import settings
 from ...._k3s.etcd import GATEWAY, PEER, Listener
-from ...._k3s.logs import FATAL_LINE
 from ...._k3s.paths import NODE_PASSWORD, RANCHER
 from ...._k3s.settings import FEATURE_GATES, Values, merge_feature_gates, taint_flags
 from ...._kube.dns import client
@@ -37,7 +37,6 @@ from .entrypoint import ADMIN_KUBECONFIG, DATA, ENVIRONMENT, HOLD, JOIN, SCRIPT,
 
 K3D_ENTRYPOINT = "/bin/k3d-entrypoint.sh"
 _ACTIVITY = f"if [ -e {WAITING} ]; then echo waiting; elif grep -qs ^k3s /proc/[0-9]*/comm; then echo running; fi"
-_FATAL = re.compile(f"{FATAL_LINE}|^evenkeel: k3s is not")
 _LOOKUP = 'server=$1; shift; for name; do echo "== $name"; nslookup "$name." "$server" 2>&1 || true; done'
 
 
@@ -128,7 +127,7 @@ def damage(machine: Machine, node: ContainerNode, deadline: Deadline) -> Damage 
 
 
 def log(machine: Machine, deadline: Deadline) -> str:
-    return failure_lines(machine.console(deadline, tail=400), _FATAL)
+    return failure_lines(machine.console(deadline, tail=400), FATAL_OR_PANIC)
 
 
 def hold(machine: Machine, deadline: Deadline, reason: bytes = b"held\n") -> None:

@@ -10,6 +10,7 @@ from ...._core.commands import CommandError, failure_lines, last_lines
 from ...._core.deadline import Deadline, NotYetError, attempt
 from ...._core.ports import API_PORT
 from ...._core.times import parse_time
+from ...._diagnostics.fatal_lines import FATAL_OR_PANIC
 from ...._kube.dns import client
 from ...._kube.etcd.gateways import Gateway, Reply, RetryableEtcdError
 from ...._model.status import Service
@@ -70,9 +71,6 @@ for log in /var/log/containers/etcd-*.log /var/log/containers/kube-apiserver-*.l
   [ ! -e "$log" ] || tail -n 3 "$log" | grep -iE 'fatal|panic|Error: ' || true
 done
 """
-_FATAL = re.compile(
-    r"command failed|Failed to start|^F[0-9]{4} |^Error: |fatal|panic|too many open files|Failed at step"
-)
 _AWAIT_ENDPOINTS = f"""
 path=$1; shift
 for endpoint; do
@@ -180,7 +178,7 @@ def free_connections(machine: Machine, deadline: Deadline) -> None:
 def log(machine: Machine, deadline: Deadline) -> str:
     if machine.status(deadline) != "running":
         return last_lines(machine.console(deadline, tail=20), 5)
-    return failure_lines(machine.run(["sh", "-c", _LOG], deadline, check=False).text, _FATAL)
+    return failure_lines(machine.run(["sh", "-c", _LOG], deadline, check=False).text, FATAL_OR_PANIC)
 
 
 def kube(machine: Machine) -> NodeKube:
