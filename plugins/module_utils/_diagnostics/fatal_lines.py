@@ -15,7 +15,8 @@ _CRI_FRAME = re.compile(r"(?m)^[0-9-]{10}T\S+ std(?:out|err) (?:P (.*)\n|F ?)")
 _KLOG_HEADER = re.compile(r"^[IWEF][0-9]{4} [0-9:.]+ +[0-9]+ \S+\] ")
 _LOGRUS = re.compile(r'^time="[^"]*" level=\w+ msg="((?:[^"\\]|\\.)*)"(.*)')
 _FATAL = re.compile(
-    r'^F[0-9]{4} |^E[0-9]{4} .*\] "(command failed|Failed to start (ContainerManager|cAdvisor))"|level=(fatal|panic)|^FATA\['
+    r'^F[0-9]{4} |^E[0-9]{4} .*\] "(command failed|Failed to start (ContainerManager|cAdvisor))"'
+    r"|level=(fatal|panic)|^FATA\["
     r'|^\{.*"level":"(fatal|panic)"|^\[FATAL\]|^Error: |^flag provided but not defined|^invalid value .* for flag'
     r"|^Incorrect Usage|Shutdown request received: |password rejected|Failed at step |^exec \S+: "
     r"|error while loading shared libraries|^evenkeel: k3s is not started"
