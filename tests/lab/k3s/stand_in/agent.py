@@ -119,6 +119,7 @@ def start(options, url, token, api_url, balancer=None):
             "Failed to start networking: unable to initialize network policy controller: "
             "error getting node subnet: failed to find interface with specified node ip"
         )
+    network.forget_other_range(options, before)
     start_kubelet(options, cluster)
     if cluster["flannel-backend"] != "none":
         follow_nodes(api, network.PodNetwork(options, cluster["cluster-cidr"][0]).route_pods)

@@ -34,6 +34,17 @@ def ensure_rule(table, *rule):
         run(IPTABLES, "-t", table, "-A", *rule)
 
 
+def config_file(options):
+    return options.agent_dir / "etc/cni/net.d/10-flannel.conflist"
+
+
+def forget_other_range(options, node):
+    """Flannel keeps the range in /run, so after a boot no pod gets an address from the range of a deleted Node."""
+    file, pods = config_file(options), (node or {}).get("spec", {}).get("podCIDR")
+    if file.exists() and f'"{pods}"' not in file.read_text():
+        file.unlink()
+
+
 class PodNetwork:
     def __init__(self, options, cluster_range):
         self.options = options
@@ -52,7 +63,7 @@ class PodNetwork:
         ipam = {"type": "host-local", "ranges": [[{"subnet": pods}]], "routes": [{"dst": "0.0.0.0/0"}]}
         plugins = [{"type": "ptp", "ipam": ipam}, {"type": "portmap", "capabilities": {"portMappings": True}}]
         content = json.dumps({"name": "cbr0", "cniVersion": "0.3.1", "plugins": plugins})
-        write(self.options.agent_dir / "etc/cni/net.d/10-flannel.conflist", content, 0o644)
+        write(config_file(self.options), content, 0o644)
         self.own_range = pods
 
     def route_pods(self, nodes):
