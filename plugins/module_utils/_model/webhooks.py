@@ -23,11 +23,15 @@ class FailingWebhook:
     blocks: tuple[str, ...] = ()
 
     def problem(self) -> Problem:
+        remedy = f"Bring its backend back, or remove the webhook with `kubectl delete {self.configuration}`."
+        if SYSTEM_PODS in self.blocks:
+            # A controller whose pods were refused waits ever longer before it tries again, up to 17 minutes.
+            remedy += " If a node then lacks its pods, run `kubectl --namespace kube-system rollout restart daemonset`."
         return Problem(
             "webhook_down",
             f"The admission webhook {self.name} fails closed and does not answer, so the API refuses what it "
             f"covers: {self.error}.",
-            f"Bring its backend back, or remove the webhook with `kubectl delete {self.configuration}`.",
+            remedy,
         )
 
 

@@ -77,6 +77,7 @@ def test_a_webhook_without_a_backend_is_named_with_the_apis_words_and_the_comman
     (problem,) = api_problems(look(cluster(group=group, resource=resource)).summary())
     assert (problem.code, "policy.example.com" in problem.message, SAID in problem.message) == ("webhook_down", 1, 1)
     assert "`kubectl delete validatingwebhookconfiguration/guard`" in problem.remedy
+    assert ("rollout restart" in problem.remedy) == (resource in ("pods", "*/*"))
 
 
 @pytest.mark.parametrize("options", [{"group": "cert-manager.io", "resource": "*/*"}, {"policy": "Ignore"}])
