@@ -66,7 +66,6 @@ def agreed_on(fleet, host, code):
     assert max(step["seconds"] for step in played.result["steps"]) < 60
     (message,) = set(messages(played.result, code))
     assert message in played.result["msg"]
-    print(played.result["msg"])
     assert len(played.result["msg"].splitlines()) <= 3
     assert message in messages(fleet.module(host, "cluster_info"), code)
     assert message in fleet.play("diagnose", evenkeel_dest=str(fleet.folder / f"{code}.tar.gz")).output
