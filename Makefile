@@ -82,7 +82,7 @@ endif
 chaos: ## Faults at every step on real clusters; CHAOS_SEED=N moves the moments, ONLY=... picks as pytest's -k does
 	@rm -f tests/output/chaos.jsonl
 	tests/lab/run pytest -k '$(ONLY)' tests/integration/test_chaos.py tests/integration/test_damage.py
-	@echo "$$(wc -l <tests/output/chaos.jsonl) faults were survived; tests/output/chaos.jsonl lists them."
+	@echo "$$(grep -c '"healed"' tests/output/chaos.jsonl) faults were healed and $$(grep -c '"named"' tests/output/chaos.jsonl) named; tests/output/chaos.jsonl lists them."
 
 scenarios: ## Molecule; IMAGES=official uses your engine and the official images, DISTRIBUTION=k3s picks k3s
 	EVENKEEL_DISTRIBUTION=$(DISTRIBUTION) $(or $(RUN_ON_$(IMAGES)),$(error IMAGES is lab or official)) \

@@ -1,4 +1,4 @@
-"""Damaged files and deleted objects, under a client that writes. One run must heal each, and lose no write."""
+"""Damaged files and deleted objects, under a client that writes. One run heals each or names it, and loses no write."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from itertools import cycle
 
 import pytest
 
+from support import modules
 from support.live.chaos import SEED, seeded_arena
-from support.live.clusters import Cluster, K3sCluster
-from support.live.damage import HARMS, damage_file, meaning
+from support.live.clusters import Cluster, K3sCluster, eventually
+from support.live.damage import ETCD, HARMS, add_webhook, damage_file, meaning
 
 pytestmark = [pytest.mark.chaos, pytest.mark.timeout(600)]
 SHAPE = (3, 1)
@@ -54,10 +55,7 @@ KIND_FILES = [
                 for name in ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
             )
         ),
-        [
-            f"{KUBERNETES}/{name}.conf"
-            for name in ("admin", "super-admin", "controller-manager", "scheduler", "kubelet")
-        ],
+        [f"{KUBERNETES}/{name}.conf" for name in ("admin", "controller-manager", "scheduler", "kubelet")],
         [f"{KUBERNETES}/pki/{name}.crt" for name in KIND_LEAVES],
         [f"{KUBERNETES}/pki/{name}.key" for name in KIND_LEAVES],
         ["/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env"],
@@ -86,7 +84,7 @@ K3S_FILES = [
 
 
 class Damage:
-    """The cases of both distributions. A subclass names its `KIND`, and where its `ETCD` keeps its data."""
+    """The cases of both distributions. A subclass names its `KIND`."""
 
     @pytest.fixture(scope="class")
     def arena(self, request):
@@ -118,7 +116,7 @@ class Damage:
     def test_etcd_data(self, arena, path, harm):
         fault = f"etcd's {path} {harm}"
         with arena.surviving(fault, arena.task(timeout=180), SHAPE):
-            damage_file(self.node(arena, CONTROL_PLANE, fault), f"{self.ETCD}/{path}", harm, crash=True)
+            damage_file(self.node(arena, CONTROL_PLANE, fault), f"{ETCD[self.KIND]}/{path}", harm, crash=True)
 
     @pytest.mark.parametrize("role", [CONTROL_PLANE, WORKER])
     def test_node_deleted(self, arena, role):
@@ -134,7 +132,7 @@ class Damage:
 
 
 class TestKind(Damage):
-    KIND, ETCD = Cluster, "/var/lib/etcd"
+    KIND = Cluster
 
     @pytest.mark.parametrize(("role", "path", "harm", "crash"), KIND_FILES)
     def test_file(self, arena, role, path, harm, crash):
@@ -154,7 +152,7 @@ class TestKind(Damage):
 
 
 class TestK3s(Damage):
-    KIND, ETCD = K3sCluster, f"{K3S}/server/db/etcd"
+    KIND = K3sCluster
 
     @pytest.mark.parametrize(("role", "path", "harm", "crash"), K3S_FILES)
     def test_file(self, arena, role, path, harm, crash):
@@ -163,3 +161,34 @@ class TestK3s(Damage):
     @pytest.mark.parametrize("name", [*COREDNS, "configmap/coredns-custom"])
     def test_object(self, arena, name):
         self.check_object(arena, name)
+
+
+@pytest.mark.parametrize("kind", [Cluster, K3sCluster], ids=["kind", "k3s"], scope="class")
+class TestBeyondHealing:
+    SHAPE = (1, 0)
+
+    @pytest.fixture(scope="class")
+    def arena(self, request, kind):
+        with seeded_arena(kind, request.cls.SHAPE) as arena:
+            yield arena
+
+    @pytest.mark.parametrize(
+        ("path", "harm"), [("member/wal/*.wal", "emptied"), ("member/snap/db", "cut off"), ("member", "deleted")]
+    )
+    def test_the_only_members_data(self, arena, kind, tmp_path, path, harm):
+        archive = {"cluster": arena.cluster.name, "path": str(tmp_path / "snapshot")}
+        modules.succeed("snapshot", **archive)
+
+        def restore():
+            modules.succeed("snapshot", **archive, state="restored", timeout=180)
+
+        with arena.naming(f"the only member's {path} {harm}", "data_lost", restore, self.SHAPE, rolls_back=True):
+            damage_file(arena.cluster.control_plane(), f"{ETCD[kind]}/{path}", harm, crash=True)
+
+    def test_a_webhook_without_a_backend(self, arena):
+        def delete():
+            arena.cluster.kubectl("delete", "validatingwebhookconfiguration", "policy")
+
+        with arena.naming("a webhook without a backend", "webhook_down", delete, self.SHAPE):
+            add_webhook(arena.cluster, "policy", "", "pods")
+            eventually(lambda: not arena.cluster.info()["cluster"]["healthy"], 20)

@@ -8,12 +8,11 @@ import pytest
 
 from support import modules
 from support.live.clusters import Cluster, K3sCluster, docker, eventually, scratch_cluster
-from support.live.damage import HARMS, damage_file, meaning
+from support.live.damage import ETCD, HARMS, damage_file, meaning
 
 pytestmark = [pytest.mark.extended, pytest.mark.timeout(900)]
 KUBERNETES, KUBELET, K3S = "/etc/kubernetes", "/var/lib/kubelet", "/var/lib/rancher/k3s"
 K3S_SETTINGS = "/etc/rancher/k3s/config.yaml.d"
-ETCD = {Cluster: "/var/lib/etcd", K3sCluster: f"{K3S}/server/db/etcd"}
 # The files of a control plane, and of a worker.
 FILES = {
     Cluster: (

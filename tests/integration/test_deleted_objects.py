@@ -8,6 +8,7 @@ import pytest
 
 from support import modules
 from support.live.clusters import Cluster, K3sCluster, eventually, scratch_cluster
+from support.live.damage import add_webhook
 
 pytestmark = pytest.mark.extended
 SYSTEM = "--namespace=kube-system"
@@ -106,18 +107,6 @@ def test_all_that_comes_back_after_a_restart_too(cluster):
     cluster.kubectl("delete", SYSTEM, *PARTS[cluster.distribution])
     cluster.ensure(state="stopped")
     check_mended(cluster, cluster.ensure(timeout=120), before)
-
-
-def add_webhook(cluster, name, group, resource):
-    webhook = {
-        "name": f"{name}.example.test",
-        "clientConfig": {"service": {"namespace": "default", "name": "gone"}},
-        "rules": [{"operations": ["CREATE"], "apiGroups": [group], "apiVersions": ["*"], "resources": [resource]}],
-        "sideEffects": "None",
-        "admissionReviewVersions": ["v1"],
-    }
-    kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"}
-    cluster.apply({**kind, "metadata": {"name": name}, "webhooks": [webhook]})
 
 
 def webhook_problems(result):

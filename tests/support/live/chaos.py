@@ -7,6 +7,7 @@ import os
 import random
 import signal
 import threading
+import time
 from contextlib import contextmanager
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
@@ -103,9 +104,31 @@ class Arena:
             self.cluster.seed()
         client.check()
         self._judge(result, shape)
+        self._note(fault, "healed", client)
+
+    @contextmanager
+    def naming(self, fault, code, cure, shape, *, rolls_back=False):
+        """The block does harm that no run can heal. One must name it within a minute, and heal once `cure` has run."""
+        print(f"\nFault: {fault}")
+        with writing(self.cluster) as client:
+            yield
+            began, (module, options) = time.monotonic(), self.task()
+            failure = modules.fail(module, **options, timeout=120)
+            print(failure["msg"])
+            assert time.monotonic() - began < 60
+            assert failure["problems"][0]["code"] == self.cluster.info()["problems"][0]["code"] == code
+            cure()
+            result = self.run(self.task())
+            if rolls_back:
+                client.acknowledged.clear()
+        client.check()
+        self._judge(result, shape)
+        self._note(fault, "named", client)
+
+    def _note(self, fault, outcome, client):
         SURVIVED.parent.mkdir(exist_ok=True)
         with SURVIVED.open("a") as file:
-            entry = {"distribution": self.cluster.distribution, "fault": fault, "seed": SEED}
+            entry = {"distribution": self.cluster.distribution, "fault": fault, "outcome": outcome, "seed": SEED}
             print(json.dumps({**entry, "writes": len(client.acknowledged)}), file=file)
 
     def _judge(self, result, shape):

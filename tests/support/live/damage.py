@@ -1,4 +1,4 @@
-"""Damaging a node's files as a crash does, and telling whether a file is whole again."""
+"""Damaging a node's files as a crash does, breaking admission, and telling whether a file is whole again."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from support.live.clusters import docker
+from support.live.clusters import Cluster, K3sCluster, docker
 
+ETCD = {Cluster: "/var/lib/etcd", K3sCluster: "/var/lib/rancher/k3s/server/db/etcd"}
 # Most of a WAL is space reserved for later, so half of it would still hold every entry.
 HARMS = {
     "emptied": ': > "$1"',
@@ -26,6 +27,19 @@ def damage_file(node, path, harm, *, crash):
     docker("exec", node, "sh", "-c", script)
     if crash:
         docker("kill", node)
+
+
+def add_webhook(cluster, name, group, resource):
+    """Adds an admission webhook that fails closed, and whose Service does not exist."""
+    webhook = {
+        "name": f"{name}.example.test",
+        "clientConfig": {"service": {"namespace": "default", "name": "gone"}},
+        "rules": [{"operations": ["CREATE"], "apiGroups": [group], "apiVersions": ["*"], "resources": [resource]}],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"}
+    cluster.apply({**kind, "metadata": {"name": name}, "webhooks": [webhook]})
 
 
 def meaning(node, path):
