@@ -31,7 +31,7 @@ def explained(job: EngineJob, cluster: Cluster | None, failures: Sequence[tuple[
     cluster = replace(cluster, deadline=job.deadline.overtime(_EXPLAIN_SECONDS)) if cluster else None
     mounts = _hiding_mounts(cluster) if cluster else []
     if isinstance(error, ProgramError) and not mounts:
-        return ProgramError(error.programs, START_REMEDY, _failed(step))
+        return ProgramError(error.programs, _way_on(cluster), _failed(step))
     problems = [
         Problem(
             "timeout" if isinstance(error, DeadlineError) else "step_failed",
@@ -52,6 +52,15 @@ def explained(job: EngineJob, cluster: Cluster | None, failures: Sequence[tuple[
     logged = suspects if mounts or not causes else []
     found = in_parallel(lambda name: attempt(partial(_state_of, cluster, name, with_log=name in logged)), nodes)
     return KubeError("\n".join((text, *map(str, causes), *filter(None, found))), [*causes, *problems])
+
+
+def _way_on(cluster: Cluster | None) -> str:
+    """Returns how to get the cluster running after a crash. The first node of an upgrade can get its old image back."""
+    if cluster and cluster.distribution.capabilities.upgrades_by_replacing:
+        record = cluster.record
+        if record.upgrading_to and not record.upgraded:
+            return f"To undo the upgrade, run cluster with image: {record.image} again."
+    return START_REMEDY
 
 
 def _failed(step: Step) -> str:

@@ -77,7 +77,8 @@ def _causes(record: Record, observed: Observed) -> list[Problem]:
     for program in root_causes([*observed.programs, *unread]):
         # A node that has lost its data says so itself, and one that is not a member yet need not run everything.
         expected = program.name in STATIC_PODS and program.node in members
-        if program.node not in observed.damage and (program.fatal_line or expected):
+        crashed = program.fatal_line or (program.is_service and program.restarts)
+        if program.node not in observed.damage and (crashed or expected):
             found.append(problem_of(program, START_REMEDY))
     return list(dict.fromkeys(found))
 

@@ -21,8 +21,14 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import 
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import Datastore
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.programs import API_SERVER, COREDNS, ETCD, Program
-from support.observations import CAPABILITIES, CP1, CP2, CP3, W1, cluster, healthy, in_phase, waves
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.programs import (
+    API_SERVER,
+    COREDNS,
+    ETCD,
+    Program,
+    ProgramError,
+)
+from support.observations import CAPABILITIES, CP1, CP2, CP3, K3S, S0, W1, cluster, healthy, in_phase, waves
 
 ERROR = "Error: unknown flag: --x"
 NO_LOADER = "exec /usr/local/bin/entrypoint: no such file or directory"
@@ -170,3 +176,13 @@ def test_a_kind_node_says_why_a_static_pod_has_not_been_started():
     lines = {program.name: program.fatal_line for program in read_programs(machine, WELL.record.node(CP1), Deadline(9))}
     assert ('err="no containers"' in lines[ETCD], lines[API_SERVER]) == (True, "")
     assert lines["kube-scheduler"].endswith("kube-scheduler.yaml is missing or empty")
+
+
+def test_a_k3s_that_crashes_in_silence_on_a_new_image_is_named_alike_and_with_the_way_back(monkeypatch):
+    observed, silent = healthy(1, capabilities=K3S), Program("k3s", S0, False, 6)
+    observed = replace(observed, record=replace(observed.record, upgrading_to="k3s:new"), programs=(silent,))
+    monkeypatch.setattr(Cluster, "machine", Mock(return_value=Mock(inspect=lambda _deadline: None)))
+    found = Cluster(Mock(), Mock(capabilities=K3S), observed.record, Deadline(9))
+    (problem,) = explained(Mock(), found, [(Step(Action.AWAIT_READY), ProgramError([silent], ""))]).problems
+    assert problem.message == health.problems(observed)[0].message
+    assert f"image: {observed.record.image}" in problem.remedy
