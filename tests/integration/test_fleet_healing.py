@@ -50,6 +50,12 @@ def heal(fleet):
     return healed
 
 
+def delete_coredns(fleet):
+    """The host records go too, and `heal` resolves one of them."""
+    dns = ("deployment/coredns", "service/kube-dns", "configmap/coredns", "configmap/coredns-custom")
+    fleet.kubectl("delete", "--namespace=kube-system", "--ignore-not-found", *dns)
+
+
 def only_on_k3s(fleet):
     if fleet.distribution != "k3s":
         pytest.skip("no variable of the role microk8s gives a program a flag")
@@ -142,9 +148,7 @@ def test_deleted_nodes_and_a_deleted_coredns_come_back_as_they_were(fleet):
 
     before = labels_and_taints()
     fleet.kubectl("delete", "node", worker, server)
-    # The host records go with the one that holds them, and the resolver in `heal` misses them if they stay away.
-    dns = ("deployment/coredns", "service/kube-dns", "configmap/coredns", "configmap/coredns-custom")
-    fleet.kubectl("delete", "--namespace=kube-system", "--ignore-not-found", *dns)
+    delete_coredns(fleet)
     assert heal(fleet).nodes("restore_addon")
     assert labels_and_taints() == before
 
@@ -159,7 +163,8 @@ def test_the_only_member_gets_its_node_back_and_its_damaged_data_is_named(distri
         fleet.play()
         fleet.seed()
         fleet.kubectl("delete", "node", "--wait=false", *fleet.servers)
-        heal(fleet)
+        delete_coredns(fleet)
+        assert heal(fleet).nodes("restore_addon")
         assert "deletionTimestamp" not in fleet.get("node", *fleet.servers)["metadata"]
         fleet.play("backup", evenkeel_snapshot=archive)
         for script, named in ((damage, "damaged"), (f"rm -r {data}", "its data is gone")):
