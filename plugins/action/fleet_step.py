@@ -15,7 +15,8 @@ from ..module_utils._core.deadline import Deadline
 from ..module_utils._core.errors import KubeError
 from ..module_utils._hosts.agent.messages import Learned, Reply, Request
 from ..module_utils._hosts.model.step import Observe, Step
-from ..module_utils._hosts.plan.steps import Drain, FinishRestore, Reboot, SaveSnapshot
+from ..module_utils._hosts.plan.backup_steps import FinishRestore, SaveSnapshot
+from ..module_utils._hosts.plan.steps import Drain, Reboot
 from ..plugin_utils._ansible_internals import ActionPlugin
 from ..plugin_utils._fleet import archives
 from ..plugin_utils._fleet.dispatch import Dispatch, StepReference

@@ -22,7 +22,7 @@ KUBELET_LEAVES = ("client-kubelet", "serving-kubelet")
 _LEAVES = {"api-server": "kube-apiserver", "cloud-controller": "k3s-cloud-controller"}
 
 
-def with_partners(paths: Collection[str], data: str) -> list[str]:
+def with_related_files(paths: Collection[str], data: str) -> list[str]:
     """Adds the files that must be gone too, before k3s makes these again. `data` is its data folder."""
     tls, kubeconfig = f"{data}/server/tls", re.compile(rf"{re.escape(data)}/server/cred/(.*)\.kubeconfig")
     shared = [f"{tls}/{name}" for name in SHARED_KEYS]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Callable, Iterable
 
 from .._core.deadline import Deadline, NotYetError
 from .._core.errors import refusal
 from .addons import DNS, HOST_RECORDS, Addon, deleted_objects
 from .api import ApiError, Kube, Object, RetryableApiError, system_path
-from .dns.coredns import CoreDns
+from .dns.coredns import CoreDns, mark_refreshed
 from .nodes import NODES
 from .rollouts import await_rollouts
 
@@ -81,10 +80,5 @@ def _completed(kube: Kube, item: Object, deadline: Deadline) -> Object:
 def _replace_pods(kube: Kube, addon: Addon, deadline: Deadline) -> None:
     """Does a rolling restart. The pods' tokens ended with their ServiceAccount, and a crashed pod may wait minutes."""
     path = system_path(addon.workload)
-
-    def restart(workload: Object) -> None:
-        annotations = workload["spec"]["template"]["metadata"].setdefault("annotations", {})
-        annotations["evenkeel.kube/refreshed"] = secrets.token_hex(4)
-
-    kube.update(path, restart, deadline)
+    kube.update(path, lambda workload: mark_refreshed(workload["spec"]["template"]), deadline)
     await_rollouts(kube, ["/".join(path.split("/")[-2:])], deadline.within(_ROLLOUT_SECONDS))

@@ -29,7 +29,7 @@ class Addon:
     # Its ServiceAccount, and then its roles and their bindings.
     access: tuple[str, ...]
     # False for a cluster whose settings we do not know. If no object is left, it may never have had the add-on.
-    certain: bool = True
+    known_installed: bool = True
 
     @property
     def objects(self) -> tuple[str, ...]:
@@ -78,7 +78,7 @@ def deleted_objects(kube: Kube, addons: Sequence[Addon], deadline: Deadline) -> 
         lacking = [reference for reference in _needed(addon, live.get(addon.workload)) if reference not in live]
         if addon.name == DNS and saved_records.lost_records(live.get(_SAVED_RECORDS), config_map):
             lacking.append(HOST_RECORDS)
-        installed = addon.certain or any(reference in found for reference in addon.objects)
+        installed = addon.known_installed or any(reference in found for reference in addon.objects)
         if lacking and installed and not _is_replaced(kube, addon, deadline):
             deleted[addon.name] = tuple(lacking)
     return deleted

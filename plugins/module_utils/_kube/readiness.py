@@ -13,6 +13,7 @@ from typing import Any
 
 from .._core.deadline import Deadline, in_background
 from .._core.times import parse_time
+from .._model.labels import CONTROL_PLANE_LABEL
 from .._model.node import Role
 from .._model.status import Api, KubeNode
 from .._model.versions import numbers
@@ -42,7 +43,7 @@ _PATHS = {
 _INSTALL_SECONDS = 180
 _STARTUP_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", "node.cloudprovider.")
 _CONTROL_PLANE_LABELS = (
-    "node-role.kubernetes.io/control-plane",
+    CONTROL_PLANE_LABEL,
     "node-role.kubernetes.io/master",
     "node.kubernetes.io/microk8s-controlplane",
 )
@@ -264,16 +265,16 @@ class Readiness:
             version=status.get("nodeInfo", {}).get("kubeletVersion", ""),
             not_ready=self.why_not_ready(name),
             labels_and_taints=current,
-            bare=self._is_bare(node),
+            incomplete=self._is_incomplete(node),
             terminating="deletionTimestamp" in node["metadata"],
         )
 
-    def _is_bare(self, node: Object) -> bool:
+    def _is_incomplete(self, node: Object) -> bool:
         """Returns whether a Node lacks what kubeadm gives one, or has pods that were made for an earlier Node."""
         metadata, control_planes = node["metadata"], self._expect.kubeadm_control_planes
         if not control_planes:
             return False
-        if metadata["name"] in control_planes and _CONTROL_PLANE_LABELS[0] not in metadata.get("labels", {}):
+        if metadata["name"] in control_planes and CONTROL_PLANE_LABEL not in metadata.get("labels", {}):
             return True
         version = numbers(node["status"].get("nodeInfo", {}).get("kubeletVersion", ""))
         if version < _FIRST_WITHOUT_CRI_SOCKET and CRI_SOCKET_ANNOTATION not in metadata.get("annotations", {}):

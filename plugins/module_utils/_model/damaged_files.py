@@ -1,4 +1,4 @@
-"""Telling whether a certificate, a key, a kubeconfig or a manifest is whole, or was emptied or cut off by a crash.
+"""Telling whether a certificate, a key, a kubeconfig or another file is whole, or was emptied or cut off by a crash.
 
 A file that a user has edited counts as whole, also if the edit is wrong.
 """
@@ -11,10 +11,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .._core.errors import KubeError
-from .._core.yaml_reader import load_documents
+from .._core.errors import Problem
 
 IsWhole = Callable[[str], bool]
+# Each kind of damage, as the end of a sentence that begins with the file's path.
+MISSING, EMPTY, CUT_OFF = "is missing", "is empty", "is cut off"
 
 _PEM_BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----[^-]+-----END \1-----")
 _CLIENT_KEY = re.compile(r"(?m)^ *client-key(?:-data: *\"?([A-Za-z0-9+/=]*)|: .+\n)")
@@ -26,23 +27,49 @@ class DamagedFile:
     """A file that a node needs, and that is not whole."""
 
     path: str
-    # "gone", "empty" or "cut off".
+    # MISSING, EMPTY or CUT_OFF.
     state: str
     # Whether all control planes have the same, and it cannot be made again: a CA or the service accounts' key.
     shared: bool = False
 
     def __str__(self) -> str:
-        return f"{self.path} is {self.state}"
+        return f"{self.path} {self.state}"
 
 
 def state_of(content: bytes | None, is_whole: IsWhole) -> str:
-    """Returns how a file is damaged, or an empty text if it is whole."""
+    """Returns a file's damage, or "", going by a check of its format."""
     if content is None:
-        return "gone"
+        return MISSING
     # Some file systems keep the size of a file whose blocks were never written.
     if not content.strip(b"\0 \n"):
-        return "empty"
-    return "" if b"\0" not in content and is_whole(content.decode(errors="replace")) else "cut off"
+        return EMPTY
+    return "" if b"\0" not in content and is_whole(content.decode(errors="replace")) else CUT_OFF
+
+
+def damage_of(text: str | None, copy: str = "") -> str:
+    """Returns a file's damage, or "", going by `copy`, which is what it held when it was last seen whole.
+
+    A file that ends with a whole line may have been shortened on purpose, so it does not count as cut off.
+    """
+    if text is None:
+        return MISSING
+    # A file system may have recorded a file's size before its content.
+    text = text.rstrip("\0")
+    if not text.strip():
+        return EMPTY
+    return CUT_OFF if text != copy and copy.startswith(text) and not text.endswith("\n") else ""
+
+
+def pem_damage(text: str | None) -> str:
+    """Returns the damage of a file of certificates or keys, which shows without a copy."""
+    start = (text or "").lstrip()[:5]
+    unfinished = "-----".startswith(start) and not is_whole_pem(text or "")
+    return damage_of(text) or (CUT_OFF if unfinished else "")
+
+
+def key_lost(path: str, damage: str, node: str, remedy: str) -> Problem:
+    """Returns the problem of a damaged token, certificate or key of which the host has no good copy."""
+    return Problem("key_lost", f"{path} on {node} {damage}, and the host has no good copy of it.", remedy, node)
 
 
 def is_whole_pem(text: str) -> bool:
@@ -50,12 +77,12 @@ def is_whole_pem(text: str) -> bool:
 
 
 def is_whole_pair(text: str) -> bool:
-    """For a file that holds a certificate and its key."""
+    """Checks a file that holds a certificate and its key."""
     return is_whole_pem(text) and "CERTIFICATE-----" in text and "PRIVATE KEY-----" in text
 
 
 def is_whole_kubeconfig(text: str) -> bool:
-    """kubeadm, the kubelet and k3s all write the client's key last."""
+    """Checks a kubeconfig by its client key, which kubeadm, the kubelet and k3s all write last."""
     key = _CLIENT_KEY.search(text)
     if key is None:
         return bool(_OTHER_CREDENTIALS.search(text))
@@ -63,26 +90,6 @@ def is_whole_kubeconfig(text: str) -> bool:
         return key[1] is None or is_whole_pem(base64.b64decode(key[1]).decode())
     except ValueError:
         return False
-
-
-def is_whole_manifest(text: str) -> bool:
-    """For a static pod of the control plane. One that is cut off is often valid YAML, but lacks volumes."""
-    # kubeadm's last line, which also spares an unchanged run the parsing.
-    if re.search(r"(?m)^status: \{\}$", text):
-        return True
-    try:
-        (pod,) = load_documents(text, "a manifest", unique_keys=False)
-        volumes = {volume["name"] for volume in pod["spec"]["volumes"]}
-        return all(mount["name"] in volumes for one in pod["spec"]["containers"] for mount in one["volumeMounts"])
-    except (KubeError, LookupError, TypeError, ValueError):
-        return False
-
-
-def is_whole_kubelet_config(text: str) -> bool:
-    """kubeadm sorts the keys, and always writes cpuManagerReconcilePeriod and, last, volumeStatsAggPeriod."""
-    if re.search(r"(?m)^cpuManagerReconcilePeriod:", text):
-        return bool(re.search(r"(?m)^volumeStatsAggPeriod: \S+[smh]\b", text))
-    return "KubeletConfiguration" in text
 
 
 def is_whole_json(text: str) -> bool:

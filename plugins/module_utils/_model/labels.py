@@ -12,7 +12,8 @@ from .._core.options import as_text, check_keys
 
 _WORD = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
-CONTROL_PLANE_TAINT = "node-role.kubernetes.io/control-plane:NoSchedule"
+CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
+CONTROL_PLANE_TAINT = f"{CONTROL_PLANE_LABEL}:NoSchedule"
 # A new Node gets its own, which differ if its machine or its role does.
 _SYSTEM_LABEL = re.compile(
     r"(beta\.)?kubernetes\.io/(arch|hostname|instance-type|os)"

@@ -26,7 +26,7 @@ _ORDER = ((ETCD,), (API_SERVER,), (*CONTROLLERS, KUBE_PROXY), NETWORK_PLUGINS, (
 _CRASHES, _UNEXPLAINED_CRASHES = 3, 4
 _LEAST_SECONDS, GONE_SECONDS = 10, 45
 # A program that ran this long did start, so its end is not part of a crash loop.
-_STEADY_SECONDS = 60
+STEADY_SECONDS = 60
 # No probe kills a program this soon.
 _BRIEF_SECONDS = 15
 _WAITED = re.compile(
@@ -170,7 +170,7 @@ class CrashLoops:
         recounted = restarts is None or seen.restarts is None or restarts < seen.restarts
         seen.started_at = now if restarted else seen.started_at
         lasted = max(program.seconds_run, now - seen.started_at if program.running else 0)
-        if recounted or innocent or lasted > _STEADY_SECONDS:
+        if recounted or innocent or lasted > STEADY_SECONDS:
             seen.failing_since, seen.restarts_before = None, restarts
         if program.running or restarted or innocent:
             seen.tried_at = now

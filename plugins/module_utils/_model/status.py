@@ -34,7 +34,7 @@ class KubeNode:
     not_ready: str = ""
     labels_and_taints: LabelsAndTaints = field(default_factory=LabelsAndTaints)
     # Whether the kubelet registered it after an earlier Node was deleted, and it has not been set up since.
-    bare: bool = False
+    incomplete: bool = False
     # Whether it has been deleted, and a finalizer still holds it.
     terminating: bool = False
 

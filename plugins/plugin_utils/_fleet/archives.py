@@ -11,7 +11,7 @@ from ...module_utils._archives import rotation, snapshot_archive
 from ...module_utils._core.codec import Data
 from ...module_utils._core.deadline import Deadline
 from ...module_utils._core.errors import Problem
-from ...module_utils._hosts.plan.steps import FinishRestore, SaveSnapshot
+from ...module_utils._hosts.plan.backup_steps import FinishRestore, SaveSnapshot
 from ...module_utils._model import volumes
 from ...module_utils._model.actions import Action
 from ...module_utils._model.snapshots import Snapshot

@@ -13,7 +13,7 @@ from ...module_utils._core.secrets import scrubbed
 from ...module_utils._hosts.agent.messages import Learned, Reply, Request
 from ...module_utils._hosts.model.facts import HostFacts
 from ...module_utils._hosts.model.step import Observe, Step, StepArgs
-from ...module_utils._hosts.plan import steps
+from ...module_utils._hosts.plan import backup_steps, steps
 from ...module_utils._hosts.system.lease import LeaseHolder
 from ...module_utils._model.actions import Action
 from .cluster_inventory import ClusterInventory
@@ -122,7 +122,7 @@ class Dispatch:
         if isinstance(step.args, Observe):
             broken = bool(result.failure) and not reply.unreachable
             self.keep_status(step.host, HostStatus(reply.facts, result.failure, broken, began, ended, reply.lease))
-        if reply.learned and isinstance(step.args, steps.FindVolumes):
+        if reply.learned and isinstance(step.args, backup_steps.FindVolumes):
             self._files.put(f"learned {step.action.value} {step.node.name}", reply.learned)
             self._files.put("sought volumes", step.args.sought)
         elif reply.learned:
@@ -145,9 +145,9 @@ class Dispatch:
         """Returns what the last step with this action has learned. Only FIND_VOLUMES is asked about by node."""
         return decode(Learned, self._files.get(f"learned {action.value} {node}", {}))
 
-    def sought_volumes(self) -> steps.SoughtVolumes | None:
+    def sought_volumes(self) -> backup_steps.SoughtVolumes | None:
         """Returns the volumes that a restore has looked for, if it has."""
-        return decode(steps.SoughtVolumes, self._files.get("sought volumes"))
+        return decode(backup_steps.SoughtVolumes, self._files.get("sought volumes"))
 
     def result(self, key: str) -> Result | None:
         return decode(Result, self._files.get(f"result {key}"))
@@ -177,7 +177,7 @@ def with_learned(args: StepArgs, learned: Callable[[Action], Learned]) -> StepAr
         return replace(args, version=learned(Action.RESOLVE_VERSION).version)
     if isinstance(args, steps.Join):
         return replace(args, join_token=learned(Action.CREATE_JOIN_TOKEN).join_token)
-    if isinstance(args, steps.Rejoin) and args.needs_token:
+    if isinstance(args, backup_steps.Rejoin) and args.needs_token:
         return replace(args, join_token=learned(Action.CREATE_JOIN_TOKEN).join_token)
     if isinstance(args, steps.AwaitDns):
         return replace(args, query=learned(Action.AWAIT_READY).dns)

@@ -17,8 +17,9 @@ from pathlib import Path
 
 from ...module_utils._hosts.model.fleet import Fleet
 from ...module_utils._hosts.model.step import Step
+from ...module_utils._hosts.plan.backup_steps import SaveSnapshot
 from ...module_utils._hosts.plan.fleet_plan import step_for
-from ...module_utils._hosts.plan.steps import Reboot, SaveSnapshot, TakeLease
+from ...module_utils._hosts.plan.steps import Reboot, TakeLease
 from ...module_utils._hosts.system.lease import LeaseHolder
 from ...module_utils._locking.leases import LEASE_SECONDS, holder
 from .controller_lock import playbook_process

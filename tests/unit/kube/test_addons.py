@@ -152,7 +152,7 @@ def test_what_the_pods_no_longer_use_is_not_missed():
 
 
 def test_another_tools_cluster_is_missing_an_addon_only_if_some_of_it_is_left():
-    kube, unsure = cluster(), [replace(KINDNET, certain=False)]
+    kube, unsure = cluster(), [replace(KINDNET, known_installed=False)]
     kube.remove(KINDNET.workload)
     assert deleted(kube, unsure) == {"kindnet": (KINDNET.workload,)}
     kube.remove(*KINDNET.access)

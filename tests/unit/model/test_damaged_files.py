@@ -6,6 +6,7 @@ import base64
 
 import pytest
 
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.kind import damage as kind
 from ansible_collections.evenkeel.kube.plugins.module_utils._model import damaged_files as whole
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.damaged_files import state_of
 
@@ -37,30 +38,30 @@ KUBELET = "cpuManagerReconcilePeriod: 0s\nkind: KubeletConfiguration\nstaticPodP
         (whole.is_whole_pair, f"{CERTIFICATE}\n{KEY}"),
         (whole.is_whole_kubeconfig, f"{KUBECONFIG}client-key: /a.key\n"),
         (whole.is_whole_kubeconfig, f"{KUBECONFIG}client-key-data: {base64.b64encode(KEY.encode()).decode()}"),
-        (whole.is_whole_manifest, MANIFEST),
-        (whole.is_whole_kubelet_config, KUBELET),
+        (kind.is_whole_manifest, MANIFEST),
+        (kind.is_whole_kubelet_config, KUBELET),
         (whole.is_whole_json, '{"nodes": [1]}'),
     ],
 )
 def test_every_cut_is_noticed(is_whole, text):
     content = text.encode()
     assert state_of(content, is_whole) == ""
-    assert {state_of(content[:length], is_whole) for length in range(1, len(content))} == {"cut off"}
+    assert {state_of(content[:length], is_whole) for length in range(1, len(content))} == {"is cut off"}
     assert [state_of(other, is_whole) for other in (None, b"", bytes(9), content[:9] + bytes(9))] == [
-        "gone",
-        "empty",
-        "empty",
-        "cut off",
+        "is missing",
+        "is empty",
+        "is empty",
+        "is cut off",
     ]
 
 
 @pytest.mark.parametrize(
     ("is_whole", "text"),
     [
-        (whole.is_whole_manifest, MANIFEST.replace("[etcd]", "[etcd, --no-such-flag]")),
-        (whole.is_whole_manifest, MANIFEST.replace("[etcd]", "[etcd") + "\nstatus: {}\n"),
-        (whole.is_whole_kubelet_config, "kind: KubeletConfiguration\nmaxPods: 7\n"),
-        (whole.is_whole_kubelet_config, f"{KUBELET}\nmaxPods: 7\n"),
+        (kind.is_whole_manifest, MANIFEST.replace("[etcd]", "[etcd, --no-such-flag]")),
+        (kind.is_whole_manifest, MANIFEST.replace("[etcd]", "[etcd") + "\nstatus: {}\n"),
+        (kind.is_whole_kubelet_config, "kind: KubeletConfiguration\nmaxPods: 7\n"),
+        (kind.is_whole_kubelet_config, f"{KUBELET}\nmaxPods: 7\n"),
         (whole.is_whole_kubeconfig, f"{KUBECONFIG}token: abc\n"),
         (whole.is_whole_pem, f"# ours\n{CERTIFICATE}\n{CERTIFICATE}\n"),
     ],

@@ -31,7 +31,7 @@ def explained(job: EngineJob, cluster: Cluster | None, failures: Sequence[tuple[
     cluster = replace(cluster, deadline=job.deadline.overtime(_EXPLAIN_SECONDS)) if cluster else None
     mounts = _hiding_mounts(cluster) if cluster else []
     if isinstance(error, ProgramError) and not mounts:
-        return ProgramError(error.programs, _way_on(cluster), _failed(step))
+        return ProgramError(error.programs, _remedy_after_crash(cluster), _failed(step))
     problems = [
         Problem(
             "timeout" if isinstance(error, DeadlineError) else "step_failed",
@@ -54,7 +54,7 @@ def explained(job: EngineJob, cluster: Cluster | None, failures: Sequence[tuple[
     return KubeError("\n".join((text, *map(str, causes), *filter(None, found))), [*causes, *problems])
 
 
-def _way_on(cluster: Cluster | None) -> str:
+def _remedy_after_crash(cluster: Cluster | None) -> str:
     """Returns how to get the cluster running after a crash. The first node of an upgrade can get its old image back."""
     if cluster and cluster.distribution.capabilities.upgrades_by_replacing:
         record = cluster.record

@@ -77,7 +77,7 @@ class ReadyCheck:
     """One round of waiting for nodes. Most rounds end early, so they start as few programs on the nodes as they can."""
 
     def __init__(self, cluster: Cluster, names: Sequence[str], *, objects_unseen: bool = False) -> None:
-        """`objects_unseen` says that the plan was made while the API was down."""
+        """`objects_unseen` says that the plan was made without the API, and so could not see deleted objects."""
         self._cluster = cluster
         self._names = names
         self._webhooks = WebhookWatch()

@@ -28,7 +28,7 @@ def revised(record: Record, desired: Settings) -> Record:
     return replace(record, settings=settings)
 
 
-def taken_back(record: Record, working: Settings, before: Record) -> Record:
+def rolled_back(record: Record, working: Settings, before: Record) -> Record:
     """Returns the record with the working settings. `before` is the record from before they were changed.
 
     A node that was still waiting for its restart is spared it, unless something else has changed too.

@@ -38,7 +38,7 @@ def converge_or_roll_back(job: EngineJob, task: ClusterTask) -> tuple[ClusterOpe
         observed = operation.observe()
         record = observed.record
         before = operation.first_record or record
-        working = _to_go_back_to(observed, before, task, crashed)
+        working = _rollback_settings(observed, before, task, crashed)
         if record is None or before is None or working is None:
             raise
         first = error
@@ -46,7 +46,7 @@ def converge_or_roll_back(job: EngineJob, task: ClusterTask) -> tuple[ClusterOpe
     names = ", ".join(settings.differing(record.settings, working))
     message = f"{record.distribution} does not start with the change to {names}. {_said(crashed)}"
     asked = task.spec.settings is not None or task.spec.config is not None
-    _save(operation.target, observed, settings.taken_back(record, working, before))
+    _save(operation.target, observed, settings.rolled_back(record, working, before))
     task = replace(task, spec=ClusterSpec(task.spec.name)) if asked else task
     operation = ClusterOperation(job, task)
     try:
@@ -87,7 +87,7 @@ def _save(target: Target, observed: Observed, record: Record) -> Record:
     return cluster.record
 
 
-def _to_go_back_to(
+def _rollback_settings(
     observed: Observed, before: Record | None, task: ClusterTask, crashed: Sequence[Problem]
 ) -> Settings | None:
     """Returns the settings to try in the place of the record's, if there are any."""

@@ -34,7 +34,7 @@ class PlanBuilder:
         self.datastore: Datastore | None = observed.datastore
         self.acted_on: set[str] = set()
         self.removed: set[str] = set()
-        # Those of these that have crashed are restarted.
+        # The programs that the plan restarts if they have crashed.
         self.programs = observed.programs
         self.stale = {node.name for node in record.nodes if node.stale and node.name in self.power}
         # The paths that are yet to be repaired on each node, in a plan that heals.

@@ -15,7 +15,7 @@ from .steps import Step
 def lacks_its_node(node: ContainerNode, api: Api) -> bool:
     """Returns whether a member has no Node, or a new one that lacks what the deleted one was given."""
     known, given = api.nodes.get(node.name), node.labels_and_taints
-    if known is None or known.bare:
+    if known is None or known.incomplete:
         return True
     now = known.labels_and_taints
     return bool(given.our_labels or given.our_taints) and not (now.our_labels or now.our_taints)

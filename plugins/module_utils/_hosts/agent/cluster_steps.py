@@ -97,7 +97,7 @@ def remove_member(context: Context, args: steps.RemoveMember) -> None:
 
 
 def remove_node(context: Context, args: steps.RemoveNode) -> None:
-    if args.stuck:
+    if args.terminating:
         _finish_deletion(context)
         return
     if args.replacing:

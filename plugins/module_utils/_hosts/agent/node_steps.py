@@ -127,7 +127,7 @@ def _replan_if_damaged(context: Context, error: KubeError) -> None:
 
 def _await_and_confirm(context: Context, settings: Data | None, meanwhile: Callable[[], None]) -> None:
     """Waits until the node works, and then records that it is a member whose settings are verified."""
-    service = waits.await_service(rollback.on_trial(context.local), context.node, meanwhile)
+    service = waits.await_service(rollback.with_time_to_roll_back(context.local), context.node, meanwhile)
     record = read_record(context.host)
     if record and context.distribution.finish_setup(context.node, settings or {"kept": record.settings}):
         service = waits.await_service(context.local, context.node)

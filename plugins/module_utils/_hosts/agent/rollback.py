@@ -33,10 +33,10 @@ def apply_settings(context: Context, settings: Data, changes: Sequence[str]) -> 
     context.distribution.reconfigure(context.node, settings)
 
 
-def on_trial(local: LocalNode) -> LocalNode:
+def with_time_to_roll_back(local: LocalNode) -> LocalNode:
     """Returns the node for a wait. If it has new settings, the deadline leaves time to put the old ones back."""
     remaining = local.deadline.remaining
-    if _to_go_back_to(local) is None:
+    if _rollback_settings(local) is None:
         return local
     return local.within(remaining - min(_RESERVED_SECONDS, remaining * _RESERVED_PART))
 
@@ -49,7 +49,7 @@ def rolling_back(context: Context, await_service: Callable[[], object]) -> Itera
     except ReplanError:
         raise
     except KubeError as error:
-        working = _to_go_back_to(context.local)
+        working = _rollback_settings(context.local)
         others_are_down = any(problem.code == "no_quorum" for problem in error.problems)
         if working is None or others_are_down or not context.deadline.remaining:
             raise
@@ -67,7 +67,7 @@ def rolling_back(context: Context, await_service: Callable[[], object]) -> Itera
         raise KubeError(str(problem), [problem]) from error
 
 
-def _to_go_back_to(local: LocalNode) -> WorkingSettings | None:
+def _rollback_settings(local: LocalNode) -> WorkingSettings | None:
     """Returns the last working settings, if the node has others now."""
     record = read_record(local.host)
     working = read_working_settings(local.host, record)

@@ -10,7 +10,7 @@ from ..._core.deadline import Deadline
 from ..._core.errors import KubeError, RefusalError, warning
 from ..distributions.table import host_distribution
 from ..model.step import StepArgs
-from ..plan import steps
+from ..plan import backup_steps, steps
 from ..system import port_probe, setup
 from ..system.host import Host
 from . import cluster_steps, node_steps, snapshot_steps, space_alarm, upgrade_steps
@@ -63,25 +63,25 @@ FUNCTIONS = dict(
         _without_args(steps.ClearAlarm, space_alarm.clear_alarm),
         _with_args(steps.RestartPods, cluster_steps.restart_pods),
         _with_args(steps.AwaitReady, cluster_steps.await_ready),
-        _with_args(steps.FindVolumes, snapshot_steps.find_volumes),
-        _with_args(steps.SaveSnapshot, snapshot_steps.save),
-        _with_args(steps.CheckSpace, snapshot_steps.check_space),
-        _with_args(steps.Unpack, snapshot_steps.unpack),
-        _with_args(steps.Halt, snapshot_steps.halt),
-        _with_args(steps.Restore, snapshot_steps.restore),
-        _with_args(steps.Rejoin, snapshot_steps.rejoin),
-        _with_args(steps.FinishRestore, snapshot_steps.finish_restore),
+        _with_args(backup_steps.FindVolumes, snapshot_steps.find_volumes),
+        _with_args(backup_steps.SaveSnapshot, snapshot_steps.save),
+        _with_args(backup_steps.CheckSpace, snapshot_steps.check_space),
+        _with_args(backup_steps.Unpack, snapshot_steps.unpack),
+        _with_args(backup_steps.Halt, snapshot_steps.halt),
+        _with_args(backup_steps.Restore, snapshot_steps.restore),
+        _with_args(backup_steps.Rejoin, snapshot_steps.rejoin),
+        _with_args(backup_steps.FinishRestore, snapshot_steps.finish_restore),
         _with_args(steps.StageUpgrade, upgrade_steps.stage),
         _with_args(steps.Upgrade, upgrade_steps.upgrade),
         _without_args(steps.FinishUpgrade, upgrade_steps.finish_upgrade),
     )
 )
 _ONE_AT_A_TIME = (
-    steps.SaveSnapshot,
-    steps.Unpack,
-    steps.Halt,
-    steps.Restore,
-    steps.Rejoin,
+    backup_steps.SaveSnapshot,
+    backup_steps.Unpack,
+    backup_steps.Halt,
+    backup_steps.Restore,
+    backup_steps.Rejoin,
     steps.StageUpgrade,
     steps.Upgrade,
 )

@@ -18,14 +18,14 @@ from ..._kube.nodes import NODES
 from ..._model.snapshots import check_room
 from ..._model.versions import same_minor
 from ..model.record import RestoreProgress, Stage
-from ..plan import steps
+from ..plan import backup_steps
 from .context import Context
 from .local_node import LocalNode, read_restore_progress
 from .messages import Learned
 from .node_steps import await_service
 
 
-def find_volumes(context: Context, args: steps.FindVolumes) -> None:
+def find_volumes(context: Context, args: backup_steps.FindVolumes) -> None:
     """Tells which of the paths hold files here. In a restore, it tells which did when the host was halted."""
     progress = read_restore_progress(context.host)
     paths = progress.paths_with_data if progress and progress.stage is not Stage.DONE else None
@@ -34,12 +34,12 @@ def find_volumes(context: Context, args: steps.FindVolumes) -> None:
     context.reply.learned = Learned(paths_with_data=paths)
 
 
-def save(context: Context, args: steps.SaveSnapshot) -> None:
+def save(context: Context, args: backup_steps.SaveSnapshot) -> None:
     """Writes an archive for the controller to fetch, and gives it to the user that Ansible logs in as."""
     backups, download = context.distribution.backups(), Path(context.request.download)
     content = _emptied(context.local, "backup")
     try:
-        check_space(context, steps.CheckSpace(backups.size()))
+        check_space(context, backup_steps.CheckSpace(backups.size()))
         backups.save(content)
         snapshot_archive.write(download, args.origin, content, context.deadline)
     finally:
@@ -48,16 +48,16 @@ def save(context: Context, args: steps.SaveSnapshot) -> None:
     os.chown(download, folder.st_uid, folder.st_gid)
 
 
-def check_space(context: Context, args: steps.CheckSpace) -> None:
+def check_space(context: Context, args: backup_steps.CheckSpace) -> None:
     name = context.host.hostname()
     for folder in context.distribution.backups().folders():
         free = snapshot_archive.free_space(context.host.path(folder) / "-")
         check_room(f"{folder} on {name}", free, args.needed, name)
 
 
-def unpack(context: Context, args: steps.Unpack) -> None:
+def unpack(context: Context, args: backup_steps.Unpack) -> None:
     """Unpacks the uploaded archive, and refuses one that this host could not load."""
-    local, upload = context.local, Path(context.request.uploads[steps.ARCHIVE])
+    local, upload = context.local, Path(context.request.uploads[backup_steps.ARCHIVE])
     snapshot = snapshot_archive.read(upload, context.deadline, into=_emptied(local, "restore"))
     found = context.distribution.installation()
     try:
@@ -73,7 +73,7 @@ def unpack(context: Context, args: steps.Unpack) -> None:
         raise
 
 
-def halt(context: Context, args: steps.Halt) -> None:
+def halt(context: Context, args: backup_steps.Halt) -> None:
     progress = args.progress
     if progress.paths_with_data is None and args.paths:
         progress = replace(progress, paths_with_data=with_files(context.host.run, args.paths, context.deadline))
@@ -81,7 +81,7 @@ def halt(context: Context, args: steps.Halt) -> None:
     context.distribution.backups().halt()
 
 
-def restore(context: Context, args: steps.Restore) -> None:
+def restore(context: Context, args: backup_steps.Restore) -> None:
     local, backups, progress = context.local, context.distribution.backups(), _progress(context)
     if progress.stage is Stage.STOPPED:
         backups.clear()
@@ -94,7 +94,7 @@ def restore(context: Context, args: steps.Restore) -> None:
     _reach(context, Stage.WORKING)
 
 
-def rejoin(context: Context, args: steps.Rejoin) -> None:
+def rejoin(context: Context, args: backup_steps.Rejoin) -> None:
     progress = _progress(context)
     # Only once: a control plane that has begun to join may already hold a vote.
     if progress.stage is Stage.STOPPED:
@@ -105,7 +105,7 @@ def rejoin(context: Context, args: steps.Rejoin) -> None:
     _reach(context, Stage.WORKING)
 
 
-def finish_restore(context: Context, args: steps.FinishRestore) -> None:
+def finish_restore(context: Context, args: backup_steps.FinishRestore) -> None:
     # A host that had to be installed anew has lost its restore.json.
     if progress := read_restore_progress(context.host):
         context.local.save_progress(replace(progress, stage=Stage.DONE, volumes_without_data=args.volumes_without_data))

@@ -19,7 +19,7 @@ def defragment(context: Context) -> None:
     It is also the wait after a restart with a new quota, so it takes back settings with which k3s does not start.
     """
     with rollback.rolling_back(context, lambda: _await_member(context, context.local)):
-        _await_member(context, rollback.on_trial(context.local))
+        _await_member(context, rollback.with_time_to_roll_back(context.local))
     _repeat(context, lambda etcd, deadline: etcd.defragment(deadline), "etcd to be defragmented")
 
 

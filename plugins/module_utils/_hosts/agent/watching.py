@@ -11,13 +11,13 @@ from ..._diagnostics.addon_programs import addon_programs
 from ..._model.programs import COREDNS, K8S_DQLITE, Program
 from ..distributions.programs import own_addon_programs, unit_programs, watching
 from ..model.step import Step
-from ..plan import steps
+from ..plan import backup_steps, steps
 from .local_node import LocalNode
 
 # These need the API or the datastore of the host that runs them. Steps that start a node watch it as they await it.
 _NEED_THE_NODE = (
     *(steps.CreateJoinToken, steps.Label, steps.Drain, steps.Uncordon, steps.RemoveNode),
-    *(steps.RestartPods, steps.FinishRestore),
+    *(steps.RestartPods, backup_steps.FinishRestore),
 )
 _PODS_SECONDS = 8
 

@@ -11,13 +11,11 @@ from ..._core.errors import DeadlineError, KubeError
 from ..._core.watch import BackgroundWatch
 from ..._diagnostics.fatal_lines import fatal_line
 from ..._diagnostics.pod_programs import POD_PROGRAMS_SCRIPT, pod_programs
-from ..._model.programs import ADD_ONS, API_SERVER, ETCD, CrashLoops, Program, ProgramError, root_causes
+from ..._model.programs import ADD_ONS, API_SERVER, ETCD, STEADY_SECONDS, CrashLoops, Program, ProgramError, root_causes
 from ..model.health import SITE
 from ..system.host import Host
 from ..system.systemd import Unit
 
-# A unit that has run this long is not in a crash loop, however often it was started before.
-_STEADY_SECONDS = 60
 _EXPLAIN_SECONDS = 8
 
 # Returns the programs that a wait depends on, as they are now.
@@ -30,7 +28,7 @@ def unit_programs(units: Mapping[str, Unit], node: str, deadline: Deadline) -> l
     def describe(name: str) -> Program:
         state = units[name].state(deadline)
         service = state.service
-        restarted = service.running and service.restarts and time.time() - service.started_at < _STEADY_SECONDS
+        restarted = service.running and service.restarts and time.time() - service.started_at < STEADY_SECONDS
         # The log of a unit that was stopped tells of trouble that is over.
         run = units[name].last_run(deadline) if state.crashed or restarted else None
         # A program that was killed had no say in its last line.

@@ -93,7 +93,7 @@ class HostFacts:
     record: HostRecord | None = None
     installation: Installation | None = None
     view: View | None = None
-    # Those of its units. They are read only if there is a sign of trouble.
+    # The programs of its systemd units. They are read only if there is a sign of trouble.
     programs: tuple[Program, ...] = ()
     # Another kind of Kubernetes that is installed here.
     conflicting_distribution: str = ""

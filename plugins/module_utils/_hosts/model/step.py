@@ -12,7 +12,7 @@ from ..._model.node import Node
 
 @dataclass(frozen=True)
 class StepArgs(Variant):
-    """What a step does, and with which arguments. `plan/steps.py` has a subclass for each kind of step."""
+    """What a step does, and with which arguments. `plan/steps.py` and `plan/backup_steps.py` have the kinds."""
 
     action: ClassVar[Action]
 

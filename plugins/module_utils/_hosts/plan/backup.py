@@ -11,7 +11,7 @@ from ..._model.volumes import Volume, bound, paths_of
 from ..model.fleet import Fleet
 from ..model.host import FleetHost
 from ..model.step import Step
-from . import steps
+from . import backup_steps
 from .fleet_plan import FleetPlan, step_for
 from .provider import Provider
 from .refusals import check_answers
@@ -45,7 +45,7 @@ def save(plan: FleetPlan, fleet: Fleet, provider: Provider, path: str, keep: int
     version = source.installation.version if source.installation else ""
     origin = origin_of(fleet, provider, version)
     origin = replace(origin, fixed={**origin.fixed, **provider.digests(fleet), CA_DIGEST: fleet.ca_digest})
-    plan.then(step_for(source, steps.SaveSnapshot(path, origin, volumes, keep), why=[path]))
+    plan.then(step_for(source, backup_steps.SaveSnapshot(path, origin, volumes, keep), why=[path]))
 
 
 def bound_volumes(fleet: Fleet) -> tuple[Volume, ...]:
@@ -54,10 +54,10 @@ def bound_volumes(fleet: Fleet) -> tuple[Volume, ...]:
 
 
 def find_volumes(
-    hosts: Sequence[FleetHost], volumes: Sequence[Volume], sought: steps.SoughtVolumes | None = None
+    hosts: Sequence[FleetHost], volumes: Sequence[Volume], sought: backup_steps.SoughtVolumes | None = None
 ) -> Iterator[Step]:
     """Yields the steps that look for the volumes' files on these hosts."""
-    args = steps.FindVolumes(paths_of(volumes), sought)
+    args = backup_steps.FindVolumes(paths_of(volumes), sought)
     return (step_for(host, args, critical=False) for host in hosts if volumes)
 
 

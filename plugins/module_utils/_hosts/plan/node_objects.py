@@ -47,6 +47,6 @@ def finishing_deletion(fleet: Fleet) -> Step | None:
     for host in fleet.servers if len(fleet.store.members) == 1 else ():
         known = fleet.kube_node(host.name)
         if host.managed and known and known.terminating:
-            release = steps.RemoveNode(rejoining=True, replacing=False, wiped=False, stuck=True)
+            release = steps.RemoveNode(rejoining=True, replacing=False, wiped=False, terminating=True)
             return step_for(host, release, why=["its Node is being deleted"])
     return None

@@ -19,7 +19,7 @@ from ..._model.volumes import MISSING, paths_of
 from ..model.fleet import Fleet, addresses_of, member_at, other_cluster_problems
 from ..model.host import FleetHost, Membership
 from ..model.record import RestoreProgress, Stage
-from . import steps
+from . import backup_steps, steps
 from .backup import bound_volumes, find_volumes, origin_of
 from .fleet_plan import FleetPlan, await_ready, step_for
 from .node_objects import labels_and_taints_for
@@ -168,14 +168,14 @@ def _begin(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str, atte
     if plan.refusal:
         return plan
     servers = [host for host in nodes if host.is_control_plane] or [first]
-    plan.together(step_for(host, steps.CheckSpace(snapshot.room_needed)) for host in servers)
+    plan.together(step_for(host, backup_steps.CheckSpace(snapshot.room_needed)) for host in servers)
     if not_installed:
         nodes.insert(0, first)
         install = steps.Install(
             package=first.package, settings=first.settings, phase=Phase.BOOTSTRAPPING, may_be_joining=False
         )
         plan.then(step_for(first, install))
-    plan.then(step_for(first, steps.Unpack(path, snapshot.id), why=[path]))
+    plan.then(step_for(first, backup_steps.Unpack(path, snapshot.id), why=[path]))
 
     def needs_new_keys(host: FleetHost) -> bool:
         trusted = host.installation.ca_digest if host.installation and not host.is_new else ""
@@ -203,7 +203,7 @@ def _begin(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str, atte
         for host in nodes
     }
     paths = paths_of(snapshot.volumes or ())
-    plan.together(step_for(host, steps.Halt(progress[host.host], paths), critical=True) for host in nodes)
+    plan.together(step_for(host, backup_steps.Halt(progress[host.host], paths), critical=True) for host in nodes)
     # One that never finished joining may have a copy of the old data, and even its only vote.
     half_joined = [h for h in fleet.hosts if h.host not in progress and h.running and h.record]
     plan.together(step_for(host, steps.Stop(), critical=True) for host in half_joined)
@@ -228,7 +228,7 @@ def _start_nodes(plan: FleetPlan, fleet: Fleet, first: FleetHost, progress: dict
     workers = [host for host in waiting if not host.is_control_plane]
     if any(host is first for host in waiting):
         addresses = {host.name: host.address for host in fleet.hosts}
-        plan.then(step_for(first, steps.Restore(addresses, others_follow=bool(servers))))
+        plan.then(step_for(first, backup_steps.Restore(addresses, others_follow=bool(servers))))
     else:
         plan.then(step_for(first, steps.AwaitService()))
     with_token = [host for host in workers if fleet.capabilities.workers_keep_token or progress[host.host].rekey]
@@ -245,7 +245,9 @@ def _start_nodes(plan: FleetPlan, fleet: Fleet, first: FleetHost, progress: dict
 
 
 def _rejoin(plan: FleetPlan, fleet: Fleet, hosts: Sequence[FleetHost], *, needs_token: bool) -> None:
-    plan.together(step_for(host, steps.Rejoin(labels_and_taints_for(host, fleet), needs_token)) for host in hosts)
+    plan.together(
+        step_for(host, backup_steps.Rejoin(labels_and_taints_for(host, fleet), needs_token)) for host in hosts
+    )
 
 
 def _finish(fleet: Fleet, provider: Provider, snapshot: Snapshot, first: FleetHost) -> FleetPlan:
@@ -256,11 +258,13 @@ def _finish(fleet: Fleet, provider: Provider, snapshot: Snapshot, first: FleetHo
         # It ends before the last wait: a fault that is in the archive must not keep `site` from mending it.
         plan.waves = [wave for wave in plan.waves if wave[0].action not in (Action.AWAIT_READY, Action.AWAIT_DNS)]
         volumes = bound_volumes(fleet) if snapshot.volumes is None else snapshot.volumes
-        sought = steps.SoughtVolumes(volumes, snapshot.volumes is not None, _missed_before(fleet, snapshot))
+        sought = backup_steps.SoughtVolumes(volumes, snapshot.volumes is not None, _missed_before(fleet, snapshot))
         if volumes:
             # Before new hosts join, and pods start on them.
             plan.waves.insert(0, tuple(find_volumes(fleet.hosts, volumes, sought)))
-        finish = steps.FinishRestore([host.name for host in fleet.hosts], accepted=MISSING in fleet.ignore_problems)
+        finish = backup_steps.FinishRestore(
+            [host.name for host in fleet.hosts], accepted=MISSING in fleet.ignore_problems
+        )
         restoring = (host for host in fleet.hosts if host.restoring)
         plan.together(step_for(host, finish, critical=True) for host in restoring)
         await_ready(plan, fleet, fleet.hosts, first, dns=dns)

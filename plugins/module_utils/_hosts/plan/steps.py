@@ -1,5 +1,6 @@
 """The kinds of step on hosts, each with its arguments. `agent/runner.py` names the function that runs each.
 
+Those of backups and restores are in `backup_steps.py`.
 A field that the controller fills in, from what earlier steps of the run have learned, says so.
 """
 
@@ -12,15 +13,10 @@ from ..._core.codec import Data
 from ..._model.actions import Action
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
-from ..._model.snapshots import Origin
 from ..._model.spec import Removal
-from ..._model.volumes import Volume
-from ..model.record import RestoreProgress
 from ..model.step import DnsQuery, StepArgs
 from ..preflight.setup import Setup
 
-# The archive's name among the files of Unpack.
-ARCHIVE = "snapshot"
 # These run in check mode too.
 PORT_CHECKS = frozenset({Action.LISTEN, Action.PROBE_PORTS, Action.STOP_LISTENING})
 # These run after a failure too.
@@ -288,7 +284,7 @@ class RemoveNode(StepArgs):
     # Whether the host has lost its installation, and with it any local data.
     wiped: bool
     # Whether it is the only member, whose Node somebody has deleted. It then keeps its member and its pods.
-    stuck: bool = False
+    terminating: bool = False
 
 
 @dataclass(frozen=True)
@@ -326,99 +322,6 @@ class AwaitReady(StepArgs):
     nodes_only: bool = False
     # Whether a Ready node that is not in `starts` counts as working.
     trust_others: bool = False
-
-
-# Backups and restores
-
-
-@dataclass(frozen=True)
-class SoughtVolumes:
-    """The volumes whose data a restore expects on the hosts."""
-
-    volumes: tuple[Volume, ...]
-    # Whether the list is the archive's, as opposed to that of the restored cluster.
-    archived: bool
-    # Those that an earlier restore of the archive found empty.
-    missed: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class FindVolumes(StepArgs):
-    action = Action.FIND_VOLUMES
-    paths: Sequence[str]
-    # None in a backup.
-    sought: SoughtVolumes | None
-
-
-@dataclass(frozen=True)
-class SaveSnapshot(StepArgs):
-    action = Action.SNAPSHOT
-    # On the controller.
-    path: str
-    origin: Origin
-    volumes: tuple[Volume, ...]
-    # How many earlier archives stay; None for all.
-    keep: int | None
-
-
-@dataclass(frozen=True)
-class CheckSpace(StepArgs):
-    action = Action.CHECK_SPACE
-    needed: int
-
-
-@dataclass(frozen=True)
-class Unpack(StepArgs):
-    action = Action.UNPACK
-    # On the controller.
-    path: str
-    sha256: str
-
-    def files(self) -> Data:
-        return {ARCHIVE: {"path": self.path, "sha256": self.sha256}}
-
-
-@dataclass(frozen=True)
-class Halt(StepArgs):
-    """Stops a node for a restore, and notes the restore on its host."""
-
-    action = Action.HALT
-    progress: RestoreProgress
-    # Those of the archive's volumes.
-    paths: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Restore(StepArgs):
-    """Loads the archive on the first control plane."""
-
-    action = Action.RESTORE
-    # The address of each node that stays, by name.
-    nodes: Mapping[str, str]
-    # Whether more control planes will come.
-    others_follow: bool
-
-
-@dataclass(frozen=True)
-class Rejoin(StepArgs):
-    action = Action.REJOIN
-    labels_and_taints: LabelsAndTaints
-    needs_token: bool
-    # From CreateJoinToken, filled in by the controller.
-    join_token: Data = field(default_factory=dict, repr=False)
-
-    def secrets(self) -> list[str]:
-        return [self.join_token.get("token", "")]
-
-
-@dataclass(frozen=True)
-class FinishRestore(StepArgs):
-    action = Action.FINISH_RESTORE
-    nodes: Sequence[str]
-    # Whether the user accepts volumes without their data.
-    accepted: bool
-    # From FindVolumes on all the nodes, filled in by the controller.
-    volumes_without_data: tuple[str, ...] = ()
 
 
 # Upgrades

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 from ..._core.commands import failure_lines
 from ..._core.deadline import Deadline
-from ..._k3s.logs import FATAL_LINE
 from ..._model.status import Service
 from .host import Host
 
 UNITS = "/etc/systemd/system"
 _PROPERTIES = "ActiveState,SubState,UnitFileState,NRestarts,ExecMainStartTimestampMonotonic,MainPID,Job"
-_FATAL = re.compile(f"{FATAL_LINE}|^evenkeel: |repeated too quickly")
+# Besides a program's fatal line: a panic that it has caught, our guard's refusal, and systemd giving up.
+_OTHER_FAILURES = "panic|^evenkeel: |repeated too quickly"
 # A line of `journalctl --output short-unix`: its time, its writer and its text.
 _ENTRY = re.compile(r"([0-9]+\.[0-9]+) \S+ ([^\s:]+): (.*)")
 # What systemd logs between two runs of a unit, and when a run has ended.
@@ -99,9 +99,13 @@ class Unit:
 
     def log(self, deadline: Deadline, since: float = 0) -> str:
         """Returns the journal's lines that tell most about a failure, from `since` or else from the boot."""
+        # A run that finds nothing wrong would have to compile it.
+        from ..._diagnostics.fatal_lines import FATAL_OR_PANIC
+
+        fatal = re.compile(f"{FATAL_OR_PANIC.pattern}|{_OTHER_FAILURES}")
         argv = ["journalctl", "--unit", self.name, "--lines", "400", "--output", "cat", "--no-pager", "--quiet"]
         argv += ["--since", f"@{int(since)}"] if since else ["--boot"]
-        return failure_lines(self._host.run(argv, deadline, check=False).text, _FATAL)
+        return failure_lines(self._host.run(argv, deadline, check=False).text, fatal)
 
 
 def _is_systemd(entry: re.Match[str]) -> bool:

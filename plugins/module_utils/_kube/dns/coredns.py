@@ -113,11 +113,7 @@ class CoreDns:
 
     def refresh_files(self, deadline: Deadline) -> None:
         """Annotates the pods, so that kubelets refresh their ConfigMap files now and not within a minute."""
-
-        def touch(pod: Object) -> None:
-            pod["metadata"].setdefault("annotations", {})["evenkeel.kube/refreshed"] = secrets.token_hex(4)
-
-        in_parallel(lambda pod: self.kube.update(_path(pod), touch, deadline), self.pods(deadline))
+        in_parallel(lambda pod: self.kube.update(_path(pod), mark_refreshed, deadline), self.pods(deadline))
 
     def reload_every(self, interval: str, deadline: Deadline) -> None:
         """Gives the Corefile's `reload` this interval, unless it has one."""
@@ -179,6 +175,11 @@ class CoreDns:
         labels = self._labels(deadline).items()
         templates = [item["spec"]["template"] for item in self.kube.items(f"{SYSTEM_APPS}/deployments", deadline)]
         return [template for template in templates if labels and labels <= template["metadata"]["labels"].items()]
+
+
+def mark_refreshed(pod: Object) -> None:
+    """Gives a pod, or a pod template, an annotation that is new each time."""
+    pod["metadata"].setdefault("annotations", {})["evenkeel.kube/refreshed"] = secrets.token_hex(4)
 
 
 def with_reload_interval(corefile: str, interval: str) -> str:

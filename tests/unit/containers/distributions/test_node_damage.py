@@ -40,7 +40,7 @@ def on_k3s(name, texts, record=K3S_RECORD, **container):
 
 def test_a_configuration_that_is_the_start_of_its_copy_is_cut_off():
     found = on_kind(W1, {CONFIG: KUBEADM, CONFIG_COPY: f"{KUBEADM}networking: {{}}\n"})
-    assert (found[CONFIG], CONFIG_COPY in found) == ("cut off", False)
+    assert (found[CONFIG], CONFIG_COPY in found) == ("is cut off", False)
 
 
 def test_a_node_that_kind_made_needs_no_copy_of_the_configuration():
@@ -71,7 +71,7 @@ def test_data_that_a_config_has_moved_is_not_taken_for_lost(texts):
 def test_settings_that_end_between_two_lines_are_cut_off():
     record = replace(K3S_RECORD, settings={"worker": {"debug": True}})
     first = 'node-ip: "10.0.0.2"\n'
-    assert on_k3s(A0, {k3s.SETTINGS_FILE: first}, record)[k3s.SETTINGS_FILE] == "cut off"
+    assert on_k3s(A0, {k3s.SETTINGS_FILE: first}, record)[k3s.SETTINGS_FILE] == "is cut off"
     assert k3s.SETTINGS_FILE not in on_k3s(A0, {k3s.SETTINGS_FILE: f"{first}debug: true\n"}, record)
 
 
@@ -86,7 +86,7 @@ def test_files_that_each_start_writes_are_judged_only_after_it_has(container, ju
 
 def test_a_server_needs_its_token_and_both_files_of_a_pair():
     found = on_k3s(S0, {DATA.token: "K10ab", f"{k3s.TLS}/client-admin.crt": ""})
-    assert (found[DATA.token], found[f"{k3s.TLS}/client-admin.key"]) == ("cut off", "gone")
+    assert (found[DATA.token], found[f"{k3s.TLS}/client-admin.key"]) == ("is cut off", "is missing")
     assert f"{k3s.TLS}/etcd/client.key" not in found
 
 

@@ -24,7 +24,7 @@ def test_the_working_settings_outlast_a_second_change_and_are_stored_only_while_
 @pytest.mark.parametrize(("names", "restarted"), [((), [FIRST]), (("new.example.test",), [FIRST, SECOND])])
 def test_going_back_restarts_only_the_nodes_that_got_the_bad_setting_or_have_another_reason(names, restarted):
     failed = replace(settings.revised(BEFORE, BAD), tls_sans=names).with_node(FIRST, stale=False)
-    record = settings.taken_back(failed, failed.working_settings, BEFORE)
+    record = settings.rolled_back(failed, failed.working_settings, BEFORE)
     assert (record.settings, [node.name for node in record.nodes if node.stale]) == (BEFORE.settings, restarted)
 
 

@@ -44,7 +44,7 @@ def with_recorded(observed, name, given):
 
 
 def test_control_planes_register_one_at_a_time_and_workers_together():
-    observed = with_kube_node(without_nodes(healthy(3, 2), CP1, W1, W2), CP2, bare=True)
+    observed = with_kube_node(without_nodes(healthy(3, 2), CP1, W1, W2), CP2, incomplete=True)
     assert waves(cluster(observed)) == [
         *(("register_node", CP1), ("await_datastore", CP1), ("register_node", CP2), ("await_datastore", CP2)),
         *(("register_node", W1, W2), ("await_ready", CP1, CP2, W1, W2)),

@@ -17,8 +17,8 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._model.damaged_files
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.programs import Program
 from support.observations import A0, CP1, CP2, CP3, K3S, S0, S1, W1, cluster, down, healthy, node, refused, waves
 
-LEAF = DamagedFile("/pki/apiserver.crt", "empty")
-CA = DamagedFile("/pki/ca.key", "gone", shared=True)
+LEAF = DamagedFile("/pki/apiserver.crt", "is empty")
+CA = DamagedFile("/pki/ca.key", "is missing", shared=True)
 
 
 def with_files(observed, file, *names):
@@ -86,7 +86,9 @@ def test_a_ca_is_repaired_only_from_another_control_plane():
 def test_a_lost_file_keeps_a_cluster_stopped_only_if_the_api_needs_it():
     stopped = down(healthy(1, 0))
     assert ("start", CP1) in steps(cluster(with_files(stopped, CA, CP1)))
-    assert "sa.key is gone" in refused("key_lost", cluster, with_files(stopped, replace(CA, path="/pki/sa.key"), CP1))
+    assert "sa.key is missing" in refused(
+        "key_lost", cluster, with_files(stopped, replace(CA, path="/pki/sa.key"), CP1)
+    )
 
 
 @pytest.mark.parametrize("observed", [healthy(3, 0), down(healthy(3, 0), CP2), down(healthy(3, 0))])

@@ -38,7 +38,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.host im
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import RestoreProgress, UpgradeProgress
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.spec import HostSpec
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_facts import SystemFacts
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan import steps
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan import backup_steps, steps
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
 from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import paths
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Node
@@ -80,12 +80,12 @@ def test_sqlite_is_saved_with_what_is_still_in_its_log_and_loaded_beside_the_old
     database = host.path(f"{LAYOUT.paths.database}/state.db")
     with closing(sqlite3.connect(database, isolation_level=None)) as live:
         live.executescript("PRAGMA journal_mode=WAL; CREATE TABLE kine (name); INSERT INTO kine VALUES ('saved');")
-        run_on(host.local, step_on("a", steps.SaveSnapshot("", ORIGIN, (), None)), download=str(file))
+        run_on(host.local, step_on("a", backup_steps.SaveSnapshot("", ORIGIN, (), None)), download=str(file))
         live.execute("INSERT INTO kine VALUES ('later')")
     saved = snapshot_archive.read(file, Deadline(5))
     assert set(saved.sizes) == {"state.db", "token", "tls/server-ca.crt"}
 
-    run_on(host.local, step_on("a", steps.Unpack("", saved.id)), uploads={steps.ARCHIVE: str(file)})
+    run_on(host.local, step_on("a", backup_steps.Unpack("", saved.id)), uploads={backup_steps.ARCHIVE: str(file)})
     backups = host.local.distribution.backups()
     backups.clear()
     backups.load(NODE, snapshot_steps.unpacked(host.local), others_follow=False, new_credentials=False)
@@ -102,7 +102,7 @@ def test_a_server_on_sqlite_may_have_a_folder_for_etcd_with_only_a_name_in_it(tm
     sqlite3.connect(host.path(f"{LAYOUT.paths.database}/state.db")).close()
     host.write(f"{LAYOUT.paths.database}/etcd/name", "s1-0a1b2c3d")
     assert host.local.distribution.store().observe(Deadline(0.1)).type == "sqlite"
-    run_on(host.local, step_on("a", steps.SaveSnapshot("", ORIGIN, (), None)), download=str(file))
+    run_on(host.local, step_on("a", backup_steps.SaveSnapshot("", ORIGIN, (), None)), download=str(file))
     assert "state.db" in snapshot_archive.read(file, Deadline(5)).sizes
 
     host.write(f"{LAYOUT.paths.database}/etcd/member/wal/0.wal", "")
@@ -113,14 +113,18 @@ def test_a_damaged_sqlite_gives_no_archive_and_leaves_no_keys_about(tmp_path):
     host = K3sHost(tmp_path / "host")
     host.write(f"{LAYOUT.paths.database}/state.db", "not a database" * 99)
     with pytest.raises(KubeError, match="cannot be copied"):
-        run_on(host.local, step_on("a", steps.SaveSnapshot("", ORIGIN, (), None)), download=str(tmp_path / "archive"))
+        run_on(
+            host.local,
+            step_on("a", backup_steps.SaveSnapshot("", ORIGIN, (), None)),
+            download=str(tmp_path / "archive"),
+        )
     assert [*tmp_path.glob("*archive*"), *host.path(paths.DEFAULT_DATA).glob("evenkeel-*")] == []
 
 
 def test_a_full_disk_is_named(tmp_path):
     host = K3sHost(tmp_path)
     with pytest.raises(RefusalError, match=f"{paths.DEFAULT_DATA} on .* MiB free"):
-        run_on(host.local, step_on("a", steps.CheckSpace(shutil.disk_usage(tmp_path).total + 1)))
+        run_on(host.local, step_on("a", backup_steps.CheckSpace(shutil.disk_usage(tmp_path).total + 1)))
 
 
 @pytest.mark.parametrize(
@@ -140,8 +144,8 @@ def test_an_archive_that_could_not_be_loaded_is_refused_on_arrival(tmp_path, nam
     with pytest.raises(KubeError, match=said):
         run_on(
             host.local,
-            step_on("a", steps.Unpack("", saved.id if same else "another")),
-            uploads={steps.ARCHIVE: str(tmp_path / "archive")},
+            step_on("a", backup_steps.Unpack("", saved.id if same else "another")),
+            uploads={backup_steps.ARCHIVE: str(tmp_path / "archive")},
         )
     assert not snapshot_steps.unpacked(host.local).exists()
 
@@ -299,7 +303,7 @@ def test_microk8s_keeps_its_confinement_and_a_snap_from_a_file_needs_a_source():
 def test_the_end_of_a_restore_notes_the_volumes_without_data(tmp_path):
     host = K3sHost(tmp_path)
     host.local.save_progress(RestoreProgress("c", "id", "/archive", 1, NODE.address))
-    run_on(host.local, step_on("a", steps.FinishRestore(["a"], accepted=False, volumes_without_data=("db",))))
+    run_on(host.local, step_on("a", backup_steps.FinishRestore(["a"], accepted=False, volumes_without_data=("db",))))
     mark = read_restore_progress(host)
     assert (mark.stage.value, list(mark.volumes_without_data)) == ("done", ["db"])
 

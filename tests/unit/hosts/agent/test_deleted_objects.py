@@ -41,7 +41,7 @@ def test_a_deleted_node_gets_our_labels_and_taints_back_although_their_variables
 
 
 def test_only_the_only_members_node_is_released_from_its_finalizers():
-    assert Inventory("s1 w1").node("s1", terminating=True).steps("remove_node")["s1"].args.stuck
+    assert Inventory("s1 w1").node("s1", terminating=True).steps("remove_node")["s1"].args.terminating
     assert Inventory("s1 s2 s3").node("s1", terminating=True).outline() == []
 
 

@@ -9,11 +9,12 @@ import pytest
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.codec import encode
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.messages import Learned, Reply
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.runner import FUNCTIONS
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan import steps
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan import backup_steps, steps
 from support.host_requests import through_json
 from support.inventories import Inventory
 
-KINDS = {kind for kind in vars(steps).values() if isinstance(kind, type) and hasattr(kind, "action")}
+NAMES = {**vars(steps), **vars(backup_steps)}
+KINDS = {kind for kind in NAMES.values() if isinstance(kind, type) and hasattr(kind, "action")}
 
 
 def test_every_kind_of_step_has_a_function_or_runs_without_a_distribution():

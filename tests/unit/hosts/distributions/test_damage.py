@@ -9,10 +9,6 @@ import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.damaged_files import (
-    damage_of,
-    pem_damage,
-)
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.host.distribution import K3s
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.host.own_files import OwnFiles
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.services import (
@@ -26,6 +22,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
     OURS,
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model import health
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.damaged_files import damage_of, pem_damage
 from support.inventories import Inventory
 from support.k3s_hosts import LAYOUT, described, staged  # noqa: F401
 from support.microk8s_hosts import SnapHost, pem
@@ -93,7 +90,7 @@ def test_an_empty_token_without_a_copy_is_said_to_be_empty(k3s):
     with pytest.raises(RefusalError, match=r"token on \S+ is empty.*Copy that file from another control plane"):
         k3s.create_join_token("192.0.2.1", control_plane=True)
     fleet = Inventory("s1").change("s1", "installation", lost_files=k3s.installation().lost_files).fleet()
-    assert [problem.code for problem in health.problems(fleet)] == ["damaged_file"]
+    assert [problem.code for problem in health.problems(fleet)] == ["key_lost"]
 
 
 def test_damaged_keys_are_set_aside_with_what_k3s_makes_them_with_but_no_whole_ca(k3s):

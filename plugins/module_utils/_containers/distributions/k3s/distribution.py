@@ -153,5 +153,5 @@ class K3s(Distribution):
         chosen = {**settings.FIXED, **record.settings_of(Role.CONTROL_PLANE)}
         network = chosen["flannel-backend"] != "none" or has_network_plugin(kube, deadline)
         dns = settings.runs_coredns(chosen)
-        checked = (replace(COREDNS, certain=not record.adopted),) if dns else ()
+        checked = (replace(COREDNS, known_installed=not record.adopted),) if dns else ()
         return Expectations(network, dns, str(chosen["cluster-domain"]), addons=checked)

@@ -13,7 +13,7 @@ SETTINGS = "k3s/config.yaml.d/50-evenkeel-settings.yaml"
 # k3s starts once this says which cluster it belongs to, and never while HOLD has content.
 JOIN = "k3s/config.yaml.d/60-evenkeel-join.yaml"
 HOLD = "evenkeel/hold"
-# What it holds during a repair of files.
+# The content of HOLD during a repair of files.
 REPAIRING = b"repairing\n"
 # With this present, a node that has lost its data or its password does not start.
 JOINED = "evenkeel/joined"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...._core.errors import refusal
 from ...._core.yaml_reader import load_documents
-from ...._k3s.certificates import with_partners
+from ...._k3s.certificates import with_related_files
 from ...._model.damaged_files import ends_a_line, state_of
 from ...._model.datastore import SQLITE
 from ...._model.node import Role
@@ -37,7 +37,7 @@ def repair(cluster: Cluster, node: ContainerNode) -> None:
     k3s_node.hold(machine, deadline, REPAIRING)
     try:
         set_aside(
-            machine, f"{DATA.root}/evenkeel", with_partners(paths - {k3s_node.K3D_ENTRYPOINT}, DATA.root), deadline
+            machine, f"{DATA.root}/evenkeel", with_related_files(paths - {k3s_node.K3D_ENTRYPOINT}, DATA.root), deadline
         )
         for path, content in copies.items():
             machine.write(path, content, deadline, "644" if path.endswith(".crt") else "600")

@@ -14,6 +14,7 @@ from ...._k3s.settings import runs_coredns
 from ...._kube.api import SYSTEM, Kube
 from ...._kube.dns.coredns import CoreDns
 from ...._kube.nodes import NODES
+from ...._model.damaged_files import EMPTY, MISSING
 from ...._model.health import START_REMEDY
 from ...._model.node import Phase, Role
 from ...engine.machine import Machine
@@ -123,8 +124,7 @@ def token_of(cluster: Cluster, server: ContainerNode) -> str:
     """Reads a server's token. It is not cached, since `k3s token rotate` changes it."""
     token = cluster.machine(server.name).read(DATA.token, cluster.deadline)
     if not token:
-        state = "gone" if token is None else "empty"
-        raise KubeError(f"{DATA.token} on {server.name} is {state}. {START_REMEDY}")
+        raise KubeError(f"{DATA.token} on {server.name} {MISSING if token is None else EMPTY}. {START_REMEDY}")
     return token.decode().strip()
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 
 from ...._core.deadline import Deadline
+from ...._core.errors import KubeError
+from ...._core.yaml_reader import load_documents
 from ...._model import damaged_files as whole
 from ...._model.damaged_files import DamagedFile, IsWhole
 from ...._model.local_data import is_below
@@ -25,7 +27,8 @@ MANIFESTS = {name: f"{KUBERNETES}/manifests/{name}.yaml" for name in STATIC_PODS
 KUBECONFIGS = {
     name: f"{KUBERNETES}/{name}.conf" for name in ("admin", "super-admin", "controller-manager", "scheduler")
 }
-KUBELET_SETTINGS = ("/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env")
+KUBELET_CONFIG, _KUBELET_FLAGS = "/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env"
+KUBELET_SETTINGS = (KUBELET_CONFIG, _KUBELET_FLAGS)
 KUBELET_CLIENT = f"{kubelet.PKI}/{kubelet.CLIENT}"
 KUBELET_SERVING = (f"{kubelet.PKI}/kubelet.crt", f"{kubelet.PKI}/kubelet.key")
 CA = f"{PKI}/ca.crt"
@@ -51,8 +54,8 @@ def find(record: Record, node: ContainerNode, found: Files) -> list[DamagedFile]
     expected: dict[str, IsWhole] = {
         CA: whole.is_whole_pem,
         kubelet.KUBECONFIG: whole.is_whole_kubeconfig,
-        KUBELET_SETTINGS[0]: whole.is_whole_kubelet_config,
-        KUBELET_SETTINGS[1]: lambda text: text.count('"') % 2 == 0 and text.endswith(("\n", '"')),
+        KUBELET_CONFIG: is_whole_kubelet_config,
+        _KUBELET_FLAGS: lambda text: text.count('"') % 2 == 0 and text.endswith(("\n", '"')),
         **_config_checks(record, found),
     }
     if "client-key-data" not in text_of(found, kubelet.KUBECONFIG):
@@ -63,7 +66,7 @@ def find(record: Record, node: ContainerNode, found: Files) -> list[DamagedFile]
     if node.is_control_plane:
         pairs = (path for leaf in LEAVES for path in pair_of(leaf))
         expected.update(dict.fromkeys((*_SHARED, *pairs), whole.is_whole_pem))
-        expected.update(dict.fromkeys(MANIFESTS.values(), whole.is_whole_manifest))
+        expected.update(dict.fromkeys(MANIFESTS.values(), is_whole_manifest))
         expected.update(dict.fromkeys(KUBECONFIGS.values(), whole.is_whole_kubeconfig))
         if KUBECONFIGS["super-admin"] not in found and not _had_super_admin(record, found):
             del expected[KUBECONFIGS["super-admin"]]
@@ -105,3 +108,23 @@ def damaged_data(machine: Machine, _record: Record, found: Files, deadline: Dead
     folders = re.findall(r"(?:--data-dir=|dataDir: *)[\"']?([^\s\"']+)[\"']?\n", settings)
     moved = "wal-dir" in settings or any(folder.rstrip("/") != ETCD_DATA for folder in folders)
     return "" if moved else etcd_damage(machine, ETCD_DATA, deadline)
+
+
+def is_whole_manifest(text: str) -> bool:
+    """Checks a static pod's manifest. One that is cut off is often valid YAML, but lacks volumes."""
+    # kubeadm's last line, which also spares an unchanged run the parsing.
+    if re.search(r"(?m)^status: \{\}$", text):
+        return True
+    try:
+        (pod,) = load_documents(text, "a manifest", unique_keys=False)
+        volumes = {volume["name"] for volume in pod["spec"]["volumes"]}
+        return all(mount["name"] in volumes for one in pod["spec"]["containers"] for mount in one["volumeMounts"])
+    except (KubeError, LookupError, TypeError, ValueError):
+        return False
+
+
+def is_whole_kubelet_config(text: str) -> bool:
+    """Checks the kubelet's config.yaml by its first and last keys, which kubeadm sorts and always writes."""
+    if re.search(r"(?m)^cpuManagerReconcilePeriod:", text):
+        return bool(re.search(r"(?m)^volumeStatsAggPeriod: \S+[smh]\b", text))
+    return "KubeletConfiguration" in text

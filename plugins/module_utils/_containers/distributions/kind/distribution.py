@@ -170,7 +170,7 @@ class Kind(Distribution):
         given += [COREDNS] if "coredns" in enabled else []
         expected = Expectations(
             required_agents=agents,
-            addons=tuple(replace(addon, certain=not record.adopted) for addon in given),
+            addons=tuple(replace(addon, known_installed=not record.adopted) for addon in given),
             kubeadm_control_planes=tuple(node.name for node in record.control_planes),
         )
         if "kindnet" not in agents and not has_network_plugin(kube, deadline):

@@ -14,14 +14,12 @@ from ...._model.programs import CONTAINERD, STATIC_PODS, Program
 from ...engine.machine import Machine
 from ...model.record import ContainerNode
 from ..container_program import container_program
-from .node import KUBERNETES
+from .damage import KUBELET_CONFIG, MANIFESTS
 
 _KUBELET = "kubelet"
-_KUBELET_CONFIG = "/var/lib/kubelet/config.yaml"
-_MANIFESTS = f"{KUBERNETES}/manifests"
 _STATUS = f"""
 systemctl show {CONTAINERD} {_KUBELET} -p Id -p ActiveState -p Result -p NRestarts
-for file in {_KUBELET_CONFIG} {" ".join(f"{_MANIFESTS}/{name}.yaml" for name in STATIC_PODS)}; do
+for file in {KUBELET_CONFIG} {" ".join(MANIFESTS.values())}; do
   [ -s "$file" ] || echo "== lacks $file"
 done
 {POD_PROGRAMS_SCRIPT}
@@ -63,8 +61,8 @@ def _service(machine: Machine, unit: dict[str, str], lacking: list[str], deadlin
     restarts, line = int(unit.get("NRestarts") or 0), ""
     if not running and unit["ActiveState"] != "activating" and unit.get("Result", "success") == "success":
         # It was stopped or never started, so its log tells of trouble that is over.
-        if name == _KUBELET and _KUBELET_CONFIG in lacking:
-            line = f"{_KUBELET_CONFIG} is missing or empty"
+        if name == _KUBELET and KUBELET_CONFIG in lacking:
+            line = f"{KUBELET_CONFIG} is missing or empty"
         return Program(name, machine.name, running=False, fatal_line=line)
     if restarts or unit.get("Result", "success") != "success":
         line = fatal_line(machine.run([*_JOURNAL, f"--unit={name}"], deadline, check=False).text)
@@ -73,7 +71,7 @@ def _service(machine: Machine, unit: dict[str, str], lacking: list[str], deadlin
 
 def _with_reason(program: Program, lacking: list[str], kubelet_log: str) -> Program:
     """Adds why the kubelet has not started a static pod, if that is more than slowness."""
-    manifest = f"{_MANIFESTS}/{program.name}.yaml"
+    manifest = MANIFESTS[program.name]
     if manifest in lacking:
         return replace(program, fatal_line=f"{manifest} is missing or empty")
     about = (manifest, f"{program.name}-{program.node}")

@@ -8,7 +8,7 @@ from ...._core.deadline import Deadline, NotYetError, attempt
 from ...._kube.api import SYSTEM, Kube, Object
 from ...._kube.network_agents import is_from_earlier_node
 from ...._kube.nodes import NODES, labels_and_taints_of, registered
-from ...._model.labels import CONTROL_PLANE_TAINT
+from ...._model.labels import CONTROL_PLANE_LABEL, CONTROL_PLANE_TAINT
 from ...engine.kube import NodeKube
 from ...engine.machine import Machine
 from ...model.record import ContainerNode
@@ -17,7 +17,6 @@ from . import kubeadm
 from . import node as kind_node
 from .bootstrap import EXCLUDED_FROM_BALANCERS, has_workers
 
-_CONTROL_PLANE = CONTROL_PLANE_TAINT.partition(":")[0]
 _NETWORK_CONFIG = "/etc/cni/net.d/10-kindnet.conflist"
 _RANGE_SECONDS = 30
 # The kubelet then stops the pod's containers in good order, and starts them in a new sandbox with a new address.
@@ -49,8 +48,8 @@ def complete(cluster: Cluster, node: ContainerNode) -> None:
     def mark(item: Object) -> None:
         labels, taints = item["metadata"].setdefault("labels", {}), item["spec"].get("taints") or []
         taints = [taint for taint in taints if taint not in outdated]
-        if node.is_control_plane and _CONTROL_PLANE not in labels:
-            labels.update({_CONTROL_PLANE: "", **({EXCLUDED_FROM_BALANCERS: ""} if has_workers(cluster) else {})})
+        if node.is_control_plane and CONTROL_PLANE_LABEL not in labels:
+            labels.update({CONTROL_PLANE_LABEL: "", **({EXCLUDED_FROM_BALANCERS: ""} if has_workers(cluster) else {})})
             present = [(taint["key"], taint["effect"]) for taint in taints]
             taints += [taint for taint in wanted if (taint["key"], taint["effect"]) not in present]
         item["spec"]["taints"] = taints
@@ -100,9 +99,9 @@ def _taints(cluster: Cluster, kube: NodeKube, node: ContainerNode) -> tuple[list
     others = [
         labels_and_taints_of(item) for item in kube.items(NODES, deadline) if item["metadata"]["name"] != node.name
     ]
-    models = [CONTROL_PLANE_TAINT in other.taints for other in others if _CONTROL_PLANE in other.labels]
+    models = [CONTROL_PLANE_TAINT in other.taints for other in others if CONTROL_PLANE_LABEL in other.labels]
     # Without a list, kubeadm taints a control plane.
-    was_tainted = stored is None or any(taint["key"] == _CONTROL_PLANE for taint in stored)
+    was_tainted = stored is None or any(taint["key"] == CONTROL_PLANE_LABEL for taint in stored)
     tainted = any(models) if models else was_tainted and has_workers(cluster)
     configuration = kind_node.read_config(kube.machine, deadline)["ClusterConfiguration"]
     init = kubeadm.init_configuration(configuration, record, node, cluster.engine.facts, tainted=tainted)

@@ -11,6 +11,7 @@ from ...._kube.etcd import snapshot
 from ...._kube.etcd.snapshot import ETCD_FILE
 from ...._kube.nodes import NODES, registered
 from ...._kube.rollouts import await_rollouts
+from ...._model.labels import CONTROL_PLANE_LABEL
 from ...engine.files import upload
 from ...model.record import ContainerNode
 from ..base import Cluster
@@ -23,7 +24,6 @@ from .unpacking import CTR_SETTINGS
 AGENTS = ("daemonsets/kube-proxy", "daemonsets/kindnet")
 _DATA = "/var/lib/etcd"
 _WORK = f"{STATE}/restoring"
-_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 # Its Node may come back with another pod range.
 _HALT = f"""systemctl start containerd{STOP_KUBERNETES}
 while pgrep -x etcd >/dev/null; do sleep 0.1; done
@@ -117,7 +117,7 @@ def settle(cluster: Cluster) -> None:
         """Gives a Node what kubeadm gives one when it joins, in case the archive did not have it."""
         path = f"{NODES}/{node.name}"
         found = deadline.poll(lambda: registered(kube, node.name, deadline), f"the Node {node.name}")
-        if node.is_control_plane and _CONTROL_PLANE not in found["metadata"]["labels"]:
+        if node.is_control_plane and CONTROL_PLANE_LABEL not in found["metadata"]["labels"]:
             bootstrap.finish(cluster, node)
         kube.update(path, kubeadm.annotate, deadline)
 

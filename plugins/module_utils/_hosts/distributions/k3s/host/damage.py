@@ -11,11 +11,10 @@ from ....._core.errors import Problem
 from ....._k3s.certificates import KUBELET_LEAVES, SERVER_LEAVES, SHARED_KEYS
 from ....._k3s.paths import NODE_PASSWORD
 from ....._model.damaged_data import WAL_FOLDER, damage_in_files, damage_in_line
-from ....._model.damaged_files import is_whole_kubeconfig
+from ....._model.damaged_files import CUT_OFF, MISSING, damage_of, is_whole_kubeconfig, key_lost, pem_damage
 from ....._model.node import Role
 from ....system.host import Host
 from ....system.systemd import Unit, UnitState
-from ...damaged_files import CUT_OFF, MISSING, beyond_repair, damage_of, pem_damage
 from ...last_crash import last_crash
 from ..layout import ADMIN_KUBECONFIG, MEMBER_MARKER, Layout
 
@@ -90,7 +89,7 @@ def password_damage(host: Host) -> str:
 def lost_files(host: Host, layout: Layout, node: str, token: str) -> tuple[Problem, ...]:
     """Returns the problem of a damaged token file, unless there is a good `token`."""
     how = "" if token else token_damage(host, layout)
-    return (beyond_repair(layout.paths.token, how, node, COPY_REMEDY),) if how else ()
+    return (key_lost(layout.paths.token, how, node, COPY_REMEDY),) if how else ()
 
 
 def datastore_damage(host: Host, layout: Layout, state: UnitState, deadline: Deadline) -> str:

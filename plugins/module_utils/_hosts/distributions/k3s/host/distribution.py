@@ -12,7 +12,7 @@ from ....._core.codec import Data
 from ....._core.errors import KubeError
 from ....._core.names import host_and_port
 from ....._core.ports import API_PORT
-from ....._k3s.certificates import with_partners
+from ....._k3s.certificates import with_related_files
 from ....._k3s.node_passwords import forget_password
 from ....._k3s.paths import REGISTRIES
 from ....._k3s.settings import config_file, taint_flags
@@ -78,7 +78,7 @@ class K3s(HostDistribution):
         return K3sBackups(self.host, installed.find(self.host), self.deadline)
 
     def system_addons(self) -> tuple[Addon, ...]:
-        """k3s deletes the manifest of an add-on that is disabled."""
+        """Returns CoreDNS if its manifest is there. k3s deletes the manifest of an add-on that is disabled."""
         manifest = f"{self._layout.manifests}/coredns.yaml"
         return (COREDNS,) if self.host.has(manifest) and not self.host.has(f"{manifest}.skip") else ()
 
@@ -237,7 +237,7 @@ class K3s(HostDistribution):
         return {"node-taint": taint_flags(LabelsAndTaints(taints=new))} if new else {}
 
     def _renewable_files(self, layout: Layout) -> list[str]:
-        damaged = with_partners(damage.renewable_files(self.host, layout), layout.data)
+        damaged = with_related_files(damage.renewable_files(self.host, layout), layout.data)
         return [path for path in damaged if self.host.has(path)]
 
     def _write(self, contents: Mapping[str, str]) -> None:

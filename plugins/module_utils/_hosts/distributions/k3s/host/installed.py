@@ -18,11 +18,11 @@ from ....._k3s import paths
 from ....._k3s.certificates import CAS, KUBELET_LEAVES, SERVER_LEAVES
 from ....._k3s.settings import parse_flags
 from ....._model.certificates import Certificate, parse_certificate
+from ....._model.damaged_files import CUT_OFF, damage_of, key_lost, pem_damage
 from ....._model.node import Role
 from ....model.facts import Installation
 from ....system.host import Host
 from ....system.systemd import UNITS, Unit
-from ...damaged_files import CUT_OFF, beyond_repair, damage_of, pem_damage
 from ..layout import ENVIRONMENT_FILE, MEMBER_MARKER, OUR_UNIT, UNIT_NAMES, Layout
 from . import damage
 from .own_files import OwnFiles
@@ -164,7 +164,7 @@ def server_token(host: Host, launch: LaunchConfig) -> str:
     if not token:
         path = launch.layout.paths.token
         how = damage.token_damage(host, launch.layout) or damage_of(None)
-        raise RefusalError(beyond_repair(path, how, host.hostname(), damage.COPY_REMEDY))
+        raise RefusalError(key_lost(path, how, host.hostname(), damage.COPY_REMEDY))
     return token
 
 

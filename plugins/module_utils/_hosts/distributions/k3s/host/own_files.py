@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from ....._k3s.paths import CONFIG_FOLDER
+from ....._model.damaged_files import damage_of
 from ....system.host import Host
 from ....system.systemd import UNITS
-from ...damaged_files import damage_of
 
 # In a folder that k3s's own uninstall script deletes, so that nothing comes back after that.
 COPIES = f"{CONFIG_FOLDER}/evenkeel-copies.json"
@@ -65,7 +65,7 @@ class OwnFiles:
         self._save({**self._copies(), path: ""})
 
     def _may_restore(self, path: str) -> bool:
-        """A unit that is masked is a link to /dev/null, and one that is gone may have been replaced by another tool."""
+        """Returns False for a unit that is masked, or that is gone and so may have been replaced by another tool."""
         return self._host.path(path).is_file() or not (self._host.has(path) or path.endswith(".service"))
 
     def _copies(self) -> dict[str, str]:

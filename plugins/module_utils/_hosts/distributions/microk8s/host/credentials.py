@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterator
 
 from ....._core.errors import Problem
+from ....._model.damaged_files import CUT_OFF, MISSING, damage_of, key_lost, pem_damage
 from ....system.host import Host
-from ...damaged_files import CUT_OFF, MISSING, beyond_repair, damage_of, pem_damage
 from ..layout import CERTS, DATA, DB, OURS, is_worker
 from .dqlite import parse_entries
 
@@ -49,7 +49,7 @@ def problems(host: Host, node: str) -> Iterator[Problem]:
     remedy = "Run evenkeel.kube.remove_node for it and then evenkeel.kube.site or, on the only control plane, restore."
     for path, how in _damaged(host).items():
         if how != MISSING and not _copy(host, path):
-            yield beyond_repair(path, how, node, remedy)
+            yield key_lost(path, how, node, remedy)
 
 
 def _damaged(host: Host) -> dict[str, str]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 from ....._core.deadline import Deadline
+from ....._model.damaged_files import damage_of, pem_damage
 from ....system.host import Host
 from ....system.systemd import Unit
-from ...damaged_files import damage_of, pem_damage
 from ...last_crash import last_crash
 from ..layout import DB, DQLITE, has_joined, is_joining, locked
 from . import credentials

@@ -12,9 +12,9 @@ from pathlib import PurePosixPath
 
 from ....._core.deadline import Deadline, in_parallel
 from ....._core.errors import KubeError
+from ....._model.damaged_files import damage_of
 from ....system.host import Host
 from ....system.systemd import UNITS, Unit, reload_units
-from ...damaged_files import damage_of
 from .. import layout
 from ..layout import (
     AGENT,
@@ -120,7 +120,7 @@ class Services:
     def arguments(self, name: str) -> str:
         """Returns the text of an args file, or of our copy if the file has been emptied."""
         text = self._host.read(f"{ARGS}/{name}") or ""
-        return (self._host.read(f"{_SAVED}/{name}") or text) if self._is_emptied(name) else text
+        return (self._host.read(f"{_SAVED}/{name}") or text) if self._damage(name) else text
 
     def flag(self, file: str, name: str) -> str:
         """Returns the value of a flag in an args file, or ""."""
@@ -159,7 +159,7 @@ class Services:
         """Replaces each damaged args file with our copy, or with the snap's default, and the credentials likewise."""
         for path in credentials.repairable(self._host):
             credentials.restore(self._host, path)
-        for name in self._emptied():
+        for name in self._damaged_args():
             self._restore(name)
 
     def start(self, servers: Sequence[str], *, restart: bool) -> None:
@@ -196,7 +196,7 @@ class Services:
         if not (host.has("/proc/sys/net/netfilter/nf_conntrack_max") or host.has("/sys/module/nf_conntrack")):
             load = partial(host.run, ["modprobe", "nf_conntrack"], self._deadline)
             yield Fault("the kernel module nf_conntrack is not loaded", load, KUBELITE)
-        for name in self._emptied():
+        for name in self._damaged_args():
             yield Fault(f"args/{name} {self._damage(name)}", partial(self._restore, name), _ARGS_FILES[name][0])
         for path, how in credentials.repairable(host).items():
             text, restore = f"{path.removeprefix(f'{DATA}/')} {how}", partial(credentials.restore, host, path)
@@ -223,18 +223,15 @@ class Services:
                 f"{'its services' if len(disabled) == len(needed) else ', '.join(disabled)} would not start at boot"
             )
 
-    def _is_emptied(self, name: str) -> bool:
-        return bool(self._damage(name))
-
     def _damage(self, name: str) -> str:
         text = self._host.read(f"{ARGS}/{name}")
         how = damage_of(text, self._host.read(f"{_SAVED}/{name}") or "")
         return how or ("" if re.search(_ARGS_FILES[name][1], text or "") else "has been emptied")
 
-    def _emptied(self) -> list[str]:
+    def _damaged_args(self) -> list[str]:
         needed, unused = layout.daemons(self._host), _CONTROL_PLANE_FILES if layout.is_worker(self._host) else ()
         used = (name for name, (daemon, _sign) in _ARGS_FILES.items() if daemon in needed and name not in unused)
-        return [name for name in used if self._is_emptied(name)]
+        return [name for name in used if self._damage(name)]
 
     def _restore(self, name: str) -> None:
         text = self._host.read(f"{_SAVED}/{name}") or self._default(name)
