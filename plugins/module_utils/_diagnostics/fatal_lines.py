@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 
 from .._core.terminal import without_escapes
+from .._model.damaged_data import IN_DATABASE, MEMORY_FAULT
 from .redaction import Redactor
 
 _LONGEST = 500
@@ -46,10 +47,16 @@ def fatal_line(log: str, *, ended: bool = False) -> str:
     for index in reversed(range(len(lines))):
         if _PANIC.search(lines[index]):
             before = lines[max(0, index - _LINES_BEFORE_PANIC) : index]
-            return quoted(next(filter(_FATAL.search, reversed(before)), lines[index]))
+            return quoted(next(filter(_FATAL.search, reversed(before)), _with_place(lines[index], lines[index:])))
         if _FATAL.search(lines[index]):
             return _with_own_error(quoted(lines[index]), lines[max(0, index - _LINES_BEFORE_EXIT) : index])
     return quoted(lines[-1]) if ended and lines and not _ROUTINE.search(lines[-1]) else ""
+
+
+def _with_place(line: str, after: Sequence[str]) -> str:
+    """Says of a memory fault that it was in etcd's database, if the first stack that Go printed shows that."""
+    faulting = "\n".join(after).split("\ngoroutine ")[1:2]
+    return line + IN_DATABASE if MEMORY_FAULT.search(line) and "bbolt" in "".join(faulting) else line
 
 
 def _with_own_error(line: str, before: Sequence[str]) -> str:

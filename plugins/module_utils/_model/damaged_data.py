@@ -17,6 +17,8 @@ DATABASE = "member/snap/db"
 _SMALLEST_WAL = 256
 # bbolt begins a database with four pages.
 _SMALLEST_DATABASE = 4 * 4096
+# Any Go program may end like this. A fatal line gets the suffix if the fault was in the library of etcd's database.
+MEMORY_FAULT, IN_DATABASE = re.compile(r"unexpected fault address|fatal error: fault|SIGBUS"), " (in bbolt)"
 # What etcd 3.5 and 3.6, and their libraries, say as they end. A full or read-only disk is not among them.
 _FATAL_LINES = {
     "its WAL is damaged": re.compile(
@@ -31,7 +33,7 @@ _FATAL_LINES = {
         r"|invalid database|file size too small|failed to open database.*checksum error"
         r"|freepages: failed|invalid freelist page|Page expected to be|page [0-9]+ already freed|invalid page type"
         # It maps the database into memory, so a page beyond the end of the file is a fault.
-        r"|unexpected fault address|fatal error: fault|SIGBUS|found data inconsistency with peers"
+        rf"|{MEMORY_FAULT.pattern}|found data inconsistency with peers"
         # SQLite's, in k3s.
         r"|database disk image is malformed|file is not a database"
     ),
@@ -64,8 +66,10 @@ def _is_spare_database(path: str) -> bool:
     return path.endswith(".snap.db")
 
 
-def damage_in_line(fatal_line: str) -> str:
-    """Returns the damage that the fatal line of etcd, or of a program that embeds it, shows."""
+def damage_in_line(fatal_line: str, *, embedded: bool = False) -> str:
+    """Returns the damage that the fatal line of etcd shows, or that of a program in which it is `embedded`."""
+    if embedded and MEMORY_FAULT.search(fatal_line) and IN_DATABASE not in fatal_line:
+        return ""
     return next((damage for damage, pattern in _FATAL_LINES.items() if pattern.search(fatal_line)), "")
 
 

@@ -77,3 +77,9 @@ def test_only_the_last_run_of_this_boot_counts():
         "etcd": (False, 10, "Error: now", 2, "kube-system/etcd-n"),
         "kube-proxy": (True, 2, "", 0, "kube-system/kube-proxy-n"),
     }
+
+
+@pytest.mark.parametrize(("faulting", "other", "said"), [("bbolt", "cni", " (in bbolt)"), ("cni", "bbolt", "")])
+def test_a_memory_fault_says_whether_it_was_in_etcds_database(faulting, other, said):
+    stacks = f"goroutine 9 [running]:\ngo.etcd.io/{faulting}.read()\n\ngoroutine 1 [select]:\ngo.etcd.io/{other}.f()\n"
+    assert fatal_line(f"fatal error: fault\n[signal SIGBUS: bus error]\n\n{stacks}") == f"fatal error: fault{said}"

@@ -77,7 +77,7 @@ def with_crashes(observed: Observed, crashed: Iterable[Program]) -> Observed:
 
 def damage_shown_by(program: Program) -> str:
     """Returns the datastore's damage in a fatal line. containerd's own database fails with the same lines."""
-    return damage_in_line(program.fatal_line) if program.name in (ETCD, "k3s") else ""
+    return damage_in_line(program.fatal_line, embedded=program.name != ETCD) if program.name in (ETCD, "k3s") else ""
 
 
 def _with_damaged_data(observed: Observed, found: Mapping[str, str]) -> Observed:

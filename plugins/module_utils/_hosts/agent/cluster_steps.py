@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ..._core.deadline import NotYetError
 from ..._core.errors import DeadlineError, RefusalError, refusal
+from ..._k3s.finalizers import release_node
 from ..._kube import addon_repair, local_data, node_operations, nodes
-from ..._kube.api import Object
 from ..._model.local_data import check_removable, lost, may_be_on
 from ..plan import steps
 from . import saved_labels, waits
@@ -98,7 +98,8 @@ def remove_member(context: Context, args: steps.RemoveMember) -> None:
 
 def remove_node(context: Context, args: steps.RemoveNode) -> None:
     if args.terminating:
-        _finish_deletion(context)
+        saved_labels.save(context.local.admin, context.node.name, context.deadline)
+        release_node(context.local.admin, context.node.name, context.deadline)
         return
     if args.replacing:
         _await_namesake_gone(context)
@@ -120,18 +121,6 @@ def restart_pods(context: Context, args: steps.RestartPods) -> None:
 
 def await_ready(context: Context, args: steps.AwaitReady) -> None:
     context.reply.learned = Learned(dns=waits.await_ready(context.local, args))
-
-
-def _finish_deletion(context: Context) -> None:
-    """Saves the labels and taints of a Node that is being deleted, and takes away the finalizers that hold it."""
-    kube, name, deadline = context.local.admin, context.node.name, context.deadline
-
-    def release(node: Object) -> None:
-        if "deletionTimestamp" in node["metadata"]:
-            node["metadata"]["finalizers"] = []
-
-    saved_labels.save(kube, name, deadline)
-    kube.update(f"{nodes.NODES}/{name}", release, deadline)
 
 
 def _ready_address(context: Context) -> str | None:

@@ -125,6 +125,8 @@ def test_a_damaged_majority_needs_a_recovery():
     [
         ("etcd", "fatal error: fault", True, True),
         ("k3s", "panic: cannot use none as id", True, True),
+        ("k3s", "fatal error: fault", True, False),
+        ("k3s", "fatal error: fault (in bbolt)", True, True),
         ("etcd", "fatal error: fault", False, False),
         ("containerd", "panic: freepages: failed to get all reachable pages", True, False),
         ("kube-apiserver", "fatal error: fault", True, False),

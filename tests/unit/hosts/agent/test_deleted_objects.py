@@ -45,6 +45,17 @@ def test_only_the_only_members_node_is_released_from_its_finalizers():
     assert Inventory("s1 s2 s3").node("s1", terminating=True).outline() == []
 
 
+def test_the_finalizers_of_other_controllers_stay():
+    kube = node_with_pods()
+    path = f"{nodes.NODES}/s1"
+    kube.objects[path] = node()
+    held = ["wrangler.cattle.io/managed-etcd-controller", "example.test/disks"]
+    kube.objects[path]["metadata"].update(deletionTimestamp="2026-01-01T00:00:00Z", finalizers=held)
+    step = Inventory("s1").node("s1", terminating=True).steps("remove_node")["s1"]
+    run_on(Mock(admin=kube, deadline=Deadline(10)), step)
+    assert kube.objects[path]["metadata"]["finalizers"] == ["example.test/disks"]
+
+
 @pytest.mark.parametrize(("ignored", "restored"), [((), ["CoreDNS"]), (("component_missing",), [])])
 def test_a_deleted_add_on_is_restored_unless_that_problem_is_ignored(ignored, restored):
     fleet = Inventory("s1 w1").fleet()

@@ -20,8 +20,6 @@ from ..layout import ADMIN_KUBECONFIG, MEMBER_MARKER, Layout
 
 COPY_REMEDY = "Copy that file from another control plane, or write the cluster's token into it."
 _FULL_TOKEN = re.compile(r"^K10[0-9a-f]*::[^:]*:")
-# Any Go program may end like this. It tells of etcd's database only with that library in the stack.
-_MEMORY_FAULT = re.compile(r"\bfault\b|SIGBUS")
 
 
 def password_of(token: str) -> str:
@@ -102,8 +100,8 @@ def datastore_damage(host: Host, layout: Layout, state: UnitState, deadline: Dea
         how = damage_in_files(_etcd_sizes(host, layout))
         if how:
             return f"{how} (in {paths.database})"
-    line, log = last_crash(Unit(host, layout.unit), state, deadline)
-    how = "" if _MEMORY_FAULT.search(line) and "bbolt" not in log else damage_in_line(line)
+    line, _log = last_crash(Unit(host, layout.unit), state, deadline)
+    how = damage_in_line(line, embedded=True)
     return f"{how} ({line})" if how else ""
 
 
