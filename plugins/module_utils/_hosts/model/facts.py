@@ -51,6 +51,8 @@ class Installation:
     faults: tuple[str, ...] = ()
     # Whether a node that runs must be restarted for that.
     faults_need_restart: bool = False
+    # Whether any of them is a file that is missing, empty or cut off.
+    has_damaged_files: bool = False
     # Why a former node is not whole, if a crash has damaged its data or its identity, as "its WAL is empty".
     damage: str = ""
     # The damaged files that nothing on the host can replace.

@@ -167,7 +167,8 @@ def _host_problem(host: FleetHost, fleet: Fleet) -> Problem | None:
         return None
     if not host.running or host.installation.faults:
         said = "; ".join(host.installation.faults) or "it is not running"
-        return Problem("service_down", f"{fleet.capabilities.name} on {host.host} is unwell: {said}.", SITE, host.name)
+        code = "file_damaged" if host.running and host.installation.has_damaged_files else "service_down"
+        return Problem(code, f"{fleet.capabilities.name} on {host.host} is unwell: {said}.", SITE, host.name)
     if fleet.view.api and (known is None or known.not_ready):
         return not_ready(host.name, known.not_ready if known else "its Node has not registered")
     return None

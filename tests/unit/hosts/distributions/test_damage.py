@@ -68,7 +68,9 @@ def test_a_certificate_is_whole_only_at_the_end_of_a_block():
 def test_a_damaged_file_of_ours_is_read_from_its_copy_until_it_is_restored(k3s, path, how):
     before = k3s.installation()
     k3s.host.write(path, DAMAGE[how](OURS_ON_K3S[path]))
-    assert k3s.installation() == replace(before, faults=(f"{path} {how}",), faults_need_restart=True)
+    assert k3s.installation() == replace(
+        before, faults=(f"{path} {how}",), faults_need_restart=True, has_damaged_files=True
+    )
     k3s.start((), restart=True)
     assert (k3s.host.read(path), k3s.installation()) == (OURS_ON_K3S[path], before)
 
@@ -130,6 +132,11 @@ def test_servers_with_damaged_files_restart_one_at_a_time():
     assert (inventory.only("start"), inventory.only("restart")) == ([], ["s2", "s3", "s1"])
 
 
+def test_a_damaged_file_on_a_running_node_has_the_code_that_it_has_in_containers():
+    inventory = Inventory("s1").change("s1", "installation", faults=("a.key is empty",), has_damaged_files=True)
+    assert [problem.code for problem in health.problems(inventory.fleet())] == ["file_damaged"]
+
+
 def test_one_damaged_member_of_three_joins_again():
     outline = damaged(Inventory("s1 s2 s3").stop("s2"), "s2").outline()
     assert outline[:4] == ["stop s2", "remove_member s2", "remove_node s2", "install s2"]
@@ -160,6 +167,7 @@ def test_a_damaged_file_of_microk8s_never_replaces_its_copy_and_comes_back(tmp_p
     saved(host)
     found = host.microk8s.installation()
     assert (found.whole, found.ca_digest, len(found.faults)) == (True, before.ca_digest, 1)
+    assert found.has_damaged_files
     assert found.faults[0].endswith(f"{path.rpartition('/')[2]} {how}")
     host.microk8s.start([], restart=False)
     assert host.read(path) == text

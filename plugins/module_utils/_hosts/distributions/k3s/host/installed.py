@@ -229,6 +229,7 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
     damaged = {**files.damaged(), **damage.renewable_files(host, layout)} if whole else {}
     faults = [f"{path} {how}" for path, how in damaged.items()]
     faults += [f"{layout.paths.token} {how}"] if token and (how := damage.token_damage(host, layout)) else []
+    has_damaged_files = bool(faults)
     faults += [] if state.enabled or not state.service.running else ["it does not start at boot"]
     return Installation(
         distribution="k3s",
@@ -243,6 +244,7 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
         service=state.service,
         faults=tuple(faults),
         faults_need_restart=bool(damaged),
+        has_damaged_files=has_damaged_files,
         damage=broken,
         lost_files=damage.lost_files(host, layout, name or host.hostname(), token) if whole else (),
         unsupported=next(iter(reasons), ""),

@@ -59,7 +59,7 @@ class MicroK8s(HostDistribution):
         cluster_ips = services.flag("kube-apiserver", "--service-cluster-ip-range")
         name = config_text.flag(kubelet, "--hostname-override").lower()
         broken = "" if worker else damage.datastore_damage(host, services.unit(DQLITE), self.deadline)
-        whole = self._is_whole() and not broken
+        whole, faults = self._is_whole() and not broken, services.faults()
         return Installation(
             distribution=self.name,
             role=Role.WORKER if worker else Role.CONTROL_PLANE,
@@ -72,7 +72,8 @@ class MicroK8s(HostDistribution):
             joined=layout.has_joined(host),
             joining=layout.is_joining(host),
             service=self.unit().state(self.deadline).service,
-            faults=services.faults(),
+            faults=faults,
+            has_damaged_files=bool(faults) and services.has_damaged_files(),
             damage=broken,
             lost_files=tuple(credentials.problems(host, name or host.hostname())) if whole else (),
             unsupported=self._why_unsupported(has_ca=bool(ca)),

@@ -155,6 +155,9 @@ class Services:
     def faults(self) -> tuple[str, ...]:
         return tuple(fault.text for fault in (*self._repairable_faults(()), *self._unit_faults()))
 
+    def has_damaged_files(self) -> bool:
+        return bool(self._damaged_args() or credentials.repairable(self._host))
+
     def restore_files(self) -> None:
         """Replaces each damaged args file with our copy, or with the snap's default, and the credentials likewise."""
         for path in credentials.repairable(self._host):
