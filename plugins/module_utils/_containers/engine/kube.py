@@ -11,6 +11,7 @@ from http import HTTPStatus
 from ..._core.commands import last_lines
 from ..._core.deadline import Deadline
 from ..._kube.api import REQUEST_SECONDS, Kube, Object, api_error, checked_reply
+from .client import EngineError
 from .machine import Machine
 
 _KUBECTL_VERBS = {"GET": "get", "POST": "create", "PUT": "replace", "DELETE": "delete"}
@@ -44,7 +45,13 @@ class NodeKube(Kube):
         return {f"{item['kind']}/{item['metadata']['name']}": item for item in reply.get("items", [reply])}
 
     def _run(self, argv: Sequence[str], stdin: bytes, deadline: Deadline) -> str:
-        done = self.machine.run(argv, deadline, stdin, check=False)
+        try:
+            done = self.machine.run(argv, deadline, stdin, check=False)
+        except EngineError as error:
+            if "is restarting" not in str(error):
+                raise
+            # A k3s that crashes takes its container with it. The wait's watch decides whether to give up, and says why.
+            raise api_error("", f"{self.machine.name} is restarting") from error
         if done.status:
             reason = re.search(r"Error from server \((\w+)\)|( is invalid)", done.stderr)
             said = done.stderr.strip() if "[-]" in done.stderr else last_lines(done.stderr, 3)
