@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._core.errors import Problem, warning
+from .._kube.pulls import PULL_FAILURES
 from .evidence import DNS, NODES, PODS, SYSTEM_NAMESPACE, Evidence, node_of, pod_of
 
 LIMITS = "limits.txt"
@@ -20,7 +21,6 @@ _FREE_DISK = "Free space where the node keeps its data, then start it again."
 _FREE_MEMORY = "Free memory, give the machine or the engine's VM more, or run fewer nodes."
 _RAISE_INSTANCES = "Run `sysctl fs.inotify.max_user_instances={}` on its machine; keep it in /etc/sysctl.d."
 _PULL = "Check the image's name, and the node's DNS, proxy and registry login; or load it with evenkeel.kube.image."
-_PULLING = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 # Such a node's log ends before its trouble began.
 _PAUSED = ("node_paused",)
 
@@ -216,7 +216,7 @@ def _pod_troubles(status: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
     for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
         waiting = container.get("state", {}).get("waiting", {})
         ended = container.get("state", {}).get("terminated") or container.get("lastState", {}).get("terminated", {})
-        if waiting.get("reason") in _PULLING:
+        if waiting.get("reason") in PULL_FAILURES:
             said = waiting.get("message", waiting["reason"])[: 2 * _QUOTED]
             yield "image_pull", f"cannot get the image {container['image']}: {said}", _PULL
         elif ended.get("reason") == "OOMKilled" and not container.get("ready"):

@@ -25,6 +25,7 @@ from .dns.corefile import DNS_PORT
 from .leaders import ELECTED, ELECTIONS
 from .network_agents import AGENTS, is_from_earlier_node, without_replacement
 from .nodes import NODES, labels_and_taints_of
+from .pulls import with_pull_failure
 from .webhook_backends import CONFIGURATIONS, LEASES
 from .webhooks import failing_webhooks
 
@@ -142,7 +143,9 @@ class Readiness:
         ready: Object = next((c for c in node["status"].get("conditions", ()) if c["type"] == "Ready"), {})
         lacks_network = "NetworkPluginNotReady" in ready.get("message", "")
         if ready.get("status") != "True" and (self._has_network or not lacks_network):
-            return f"its Node is not Ready ({ready.get('message', 'no status yet').rstrip('.')})"
+            reason = f"its Node is not Ready ({ready.get('message', 'no status yet').rstrip('.')})"
+            agents = (pod for agent in AGENTS if lacks_network for pod in self._pods_of(agent))
+            return with_pull_failure(reason, (pod for pod in agents if pod["spec"].get("nodeName") == name))
         if self._starts is not None and name not in self._starts:
             return "it is not running"
         renewed = self._named("leases").get(name, {}).get("spec", {}).get("renewTime")
@@ -166,7 +169,9 @@ class Readiness:
         if self._has_network and self._expect.dns:
             endpoints = self._dns_endpoints()
             if not endpoints and not self._dns_is_switched_off():
-                return "DNS has no ready endpoint"
+                return with_pull_failure(
+                    "DNS has no ready endpoint", (*self._pods_of("kube-dns"), *self._pods_of("coredns"))
+                )
             if self._starts is not None and not all(map(self._is_current, endpoints)):
                 return "DNS still has an endpoint from before a restart"
         if not self._get("account"):
@@ -237,8 +242,9 @@ class Readiness:
                 return f"it still has the taint {taint['key']}"
         for agent in AGENTS:
             pods = self._pods_of(agent)
-            if pods and not any(pod["spec"].get("nodeName") == name and self._runs_now(pod) for pod in pods):
-                return f"its {agent} pod is not running"
+            own = [pod for pod in pods if pod["spec"].get("nodeName") == name]
+            if pods and not any(map(self._runs_now, own)):
+                return with_pull_failure(f"its {agent} pod is not running", own)
         return ""
 
     def _is_current(self, endpoint: Object) -> bool:

@@ -133,3 +133,14 @@ def test_dns_that_is_scaled_to_zero_is_a_problem_that_no_wait_waits_for():
 
 def test_dns_pods_are_asked_on_the_port_that_they_listen_on():
     assert look().dns_servers() == [Server("10.96.0.10"), Server("10.244.0.2", port=1053)]
+
+
+def test_an_add_on_whose_image_cannot_be_pulled_is_named_with_the_kubelets_error():
+    waiting = {"reason": "ErrImagePull", "message": "lookup registry.k8s.io: no such host"}
+    status = {"containerStatuses": [{"ready": False, "image": "dns:1", "state": {"waiting": waiting}}]}
+    said = "cannot pull dns:1: lookup registry.k8s.io: no such host"
+
+    dns = named(f"{SYSTEM}/pods/coredns-1", {"k8s-app": "kube-dns"}, status=status)
+    assert look(dns, without=[SLICE]).why_not_usable() == f"DNS has no ready endpoint; coredns-1 {said}"
+    proxy = named(PROXY_POD, {"k8s-app": "kube-proxy"}, spec={"nodeName": "s1"}, status=status)
+    assert look(proxy).why_not_ready("s1") == f"its kube-proxy pod is not running; kube-proxy-1 {said}"
