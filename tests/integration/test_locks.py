@@ -30,14 +30,16 @@ Lease.seconds = {LEASE}
 SLOW_WORK = """
 import os, pathlib
 from ansible_collections.evenkeel.kube.plugins.module_utils._commands import cluster
-def work(operation):
+def work(job, task):
     def told():
         if not pathlib.Path(os.environ["END"]).exists():
             raise NotYetError("no word yet")
     pathlib.Path(os.environ["END"] + ".awaited").touch()
-    operation.target.job.deadline.poll(told, "the test", 0.05)
+    job.deadline.poll(told, "the test", 0.05)
+    return None, None
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import NotYetError
-cluster.converge = work
+assert cluster.converge_or_roll_back
+cluster.converge_or_roll_back = work
 """
 
 
