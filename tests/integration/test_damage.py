@@ -13,7 +13,6 @@ from support.live.clusters import Cluster, K3sCluster, eventually
 from support.live.damage import ETCD, HARMS, add_webhook, damage_file, meaning
 
 pytestmark = [pytest.mark.chaos, pytest.mark.timeout(600)]
-SHAPE = (3, 1)
 CONTROL_PLANE, WORKER = "control_plane", "worker"
 KUBERNETES, K3S = "/etc/kubernetes", "/var/lib/rancher/k3s"
 KIND_LEAVES = (
@@ -83,29 +82,32 @@ K3S_FILES = [
 ]
 
 
+@pytest.fixture(scope="class")
+def arena(request):
+    with seeded_arena(request.cls.KIND, request.cls.SHAPE) as arena:
+        yield arena
+
+
 class Damage:
     """The cases of both distributions. A subclass names its `KIND`."""
 
-    @pytest.fixture(scope="class")
-    def arena(self, request):
-        with seeded_arena(request.cls.KIND, SHAPE) as arena:
-            yield arena
+    SHAPE = (3, 1)
 
     def node(self, arena, role, fault):
         """The seed picks the control plane, so the first one and etcd's leader get their share."""
-        index = random.Random(f"{SEED} {fault}").randrange(SHAPE[0])
+        index = random.Random(f"{SEED} {fault}").randrange(self.SHAPE[0])
         return arena.cluster.worker() if role == WORKER else arena.cluster.control_plane(index)
 
     def check_file(self, arena, role, path, harm, crash):
         fault = f"{path} {harm} on a {role}{' in a crash' if crash else ''}"
         node = self.node(arena, role, fault)
         before = meaning(node, path)
-        with arena.surviving(fault, arena.task(timeout=180), SHAPE):
+        with arena.surviving(fault, arena.task(timeout=180), self.SHAPE):
             damage_file(node, path, harm, crash=crash)
         assert meaning(node, path) == before
 
     def check_object(self, arena, name):
-        with arena.surviving(f"{name} deleted", arena.task(timeout=180), SHAPE):
+        with arena.surviving(f"{name} deleted", arena.task(timeout=180), self.SHAPE):
             arena.cluster.kubectl("delete", "--namespace=kube-system", name)
         assert arena.cluster.get("--namespace=kube-system", name)
 
@@ -115,7 +117,7 @@ class Damage:
     )
     def test_etcd_data(self, arena, path, harm):
         fault = f"etcd's {path} {harm}"
-        with arena.surviving(fault, arena.task(timeout=180), SHAPE):
+        with arena.surviving(fault, arena.task(timeout=180), self.SHAPE):
             damage_file(self.node(arena, CONTROL_PLANE, fault), f"{ETCD[self.KIND]}/{path}", harm, crash=True)
 
     @pytest.mark.parametrize("role", [CONTROL_PLANE, WORKER])
@@ -123,7 +125,7 @@ class Damage:
         fault = f"the Node of a {role} deleted"
         node = self.node(arena, role, fault)
         before = arena.cluster.get("node", node)
-        with arena.surviving(fault, arena.task(timeout=180), SHAPE):
+        with arena.surviving(fault, arena.task(timeout=180), self.SHAPE):
             arena.cluster.kubectl("delete", "node", node)
         after = arena.cluster.get("node", node)
         assert after["metadata"]["labels"] == before["metadata"]["labels"]
@@ -163,19 +165,13 @@ class TestK3s(Damage):
         self.check_object(arena, name)
 
 
-@pytest.mark.parametrize("kind", [Cluster, K3sCluster], ids=["kind", "k3s"], scope="class")
-class TestBeyondHealing:
+class BeyondHealing:
     SHAPE = (1, 0)
-
-    @pytest.fixture(scope="class")
-    def arena(self, request, kind):
-        with seeded_arena(kind, request.cls.SHAPE) as arena:
-            yield arena
 
     @pytest.mark.parametrize(
         ("path", "harm"), [("member/wal/*.wal", "emptied"), ("member/snap/db", "cut off"), ("member", "deleted")]
     )
-    def test_the_only_members_data(self, arena, kind, tmp_path, path, harm):
+    def test_the_only_members_data(self, arena, tmp_path, path, harm):
         archive = {"cluster": arena.cluster.name, "path": str(tmp_path / "snapshot")}
         modules.succeed("snapshot", **archive)
 
@@ -183,7 +179,7 @@ class TestBeyondHealing:
             modules.succeed("snapshot", **archive, state="restored", timeout=180)
 
         with arena.naming(f"the only member's {path} {harm}", "data_lost", restore, self.SHAPE, rolls_back=True):
-            damage_file(arena.cluster.control_plane(), f"{ETCD[kind]}/{path}", harm, crash=True)
+            damage_file(arena.cluster.control_plane(), f"{ETCD[self.KIND]}/{path}", harm, crash=True)
 
     def test_a_webhook_without_a_backend(self, arena):
         def delete():
@@ -192,3 +188,11 @@ class TestBeyondHealing:
         with arena.naming("a webhook without a backend", "webhook_down", delete, self.SHAPE):
             add_webhook(arena.cluster, "policy", "", "pods")
             eventually(lambda: not arena.cluster.info()["cluster"]["healthy"], 20)
+
+
+class TestKindBeyondHealing(BeyondHealing):
+    KIND = Cluster
+
+
+class TestK3sBeyondHealing(BeyondHealing):
+    KIND = K3sCluster
