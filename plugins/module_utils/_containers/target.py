@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from .._core.errors import RefusalError, refusal
+from .._model.health import START_REMEDY
 from . import report
 from .distributions.base import Cluster, Distribution
 from .distributions.table import CONFIGURABLE, DEFAULT
@@ -68,7 +69,7 @@ class Target:
         if observed.record.restoring:
             raise RefusalError(*observed.record.unfinished_restore())
         if observed.stopped:
-            raise refusal("cluster_stopped", f"The cluster {self.name} is stopped.", "Run cluster with state: started.")
+            raise refusal("cluster_stopped", f"The cluster {self.name} is stopped.", START_REMEDY)
         return self.cluster(observed.record)
 
     def cluster(self, record: Record) -> Cluster:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..._core.errors import RefusalError, refusal
 from ..._model.actions import Action
+from ..._model.health import START_REMEDY
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase, Role
 from ..._model.policy import check_quorum
@@ -32,9 +33,7 @@ def plan_node(spec: NodeSpec, observed: Observed, capabilities: Capabilities) ->
     if record.restoring:
         raise RefusalError(*record.unfinished_restore())
     if record.in_phase(Phase.BOOTSTRAPPING) or record.recovering_on:
-        raise refusal(
-            "unfinished", f"{record.name} is only half made or recovered.", "Run cluster with state: started."
-        )
+        raise refusal("unfinished", f"{record.name} is only half made or recovered.", START_REMEDY)
     if renaming := upgrade.finish_replacing(record, observed):
         return renaming
     plan = _plan(spec, record, observed, capabilities)
@@ -128,12 +127,10 @@ def _damaged_files(spec: NodeSpec, record: Record, observed: Observed) -> dict[s
 
 def _check_cluster_answers(observed: Observed, change: str) -> None:
     if observed.stopped:
-        raise refusal(
-            "cluster_stopped", f"Cannot {change}: the cluster is stopped.", "Run cluster with state: started."
-        )
+        raise refusal("cluster_stopped", f"Cannot {change}: the cluster is stopped.", START_REMEDY)
     check_quorum(observed.datastore, change)
     if observed.api is None:
-        raise refusal("api_down", f"Cannot {change}: the API does not answer.", "Run cluster with state: started.")
+        raise refusal("api_down", f"Cannot {change}: the API does not answer.", START_REMEDY)
 
 
 def _finish_pinning(builder: PlanBuilder) -> None:
