@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from support import modules
-from support.live.chaos import SEED, Arena, cut_off, seeded_arena
+from support.live.chaos import SEED, Arena, SharedArena, cut_off
 from support.live.clusters import LAB, Cluster, K3sCluster, docker, eventually, run, scratch_cluster
 
 pytestmark = pytest.mark.timeout(1800)
@@ -21,9 +21,14 @@ def counts(shape):
 
 
 @pytest.fixture(scope="class")
-def arena(request, kind):
-    with seeded_arena(kind, request.cls.SHAPE) as arena:
-        yield arena
+def shared(request, kind):
+    with SharedArena(kind, request.cls.SHAPE) as shared:
+        yield shared
+
+
+@pytest.fixture
+def arena(shared):
+    return shared.take()
 
 
 @pytest.mark.extended

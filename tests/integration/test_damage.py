@@ -8,7 +8,7 @@ from itertools import cycle
 import pytest
 
 from support import modules
-from support.live.chaos import SEED, seeded_arena
+from support.live.chaos import SEED, SharedArena
 from support.live.clusters import Cluster, K3sCluster, eventually
 from support.live.damage import ETCD, HARMS, add_webhook, damage_file, meaning
 
@@ -83,9 +83,14 @@ K3S_FILES = [
 
 
 @pytest.fixture(scope="class")
-def arena(request):
-    with seeded_arena(request.cls.KIND, request.cls.SHAPE) as arena:
-        yield arena
+def shared(request):
+    with SharedArena(request.cls.KIND, request.cls.SHAPE) as shared:
+        yield shared
+
+
+@pytest.fixture
+def arena(shared):
+    return shared.take()
 
 
 class Damage:

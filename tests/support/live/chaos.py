@@ -8,7 +8,7 @@ import random
 import signal
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._progress import listening
@@ -56,6 +56,8 @@ class Arena:
         self._others = names_on_engine()
         # How long each action last took, so that a kill can fall anywhere within it.
         self._seconds = {}
+        # False from a fault until the cluster has been judged whole again.
+        self.whole = True
 
     def task(self, **options):
         return "cluster", {"name": self.cluster.name, "distribution": self.cluster.distribution, **options}
@@ -94,6 +96,7 @@ class Arena:
     def surviving(self, fault, task, shape, *, new=False, rolls_back=False):
         """The block does the harm. One run of the task must then give this many control planes and workers."""
         print(f"\nFault: {fault}")
+        self.whole = False
         with writing(self.cluster) as client:
             yield
             result = self.run(task)
@@ -110,6 +113,7 @@ class Arena:
     def naming(self, fault, code, cure, shape, *, rolls_back=False):
         """The block does harm that no run can heal. One must name it within a minute, and heal once `cure` has run."""
         print(f"\nFault: {fault}")
+        self.whole = False
         with writing(self.cluster) as client:
             yield
             began, (module, options) = time.monotonic(), self.task()
@@ -140,13 +144,22 @@ class Arena:
         assert containers == {*nodes, cluster.balancer}
         assert {volume.rpartition("-")[0] for volume in volumes} == nodes
         assert not cluster.ensure()["changed"]
+        self.whole = True
 
 
-@contextmanager
-def seeded_arena(kind, shape):
-    """An arena whose cluster has this many control planes and workers, some data and a host record."""
-    with scratch_cluster("chaos", kind) as cluster:
-        arena = Arena(cluster)
-        arena.run(arena.task(control_planes=shape[0], workers=shape[1]))
-        cluster.seed()
-        yield arena
+class SharedArena(ExitStack):
+    """The arena of several tests. One that a test left broken is replaced, so that the next test can pass."""
+
+    def __init__(self, kind, shape):
+        super().__init__()
+        self._kind, self._shape, self._arena = kind, shape, None
+
+    def take(self):
+        """Returns an arena whose cluster has `shape` control planes and workers, some data and a host record."""
+        if not (self._arena and self._arena.whole):
+            self.close()
+            arena = Arena(self.enter_context(scratch_cluster("chaos", self._kind)))
+            arena.run(arena.task(control_planes=self._shape[0], workers=self._shape[1]))
+            arena.cluster.seed()
+            self._arena = arena
+        return self._arena
