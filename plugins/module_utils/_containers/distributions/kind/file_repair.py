@@ -34,6 +34,8 @@ def repair(cluster: Cluster, node: ContainerNode) -> None:
     # A shared file that nothing can replace stays where it is.
     paths = {file.path for file in damaged if not file.shared or file.path in copies}
     leaves = [leaf for leaf in LEAVES if paths.intersection(damage.pair_of(leaf))]
+    if MANIFESTS["etcd"] in paths:
+        kind_node.stop_etcd(machine, deadline)
     # kubeadm makes a certificate only together with its key.
     set_aside(machine, STATE, sorted(paths.union(*map(damage.pair_of, leaves))), deadline)
     for path, content in copies.items():

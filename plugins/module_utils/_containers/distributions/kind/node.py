@@ -62,6 +62,20 @@ esac
 echo "$units"
 [ ! -e {PKI}/sa.key ] || echo Programs=$(cat /proc/[0-9]*/comm 2>/dev/null)
 """
+# Users' pods may run programs of the same names, but not in the node's own network.
+_OF_THE_NODE = "-x --ns 1 --nslist net"
+# Before it starts a static pod, the kubelet reports it to its own API server. One that has lost its etcd keeps the
+# kubelet waiting for minutes, while one that is gone refuses at once.
+_RESTART_SERVICE = f"""
+systemctl reset-failed
+systemctl start containerd
+systemctl stop kubelet
+if [ -e {KUBERNETES}/manifests/etcd.yaml ] && ! pgrep {_OF_THE_NODE} etcd; then
+  pkill -KILL {_OF_THE_NODE} kube-apiserver || true
+fi
+systemctl start kubelet
+"""
+_STOP_ETCD = f"systemctl stop kubelet; while pkill -KILL {_OF_THE_NODE} etcd; do sleep 0.1; done"
 _COMPONENTS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 # The kernel keeps only the start of a program's name.
 _NAME_LENGTH = 15
@@ -164,7 +178,12 @@ def service(machine: Machine, deadline: Deadline) -> Service:
 
 
 def restart_service(machine: Machine, deadline: Deadline) -> None:
-    machine.shell("systemctl reset-failed; systemctl start containerd; systemctl restart kubelet", deadline)
+    machine.shell(_RESTART_SERVICE, deadline)
+
+
+def stop_etcd(machine: Machine, deadline: Deadline) -> None:
+    """Stops etcd and the kubelet until `restart_service`, so that etcd can be given a new manifest."""
+    machine.shell(_STOP_ETCD, deadline)
 
 
 def free_connections(machine: Machine, deadline: Deadline) -> None:
