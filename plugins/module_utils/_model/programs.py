@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from .._core.errors import KubeError, Problem
+from .damaged_data import damage_in_line
 
 ETCD, API_SERVER = "etcd", "kube-apiserver"
 CONTROLLERS = ("kube-controller-manager", "kube-scheduler")
@@ -24,6 +25,8 @@ _ORDER = ((ETCD,), (API_SERVER,), (*CONTROLLERS, KUBE_PROXY), NETWORK_PLUGINS, (
 # The kubelet starts a container again at once, and then after 10, 20 and 40 seconds. So the third crash comes after
 # about 15 seconds, and a program that is still being tried is never down for much longer than 40.
 _CRASHES, _UNEXPLAINED_CRASHES = 3, 4
+# Damaged data does not mend by itself. The first crash may be from before the wait, and the data replaced since.
+_CRASHES_ON_DAMAGE = 2
 _LEAST_SECONDS, GONE_SECONDS = 10, 45
 # A program that ran this long did start, so its end is not part of a crash loop.
 STEADY_SECONDS = 60
@@ -190,4 +193,5 @@ class CrashLoops:
         if now - seen.failing_since >= GONE_SECONDS and crashes > 1 and program.seconds_run <= _BRIEF_SECONDS:
             # Crashes before the wait began have lengthened the back-off, so they count too.
             crashes = (restarts or 0) + (not program.running)
-        return crashes >= _CRASHES and now - seen.failing_since >= _LEAST_SECONDS
+        enough = _CRASHES_ON_DAMAGE if damage_in_line(program.fatal_line, embedded=program.name != ETCD) else _CRASHES
+        return crashes >= enough and now - seen.failing_since >= _LEAST_SECONDS

@@ -62,6 +62,13 @@ def test_a_program_that_comes_up_after_two_crashes_is_only_slow(line, seconds):
     assert verdict(crashing(API_SERVER, line, seconds, crashes=2), working=lambda _now: (ETCD,)) is None
 
 
+@pytest.mark.parametrize("line", ["fatal error: fault (in bbolt)", "walpb: crc mismatch"])
+def test_damaged_data_ends_the_wait_at_the_second_crash(line):
+    """A restarted node's third comes after 40 s, which leaves no time to name the damage within the minute."""
+    assert verdict(crashing(ETCD, line, 1, earlier=1))[0] < 20
+    assert verdict(crashing(ETCD, line, 1, crashes=1, earlier=1)) is None
+
+
 def test_a_scheduler_that_loses_elections_now_and_then_has_not_failed():
     assert verdict(crashing(SCHEDULER, LOST, 70, crashes=3), working=lambda _now: ALL_WORK) is None
 
