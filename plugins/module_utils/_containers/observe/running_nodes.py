@@ -65,7 +65,8 @@ def _with_programs(cluster: Cluster, observed: Observed) -> Observed:
 
     def judged(program: Program) -> Program:
         service = observed.services.get(program.node)
-        just_started = service is not None and observed.engine.now - service.started_at < _SETTLING_SECONDS
+        # A node without a service was between two runs a moment ago.
+        just_started = service is None or observed.engine.now - service.started_at < _SETTLING_SECONDS
         # A service in a crash loop runs for much of the time.
         crashing = program.is_service and program.has_own_fault and just_started
         return replace(program, running=False) if crashing else program
