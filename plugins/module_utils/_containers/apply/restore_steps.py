@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from ..._core.deadline import in_parallel
+from ..._core.deadline import attempt, in_parallel
 from ..._kube import node_operations, nodes
 from ..._kube.dns.coredns import CoreDns
 from ..._model.labels import LabelsAndTaints
@@ -89,7 +90,10 @@ def _free_space(job: EngineJob, cluster: Cluster, nodes: Sequence[ContainerNode]
     for node in nodes:
         service = observed.services.get(node.name)
         if observed.power(node.name) is Power.STARTED and service and service.running:
-            return files.free_space(cluster.machine(node.name), folder, deadline)
+            # One that crashes on its damaged data runs for only a few seconds at a time.
+            free = attempt(partial(files.free_space, cluster.machine(node.name), folder, deadline))
+            if free is not None:
+                return free
     if job.check_mode:
         return None
     name, host = nodes[0].name, {"VolumesFrom": [f"{nodes[0].name}:ro"], "NetworkMode": "none"}

@@ -9,6 +9,11 @@ import pytest
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply.restore_steps import RestoreSteps
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import SYSTEM, Kube
+from support.simulation.containers.engine import DockerError
+from support.simulation.containers.k3s import K3sWorld
+from support.simulation.containers.modules import run_module
+from support.simulation.containers.world import NAME
+from support.simulation.truth import Disruptions
 
 
 class EarlyCoreDns(Kube):
@@ -35,3 +40,22 @@ def test_no_coredns_goes_on_giving_the_archives_address_of_the_host(moved, delet
     steps.settle()
 
     assert kube.deleted == deleted
+
+
+def test_a_server_that_crashes_just_after_it_was_seen_running_is_restored(tmp_path, monkeypatch):
+    world, archive = K3sWorld(), str(tmp_path / "snapshot.tar.gz")
+    world.begin(Disruptions(), outage=True, replaces_data=True)
+    run_module(world, tmp_path, "cluster", name=NAME, distribution="k3s")
+    run_module(world, tmp_path, "snapshot", cluster=NAME, path=archive)
+    run_command = world.docker.run_command
+
+    def crashed(name, argv, stdin):
+        if argv[0] == "df" and name in world.nodes():
+            raise DockerError(409, f"Container {name} is restarting")
+        return run_command(name, argv, stdin)
+
+    monkeypatch.setattr(world.docker, "run_command", crashed)
+
+    job = run_module(world, tmp_path, "snapshot", cluster=NAME, path=archive, state="restored")
+
+    assert job.result["cluster"]["healthy"]
