@@ -20,6 +20,8 @@ class Service:
     restarts: int = 0
     # The programs of a control plane that run apart from the service, and are not running.
     components_down: tuple[str, ...] = ()
+    # Whether the whole node is shutting down.
+    stopping: bool = False
 
 
 @dataclass(frozen=True)

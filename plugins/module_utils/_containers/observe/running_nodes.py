@@ -7,13 +7,14 @@ from concurrent.futures import Future, wait
 from dataclasses import replace
 from functools import partial
 
-from ..._core.deadline import attempt, in_background, in_parallel
+from ..._core.deadline import NotYetError, attempt, in_background, in_parallel
 from ..._kube import local_data
 from ..._kube.readiness import Readiness, Start
 from ..._model.datastore import majority
 from ..._model.programs import Program
 from ..._model.status import Api, Service
 from ..distributions.base import Cluster
+from ..engine.api_objects import parse_container
 from ..model.observed import Container, Damage, Observed, Power
 from ..model.record import ContainerNode
 from ..plan import healing
@@ -24,6 +25,8 @@ _BOOT_SECONDS = 30
 _OBSERVE_SECONDS = 20
 _PATIENCE_SECONDS = 45
 _SETTLING_SECONDS = 10
+# The engine kills a container ten seconds after it was told to stop it.
+_SHUTDOWN_SECONDS = 15
 
 
 def observe_inside(
@@ -33,6 +36,41 @@ def observe_inside(
 
     `patient` waits out an election or an API server's start. The `leaving` nodes are searched for local data.
     """
+    found = _observe_once(cluster, observed, patient=patient, leaving=leaving)
+    containers = _after_shutdowns(cluster, found)
+    if containers == observed.containers:
+        return found
+    return _observe_once(cluster, replace(observed, containers=containers), patient=patient, leaving=leaving)
+
+
+def _after_shutdowns(cluster: Cluster, observed: Observed) -> dict[str, Container]:
+    """Waits for the nodes that are shutting down, and returns the containers with the new state of those that have.
+
+    The engine goes on with a stop whose task was killed. Until it ends, the node is listed as running, but starts no
+    service and may have unmounted its volumes, which would look like lost files and data.
+    """
+
+    def after_shutdown(before: Container) -> Container | None:
+        service, deadline = observed.services.get(before.name), cluster.deadline.within(_SHUTDOWN_SECONDS)
+
+        def ended() -> Container:
+            data = cluster.machine(before.name).inspect(deadline)
+            now = parse_container(data, before.role) if data else before
+            after = replace(before, power=now.power, started_at=now.started_at)
+            if data and service and after == before:
+                raise NotYetError("it is shutting down")
+            return after
+
+        return attempt(lambda: deadline.poll(ended, f"{before.name} to stop"))
+
+    running = [node.name for node in cluster.record.nodes if observed.power(node.name) is Power.STARTED]
+    # One that did not answer may have stopped just then.
+    suspects = [name for name in running if name not in observed.services or observed.services[name].stopping]
+    found = in_parallel(after_shutdown, [observed.containers[name] for name in suspects])
+    return {**observed.containers, **{container.name: container for container in found if container}}
+
+
+def _observe_once(cluster: Cluster, observed: Observed, *, patient: bool, leaving: Collection[str]) -> Observed:
     running = [node.name for node in cluster.record.nodes if observed.power(node.name) is Power.STARTED]
     booting = [name for name in running if observed.engine.now - observed.containers[name].started_at < _BOOT_SECONDS]
 

@@ -174,6 +174,7 @@ def service(machine: Machine, deadline: Deadline) -> Service:
         started_at=parse_time(f"{started[1]}T{started[2]}Z") if started else 0,
         restarts=int(values.get("NRestarts") or 0),
         components_down=tuple(name for name in _COMPONENTS if programs and name[:_NAME_LENGTH] not in programs),
+        stopping=lines[0] == "stopping",
     )
 
 
