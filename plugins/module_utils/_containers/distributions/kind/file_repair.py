@@ -10,6 +10,7 @@ from collections.abc import Collection
 from ...._core.deadline import attempt
 from ...._core.errors import KubeError
 from ...._kube.api import SYSTEM
+from ...._model.programs import API_SERVER, ETCD
 from ...engine.files import Files, read_all
 from ...model.record import ContainerNode
 from ..base import Cluster
@@ -34,8 +35,10 @@ def repair(cluster: Cluster, node: ContainerNode) -> None:
     # A shared file that nothing can replace stays where it is.
     paths = {file.path for file in damaged if not file.shared or file.path in copies}
     leaves = [leaf for leaf in LEAVES if paths.intersection(damage.pair_of(leaf))]
-    if MANIFESTS["etcd"] in paths:
-        kind_node.stop_etcd(machine, deadline)
+    if paths.intersection(MANIFESTS.values()):
+        # Left to the kubelet, an API server takes a minute to end, and one without its etcd holds up the new etcd.
+        slow = [name for name in (ETCD, API_SERVER) if MANIFESTS[name] in paths]
+        kind_node.stop_kubelet(machine, deadline, killing=slow)
     # kubeadm makes a certificate only together with its key.
     set_aside(machine, STATE, sorted(paths.union(*map(damage.pair_of, leaves))), deadline)
     for path, content in copies.items():

@@ -75,7 +75,12 @@ if [ -e {KUBERNETES}/manifests/etcd.yaml ] && ! pgrep {_OF_THE_NODE} etcd; then
 fi
 systemctl start kubelet
 """
-_STOP_ETCD = f"systemctl stop kubelet; while pkill -KILL {_OF_THE_NODE} etcd; do sleep 0.1; done"
+_STOP_KUBELET = f"""
+systemctl stop kubelet
+for name; do
+  while pkill -KILL {_OF_THE_NODE} "$name"; do sleep 0.1; done
+done
+"""
 _COMPONENTS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 # The kernel keeps only the start of a program's name.
 _NAME_LENGTH = 15
@@ -182,9 +187,9 @@ def restart_service(machine: Machine, deadline: Deadline) -> None:
     machine.shell(_RESTART_SERVICE, deadline)
 
 
-def stop_etcd(machine: Machine, deadline: Deadline) -> None:
-    """Stops etcd and the kubelet until `restart_service`, so that etcd can be given a new manifest."""
-    machine.shell(_STOP_ETCD, deadline)
+def stop_kubelet(machine: Machine, deadline: Deadline, *, killing: Sequence[str]) -> None:
+    """Stops the kubelet, and kills these programs of its static pods. `restart_service` brings all back."""
+    machine.shell(_STOP_KUBELET, deadline, *killing)
 
 
 def free_connections(machine: Machine, deadline: Deadline) -> None:
