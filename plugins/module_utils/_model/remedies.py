@@ -18,7 +18,7 @@ from .._core.errors import Problem
 VARIABLE = "_EVENKEEL_PLAYBOOK_ARGUMENTS"
 
 _PLAYBOOKS = {"state: started": "up", "state: stopped": "stop", "state: absent": "destroy"}
-_RUN = re.compile(r"\bcluster with ((?:state|recover): \w+)|\bsnapshot with state: restored")
+_RUN = re.compile(r"\bcluster with ((?:state|recover): \w+|image: \S*\w)|\bsnapshot with state: restored")
 # The options whose variables begin with evenkeel_ everywhere, and those for which that holds only on hosts.
 _SHARED = ("force", "ignore_problems", "max_age")
 _SHARED_ON_HOSTS = ("delete_local_data", "ignore_disruption_budgets")
@@ -30,6 +30,7 @@ _OF_CONTAINERS = (
 )
 # A name that is also a word counts as an option only if it has a value.
 _OPTION = re.compile(r"(?<![\w/.=-])(?:(\w+): (true|false|started|restarted|stopped|absent)\b|(\w+_\w+)(?![\w/=-]))")
+_DISTRIBUTION = re.compile(r"(?<=Set )distribution: ")
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ class Wording:
 
     def text(self, message: str) -> str:
         """Returns the message with commands and variables in place of modules and options."""
-        return _OPTION.sub(self._setting, _RUN.sub(self._command, message) if self.distribution else message)
+        if self.distribution:
+            message = _DISTRIBUTION.sub("evenkeel_distribution=", _RUN.sub(self._command, message))
+        return _OPTION.sub(self._setting, message)
 
     def problem(self, problem: Problem) -> Problem:
         return replace(problem, message=self.text(problem.message), remedy=self.text(problem.remedy))
@@ -67,7 +70,7 @@ class Wording:
         elif option in _PLAYBOOKS:
             playbook, extra = _PLAYBOOKS[option], []
         else:
-            playbook, extra = "up", ["-e", _OPTION.sub(self._setting, option)]
+            playbook, extra = "up", ["-e", f"{self.distribution}_{option.replace(': ', '=')}"]
         return f"`{shlex.join(['ansible-playbook', f'evenkeel.kube.{playbook}', *self.arguments, *extra])}`"
 
     def _setting(self, found: re.Match[str]) -> str:

@@ -18,22 +18,33 @@ DEMO = Wording.in_containers("demo", "kind", {"docker_host": None, "tls": False}
 # The options and states of a module, and its name as the thing to run.
 MODULES_TERMS = re.compile(
     r"\b(?!become|runtime)\w+: (true|false|started|present|stopped|restarted|absent|restored)\b|(?<!-e )kind_state"
-    r"|\b([Rr]un|with) (cluster|node|snapshot|etcd_member|coredns_hosts)\b(?! [a-z]+s\b)"
+    r"|(?<!cannot )\b[Ss]et \w+: |\b([Rr]un|with) (cluster|node|snapshot|etcd_member|coredns_hosts)\b(?! [a-z]+s\b)"
 )
 # No playbook runs the modules that these files belong to.
 ONLY_MODULES = ("_containers/plan/node.py", "_commands/etcd_member.py", "_kube/dns/", "_hosts/")
 
 
 def messages():
-    """Every string in the source that ends a sentence and is not a docstring, with its place."""
+    """Every string in the source that has several words and is not a docstring, with its place.
+
+    An f-string is given whole, with X for each value.
+    """
     for file in sorted((ROOT / "plugins/module_utils").rglob("*.py")):
         if file.name == "remedies.py" or any(part in str(file) for part in ONLY_MODULES):
             continue
         nodes = list(ast.walk(ast.parse(file.read_text())))
         docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
-        for node in (node for node in nodes if isinstance(node, ast.Constant) and id(node) not in docstrings):
-            if isinstance(node.value, str) and re.fullmatch(r".* .*[.)] ?", node.value):
-                yield f"{file.name}:{node.lineno}", node.value
+        parts = {id(part) for node in nodes if isinstance(node, ast.JoinedStr) for part in node.values}
+        for node in (node for node in nodes if id(node) not in docstrings and id(node) not in parts):
+            text = text_of(node)
+            if text.count(" ") > 1:
+                yield f"{file.parent.name}/{file.name}:{node.lineno}:{node.col_offset}", text
+
+
+def text_of(node):
+    if isinstance(node, ast.JoinedStr):
+        return "".join(part.value if isinstance(part, ast.Constant) else "X" for part in node.values)
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
 
 
 @pytest.mark.parametrize(
@@ -52,6 +63,12 @@ def messages():
             "Set force: true, or add it to ignore_problems.",
             "Set evenkeel_force=true, or add it to evenkeel_ignore_problems.",
         ),
+        (
+            "Run cluster with image: a:5/b:v1.3 again.",
+            "Run `ansible-playbook evenkeel.kube.up -e evenkeel_cluster=demo -e kind_image=a:5/b:v1.3` again.",
+        ),
+        ("Set distribution: k3s.", "Set evenkeel_distribution=k3s."),
+        ("pull image: denied; distribution: ubuntu", "pull image: denied; distribution: ubuntu"),
         ("Choose another api_port.", "Choose another kind_api_port."),
         (
             "open /srv/api_port/x: wait: no, --tls_sans=a, kind_api_port",
