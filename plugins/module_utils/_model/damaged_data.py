@@ -1,4 +1,4 @@
-"""Recognising an etcd member whose data is damaged, and deciding whether it may be set aside and joined again.
+"""Recognising an etcd member whose data is damaged.
 
 Each function that finds damage returns it as a clause for a message, such as "its WAL is empty", or else "".
 """
@@ -7,8 +7,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-
-from .datastore import Datastore, Member, majority
 
 # Below etcd's data folder.
 WAL_FOLDER = "member/wal"
@@ -71,12 +69,3 @@ def damage_in_line(fatal_line: str, *, embedded: bool = False) -> str:
     if embedded and MEMORY_FAULT.search(fatal_line) and IN_DATABASE not in fatal_line:
         return ""
     return next((damage for damage, pattern in _FATAL_LINES.items() if pattern.search(fatal_line)), "")
-
-
-def may_set_aside(store: Datastore, member: Member | None) -> bool:
-    """Returns whether a damaged member's data may be set aside, so that it joins again as a new member.
-
-    The other voters must hold a quorum without it. They then have every acknowledged write, and can remove it.
-    """
-    others = [other for other in store.healthy_voters if member is None or other.id != member.id]
-    return len(others) >= majority(len(store.voters))

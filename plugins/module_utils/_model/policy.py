@@ -127,6 +127,20 @@ def check_addition(store: Datastore, name: str) -> None:
         )
 
 
+def may_rejoin_damaged(intact: int, voters: int) -> bool:
+    """Returns whether damaged members may join again as new ones, when this many of the voters have their data.
+
+    Those must be a quorum. They then have every acknowledged write, and can remove the damaged members.
+    """
+    return intact >= majority(voters)
+
+
+def may_set_aside(store: Datastore, member: Member | None) -> bool:
+    """Returns whether a damaged member's data may be set aside now, counting only the other voters that work."""
+    others = [other for other in store.healthy_voters if member is None or other.id != member.id]
+    return may_rejoin_damaged(len(others), len(store.voters))
+
+
 def _check_without(store: Datastore, member: Member, change: str, voters: int) -> None:
     """Refuses the change unless the other healthy voters are a majority of `voters`."""
     healthy = len([other for other in store.healthy_voters if other.id != member.id])

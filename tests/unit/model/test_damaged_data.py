@@ -8,9 +8,9 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._model.damaged_data 
     DATABASE,
     damage_in_files,
     damage_in_line,
-    may_set_aside,
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import Datastore, Member
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.policy import may_set_aside
 
 WAL = "member/wal/0000000000000000-0000000000000000.wal"
 SNAPSHOT = "member/snap/0000000000000002-000000000000000b.snap"

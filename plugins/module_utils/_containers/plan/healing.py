@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from ..._core.errors import Problem, RefusalError, refusal
 from ..._model import policy
-from ..._model.damaged_data import may_set_aside
 from ..._model.datastore import majority
 from ..._model.health import START_REMEDY, STARTING_SECONDS
 from ..._model.node import Phase
@@ -100,7 +99,7 @@ class _Voters:
     def too_few_to_replace_one(self) -> bool:
         """Returns whether the members that have their data might fall short of a quorum."""
         intact = [node for node in self.members if node.name not in self.lost]
-        return bool(self.members) and len(intact) < majority(self.count + len(self.maybe_voting))
+        return bool(self.members) and not policy.may_rejoin_damaged(len(intact), self.count + len(self.maybe_voting))
 
     def gone(self, reattached: Sequence[ContainerNode]) -> list[str]:
         """Returns the names of the voters whose data cannot come back."""
@@ -111,7 +110,7 @@ class _Voters:
         """Returns whether quorum cannot return even if every voter that has its data starts."""
         # Members join and leave one at a time, so at most one of these has a vote.
         count = self.count + any(node.name not in self.lost for node in self.maybe_voting)
-        return count - len(self.gone(reattached)) < majority(count)
+        return not policy.may_rejoin_damaged(count - len(self.gone(reattached)), count)
 
     def last_copies(self, reattached: Sequence[ContainerNode]) -> list[ContainerNode]:
         """Returns the half-joined or half-removed control planes that hold the only remaining data."""
@@ -168,7 +167,7 @@ def _data_lost(names: Sequence[str], observed: Observed) -> Problem:
 def _needed_for_quorum(node: ContainerNode, observed: Observed) -> Problem | None:
     """Returns the problem of a damaged member that runs on, from its open files, and that the quorum needs."""
     store = observed.datastore
-    if not (store.quorum and store.works_on(node)) or may_set_aside(store, store.member_of(node)):
+    if not (store.quorum and store.works_on(node)) or policy.may_set_aside(store, store.member_of(node)):
         return None
     message = f"{_damage_of([node.name], observed)}It still runs, and the other members have no quorum without it."
     remedy = "Take a snapshot now, before it ends. Then start the members that are down, or restore that snapshot."

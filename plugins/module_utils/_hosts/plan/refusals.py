@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..._core.errors import Problem, RefusalError, refusal
 from ..._core.names import LONGEST_DNS_NAME, is_dns_name
+from ..._model import policy
 from ..._model.datastore import SQLITE, Member, majority
 from ..._model.health import no_quorum
 from ..._model.node import Phase
@@ -161,7 +162,7 @@ def _too_many_are_damaged(fleet: Fleet) -> bool:
     working = set(store.healthy_voters) - _emptied(fleet)
     voters = len(store.voters) or len((*fleet.servers, *damaged, *unreachable))
     able = [host for host in fleet.delegates() if not store.voters or store.member_of(host.node) in store.voters]
-    return max(len(able), len(working)) < majority(voters)
+    return not policy.may_rejoin_damaged(max(len(able), len(working)), voters)
 
 
 def _damage(fleet: Fleet) -> str:
