@@ -24,9 +24,10 @@ from .dns.client import Server
 from .dns.corefile import DNS_PORT
 from .leaders import ELECTED, ELECTIONS
 from .network_agents import AGENTS, is_from_earlier_node, without_replacement
+from .node_leases import LEASES, renewal_times
 from .nodes import NODES, labels_and_taints_of
-from .pulls import with_pull_failure
-from .webhook_backends import CONFIGURATIONS, LEASES
+from .pulls import FailedPull, failed_pull, with_pull_failure
+from .webhook_backends import CONFIGURATIONS
 from .webhooks import failing_webhooks
 
 CRI_SOCKET_ANNOTATION = "kubeadm.alpha.kubernetes.io/cri-socket"
@@ -94,17 +95,22 @@ class Readiness:
     def summary(self) -> Api:
         """Returns the status of every Node and of the cluster as a whole."""
         deleted = in_background(lambda: deleted_objects(self._kube, self._expect.addons, self._deadline))
-        webhooks = in_background(self.webhooks)
-        self._read_all()
+        if self._kube.batches:
+            self._read_all(*CONFIGURATIONS)
+        else:
+            webhooks = in_background(self.webhooks)
+            self._read_all()
+            webhooks.result()
         nodes = {name: self._describe(node) for name, node in self._named("nodes").items()}
-        down = tuple(webhook for webhook in webhooks.result() if not webhook.starting)
+        down = tuple(webhook for webhook in self.webhooks() if not webhook.starting)
         return Api(nodes, self.why_not_usable(), self.missing(), deleted=deleted.result(), webhooks=down)
 
     def webhooks(self) -> tuple[FailingWebhook, ...]:
         """Returns the admission webhooks that block new workloads because they cannot be called."""
         if self._webhooks is None:
             try:
-                configurations = self._kube.get_many(CONFIGURATIONS, self._deadline)
+                configurations: Sequence[Object | None] = [self._read[at] for at in CONFIGURATIONS if at in self._read]
+                configurations = configurations or self._kube.get_many(CONFIGURATIONS, self._deadline)
             except ApiError as error:
                 if error.reason != "Forbidden":
                     raise
@@ -122,6 +128,16 @@ class Readiness:
             return []
         return [webhook for webhook in self.webhooks() if set(webhook.blocks) - {WORKLOADS} and not webhook.starting]
 
+    def blocking_pulls(self, names: Sequence[str], *, dns: bool = True) -> list[FailedPull]:
+        """Returns the failed pulls that keep these nodes from being ready or, with `dns`, leave no DNS server."""
+        agents = filter(None, (failed_pull(pod) for agent in AGENTS for pod in self._pods_of(agent)))
+        found = [pull for pull in agents if pull.node in names and self.why_not_ready(str(pull.node))]
+        servers = [failed_pull(pod) for pod in (*self._pods_of("kube-dns"), *self._pods_of("coredns"))]
+        # One that starts is enough.
+        if dns and self._expect.dns and all(servers) and self._has_network:
+            found += filter(None, servers)
+        return found
+
     def single_node(self, name: str) -> KubeNode | None:
         """Returns one Node's status from only that Node and its Lease, which is all that a kubelet may read."""
         for what in ("nodes", "leases"):
@@ -132,8 +148,7 @@ class Readiness:
 
     def renewals(self) -> dict[str, float]:
         """Returns when each kubelet last renewed its Lease, by its own clock."""
-        specs = {name: lease.get("spec", {}) for name, lease in self._named("leases").items()}
-        return {name: parse_time(spec["renewTime"]) for name, spec in specs.items() if spec.get("renewTime")}
+        return renewal_times(self._named("leases").values())
 
     def why_not_ready(self, name: str) -> str:
         """Returns why a node cannot run pods yet, or an empty string if it can."""
@@ -288,9 +303,10 @@ class Readiness:
         pods = [pod for pod in self._named("pods").values() if pod["spec"].get("nodeName") == metadata["name"]]
         return any(is_from_earlier_node(pod, node) for pod in pods)
 
-    def _read_all(self) -> None:
-        found = self._kube.get_many(list(_PATHS.values()), self._deadline)
-        self._read.update({what: content or {} for what, content in zip(_PATHS, found)})
+    def _read_all(self, *paths: str) -> None:
+        """Reads what most questions need, and these paths with it."""
+        found = self._kube.get_many([*_PATHS.values(), *paths], self._deadline)
+        self._read.update({what: content or {} for what, content in zip((*_PATHS, *paths), found)})
 
     def _get(self, what: str) -> Object:
         if self._kube.batches and not self._read:

@@ -13,13 +13,13 @@ from urllib.parse import quote
 from .._core.times import parse_time
 from .._model.health import STARTING_SECONDS
 from .._model.webhooks import FailingWebhook
+from .node_leases import LEASES, renewal_times
 
 Item = dict[str, Any]
 Get = Callable[[str], Optional[Item]]
 
 _KINDS = ("mutatingwebhookconfiguration", "validatingwebhookconfiguration")
 CONFIGURATIONS = tuple(f"/apis/admissionregistration.k8s.io/v1/{kind}s" for kind in _KINDS)
-LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 FAILED_CALL = re.compile(r'failed calling webhook "([^"]+)": (?:failed to call webhook: )?(.*)')
 # For this long after its node has booted, a pod's status may be from before, and its network may not work.
 _BOOT_SECONDS = 60
@@ -43,8 +43,7 @@ def examine(
     get: Get, configuration: str, webhook: Item, error: str, boots: Mapping[str, float] | None = None
 ) -> FailingWebhook:
     """Describes a webhook whose call failed. `boots` has the boot time of each running node, if those are known."""
-    leases = [item["spec"] for item in (get(LEASES) or {}).get("items") or ()]
-    now = max((parse_time(lease["renewTime"]) for lease in leases if lease.get("renewTime")), default=0)
+    now = max(renewal_times((get(LEASES) or {}).get("items") or ()).values(), default=0)
     pods = backend_pods(get, webhook)
     if pods is None:
         starting = any(now - boot < _BOOT_SECONDS for boot in (boots or {}).values())

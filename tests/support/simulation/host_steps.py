@@ -16,8 +16,8 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.facts i
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_facts import Module, SystemFacts
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.preflight.needs import Needs
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import Kube, api_error
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.node_leases import LEASES
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.nodes import NODES, labels_and_taints_of
-from ansible_collections.evenkeel.kube.plugins.module_utils._kube.webhook_backends import LEASES
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import DQLITE, SQLITE, Datastore, Member
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Role
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.policy import check_quorum, check_removal

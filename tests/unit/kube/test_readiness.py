@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import time
+from functools import partial
+from unittest.mock import Mock
+
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import SYSTEM, SYSTEM_APPS
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.client import Server
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.leaders import ELECTIONS
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.network_agents import ever_installed
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.node_leases import LEASES
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.pulls import PullWatch
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.readiness import Expectations, Readiness
-from ansible_collections.evenkeel.kube.plugins.module_utils._kube.webhook_backends import LEASES
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.health import api_problems
 from support.fake_api import Objects
 
@@ -144,3 +150,76 @@ def test_an_add_on_whose_image_cannot_be_pulled_is_named_with_the_kubelets_error
     assert look(dns, without=[SLICE]).why_not_usable() == f"DNS has no ready endpoint; coredns-1 {said}"
     proxy = named(PROXY_POD, {"k8s-app": "kube-proxy"}, spec={"nodeName": "s1"}, status=status)
     assert look(proxy).why_not_ready("s1") == f"its kube-proxy pod is not running; kube-proxy-1 {said}"
+
+
+GONE = 'failed to resolve reference "far/dns:1": far/dns:1: not found'
+DENIED = "unexpected status from HEAD request to https://far/v2/dns/manifests/1: 403 Forbidden"
+BACKING_OFF = ("ImagePullBackOff", 'Back-off pulling image "far/dns:1"')
+
+
+def retried(error):
+    """Returns the kubelet's status by the second at which it begins, for a pull that keeps failing."""
+    failed = ("ErrImagePull", error)
+    return {0: failed, 1: BACKING_OFF, 26: failed, 38: BACKING_OFF, 52: failed, 65: BACKING_OFF, 105: failed}
+
+
+def end_of_wait(monkeypatch, states, app, *, awaited=("s1",), others=()):
+    """Returns when a wait for readiness gives up on the pod of this app and why, or None if it does not."""
+    clock = Mock(now=0)
+    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
+    watch = PullWatch()
+    for clock.now in range(200):
+        reason, message = states[max(second for second in states if second <= clock.now)]
+        waiting = {"ready": False, "image": "far/dns:1", "state": {"waiting": {"reason": reason, "message": message}}}
+        path = PROXY_POD if app == "kube-proxy" else f"{SYSTEM}/pods/coredns-1"
+        pod = named(path, {"k8s-app": app}, spec={"nodeName": "s1"}, status={"containerStatuses": [waiting]})
+        try:
+            watch.check(partial(look({**pod, **dict(others)}, without=[SLICE]).blocking_pulls, awaited))
+        except RefusalError as error:
+            return clock.now, error.problems[0]
+    return None
+
+
+@pytest.mark.parametrize("app", ["kube-proxy", "kube-dns"])
+@pytest.mark.parametrize(
+    "states",
+    [
+        *map(retried, (GONE, DENIED, "pull access denied, repository does not exist or may require authorization")),
+        {0: ("InvalidImageName", "invalid reference format")},
+        {0: ("ErrImageNeverPull", "is not present with pull policy of Never")},
+    ],
+)
+def test_a_wait_ends_within_a_minute_for_an_image_that_can_never_be_pulled(monkeypatch, states, app):
+    seconds, problem = end_of_wait(monkeypatch, states, app)
+    assert (seconds < 60, problem.code, problem.node) == (True, "image_pull", "s1")
+    assert states[0][1] in problem.message
+
+
+@pytest.mark.parametrize(
+    "states",
+    [
+        {0: ("ContainerCreating", "")},
+        *map(retried, ("lookup far: no such host", "429 Too Many Requests", "503 Service Unavailable")),
+        retried("failed to extract layer: content digest sha256:403: not found"),
+        # The status stays while the next attempt takes its time.
+        {0: ("ErrImagePull", GONE)},
+        {0: ("ErrImagePull", GONE), 5: ("ImagePullBackOff", f"Back-off pulling image: ErrImagePull: {GONE}")},
+        {0: BACKING_OFF, 5: ("ErrImagePull", GONE), 15: ("ContainerCreating", "")},
+    ],
+)
+def test_a_pull_that_is_slow_or_may_yet_succeed_ends_no_wait(monkeypatch, states):
+    assert end_of_wait(monkeypatch, states, "kube-dns") is None
+
+
+def test_a_pull_that_the_wait_does_not_depend_on_does_not_end_it(monkeypatch):
+    assert end_of_wait(monkeypatch, retried(GONE), "kube-proxy", awaited=()) is None
+    starting = named(f"{SYSTEM}/pods/coredns-2", {"k8s-app": "kube-dns"}, spec={"nodeName": "s1"}, status={})
+    assert end_of_wait(monkeypatch, retried(GONE), "kube-dns", others=starting) is None
+
+
+def test_a_client_that_batches_is_asked_once_for_a_summary():
+    kube = Objects(ready_node("s1", "30:00"))
+    kube.batches, kube.get_many = True, Mock(wraps=kube.get_many)
+    assert list(Readiness(kube, Expectations(dns=False), None, Deadline(10)).summary().nodes) == ["s1"]
+    ((paths, _deadline),) = (call.args for call in kube.get_many.call_args_list)
+    assert sum("webhookconfigurations" in path for path in paths) == 2

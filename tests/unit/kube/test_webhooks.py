@@ -10,8 +10,9 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline impor
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError, RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.times import parse_time
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import SYSTEM, api_error
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.node_leases import LEASES
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.readiness import Expectations, Readiness, Start
-from ansible_collections.evenkeel.kube.plugins.module_utils._kube.webhook_backends import CONFIGURATIONS, LEASES
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube.webhook_backends import CONFIGURATIONS
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.webhooks import WebhookWatch
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.health import api_problems
 from support.fake_api import Objects

@@ -12,6 +12,7 @@ from ..._kube.api import SYSTEM, ApiError, Kube
 from ..._kube.dns.client import Server
 from ..._kube.kubeconfig import entries
 from ..._kube.leaders import release_dead_leaders
+from ..._kube.pulls import PullWatch
 from ..._kube.readiness import Readiness, Start
 from ..._kube.webhooks import WebhookWatch
 from ..._model.datastore import Datastore
@@ -80,7 +81,7 @@ class ReadyCheck:
         """`objects_unseen` says that the plan was made without the API, and so could not see deleted objects."""
         self._cluster = cluster
         self._names = names
-        self._webhooks = WebhookWatch()
+        self._webhooks, self._pulls = WebhookWatch(), PullWatch()
         self._until_objects_are_read = Deadline(_OBJECTS_SECONDS) if objects_unseen else None
         self._kube = cluster.api()
         self._expect = cluster.distribution.expectations(cluster.record, self._kube, cluster.deadline)
@@ -106,6 +107,7 @@ class ReadyCheck:
         readiness = Readiness(self._kube, self._expect, self._starts, cluster.deadline.within(_OBSERVE_SECONDS))
         self._check_nothing_is_deleted(readiness)
         self._webhooks.check(lambda: readiness.blocking_webhooks(self._names))
+        self._pulls.check(lambda: readiness.blocking_pulls(self._names))
         for name in self._names:
             reason = readiness.why_not_ready(name)
             if reason:

@@ -15,9 +15,10 @@ from ..._kube.dns import client
 from ..._kube.dns.coredns import CoreDns
 from ..._kube.dns.corefile import parse_corefile
 from ..._kube.leaders import release_dead_leaders
+from ..._kube.node_leases import LEASES
 from ..._kube.nodes import NODES
+from ..._kube.pulls import PullWatch
 from ..._kube.readiness import Readiness, Start
-from ..._kube.webhook_backends import LEASES
 from ..._kube.webhooks import WebhookWatch
 from ..._model.datastore import SPACE_ALARM, Datastore, majority
 from ..._model.health import no_quorum, over_quota
@@ -169,7 +170,7 @@ def await_ready(local: LocalNode, args: AwaitReady) -> DnsQuery:
     """Waits until the nodes are ready and the cluster is usable. Returns where hosts should ask DNS, and for what."""
     deadline, kube = local.deadline, local.admin
     starts = {name: Start(int(booted), started) for name, (booted, started) in args.starts.items()}
-    webhooks = WebhookWatch()
+    webhooks, pulls = WebhookWatch(), PullWatch()
 
     def ready() -> list[str]:
         patience = deadline.within(_ATTEMPT_SECONDS)
@@ -179,6 +180,7 @@ def await_ready(local: LocalNode, args: AwaitReady) -> DnsQuery:
             starts.update({node.name: Start(0, 0) for node in others if not node.not_ready and node.name not in starts})
         readiness = Readiness(kube, expect, starts, patience)
         webhooks.check(lambda: readiness.blocking_webhooks(list(args.awaited.values())))
+        pulls.check(lambda: readiness.blocking_pulls(list(args.awaited.values()), dns=not args.nodes_only))
         for name in args.awaited.values():
             reason = readiness.why_not_ready(name)
             if reason:
