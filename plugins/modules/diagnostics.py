@@ -102,7 +102,8 @@ cluster:
   type: dict
 problems:
   description:
-    - What is wrong with the cluster. Errors come first, and the likely causes come first among them.
+    - What is wrong with the cluster. Errors come first.
+    - The first error is the one that M(evenkeel.kube.cluster_info) puts first, and the likely causes follow it.
     - The fields of each entry are described under RV(evenkeel.kube.cluster_info#module:problems) of
       M(evenkeel.kube.cluster_info).
   returned: always

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from .._core.errors import Problem, warning
-from .._kube.pulls import PULL_FAILURES
+from .._kube.pulls import PULL_FAILURES, PULL_REMEDY
+from .._model.machine_faults import FREE_DISK, FREE_MEMORY, MACHINE_FAULTS, RAISE_INSTANCES, LogPattern
 from .evidence import DNS, NODES, PODS, SYSTEM_NAMESPACE, Evidence, node_of, pod_of
 
 LIMITS = "limits.txt"
@@ -17,93 +17,39 @@ LIMITS = "limits.txt"
 EARLIER_BOOT = "journal-previous-boot.log"
 _LEAST_DISK_MIB, _FEWEST_INODES, _LEAST_MEMORY_MIB, _FEWEST_INSTANCES = 200, 1000, 100, 4
 _QUOTED, _MOST_NAMED = 300, 3
-_FREE_DISK = "Free space where the node keeps its data, then start it again."
-_FREE_MEMORY = "Free memory, give the machine or the engine's VM more, or run fewer nodes."
-_RAISE_INSTANCES = "Run `sysctl fs.inotify.max_user_instances={}` on its machine; keep it in /etc/sysctl.d."
-_PULL = "Check the image's name, and the node's DNS, proxy and registry login; or load it with evenkeel.kube.image."
 # Such a node's log ends before its trouble began.
 _PAUSED = ("node_paused",)
 
 
-@dataclass(frozen=True)
-class _LogPattern:
-    """A pattern in a node's logs, and the problem that it points to."""
-
-    code: str
-    pattern: str
-    says: str
-    # {start} is how to have the collection start and mend this kind of cluster.
-    remedy: str
-    # Whether it is worth a warning on a node that works, where it may well come back.
-    recurs: bool = False
-
-
 _LOG_PATTERNS = (
-    _LogPattern(
-        "inotify_instances",
-        r"(?:inotify|[Ww]atcher|allocate (?:directory watch|manager object))[^\n]{0,120}[Tt]oo many open files",
-        "ran out of inotify instances",
-        _RAISE_INSTANCES.format(1024),
-        recurs=True,
-    ),
-    _LogPattern(
-        "inotify_watches",
-        r"inotify[^\n]{0,300}[Nn]o space left on device|inotify watch limit reached",
-        "ran out of inotify watches",
-        "Run `sysctl fs.inotify.max_user_watches=524288` on its machine; keep it in /etc/sysctl.d.",
-        recurs=True,
-    ),
-    _LogPattern(
-        "disk_full", r"(?m)^(?![^\n]*inotify)[^\n]*o space left on device", "ran out of disk", _FREE_DISK, True
-    ),
-    _LogPattern(
-        "out_of_memory",
-        r"Out of memory: Kill|killed by the OOM killer|runtime: out of memory|System OOM encountered",
-        "ran out of memory",
-        _FREE_MEMORY,
-        recurs=True,
-    ),
-    _LogPattern(
+    *MACHINE_FAULTS,
+    LogPattern(
         "certificate_expired",
         r"has expired or is not yet valid: current time \S+ is after|client certificate[^\n]{0,80} is expired",
         "met an expired certificate",
         "{start} That renews the cluster's certificates.",
     ),
-    _LogPattern(
-        "clock_skew",
-        r"certificate has expired or is not yet valid: current time \S+ is before",
-        "met a certificate from the future",
-        "Set the machine's clock, and keep it synchronised.",
-    ),
-    _LogPattern(
+    LogPattern(
         "address_shifted",
         r"not a member of the etcd cluster\. Found|:23(?:79|80): bind: cannot assign requested address",
         "no longer has the address at which etcd knows it",
         "In containers, run cluster with state: restarted. Give a host its old address back.",
     ),
-    _LogPattern(
-        "module_not_loaded",
-        r"/proc/sys/net/netfilter/nf_conntrack_\w+: no such file",
-        "lacked the kernel module nf_conntrack",
-        "Run `modprobe nf_conntrack` on its machine, and list it in /etc/modules-load.d. {start}",
-    ),
-    _LogPattern(
-        "start_limit", "Start request repeated too quickly", "has a service that systemd gave up on", "{start}"
-    ),
-    _LogPattern(
+    LogPattern("start_limit", "Start request repeated too quickly", "has a service that systemd gave up on", "{start}"),
+    LogPattern(
         "learner_present",
         r"can only promote a learner member which is in sync|too many learner members",
         "waited for an etcd learner that did not catch up",
         "The joining node's kubelet has usually died: mend that first. {start}",
     ),
-    _LogPattern(
+    LogPattern(
         "dns_record_missing",
         r"lookup host\.(?:k3d|evenkeel)\.internal[^\n]{0,80}no such host",
         "could not resolve the name of its host",
         "Add the name with the module evenkeel.kube.coredns_hosts, whose records outlast restarts.",
     ),
-    _LogPattern(
-        "image_pull", r"failed to (?:get|pull) sandbox image", "cannot pull the image that every pod needs", _PULL
+    LogPattern(
+        "image_pull", r"failed to (?:get|pull) sandbox image", "cannot pull the image that every pod needs", PULL_REMEDY
     ),
 )
 
@@ -155,7 +101,7 @@ def from_limits(evidence: Evidence) -> Iterator[Problem]:
         elif node and path.endswith("/inspect.json") and text["State"].get("OOMKilled"):
             # The engine also says so of a container that lives on after one of its pods was killed.
             severity = "warning" if text["State"].get("Running") else "error"
-            yield Problem("out_of_memory", f"A process of {node} was killed for memory.", _FREE_MEMORY, node, severity)
+            yield Problem("out_of_memory", f"A process of {node} was killed for memory.", FREE_MEMORY, node, severity)
 
 
 def _exhausted(node: str, limits: str) -> Iterator[Problem]:
@@ -164,11 +110,11 @@ def _exhausted(node: str, limits: str) -> Iterator[Problem]:
         for free, mount in re.findall(rf"(?m)^{tag} .*? [1-9][0-9]* +[0-9]+ +([0-9]+) +\S+ +(/.*)$", limits):
             if int(free) // unit < least:
                 message = f"{node} has only {int(free) // unit} {what} free on {mount}."
-                yield Problem("disk_full", message, _FREE_DISK, node, found=int(free) // unit, needed=least)
+                yield Problem("disk_full", message, FREE_DISK, node, found=int(free) // unit, needed=least)
     memory = re.search(r"(?m)^MemAvailable: +([0-9]+)", limits)
     if memory and (mib := int(memory[1]) // 1024) < _LEAST_MEMORY_MIB:
         message = f"{node} has only {mib} MiB of memory available."
-        yield Problem("out_of_memory", message, _FREE_MEMORY, node, found=mib, needed=_LEAST_MEMORY_MIB)
+        yield Problem("out_of_memory", message, FREE_MEMORY, node, found=mib, needed=_LEAST_MEMORY_MIB)
     limit = re.search(r"(?m)max_user_instances:([0-9]+)$", limits)
     if limit:
         yield from inotify_problems(int(limit[1]), inotify_used(limits), node)
@@ -184,13 +130,13 @@ def inotify_problems(limit: int, used: int, node: str | None = None) -> Iterator
     """Yields a problem if too few inotify instances are left for a kubelet to start."""
     if limit - used < _FEWEST_INSTANCES:
         message = f"{used} of fs.inotify.max_user_instances={limit} are in use, so no kubelet can start."
-        remedy = _RAISE_INSTANCES.format(max(1024, 2 * limit))
+        remedy = RAISE_INSTANCES.format(max(1024, 2 * limit))
         yield Problem("inotify_instances", message, remedy, node, found=max(0, limit - used), needed=_FEWEST_INSTANCES)
 
 
 def from_objects(evidence: Evidence) -> Iterator[Problem]:
     """Yields the problems that the API shows: Nodes under pressure, and pods that crash or cannot pull images."""
-    pressures = {"DiskPressure": ("disk_full", _FREE_DISK), "MemoryPressure": ("out_of_memory", _FREE_MEMORY)}
+    pressures = {"DiskPressure": ("disk_full", FREE_DISK), "MemoryPressure": ("out_of_memory", FREE_MEMORY)}
     for node in evidence.items(NODES):
         name = node["metadata"]["name"]
         for condition in node.get("status", {}).get("conditions") or ():
@@ -218,7 +164,7 @@ def _pod_troubles(status: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
         ended = container.get("state", {}).get("terminated") or container.get("lastState", {}).get("terminated", {})
         if waiting.get("reason") in PULL_FAILURES:
             said = waiting.get("message", waiting["reason"])[: 2 * _QUOTED]
-            yield "image_pull", f"cannot get the image {container['image']}: {said}", _PULL
+            yield "image_pull", f"cannot get the image {container['image']}: {said}", PULL_REMEDY
         elif ended.get("reason") == "OOMKilled" and not container.get("ready"):
             yield "pod_out_of_memory", "was killed for memory", "Raise its memory limit, or give the node more."
         elif waiting.get("reason") == "CrashLoopBackOff":
@@ -241,6 +187,7 @@ def from_dns_records(evidence: Evidence, names: Sequence[str]) -> Iterator[Probl
 def with_causes(evidence: Evidence, known: Sequence[Problem], start: str) -> list[Problem]:
     """Returns the known problems and their likely causes: errors before warnings, and in each the causes first.
 
+    The first known error stays first, since `cluster` and `cluster_info` begin with it too.
     The evidence must be redacted already, because a quoted line could cut a secret in two.
     """
     measured = [*from_limits(evidence), *from_objects(evidence)]
@@ -253,4 +200,5 @@ def with_causes(evidence: Evidence, known: Sequence[Problem], start: str) -> lis
     symptoms = [problem for problem in causes if problem.code == "pod_crashing"]
     if any(problem.code == "component_down" for problem in known):
         causes = [problem for problem in causes if problem not in symptoms]
-    return sorted(dict.fromkeys((*causes, *known, *symptoms)), key=lambda problem: problem.severity)
+    first = [problem for problem in known if problem.severity == "error"][:1]
+    return sorted(dict.fromkeys((*first, *causes, *known, *symptoms)), key=lambda problem: problem.severity)

@@ -20,7 +20,7 @@ _FATAL = re.compile(
     r"|level=(fatal|panic)|^FATA\["
     r'|^\{.*"level":"(fatal|panic)"|^\[FATAL\]|^Error: |^flag provided but not defined|^invalid value .* for flag'
     r"|^Incorrect Usage|Shutdown request received: |password rejected|Failed at step |^exec \S+: "
-    r"|error while loading shared libraries|^evenkeel: k3s is not started"
+    r"|error while loading shared libraries|^evenkeel: k3s is not started|^Failed to allocate manager object: "
 )
 _PANIC = re.compile(r"^(panic|fatal error): ")
 # For quoting several lines of a log in which more than one program writes.

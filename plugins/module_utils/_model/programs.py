@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._core.errors import KubeError, Problem
 from .damaged_data import damage_in_line
+from .machine_faults import fault_in
 
 ETCD, API_SERVER = "etcd", "kube-apiserver"
 CONTROLLERS = ("kube-controller-manager", "kube-scheduler")
@@ -85,8 +86,23 @@ def _follows(program: Program, other: Program) -> bool:
     return other.node == program.node or other.name in (ETCD, API_SERVER)
 
 
+def problems_of(programs: Iterable[Program], start: str) -> list[Problem]:
+    """Returns the problems of programs that are down. `start` is the remedy that starts the cluster.
+
+    If a fatal line shows a fault of the machine, such as a full disk, that fault comes before the program's problem.
+    """
+    found = []
+    for program in programs:
+        problem, fault = problem_of(program, start), fault_in(program.fatal_line)
+        if fault:
+            problem = replace(problem, remedy=f"{fault.remedy.removesuffix(' {start}')} {start}")
+            found.append(replace(problem, code=fault.code, message=f"{program.node} {fault.says}. {problem.message}"))
+        found.append(problem)
+    return list(dict.fromkeys(found))
+
+
 def problem_of(program: Program, start: str) -> Problem:
-    """Returns the problem of a program that is down. `start` is the remedy that starts the cluster."""
+    """Returns the problem of one program that is down, whatever has caused that."""
     name, node = program.name, program.node
     if program.fatal_line:
         state = "cannot be started" if program.restarts is None else "keeps crashing"
@@ -100,11 +116,13 @@ def problem_of(program: Program, start: str) -> Problem:
 
 
 class ProgramError(KubeError):
-    """Programs keep crashing or are gone. `programs` has them, the most basic first, and `problems` one for each."""
+    """Programs keep crashing or are gone. `programs` has them, the most basic first."""
 
     def __init__(self, programs: Sequence[Program], start: str, context: str = "") -> None:
-        problems = list(dict.fromkeys(problem_of(program, start) for program in programs))
-        super().__init__(context + "\n".join(map(str, problems)), problems)
+        problems = problems_of(programs, start)
+        # A fault of the machine quotes its program's problem.
+        lines = dict.fromkeys(str(problems_of([program], start)[0]) for program in programs)
+        super().__init__(context + "\n".join(lines), problems)
         self.programs = tuple(programs)
 
 

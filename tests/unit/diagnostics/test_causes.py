@@ -7,6 +7,7 @@ import pytest
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import Problem
 from ansible_collections.evenkeel.kube.plugins.module_utils._diagnostics import causes
 from ansible_collections.evenkeel.kube.plugins.module_utils._diagnostics.evidence import DNS, NODES, PODS, Evidence, Gap
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.programs import Program, ProgramError
 
 DOWN = Problem("service_down", "n is not running Kubernetes.", "Start it.", "n")
 EXPIRY = "x509: certificate has expired or is not yet valid: current time 2026-01-02T00:00:00Z is {} 2026-01-01"
@@ -38,9 +39,25 @@ def found(files, known=(DOWN,), **more):
 )
 def test_a_line_names_the_cause_and_is_quoted(line, code):
     evidence = Evidence({"nodes/n/kubelet.log": f"before\n{line}\nafter\n"})
-    cause, symptom = causes.with_causes(evidence, [DOWN], "Start it.")
+    symptom, cause = causes.with_causes(evidence, [DOWN], "Start it.")
     assert (cause.code, cause.node, cause.severity, symptom) == (code, "n", "error", DOWN)
     assert cause.message.endswith(f"From nodes/n/kubelet.log: {line}")
+
+
+@pytest.mark.parametrize(
+    ("line", "codes"),
+    [
+        ("unknown flag: --x", ["service_down", "inotify_instances", "node_not_ready"]),
+        ("inotify_init: too many open files", ["inotify_instances", "service_down", "node_not_ready"]),
+    ],
+)
+def test_the_first_problem_is_that_of_a_failed_task_whatever_else_the_logs_hold(line, codes):
+    failed = ProgramError([Program("kubelet", "n", False, 3, line)], "Start it.").problems
+    log = {"nodes/n/kubelet.log": f"inotify_init: too many open files\n{line}"}
+    known = [*failed, Problem("node_not_ready", "n is not ready.", "", "n")]
+    problems = causes.with_causes(Evidence(log), known, "Start it.")
+    assert ([problem.code for problem in problems], problems[0]) == (codes, failed[0])
+    assert line in problems[0].message
 
 
 def test_a_node_that_works_is_not_blamed_for_its_past():
@@ -56,7 +73,7 @@ def test_applications_and_earlier_boots_say_nothing_of_the_node(path):
 def test_why_the_api_could_not_be_read_is_evidence_too():
     known = [Problem("api_down", "It is down.", "Start it.")]
     gaps = [Gap("kubernetes/", "n", EXPIRY.format("after"))]
-    assert found({}, known, missing=gaps)[0] == ("certificate_expired", "error")
+    assert found({}, known, missing=gaps) == [("api_down", "error"), ("certificate_expired", "error")]
 
 
 @pytest.mark.parametrize(

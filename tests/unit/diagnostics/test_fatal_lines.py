@@ -83,3 +83,8 @@ def test_only_the_last_run_of_this_boot_counts():
 def test_a_memory_fault_says_whether_it_was_in_etcds_database(faulting, other, said):
     stacks = f"goroutine 9 [running]:\ngo.etcd.io/{faulting}.read()\n\ngoroutine 1 [select]:\ngo.etcd.io/{other}.f()\n"
     assert fatal_line(f"fatal error: fault\n[signal SIGBUS: bus error]\n\n{stacks}") == f"fatal error: fault{said}"
+
+
+def test_systemd_says_why_it_cannot_boot_a_node_before_its_last_line():
+    said = "Failed to allocate manager object: Too many open files"
+    assert fatal_line(f"{said}\n[!!!!!!] Failed to allocate manager object.\nExiting PID 1...\n", ended=True) == said

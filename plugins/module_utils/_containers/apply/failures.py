@@ -10,7 +10,7 @@ from functools import partial
 from ..._core.deadline import attempt, in_parallel
 from ..._core.errors import DeadlineError, KubeError, Problem
 from ..._model.health import START_REMEDY
-from ..._model.programs import ProgramError, problem_of, root_causes
+from ..._model.programs import ProgramError, problems_of, root_causes
 from ..distributions.base import Cluster, NodeError
 from ..engine.api_objects import parse_container
 from ..job import EngineJob
@@ -87,7 +87,7 @@ def _hiding_mounts(cluster: Cluster) -> list[Problem]:
 def _crashes(cluster: Cluster, nodes: Sequence[str]) -> list[Problem]:
     """Returns the problems of the programs that are down and have said why."""
     programs = replace(cluster, deadline=cluster.deadline.within(_EXPLAIN_SECONDS / 2)).programs(nodes)
-    return list(dict.fromkeys(problem_of(each, START_REMEDY) for each in root_causes(programs) if each.fatal_line))
+    return problems_of((each for each in root_causes(programs) if each.fatal_line), START_REMEDY)
 
 
 def _state_of(cluster: Cluster, name: str, *, with_log: bool) -> str:

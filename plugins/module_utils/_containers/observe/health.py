@@ -9,7 +9,7 @@ from ..._model import certificates
 from ..._model.health import RESTART_REMEDY, START_REMEDY, api_problems, datastore_problems, not_ready
 from ..._model.node import Phase
 from ..._model.policy import is_outside
-from ..._model.programs import STATIC_PODS, Program, problem_of, root_causes
+from ..._model.programs import STATIC_PODS, Program, problems_of, root_causes
 from ..model import registries
 from ..model.mounts import hiding_problems
 from ..model.observed import Observed, Power
@@ -79,7 +79,7 @@ def _causes(record: Record, observed: Observed) -> list[Problem]:
         expected = program.name in STATIC_PODS and program.node in members
         crashed = program.fatal_line or (program.is_service and program.restarts)
         if program.node not in observed.damage and (crashed or expected):
-            found.append(problem_of(program, START_REMEDY))
+            found += problems_of([program], START_REMEDY)
     return list(dict.fromkeys(found))
 
 

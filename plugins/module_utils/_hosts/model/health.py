@@ -10,7 +10,7 @@ from ..._model import certificates
 from ..._model.datastore import SQLITE
 from ..._model.health import api_problems, datastore_problems, not_ready
 from ..._model.node import Role
-from ..._model.programs import Program, problem_of, root_causes
+from ..._model.programs import Program, problems_of, root_causes
 from .fleet import (
     Fleet,
     node_name,
@@ -109,7 +109,7 @@ def _program_problems(fleet: Fleet) -> list[Problem]:
     # What the API says of the pods on a host that is off is out of date.
     silent = unreachable_nodes(fleet) if fleet.view.programs else ()
     pods = (program for program in fleet.view.programs if program.fatal_line and program.node not in silent)
-    return list(dict.fromkeys(problem_of(program, SITE) for program in root_causes([*units, *pods])))
+    return problems_of(root_causes([*units, *pods]), SITE)
 
 
 def _crashed_units(host: FleetHost, fleet: Fleet) -> list[Program]:

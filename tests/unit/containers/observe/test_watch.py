@@ -186,3 +186,19 @@ def test_a_k3s_that_crashes_in_silence_on_a_new_image_is_named_alike_and_with_th
     (problem,) = explained(Mock(), found, [(Step(Action.AWAIT_READY), ProgramError([silent], ""))]).problems
     assert problem.message == health.problems(observed)[0].message
     assert f"image: {observed.record.image}" in problem.remedy
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "codes"),
+    [
+        ("kubelet", "inotify_init: too many open files", ["inotify_instances", "service_down"]),
+        ("kube-proxy", "failed complete: too many open files", ["inotify_instances", "component_down"]),
+        (ETCD, "write /var/lib/etcd/wal: no space left on device", ["disk_full", "component_down"]),
+    ],
+)
+def test_a_wait_and_an_observation_both_begin_with_the_fault_of_the_machine_that_a_crash_shows(name, line, codes):
+    programs = (Program(name, CP1, False, 5, line),)
+    failed = ProgramError(programs, health.START_REMEDY).problems
+    assert [problem.code for problem in failed] == codes
+    assert tuple(health.problems(replace(WELL, programs=programs))) == failed
+    assert failed[0].remedy == failed[1].remedy
