@@ -10,7 +10,7 @@ from ..._core.errors import Problem
 from ..._model.node import Phase, Role
 from ..._model.settings import Settings
 from .capabilities import Capabilities
-from .record import Record
+from .record import ContainerNode, Record
 
 
 def revised(record: Record, desired: Settings) -> Record:
@@ -42,6 +42,12 @@ def rolled_back(record: Record, working: Settings, before: Record) -> Record:
         if not node.stale and record.has_node(node.name) and record.node(node.name).stale:
             reverted = reverted.with_node(node.name, stale=False)
     return reverted
+
+
+def nodes_with_new_settings(record: Record) -> list[ContainerNode]:
+    """Returns the members that have been given settings other than the last working ones."""
+    changed = [role for role in Role if record.settings.get(role.value, {}) != record.working_settings.get(role.value)]
+    return [node for node in record.members if node.role in changed and not node.stale]
 
 
 def without_flags(given: Settings, flags: Collection[str]) -> Settings:

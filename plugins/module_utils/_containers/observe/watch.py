@@ -1,4 +1,4 @@
-"""Ending a wait when a program that it depends on keeps crashing or is gone."""
+"""Ending a wait when a program that it depends on keeps crashing, is gone, or hangs with new settings."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ from ..._model.datastore import majority
 from ..._model.health import START_REMEDY
 from ..._model.node import Phase
 from ..._model.programs import ADD_ONS, API_SERVER, ETCD, CrashLoops, Program, ProgramError
+from ..._model.settings import seconds_to_try
 from ..distributions.base import Cluster, NodeError
+from .hanging import find_hang
 
 _LONGEST_PAUSE = 6
 _PROBE_SECONDS = 8
@@ -44,6 +46,7 @@ class Watch(BackgroundWatch):
         self._awaited, self._pods, self._expected, self._started = awaited, pods, expected, started
         self._loops = CrashLoops()
         self._stopped: dict[str, Deadline] = {}
+        self._trial = Deadline(seconds_to_try(cluster.deadline.remaining))
 
     def read(self, deadline: Deadline) -> KubeError | None:
         cluster = replace(self._cluster, deadline=deadline)
@@ -51,7 +54,13 @@ class Watch(BackgroundWatch):
         names = [n.name for n in cluster.record.nodes if everywhere or n.is_control_plane or n.name in self._awaited]
         programs = cluster.programs(names)
         self.interval = min(2 + len(names), _LONGEST_PAUSE)
-        return self._stopped_container(cluster, programs) or self._failed_programs(cluster, programs)
+        failure = self._stopped_container(cluster, programs) or self._failed_programs(cluster, programs)
+        return failure or self._hang(cluster)
+
+    def _hang(self, cluster: Cluster) -> KubeError | None:
+        """Looks for a node that hangs with new settings, once only the time to put the old ones back is left."""
+        due = self._started and cluster.record.working_settings and not self._trial.remaining
+        return find_hang(cluster, self._awaited) if due else None
 
     def _stopped_container(self, cluster: Cluster, programs: Sequence[Program]) -> KubeError | None:
         silent = set(self._awaited).difference(program.node for program in programs)

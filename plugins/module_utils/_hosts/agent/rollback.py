@@ -9,13 +9,11 @@ from dataclasses import replace
 from ..._core.codec import Data
 from ..._core.errors import KubeError, Problem, ReplanError
 from ..._model.node import Phase
+from ..._model.settings import seconds_to_try
 from ..model.record import WorkingSettings
 from .cluster_steps import transfer_leadership
 from .context import Context
 from .local_node import LocalNode, read_record, read_working_settings
-
-# How much of a step's time a node with new settings may not use up, since the old ones may need it.
-_RESERVED_SECONDS, _RESERVED_PART = 120, 1 / 3
 
 
 def apply_settings(context: Context, settings: Data, changes: Sequence[str]) -> None:
@@ -35,10 +33,9 @@ def apply_settings(context: Context, settings: Data, changes: Sequence[str]) -> 
 
 def with_time_to_roll_back(local: LocalNode) -> LocalNode:
     """Returns the node for a wait. If it has new settings, the deadline leaves time to put the old ones back."""
-    remaining = local.deadline.remaining
     if _rollback_settings(local) is None:
         return local
-    return local.within(remaining - min(_RESERVED_SECONDS, remaining * _RESERVED_PART))
+    return local.within(seconds_to_try(local.deadline.remaining))
 
 
 @contextmanager
