@@ -39,14 +39,19 @@ class Target:
         return cls(job, name, choose_distribution(EngineResources(job.engine, job.deadline), name) or DEFAULT)
 
     def observe(
-        self, *, patient: bool = False, leaving: Callable[[Record], Collection[str]] = lambda _record: ()
+        self,
+        resources: EngineResources | None = None,
+        *,
+        patient: bool = False,
+        leaving: Callable[[Record], Collection[str]] = lambda _record: (),
     ) -> Observed:
         """Returns the cluster's state on the engine, inside its nodes and in kubeconfig files.
 
+        `resources` is a listing that has just been made.
         `patient` waits out an election or an API server's start. `leaving` names the nodes to search for local data.
         """
         self.job.subject = self.name, self.distribution.capabilities.name
-        resources = EngineResources(self.job.engine, self.job.deadline)
+        resources = resources or EngineResources(self.job.engine, self.job.deadline)
         if self.destroying:
             observed = resources.remains(self.name, self.distribution)
         else:

@@ -222,3 +222,13 @@ def test_a_user_without_rights_to_the_copy_still_changes_records(forbidden, monk
     monkeypatch.setattr(kube, "send", limited)
     assert task(kube, {"c.example.com": ("192.0.2.3",)}).changed
     assert list(records_of(kube)) == [*RECORDS, "c.example.com"]
+
+
+@pytest.mark.parametrize(("corefile", "holder"), HOLDERS)
+def test_a_task_that_changes_nothing_reads_each_config_map_once(corefile, holder, monkeypatch):
+    kube = cluster(corefile, RECORDS)
+    monkeypatch.setattr(kube, "send", Mock(wraps=kube.send))
+    assert not task(kube, RECORDS).changed
+    paths = [call.args[1] for call in kube.send.call_args_list if "/configmaps/" in call.args[1]]
+    assert system_path(holder) in paths
+    assert sorted(paths) == sorted(set(paths))

@@ -21,6 +21,7 @@ from .shells import Shells
 
 T = TypeVar("T")
 # An engine that takes longer than this to give its version will not run a cluster either.
+_CLOCK_SECONDS = 3
 _GREETING_SECONDS = 60
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
@@ -56,6 +57,7 @@ class Engine:
             remedy = "Start it, check that this user may use it, or set docker_host."
             raise refusal("no_engine", f"No container engine works at {self.url}. {error}", remedy) from error
         self.facts = _facts(self.url, version, info)
+        self._clock = self.facts.now, Deadline(_CLOCK_SECONDS)
 
     def call(self, what: str, function: Callable[[Any], T], deadline: Deadline) -> T:
         """Calls the function with the SDK's client. `what` completes "the engine failed to ..."."""
@@ -80,8 +82,13 @@ class Engine:
             raise
 
     def now(self, deadline: Deadline) -> float:
-        """Returns the time by the engine's clock."""
-        return parse_time(self.call("tell the time", lambda api: api.info(), deadline)["SystemTime"])
+        """Returns the time by the engine's clock. Asking is slow, so it counts on from a recent answer."""
+        told, fresh = self._clock
+        if left := fresh.remaining:
+            return told + _CLOCK_SECONDS - left
+        told = parse_time(self.call("tell the time", lambda api: api.info(), deadline)["SystemTime"])
+        self._clock = told, Deadline(_CLOCK_SECONDS)
+        return told
 
     def containers(self, deadline: Deadline) -> list[dict[str, Any]]:
         return self.call("list containers", lambda api: list(api.containers(all=True)), deadline)

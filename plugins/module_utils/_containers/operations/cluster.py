@@ -13,6 +13,7 @@ from ..model.observed import Observed
 from ..model.record import Record
 from ..model.spec import ClusterSpec
 from ..observe import health
+from ..observe.discovery import EngineResources
 from ..observe.kubeconfigs import KubeconfigSpec
 from ..plan import desired_record
 from ..plan.cluster import plan_cluster
@@ -27,7 +28,8 @@ class ClusterOperation(Operation):
     """Brings a cluster in line with a task of the cluster module."""
 
     def __init__(self, job: EngineJob, task: ClusterTask) -> None:
-        distribution = distribution_for(job, task)
+        resources = EngineResources(job.engine, job.deadline)
+        distribution = distribution_for(resources, task)
         spec = config_checks.for_network(job, task.spec)
         kubeconfig = KubeconfigSpec(task.kubeconfig, task.merge_kubeconfig, maintained=task.leaves_running)
         ignored = task.ignore_problems if task.leaves_running and spec.wait else None
@@ -38,13 +40,16 @@ class ClusterOperation(Operation):
             Options(spec.removal, task.preflight, spec.wait, ignored),
         )
         self._task, self._spec = task, spec
+        # The first observation follows at once, and uses this listing too.
+        self._resources: EngineResources | None = resources
         # The record as it was before the task's first plan.
         self.first_record: Record | None = None
 
     def observe(self) -> Observed:
         task, spec = self._task, self._spec
+        resources, self._resources = self._resources, None
         observed = self.target.observe(
-            leaving=lambda record: [node.name for node in desired_record.surplus(record, spec.counts)]
+            resources, leaving=lambda record: [node.name for node in desired_record.surplus(record, spec.counts)]
         )
         if not (task.create or self.target.destroying) and health.state(observed) == "absent":
             message = f"There is no cluster named '{spec.name}' to {'start' if task.leaves_running else 'stop'}."

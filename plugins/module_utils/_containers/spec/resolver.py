@@ -9,7 +9,6 @@ from ..._core.errors import KubeError, refusal
 from ..._model.spec import State
 from ..distributions.base import Distribution
 from ..distributions.table import CONFIGURABLE, DEFAULT, DISTRIBUTIONS
-from ..job import EngineJob
 from ..model.record import Record
 from ..model.spec import ClusterSpec, Defaults, Upgrade
 from ..observe.discovery import EngineResources, choose_distribution, default_balancer_image
@@ -19,9 +18,9 @@ from .cluster_options import ClusterTask
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 
 
-def distribution_for(job: EngineJob, task: ClusterTask) -> Distribution:
+def distribution_for(resources: EngineResources, task: ClusterTask) -> Distribution:
     """Returns the existing cluster's distribution, else the task's, else the default. Refuses a change of it."""
-    spec, asked, resources = task.spec, task.distribution, EngineResources(job.engine, job.deadline)
+    spec, asked = task.spec, task.distribution
     existing, others = choose_distribution(resources, spec.name, asked), resources.distributions_of(spec.name)
     if existing is None and others and spec.state is not State.ABSENT:
         message = f"{spec.name} is a {others[0].capabilities.name} cluster, and cannot become a {asked} one."

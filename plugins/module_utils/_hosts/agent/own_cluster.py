@@ -11,9 +11,9 @@ from ..._core.job import Job
 from ..._core.names import host_and_port
 from ..._kube.readiness import Expectations, Readiness
 from ..._model.node import Role
-from ..._model.programs import COREDNS
+from ..._model.programs import KUBE_PROXY, NETWORK_PLUGINS
 from ..._model.status import Api
-from ..distributions.programs import own_addon_programs
+from ..distributions.programs import has_restarted, own_addon_programs
 from ..distributions.table import TRACES, host_distribution
 from ..model import health
 from ..model.capabilities import FleetCapabilities
@@ -28,6 +28,8 @@ from .facts import gather_facts
 from .local_node import LocalNode
 
 _OBSERVE_SECONDS = 15
+# A CoreDNS that is down here may be made up for on another node.
+_NODE_ADD_ONS = (KUBE_PROXY, *NETWORK_PLUGINS)
 
 
 class OwnCluster:
@@ -88,6 +90,8 @@ class OwnCluster:
         started = facts.installation.service.started_at if facts.installation else 0
         if known and not known.not_ready and readiness.renewals().get(name, 0) < started:
             known = replace(known, not_ready=STALE_LEASE)
-        # A CoreDNS that is down here may be made up for on another node.
-        programs = [one for one in own_addon_programs(self.local.host, name, self._job.deadline) if one.name != COREDNS]
-        return View(api=Api({name: known} if known else {}, ""), programs=tuple(programs))
+        # The Node stays Ready while an add-on crashes, but the kubelet starts that again at once.
+        suspect = known is None or known.not_ready or has_restarted(self.local.host, _NODE_ADD_ONS)
+        found = own_addon_programs(self.local.host, name, self._job.deadline) if suspect else ()
+        programs = tuple(program for program in found if program.name in _NODE_ADD_ONS)
+        return View(api=Api({name: known} if known else {}, ""), programs=programs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ..._core.deadline import Deadline, attempt, in_parallel
@@ -42,6 +42,15 @@ def own_addon_programs(host: Host, node: str, deadline: Deadline) -> list[Progra
     """Returns the status of the add-ons' pods on this host. It needs no API, which a worker may not read."""
     output = host.run(["sh", "-c", POD_PROGRAMS_SCRIPT], deadline, check=False).text
     return [program for program in pod_programs(node, output) if program.name in ADD_ONS]
+
+
+def has_restarted(host: Host, names: Collection[str]) -> bool:
+    """Returns whether the kubelet has ever started one of these containers again in its pod. It runs no command.
+
+    The kubelet links each run's log into one folder, and the log of a container's first run is 0.log.
+    """
+    links = (link for name in names for link in host.path("/var/log/containers").glob(f"*_{name}-*.log"))
+    return any(link.resolve().name != "0.log" for link in links)
 
 
 class _Watch(BackgroundWatch):

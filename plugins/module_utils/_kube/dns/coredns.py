@@ -49,9 +49,15 @@ class CoreDns:
         main, custom, _copy = self._maps(deadline)
         return _config(main, custom, self.layout(deadline))
 
-    def lost_records(self, deadline: Deadline) -> Records:
-        """Returns the records whose ConfigMap has been deleted. Any `edit` puts them back."""
-        return self._lost(self._map(saved_records.NAME, deadline), deadline)
+    def read_with_copy(self, deadline: Deadline) -> tuple[DnsConfig, Records, bool]:
+        """Returns the configuration, the lost records, and whether the second copy of the records is up to date.
+
+        The lost records are those whose ConfigMap has been deleted. Any `edit` puts them back.
+        """
+        main, custom, copy = self._maps(deadline)
+        config = _config(main, custom, self.layout(deadline))
+        is_current = _copy_data(config, main, custom) == ((copy or {}).get("data") or {})
+        return config, self._lost(copy, deadline, main, custom), is_current
 
     def has_saved_records(self, deadline: Deadline) -> bool:
         return self._map(saved_records.NAME, deadline) is not None
@@ -61,9 +67,7 @@ class CoreDns:
 
         def save() -> None:
             main, custom, copy = self._maps(deadline)
-            config = _config(main, custom, self.layout(deadline))
-            held = [(main, replace(config, custom={}).records), (custom or {}, replace(config, corefile="").records)]
-            data = saved_records.as_data(held)
+            data = _copy_data(_config(main, custom, self.layout(deadline)), main, custom)
             if data == ((copy or {}).get("data") or {}):
                 return
             path = f"{CONFIG_MAPS}/{saved_records.NAME}"
@@ -190,6 +194,12 @@ def _config(main: Object, custom: Object | None, layout: Layout) -> DnsConfig:
     # k3s marks what it applies from its manifests, and applies them again at each start.
     rewritten = "objectset.rio.cattle.io/hash" in main["metadata"].get("labels", {}) or "NodeHosts" in main["data"]
     return DnsConfig(main["data"][layout.key], (custom or {}).get("data") or {}, rewritten, layout)
+
+
+def _copy_data(config: DnsConfig, main: Object, custom: Object | None) -> dict[str, str]:
+    """Returns the data that the second copy of the records must have."""
+    held = [(main, replace(config, custom={}).records), (custom or {}, replace(config, corefile="").records)]
+    return saved_records.as_data(held)
 
 
 def _path(pod: Object) -> str:

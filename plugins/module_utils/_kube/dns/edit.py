@@ -45,13 +45,13 @@ class RecordsEdit:
 
     def apply(self, spec: RecordsSpec) -> None:
         job, deadline = self._job, self._job.deadline
-        before, lost = self._coredns.read(deadline), self._coredns.lost_records(deadline)
+        before, lost, copy_is_current = self._coredns.read_with_copy(deadline)
         if lost:
             # First, or a record that this task removes would come back with the others later.
             before = before.with_records({**lost, **before.records})
             job.run_step("restore_records", None, None, self._restore)
             job.changed = False
-        elif not job.check_mode:
+        elif not (copy_is_current or job.check_mode):
             # They may be from a release that kept no copy, or from a task that was killed before it wrote one.
             self._coredns.save_records(deadline)
         try:

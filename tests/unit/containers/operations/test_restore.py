@@ -69,6 +69,7 @@ def restored(monkeypatch):
     monkeypatch.setattr(Target, "running", lambda _target: Mock(record=state.record))
     monkeypatch.setattr(converge, "apply", state.apply)
     monkeypatch.setattr(converge, "validate", lambda _target, plan, _observed: plan)
+    monkeypatch.setattr(cluster_operation, "EngineResources", lambda *_args: None)
     monkeypatch.setattr(cluster_operation, "distribution_for", lambda *_args: KIND)
     monkeypatch.setattr(volumes, "_bound", lambda *_args: (DB,))
     monkeypatch.setattr(volumes, "_disks", lambda *_args: {CP1: ("/db",)})

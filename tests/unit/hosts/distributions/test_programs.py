@@ -129,3 +129,14 @@ def test_a_wait_that_times_out_first_still_names_the_crash():
     expected = pytest.raises(ProgramError, match=r"Timed out waiting for s1\.\nkubelite keeps crashing on s1: bad flag")
     with expected, programs.watching(deadline, lambda _deadline: kubelite(running=False, line="bad flag")):
         deadline.check("s1")
+
+
+@pytest.mark.parametrize(
+    ("name", "run", "restarted"),
+    [("calico-node", 0, False), ("calico-node", 1, True), ("calico-node", 10, True), ("web", 1, False)],
+)
+def test_the_links_to_logs_show_whether_an_add_on_has_been_restarted(tmp_path, monkeypatch, name, run, restarted):
+    staged = Staged(tmp_path, monkeypatch)
+    assert not programs.has_restarted(staged.host, ["calico-node"])
+    staged.link(f"/var/log/containers/a_kube-system_{name}-{'0' * 64}.log", f"/var/log/pods/a/{name}/{run}.log")
+    assert programs.has_restarted(staged.host, ["calico-node"]) is restarted
