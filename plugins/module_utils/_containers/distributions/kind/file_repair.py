@@ -35,10 +35,9 @@ def repair(cluster: Cluster, node: ContainerNode) -> None:
     # A shared file that nothing can replace stays where it is.
     paths = {file.path for file in damaged if not file.shared or file.path in copies}
     leaves = [leaf for leaf in LEAVES if paths.intersection(damage.pair_of(leaf))]
-    if paths.intersection(MANIFESTS.values()):
-        # Left to the kubelet, an API server takes a minute to end, and one without its etcd holds up the new etcd.
-        slow = [name for name in (ETCD, API_SERVER) if MANIFESTS[name] in paths]
-        kind_node.stop_kubelet(machine, deadline, killing=slow)
+    restarted = _programs_to_restart(paths, leaves)
+    if restarted or paths.intersection(MANIFESTS.values()):
+        kind_node.stop_kubelet(machine, deadline, killing=restarted)
     # kubeadm makes a certificate only together with its key.
     set_aside(machine, STATE, sorted(paths.union(*map(damage.pair_of, leaves))), deadline)
     for path, content in copies.items():
@@ -55,6 +54,16 @@ def repair(cluster: Cluster, node: ContainerNode) -> None:
         _repair_kubelet_settings(cluster, node, found, paths)
     # It then starts at once the programs that crashed for want of a file.
     kind_node.restart_service(machine, deadline)
+
+
+def _programs_to_restart(damaged: Collection[str], leaves: Collection[str]) -> list[str]:
+    """Returns the programs that do not take up their new files well while they run."""
+    # Left to the kubelet, an API server takes a minute to end, and one without its etcd holds up the new etcd.
+    names = {name for name in (ETCD, API_SERVER) if MANIFESTS[name] in damaged}
+    # It finds a new client certificate in the middle of a request, such as for `kubectl logs`, which then fails.
+    if any(leaf in leaves for leaf in ("apiserver-kubelet-client", "front-proxy-client")):
+        names.add(API_SERVER)
+    return sorted(names)
 
 
 def _repair_config(cluster: Cluster, node: ContainerNode, found: Files, damaged: Collection[str]) -> None:
