@@ -96,6 +96,7 @@ def _candidates(fleet: Fleet) -> list[Candidate]:
             answered_at=host.answered_at,
             new=host.is_new,
             managed=host.managed,
+            rejoining=host.is_new and host.installation is not None and host.installation.joined,
         )
         for host in fleet.hosts
         if host.facts and _is_node(host)

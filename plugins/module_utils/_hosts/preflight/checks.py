@@ -200,7 +200,8 @@ def _ports(one: Candidate, needs: Needs) -> Iterator[Problem]:
     for holder in sorted(one.system.listeners, key=lambda holder: holder.address not in blocking):
         # The kernel holds the port of a VXLAN device, which the distribution may well take over.
         tunnel = holder.protocol == "udp" and not holder.program
-        ours = holder.unit.startswith(needs.units) or (tunnel and installed)
+        # A socket also has no program if that has ended while the facts were gathered.
+        ours = holder.unit.startswith(needs.units) or (tunnel and installed) or (one.rejoining and not holder.program)
         if (holder.port, holder.protocol) in needed and not ours:
             needed.remove((holder.port, holder.protocol))
             user = "a tunnel device" if tunnel else holder.program or "another program"

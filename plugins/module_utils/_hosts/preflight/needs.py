@@ -69,6 +69,8 @@ class Candidate:
     # Whether it is about to be installed or joined, and whether we may change it.
     new: bool
     managed: bool
+    # Whether it is a former node that is to join again. Its services may be crashing, so their ports come and go.
+    rejoining: bool = False
 
     @property
     def prefix(self) -> int | None:

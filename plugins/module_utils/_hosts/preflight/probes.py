@@ -25,7 +25,7 @@ def plan_probes(candidates: Sequence[Candidate], needs: Needs, skip: Collection[
     """Returns the probes between each new host and a sample of its peers. Hosts in `skip` are not connected to."""
     # A wrong address is a problem already, and may be a stranger's.
     nodes = [one for one in candidates if one.role and one.prefix is not None]
-    skipped = set(skip)
+    skipped = {*skip, *(one.host for one in nodes if one.rejoining)}
     ports = {one.host: list(_testable_ports(one, needs)) for one in nodes if one.host not in skipped}
     listen: dict[str, dict[tuple[int, str], dict[str, Any]]] = {}
     connect: dict[str, list[dict[str, Any]]] = {}

@@ -22,6 +22,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
     OURS,
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model import health
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.system_facts import Listener
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.damaged_files import damage_of, pem_damage
 from support.inventories import Inventory
 from support.k3s_hosts import LAYOUT, described, staged  # noqa: F401
@@ -140,6 +141,19 @@ def test_a_damaged_file_on_a_running_node_has_the_code_that_it_has_in_containers
 def test_one_damaged_member_of_three_joins_again():
     outline = damaged(Inventory("s1 s2 s3").stop("s2"), "s2").outline()
     assert outline[:4] == ["stop s2", "remove_member s2", "remove_node s2", "install s2"]
+
+
+@pytest.mark.parametrize(
+    "listeners",
+    [(), (Listener(6443, "tcp", "", "k3s-server", "k3s.service"),), (Listener(6443),)],
+    ids=["between two crashes", "running", "ended while its sockets were read"],
+)
+def test_the_ports_that_come_and_go_with_a_crashing_member_do_not_keep_it_from_joining_again(listeners):
+    inventory = damaged(Inventory("s1 s2 s3"), "s2").change("s2", "system", listeners=listeners)
+    inventory.change("s1", "system", listeners=(Listener(6443, "tcp", "", "k3s-server", "k3s.service"),))
+    assert inventory.only("join") == ["s2"]
+    targets = [target for step in inventory.steps("probe_ports").values() for target in step.args.targets]
+    assert [(target["from"], target["to"]) for target in targets] == [("s2", "s1")]
 
 
 @pytest.mark.parametrize(
