@@ -65,6 +65,11 @@ def has_joined(host: Host) -> bool:
     return locked(host, "no-cert-reissue") and not is_joining(host)
 
 
+def has_run(host: Host) -> bool:
+    """Returns whether the node has ever worked, alone or with others."""
+    return has_joined(host) or locked(host, "cni-loaded")
+
+
 def daemons(host: Host) -> tuple[str, ...]:
     """Returns the daemons that must run on this node. The snap's others end at once, which is healthy."""
     return (CONTAINERD, AGENT, *((PROXY,) if is_worker(host) else (DQLITE, KICKER)), KUBELITE)

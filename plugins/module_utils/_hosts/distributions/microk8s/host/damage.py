@@ -9,7 +9,7 @@ from ....._model.damaged_files import damage_of, pem_damage
 from ....system.host import Host
 from ....system.systemd import Unit
 from ...last_crash import last_crash
-from ..layout import DB, DQLITE, has_joined, is_joining, locked
+from ..layout import DB, DQLITE, has_run, is_joining, locked
 from . import credentials
 from .dqlite import parse_entries
 
@@ -22,8 +22,7 @@ _FATAL_LINE = re.compile(
 def datastore_damage(host: Host, unit: Unit, deadline: Deadline) -> str:
     """Returns how dqlite's data is damaged, as a clause, or "". Only a dqlite that fails has its log read."""
     # With init.yaml it has yet to start, and a fresh snap has not made even that.
-    has_run = has_joined(host) or locked(host, "cni-loaded")
-    if not has_run or host.has(f"{DB}/init.yaml") or is_joining(host) or locked(host, f"no-{DQLITE}"):
+    if not has_run(host) or host.has(f"{DB}/init.yaml") or is_joining(host) or locked(host, f"no-{DQLITE}"):
         return ""
     # A member without a vote may never have been sent the log.
     alone = len(parse_entries(host.read(f"{DB}/cluster.yaml") or "")) <= 1

@@ -151,7 +151,7 @@ class MicroK8s(HostDistribution):
         self._snapd.provide(package["family"])
         self._snapd.set_proxy(kept.get("proxy_env", {}))
         if not self._is_unused(package):
-            if layout.has_joined(self.host) and self.host.has(DB):
+            if layout.has_run(self.host) and self.host.has(DB):
                 # The purge would delete what is left of a former member's data.
                 self.stop()
                 self.backups().clear()

@@ -10,9 +10,11 @@ from functools import partial
 from ipaddress import ip_network
 from pathlib import PurePosixPath
 
+from ....._core.commands import CommandError
 from ....._core.deadline import Deadline, in_parallel
 from ....._core.errors import KubeError
 from ....._model.damaged_files import damage_of
+from ....._model.programs import Program, ProgramError
 from ....system.host import Host
 from ....system.systemd import UNITS, Unit, reload_units
 from .. import layout
@@ -181,7 +183,24 @@ class Services:
         if stale.intersection(needed):
             self.control("stop", *stale.intersection(needed))
         self._host.run(["systemctl", "reset-failed", *map(unit_name, needed)], self._deadline, check=False)
-        Snapd(self._host, self._deadline).run("start", "--enable", NAME)
+        try:
+            Snapd(self._host, self._deadline).run("start", "--enable", NAME)
+        except CommandError:
+            self._check_containerd()
+            raise
+
+    def _check_containerd(self) -> None:
+        """Raises containerd's own error if it has crashed. `snap start` waits for it, and only says that it failed."""
+        unit = self.unit(CONTAINERD)
+        service = unit.state(self._deadline).service
+        run = None if service.running else unit.last_run(self._deadline)
+        if run and run.failure:
+            # A run that finds nothing wrong would have to compile them.
+            from ....._diagnostics.fatal_lines import fatal_line
+            from ....model.health import SITE
+
+            line = fatal_line(run.log, ended=True) or run.failure
+            raise ProgramError([Program(CONTAINERD, self._host.hostname(), False, service.restarts, line)], SITE)
 
     def needs_nftables(self) -> bool:
         """Returns whether kubelite has died for lack of ip_tables. A kernel may well do without that module."""

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.commands import CommandError
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError, KubeError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host import (
@@ -33,7 +34,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.certificates import alternative_names, der
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Node, Role
-from support.microk8s_hosts import DEFAULT_ARGS, SnapHost, pem
+from support.microk8s_hosts import DEFAULT_ARGS, RUNNING, SnapHost, pem
 
 GIVEN_UP = "ActiveState=failed\nUnitFileState=enabled\nMainPID=0\nNRestarts=5"
 TEMPLATE = """\
@@ -199,26 +200,60 @@ def test_dqlite_without_a_leader_has_members_but_no_quorum(tmp_path, server):
     assert store.member_of(Node("b", Role.CONTROL_PLANE, "192.0.2.2")).learner
 
 
-@pytest.mark.parametrize("cut_short", [False, True])
-def test_local_volumes_outlive_the_snap_when_a_node_is_installed_anew(server, monkeypatch, cut_short):
-    def purge(_snapd):
-        shutil.rmtree(server.path(COMMON))
-        server.path(COMMON).mkdir()
+@pytest.fixture
+def install(monkeypatch):
+    """Installs the snap anew on a host, whose purge deletes the snap's data."""
 
-    def install():
+    def on(host):
+        def purge(_snapd):
+            shutil.rmtree(host.path(DB), ignore_errors=True)
+            shutil.rmtree(host.path(COMMON))
+            host.path(COMMON).mkdir()
+
+        monkeypatch.setattr(Snapd, "remove", purge)
         package = {"family": "debian", "files": {}, "channel": "1.31/stable", "minor": ""}
-        server.microk8s.install(Node("a", Role.CONTROL_PLANE, "192.0.2.9"), package, {"kept": {}})
+        host.microk8s.install(Node("a", Role.CONTROL_PLANE, "192.0.2.9"), package, {"kept": {}})
 
-    monkeypatch.setattr(Snapd, "remove", purge)
     monkeypatch.setattr(MicroK8s, "finish_setup", lambda *_args: False)
     monkeypatch.setattr(Settings, "apply_without_restart", lambda *_args: None)
+    return on
+
+
+@pytest.mark.parametrize("cut_short", [False, True])
+def test_local_volumes_outlive_the_snap_when_a_node_is_installed_anew(server, install, cut_short):
     kept = [f"{COMMON}/{folder}/file" for folder in ("default-storage/claim", "my-volumes", "var/openebs/local")]
     for path in (*kept, f"{COMMON}/var/lib/kubelet/state"):
         server.write(path, "data")
     if cut_short:
         server.answers["snap install"] = KubeError("the store is down")
         with pytest.raises(KubeError, match="the store is down"):
-            install()
+            install(server)
         del server.answers["snap install"]
-    install()
+    install(server)
     assert [server.read(path) for path in (*kept, f"{COMMON}/var/lib/kubelet/state")] == ["data"] * 3 + [None]
+
+
+@pytest.mark.parametrize("lock", ["no-cert-reissue", "cni-loaded"], ids=["one of several", "the only one"])
+def test_a_damaged_members_data_outlives_the_snap_when_it_is_installed_anew(tmp_path, install, lock):
+    host = SnapHost(tmp_path, lock)
+    host.path(COMMON).mkdir()
+    host.write(f"{DB}/cluster.key", "")
+    install(host)
+    assert len(list(host.path(COMMON).glob("evenkeel-aside-*/backend/open-1"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("state", "end", "said"),
+    [
+        ("MainPID=0", "Main process exited, code=exited, status=1/FAILURE", "containerd keeps crashing on .*: no good"),
+        ("MainPID=0", "Deactivated successfully", "snap start failed"),
+        (RUNNING, "Main process exited, code=exited, status=1/FAILURE", "snap start failed"),
+    ],
+    ids=["it has crashed", "it was stopped", "its crash is over"],
+)
+def test_a_start_that_containerd_fails_quotes_its_error(server, state, end, said):
+    server.answers["snap start"] = CommandError("snap start failed")
+    server.answers["show snap.microk8s.daemon-containerd"] = state
+    server.answers["journalctl"] = f"1.0 a microk8s.daemon-containerd[7]: no good\n2.0 a systemd[1]: {end}"
+    with pytest.raises(KubeError, match=said):
+        server.microk8s.start([], restart=True)
