@@ -8,6 +8,7 @@ import time
 import pytest
 
 from support.live.clusters import eventually
+from support.live.damage import add_webhook
 from support.live.fleet import hosts_for
 
 pytestmark = pytest.mark.extended
@@ -68,7 +69,9 @@ def agreed_on(fleet, host, code):
     assert message in played.result["msg"]
     assert len(played.result["msg"].splitlines()) <= 3
     assert message in messages(fleet.module(host, "cluster_info"), code)
-    assert message in fleet.play("diagnose", evenkeel_dest=str(fleet.folder / f"{code}.tar.gz")).output
+    diagnosed = fleet.play("diagnose", evenkeel_dest=str(fleet.folder / f"{code}.tar.gz"))
+    # Ansible prints it as JSON.
+    assert json.dumps(message, ensure_ascii=False)[1:-1] in diagnosed.output
     return message
 
 
@@ -92,6 +95,22 @@ def test_a_coredns_that_keeps_crashing_is_named_and_works_as_soon_as_it_is_corre
     assert message.startswith("coredns keeps crashing on ")
     assert "no-such-plugin" in message
     fleet.kubectl(*patch, json.dumps({"data": dict.fromkeys(data)}))
+    fleet.check(fleet.play())
+
+
+def test_a_webhook_without_a_backend_is_named_and_ends_the_wait_for_the_pods_that_it_blocks(fleet):
+    coredns = ("--namespace=kube-system", "deployment/coredns")
+    add_webhook(fleet, "policy", "", "pods")
+    info = eventually(lambda: messages(found := fleet.module(fleet.hosts[0], "cluster_info"), "webhook_down") and found)
+    (remedy,) = (problem["remedy"] for problem in info["problems"] if problem["code"] == "webhook_down")
+    fleet.kubectl("delete", *coredns)
+    message = agreed_on(fleet, fleet.hosts[0], "webhook_down")
+    assert ("policy.example.test" in message, 'service "gone" not found' in message) == (True, True)
+
+    fleet.kubectl(*remedy.split("`")[1].split()[1:])
+    # Its ReplicaSet waits ever longer before it tries again.
+    fleet.kubectl("rollout", "restart", *coredns)
+    fleet.kubectl("rollout", "status", "--timeout=100s", *coredns)
     fleet.check(fleet.play())
 
 

@@ -1,4 +1,7 @@
-"""Faults that one run of `site` mends or names. Each distribution has one fleet, which goes through them in turn."""
+"""Faults that one run of `site` mends or names. Each distribution has one fleet, which goes through them in turn.
+
+The tests of a single host come first, since the last fleet stays up until the file ends, and would slow them down.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ import time
 
 import pytest
 
-from support.live.clusters import eventually
+from support.live.clusters import eventually, run
 from support.live.fleet import KUBELITE, client_writing, hosts_for
 
 pytestmark = pytest.mark.extended
@@ -18,6 +21,11 @@ DQLITE, BACKEND = "snap.microk8s.daemon-k8s-dqlite", f"{SNAP}/var/kubernetes/bac
 RECORD = "/var/lib/evenkeel/host.json"
 POOL = "example.test/pool"
 BAD = {"kubelet-arg": ["no-such-flag=1"]}
+# The variables with which each distribution does not start, the setting's name, and the error that it then logs.
+BAD_SETTINGS = {
+    "k3s": ({"k3s_config": BAD}, "kubelet-arg", "no-such-flag"),
+    "microk8s": ({"evenkeel_proxy": {"https_proxy": "http://127.0.0.1:1"}}, "proxy", "HTTPS_PROXY: readonly variable"),
+}
 # How each distribution's server is stopped, its data is damaged, and where that data is kept afterwards.
 DATASTORES = {
     "k3s": ("k3s", f"truncate -s 0 {K3S}/server/db/etcd/member/wal/*.wal", f"{K3S}/evenkeel-aside-*/etcd/member"),
@@ -56,18 +64,67 @@ def delete_coredns(fleet):
     fleet.kubectl("delete", "--namespace=kube-system", "--ignore-not-found", *dns)
 
 
-def only_on_k3s(fleet):
-    if fleet.distribution != "k3s":
-        pytest.skip("no variable of the role microk8s gives a program a flag")
+def check_damage_is_named(fleet, units, script, named):
+    """Damages the only server's data while its units are stopped."""
+    fleet.shell(fleet.servers[0], f"systemctl stop {units}\n{script}\nsystemctl start --no-block {units}")
+    began = time.monotonic()
+    failed = fleet.play(fails=True)
+    print(failed.result["msg"])
+    assert ("data_lost" in failed.codes, named in failed.result["msg"]) == (True, True)
+    assert time.monotonic() - began < 75
+
+
+@pytest.mark.parametrize("distribution", DATASTORES)
+def test_the_only_member_gets_its_node_back_and_its_damaged_data_is_named(distribution, tmp_path):
+    units, damage, _aside = DATASTORES[distribution]
+    data = {"k3s": f"{K3S}/server/db/etcd/member", "microk8s": BACKEND}[distribution]
+    with hosts_for(distribution, 1, tmp_path) as fleet:
+        fleet.servers, archive = fleet.hosts[:1], str(tmp_path / "backup.tar.gz")
+        fleet.variables = {f"{distribution}_timeout": 150}
+        fleet.play()
+        fleet.seed()
+        fleet.kubectl("delete", "node", "--wait=false", *fleet.servers)
+        delete_coredns(fleet)
+        assert heal(fleet).nodes("restore_addon")
+        assert "deletionTimestamp" not in fleet.get("node", *fleet.servers)["metadata"]
+        fleet.play("backup", evenkeel_snapshot=archive)
+        check_damage_is_named(fleet, units, damage, "damaged")
+        check_damage_is_named(fleet, units, f"rm -r {data}", "its data is gone")
+        assert fleet.attempt(fleet.servers[0], f"ls {data}/wal {data}/info.yaml 2>/dev/null").stdout == ""
+        fleet.check(fleet.play("restore", evenkeel_snapshot=archive))
+
+
+def test_a_damaged_sqlite_is_named_and_a_backup_takes_its_place(tmp_path):
+    """k3s's own script installs it on SQLite."""
+    database = f"{K3S}/server/db/state.db"
+    with hosts_for("k3s", 1, tmp_path) as fleet:
+        fleet.servers, archive = fleet.hosts[:1], str(tmp_path / "backup.tar.gz")
+        fleet.variables = {"k3s_timeout": 150}
+        run(*fleet.control("install-k3s"), *fleet.servers, "server", K3S_TOKEN=fleet.data, timeout=300)
+        fleet.play()
+        fleet.seed(wait=False)
+        assert fleet.play("backup", evenkeel_snapshot=archive).result["snapshot"]["datastore"] == "sqlite"
+        # SQLite would read its first page from the log beside it.
+        overwrite = f"rm -f {database}-*; seq 3000 >{database}"
+        check_damage_is_named(fleet, "k3s", overwrite, "file is not a database")
+        check_damage_is_named(fleet, "k3s", f"truncate -s 0 {database}", f"{database} is empty")
+        check_damage_is_named(fleet, "k3s", f"rm {database}", "its data is gone")
+        assert fleet.attempt(fleet.servers[0], f"test -e {database}").returncode == 1
+        restored = fleet.play("restore", evenkeel_snapshot=archive)
+        assert restored.result["cluster"]["datastore"]["type"] == "sqlite"
+        fleet.check(restored)
 
 
 def test_a_bad_setting_is_taken_back_and_reaches_no_other_host(fleet):
-    only_on_k3s(fleet)
+    variables, setting, error = BAD_SETTINGS[fleet.distribution]
+    for host in fleet.servers + fleet.workers if fleet.distribution == "microk8s" else ():
+        # No variable gives one of its programs a flag. With this line, the script that starts containerd ends.
+        fleet.shell(host, f"echo 'readonly HTTPS_PROXY' >>{SNAP}/args/containerd-env")
     before = fleet.starts()
-    failed = fleet.play(fails=True, k3s_config=BAD)
+    failed = fleet.play(fails=True, **variables)
     print(failed.result["msg"])
     assert "bad_setting" in failed.codes
-    assert ("kubelet-arg" in failed.result["msg"], "no-such-flag" in failed.result["msg"]) == (True, True)
+    assert (f"the change to {setting}." in failed.result["msg"], error in failed.result["msg"]) == (True, True)
     assert len([host for host, start in fleet.starts().items() if start != before[host]]) == 1
     again = fleet.play()
     assert again.changed == set()
@@ -75,7 +132,8 @@ def test_a_bad_setting_is_taken_back_and_reaches_no_other_host(fleet):
 
 
 def test_a_bad_setting_that_an_earlier_release_has_left_goes_with_its_variable(fleet):
-    only_on_k3s(fleet)
+    if fleet.distribution != "k3s":
+        pytest.skip("the setting is written into k3s's files")
     server = fleet.servers[1]
     settings = f"{CONFIGS}/zz-evenkeel-2-settings.yaml"
     record = json.loads(fleet.shell(server, f"cat {RECORD}"))
@@ -151,28 +209,3 @@ def test_deleted_nodes_and_a_deleted_coredns_come_back_as_they_were(fleet):
     delete_coredns(fleet)
     assert heal(fleet).nodes("restore_addon")
     assert labels_and_taints() == before
-
-
-@pytest.mark.parametrize("distribution", DATASTORES)
-def test_the_only_member_gets_its_node_back_and_its_damaged_data_is_named(distribution, tmp_path):
-    units, damage, _aside = DATASTORES[distribution]
-    data = {"k3s": f"{K3S}/server/db/etcd/member", "microk8s": BACKEND}[distribution]
-    with hosts_for(distribution, 1, tmp_path) as fleet:
-        fleet.servers, archive = fleet.hosts[:1], str(tmp_path / "backup.tar.gz")
-        fleet.variables = {f"{distribution}_timeout": 150}
-        fleet.play()
-        fleet.seed()
-        fleet.kubectl("delete", "node", "--wait=false", *fleet.servers)
-        delete_coredns(fleet)
-        assert heal(fleet).nodes("restore_addon")
-        assert "deletionTimestamp" not in fleet.get("node", *fleet.servers)["metadata"]
-        fleet.play("backup", evenkeel_snapshot=archive)
-        for script, named in ((damage, "damaged"), (f"rm -r {data}", "its data is gone")):
-            fleet.shell(fleet.servers[0], f"systemctl stop {units}\n{script}\nsystemctl start --no-block {units}")
-            began = time.monotonic()
-            failed = fleet.play(fails=True)
-            print(failed.result["msg"])
-            assert ("data_lost" in failed.codes, named in failed.result["msg"]) == (True, True)
-            assert time.monotonic() - began < 75
-        assert fleet.attempt(fleet.servers[0], f"ls {data}/wal {data}/info.yaml 2>/dev/null").stdout == ""
-        fleet.check(fleet.play("restore", evenkeel_snapshot=archive))
