@@ -9,7 +9,7 @@ import pytest
 
 from support import modules
 from support.live.chaos import SEED, SharedArena
-from support.live.clusters import Cluster, K3sCluster, eventually
+from support.live.clusters import Cluster, K3sCluster, attempt, eventually
 from support.live.damage import ETCD, HARMS, add_webhook, damage_file, meaning
 
 pytestmark = [pytest.mark.chaos, pytest.mark.timeout(600)]
@@ -82,6 +82,11 @@ K3S_FILES = [
 ]
 
 
+def is_gone(cluster, node):
+    listed = attempt("kubectl", f"--kubeconfig={cluster.kubeconfig}", "--request-timeout=5s", "get", "nodes", "-oyaml")
+    return not listed.returncode and node["metadata"]["uid"] not in listed.stdout
+
+
 @pytest.fixture(scope="class")
 def shared(request):
     with SharedArena(request.cls.KIND, request.cls.SHAPE) as shared:
@@ -131,7 +136,9 @@ class Damage:
         node = self.node(arena, role, fault)
         before = arena.cluster.get("node", node)
         with arena.surviving(fault, arena.task(timeout=180), self.SHAPE):
-            arena.cluster.kubectl("delete", "node", node)
+            # kubectl might wait on the very server that k3s then takes out of etcd.
+            arena.cluster.kubectl("delete", "node", node, "--wait=false")
+            eventually(lambda: is_gone(arena.cluster, before), 60)
         after = arena.cluster.get("node", node)
         assert after["metadata"]["labels"] == before["metadata"]["labels"]
         assert after["metadata"]["annotations"].keys() >= before["metadata"]["annotations"].keys()

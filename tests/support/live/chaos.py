@@ -8,6 +8,7 @@ import random
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
@@ -137,13 +138,16 @@ class Arena:
 
     def _judge(self, result, shape):
         cluster = self.cluster
-        cluster.check_whole(result, *shape)
+        # The next run fills the time that a pod takes to start.
+        with ThreadPoolExecutor() as pool:
+            again = pool.submit(cluster.ensure)
+            cluster.check_whole(result, *shape)
+        assert not again.result()["changed"]
         assert not any(node["spec"].get("unschedulable") for node in cluster.get("nodes")["items"])
         nodes = {node["name"] for node in result["cluster"]["nodes"]}
         containers, volumes = (now - before for now, before in zip(names_on_engine(), self._others))
         assert containers == {*nodes, cluster.balancer}
         assert {volume.rpartition("-")[0] for volume in volumes} == nodes
-        assert not cluster.ensure()["changed"]
         self.whole = True
 
 
