@@ -173,7 +173,8 @@ class Fleet(Cluster):
         """The result says that all is well, and Kubernetes agrees, with the seeded data and record."""
         cluster = played.result["cluster"]
         assert (cluster["state"], cluster["healthy"]) == ("started", True), played.result["problems"]
-        assert [member["healthy"] for member in cluster["datastore"]["members"]] == [True] * len(self.servers)
+        members = 0 if cluster["datastore"]["type"] == "sqlite" else len(self.servers)
+        assert [member["healthy"] for member in cluster["datastore"]["members"]] == [True] * members
         ready = self.kubectl("wait", "nodes", "--all", "--for=condition=Ready", "--timeout=0", "--output=name").split()
         assert len(ready) == len(self.servers + self.workers)
         assert self.get("configmap", "survivor")["data"]["text"] == self.data
