@@ -1,9 +1,10 @@
-"""Hosts that others have set up, hosts behind a firewall, and hosts without a way out."""
+"""Hosts that others have set up, hosts behind a firewall or on two networks, and hosts without a way out."""
 
 from __future__ import annotations
 
 import base64
 import os
+import re
 from urllib.request import urlretrieve
 
 import pytest
@@ -103,3 +104,52 @@ def test_microk8s_is_taken_over_joined_from_files_and_repaired(tmp_path):
         fleet.reboot(worker)
         fleet.check(fleet.play())
         assert "last_control_plane" in fleet.play("remove_node", evenkeel_remove=server, fails=True).codes
+
+
+def interfaces_between_pods(fleet, sender, receiver):
+    """The interfaces on which a request from the pod on one host arrives for the pod on the other."""
+    target = fleet.get("pod", receiver)["status"]["podIP"]
+    rules = [f"FORWARD -i {interface} -d {target}" for interface in ("eth0", "eth1")]
+    # A rule without a target only counts.
+    fleet.shell(receiver, "; ".join(f"iptables -I {rule}" for rule in rules))
+    assert fleet.kubectl("exec", sender, "--", "busybox", "wget", "-qO-", f"http://{target}/").strip() == "served"
+    counted = fleet.shell(receiver, "iptables-save -c -t filter")
+    fleet.shell(receiver, "; ".join(f"iptables -D {rule}" for rule in rules))
+    return re.findall(rf"(?m)^\[[1-9]\d*:\d+\] -A FORWARD -d {re.escape(target)}/32 -i (eth\d)", counted)
+
+
+@extended
+def test_pod_traffic_takes_the_interface_of_the_nodes_address(tmp_path):
+    with hosts_for("k3s", 2, tmp_path) as fleet:
+        server, worker = fleet.hosts
+        fleet.servers, fleet.workers = [server], [worker]
+        private = fleet.add_interface(server, worker)
+        assert {fleet.shell(host, "ip route show default").split()[4] for host in private} == {"eth0"}
+        fleet.host_variables[server] = {"evenkeel_node_ip": private[server]}
+        fleet.host_variables[worker] = {"evenkeel_node_ip": private[worker]}
+        fleet.play()
+        for host in private:
+            serve = "mkdir /w; echo served >/w/index.html; busybox httpd -f -p 80 -h /w"
+            fleet.start_pod(host, serve, nodeName=host, restartPolicy="Always")
+        fleet.kubectl("wait", "--for=condition=Ready", "pods", "--all", "--timeout=100s")
+
+        def await_route_to_worker(address):
+            target = fleet.get("pod", worker)["status"]["podIP"]
+            eventually(lambda: f"via {address} " in fleet.shell(server, f"ip route get {target}"), 60)
+
+        assert interfaces_between_pods(fleet, worker, server) == ["eth1"]
+        assert interfaces_between_pods(fleet, server, worker) == ["eth1"]
+
+        # As release 0.2 leaves a host.
+        forget = "import json; p = '/var/lib/evenkeel/host.json'; r = json.load(open(p)); "
+        forget += "del r['settings']['interface']; open(p, 'w').write(json.dumps(r))"
+        fleet.shell(worker, f'python3 -c "{forget}"; rm /etc/rancher/k3s/evenkeel-copies.json')
+        fleet.shell(worker, "sed -i /^flannel-iface:/d /etc/rancher/k3s/config.yaml.d/*; systemctl restart k3s-agent")
+        await_route_to_worker(fleet.address(worker))
+
+        starts = fleet.starts()
+        fleet.play()
+        assert [host for host, start in fleet.starts().items() if start != starts[host]] == [worker]
+        await_route_to_worker(private[worker])
+        assert interfaces_between_pods(fleet, server, worker) == ["eth1"]
+        assert fleet.play().changed == set()

@@ -68,6 +68,10 @@ class Fleet(Cluster):
         (self.folder / "machines.json").write_text(run(*self.control("inventory")))
         self.machines = _machines(self.folder / "machines.json")
 
+    def add_interface(self, *hosts):
+        """Only in the lab. Returns each host's address on its new eth1."""
+        return dict(zip(hosts, run(*self.control("connect"), *hosts).split()))
+
     def use_oldest_python(self):
         """Only in the lab. It has none of the collection's packages, and is gone from a host that is wiped."""
         prefix = (environment("oldest") / "bin/python").resolve().parents[1]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import containerd, host, network, passwords, pki
 from .balancer import Balancer
-from .runtime import FatalError, RetryError, announce, background, every, info, retry, supervise, write
+from .runtime import ON_HOST, FatalError, RetryError, announce, background, every, info, retry, supervise, write
 from .web import MERGE, Client, StatusError, follow_nodes, internal_address, supervisor_client
 
 KUBECONFIGS = {"kubelet": "kubelet", "kube-proxy": "kubeproxy", "k3s-controller": "k3scontroller"}
@@ -84,14 +84,14 @@ def start_proxy(options, cluster):
     supervise(*announce("kube-proxy", settings, options["kube-proxy-arg"]))
 
 
-def annotate(options, api):
+def annotate(options, api, flannel):
     """Once the kubelet has reported this address, add what k3s adds to a Node. Labels are set at every start."""
     path = f"/api/v1/nodes/{options.node_name}"
     if internal_address(api.call("GET", path)) != options.address:
         raise RetryError(f"the Node does not have the address {options.address}")
     labels = dict(label.partition("=")[::2] for text in options["node-label"] for label in text.split(","))
     metadata = {
-        "annotations": {"k3s.io/hostname": options.node_name, "k3s.io/internal-ip": options.address},
+        "annotations": {"k3s.io/hostname": options.node_name, "k3s.io/internal-ip": options.address} | flannel,
         "labels": labels | {"node.kubernetes.io/instance-type": "k3s"},
     }
     api.call("PATCH", path, {"metadata": metadata}, MERGE)
@@ -101,6 +101,8 @@ def annotate(options, api):
 def start(options, url, token, api_url, balancer=None):
     complaint = "Waiting to retrieve agent configuration; server is not ready"
     supervisor, cluster = retry(complaint, enrol, options, url, token, api_url, pause=1 if balancer else 0.2)
+    runs_flannel = cluster["flannel-backend"] != "none"
+    flannel = {network.PUBLIC_IP: network.flannel_address(options)} if ON_HOST and runs_flannel else {}
     if balancer:
 
         def refresh():
@@ -121,9 +123,9 @@ def start(options, url, token, api_url, balancer=None):
         )
     network.forget_other_range(options, before)
     start_kubelet(options, cluster)
-    if cluster["flannel-backend"] != "none":
+    if runs_flannel:
         follow_nodes(api, network.PodNetwork(options, cluster["cluster-cidr"][0]).route_pods)
-    retry("Waiting for the kubelet", annotate, options, api, pause=0.5)
+    retry("Waiting for the kubelet", annotate, options, api, flannel, pause=0.5)
     if not cluster["disable-kube-proxy"]:
         start_proxy(options, cluster)
 

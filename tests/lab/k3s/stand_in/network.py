@@ -7,12 +7,13 @@ import ipaddress
 import json
 from pathlib import Path
 
-from .runtime import ON_HOST, RetryError, log, run, write
+from .runtime import ON_HOST, FatalError, RetryError, log, run, write
 from .web import internal_address
 
 # Stands for the public resolver that k3s falls back on. A documentation address, which nothing answers.
 FALLBACK_RESOLVER = "192.0.2.8"
 IPTABLES = "iptables" if ON_HOST else "/bin/aux/iptables"
+PUBLIC_IP = "flannel.alpha.coreos.com/public-ip"
 
 
 def resolver_file(options):
@@ -32,6 +33,21 @@ def ensure_rule(table, *rule):
         run(IPTABLES, "-t", table, "-C", *rule)
     except RetryError:
         run(IPTABLES, "-t", table, "-A", *rule)
+
+
+def flannel_address(options):
+    """The first address of flannel-iface, or else of the default route's interface. node-ip plays no part."""
+    routes = [line.split() for line in Path("/proc/net/route").read_text().splitlines()[1:]]
+    interface = options["flannel-iface"] or next((route[0] for route in routes if route[1] == "00000000"), None)
+    if not interface:
+        raise FatalError("flannel exited: failed to get default interface: unable to find default route")
+    try:
+        words = run("/bin/ip", "-4", "address", "show", "dev", interface).split()
+    except RetryError:
+        raise FatalError(f"unable to find interface {interface}: no such network interface") from None
+    if "inet" not in words:
+        raise FatalError(f"flannel exited: failed to find IPv4 address for interface {interface}")
+    return words[words.index("inet") + 1].partition("/")[0]
 
 
 def config_file(options):
@@ -74,7 +90,7 @@ class PodNetwork:
                 if pods != self.own_range:
                     self.write_config(pods)
             elif pods and internal_address(node):
-                wanted[pods] = internal_address(node)
+                wanted[pods] = node["metadata"].get("annotations", {}).get(PUBLIC_IP) or internal_address(node)
         # A Node may show an address that it no longer has. Its next update corrects the route.
         for pods in self.routes.keys() - wanted.keys():
             with contextlib.suppress(RetryError):
