@@ -10,7 +10,7 @@ from urllib.request import urlretrieve
 import pytest
 
 from support.live.clusters import eventually, run
-from support.live.fleet import hosts_for
+from support.live.fleet import KUBELITE, hosts_for
 
 extended = pytest.mark.extended
 
@@ -152,4 +152,34 @@ def test_pod_traffic_takes_the_interface_of_the_nodes_address(tmp_path):
         assert [host for host, start in fleet.starts().items() if start != starts[host]] == [worker]
         await_route_to_worker(private[worker])
         assert interfaces_between_pods(fleet, server, worker) == ["eth1"]
+        assert fleet.play().changed == set()
+
+
+@extended
+def test_rbac_that_has_reached_only_one_control_plane_is_enforced_on_all(tmp_path):
+    with hosts_for("microk8s", 2, tmp_path) as fleet:
+        first, second = fleet.servers = fleet.hosts[:2]
+        fleet.play()
+
+        def may_anybody_read_secrets():
+            ask = "/snap/bin/microk8s kubectl auth can-i get secrets --as=nobody"
+            return [fleet.attempt(host, ask).stdout.split()[:1] for host in fleet.servers]
+
+        fleet.shell(second, "systemctl stop snap.microk8s.daemon-cluster-agent")
+        assert "Failed to reach node" in fleet.attempt(first, "/snap/bin/microk8s enable rbac").stdout
+        fleet.shell(second, "systemctl start snap.microk8s.daemon-cluster-agent")
+        # This one gives both the flag, and restarts neither.
+        eventually(lambda: fleet.attempt(first, "/snap/bin/microk8s enable rbac").returncode == 0, 60)
+        fleet.shell(first, f"systemctl restart {KUBELITE}")
+        status = "/snap/bin/microk8s status --format short"
+        eventually(lambda: "core/rbac: enabled" in fleet.attempt(second, status).stdout)
+        eventually(lambda: may_anybody_read_secrets() == [["no"], ["yes"]], 60)
+        assert "rbac_not_enforced" in str(fleet.module(second, "cluster_info"))
+
+        fleet.variables["microk8s_addons"] = {"rbac": True}
+        starts = fleet.starts()
+        mended = fleet.play()
+        assert may_anybody_read_secrets() == [["no"], ["no"]]
+        assert [host for host, start in fleet.starts().items() if start != starts[host]] == [second]
+        assert "rbac_not_enforced" not in mended.codes
         assert fleet.play().changed == set()

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
+import os
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 
 import yaml
 from stand_in.runtime import RetryError
-from stand_in.web import Client, internal_address
+from stand_in.web import Client, StatusError, internal_address
 
 from . import api, host, tokens
 from .layout import LOCKS, SNAP, ExitError, flag, lacks, node_name, read, set_flags
@@ -37,19 +40,41 @@ def manifest(name, **values):
     return text
 
 
-def configure_all(file, flags):
-    """Set flags on every node. If they changed on this one, restart kubelite on every node."""
-    others = [node for node in api.nodes() if node["metadata"]["name"] != node_name()]
-    restart = set_flags(file, flags)
-    request = {"callback": read(tokens.CALLBACK), "file": file, "flags": flags, "restart": restart}
-    for address in {internal_address(node) for node in others} - {None, *host.addresses()}:
+def is_proxied(address):
+    """Whether a request would go to https_proxy, which has no way into the cluster."""
+    if not (os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")):
+        return False
+    for entry in (os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")).split(","):
+        with contextlib.suppress(ValueError):
+            if entry == "*" or ip_address(address) in ip_network(entry.strip(), strict=False):
+                return False
+    return True
+
+
+def tell_nodes(addresses, request):
+    """A node that answers with an error is skipped. The first one that does not answer ends the command."""
+    for address in addresses:
+        if is_proxied(address):
+            raise ExitError(1, f"Failed to reach node.\n{address}: Unable to connect to proxy")
+        agent = Client(f"https://{address}:{tokens.agent_port()}")
         try:
-            Client(f"https://{address}:{tokens.agent_port()}").call("POST", "/cluster/api/v1.0/configure", request)
+            agent.call("POST", "/cluster/api/v1.0/configure", {"callback": read(tokens.CALLBACK), **request}, timeout=90)
+        except StatusError as error:
+            print(f"Failed to configure node {address} {error.status}")
         except RetryError as error:
-            print(f"Failed to reach node {address}: {error}")
-    if restart:
+            raise ExitError(1, f"Failed to reach node.\n{error}") from None
+
+
+def configure_all(file, flags, *, always_restart=False):
+    """Set flags here, then on the other nodes. Only if they changed here, restart kubelite in the same order."""
+    others = [internal_address(node) for node in api.nodes() if node["metadata"]["name"] != node_name()]
+    others = [address for address in others if address not in {None, *host.addresses()}]
+    changed = set_flags(file, flags)
+    tell_nodes(others, {"file": file, "flags": flags, "restart": False})
+    if changed or always_restart:
         print("Restarting kubelite on all nodes")
         host.service("restart", "kubelite")
+        tell_nodes(others, {"file": file, "flags": {}, "restart": True})
 
 
 def enable_dns(argument):
@@ -72,7 +97,7 @@ def turn_on(name, argument):
 
 def turn_off(name, _):
     if name == "rbac":
-        configure_all("kube-apiserver", {"--authorization-mode": "AlwaysAllow"})
+        configure_all("kube-apiserver", {"--authorization-mode": "AlwaysAllow"}, always_restart=True)
         api.wait(api.answers, 60)
         api.kubectl("delete", "clusterroles,clusterrolebindings", "--selector=kubernetes.io/bootstrapping")
         return
@@ -81,7 +106,7 @@ def turn_off(name, _):
     print(api.kubectl("delete", "--ignore-not-found", "--filename=-", stdin=manifest(name)), end="")
     api.wait(lambda: name not in enabled(), 60)
     if name == "dns":
-        configure_all("kubelet", {"--cluster-domain": None, "--cluster-dns": None})
+        configure_all("kubelet", {"--cluster-domain": None, "--cluster-dns": None}, always_restart=True)
 
 
 def switch(verb, words):
