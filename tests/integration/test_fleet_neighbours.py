@@ -107,12 +107,14 @@ def test_microk8s_is_taken_over_joined_from_files_and_repaired(tmp_path):
 
 
 def interfaces_between_pods(fleet, sender, receiver):
-    """The interfaces on which a request from the pod on one host arrives for the pod on the other."""
+    """The interfaces on which a request from a new pod on one host arrives for the web server's pod on the other."""
     target = fleet.get("pod", receiver)["status"]["podIP"]
     rules = [f"FORWARD -i {interface} -d {target}" for interface in ("eth0", "eth1")]
     # A rule without a target only counts.
     fleet.shell(receiver, "; ".join(f"iptables -I {rule}" for rule in rules))
-    assert fleet.kubectl("exec", sender, "--", "busybox", "wget", "-qO-", f"http://{target}/").strip() == "served"
+    fleet.start_pod("client", f"busybox wget -qO- http://{target}/", nodeName=sender)
+    fleet.kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/client", "--timeout=100s")
+    fleet.kubectl("delete", "pod", "client")
     counted = fleet.shell(receiver, "iptables-save -c -t filter")
     fleet.shell(receiver, "; ".join(f"iptables -D {rule}" for rule in rules))
     return re.findall(rf"(?m)^\[[1-9]\d*:\d+\] -A FORWARD -d {re.escape(target)}/32 -i (eth\d)", counted)
@@ -128,19 +130,18 @@ def test_pod_traffic_takes_the_interface_of_the_nodes_address(tmp_path):
         fleet.host_variables[server] = {"evenkeel_node_ip": private[server]}
         fleet.host_variables[worker] = {"evenkeel_node_ip": private[worker]}
         fleet.play()
-        for host in private:
-            serve = "mkdir /w; echo served >/w/index.html; busybox httpd -f -p 80 -h /w"
-            fleet.start_pod(host, serve, nodeName=host, restartPolicy="Always")
-        fleet.kubectl("wait", "--for=condition=Ready", "pods", "--all", "--timeout=100s")
+        serve = "mkdir /w; echo served >/w/index.html; busybox httpd -f -p 80 -h /w"
+        fleet.start_pod(worker, serve, nodeName=worker, restartPolicy="Always")
+        fleet.kubectl("wait", "--for=condition=Ready", f"pod/{worker}", "--timeout=100s")
 
         def await_route_to_worker(address):
             target = fleet.get("pod", worker)["status"]["podIP"]
             eventually(lambda: f"via {address} " in fleet.shell(server, f"ip route get {target}"), 60)
 
-        assert interfaces_between_pods(fleet, worker, server) == ["eth1"]
         assert interfaces_between_pods(fleet, server, worker) == ["eth1"]
+        assert f"via {private[server]} dev eth1" in fleet.shell(worker, "ip route")
 
-        # As release 0.2 leaves a host.
+        # As an earlier release leaves a host.
         forget = "import json; p = '/var/lib/evenkeel/host.json'; r = json.load(open(p)); "
         forget += "del r['settings']['interface']; open(p, 'w').write(json.dumps(r))"
         fleet.shell(worker, f'python3 -c "{forget}"; rm /etc/rancher/k3s/evenkeel-copies.json')

@@ -120,3 +120,7 @@ class SystemFacts:
     sysctls: Mapping[str, Sysctl] = field(default_factory=dict)
     listeners: tuple[Listener, ...] = ()
     firewall: Firewall = field(default_factory=Firewall)
+    # The interface of each address, as {"192.0.2.1": "eth0"}, with an interface's first address before its others.
+    interfaces: Mapping[str, str] = field(default_factory=dict)
+    # Empty if there is no default route.
+    default_interface: str = ""

@@ -9,7 +9,7 @@ import socket
 import struct
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from ipaddress import IPv4Network, IPv6Address, ip_address
@@ -43,13 +43,13 @@ def gather_system_facts(host: Host, deadline: Deadline) -> SystemFacts:
     system = host.read_variables("/etc/os-release") or host.read_variables("/usr/lib/os-release")
     ids = f"{system.get('ID', '')} {system.get('ID_LIKE', '')}".split()
     kernel = host.read_or_empty("/proc/sys/kernel/osrelease") or os.uname().release
-    devices = _addresses(host, deadline)
+    devices, routed = _addresses(host, deadline), _default_interfaces(host)
     memory = re.search(r"MemTotal:\s*(\d+)", host.read_or_empty("/proc/meminfo"))
     return SystemFacts(
         hostname=(host.read_or_empty("/proc/sys/kernel/hostname") or os.uname().nodename).lower(),
         machine_id=host.read_or_empty("/etc/machine-id").replace("uninitialized", ""),
         addresses=tuple(devices),
-        default_address=_default_address(host, devices),
+        default_address=_default_address(routed, devices),
         clock=time.time(),
         booted_at=booted_at(host),
         boot_id=host.read_or_empty("/proc/sys/kernel/random/boot_id"),
@@ -68,6 +68,8 @@ def gather_system_facts(host: Host, deadline: Deadline) -> SystemFacts:
         sysctls=dict(_sysctls(host)),
         listeners=_listeners(host),
         firewall=read_firewall(host, devices, deadline),
+        interfaces={address.partition("/")[0]: device for address, device in devices.items()},
+        default_interface=next(iter(routed), ""),
     )
 
 
@@ -133,13 +135,17 @@ def _primary_addresses() -> Iterator[tuple[str, str, str]]:
                 yield interface[1], address, f"/{IPv4Network((0, mask)).prefixlen}"
 
 
-def _default_address(host: Host, devices: Mapping[str, str]) -> str:
-    """Returns the address of the default route's device, or else the first address."""
+def _default_interfaces(host: Host) -> list[str]:
+    """Returns the interfaces of the default routes, the preferred one first."""
     routes = re.findall(
         r"^(\S+)\s+0{8}(?:\s+\S+){4}\s+(\d+)\s+0{8}\s", host.read_or_empty("/proc/net/route"), re.MULTILINE
     )
-    routes.sort(key=lambda route: int(route[1]))
-    routed = [address for route in routes for address, device in devices.items() if device == route[0]]
+    return [route[0] for route in sorted(routes, key=lambda route: int(route[1]))]
+
+
+def _default_address(interfaces: Sequence[str], devices: Mapping[str, str]) -> str:
+    """Returns the address of the default route's device, or else the first address."""
+    routed = [address for interface in interfaces for address, device in devices.items() if device == interface]
     return (*routed, *devices, "")[0].partition("/")[0]
 
 

@@ -58,7 +58,9 @@ def tell_nodes(addresses, request):
             raise ExitError(1, f"Failed to reach node.\n{address}: Unable to connect to proxy")
         agent = Client(f"https://{address}:{tokens.agent_port()}")
         try:
-            agent.call("POST", "/cluster/api/v1.0/configure", {"callback": read(tokens.CALLBACK), **request}, timeout=90)
+            agent.call(
+                "POST", "/cluster/api/v1.0/configure", {"callback": read(tokens.CALLBACK), **request}, timeout=90
+            )
         except StatusError as error:
             print(f"Failed to configure node {address} {error.status}")
         except RetryError as error:

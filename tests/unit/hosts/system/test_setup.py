@@ -69,7 +69,8 @@ def test_the_facts_tell_what_the_host_is_and_who_holds_its_ports(vm):
     found = vm.gather_system_facts()
     assert (found.hostname, found.family, found.release, found.memory_mib) == ("one", "rhel", "9.4", 4000)
     assert found.addresses == ("192.168.0.5/24", "10.0.0.1/24", "10.8.0.2/32")
-    assert found.default_address == "10.0.0.1"
+    assert (found.default_address, found.default_interface) == ("10.0.0.1", "eth0")
+    assert found.interfaces == {"192.168.0.5": "eth1", "10.0.0.1": "eth0", "10.8.0.2": "tun0"}
     assert found.listeners == (Listener(6443, "tcp", "10.0.0.1", "nginx", "nginx.service"), Listener(8472, "udp"))
     assert vm.calls() == ["ip -o -4 addr show"]
     assert codes(vm) == ["port_clash"]

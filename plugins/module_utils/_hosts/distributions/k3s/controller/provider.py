@@ -28,7 +28,7 @@ from ....plan.refusals import REGAIN_ADDRESS
 from ....preflight.needs import Needs, PortNeed
 from ..host.installed import parse_environment, token_digest, unquoted
 from ..layout import BINARY, ENVIRONMENT_FILE, UNIT_NAMES, Layout
-from . import packages, registries
+from . import flannel, packages, registries
 from .desired_files import desired_files, drift_of, without_empty
 from .k3s_ansible.variables import translate
 from .options import parse_options, read_registry_files
@@ -44,7 +44,7 @@ from .settings import (
 )
 from .validation import spec_problems, unchangeable
 
-_NOT_SHARED = ("name", "address", "contact", "proxy", "proxy_env", "subnets", "inherited", "selinux")
+_NOT_SHARED = ("name", "address", "interface", "contact", "proxy", "proxy_env", "subnets", "inherited", "selinux")
 _PROXY_NAMES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 _SERVERS, _ALL = (Role.CONTROL_PLANE,), tuple(Role)
 _BACKEND_PORTS = {"vxlan": 8472, "wireguard-native": 51820}
@@ -71,7 +71,8 @@ class K3sProvider(Provider):
 
     def complete(self, host: FleetHost, fleet: Fleet) -> FleetHost:
         now = installed_settings(host.installation)
-        kept = complete_proxy(_settings_to_record(host, fleet, now), host, fleet, _internal_names(fleet))
+        host, kept = flannel.with_interface(host, fleet, now, _settings_to_record(host, fleet, now))
+        kept = complete_proxy(kept, host, fleet, _internal_names(fleet))
         desired = _desired_settings(host, now, kept)
         layout = _layout(host, now, desired)
         restarting, quiet = desired_files(desired, kept, layout, host)
@@ -206,6 +207,7 @@ def _record_from_files(host: FleetHost, now: SettingLayers) -> dict[str, Any]:
     proxy = {name: unquoted(value) for name, value in env.items() if name in _PROXY_NAMES and name not in asked}
     found = {
         "inherited": now.inherited,
+        "interface": ours.pop(flannel.INTERFACE) if flannel.is_ours(host, ours) else "",
         "address": ours.pop("node-ip", ""),
         "tls_sans": ours.pop("tls-san", []),
         "selinux": ours.pop("selinux") if ours.get("selinux") == "true" else "",
@@ -229,6 +231,7 @@ def _known_address(host: FleetHost, fleet: Fleet) -> str:
 def _desired_settings(host: FleetHost, now: SettingLayers, kept: Data) -> SettingLayers:
     """Returns the k3s settings that the host should start with."""
     ours: Values = {"node-ip": kept["address"]} if kept.get("address") else {}
+    ours.update({flannel.INTERFACE: kept["interface"]} if kept.get("interface") else {})
     ours.update({"selinux": "true"} if kept.get("selinux") else {})
     if host.is_control_plane:
         names = dict.fromkeys((kept.get("contact"), _endpoint_name(host, now, kept), *kept.get("tls_sans", ())))
