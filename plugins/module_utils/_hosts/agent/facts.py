@@ -114,6 +114,7 @@ def _view(local: LocalNode, *, with_local_data: bool) -> View:
         if with_local_data:
             api = replace(api, local_data=local_data.in_cluster(local.admin, deadline))
         view = View(api=api, leases=readiness.renewals(), addons=distribution.addons(local.admin), saved_labels=saved)
+        view = replace(view, ignores_rbac=distribution.ignores_rbac(local.admin, view.addons))
     except KubeError:
         view = View()
     seen = attempt(store.result) or view.datastore

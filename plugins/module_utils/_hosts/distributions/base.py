@@ -121,6 +121,10 @@ class HostDistribution(ABC):
         """Returns the enabled add-ons, each with the digest of its arguments."""
         return {}
 
+    def ignores_rbac(self, kube: Kube, addons: Mapping[str, str]) -> bool:
+        """Returns whether this host's API server allows everything, although the add-ons or its flags say otherwise."""
+        return False
+
     @abstractmethod
     def system_addons(self) -> tuple[Addon, ...]:
         """Returns the DNS and network add-ons that this control plane's settings give the cluster."""

@@ -80,6 +80,8 @@ class View:
     saved_labels: Mapping[str, LabelsAndTaints] = field(default_factory=dict)
     # kube-proxy, the network plugin and CoreDNS. They are read only if a Node is not ready or pods cannot work.
     programs: tuple[Program, ...] = ()
+    # Whether this control plane's own API server allows everything, although RBAC is said to be on.
+    ignores_rbac: bool = False
 
 
 def arguments_digest(arguments: Sequence[str]) -> str:

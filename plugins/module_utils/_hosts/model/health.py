@@ -137,7 +137,7 @@ def _missing_members(fleet: Fleet) -> list[Problem]:
 
 
 def _maintenance(fleet: Fleet) -> list[Problem]:
-    """Returns the problems of certificates that expire, of damaged files, and of an unfinished upgrade."""
+    """Returns the problems of certificates that expire, of damaged files, of RBAC, and of an unfinished upgrade."""
     found: list[Problem] = []
     for host in fleet.members:
         if host.facts and host.installation:
@@ -145,6 +145,10 @@ def _maintenance(fleet: Fleet) -> list[Problem]:
             own = {host.name: host.installation.certificates}
             found += certificates.problems(own, host.facts.system.clock, remedy)
     found += (problem for host in fleet.members if host.installation for problem in host.installation.lost_files)
+    for host in (host for host in fleet.servers if host.ignores_rbac):
+        message = f"The API server on {host.host} allows every request, although RBAC is said to be on."
+        remedy = "Run evenkeel.kube.site on all control planes, with rbac: true in microk8s_addons."
+        found.append(warning("rbac_not_enforced", message, remedy, host.name))
     waiting = [host.host for host in fleet.members if host.upgrading]
     if waiting:
         message = f"An upgrade of {fleet.name} has yet to finish on {', '.join(waiting)}."

@@ -103,6 +103,10 @@ class FleetHost:
         return self.installation is not None and self.installation.service.running
 
     @property
+    def ignores_rbac(self) -> bool:
+        return self.facts is not None and self.facts.view is not None and self.facts.view.ignores_rbac
+
+    @property
     def damage(self) -> str:
         return self.installation.damage if self.installation else ""
 

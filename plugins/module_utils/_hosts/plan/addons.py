@@ -14,7 +14,7 @@ from .fleet_plan import step_for
 
 def switching(fleet: Fleet, delegate: FleetHost) -> Iterator[Step]:
     """Yields a step for each add-on that is not as its variable asks."""
-    for name, arguments in _asked(fleet).items():
+    for name, arguments in asked_addons(fleet).items():
         current = fleet.view.addons.get(name)
         if arguments is None:
             differs = current is not None or not fleet.answers
@@ -32,9 +32,10 @@ def restoring(fleet: Fleet, delegate: FleetHost) -> Iterator[Step]:
     if api is None or "component_missing" in fleet.ignore_problems or not any(host.managed for host in fleet.servers):
         return
     for name, objects in api.deleted.items():
-        restore = steps.RestoreAddon(name, _asked(fleet).get("dns") or ())
+        restore = steps.RestoreAddon(name, asked_addons(fleet).get("dns") or ())
         yield step_for(delegate, restore, why=[f"{name} lacks {', '.join(objects)}"])
 
 
-def _asked(fleet: Fleet) -> Mapping[str, tuple[str, ...] | None]:
+def asked_addons(fleet: Fleet) -> Mapping[str, tuple[str, ...] | None]:
+    """Returns the arguments of each add-on that the variables name, or None for one to disable."""
     return next((h.spec.addons for h in fleet.hosts if h.managed and h.spec and h.spec.addons is not None), {})

@@ -19,9 +19,11 @@ from ....model.fleet import Fleet, addresses_of
 from ....model.host import Drift, FleetHost
 from ....model.proxy import complete_proxy
 from ....model.spec import HostSpec
+from ....plan.addons import asked_addons
 from ....plan.provider import Provider, Target, kept_settings, offered
 from ....preflight.needs import Needs, PortNeed
 from .. import channels, layout
+from ..host import rbac
 from ..host.addons import data_problem
 from ..host.settings import CONTAINERD_TEMPLATE, names_differ, registries_differ
 from ..host.snapd import snap_name
@@ -54,8 +56,10 @@ class MicroK8sProvider(Provider):
             return host
         kept = _settings_to_record(host, host.spec, fleet)
         before = host.record.settings.get("users", ()) if host.record else ()
-        settings = {"kept": kept, "former_users": sorted(set(before) - set(kept.get("users", ())))}
+        settings: dict[str, object] = {"kept": kept, "former_users": sorted(set(before) - set(kept.get("users", ())))}
         settings["secrets"] = mirrors.secrets_in(kept.get("registries", {}))
+        # It is not for the record, so that taking back another setting never turns RBAC off.
+        settings["rbac"] = host.is_control_plane and _needs_rbac(fleet)
         host = replace(host, settings=settings, spec_problems=tuple(_spec_problems(host, host.spec, fleet)))
         if host.is_new:
             return replace(host, package=_package(host, fleet))
@@ -78,7 +82,7 @@ class MicroK8sProvider(Provider):
         )
 
     def expects_dns(self, fleet: Fleet) -> bool:
-        addons = next((h.spec.addons for h in fleet.hosts if h.managed and h.spec and h.spec.addons is not None), {})
+        addons = asked_addons(fleet)
         if "dns" in addons:
             return addons["dns"] is not None
         if "ha-cluster" in fleet.view.addons:
@@ -153,6 +157,18 @@ def _oldest_installation(fleet: Fleet) -> Installation | None:
     return next((own for own in found if own.version == oldest), next(iter(found), None))
 
 
+def _needs_rbac(fleet: Fleet) -> bool:
+    """Returns whether every control plane is to enforce RBAC: if the variable says so or, without it, if any does.
+
+    Each gets the flag as a setting of its own. `microk8s enable rbac` stops at the first node that it cannot reach,
+    and restarts nothing when it is run again.
+    """
+    asked = asked_addons(fleet)
+    if rbac.ADDON in asked:
+        return asked[rbac.ADDON] is not None
+    return any(host.installation.facts.get("rbac") for host in fleet.servers if host.installation)
+
+
 def _ranges(fleet: Fleet) -> tuple[str, ...]:
     found = _oldest_installation(fleet)
     return tuple(found.facts["ranges"]) if found else (layout.POD_RANGE, layout.SERVICE_RANGE)
@@ -203,6 +219,7 @@ def _drift(host: FleetHost, found: Installation, fleet: Fleet) -> Drift:
         "address": kept.get("address", address) != address,
         "proxy": kept.get("proxy_env", {}) != facts["proxy_env"],
         "registries": registries_differ(kept, facts),
+        "RBAC": host.settings["rbac"] and (facts.get("rbac") is False or (facts.get("rbac") and host.ignores_rbac)),
     }
     quiet = {
         "restarts without a limit": not facts["guarded"],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from ....model.facts import arguments_digest
 from ....system.host import Host
 from ....system.packages import proxy_variables
 from ..layout import COMMAND
+from . import rbac
 from .snapd import Snapd
 
 _MAPS = f"{SYSTEM}/configmaps"
@@ -80,7 +82,8 @@ class Addons:
         if problem:
             raise RefusalError(problem)
         self._store({_without_repository(name): _UNFINISHED, **self._records_to_keep(), **self._corefile_to_keep(name)})
-        if current is not None and (arguments is None or _without_repository(name) not in _HOLD_DATA):
+        # Starting over would lose data or, with RBAC, allow everything for a while.
+        if current is not None and (arguments is None or _without_repository(name) not in {*_HOLD_DATA, rbac.ADDON}):
             self._switch("disable", name, ())
         if arguments is not None:
             self._switch("enable", name, arguments)
@@ -107,9 +110,8 @@ class Addons:
         The exit status proves little: `disable hostpath-storage` ends with 1 because it keeps the data.
         """
         proxy = Snapd(self._host, self._deadline).proxy()
-        done = self._host.run(
-            [COMMAND, verb, name, *arguments], self._deadline, check=False, env=proxy_variables(proxy)
-        )
+        env = proxy_variables({**proxy, "NO_PROXY": self._no_proxy(proxy)})
+        done = self._host.run([COMMAND, verb, name, *arguments], self._deadline, check=False, env=env)
         said = f"{done.text}\n{done.stderr}"
         values = (value for word in (*arguments, *proxy.values()) for value in (word, word.partition("=")[2]))
         for value in sorted(filter(None, values), key=len, reverse=True):
@@ -126,6 +128,15 @@ class Addons:
             self._deadline.within(_EFFECT_SECONDS).poll(took_effect, name, 1)
         except DeadlineError as error:
             raise KubeError(failure) from error
+
+    def _no_proxy(self, proxy: Mapping[str, str]) -> str:
+        """Returns NO_PROXY with the Nodes' addresses, since an add-on sends its flags to each node's cluster agent."""
+        given = proxy.get("NO_PROXY") or os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+        if given == "*":
+            return given
+        nodes = self._kube.items("/api/v1/nodes", self._deadline)
+        listed = (entry for node in nodes for entry in node.get("status", {}).get("addresses", ()))
+        return ",".join(filter(None, (given, *(entry["address"] for entry in listed if entry["type"] == "InternalIP"))))
 
     def _records_to_keep(self) -> dict[str, str]:
         """Returns the ConfigMap's entry that saves the host records of CoreDNS.

@@ -27,7 +27,7 @@ from ...base import HostDistribution
 from ...manifests import parse_manifest
 from .. import channels, layout
 from ..layout import AGENT, CERTS, COMMON, DATA, DB, DQLITE, KUBELITE, LOCKS, SNAP
-from . import certificates, config_text, credentials, damage, dqlite, joining, system_addons, volumes
+from . import certificates, config_text, credentials, damage, dqlite, joining, rbac, system_addons, volumes
 from .addons import Addons
 from .backups import MicroK8sBackups
 from .services import Services
@@ -36,6 +36,7 @@ from .snapd import Snapd, is_held
 
 _LAUNCH = f"{COMMON}/etc/launcher/install.yaml"
 _LOW_MEMORY = "low-memory-guard.lock"
+_REVIEW_SECONDS = 5
 
 
 class MicroK8s(HostDistribution):
@@ -131,6 +132,10 @@ class MicroK8s(HostDistribution):
 
     def addons(self, kube: Kube) -> Mapping[str, str]:
         return Addons(self.host, kube, self.deadline).enabled()
+
+    def ignores_rbac(self, kube: Kube, addons: Mapping[str, str]) -> bool:
+        expected = rbac.ADDON in addons or bool(rbac.is_configured(self._services.arguments("kube-apiserver")))
+        return expected and rbac.allows_everything(kube, self.deadline.within(_REVIEW_SECONDS))
 
     def system_addons(self) -> tuple[Addon, ...]:
         return system_addons.installed(self.host, self._services.flag("kubelet", "--cluster-dns"))

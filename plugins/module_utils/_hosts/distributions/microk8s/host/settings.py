@@ -1,4 +1,4 @@
-"""Reads a node's settings and applies new ones: API names, address, proxy, registries, users and the snap's hold."""
+"""Reads a node's settings and applies new ones: API names, address, proxy, registries, RBAC, users and the hold."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ....._registries import containerd_config, containerd_files, mirrors
 from ....system.host import Host
 from .. import layout
 from ..layout import ARGS, CERTS, COMMAND, DATA, KICKER, SNAP
-from . import config_text
+from . import config_text, rbac
 from .services import Services
 from .snapd import Snapd
 
@@ -66,6 +66,7 @@ class Settings:
             "node_ip": self._services.flag("kubelet", "--node-ip").partition(",")[0],
             "proxy_env": config_text.section(host.read(_ENVIRONMENT) or ""),
             "users": self._users(),
+            "rbac": rbac.is_configured(self._services.arguments("kube-apiserver")),
             "registries": self._applied_registries().get("fingerprint", ""),
         }
 
@@ -98,6 +99,8 @@ class Settings:
         if address and control_plane:
             # Workers learn from this where the control planes are.
             changed |= self._set_flag("kube-apiserver", "--advertise-address", address)
+        if settings.get("rbac") and self.facts()["rbac"] is False:
+            changed |= self._set_flag("kube-apiserver", rbac.FLAG, rbac.MODE)
         if control_plane and names_differ(kept, self.facts()):
             self._reissue(kept)
             changed = True

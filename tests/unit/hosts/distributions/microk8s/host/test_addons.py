@@ -10,6 +10,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._core.commands impor
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError, RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.addons import Addons
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.snapd import Snapd
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.facts import arguments_digest
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import Kube, api_error
@@ -27,11 +28,12 @@ class Cluster(Host, Kube):
         self.switched = []
         self.fails = False
 
-    def run(self, argv, *_args, **_options):
+    def run(self, argv, *_args, **options):
         _command, verb, name, *arguments = argv
         if verb == "status":
             lines = (f"{title}: {'enabled' if on else 'disabled'}" for title, on in self.enabled.items())
             return Completed(0, "\n".join(("microk8s is running", "addons:", *lines)).encode(), "")
+        self.env = options["env"]
         self.switched.append(" ".join(argv[1:]))
         self.enabled[next(title for title in self.enabled if title.endswith(name))] = verb == "enable"
         if name == "dns":
@@ -41,6 +43,10 @@ class Cluster(Host, Kube):
 
     def send(self, method, path, body, _deadline):
         name = body["metadata"]["name"] if body else path.rpartition("/")[2]
+        if name == "nodes":
+            return json.dumps(
+                {"items": [{"status": {"addresses": [{"type": "InternalIP", "address": "203.0.113.9"}]}}]}
+            )
         if "/pods" in path:
             return "{}"
         if (name in self.maps) == (method == "POST"):
@@ -93,3 +99,17 @@ def test_data_and_secrets_are_safe(tmp_path):
     # Like `disable hostpath-storage`, which ends with 1 after it has done its work.
     assert cluster.addons.set("registry", None)
     assert cluster.addons.enabled().keys() == {"dns", "keda", "community/keda"}
+
+
+def test_an_addon_reaches_every_node_without_the_proxy(tmp_path, monkeypatch):
+    monkeypatch.setattr(Snapd, "proxy", lambda _self: {"HTTPS_PROXY": "http://proxy:3128", "NO_PROXY": "192.0.2.0/24"})
+    cluster = Cluster(tmp_path)
+    assert cluster.addons.set("metallb", ())
+    assert (cluster.env["https_proxy"], cluster.env["no_proxy"]) == ("http://proxy:3128", "192.0.2.0/24,203.0.113.9")
+
+
+def test_rbac_is_never_disabled_in_order_to_finish_enabling_it(tmp_path):
+    cluster = Cluster(tmp_path)
+    cluster.enabled["core/rbac"], cluster.maps["evenkeel-addons"] = True, {"rbac": "unfinished"}
+    assert [cluster.addons.set("rbac", ()) for _run in range(2)] == [True, False]
+    assert cluster.switched == ["enable rbac"]
