@@ -96,6 +96,9 @@ class _Site:
             plan.together(self._install(host, Phase.JOINING) for host in self._new)
             # Cordons, missing Nodes and removed members show only once the API is up.
             plan.continues = bool(self._acted_on) and not fleet.answers
+            # A server that the quorum cannot spare yet gets its Node back once the others have started.
+            put_off = any(self._lacks_node(host) and self._holds_quorum(host, at_stake=True) for host in self._members)
+            plan.continues |= put_off and any(host.is_control_plane for host in self._acted_on.values())
         elif self._new:
             delegate = self._bootstrap()
         if delegate is None:
@@ -253,7 +256,8 @@ class _Site:
         fleet, record = self._fleet, host.record
         unfinished = record is not None and record.phase is not Phase.MEMBER
         unusable = fleet.view.api is not None and bool(fleet.view.api.not_usable)
-        unsettled = has_just_started(host) and (unusable or not fleet.is_ready(host))
+        # A deleted Node comes back only with the restart that follows.
+        unsettled = has_just_started(host) and not self._lacks_node(host) and (unusable or not fleet.is_ready(host))
         return unfinished or unsettled or (host.is_control_plane and not fleet.answers)
 
     def _holds_quorum(self, host: FleetHost, *, at_stake: bool = False) -> bool:

@@ -306,6 +306,19 @@ def test_a_worker_whose_node_was_deleted_just_after_its_start_registers_again():
     assert inventory.steps("start")["w1"].args.restart
 
 
+def test_a_server_whose_node_was_deleted_just_after_its_start_is_not_awaited_before_its_restart():
+    inventory = Inventory(FIVE).change("s3", "installation", service=Service(running=True, started_at=NOW - 5))
+    del inventory.nodes["s3"]
+    assert (inventory.only("await_service"), inventory.only("restart")) == ([], ["s3"])
+
+
+def test_a_server_without_a_node_restarts_in_the_same_run_once_the_quorum_can_spare_it():
+    inventory = Inventory(FIVE).stop("s2")
+    del inventory.nodes["s3"]
+    assert (inventory.only("start"), inventory.only("restart")) == (["s2"], [])
+    assert inventory.plan().continues
+
+
 def readdressed(inventory, name):
     return inventory.change(name, "system", addresses=("198.18.9.9/16",), default_address="198.18.9.9")
 
