@@ -21,8 +21,9 @@ from .shells import Shells
 
 T = TypeVar("T")
 # An engine that takes longer than this to give its version will not run a cluster either.
-_CLOCK_SECONDS = 3
 _GREETING_SECONDS = 60
+# For this long, the engine's time is counted on from its last answer.
+_CLOCK_SECONDS = 3
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
