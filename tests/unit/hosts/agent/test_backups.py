@@ -58,7 +58,7 @@ class K3sHost(Host):
 
     def __init__(self, root, flags=""):
         super().__init__(root)
-        self.commands = []
+        self.commands, self.reset = [], Completed(1, b"", "fatal: pass-word is wrong")
         self.write(LAYOUT.unit_path, f"[Service]\nExecStart={BINARY} server {flags}\n")
         self.write(BINARY, ORIGIN.version)
         self.write(f"{SERVER_FILES}/token", "K10ab::server:pass-word\n")
@@ -71,7 +71,8 @@ class K3sHost(Host):
     def run(self, argv, *_args, env=None, **_options):
         self.commands.append((argv, env))
         if "--cluster-reset" in argv:
-            return Completed(1, b"", "fatal: pass-word is wrong")
+            self.write(f"{LAYOUT.paths.etcd_wal}/0.wal", "")
+            return self.reset
         return Completed(0, f"k3s version {self.read(argv[0])}".encode() if "--version" in argv else b"", "")
 
 
@@ -161,11 +162,24 @@ def test_a_reset_has_the_units_flags_but_no_server_and_shows_no_token(tmp_path):
         "server",
         "--node-name=a",
         "--cluster-init=true",
-        "--server=",
         "--cluster-reset",
+        "--log=",
+        "--server=",
         "--etcd-s3=false",
     ]
     assert env == {"K3S_URL": "", "K3S_TOKEN": "K10ab::server:pass-word"}
+
+
+def test_a_reset_that_ends_with_status_0_has_worked_only_if_it_says_so(tmp_path):
+    host = K3sHost(tmp_path / "host")
+    (tmp_path / "etcd.db").write_text("")
+    (tmp_path / "token").write_text("pass-word")
+    backups, closing_lines = host.local.distribution.backups(), '{"level":"info","msg":"closed"}\n' * 30
+    host.reset = Completed(0, b"", f'level=error msg="Shutdown request received: no space left"\n{closing_lines}')
+    with pytest.raises(KubeError, match="no space left"):
+        backups.load(NODE, tmp_path, others_follow=True, new_credentials=False)
+    host.reset = Completed(0, b"", "Shutdown request received: Managed etcd cluster membership has been reset, restart")
+    backups.load(NODE, tmp_path, others_follow=True, new_credentials=False)
 
 
 def test_a_step_waits_for_one_that_a_killed_run_left_at_work(tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...._core.deadline import Deadline, NotYetError
 from ...._k3s.paths import RANCHER
+from ...._k3s.restore import RESET_DONE, RESET_FLAGS, reset_failure
 from ...._kube.etcd.client import SNAPSHOT_AT_ONCE, Etcd, committed_entries
 from ...._model.datastore import SQLITE
 from ...engine.machine import Machine
@@ -14,13 +15,12 @@ from . import node as k3s_node
 from .entrypoint import ASIDE, DATA, JOIN
 
 _COPY_ASIDE = f'{ASIDE}; cp -a {DATA.database} "$aside"; sync'
-# k3s refuses a reset while it has a server to join, or a flag left by the last one.
+# k3s refuses a reset while it has a server to join, or a flag left by the last one. Only a failure prints anything.
 _RESET = f"""
 rm -f {DATA.database}/reset-flag
-status=0
-env -u K3S_URL /bin/k3s "$@" --cluster-reset --etcd-arg={SNAPSHOT_AT_ONCE} > /run/evenkeel/reset.log 2>&1 || status=$?
-tail -n 20 /run/evenkeel/reset.log >&2
-exit $status
+log=/run/evenkeel/reset.log
+env -u K3S_URL /bin/k3s "$@" {" ".join(RESET_FLAGS)} --etcd-arg={SNAPSHOT_AT_ONCE} > $log 2>&1 &&
+  grep -q '{RESET_DONE}' $log || {{ echo 'The reset has failed.'; tail -n 400 $log; }}
 """
 
 
@@ -77,7 +77,9 @@ def reset(cluster: Cluster, node: ContainerNode, token: str, *flags: str) -> Non
     machine, deadline = cluster.machine(node.name), cluster.deadline
     k3s_node.write_join(machine, {"token": token}, deadline)
     command = (machine.inspect(deadline) or {}).get("Config", {}).get("Cmd") or ["server"]
-    machine.shell(_RESET, deadline, *(word for word in command if word != "--cluster-init"), *flags)
+    log = machine.shell(_RESET, deadline, *(word for word in command if word != "--cluster-init"), *flags).text
+    if log.strip():
+        raise reset_failure(log, token)
     joining.write_server_and_token(cluster, node, node)
     # A new start, so that nothing of the reset is left running.
     machine.stop(deadline, grace=0)

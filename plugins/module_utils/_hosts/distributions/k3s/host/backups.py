@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ....._core.commands import last_lines
 from ....._core.deadline import Deadline
 from ....._core.errors import KubeError, refusal
 from ....._k3s.certificates import CAS
 from ....._k3s.paths import NODE_PASSWORD
-from ....._k3s.restore import SQLITE_FILE, TOKEN_FILE, restore_flags
+from ....._k3s.restore import RESET_DONE, RESET_FLAGS, SQLITE_FILE, TOKEN_FILE, reset_failure, restore_flags
 from ....._k3s.settings import config_file
 from ....._kube.etcd.snapshot import ETCD_FILE
 from ....._model.node import Node
@@ -111,13 +110,13 @@ class K3sBackups:
         """Loads an etcd snapshot. k3s gets the unit's settings, except a server to join, which it would refuse."""
         launch = self._launch
         flags = [f"--{key}={value}" for key, value in launch.flags if key not in _NOT_FOR_A_RESET]
-        argv = [self._layout.binary, "server", *flags, "--server=", "--cluster-reset", *restore_flags(str(snapshot))]
+        argv = [self._layout.binary, "server", *flags, *RESET_FLAGS, "--server=", *restore_flags(str(snapshot))]
         env = {name: value for name, value in launch.env.items() if name.isidentifier()}
         env.update(K3S_URL="", K3S_TOKEN=token)
         done = self._host.run(argv, self._deadline, check=False, env=env)
-        if done.status or not installed.has_etcd(self._host, self._layout):
-            said = last_lines(done.stderr or done.text, 5).replace(token.rpartition(":")[2], "...")
-            raise KubeError(f"k3s server --cluster-reset did not restore the snapshot:\n{said}")
+        log = f"{done.text}\n{done.stderr}"
+        if done.status or RESET_DONE not in log or not installed.has_etcd(self._host, self._layout):
+            raise reset_failure(log, token)
 
 
 def _copy_sqlite(source: Path, target: Path) -> None:
