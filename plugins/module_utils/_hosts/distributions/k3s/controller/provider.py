@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -183,8 +184,14 @@ def _settings_to_record(host: FleetHost, fleet: Fleet, now: SettingLayers) -> di
     peer = model or first_server(fleet)
     if "registries" not in kept and peer and peer.installation and paths.REGISTRIES in peer.installation.files:
         kept["registries"] = peer.installation.files[paths.REGISTRIES]
+    variables = model.installation.facts.get("variables") if model and model.installation else None
+    if variables and "env" not in kept:
+        kept["env"] = {name: shlex.quote(value) for name, value in variables.items() if name not in now.env}
     # Our unit takes the place of the one that it may have had, so that one's flags move to a file.
     passed_on = shareable(layered(theirs.theirs, theirs.inherited, theirs.flags))
+    if theirs.layout and theirs.layout.data != paths.DEFAULT_DATA and "data-dir" not in theirs.effective:
+        # It comes from K3S_DATA_DIR.
+        passed_on["data-dir"] = theirs.layout.data
     own = layered(now.inherited, without_joining(now.flags))
     inherited = layered({key: value for key, value in passed_on.items() if key not in now.theirs}, own)
     enforcing = host.facts is not None and host.facts.system.selinux_enforcing

@@ -29,6 +29,10 @@ from .own_files import OwnFiles
 
 PLAIN_PATH = re.compile(r"/[\w./@+-]+", re.ASCII)
 _VARIABLES = {"config": "K3S_CONFIG_FILE"}
+# The variables that k3s reads, except those that join or name one node, or that the role does not support.
+_SHARED_VARIABLES = re.compile(
+    r"(K3S|CONTAINERD)_(?!URL$|TOKEN$|\w*_FILE$|NODE_NAME$|DATA_DIR$|CLUSTER_|DATASTORE_|VPN_AUTH)\w+"
+)
 _UNSUPPORTED = {
     "datastore-endpoint": "its data is in an external database",
     "disable-etcd": "it is a server without etcd",
@@ -253,6 +257,7 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
             "layout": asdict(layout),
             "flags": launch.flags,
             "configs": list(launch.configs),
+            "variables": {name: value for name, value in launch.env.items() if _SHARED_VARIABLES.fullmatch(name)},
             "digests": {path: text_digest(text) for path, text in compared.items()},
             "data_target": data_target(host, layout),
             "token": token_digest(token),

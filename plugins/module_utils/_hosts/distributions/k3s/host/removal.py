@@ -14,10 +14,10 @@ from ....._k3s import paths
 from ....system.host import Host
 from ....system.systemd import Unit, reload_units
 from ..layout import Layout
-from .installed import data_target
 
 _POD_MOUNTS = ("/run/k3s/", "/var/lib/kubelet/pods/", "/var/lib/kubelet/plugins/", "/run/netns/cni-")
 _LINKS = ("cni0", "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6", "kube-ipvs0")
+_SHIM = re.compile(rb"(/[^\0]*)/data/[^/\0]+/bin/containerd-shim")
 _OUR_RULES = re.compile(r"KUBE-|CNI-|flannel", re.IGNORECASE)
 
 
@@ -103,8 +103,13 @@ def _mounts(host: Host) -> list[str]:
 
 def _pod_processes(host: Host, layout: Layout) -> list[int]:
     """Returns the ids of k3s's containerd shims and their descendants, but not of a k3s in a container."""
-    folders = "|".join(map(re.escape, (layout.data, data_target(host, layout))))
-    shim = re.compile(rf"({folders})/data/[^/]+/bin/containerd-shim".encode())
+    data = host.path(layout.data).resolve()
+
+    def is_shim(command: bytes) -> bool:
+        # Any part of either path may be a link.
+        found = _SHIM.match(command)
+        return found is not None and host.path(os.fsdecode(found[1])).resolve() == data
+
     own_namespace = host.path("/proc/self/ns/pid").readlink()
     children: dict[int, list[int]] = {}
     found = []
@@ -112,7 +117,7 @@ def _pod_processes(host: Host, layout: Layout) -> list[int]:
         with suppress(OSError):
             parent = int((process / "stat").read_bytes().rpartition(b")")[2].split()[1])
             children.setdefault(parent, []).append(int(process.name))
-            if shim.match((process / "cmdline").read_bytes()) and (process / "ns/pid").readlink() == own_namespace:
+            if is_shim((process / "cmdline").read_bytes()) and (process / "ns/pid").readlink() == own_namespace:
                 found.append(int(process.name))
     for pid in found:
         found += children.get(pid, ())

@@ -22,7 +22,10 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
     removal,
     software,
 )
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import Layout
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import (
+    ENVIRONMENT_FILE,
+    Layout,
+)
 from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import paths
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Role
 from support.inventories import NOW, VERSION, Inventory
@@ -71,6 +74,17 @@ def test_a_new_server_inherits_all_but_what_is_a_hosts_own(staged, installer):
     install = adopting(staged, INSTALLERS[installer], "s2").steps("install")["s2"]
     assert written(install, LAYOUT.inherited) == {"data-dir": "/srv/k3s", "disable+": ["traefik", "servicelb"]}
     assert install.args.settings["layout"]["data"] == "/srv/k3s"
+
+
+def test_a_new_server_inherits_the_variables_that_are_not_a_hosts_own(staged):
+    contents = {
+        UNIT: f"{HEAD}Environment=K3S_P2P_PORT=5002 LANG=C\nExecStart=/usr/local/bin/k3s server\n",
+        f"{UNIT}.env": "K3S_TOKEN=a\nK3S_NODE_NAME=s1\nK3S_AGENT_TOKEN='for agents'\nK3S_DATA_DIR=/srv/k3s\n",
+    }
+    install = adopting(staged, contents, "s2").steps("install")["s2"]
+    assert install.args.settings["files"][ENVIRONMENT_FILE] == "K3S_P2P_PORT=5002\nK3S_AGENT_TOKEN='for agents'\n"
+    assert written(install, LAYOUT.inherited) == {"data-dir": "/srv/k3s"}
+    assert "for agents" in install.args.secrets()
 
 
 def test_an_agent_is_found_under_any_unit_name_and_a_server_by_its_data_alone(staged):
@@ -298,6 +312,24 @@ def test_ending_pods_undoes_only_their_mounts_and_packet_rules(staged):
     removal.stop_node(staged.host, LAYOUT, Deadline(30))
     assert [call.split()[-1] for call in staged.calls() if call.startswith("umount")] == [mounts[2], mounts[1]]
     assert staged.host.read("/rules") == "*filter\n-A INPUT -j ufw\nCOMMIT\n"
+
+
+@pytest.mark.parametrize("link", [paths.DEFAULT_DATA, "/var/lib/rancher"])
+def test_pods_are_ended_wherever_links_to_the_data_folder_lead(staged, monkeypatch, link):
+    target = paths.DEFAULT_DATA.replace(link, "/mnt/disk")
+    staged.link(link, staged.host.path("/mnt/disk"))
+    staged.link("/proc/self/ns/pid", "pid:[1]")
+    shim = "data/0a1b/bin/containerd-shim-runc-v2\0-id"
+    commands = {11: f"{target}/{shim}", 12: f"{paths.DEFAULT_DATA}/{shim}", 13: f"/var/lib/other/{shim}", 14: "/pause"}
+    for pid, command in commands.items():
+        staged.files({f"/proc/{pid}/cmdline": command, f"/proc/{pid}/stat": f"{pid} (a) S {11 if pid == 14 else 1}"})
+        staged.link(f"/proc/{pid}/ns/pid", "pid:[1]")
+    for name in ("iptables-save", "ip6tables-save"):
+        staged.program(name, "")
+    killed = []
+    monkeypatch.setattr(removal.os, "kill", lambda pid, _signal: killed.append(pid))
+    removal.stop_node(staged.host, LAYOUT, Deadline(30))
+    assert sorted(killed) == [11, 12, 14]
 
 
 def test_a_damaged_record_loses_no_setting():
