@@ -35,11 +35,15 @@ def stop_node(host: Host, layout: Layout, deadline: Deadline) -> None:
         host.run(["umount", "--lazy", "--no-canonicalize", mount], deadline, check=False)
     for link in _LINKS:
         host.run(["ip", "link", "delete", link], deadline, check=False)
-    for tool in ("iptables", "ip6tables"):
-        saved = host.run([f"{tool}-save"], deadline, check=False).text.splitlines()
-        others = [line for line in saved if not _OUR_RULES.search(line)]
-        if others != saved:
-            host.run([f"{tool}-restore"], deadline, "\n".join((*others, "")).encode(), check=False)
+    # k3s brings its own iptables, for a host that has none and for prefer-bundled-bin. The two may use other backends.
+    bundled = host.path(f"{layout.data}/data/current/bin")
+    own_path = {"PATH": os.pathsep.join((str(bundled / "aux"), str(bundled), *os.get_exec_path()))}
+    for env in (None, own_path) if (bundled / "aux").is_dir() else (None,):
+        for tool in ("iptables", "ip6tables"):
+            saved = host.run([f"{tool}-save"], deadline, check=False, env=env).text.splitlines()
+            others = [line for line in saved if not _OUR_RULES.search(line)]
+            if others != saved:
+                host.run([f"{tool}-restore"], deadline, "\n".join((*others, "")).encode(), check=False, env=env)
 
 
 def delete_files(host: Host, layout: Layout, deadline: Deadline) -> None:

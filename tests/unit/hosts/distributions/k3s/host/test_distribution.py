@@ -314,6 +314,18 @@ def test_ending_pods_undoes_only_their_mounts_and_packet_rules(staged):
     assert staged.host.read("/rules") == "*filter\n-A INPUT -j ufw\nCOMMIT\n"
 
 
+def test_packet_rules_are_also_removed_with_the_iptables_that_k3s_brings(staged):
+    staged.link("/proc/self/ns/pid", "pid:[1]")
+    for name in ("iptables-save", "ip6tables-save"):
+        staged.program(name, "exit 127")
+    scripts = {"save": "printf '*nat\\n:KUBE-SERVICES -\\nCOMMIT\\n'", "restore": f"cat >{staged.root}/rules"}
+    for name, script in scripts.items():
+        staged.host.write(f"{paths.DEFAULT_DATA}/data/0a1b/bin/aux/iptables-{name}", f"#!/bin/sh\n{script}\n", 0o755)
+    staged.link(f"{paths.DEFAULT_DATA}/data/current", "0a1b")
+    removal.stop_node(staged.host, LAYOUT, Deadline(30))
+    assert staged.host.read("/rules") == "*nat\nCOMMIT\n"
+
+
 @pytest.mark.parametrize("link", [paths.DEFAULT_DATA, "/var/lib/rancher"])
 def test_pods_are_ended_wherever_links_to_the_data_folder_lead(staged, monkeypatch, link):
     target = paths.DEFAULT_DATA.replace(link, "/mnt/disk")
