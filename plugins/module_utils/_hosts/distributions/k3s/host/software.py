@@ -106,13 +106,24 @@ def provide_policy(host: Host, layout: Layout, package: Data, deadline: Deadline
             # A package manager would first ask its repositories, which an air gap cannot reach.
             host.run(["rpm", "--upgrade", "--replacepkgs", *rpms], deadline)
         else:
-            system = "microos" if family == "suse" else f"centos/{'8' if package['release'][:1] == '8' else '9'}"
+            system = (
+                _suse_repository(host)
+                if family == "suse"
+                else f"centos/{'8' if package['release'][:1] == '8' else '9'}"
+            )
             folder = "/etc/zypp/repos.d" if family == "suse" else "/etc/yum.repos.d"
             host.write(f"{folder}/rancher-k3s-common.repo", _REPOSITORY.format(system=system), 0o644)
             if family == "suse":
                 host.run(["zypper", "--non-interactive", "--gpg-auto-import-keys", "refresh"], deadline, check=False)
             install_packages(host, family, ["k3s-selinux"], deadline)
     host.run(["restorecon", layout.binary], deadline)
+
+
+def _suse_repository(host: Host) -> str:
+    """Returns the repository for a SUSE host. MicroOS's policy is built on Tumbleweed, and too new for SLES to load."""
+    system = host.read_variables("/etc/os-release") or host.read_variables("/usr/lib/os-release")
+    names = (system.get("ID", ""), system.get("VARIANT_ID", ""))
+    return "slemicro" if any(name.startswith(("sle", "sl-micro")) for name in names) else "microos"
 
 
 def _download(host: Host, layout: Layout, release: str, names: tuple[str, str], deadline: Deadline) -> None:

@@ -269,6 +269,22 @@ def test_the_selinux_policy_comes_from_a_signed_repository(staged, family, relea
     assert f"/{system}/noarch\nenabled=1\ngpgcheck=1\n" in staged.host.read(f"{folder}/rancher-k3s-common.repo")
 
 
+@pytest.mark.parametrize(
+    ("release", "system"),
+    [
+        ('ID="sles"\nID_LIKE="suse opensuse"\nVARIANT_ID="server"', "slemicro"),
+        ('ID="sle-micro"', "slemicro"),
+        ('ID="sl-micro"', "slemicro"),
+        ('ID="suse-microos"\nVARIANT_ID="sle-micro"', "slemicro"),
+        ('ID="opensuse-tumbleweed"', "microos"),
+    ],
+)
+def test_suses_enterprise_systems_get_the_policy_that_is_built_for_them(staged, release, system):
+    staged.files({"/etc/os-release": release})
+    policy_calls(staged, {"family": "suse"})
+    assert f"/{system}/noarch" in staged.host.read("/etc/zypp/repos.d/rancher-k3s-common.repo")
+
+
 @pytest.mark.parametrize("family", ["rhel", "suse"])
 def test_a_policy_that_was_sent_or_is_there_needs_no_repository(staged, family):
     [install, _label] = policy_calls(staged, {"family": family, "files": {"k3s": {}, "policy.rpm": {}}})
