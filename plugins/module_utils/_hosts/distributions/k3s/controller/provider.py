@@ -96,7 +96,9 @@ class K3sProvider(Provider):
         ]
         tunnel = _BACKEND_PORTS.get(values.get("flannel-backend", "vxlan"))
         ports += [PortNeed(tunnel, "udp", _ALL, _ALL)] if tunnel else []
-        ports += [PortNeed(5001, "tcp", _ALL, _ALL)] if values.get("embedded-registry") == "true" else []
+        if values.get("embedded-registry") == "true":
+            # Nodes find each other's images on the first port, and fetch them from the second.
+            ports += [PortNeed(5001, "tcp", _ALL, _ALL), PortNeed(self.api_port(fleet), "tcp", (Role.WORKER,), _ALL)]
         return Needs(
             ports=tuple(ports), ranges=tuple(_ranges(values)), units=("k3s",), data_folder=self.capabilities.data_folder
         )

@@ -11,7 +11,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
 from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import paths
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.labels import LabelsAndTaints
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Node, Role
-from support.inventories import VERSION, Inventory, variables_of
+from support.inventories import RULES, VERSION, Inventory, variables_of
 from support.k3s_hosts import HEAD, LAYOUT, UNIT, adopting
 
 OLD, NEWER = "v1.27.3+k3s1", "v1.32.1+k3s1"
@@ -134,3 +134,12 @@ def test_the_pod_range_must_have_room_for_every_node():
     assert "would have 3" in Inventory("s1 w1", "w2", config=small).unlist("w1").refusal()["pod_range"]
     wider = {**small, "kube-controller-manager-arg": ["node-cidr-mask-size=23"]}
     assert "room for 1 node(s)" in Inventory("s1 w1", config=small).ask(config=wider).refusal()["pod_range"]
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_the_embedded_registry_needs_the_supervisors_port_on_agents_too_but_not_for_the_public(shared):
+    fleet = Inventory("s1 w1", config={"embedded-registry": shared, "https-listen-port": 7443}).fleet()
+    on_agents = [
+        (need.sources, need.public) for need in RULES.needs(fleet).ports if need.port == 7443 and Role.WORKER in need.on
+    ]
+    assert on_agents == ([(tuple(Role), False)] if shared else [])
