@@ -12,15 +12,23 @@ from urllib.parse import quote, unquote
 
 from .._core.deadline import Deadline, NotYetError
 from .._core.errors import KubeError
+from .._model.versions import numbers
 
 T = TypeVar("T")
 VERSION = re.compile(r"v[0-9]+\.[0-9]+\.[0-9]+(-rc[0-9]+)?\+k3s[0-9]+")
 # Every release from this one on has etcd's gateway on port 2382.
 OLDEST = (1, 29)
+_FIRST_WITH_GATEWAY: dict[tuple[int, ...], tuple[int, ...]] = {(1, 27): (1, 27, 7), (1, 28): (1, 28, 3)}
 RELEASES_URL = "https://github.com/k3s-io/k3s/releases/download"
 CHANNELS_URL = "https://update.k3s.io/v1-release/channels"
 _ATTEMPTS = 3
 _IDLE_SECONDS = 30
+
+
+def lacks_gateway(version: str) -> bool:
+    """Returns whether a release is from before October 2023, when etcd's gateway got its port."""
+    found = numbers(version)
+    return bool(found) and found < _FIRST_WITH_GATEWAY.get(found[:2], (1, 26, 10))
 
 
 def release_of_channel(channels_url: str, channel: str, deadline: Deadline, remedy: str = "") -> str:

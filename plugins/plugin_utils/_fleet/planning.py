@@ -45,6 +45,7 @@ def plan(cluster: ClusterInventory, fleet: Fleet, others: Sequence[Fleet]) -> Fl
     provider, options = PROVIDERS[cluster.distribution], cluster.options
     if options.operation not in ("restore", "reset") and not _removes_only_elsewhere(cluster, others):
         check_not_restoring(fleet)
+        provider.check_supported(fleet)
     planners: dict[str, Callable[[], FleetPlan]] = {
         "site": lambda: _site(cluster, fleet),
         "preflight": lambda: plan_preflight(fleet, provider.needs(fleet)),

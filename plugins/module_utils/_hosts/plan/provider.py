@@ -60,6 +60,9 @@ class Provider(ABC):
     @abstractmethod
     def expects_dns(self, fleet: Fleet) -> bool: ...
 
+    def check_supported(self, fleet: Fleet) -> None:  # noqa: B027
+        """Refuses a cluster that can be reset or restored, but not observed well enough for anything else."""
+
     def api_port(self, fleet: Fleet) -> int:
         ports = (host.installation.api_port for host in fleet.servers if host.installation)
         return next(filter(None, ports), self.capabilities.api_port)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ....._core.codec import Data
 from ....._core.errors import Problem, RefusalError
-from ....._k3s.releases import OLDEST, VERSION
+from ....._k3s.releases import OLDEST, VERSION, lacks_gateway
 from ....._model.policy import version_for_new_node
 from ....._model.versions import numbers
 from ....model.fleet import Fleet
@@ -109,12 +109,23 @@ def _age_problems(host: FleetHost, fleet: Fleet, version: str) -> list[Problem]:
     restores = host.spec is not None and host.spec.source.get("restores")
     if restores or any(server.record for server in on_etcd) or not (host.is_new or on_etcd):
         return []
+    return [_too_old(fleet, version)]
+
+
+def check_etcd_is_reachable(fleet: Fleet) -> None:
+    """Refuses a cluster on an etcd that we cannot ask, whose members would all seem to be down."""
+    for found in (server.installation for server in fleet.servers):
+        if found and found.joined and lacks_gateway(found.version):
+            raise RefusalError(_too_old(fleet, found.version))
+
+
+def _too_old(fleet: Fleet, version: str) -> Problem:
     needed = "v{}.{}".format(*OLDEST)
     message = (
         f"{fleet.name} {'runs' if fleet.servers else 'would run'} k3s {version}, and the oldest supported is {needed}."
     )
     remedy = "Upgrade it with the tool that installed it." if fleet.servers else "Ask for a newer release."
-    return [Problem("k3s_too_old", message, remedy, found=version, needed=needed)]
+    return Problem("k3s_too_old", message, remedy, found=version, needed=needed)
 
 
 @cache

@@ -87,6 +87,9 @@ class K3sProvider(Provider):
         problems = (*package_problems, *spec_problems(host, fleet, now, desired))
         return replace(host, settings=settings, package=package, drift=drift, spec_problems=problems)
 
+    def check_supported(self, fleet: Fleet) -> None:
+        packages.check_etcd_is_reachable(fleet)
+
     def needs(self, fleet: Fleet) -> Needs:
         values = cluster_values(fleet)
         ports = [

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import pytest
 import yaml
 
@@ -14,7 +16,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import N
 from support.inventories import RULES, VERSION, Inventory, variables_of
 from support.k3s_hosts import HEAD, LAYOUT, UNIT, adopting
 
-OLD, NEWER = "v1.27.3+k3s1", "v1.32.1+k3s1"
+OLD, NEWER = "v1.27.7+k3s1", "v1.32.1+k3s1"
 PEM = "-----BEGIN CERTIFICATE-----\nYWJj\n-----END CERTIFICATE-----\n"
 
 
@@ -35,6 +37,16 @@ def test_an_old_cluster_on_etcd_is_not_taken_over_but_one_of_ours_goes_on():
     assert inventory.outline() == []
     assert f"runs k3s {OLD}" in inventory.with_facts("s1", record=None).refusal()["k3s_too_old"]
     assert inventory.change("s1", "installation", joined=False).outline() == ["configure s1"]
+
+
+@pytest.mark.parametrize("version", ["v1.25.16+k3s4", "v1.26.9+k3s1", "v1.27.6+k3s1", "v1.28.2+k3s1"])
+@pytest.mark.parametrize("operation", ["site", "upgrade", "reboot", "backup"])
+def test_an_etcd_without_its_gateway_is_not_said_to_have_lost_quorum(operation, version):
+    inventory = Inventory("s1 s2 s3")
+    for name, member in inventory.voters.items():
+        inventory.change(name, "installation", version=version).voters[name] = replace(member, healthy=False)
+    assert list(inventory.refusal(operation)) == ["k3s_too_old"]
+    assert inventory.only("uninstall", "reset")
 
 
 def test_an_air_gap_with_another_release_is_refused(tmp_path):
