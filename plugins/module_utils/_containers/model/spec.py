@@ -33,6 +33,8 @@ class Upgrade:
     batch: int = 1
     # Where the snapshot that comes first is written.
     snapshot: str = ""
+    # Whether it is refused if etcd is too old for it.
+    checks_etcd: bool = True
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from ..._core.names import tag_of
 from ..._model import policy
 from ..._model.actions import Action
 from ..._model.policy import NodeView
-from ..._model.versions import check_upgrade
+from ..._model.versions import check_etcd_upgrade, check_upgrade
 from ..model.capabilities import Capabilities
 from ..model.observed import SUCCESSOR, Observed
 from ..model.record import ContainerNode, Record
@@ -26,10 +26,13 @@ _SECONDS_FOR_EACH = 600
 
 
 def check(desired: Upgrade, record: Record, observed: Observed) -> None:
-    """Refuses a downgrade or a skipped minor version. It goes by tags until the images themselves have been read."""
+    """Refuses a version that the cluster cannot go to. It goes by tags until the images themselves have been read."""
     if desired.image != record.upgrading_to:
         running = observed.versions or {node.name: _tag(record.image_of(node)) for node in record.nodes}
-        check_upgrade(running, observed.target_version or _tag(desired.image))
+        target = observed.target_version or _tag(desired.image)
+        check_upgrade(running, target)
+        if desired.checks_etcd:
+            check_etcd_upgrade((member.version for member in observed.datastore.members), target)
 
 
 def finish_replacing(record: Record, observed: Observed) -> Plan | None:

@@ -122,7 +122,8 @@ def _upgrade(params: Mapping[str, Any]) -> Upgrade:
         raise KubeError(f"upgrade_batch must be at least 1, not {batch}.")
     folder = Path(params["upgrade_snapshots"] or Path(entries.private_path(name)).with_name("snapshots"))
     file = f"{name}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.tar.gz"
-    return Upgrade(batch=batch, snapshot=str(folder.absolute() / file))
+    checks_etcd = "etcd_too_old" not in params["ignore_problems"]
+    return Upgrade(batch=batch, snapshot=str(folder.absolute() / file), checks_etcd=checks_etcd)
 
 
 def _count(option: str, value: int) -> tuple[Role, int]:

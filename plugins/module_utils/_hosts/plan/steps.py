@@ -334,6 +334,8 @@ class VersionLimits:
     running: Mapping[str, str]
     # The control planes that stay as they are, which no worker may overtake.
     ceilings: Mapping[str, str]
+    # The version of each member of etcd, unless the user accepts any.
+    etcd: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..._core.errors import Problem, RefusalError, refusal, warning
 from ..._model.node import Role
 from ..._model.spec import Removal
-from ..._model.versions import check_upgrade, numbers
+from ..._model.versions import ETCD_TOO_OLD, check_etcd_upgrade, check_upgrade, numbers
 from ..model.fleet import Fleet, has_just_started, other_cluster_problems
 from ..model.host import FleetHost, Membership
 from . import steps
@@ -71,6 +71,7 @@ def plan_upgrade(fleet: Fleet, provider: Provider, batch: int, removal: Removal,
 def check_target(version: str, limits: steps.VersionLimits) -> None:
     """Refuses a version that the cluster cannot go to. Hosts check it too, for the version of their files."""
     check_upgrade(limits.running, version)
+    check_etcd_upgrade(limits.etcd, version)
     for name, own in limits.ceilings.items():
         if numbers(own) and numbers(own) < numbers(version):
             message = f"The control plane {name} would stay at {own}, and no worker may be newer than that."
@@ -146,7 +147,17 @@ def _limits(fleet: Fleet, pending: Sequence[FleetHost]) -> steps.VersionLimits:
     moving = {host.name for host in pending}
     staying = {name: own for name, (role, own) in known.items() if role is Role.CONTROL_PLANE and name not in moving}
     workers_move = any(not host.is_control_plane for host in pending)
-    return steps.VersionLimits({name: own for name, (_role, own) in known.items()}, staying if workers_move else {})
+    running = {name: own for name, (_role, own) in known.items()}
+    return steps.VersionLimits(running, staying if workers_move else {}, _etcd_versions(fleet))
+
+
+def _etcd_versions(fleet: Fleet) -> tuple[str, ...]:
+    """Returns the version of each member of etcd, or "". A control plane sees only that of its own."""
+    if fleet.store.type != "etcd" or ETCD_TOO_OLD in fleet.ignore_problems:
+        return ()
+    views = (host.facts.view for host in fleet.servers if host.facts and host.facts.view)
+    seen = {member.id: member.version for view in views for member in view.datastore.members if member.version}
+    return tuple(seen.get(member.id, "") for member in fleet.store.members)
 
 
 def _stage(

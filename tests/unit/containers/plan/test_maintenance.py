@@ -161,6 +161,23 @@ def test_versions_go_up_by_one_minor_at_most(running, target, code):
         check_upgrade(dict(enumerate(running)), target)
 
 
+def on_etcd(etcd, running, target):
+    seen = healthy(3)
+    store = replace(seen.datastore, members=tuple(replace(m, version=etcd) for m in seen.datastore.members))
+    return replace(seen, datastore=store, versions={CP1: running}, target_version=target)
+
+
+def test_kind_gets_etcd_3_7_only_from_3_6_11_unless_the_risk_is_accepted():
+    behind = on_etcd("3.6.8", "v1.36.1", "v1.37.0")
+    assert "etcd 3.6.11 or later" in refused("etcd_too_old", upgrade, behind)
+    assert waves(cluster(behind, upgrade=Upgrade(NEW, checks_etcd=False)), "upgrade")
+    assert waves(upgrade(on_etcd("3.6.11", "v1.36.4", "v1.37.0")), "upgrade")
+
+
+def test_kind_is_not_held_to_an_etcd_3_5_that_kubeadm_never_had():
+    assert waves(upgrade(on_etcd("3.5.24", "v1.33.7", "v1.34.3")), "upgrade")
+
+
 def test_k3s_has_nothing_to_stage():
     assert waves(upgrade(healthy(1, 1, K3S)), "stage", "upgrade") == [("upgrade", S0), ("upgrade", A0)]
 

@@ -202,3 +202,33 @@ def test_results_list_certificates_by_expiry_and_by_each_hosts_clock():
     inventory = ending(ending(Inventory("s1 w1"), "s1", 200), "w1", 100).change("w1", "system", clock=NOW + DAY)
     listed = describe(inventory.fleet(), [], None)["certificates"]
     assert [(entry["node"], entry["days_left"]) for entry in listed] == [("w1", 99), ("s1", 200)]
+
+
+def on_etcd(versions, k3s):
+    """Each server reports the version of its own member alone."""
+    names = " ".join(f"s{number}" for number, _version in enumerate(versions, 1))
+    inventory = upgraded(Inventory(names), names, k3s)
+    view = inventory.fleet().view
+    for name, version in zip(names.split(), versions):
+        members = tuple(replace(m, version=version if m.node == name else "") for m in view.datastore.members)
+        inventory.with_facts(name, view=replace(view, datastore=replace(view.datastore, members=members)))
+    return inventory
+
+
+@pytest.mark.parametrize(
+    ("versions", "running", "target", "old"),
+    [
+        (["3.5.26", "3.5.26", "3.5.21"], "v1.33.7+k3s1", "v1.34.3+k3s1", "3.5.21"),
+        (["3.5.21"], "v1.32.9+k3s1", "v1.33.13+k3s1", "3.5.21"),
+        (["3.6.7"] * 3, "v1.36.1+k3s1", "v1.37.0+k3s1", "3.6.7"),
+        (["3.5.21"], "v1.33.5+k3s1", "v1.33.7+k3s3", ""),
+        (["3.5.26"] * 3, "v1.33.7+k3s3", "v1.34.3+k3s1", ""),
+        (["3.6.4", "3.5.21", "3.5.21"], "v1.33.5+k3s1", "v1.34.3+k3s1", ""),
+        (["3.6.7"], "v1.36.1+k3s1", "v1.37.0+k3s1", ""),
+    ],
+)
+def test_etcd_gets_a_new_minor_version_only_from_a_patch_release_that_is_safe(versions, running, target, old):
+    inventory = on_etcd(versions, running).ask(version=target)
+    if old:
+        assert f"runs etcd {old}" in inventory.refusal("upgrade")["etcd_too_old"]
+    assert inventory.only("upgrade", "upgrade", ignore_problems=("etcd_too_old",) if old else ())
