@@ -124,3 +124,5 @@ class SystemFacts:
     interfaces: Mapping[str, str] = field(default_factory=dict)
     # Empty if there is no default route.
     default_interface: str = ""
+    # The interface of each lasting IPv6 address that is not link-local.
+    ipv6_interfaces: Mapping[str, str] = field(default_factory=dict)

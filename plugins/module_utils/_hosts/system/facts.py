@@ -32,6 +32,8 @@ _VIRTUAL = re.compile(
     r"lo$|cni|flannel|cali|vxlan[.-]calico|wireguard\.cali|tunl0|cilium|docker|br-[0-9a-f]{12}$|podman|kube-|nodelocaldns"
 )
 _SIOCGIFADDR, _SIOCGIFNETMASK = 0x8915, 0x891B
+# The flags of an IPv6 address that is temporary, a duplicate or deprecated.
+_PASSING = 0x01 | 0x08 | 0x20
 _LISTENING = {"tcp": "0A", "udp": "07"}
 
 
@@ -70,6 +72,7 @@ def gather_system_facts(host: Host, deadline: Deadline) -> SystemFacts:
         firewall=read_firewall(host, devices, deadline),
         interfaces={address.partition("/")[0]: device for address, device in devices.items()},
         default_interface=next(iter(routed), ""),
+        ipv6_interfaces=dict(_ipv6_addresses(host)),
     )
 
 
@@ -122,6 +125,14 @@ def _addresses(host: Host, deadline: Deadline) -> dict[str, str]:
         for device, address, length in (_primary_addresses() if done.status else listed)
         if not _VIRTUAL.match(device) and not address.startswith(("127.", "169.254."))
     }
+
+
+def _ipv6_addresses(host: Host) -> Iterator[tuple[str, str]]:
+    """Yields each lasting IPv6 address of global scope, with its device."""
+    table = host.read_or_empty("/proc/net/if_inet6")
+    for digits, flags, device in re.findall(r"(?m)^([0-9a-f]{32}) \S+ \S+ 00 ([0-9a-f]+) +(\S+)", table):
+        if not int(flags, 16) & _PASSING and not _VIRTUAL.match(device):
+            yield str(IPv6Address(int(digits, 16))), device
 
 
 def _primary_addresses() -> Iterator[tuple[str, str, str]]:

@@ -42,7 +42,7 @@ def with_interface(host: FleetHost, fleet: Fleet, now: SettingLayers, kept: Data
 def is_ours(host: FleetHost, values: Values) -> bool:
     """Returns whether the flannel-iface among these settings is that of their node-ip, as one that we chose is."""
     interfaces = host.facts.system.interfaces if host.facts else {}
-    return INTERFACE in values and values[INTERFACE] == interfaces.get(values.get("node-ip", ""))
+    return INTERFACE in values and values[INTERFACE] == interfaces.get(values.get("node-ip", "").partition(",")[0])
 
 
 def _our_interface(host: FleetHost, now: SettingLayers) -> str:

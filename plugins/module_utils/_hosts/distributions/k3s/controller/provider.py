@@ -29,7 +29,7 @@ from ....plan.refusals import REGAIN_ADDRESS
 from ....preflight.needs import Needs, PortNeed
 from ..host.installed import parse_environment, token_digest, unquoted
 from ..layout import BINARY, ENVIRONMENT_FILE, UNIT_NAMES, Layout
-from . import flannel, packages, registries
+from . import dual_stack, flannel, packages, registries
 from .desired_files import desired_files, drift_of, without_empty
 from .k3s_ansible.variables import translate
 from .options import parse_options, read_registry_files
@@ -73,7 +73,7 @@ class K3sProvider(Provider):
     def complete(self, host: FleetHost, fleet: Fleet) -> FleetHost:
         now = installed_settings(host.installation)
         host, kept = flannel.with_interface(host, fleet, now, _settings_to_record(host, fleet, now))
-        kept = complete_proxy(kept, host, fleet, _internal_names(fleet))
+        kept = complete_proxy(dual_stack.with_ipv6_address(host, fleet, now, kept), host, fleet, _internal_names(fleet))
         desired = _desired_settings(host, now, kept)
         layout = _layout(host, now, desired)
         restarting, quiet = desired_files(desired, kept, layout, host)
@@ -84,7 +84,11 @@ class K3sProvider(Provider):
             settings["found"] = _record_from_files(host, now)
         package, package_drift, package_problems = packages.choose(host, fleet)
         drift = Drift() if host.is_new else drift_of(host, now, desired, settings, package_drift)
-        problems = (*package_problems, *spec_problems(host, fleet, now, desired))
+        problems = (
+            *package_problems,
+            *spec_problems(host, fleet, now, desired),
+            *dual_stack.problems(host, fleet, kept),
+        )
         return replace(host, settings=settings, package=package, drift=drift, spec_problems=problems)
 
     def check_supported(self, fleet: Fleet) -> None:
@@ -220,7 +224,7 @@ def _record_from_files(host: FleetHost, now: SettingLayers) -> dict[str, Any]:
     found = {
         "inherited": now.inherited,
         "interface": ours.pop(flannel.INTERFACE) if flannel.is_ours(host, ours) else "",
-        "address": ours.pop("node-ip", ""),
+        "address": ours.pop("node-ip", "").partition(",")[0],
         "tls_sans": ours.pop("tls-san", []),
         "selinux": ours.pop("selinux") if ours.get("selinux") == "true" else "",
         "config": ours,
@@ -242,7 +246,8 @@ def _known_address(host: FleetHost, fleet: Fleet) -> str:
 
 def _desired_settings(host: FleetHost, now: SettingLayers, kept: Data) -> SettingLayers:
     """Returns the k3s settings that the host should start with."""
-    ours: Values = {"node-ip": kept["address"]} if kept.get("address") else {}
+    addresses = ",".join(filter(None, (kept.get("address"), kept.get(dual_stack.IPV6_ADDRESS))))
+    ours: Values = {"node-ip": addresses} if addresses else {}
     ours.update({flannel.INTERFACE: kept["interface"]} if kept.get("interface") else {})
     ours.update({"selinux": "true"} if kept.get("selinux") else {})
     if host.is_control_plane:
