@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import os
 import re
+from ipaddress import ip_interface
 from urllib.request import urlretrieve
 
 import pytest
@@ -153,6 +154,15 @@ def test_pod_traffic_takes_the_interface_of_the_nodes_address(tmp_path):
         assert [host for host, start in fleet.starts().items() if start != starts[host]] == [worker]
         await_route_to_worker(private[worker])
         assert interfaces_between_pods(fleet, server, worker) == ["eth1"]
+        assert fleet.play().changed == set()
+
+        # An agent exits for as long as its Node has an address that the host has lost.
+        old = ip_interface(fleet.shell(worker, "ip -o -4 address show dev eth1").split()[3])
+        new = str(old.network[-2])
+        fleet.shell(worker, f"ip address del {old} dev eth1; ip address add {new}/{old.network.prefixlen} dev eth1")
+        fleet.host_variables[worker] = {"evenkeel_node_ip": new}
+        assert fleet.play().nodes("readdress_nodes") == [worker]
+        await_route_to_worker(new)
         assert fleet.play().changed == set()
 
 

@@ -27,6 +27,8 @@ _RANGES = ["10.1.0.0/16", "10.152.183.0/24"]
 class Distribution:
     """Stands for a HostDistribution that is also its own Unit and Backups."""
 
+    needs_readdressing = False
+
     def __init__(self, shell, archive=None):
         self.host, self.world, self.deadline, self._archive = shell, shell.world, Clock(shell.world), archive
 
@@ -118,6 +120,7 @@ class Distribution:
 
 
 class K3s(Distribution):
+    needs_readdressing = True
     name = "k3s"
 
     def installation(self):

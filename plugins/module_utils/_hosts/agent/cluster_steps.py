@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..._core.deadline import NotYetError
 from ..._core.errors import DeadlineError, RefusalError, refusal
 from ..._k3s.finalizers import release_node
+from ..._k3s.node_addresses import readdress_node
 from ..._kube import addon_repair, local_data, node_operations, nodes
 from ..._model.local_data import check_removable, lost, may_be_on
 from ..plan import steps
@@ -67,6 +68,10 @@ def drain(context: Context, args: steps.Drain) -> None:
     node_operations.drain(
         kube, name, deadline, ignore_budgets=ignore, staying=args.staying, running=running, tell=context.report_wait
     )
+
+
+def readdress(context: Context) -> None:
+    readdress_node(context.local.admin, context.node.name, context.node.address, context.deadline)
 
 
 def uncordon(context: Context) -> None:

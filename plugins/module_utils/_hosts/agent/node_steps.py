@@ -17,7 +17,7 @@ from ..model.record import HostRecord
 from ..plan import steps
 from ..system.facts import booted_at
 from . import rollback, waits
-from .cluster_steps import transfer_leadership
+from .cluster_steps import readdress, transfer_leadership
 from .context import Context
 from .local_node import read_record
 from .messages import Learned
@@ -127,8 +127,17 @@ def _replan_if_damaged(context: Context, error: KubeError) -> None:
 
 def _await_and_confirm(context: Context, settings: Data | None, meanwhile: Callable[[], None]) -> None:
     """Waits until the node works, and then records that it is a member whose settings are verified."""
-    service = waits.await_service(rollback.with_time_to_roll_back(context.local), context.node, meanwhile)
     record = read_record(context.host)
+    # The only control plane has no other to correct its Node before it starts with a new address.
+    readdresses = context.distribution.needs_readdressing and context.node.is_control_plane
+    pinned = record.settings.get("address") if readdresses and record and record.unproven else None
+
+    def once_api_answers() -> None:
+        meanwhile()
+        if pinned == context.node.address:
+            readdress(context)
+
+    service = waits.await_service(rollback.with_time_to_roll_back(context.local), context.node, once_api_answers)
     if record and context.distribution.finish_setup(context.node, settings or {"kept": record.settings}):
         service = waits.await_service(context.local, context.node)
     context.local.confirm()

@@ -54,6 +54,7 @@ FUNCTIONS = dict(
         _with_args(steps.Label, cluster_steps.label),
         _with_args(steps.LabelAfterJoin, cluster_steps.label_after_join),
         _with_args(steps.Drain, cluster_steps.drain),
+        _without_args(steps.ReaddressNode, cluster_steps.readdress),
         _without_args(steps.Uncordon, cluster_steps.uncordon),
         _without_args(steps.TransferLeadership, cluster_steps.transfer_leadership),
         _without_args(steps.PrepareRemoval, cluster_steps.prepare_removal),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..._archives import snapshot_archive
 from ..._core.errors import KubeError, refusal
-from ..._kube.api import Object
+from ..._k3s.node_addresses import readdress_node
 from ..._kube.local_data import with_files
 from ..._kube.node_operations import delete_node
 from ..._kube.nodes import NODES
@@ -134,13 +134,7 @@ def _reach(context: Context, stage: Stage) -> None:
 def _readdress_nodes(local: LocalNode, addresses: Mapping[str, str]) -> None:
     """Gives each Node its host's address. k3s can crash for as long as its Node has that of another machine."""
     for name, address in addresses.items():
-
-        def move(node: Object, address: str = address) -> None:
-            for entry in node["status"].get("addresses", ()):
-                if entry["type"] == "InternalIP" and ":" not in entry["address"]:
-                    entry["address"] = address
-
-        local.admin.update(f"{NODES}/{name}/status", move, local.deadline)
+        readdress_node(local.admin, name, address, local.deadline)
 
 
 def _delete_other_nodes(local: LocalNode, staying: Mapping[str, str]) -> None:

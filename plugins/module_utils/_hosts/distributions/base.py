@@ -67,6 +67,7 @@ class HostDistribution(ABC):
     name: ClassVar[str]
     # The same as in its FleetCapabilities on the controller.
     workers_keep_token: ClassVar[bool] = False
+    needs_readdressing: ClassVar[bool] = False
     # The DaemonSets that it installs for the network of pods.
     network_agents: ClassVar[tuple[str, ...]] = ()
 

@@ -18,5 +18,7 @@ class FleetCapabilities:
     makes_nodes: bool = True
     # Whether a worker has the cluster's token, with which it fetches its certificates anew at each start.
     workers_keep_token: bool = False
+    # Whether a node that has moved may not start until its Node has the new address.
+    needs_readdressing: bool = False
     # One of DATA_FOLDERS in system_facts.py.
     data_folder: str = "/var/lib"

@@ -14,7 +14,7 @@ from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
 from ..._model.programs import crashed_pods
 from ..._model.webhooks import check_admits_nodes
-from ..model.fleet import Fleet, has_just_started, has_moved, other_cluster_problems
+from ..model.fleet import Fleet, addresses_of, has_just_started, has_moved, other_cluster_problems
 from ..model.host import FleetHost, Membership
 from ..model.step import Step
 from ..preflight.needs import Needs
@@ -69,8 +69,7 @@ class _Site:
     def __init__(self, fleet: Fleet, plan: FleetPlan) -> None:
         self._fleet = fleet
         self._plan = plan
-        # One that has moved would be awaited in vain. The next plan replaces it.
-        self._members = [host for host in fleet.members if host.managed and (fleet.answers or not has_moved(host))]
+        self._members = [host for host in fleet.members if host.managed and not _waits_for_api(host, fleet)]
         self._new = [host for host in fleet.hosts if host.managed and host.is_new]
         self._acted_on: dict[str, FleetHost] = {}
         # Once it is false, only the steps themselves can check quorum.
@@ -84,6 +83,8 @@ class _Site:
             self._configure()
             if self._unblock(expects_dns=expects_dns):
                 return
+            moved = (host for host in self._members if _node_has_lost_address(host, fleet))
+            plan.together(step_for(host, steps.ReaddressNode(), delegate) for host in moved)
             restarted = self._start()
             stale = [host for host in self._members if self._needs_rolling_restart(host) and host.host not in restarted]
             if (self._new or stale) and self._acted_on and not fleet.answers and any(map(has_moved, fleet.servers)):
@@ -332,6 +333,25 @@ class _Site:
                 restarts.append(step_for(host, steps.RestartPods(pods), delegate, why=why))
                 self._acted_on[host.host] = host
         self._plan.together(restarts)
+
+
+def _waits_for_api(host: FleetHost, fleet: Fleet) -> bool:
+    """Returns whether a host that has moved would be awaited in vain. The next plan replaces or readdresses it."""
+    if fleet.answers or host.is_control_plane:
+        return not fleet.answers and has_moved(host)
+    pinned = host.installation.address if host.installation else ""
+    return _is_lost(pinned, host, fleet) and any(server.managed for server in fleet.servers)
+
+
+def _node_has_lost_address(host: FleetHost, fleet: Fleet) -> bool:
+    known = fleet.kube_node(host.name)
+    return known is not None and _is_lost(known.address, host, fleet) and (_is_stale(host) or not fleet.is_ready(host))
+
+
+def _is_lost(address: str, host: FleetHost, fleet: Fleet) -> bool:
+    """Returns whether the host lacks this IPv4 address, and its node may therefore not start."""
+    needed = fleet.capabilities.needs_readdressing and address not in ("", host.address) and ":" not in address
+    return needed and address not in addresses_of(host)
 
 
 def _is_stale(host: FleetHost) -> bool:

@@ -251,6 +251,12 @@ class Drain(StepArgs):
     running: bool | None
 
 
+class ReaddressNode(StepArgs):
+    """Gives a Node the address that its host has moved to."""
+
+    action = Action.READDRESS_NODES
+
+
 class Uncordon(StepArgs):
     action = Action.UNCORDON
 

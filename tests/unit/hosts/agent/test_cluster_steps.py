@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import saved_labels
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent import node_steps, saved_labels, snapshot_steps
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.agent.context import StillWaitingError
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube import node_operations, nodes
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.labels import LabelsAndTaints
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Node, Role
 from support.host_requests import run_on
 from support.inventories import Inventory
 from support.node_objects import NODE, PODS, node, node_with_pods
@@ -104,3 +105,53 @@ def test_a_drain_that_returns_to_show_progress_leaves_its_cordon(terminating, mo
     with pytest.raises(StillWaitingError, match="app/replica is still terminating"):
         run_on(Mock(admin=terminating, deadline=Deadline(5)), removal_drain(Inventory("s1 w1")), shows_progress=True)
     assert nodes.labels_and_taints_of(terminating.objects[NODE]).our_cordon
+
+
+def moved(inventory, name):
+    return inventory.change(name, "system", addresses=("198.18.9.9/16",), default_address="198.18.9.9")
+
+
+def at_old_address(kube):
+    addresses = [{"type": "InternalIP", "address": address} for address in ("198.18.1.1", "2001:db8::1")]
+    metadata = {"name": "w1", "annotations": {"k3s.io/internal-ip": "198.18.1.1,2001:db8::1"}}
+    for name in ("s1", "w1"):
+        kube.objects[f"{nodes.NODES}/{name}/status"] = {"metadata": metadata, "status": {"addresses": addresses}}
+
+
+def check_readdressed(kube, name):
+    found = kube.objects[f"{nodes.NODES}/{name}/status"]
+    assert [entry["address"] for entry in found["status"]["addresses"]] == ["198.18.9.9", "2001:db8::1"]
+    assert found["metadata"]["annotations"] == {"k3s.io/internal-ip": "198.18.9.9,2001:db8::1"}
+
+
+def test_a_moved_workers_node_gets_the_new_address_before_k3s_starts_with_it(kube):
+    inventory = moved(Inventory("s1 w1"), "w1")
+    assert inventory.outline()[:2] == ["readdress_nodes w1", "restart w1"]
+    assert inventory.stop("w1").outline()[:2] == ["readdress_nodes w1", "start w1"]
+    at_old_address(kube)
+    carry_out(kube, inventory.steps("readdress_nodes")["w1"])
+    check_readdressed(kube, "w1")
+
+
+def test_a_moved_worker_is_left_to_the_next_plan_while_the_api_is_down():
+    inventory = moved(Inventory("s1 w1"), "w1").stop("s1 w1")
+    assert (inventory.only("start"), inventory.plan().continues) == (["s1"], True)
+
+
+def test_the_only_server_corrects_its_own_node_as_soon_as_its_api_answers(kube, monkeypatch):
+    record = Mock(unproven=True, settings={"address": "198.18.9.9"})
+    monkeypatch.setattr(node_steps, "read_record", lambda _host: record)
+    monkeypatch.setattr(node_steps, "rollback", MagicMock())
+    monkeypatch.setattr(node_steps, "booted_at", Mock())
+    monkeypatch.setattr(node_steps.waits, "await_service", lambda _local, _node, meanwhile: meanwhile() or Mock())
+    at_old_address(kube)
+    context = Mock(node=Node("s1", Role.CONTROL_PLANE, "198.18.9.9"), deadline=Deadline(10))
+    context.local.admin, context.distribution.finish_setup.return_value = kube, False
+    node_steps.await_service(context)
+    check_readdressed(kube, "s1")
+
+
+def test_a_restore_also_replaces_the_address_that_the_cloud_controller_would_put_back(kube):
+    at_old_address(kube)
+    snapshot_steps._readdress_nodes(Mock(admin=kube, deadline=Deadline(10)), {"w1": "198.18.9.9"})  # noqa: SLF001
+    check_readdressed(kube, "w1")

@@ -8,7 +8,6 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from ipaddress import ip_address, ip_network
 from typing import Any
 
@@ -18,10 +17,9 @@ from ...._core.packages import require
 from ...._core.ports import API_PORT
 from ...._core.yaml_reader import load_documents
 from ...._k3s import settings
+from ...._k3s.node_addresses import readdress_node
 from ...._k3s.paths import RANCHER
-from ...._kube.api import Object
 from ...._kube.dns.coredns import CoreDns
-from ...._kube.nodes import NODES
 from ...._model.datastore import SQLITE
 from ...._model.node import Role
 from ...engine.client import Engine
@@ -44,8 +42,6 @@ _NETWORK_LABEL = "k3d.cluster.network"
 _LEAVE_IT = "Manage it with k3d. To remove it, run cluster with state: absent."
 # What k3d gives a node that a new one must not copy.
 _OWN_FLAGS = ("cluster-init", "server", "token", "node-label", "node-taint", "node-external-ip")
-# The cloud controller would put the old address back from these.
-_ADDRESS_ANNOTATIONS = ("k3s.io/internal-ip", "alpha.kubernetes.io/provided-node-ip")
 
 
 def labels(record: Record, role: str, engine_host: str | None = None) -> dict[str, str]:
@@ -126,21 +122,10 @@ def keep_host_names(cluster: Cluster) -> None:
 
 
 def readdress_nodes(cluster: Cluster) -> None:
-    """Writes each container's address into its Node.
-
-    Some releases exit for as long as their Node has an address that they lack, before a kubelet can correct it.
-    """
+    """Writes each container's address into its Node."""
     kube = cluster.api()
-
-    def readdress(address: str, node: Object) -> None:
-        annotations = node["metadata"].get("annotations", {})
-        for entry in node["status"].get("addresses", ()):
-            if entry["type"] == "InternalIP" and ":" not in entry["address"] and entry["address"] != address:
-                entry["address"] = address
-                annotations.update({key: address for key in _ADDRESS_ANNOTATIONS if key in annotations})
-
     for node in cluster.record.nodes:
-        kube.update(f"{NODES}/{node.name}/status", partial(readdress, node.address), cluster.deadline)
+        readdress_node(kube, node.name, node.address, cluster.deadline)
 
 
 def _flags(container: Container) -> dict[str, Any]:

@@ -58,6 +58,7 @@ class K3sProvider(Provider):
         workers_join_together=True,
         resolves_version=True,
         workers_keep_token=True,
+        needs_readdressing=True,
         data_folder="/var/lib/rancher",
     )
     version_variables = "k3s_version, k3s_channel or k3s_airgap_dir"
