@@ -209,3 +209,19 @@ def test_deleted_nodes_and_a_deleted_coredns_come_back_as_they_were(fleet):
     delete_coredns(fleet)
     assert heal(fleet).nodes("restore_addon")
     assert labels_and_taints() == before
+
+
+def test_a_new_token_reaches_every_node_although_the_run_is_killed_and_a_server_restarts(fleet):
+    if fleet.distribution != "k3s":
+        pytest.skip("Only k3s has a token")
+    fleet.variables["k3s_token"] = token = f"rotated-{fleet.data}"
+    fleet.kill_at("site", r"TASK .*[Ss]witch.token", after=0)
+    waiting = [host for host in fleet.servers if token not in fleet.shell(host, f"cat {K3S}/server/token")]
+    assert len(waiting) >= 1
+    # Its first start has the old token, and fails.
+    fleet.shell(waiting[-1], "systemctl restart --no-block k3s")
+    eventually(lambda: token in fleet.shell(waiting[-1], f"cat {K3S}/server/token"), 180)
+
+    assert token not in heal(fleet).output
+    for host in fleet.servers + fleet.workers:
+        assert token in fleet.shell(host, f"cat {CONFIGS}/*join.yaml; test ! -e /etc/rancher/k3s/evenkeel-token")

@@ -19,6 +19,7 @@ class DataFolder:
         self.root = root
         self.token = f"{root}/server/token"
         self.passwords = f"{root}/server/cred/passwd"
+        self.encryption_config = f"{root}/server/cred/encryption-config.json"
         self.server_ca = f"{root}/server/tls/server-ca.crt"
         self.etcd_tls = f"{root}/server/tls/etcd"
         self.database = f"{root}/server/db"

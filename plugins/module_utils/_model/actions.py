@@ -91,6 +91,9 @@ class Action(str, Enum):
     INSTALL = "install"
     CREATE_JOIN_TOKEN = "invite"  # noqa: S105 - the name of a step
     RESTART = "restart"
+    STAGE_TOKEN = "stage_token"  # noqa: S105 - the name of a step
+    ROTATE_TOKEN = "rotate_token"  # noqa: S105 - the name of a step
+    SWITCH_TOKEN = "switch_token"  # noqa: S105 - the name of a step
     DEFRAGMENT = "defragment"
     SET_ADDON = "set_addon"
     REBOOT = "reboot"

@@ -46,6 +46,8 @@ def plan(cluster: ClusterInventory, fleet: Fleet, others: Sequence[Fleet]) -> Fl
     if options.operation not in ("restore", "reset") and not _removes_only_elsewhere(cluster, others):
         check_not_restoring(fleet)
         provider.check_supported(fleet)
+    if options.operation in ("backup", "upgrade"):
+        provider.check_can_be_saved(fleet)
     planners: dict[str, Callable[[], FleetPlan]] = {
         "site": lambda: _site(cluster, fleet),
         "preflight": lambda: plan_preflight(fleet, provider.needs(fleet)),
@@ -68,7 +70,9 @@ def _removes_only_elsewhere(cluster: ClusterInventory, others: Sequence[Fleet]) 
 def _site(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
     provider = PROVIDERS[cluster.distribution]
     fleet = replace(fleet, hosts=tuple(_completed(host, fleet, cluster) for host in fleet.hosts))
-    return plan_site(fleet, provider.needs(fleet), expects_dns=provider.expects_dns(fleet))
+    return plan_site(
+        fleet, provider.needs(fleet), expects_dns=provider.expects_dns(fleet), procedure=provider.procedure
+    )
 
 
 def _backup(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:

@@ -42,7 +42,7 @@ argument_specs:
             object or a list of objects.
         type: dict
       k3s_token:
-        description: The join token for a new cluster on hosts. By default a random token is generated.
+        description: The token of a cluster on hosts. A new cluster gets a random one by default. A new value rotates it.
         type: str
       k3s_api_endpoint:
         description:

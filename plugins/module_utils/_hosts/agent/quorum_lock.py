@@ -18,6 +18,7 @@ _COSTS_A_VOTE = frozenset(
         Action.TRANSFER_LEADERSHIP,
         Action.RESTART,
         Action.RENEW_CERTIFICATES,
+        Action.SWITCH_TOKEN,
         Action.UPGRADE,
         Action.PREPARE_REMOVAL,
         Action.REMOVE_MEMBER,

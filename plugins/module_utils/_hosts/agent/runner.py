@@ -13,7 +13,7 @@ from ..model.step import StepArgs
 from ..plan import backup_steps, steps
 from ..system import port_probe, setup
 from ..system.host import Host
-from . import cluster_steps, node_steps, snapshot_steps, space_alarm, upgrade_steps
+from . import cluster_steps, node_steps, secret_steps, snapshot_steps, space_alarm, upgrade_steps
 from .context import Context, StillWaitingError
 from .local_node import LocalNode
 from .messages import Reply, Request
@@ -64,6 +64,9 @@ FUNCTIONS = dict(
         _without_args(steps.ClearAlarm, space_alarm.clear_alarm),
         _with_args(steps.RestartPods, cluster_steps.restart_pods),
         _with_args(steps.AwaitReady, cluster_steps.await_ready),
+        _with_args(steps.StageToken, secret_steps.stage_token),
+        _with_args(steps.RotateToken, secret_steps.rotate_token),
+        _with_args(steps.SwitchToken, secret_steps.switch_token),
         _with_args(backup_steps.FindVolumes, snapshot_steps.find_volumes),
         _with_args(backup_steps.SaveSnapshot, snapshot_steps.save),
         _with_args(backup_steps.CheckSpace, snapshot_steps.check_space),
@@ -83,6 +86,9 @@ _ONE_AT_A_TIME = (
     backup_steps.Halt,
     backup_steps.Restore,
     backup_steps.Rejoin,
+    steps.StageToken,
+    steps.RotateToken,
+    steps.SwitchToken,
     steps.StageUpgrade,
     steps.Upgrade,
 )

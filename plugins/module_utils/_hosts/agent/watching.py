@@ -17,7 +17,7 @@ from .local_node import LocalNode
 # These need the API or the datastore of the host that runs them. Steps that start a node watch it as they await it.
 _NEED_THE_NODE = (
     *(steps.CreateJoinToken, steps.Label, steps.Drain, steps.Uncordon, steps.RemoveNode),
-    *(steps.ReaddressNode, steps.RestartPods, backup_steps.FinishRestore),
+    *(steps.ReaddressNode, steps.RestartPods, steps.RotateToken, backup_steps.FinishRestore),
 )
 _PODS_SECONDS = 8
 

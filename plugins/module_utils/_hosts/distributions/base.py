@@ -56,6 +56,22 @@ class Backups(Protocol):
         """
 
 
+class TokenRotation(Protocol):
+    """Changes the token that all nodes of a cluster share."""
+
+    def stage(self, token: str) -> None:
+        """Lets a control plane start with either its present token or this one."""
+
+    def rotate(self) -> None:
+        """Makes the staged token the cluster's."""
+
+    def switch(self, token: str) -> None:
+        """Makes this the token with which the node starts. The caller then restarts it."""
+
+    def finish(self) -> None:
+        """Checks that the node has started with the new token, and deletes the old one."""
+
+
 class HostDistribution(ABC):
     """What the steps ask of a distribution.
 
@@ -220,6 +236,9 @@ class HostDistribution(ABC):
     def migrate_datastore(self) -> None:
         """Moves a lone control plane's data from SQLite to etcd, so that others can join it."""
         raise KubeError(f"{self.name} has only one kind of datastore.")
+
+    def token_rotation(self) -> TokenRotation:
+        raise KubeError(f"{self.name} has no token to rotate.")
 
     def set_addon(self, kube: Kube, name: str, arguments: Sequence[str] | None) -> bool:
         """Enables an add-on, or disables it if `arguments` is None. Returns whether that was a change."""

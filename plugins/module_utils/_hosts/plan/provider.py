@@ -16,6 +16,7 @@ from ..model.fleet import Fleet
 from ..model.host import FleetHost
 from ..model.spec import HostSpec
 from ..preflight.needs import Needs
+from .procedure import Procedure
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,13 @@ class Provider(ABC):
 
     def check_supported(self, fleet: Fleet) -> None:  # noqa: B027
         """Refuses a cluster that can be reset or restored, but not observed well enough for anything else."""
+
+    def procedure(self, fleet: Fleet) -> Procedure:  # noqa: ARG002
+        """Returns what `site` must do on the cluster as a whole, once its hosts are complete. It may refuse."""
+        return Procedure()
+
+    def check_can_be_saved(self, fleet: Fleet) -> None:  # noqa: B027
+        """Refuses while a procedure is unfinished, since a control plane's keys may not fit the datastore."""
 
     def api_port(self, fleet: Fleet) -> int:
         ports = (host.installation.api_port for host in fleet.servers if host.installation)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -19,14 +19,21 @@ from ..model.host import FleetHost, Membership
 from ..model.step import Step
 from ..preflight.needs import Needs
 from . import addons, preparation, refusals, steps
-from .fleet_plan import FleetPlan, await_ready, step_for
+from .fleet_plan import FleetPlan, await_nodes, await_ready, step_for
 from .node_objects import RestartToRegister, finishing_deletion, labelling, labels_and_taints_for, restart_to_register
+from .procedure import Obstacle, Procedure
 from .provider import crashes_on_its_record
 
 _NO_NODE = "its Node is missing"
 
 
-def plan_site(fleet: Fleet, needs: Needs, *, expects_dns: bool) -> FleetPlan:
+def plan_site(
+    fleet: Fleet,
+    needs: Needs,
+    *,
+    expects_dns: bool,
+    procedure: Callable[[Fleet], Procedure] = lambda _fleet: Procedure(),
+) -> FleetPlan:
     """Plans the steps that give every managed host its spec, or refuses with the reasons why that cannot be done."""
     refused = list(refusals.site_problems(fleet))
     if refused:
@@ -34,7 +41,7 @@ def plan_site(fleet: Fleet, needs: Needs, *, expects_dns: bool) -> FleetPlan:
     plan = plan_preflight(fleet, needs)
     if not plan.refusal:
         fleet = replace(fleet, hosts=tuple(_with_renewals(host, fleet) for host in fleet.hosts))
-        _Site(fleet, plan).converge(expects_dns=expects_dns)
+        _Site(fleet, plan, procedure(fleet)).converge(expects_dns=expects_dns)
     return plan
 
 
@@ -66,9 +73,10 @@ def _with_renewals(host: FleetHost, fleet: Fleet) -> FleetHost:
 class _Site:
     """Adds the waves of `site` to a plan. `converge` lists its phases in order."""
 
-    def __init__(self, fleet: Fleet, plan: FleetPlan) -> None:
+    def __init__(self, fleet: Fleet, plan: FleetPlan, procedure: Procedure) -> None:
         self._fleet = fleet
         self._plan = plan
+        self._procedure = procedure
         self._members = [host for host in fleet.members if host.managed and not _waits_for_api(host, fleet)]
         self._new = [host for host in fleet.hosts if host.managed and host.is_new]
         self._acted_on: dict[str, FleetHost] = {}
@@ -98,6 +106,7 @@ class _Site:
             # Cordons, missing Nodes and removed members show only once the API is up.
             plan.continues = bool(self._acted_on) and not fleet.answers
             put_off = any(restart_to_register(h, self._fleet) is RestartToRegister.LATER for h in self._members)
+            plan.continues |= self._procedure.obstacle is not None
             plan.continues |= put_off and any(host.is_control_plane for host in self._acted_on.values())
         elif self._new:
             delegate = self._bootstrap()
@@ -155,12 +164,27 @@ class _Site:
 
     def _unblock(self, *, expects_dns: bool) -> bool:
         """Adds the repair that must come before all else, if there is one. The rest is then left to the next plan."""
+        self._plan.together(self._procedure.preparation)
         if SPACE_ALARM in self._fleet.store.alarms and any(host.is_control_plane for host in self._members):
             self._clear_space_alarm(expects_dns=expects_dns)
         elif step := finishing_deletion(self._fleet):
             self._plan.then(step)
             self._plan.continues = True
+        elif self._procedure.obstacle is Obstacle.SERVERS_DOWN:
+            # Workers may be unable to start until the procedure is over.
+            self._members = [host for host in self._members if host.is_control_plane]
+            self._start()
+            self._plan.continues = True
+        elif self._procedure.waves:
+            self._follow_procedure()
         return self._plan.continues
+
+    def _follow_procedure(self) -> None:
+        for wave in self._procedure.waves:
+            self._plan.together(wave)
+        for delegate in self._fleet.delegates()[:1] if self._procedure.restarted else ():
+            await_nodes(self._plan, self._procedure.restarted, delegate)
+        self._plan.continues = True
 
     def _clear_space_alarm(self, *, expects_dns: bool) -> None:
         """Frees space on one server at a time and clears the alarm. All else needs writes, and is the next plan's."""

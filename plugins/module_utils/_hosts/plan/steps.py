@@ -330,6 +330,35 @@ class AwaitReady(StepArgs):
     trust_others: bool = False
 
 
+# The cluster's secrets
+
+
+@dataclass(frozen=True)
+class _WithToken(StepArgs):
+    token: str = field(repr=False)
+
+    def secrets(self) -> list[str]:
+        return [self.token]
+
+
+class StageToken(_WithToken):
+    """Lets a control plane start with either its present token or this one."""
+
+    action = Action.STAGE_TOKEN
+
+
+class RotateToken(_WithToken):
+    """Makes the staged token the cluster's."""
+
+    action = Action.ROTATE_TOKEN
+
+
+class SwitchToken(_WithToken):
+    """Restarts the node with this token, and waits for it."""
+
+    action = Action.SWITCH_TOKEN
+
+
 # Upgrades
 
 

@@ -87,25 +87,40 @@ def import_keys(options, files, *, resetting=False):
     return bool(differing)
 
 
+def key_and_cipher(password):
+    key = encode(f"/bootstrap/{hashlib.sha256(password.encode()).hexdigest()[:12]}".encode())
+    return key, AESGCM(hashlib.pbkdf2_hmac("sha1", password.encode(), key.encode(), 4096, 32))
+
+
+def stored_entries(gateway):
+    return gateway.ask("kv/range", key=encode(b"/bootstrap/"), range_end=encode(b"/bootstrap0")).get("kvs", [])
+
+
+def save_keys(options, gateway, password):
+    """Store the keys on disk under this token, and under no other. Return them."""
+    (key, cipher), files, nonce = key_and_cipher(password), export_keys(options), os.urandom(12)
+    gateway.ask("kv/put", key=key, value=encode(nonce + cipher.encrypt(nonce, json.dumps(files).encode(), None)))
+    for entry in stored_entries(gateway):
+        if entry["key"] != key:
+            gateway.ask("kv/deleterange", key=entry["key"])
+    return files
+
+
 def reconcile_keys(options, gateway, password):
     """Return the cluster's keys, which the datastore keeps under the token. A new one is given those on disk."""
-    key = encode(f"/bootstrap/{hashlib.sha256(password.encode()).hexdigest()[:12]}".encode())
-    cipher = AESGCM(hashlib.pbkdf2_hmac("sha1", password.encode(), key.encode(), 4096, 32))
-    entries = gateway.ask("kv/range", key=encode(b"/bootstrap/"), range_end=encode(b"/bootstrap0")).get("kvs")
+    (key, cipher), entries = key_and_cipher(password), stored_entries(gateway)
     if not entries:
         pki.ensure_authorities(options.tls)
-        files, nonce = export_keys(options), os.urandom(12)
-        gateway.ask("kv/put", key=key, value=encode(nonce + cipher.encrypt(nonce, json.dumps(files).encode(), None)))
-        return files
+        return save_keys(options, gateway, password)
     if entries[0]["key"] != key:
         raise FatalError(f"starting kubernetes: preparing server: {WRONG_TOKEN}")
     sealed = base64.b64decode(entries[0]["value"])
     return json.loads(cipher.decrypt(sealed[:12], sealed[12:], None))
 
 
-def recover_keys(options, member, password):
-    """Write the cluster's keys that are gone from disk. As in k3s, a temporary etcd reads a copy of the data."""
-    if all((options.tls / name).exists() for name in pki.SHARED):
+def recover_keys(options, member, password, *, new_token):
+    """Write the keys that are gone from disk, and try a new token. A temporary etcd reads a copy of the data."""
+    if not new_token and all((options.tls / name).exists() for name in pki.SHARED):
         return
     copy = options.db / "etcd-tmp"
     shutil.rmtree(copy, ignore_errors=True)

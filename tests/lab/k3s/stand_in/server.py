@@ -27,6 +27,8 @@ class Server:
         password = pki.split_token(self.token)[2] or secrets.token_hex(16)
         agent_token = retry("Waiting for the agent token", options.secret, "agent-token")
         self.passwords = {"server": password, "node": pki.split_token(agent_token)[2] or password}
+        self.has_new_token = bool(self.saved_token) and pki.split_token(self.saved_token)[2] != password
+        self.gateway = None
 
     def reset(self):
         if self.options["server"]:
@@ -51,7 +53,7 @@ class Server:
         if not self.member:
             self.reconcile_keys(Database(options).start())
         elif self.member.initialized:
-            datastore.recover_keys(options, self.member, self.passwords["server"])
+            datastore.recover_keys(options, self.member, self.passwords["server"], new_token=self.has_new_token)
         pki.ensure_authorities(options.tls)
         control_plane.issue_certificates(options)
         authority = (options.tls / "server-ca.crt").read_text()
@@ -88,7 +90,14 @@ class Server:
         controllers.start(options, self.api, self.member)
         self.ready.set()
 
+    def rotate_token(self, password):
+        """As in k3s, the server goes on accepting only the token that it has started with."""
+        prefix = self.token_file.read_text().partition("::")[0]
+        write(self.token_file, f"{prefix}::server:{password}\n")
+        datastore.save_keys(self.options, self.gateway, password)
+
     def reconcile_keys(self, gateway):
+        self.gateway = gateway
         keys = retry(
             "Waiting for the datastore", datastore.reconcile_keys, self.options, gateway, self.passwords["server"]
         )
@@ -103,8 +112,7 @@ class Server:
                 return self.fetch_keys()
             except RetryError as error:
                 raise FatalError(f"starting kubernetes: preparing server: {error}") from None
-        has_data = member.initialized or (options.db / "state.db").exists()
-        if has_data and self.saved_token and pki.split_token(self.saved_token)[2] != self.passwords["server"]:
+        if self.has_new_token and not member.initialized and (options.db / "state.db").exists():
             raise FatalError(f"starting kubernetes: preparing server: {datastore.WRONG_TOKEN}")
         if member.initialized:
             info("Managed etcd cluster bootstrap already complete and initialized")

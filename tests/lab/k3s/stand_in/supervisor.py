@@ -44,6 +44,14 @@ class Routes:
             raise RefusalError(404, "page not found")
         return routes[name]()
 
+    def change(self, path, headers, body):
+        self.require(headers, "server")
+        if path != "/v1-k3s/token":
+            raise RefusalError(404, "page not found")
+        self.readyz()
+        self.server.rotate_token(json.loads(body)["newToken"])
+        return "ok"
+
     def require(self, headers, *users):
         credentials = {
             "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode(): user
@@ -120,8 +128,14 @@ def is_local(headers):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        self.reply(self.server.routes.answer)
+
+    def do_PUT(self):
+        self.reply(self.server.routes.change, self.rfile.read(int(self.headers["Content-Length"])))
+
+    def reply(self, route, *body):
         try:
-            status, text = 200, self.server.routes.answer(self.path.partition("?")[0], self.headers)
+            status, text = 200, route(self.path.partition("?")[0], self.headers, *body)
         except (RefusalError, RetryError) as error:
             status, message = error.args if isinstance(error, RefusalError) else (503, str(error))
             failure = {"kind": "Status", "apiVersion": "v1", "status": "Failure", "message": message, "code": status}

@@ -14,6 +14,9 @@ ENVIRONMENT_FILE = f"{CONFIG_FOLDER}/evenkeel.env"
 # Marks a node that has been in a cluster, so that a server does not start without its data. It is in a folder that
 # k3s's own uninstall script deletes, so that it never holds up a later installation.
 MEMBER_MARKER = f"{CONFIG_FOLDER}/evenkeel-member"
+# What a host keeps while the cluster's token changes. NEW_TOKEN is there until the node has started with it.
+TOKEN_FOLDER = f"{CONFIG_FOLDER}/evenkeel-token"
+NEW_TOKEN = f"{TOKEN_FOLDER}/new"
 BINARY = "/usr/local/bin/k3s"
 UNIT_NAMES = {Role.CONTROL_PLANE: "k3s.service", Role.WORKER: "k3s-agent.service"}
 OUR_UNIT = "# Written by evenkeel.kube."
@@ -93,6 +96,10 @@ class Layout:
     @property
     def drop_in(self) -> str:
         return f"{self.unit_path}.d/50-evenkeel.conf"
+
+    @property
+    def token_drop_in(self) -> str:
+        return f"{self.unit_path}.d/60-evenkeel-token.conf"
 
     @property
     def own_files(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ....._core.codec import Data
-from ....._core.errors import Problem
+from ....._core.errors import Problem, refusal
 from ....._core.ports import API_PORT
 from ....._diagnostics.redaction import secrets_in_data
 from ....._k3s import paths
@@ -24,12 +24,13 @@ from ....model.fleet import Fleet, addresses_of
 from ....model.host import Drift, FleetHost, Membership
 from ....model.proxy import complete_proxy
 from ....model.spec import HostSpec
+from ....plan.procedure import Procedure
 from ....plan.provider import Provider, Target, crashes_on_its_record, kept_settings
 from ....plan.refusals import REGAIN_ADDRESS
 from ....preflight.needs import Needs, PortNeed
 from ..host.installed import parse_environment, token_digest, unquoted
 from ..layout import BINARY, ENVIRONMENT_FILE, UNIT_NAMES, Layout
-from . import dual_stack, flannel, packages, registries
+from . import dual_stack, flannel, packages, registries, token_rotation
 from .desired_files import desired_files, drift_of, without_empty
 from .k3s_ansible.variables import translate
 from .options import parse_options, read_registry_files
@@ -94,6 +95,14 @@ class K3sProvider(Provider):
 
     def check_supported(self, fleet: Fleet) -> None:
         packages.check_etcd_is_reachable(fleet)
+
+    def procedure(self, fleet: Fleet) -> Procedure:
+        return token_rotation.plan(fleet)
+
+    def check_can_be_saved(self, fleet: Fleet) -> None:
+        if token_rotation.unfinished(fleet):
+            message = f"A rotation of the token of {fleet.name} is unfinished, so a backup might not open."
+            raise refusal("rotation_unfinished", message, "Run evenkeel.kube.site first.")
 
     def needs(self, fleet: Fleet) -> Needs:
         values = cluster_values(fleet)

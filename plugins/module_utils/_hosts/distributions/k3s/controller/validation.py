@@ -12,7 +12,6 @@ from ....._model.pod_ranges import problems as pod_range_problems
 from ....model.fleet import Fleet
 from ....model.host import FleetHost
 from ....model.spec import HostSpec
-from ..host.installed import token_digest
 from ..layout import OUR_UNIT
 from .options import named_files
 from .settings import SettingLayers, cluster_values, first_server, installed_settings
@@ -35,10 +34,6 @@ def spec_problems(host: FleetHost, fleet: Fleet, now: SettingLayers, desired: Se
 
 def _token_problems(host: FleetHost, fleet: Fleet, spec: HostSpec) -> Iterator[Problem]:
     token, variable = spec.source.get("token", ""), spec.source.get("token_variable", "k3s_token")
-    found = host.installation
-    if token and found and not host.is_new and found.facts["token"] not in ("", token_digest(token)):
-        message = f"{variable} is not the token of {fleet.name}, as {host.host} has it."
-        yield Problem("fixed_option", message, "Leave it out, or give the token that the cluster has.", host.name)
     if host.is_control_plane and not fleet.ca_digest and token.startswith("K10") and "::" in token:
         message = f"{variable} names the certificate authority of an existing cluster, and {fleet.name} would be new."
         yield Problem("bad_variable", message, "Give only the part after the last ':', or leave it out.")

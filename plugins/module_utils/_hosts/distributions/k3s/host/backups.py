@@ -39,6 +39,7 @@ def set_identity_aside(host: Host, layout: Layout) -> None:
     """Moves a server's datastore and keys aside, and deletes the node's credentials. Local volumes stay."""
     data = host.path(layout.data)
     host.remove(MEMBER_MARKER)
+    removal.delete_staged_token(host, layout)
     OwnFiles(host).write({layout.join: ""})
     if password_damage(host):
         host.remove(NODE_PASSWORD)

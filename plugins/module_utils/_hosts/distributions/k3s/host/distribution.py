@@ -25,7 +25,7 @@ from ....._model.node import Node
 from ....model.facts import Installation
 from ....system.kube import HostKube
 from ....system.systemd import Unit, reload_units
-from ...base import Backups, HostDistribution
+from ...base import Backups, HostDistribution, TokenRotation
 from ...manifests import parse_manifest
 from ...replaced_data import set_aside
 from ..layout import ADMIN_KUBECONFIG, BINARY, MEMBER_MARKER, NOT_INSTALLED, Layout
@@ -77,6 +77,12 @@ class K3s(HostDistribution):
 
     def backups(self) -> Backups:
         return K3sBackups(self.host, installed.find(self.host), self.deadline)
+
+    def token_rotation(self) -> TokenRotation:
+        # Every other task would have to compile it.
+        from .token_rotation import K3sTokenRotation
+
+        return K3sTokenRotation(self.host, self._launch, self.deadline)
 
     def system_addons(self) -> tuple[Addon, ...]:
         """Returns CoreDNS if its manifest is there. k3s deletes the manifest of an add-on that is disabled."""

@@ -13,6 +13,7 @@ from posixpath import normpath
 
 from ....._core.deadline import Deadline
 from ....._core.errors import KubeError, RefusalError
+from ....._core.names import host_and_port
 from ....._core.ports import API_PORT
 from ....._k3s import paths
 from ....._k3s.certificates import CAS, KUBELET_LEAVES, SERVER_LEAVES
@@ -23,7 +24,7 @@ from ....._model.node import Role
 from ....model.facts import Installation
 from ....system.host import Host
 from ....system.systemd import UNITS, Unit
-from ..layout import ENVIRONMENT_FILE, MEMBER_MARKER, OUR_UNIT, UNIT_NAMES, Layout
+from ..layout import ENVIRONMENT_FILE, MEMBER_MARKER, NEW_TOKEN, OUR_UNIT, UNIT_NAMES, Layout
 from . import damage
 from .own_files import OwnFiles
 
@@ -65,6 +66,13 @@ class LaunchConfig:
         found += (value for text in self.configs.values() for value in re.findall(pattern, text))
         found += (value.partition(",")[0] for flag, value in self.flags if flag == key)
         return str(found[-1])
+
+    @property
+    def supervisor(self) -> str:
+        """The address and port at which a server answers on its own host."""
+        bound = self.value("bind-address")
+        port = self.value("supervisor-port") or self.value("https-listen-port") or API_PORT
+        return host_and_port(bound if bound.strip("0.:") else "127.0.0.1", int(port))
 
     def has_taint(self, taint: str) -> bool:
         """Returns whether node-taint has this KEY:EFFECT anywhere but in our file for joining."""
@@ -156,10 +164,28 @@ def _own_token(host: Host, launch: LaunchConfig) -> str:
 
 def known_token(host: Host, launch: LaunchConfig) -> str:
     """Returns a server's token, from a good copy if its file is damaged. Empty if there is none."""
-    # Unlike `value`, this takes any character, since our file has the token as a JSON string.
-    ours = re.search(r'(?m)^token: (".+")$', launch.configs.get(launch.layout.join, ""))
-    configured = _own_token(host, launch) or (json.loads(ours[1]) if ours else launch.value("token"))
+    configured = _own_token(host, launch) or token_in(launch.configs.get(launch.layout.join)) or launch.value("token")
     return damage.good_token(host, launch.layout, configured)
+
+
+def token_in(text: str | None) -> str:
+    """Returns the token in a file of ours, or "". Unlike `LaunchConfig.value`, it takes any character."""
+    found = re.search(r'(?m)^token: (".+")$', text or "")
+    return str(json.loads(found[1])) if found else ""
+
+
+def _token_facts(host: Host, launch: LaunchConfig, token: str) -> dict[str, object]:
+    """Returns what the planner needs to know about a rotation. `token` is that of a server's token file."""
+    ours, own = token_digest(token_in(launch.configs.get(launch.layout.join))), token_digest(_own_token(host, launch))
+    return {
+        "token": token_digest(token),
+        # One that no file of ours can override.
+        "own_token": own,
+        "new_token": damage.password_of(token_in(host.read(NEW_TOKEN))),
+        # What `k3s token rotate` has made it, while our file would start the server with the one before.
+        "rotated_token": damage.password_of(token) if not own and ours not in ("", token_digest(token)) else "",
+        "has_agent_token": bool(launch.value("agent-token") or launch.value("agent-token-file")),
+    }
 
 
 def server_token(host: Host, launch: LaunchConfig) -> str:
@@ -260,10 +286,9 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
             "variables": {name: value for name, value in launch.env.items() if _SHARED_VARIABLES.fullmatch(name)},
             "digests": {path: text_digest(text) for path, text in compared.items()},
             "data_target": data_target(host, layout),
-            "token": token_digest(token),
             "uncopied": bool(uncopied_files(host, layout)),
-            # One that no file of ours can override.
-            "own_token": token_digest(_own_token(host, launch)),
+            "encryption_digest": text_digest(host.read(layout.paths.encryption_config) or ""),
+            **_token_facts(host, launch, token),
         },
         certificates=_certificates(host, layout),
     )

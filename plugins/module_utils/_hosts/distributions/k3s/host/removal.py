@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ from ....._core.errors import KubeError
 from ....._k3s import paths
 from ....system.host import Host
 from ....system.systemd import Unit, reload_units
-from ..layout import Layout
+from ..layout import NEW_TOKEN, TOKEN_FOLDER, Layout
 
 _POD_MOUNTS = ("/run/k3s/", "/var/lib/kubelet/pods/", "/var/lib/kubelet/plugins/", "/run/netns/cni-")
 _LINKS = ("cni0", "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6", "kube-ipvs0")
@@ -69,8 +70,16 @@ def delete_files(host: Host, layout: Layout, deadline: Deadline) -> None:
         layout.unit_environment,
     ):
         host.remove(path)
+    delete_staged_token(host, layout)
     host.remove(layout.unit_path)
     reload_units(host, deadline)
+
+
+def delete_staged_token(host: Host, layout: Layout) -> None:
+    """Deletes what a rotation of the token has put on the host. Without the first file, the others do nothing."""
+    host.remove(NEW_TOKEN)
+    host.remove(layout.token_drop_in)
+    shutil.rmtree(host.path(TOKEN_FOLDER), ignore_errors=True)
 
 
 def _delete_folder(folder: Path, mounts: set[Path]) -> None:

@@ -284,8 +284,7 @@ def test_a_cluster_that_k3s_ansible_made_is_taken_over_without_a_restart(staged,
 
     changed = {**variables, "extra_service_envs": ["GOGC=80"], "server_config_yaml": "kubelet-arg: [v=2]"}
     assert asking(inventory, **changed).steps("restart")["s1"].why == ("kubelet-arg", "environment")
-    refused = asking(inventory, **{**variables, "token": SECRET}).refusal()
-    assert refused["fixed_option"].startswith("token is not the token of demo")
+    assert asking(inventory, **{**variables, "token": SECRET}).steps("rotate_token")["s1"].args.token == SECRET
 
 
 def test_secrets_are_in_no_step_and_are_masked_in_failures():
