@@ -225,3 +225,12 @@ def test_a_new_token_reaches_every_node_although_the_run_is_killed_and_a_server_
     assert token not in heal(fleet).output
     for host in fleet.servers + fleet.workers:
         assert token in fleet.shell(host, f"cat {CONFIGS}/*join.yaml; test ! -e /etc/rancher/k3s/evenkeel-token")
+
+
+def test_settings_that_servers_must_share_change_on_a_running_cluster_and_a_server_still_joins(fleet):
+    if fleet.distribution != "k3s":
+        pytest.skip("These are settings of k3s")
+    fleet.variables["k3s_config"] = {"disable": ["servicelb"], "embedded-registry": True}
+    assert sorted(heal(fleet).nodes("restart")) == sorted(fleet.servers + fleet.workers)
+    fleet.power("wipe", fleet.servers[2])
+    assert heal(fleet).nodes("join") == [fleet.servers[2]]

@@ -41,12 +41,14 @@ from .settings import (
     first_server,
     installed_settings,
     layered,
+    read_by_agents,
     shareable,
     without_joining,
 )
 from .validation import spec_problems, unchangeable
 
 _NOT_SHARED = ("name", "address", "interface", "contact", "proxy", "proxy_env", "subnets", "inherited", "selinux")
+_SWITCHES = "servers_switches"
 _PROXY_NAMES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 _SERVERS, _ALL = (Role.CONTROL_PLANE,), tuple(Role)
 _BACKEND_PORTS = {"vxlan": 8472, "wireguard-native": 51820}
@@ -76,6 +78,7 @@ class K3sProvider(Provider):
         now = installed_settings(host.installation)
         host, kept = flannel.with_interface(host, fleet, now, _settings_to_record(host, fleet, now))
         kept = complete_proxy(dual_stack.with_ipv6_address(host, fleet, now, kept), host, fleet, _internal_names(fleet))
+        kept, switched = _with_servers_switches(host, fleet, kept)
         desired = _desired_settings(host, now, kept)
         layout = _layout(host, now, desired)
         restarting, quiet = desired_files(desired, kept, layout, host)
@@ -86,6 +89,7 @@ class K3sProvider(Provider):
             settings["found"] = _record_from_files(host, now)
         package, package_drift, package_problems = packages.choose(host, fleet)
         drift = Drift() if host.is_new else drift_of(host, now, desired, settings, package_drift)
+        drift = replace(drift, needs_restart=(*drift.needs_restart, *switched))
         problems = (
             *package_problems,
             *spec_problems(host, fleet, now, desired),
@@ -215,6 +219,20 @@ def _settings_to_record(host: FleetHost, fleet: Fleet, now: SettingLayers) -> di
     inherited = layered({key: value for key, value in passed_on.items() if key not in now.theirs}, own)
     enforcing = host.facts is not None and host.facts.system.selinux_enforcing
     return {**kept, "inherited": inherited, "address": host.address, "contact": spec.contact, "selinux": enforcing}
+
+
+def _with_servers_switches(host: FleetHost, fleet: Fleet, kept: Data) -> tuple[Data, list[str]]:
+    """Notes in an agent's record which of the servers' switches it starts with. Also returns those that change."""
+    server = None if host.is_control_plane else first_server(fleet)
+    if server is None:
+        return kept, []
+    before = after = read_by_agents(cluster_values(fleet))
+    if not host.is_new and host.record:
+        before = host.record.settings.get(_SWITCHES, [])
+    elif not host.is_new:
+        before = read_by_agents(installed_settings(server.installation).effective)
+    others = {key: value for key, value in kept.items() if key != _SWITCHES}
+    return {**others, _SWITCHES: after} if after else others, sorted({*before} ^ {*after})
 
 
 def _lost_address(host: FleetHost) -> str:

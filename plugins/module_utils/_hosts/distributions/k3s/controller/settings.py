@@ -98,11 +98,19 @@ def first_server(fleet: Fleet) -> FleetHost | None:
 def cluster_values(fleet: Fleet) -> Values:
     """Returns the first server's settings, as it has them or will."""
     server = first_server(fleet)
-    if server is None:
-        return {}
+    return server_values(server) if server else {}
+
+
+def server_values(server: FleetHost) -> Values:
+    """Returns a server's settings, as it has them or will."""
     now = installed_settings(server.installation)
     asked = server.spec.settings.get("config") if server.spec else None
     return (now if asked is None else replace(now, ours=asked)).effective
+
+
+def read_by_agents(values: Values) -> list[str]:
+    """Returns those of a server's switches that are on, and that an agent fetches from it at its start."""
+    return [key for key in ("disable-network-policy", "embedded-registry") if values.get(key) == "true"]
 
 
 def _with_file(values: Values, file: Values) -> Values:

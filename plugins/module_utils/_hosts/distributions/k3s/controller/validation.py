@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ....._core.errors import Problem
 from ....._core.ports import API_PORT
@@ -14,9 +14,11 @@ from ....model.host import FleetHost
 from ....model.spec import HostSpec
 from ..layout import OUR_UNIT
 from .options import named_files
-from .settings import SettingLayers, cluster_values, first_server, installed_settings
+from .settings import SettingLayers, cluster_values, first_server, installed_settings, server_values
 
 _FIXED = {**FIXED, "data-dir": paths.DEFAULT_DATA, "https-listen-port": str(API_PORT), "node-name": None}
+# Servers must agree on these too. But k3s compares them only as one joins, so they can change on one after the other.
+_ROLLING = ("disable-network-policy", "embedded-registry", "disable: servicelb")
 _FREE_TO_DIFFER = ("snapshotter", "node-label", "node-taint", "node-name", "data-dir", "token", "agent-token")
 
 
@@ -60,17 +62,16 @@ def _unsupported(host: FleetHost, now: SettingLayers, spec: HostSpec) -> Iterato
 def _setting_problems(host: FleetHost, fleet: Fleet, now: SettingLayers, desired: SettingLayers) -> Iterator[Problem]:
     rebuild = "Set it back, or build a new cluster."
     after, server = desired.effective, first_server(fleet)
-    if not host.is_new:
-        for key in _fixed_changes(now.effective, after):
-            yield Problem("fixed_option", f"The setting {key} of {host.host} cannot change.", rebuild, host.name)
-    elif host.is_control_plane and server:
+    changes = [] if host.is_new else list(_fixed_changes(now.effective, after))
+    for key in (key for key in changes if key not in _ROLLING):
+        yield Problem("fixed_option", f"The setting {key} of {host.host} cannot change.", rebuild, host.name)
+    if host.is_new and host.is_control_plane and server and server.host != host.host:
         agreed = installed_settings(server.installation).effective if fleet.servers else cluster_values(fleet)
-        for key in _fixed_changes(agreed, after) if server.host != host.host else ():
-            if key not in _FREE_TO_DIFFER:
-                message = (
-                    f"The setting {key} of {host.host} differs from that of {server.host}, and servers must agree."
-                )
-                yield Problem("fixed_option", message, rebuild, host.name)
+        for key in (key for key in _fixed_changes(agreed, after) if key not in (*_FREE_TO_DIFFER, *_ROLLING)):
+            yield _disagreement(key, host, server, rebuild)
+        yield from _rolling_problems(host, after, [server])
+    elif host.is_control_plane and set(changes) & set(_ROLLING):
+        yield from _rolling_problems(host, after, [other for other in fleet.servers if other.host != host.host])
     for key, value in desired.ours.items():
         if key in desired.flags and not isinstance(value, list):
             message = f"The setting {key} of {host.host} is on its unit's command line, which no file can override."
@@ -80,14 +81,26 @@ def _setting_problems(host: FleetHost, fleet: Fleet, now: SettingLayers, desired
         yield Problem("unsupported", message, "Write it on a line of its own, as data-dir: PATH.", host.name)
 
 
+def _rolling_problems(host: FleetHost, values: Values, others: Sequence[FleetHost]) -> Iterator[Problem]:
+    """Yields a problem for each setting that can change, but that one of the other servers would not share."""
+    differing = {key: other for other in others for key in _fixed_changes(server_values(other), values)}
+    remedy = "Give all servers the same value, and include them all in the run."
+    return (_disagreement(key, host, other, remedy) for key, other in differing.items() if key in _ROLLING)
+
+
+def _disagreement(key: str, host: FleetHost, other: FleetHost, remedy: str) -> Problem:
+    message = f"The setting {key} of {host.host} differs from that of {other.host}, and servers must agree."
+    return Problem("fixed_option", message, remedy, host.name)
+
+
 def unchangeable(values: Values) -> Values:
-    """Returns those of the settings that cannot change in a cluster that exists."""
+    """Returns those of the settings that one node cannot change by itself."""
     fixed = {key: value for key, value in values.items() if key in _FIXED}
     return {**fixed, "disable": values["disable"]} if "servicelb" in values.get("disable", ()) else fixed
 
 
 def _fixed_changes(before: Values, after: Values) -> Iterator[str]:
-    """Yields the settings that differ, of those that cannot change in a cluster that exists."""
+    """Yields the settings that differ, of those that one node cannot change by itself."""
     yield from (key for key, default in _FIXED.items() if before.get(key, default) != after.get(key, default))
     if ("servicelb" in before.get("disable", ())) != ("servicelb" in after.get("disable", ())):
         yield "disable: servicelb"

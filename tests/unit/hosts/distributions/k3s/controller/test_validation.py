@@ -155,3 +155,29 @@ def test_the_embedded_registry_needs_the_supervisors_port_on_agents_too_but_not_
         (need.sources, need.public) for need in RULES.needs(fleet).ports if need.port == 7443 and Role.WORKER in need.on
     ]
     assert on_agents == ([(tuple(Role), False)] if shared else [])
+
+
+@pytest.mark.parametrize(
+    ("config", "restarted"),
+    [
+        ({"disable": ["servicelb"]}, ["s2", "s3", "s1"]),
+        ({"embedded-registry": True}, ["s2", "s3", "s1", "w1"]),
+        ({"disable-network-policy": True}, ["s2", "s3", "s1", "w1"]),
+    ],
+)
+def test_a_setting_that_is_compared_only_at_a_join_changes_on_all_servers_before_one_joins(config, restarted):
+    inventory = Inventory("s1 s2 s3 w1", "s4").ask(config=config)
+    order = [line for line in inventory.outline() if line.startswith(("restart", "join"))]
+    assert order == [*(f"restart {name}" for name in restarted), "join s4"]
+    assert "servers must agree" in inventory.ask("s4", config={}).refusal()["fixed_option"]
+    assert "differs from that of s3" in inventory.limit("s1 s2").refusal()["fixed_option"]
+
+
+def test_an_agent_restarts_once_for_a_switch_that_the_servers_already_have_or_have_lost():
+    inventory = Inventory("s1", config={"embedded-registry": True})
+    others = Inventory("s1 w1")
+    inventory.hosts["w1"], inventory.nodes, inventory.leases = others.hosts["w1"], others.nodes, others.leases
+    [restart] = inventory.steps("restart").values()
+    assert (restart.host, restart.why) == ("w1", ("embedded-registry",))
+    assert inventory.change("w1", "record", settings=restart.args.settings["kept"]).outline() == []
+    assert inventory.ask(config={}).only("restart") == ["s1", "w1"]
