@@ -20,6 +20,7 @@ class DataFolder:
         self.token = f"{root}/server/token"
         self.passwords = f"{root}/server/cred/passwd"
         self.encryption_config = f"{root}/server/cred/encryption-config.json"
+        self.encryption_state = f"{root}/server/cred/encryption-state.json"
         self.server_ca = f"{root}/server/tls/server-ca.crt"
         self.etcd_tls = f"{root}/server/tls/etcd"
         self.database = f"{root}/server/db"

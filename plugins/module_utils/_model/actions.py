@@ -94,6 +94,8 @@ class Action(str, Enum):
     STAGE_TOKEN = "stage_token"  # noqa: S105 - the name of a step
     ROTATE_TOKEN = "rotate_token"  # noqa: S105 - the name of a step
     SWITCH_TOKEN = "switch_token"  # noqa: S105 - the name of a step
+    PREPARE_ENCRYPTION = "prepare_encryption"
+    ENCRYPT_SECRETS = "encrypt_secrets"
     DEFRAGMENT = "defragment"
     SET_ADDON = "set_addon"
     REBOOT = "reboot"

@@ -67,6 +67,8 @@ FUNCTIONS = dict(
         _with_args(steps.StageToken, secret_steps.stage_token),
         _with_args(steps.RotateToken, secret_steps.rotate_token),
         _with_args(steps.SwitchToken, secret_steps.switch_token),
+        _without_args(steps.PrepareEncryption, secret_steps.prepare_encryption),
+        _without_args(steps.EncryptSecrets, secret_steps.encrypt_secrets),
         _with_args(backup_steps.FindVolumes, snapshot_steps.find_volumes),
         _with_args(backup_steps.SaveSnapshot, snapshot_steps.save),
         _with_args(backup_steps.CheckSpace, snapshot_steps.check_space),
@@ -89,6 +91,8 @@ _ONE_AT_A_TIME = (
     steps.StageToken,
     steps.RotateToken,
     steps.SwitchToken,
+    steps.PrepareEncryption,
+    steps.EncryptSecrets,
     steps.StageUpgrade,
     steps.Upgrade,
 )

@@ -24,3 +24,11 @@ def switch_token(context: Context, args: steps.SwitchToken) -> None:
     context.distribution.start((), restart=True)
     await_service(context)
     rotation.finish()
+
+
+def prepare_encryption(context: Context) -> None:
+    context.distribution.prepare_encryption()
+
+
+def encrypt_secrets(context: Context) -> None:
+    context.distribution.encrypt_secrets()

@@ -16,6 +16,7 @@ from .local_node import LocalNode
 
 # These need the API or the datastore of the host that runs them. Steps that start a node watch it as they await it.
 _NEED_THE_NODE = (
+    *(steps.PrepareEncryption, steps.EncryptSecrets),
     *(steps.CreateJoinToken, steps.Label, steps.Drain, steps.Uncordon, steps.RemoveNode),
     *(steps.ReaddressNode, steps.RestartPods, steps.RotateToken, backup_steps.FinishRestore),
 )

@@ -240,6 +240,14 @@ class HostDistribution(ABC):
     def token_rotation(self) -> TokenRotation:
         raise KubeError(f"{self.name} has no token to rotate.")
 
+    def prepare_encryption(self) -> None:
+        """Readies the cluster for its control planes to restart with the setting that encrypts Secrets."""
+        raise KubeError(f"{self.name} cannot turn on the encryption of Secrets.")
+
+    def encrypt_secrets(self) -> None:
+        """Makes the cluster's first key, and rewrites every Secret with it."""
+        raise KubeError(f"{self.name} cannot turn on the encryption of Secrets.")
+
     def set_addon(self, kube: Kube, name: str, arguments: Sequence[str] | None) -> bool:
         """Enables an add-on, or disables it if `arguments` is None. Returns whether that was a change."""
         raise KubeError(f"{self.name} has no add-ons.")

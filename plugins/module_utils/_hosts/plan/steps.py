@@ -359,6 +359,18 @@ class SwitchToken(_WithToken):
     action = Action.SWITCH_TOKEN
 
 
+class PrepareEncryption(StepArgs):
+    """Readies the cluster for its control planes to restart with the setting that encrypts Secrets."""
+
+    action = Action.PREPARE_ENCRYPTION
+
+
+class EncryptSecrets(StepArgs):
+    """Makes the cluster's first key, and rewrites every Secret with it."""
+
+    action = Action.ENCRYPT_SECRETS
+
+
 # Upgrades
 
 

@@ -30,7 +30,7 @@ from ....plan.refusals import REGAIN_ADDRESS
 from ....preflight.needs import Needs, PortNeed
 from ..host.installed import parse_environment, token_digest, unquoted
 from ..layout import BINARY, ENVIRONMENT_FILE, UNIT_NAMES, Layout
-from . import dual_stack, flannel, packages, registries, token_rotation
+from . import dual_stack, encryption, flannel, packages, registries, token_rotation
 from .desired_files import desired_files, drift_of, without_empty
 from .k3s_ansible.variables import translate
 from .options import parse_options, read_registry_files
@@ -75,9 +75,13 @@ class K3sProvider(Provider):
         return parse_options(options, role, common)
 
     def complete(self, host: FleetHost, fleet: Fleet) -> FleetHost:
+        return self._complete(host, fleet, encrypts=False)
+
+    def _complete(self, host: FleetHost, fleet: Fleet, *, encrypts: bool) -> FleetHost:
         now = installed_settings(host.installation)
         host, kept = flannel.with_interface(host, fleet, now, _settings_to_record(host, fleet, now))
         kept = complete_proxy(dual_stack.with_ipv6_address(host, fleet, now, kept), host, fleet, _internal_names(fleet))
+        kept = encryption.granted(kept) if encrypts else encryption.withheld(host, fleet, kept)
         kept, switched = _with_servers_switches(host, fleet, kept)
         desired = _desired_settings(host, now, kept)
         layout = _layout(host, now, desired)
@@ -101,11 +105,15 @@ class K3sProvider(Provider):
         packages.check_etcd_is_reachable(fleet)
 
     def procedure(self, fleet: Fleet) -> Procedure:
-        return token_rotation.plan(fleet)
+        # Each stores one server's keys for all, so neither may begin in the middle of the other.
+        rotation = Procedure() if encryption.is_unfinished(fleet) else token_rotation.plan(fleet)
+        if rotation != Procedure():
+            return rotation
+        return encryption.plan(fleet, lambda host: self._complete(host, fleet, encrypts=True))
 
     def check_can_be_saved(self, fleet: Fleet) -> None:
-        if token_rotation.unfinished(fleet):
-            message = f"A rotation of the token of {fleet.name} is unfinished, so a backup might not open."
+        if token_rotation.unfinished(fleet) or encryption.is_unfinished(fleet):
+            message = f"A change of the token or the keys of {fleet.name} is unfinished, so a backup might not open."
             raise refusal("rotation_unfinished", message, "Run evenkeel.kube.site first.")
 
     def needs(self, fleet: Fleet) -> Needs:
@@ -131,7 +139,9 @@ class K3sProvider(Provider):
         return int(cluster_values(fleet).get("https-listen-port", API_PORT))
 
     def fixed(self, fleet: Fleet) -> Mapping[str, str]:
-        return settings_to_match(cluster_values(fleet))
+        # The variables may ask for it before `site` has turned it on.
+        actual = {encryption.SETTING: str(encryption.is_on(fleet.servers[0])).lower()} if fleet.servers else {}
+        return settings_to_match({**cluster_values(fleet), **actual})
 
     def digests(self, fleet: Fleet) -> Mapping[str, str]:
         found = fleet.delegates()[0].installation

@@ -29,7 +29,7 @@ from ...base import Backups, HostDistribution, TokenRotation
 from ...manifests import parse_manifest
 from ...replaced_data import set_aside
 from ..layout import ADMIN_KUBECONFIG, BINARY, MEMBER_MARKER, NOT_INSTALLED, Layout
-from . import damage, installed, removal, software
+from . import damage, encryption, installed, removal, software
 from .backups import K3sBackups, set_identity_aside
 from .etcd import EmbeddedEtcd
 from .own_files import OwnFiles
@@ -83,6 +83,12 @@ class K3s(HostDistribution):
         from .token_rotation import K3sTokenRotation
 
         return K3sTokenRotation(self.host, self._launch, self.deadline)
+
+    def prepare_encryption(self) -> None:
+        encryption.prepare(self.host, encryption.Server(self._layout, self._launch.supervisor), self.deadline)
+
+    def encrypt_secrets(self) -> None:
+        encryption.encrypt(self.host, encryption.Server(self._layout, self._launch.supervisor), self.deadline)
 
     def system_addons(self) -> tuple[Addon, ...]:
         """Returns CoreDNS if its manifest is there. k3s deletes the manifest of an add-on that is disabled."""

@@ -25,7 +25,7 @@ from ....model.facts import Installation
 from ....system.host import Host
 from ....system.systemd import UNITS, Unit
 from ..layout import ENVIRONMENT_FILE, MEMBER_MARKER, NEW_TOKEN, OUR_UNIT, UNIT_NAMES, Layout
-from . import damage
+from . import damage, encryption
 from .own_files import OwnFiles
 
 PLAIN_PATH = re.compile(r"/[\w./@+-]+", re.ASCII)
@@ -287,6 +287,7 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
             "digests": {path: text_digest(text) for path, text in compared.items()},
             "data_target": data_target(host, layout),
             "uncopied": bool(uncopied_files(host, layout)),
+            "encryption": encryption.state_of(host, layout),
             "encryption_digest": text_digest(host.read(layout.paths.encryption_config) or ""),
             **_token_facts(host, launch, token),
         },
