@@ -153,7 +153,7 @@ class MicroK8s(HostDistribution):
     def install(self, node: Node, package: Data, settings: Data) -> None:
         kept = settings["kept"]
         self._settings.check_users(kept)
-        self._snapd.provide(package["family"])
+        self._snapd.provide(package["family"], kept.get("proxy_env", {}))
         self._snapd.set_proxy(kept.get("proxy_env", {}))
         if not self._is_unused(package):
             if layout.has_run(self.host) and self.host.has(DB):

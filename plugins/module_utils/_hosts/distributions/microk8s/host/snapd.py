@@ -95,13 +95,13 @@ class Snapd:
 
         self._deadline.poll(attempt, f"snap {words[0]}", 2)
 
-    def provide(self, family: str) -> None:
+    def provide(self, family: str, proxy: Mapping[str, str]) -> None:
         """Installs and starts snapd. It installs sudo too, which the snap's scripts call even as root."""
         host, deadline = self._host, self._deadline
         asked = {"snapd": ["snap", "--help"], "sudo": ["sudo", "-V"]}
         missing = [name for name, argv in asked.items() if host.run(argv, deadline, check=False).status == NOT_FOUND]
         try:
-            install_packages(host, family, missing, deadline)
+            install_packages(host, family, missing, deadline, proxy)
         except CommandError as error:
             where = {"rhel": "EPEL", "suse": "the repository system:snappy"}.get(family)
             raise CommandError(
