@@ -21,6 +21,7 @@ from support.live.fleet import INTERPRETER, Fleet, client_writing, hosts_for
 pytestmark = pytest.mark.extended
 
 K3S, SNAP = "/var/lib/rancher/k3s", "/var/snap/microk8s"
+CTR, SIDELOADED = "/snap/bin/microk8s ctr", "example.test/sideloaded:1"
 DATA = {"k3s": K3S, "microk8s": f"{SNAP}/common"}
 OLD = {"k3s_version": "v1.31.4+k3s1", "microk8s_channel": "1.30/stable"}
 NEW = {"k3s_version": "v1.31.4+k3s2", "microk8s_channel": "1.31/stable"}
@@ -201,10 +202,14 @@ def test_blank_hosts_get_the_archives_version_and_take_an_upgrade_from_files(fle
     if fleet.distribution == "k3s":
         urlretrieve(f"{os.environ['EVENKEEL_K3S_RELEASES']}/v1.31.4%2Bk3s2/k3s", files / "k3s")  # noqa: S310
     else:
-        download = "mkdir /root/snaps; cd /root/snaps; snap download microk8s --channel=1.31 >&2; ls"
-        for name in fleet.shell(fleet.workers[0], download).split():
+        download = "mkdir /root/snaps; cd /root/snaps; snap download microk8s --channel=1.31 >&2"
+        archive = f"""{CTR} images tag "$({CTR} images list --quiet | grep pause: | head -1)" {SIDELOADED} >&2
+            {CTR} images export images.tar {SIDELOADED} >&2; {CTR} images remove {SIDELOADED} >&2; ls"""
+        for name in fleet.shell(fleet.workers[0], f"{download}\n{archive}").split():
             (files / name).write_bytes(base64.b64decode(fleet.shell(fleet.workers[0], f"base64 /root/snaps/{name}")))
     fleet.variables.update(k3s_airgap_dir=str(files), microk8s_snap_dir=str(files))
     upgraded = fleet.play("upgrade", evenkeel_drain=False)
     assert (versions(fleet), Path(upgraded.result["snapshot"]["path"]).parent) == ({new}, fleet.archive.parent)
+    for host in fleet.servers + fleet.workers if fleet.distribution == "microk8s" else ():
+        assert SIDELOADED in fleet.shell(host, f"{CTR} images list --quiet").split()
     assert fleet.play("upgrade").changed == set()

@@ -50,6 +50,9 @@ def install():
     text = next(path for path in LAUNCH_FILES if path.exists()).read_text()
     documents = launch.parse(text)
     make_folders()
+    (COMMON / "etc/sideload").mkdir(parents=True, exist_ok=True)
+    for archive in COMMON.glob("sideload/*.tar"):
+        shutil.copy(archive, COMMON / "etc/sideload")
     write(certs.TEMPLATE, read(SNAP / "certs/csr.conf.template"))
     write(COMMON / "addons/core/addons/dns/coredns.yaml", read(SNAP / "addons/dns.yaml"))
     write(tokens.TOKENS, "")

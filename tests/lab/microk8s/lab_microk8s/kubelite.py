@@ -77,9 +77,10 @@ def import_images():
             # Nothing could pull it again if the kubelet collected it on a full disk.
             for image in host.ctr("images", "list", "--quiet", f"name~=lab/{archive.stem}").split():
                 host.ctr("images", "label", image, "io.cri-containerd.pinned=pinned")
-    for archive in (COMMON / "sideload").glob("*.tar"):
+    for archive in (COMMON / "etc/sideload").glob("*.tar"):
         with contextlib.suppress(RetryError):
             host.ctr("images", "import", "--no-unpack", archive)
+            archive.rename(f"{archive}.loaded")
 
 
 def release_own_leases(client):

@@ -24,6 +24,8 @@ from ..layout import COMMON, NAME, OURS
 _SOCKET = "/run/snapd.socket"
 _PROXY_FILE = f"{OURS}/proxy.env"
 _PROXY_DROP_IN = f"{UNITS}/snapd.service.d/evenkeel-proxy.conf"
+# MicroK8s's containerd imports the archives here. The documented common/sideload is read only by the install hook.
+_SIDELOAD = f"{COMMON}/etc/sideload"
 _BUSY = ("change in progress", "changes in progress", "cannot communicate with server", "too early for operation")
 _ASK_SECONDS = 20
 _RISKS = ("edge", "beta", "candidate", "stable")
@@ -135,11 +137,11 @@ class Snapd:
     def install_files(self, files: Iterable[str], *, anew: bool = False) -> None:
         """Installs the snaps that the controller has sent, in the order in which they need each other.
 
-        Image archives are put in place first, since they must be there before the snap first starts.
+        Image archives are put in place first, since the snap needs them as soon as it starts.
         """
         names = sorted(files, key=lambda file: (snap_name(file) == NAME, snap_name(file) != "snapd"))
         for file in (name for name in names if name.endswith(".tar")):
-            self._host.copy(self._host.path(f"{STAGED}/{file}"), f"{COMMON}/sideload/{file}")
+            self._host.copy(self._host.path(f"{STAGED}/{file}"), f"{_SIDELOAD}/{file}")
         for file in (name for name in names if name.endswith(".snap")):
             if self.describe(snap_name(file)) and not (anew and snap_name(file) == NAME):
                 continue
