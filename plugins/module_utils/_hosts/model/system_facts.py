@@ -110,6 +110,8 @@ class SystemFacts:
     kernel: str = ""
     systemd: bool = True
     container: bool = False
+    # Whether the command sudo is sudo-rs, as from Ubuntu 25.10.
+    sudo_rs: bool = False
     # On a Raspberry Pi, the file that holds the kernel's command line.
     pi_command_line: str = ""
     cgroup_controllers: tuple[str, ...] | None = None

@@ -62,6 +62,7 @@ def gather_system_facts(host: Host, deadline: Deadline) -> SystemFacts:
         kernel=kernel,
         systemd=host.has("/run/systemd/system"),
         container=host.has("/run/systemd/container"),
+        sudo_rs=has_sudo_rs(host),
         pi_command_line=_pi_command_line(host),
         cgroup_controllers=_cgroup_controllers(host),
         memory_mib=int(memory[1]) >> 10 if memory else None,
@@ -87,6 +88,11 @@ def _config_files(host: Host, folder: str) -> dict[str, str]:
         for file in host.path(f"{parent}/{folder}").glob("*.conf")
     }
     return {paths[name]: host.read_or_empty(paths[name]) for name in sorted(paths)}
+
+
+def has_sudo_rs(host: Host) -> bool:
+    """Returns whether sudo is a link to sudo-rs, which Debian and Ubuntu keep in /usr/lib/cargo. It runs no command."""
+    return os.path.realpath(host.path("/usr/bin/sudo")).endswith(("/cargo/bin/sudo", "/sudo-rs"))
 
 
 def booted_at(host: Host) -> float:
