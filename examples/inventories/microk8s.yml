@@ -6,7 +6,7 @@ all:
     ansible_user: ubuntu
     evenkeel_distribution: microk8s
     evenkeel_cluster: office
-    microk8s_channel: 1.33/stable
+    microk8s_channel: 1.35/stable
     microk8s_users: [ubuntu]
     microk8s_addons:
       rbac: true

@@ -27,6 +27,7 @@ from ..host import rbac
 from ..host.addons import data_problem
 from ..host.settings import CONTAINERD_TEMPLATE, names_differ, registries_differ
 from ..host.snapd import snap_name
+from ..host.sudo import sudo_rs_problems
 from . import registries
 from .options import parse_spec
 
@@ -236,6 +237,10 @@ def _spec_problems(host: FleetHost, spec: HostSpec, fleet: Fleet) -> Iterator[Pr
     yield from _channel_problems(host, spec.settings.get("channel", ""), fleet)
     if host.is_new and "folder" in spec.source:
         yield from _file_problems(host, spec)
+    elif host.is_new and host.facts and host.facts.system.sudo_rs:
+        # Of files and of the store's default channel, only the host can tell the version.
+        channel = _package(host, fleet)["channel"]
+        yield from sudo_rs_problems(host.host, channel, strict="-strict" in channel)
     if host.host == next((other.host for other in fleet.hosts if other.managed), None):
         addons = (spec.addons or {}).items()
         yield from filter(None, (data_problem(name, fleet.view.addons.get(name), words) for name, words in addons))

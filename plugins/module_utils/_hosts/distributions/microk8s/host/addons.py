@@ -18,7 +18,7 @@ from ....model.facts import arguments_digest
 from ....system.host import Host
 from ....system.packages import proxy_variables
 from ..layout import COMMAND
-from . import rbac
+from . import rbac, sudo
 from .snapd import Snapd
 
 _MAPS = f"{SYSTEM}/configmaps"
@@ -81,6 +81,7 @@ class Addons:
         problem = data_problem(name, current, arguments)
         if problem:
             raise RefusalError(problem)
+        sudo.check(self._host)
         self._store({_without_repository(name): _UNFINISHED, **self._records_to_keep(), **self._corefile_to_keep(name)})
         # Starting over would lose data or, with RBAC, allow everything for a while.
         if current is not None and (arguments is None or _without_repository(name) not in {*_HOLD_DATA, rbac.ADDON}):

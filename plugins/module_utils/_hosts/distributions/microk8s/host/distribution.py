@@ -27,7 +27,7 @@ from ...base import HostDistribution
 from ...manifests import parse_manifest
 from .. import channels, layout
 from ..layout import AGENT, CERTS, COMMON, DATA, DB, DQLITE, KUBELITE, LOCKS, SNAP
-from . import certificates, config_text, credentials, damage, dqlite, joining, rbac, system_addons, volumes
+from . import certificates, config_text, credentials, damage, dqlite, joining, rbac, sudo, system_addons, volumes
 from .addons import Addons
 from .backups import MicroK8sBackups
 from .services import Services
@@ -175,6 +175,7 @@ class MicroK8s(HostDistribution):
             raise KubeError(
                 f"The snap is {version}, and the cluster runs {package['minor']}. Provide one that matches."
             )
+        sudo.check(self.host)
         if not layout.locked(self.host, _LOW_MEMORY):
             self._await_launch()
         elif node.role is Role.CONTROL_PLANE:

@@ -113,3 +113,14 @@ def test_rbac_is_never_disabled_in_order_to_finish_enabling_it(tmp_path):
     cluster.enabled["core/rbac"], cluster.maps["evenkeel-addons"] = True, {"rbac": "unfinished"}
     assert [cluster.addons.set("rbac", ()) for _run in range(2)] == [True, False]
     assert cluster.switched == ["enable rbac"]
+
+
+def test_an_addon_is_not_disabled_for_new_arguments_where_sudo_would_keep_it_from_coming_back(tmp_path):
+    cluster = Cluster(tmp_path)
+    cluster.write("/snap/microk8s/current/meta/snap.yaml", "version: v1.33.5\n")
+    cluster.path("/usr/bin").mkdir(parents=True)
+    cluster.path("/usr/bin/sudo").symlink_to("sudo-rs")
+    assert not cluster.addons.set("dns", ())
+    with pytest.raises(RefusalError, match="sudo-rs"):
+        cluster.addons.set("dns", ["192.0.2.53"])
+    assert cluster.switched == []
