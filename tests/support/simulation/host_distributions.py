@@ -179,7 +179,7 @@ class K3s(Distribution):
     def join(self, _node, _settings, _marks, join_token):
         self._enter(join_token)
 
-    def rejoin(self, _node, _marks, join_token, *, new_credentials):  # noqa: ARG002
+    def rejoin(self, _node, _marks, join_token, _servers, *, new_credentials):  # noqa: ARG002
         self._enter(join_token)
 
     def _enter(self, values):
@@ -315,7 +315,7 @@ class MicroK8s(Distribution):
             software.newcomer = True
         self.host.did("keys and dqlite replaced")
 
-    def rejoin(self, node, marks, join_token, *, new_credentials):  # noqa: ARG002
+    def rejoin(self, node, marks, join_token, _servers, *, new_credentials):  # noqa: ARG002
         if node.is_control_plane and self.software.replica is None:
             self._follow(join_token["store"], control_plane=True)
         elif join_token and not node.is_control_plane:

@@ -100,7 +100,9 @@ def rejoin(context: Context, args: backup_steps.Rejoin) -> None:
     if progress.stage is Stage.STOPPED:
         context.distribution.backups().clear()
         _reach(context, Stage.REPLACED)
-    context.distribution.rejoin(context.node, args.labels_and_taints, args.join_token, new_credentials=progress.rekey)
+    context.distribution.rejoin(
+        context.node, args.labels_and_taints, args.join_token, args.servers, new_credentials=progress.rekey
+    )
     await_service(context)
     _reach(context, Stage.WORKING)
 

@@ -176,8 +176,13 @@ class HostDistribution(ABC):
         return self.create_join_token(address, control_plane=control_plane)
 
     @abstractmethod
-    def rejoin(self, node: Node, labels: LabelsAndTaints, join_token: Data, *, new_credentials: bool) -> None:
-        """Starts a cleared node in the restored cluster. A worker whose credentials are valid may get no token."""
+    def rejoin(
+        self, node: Node, labels: LabelsAndTaints, join_token: Data, servers: Sequence[str], *, new_credentials: bool
+    ) -> None:
+        """Starts a cleared node in the restored cluster, whose control planes are at `servers`.
+
+        A worker whose credentials are valid may get no token.
+        """
 
     @abstractmethod
     def channel_version(self, inquiry: Data, kept: Data) -> str:

@@ -90,6 +90,8 @@ class Rejoin(StepArgs):
     action = Action.REJOIN
     labels_and_taints: LabelsAndTaints
     needs_token: bool
+    # The addresses of the control planes that have the restored data.
+    servers: tuple[str, ...]
     # From CreateJoinToken, filled in by the controller.
     join_token: Data = field(default_factory=dict, repr=False)
 

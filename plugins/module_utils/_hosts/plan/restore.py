@@ -239,14 +239,15 @@ def _start_nodes(plan: FleetPlan, fleet: Fleet, first: FleetHost, progress: dict
         names = [host.name for host in group]
         token = steps.CreateJoinToken(first.address, names, group[0].is_control_plane, after_restore=True)
         plan.then(step_for(first if group[1:] else group[0], token, first, critical=True))
-        _rejoin(plan, fleet, group, needs_token=True)
-    _rejoin(plan, fleet, [host for host in workers if host not in with_token], needs_token=False)
+        _rejoin(plan, fleet, group, first, needs_token=True)
+    _rejoin(plan, fleet, [host for host in workers if host not in with_token], first, needs_token=False)
     plan.continues = True
 
 
-def _rejoin(plan: FleetPlan, fleet: Fleet, hosts: Sequence[FleetHost], *, needs_token: bool) -> None:
+def _rejoin(plan: FleetPlan, fleet: Fleet, hosts: Sequence[FleetHost], first: FleetHost, *, needs_token: bool) -> None:
     plan.together(
-        step_for(host, backup_steps.Rejoin(labels_and_taints_for(host, fleet), needs_token)) for host in hosts
+        step_for(host, backup_steps.Rejoin(labels_and_taints_for(host, fleet), needs_token, (first.address,)))
+        for host in hosts
     )
 
 

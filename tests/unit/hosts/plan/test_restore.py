@@ -294,6 +294,12 @@ def test_a_restore_begins_again_if_a_control_plane_has_moved_meanwhile(path):
     assert (mark.attempt, mark.address) == (2, "198.18.9.9")
 
 
+def test_every_node_is_told_where_the_cluster_has_been_restored(path):
+    rejoins = Inventory(ALL).wipe("s1", "198.18.9.9").stop("s2 s3").unlist("s2").unlist("s3")
+    planned = rejoins.steps("rejoin", "restore", snapshot=path)
+    assert {host: step.args.servers for host, step in planned.items()} == dict.fromkeys(("w1", "w2"), ("198.18.9.9",))
+
+
 def test_a_half_joined_host_is_stopped_so_that_it_cannot_serve_the_old_data(path):
     inventory = (
         Inventory("s1 s2").change("s2", "record", phase=Phase.JOINING).change("s2", "installation", joined=False)

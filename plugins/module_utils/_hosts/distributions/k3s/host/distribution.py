@@ -131,7 +131,9 @@ class K3s(HostDistribution):
     def join(self, node: Node, settings: Data, labels: LabelsAndTaints, join_token: Data) -> None:
         self._start_with({**join_token, **({"cluster-init": False} if node.is_control_plane else {})}, labels)
 
-    def rejoin(self, node: Node, labels: LabelsAndTaints, join_token: Data, *, new_credentials: bool) -> None:
+    def rejoin(
+        self, node: Node, labels: LabelsAndTaints, join_token: Data, servers: Sequence[str], *, new_credentials: bool
+    ) -> None:
         self.join(node, {}, labels, join_token)
 
     def channel_version(self, inquiry: Data, kept: Data) -> str:

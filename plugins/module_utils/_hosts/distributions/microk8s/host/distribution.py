@@ -197,7 +197,9 @@ class MicroK8s(HostDistribution):
             return {"address": address, "keys": self.backups().keys()}
         return self.create_join_token(address, control_plane=False)
 
-    def rejoin(self, node: Node, labels: LabelsAndTaints, join_token: Data, *, new_credentials: bool) -> None:
+    def rejoin(
+        self, node: Node, labels: LabelsAndTaints, join_token: Data, servers: Sequence[str], *, new_credentials: bool
+    ) -> None:
         """Joins the restored cluster without uninstalling the snap, so that local volumes stay."""
         if node.is_control_plane:
             self.backups().prepare_rejoin(node, join_token, new_credentials=new_credentials)
@@ -206,7 +208,7 @@ class MicroK8s(HostDistribution):
             self._snapd.run("start", "--enable", self.name)
             self.host.remove(f"{LOCKS}/no-cert-reissue")
             joining.join(self.host, node, join_token, self.deadline)
-        self._services.start([join_token["address"]] if join_token else (), restart=True)
+        self._services.start(servers, restart=True)
 
     def channel_version(self, inquiry: Data, kept: Data) -> str:
         channel = channels.in_full(inquiry["channel"], self._snapd.describe().get("tracking-channel", ""))
