@@ -109,6 +109,10 @@ def test_a_restore_in_place_that_is_killed_holds_up_the_rest_and_is_finished(fle
     fleet.kubectl("delete", "configmap", "survivor")
     for host in everyone:
         fleet.shell(host, f"mkdir -p {data}/volumes; echo kept >{data}/volumes/file")
+    if fleet.distribution == "microk8s":
+        # To the worker it is as if the control planes had moved.
+        moved = f"sed -i 's/address: .*/address: 127.0.0.1:1/' {SNAP}/current/args/traefik/provider.yaml"
+        fleet.shell(fleet.workers[0], moved)
 
     fleet.kill_at("restore", r"TASK .* Rejoin", after=4)
     refused = fleet.play(fails=True)

@@ -75,6 +75,12 @@ def lists_servers(provider: str) -> bool:
     return re.search(r"""(?m)^[^#\n]*\baddress["']?: *["']?[\w\[]""", provider) is not None
 
 
+def lists_any_of(provider: str, servers: Sequence[str]) -> bool:
+    """Returns whether a worker's traefik/provider.yaml names one of these addresses."""
+    listed = re.findall(r"""(?m)^[^#\n]*\baddress["']?: *["']?\[?([\w.:-]+?)\]?:[0-9]+["']?\s*$""", provider)
+    return not set(listed).isdisjoint(servers)
+
+
 def provider(servers: Sequence[str], port: int) -> str:
     """Returns a traefik/provider.yaml, from which a worker's API proxy learns the control planes."""
     return _PROVIDER + "".join(f'          - address: "{host_and_port(server, port)}"\n' for server in servers)

@@ -225,10 +225,18 @@ class Services:
             yield Fault(text, restore, KUBELITE)
         if layout.is_worker(host) and not config_text.lists_servers(host.read(_PROVIDER) or ""):
             yield Fault("its list of control planes is empty", partial(self._write_control_planes, servers), PROXY)
+        elif layout.is_worker(host) and servers and self._has_lost_track_of(servers):
+            yield Fault("its list of control planes is outdated", partial(self._write_control_planes, servers), PROXY)
         if self.needs_nftables():
             yield Fault("kube-proxy needs nftables, as the kernel has no ip_tables", self._use_nftables, KUBELITE)
         if layout.locked(host, "stopped.lock"):
             yield Fault("microk8s stop has switched it off", partial(host.remove, f"{LOCKS}/stopped.lock"))
+
+    def _has_lost_track_of(self, servers: Sequence[str]) -> bool:
+        """Returns whether a worker's API proxy lists none of them. It learns of new ones only from those it lists."""
+        # A user who turns the refresh off has put a load balancer in the list.
+        refreshes = not re.fullmatch("(0+[a-z]*)+", self.flag(PROXY, "--refresh-interval"))
+        return refreshes and not config_text.lists_any_of(self._host.read(_PROVIDER) or "", servers)
 
     def _unit_faults(self) -> Iterator[Fault]:
         needed = layout.daemons(self._host)
