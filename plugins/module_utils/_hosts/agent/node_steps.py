@@ -65,6 +65,8 @@ def start(context: Context, args: steps.Start) -> None:
         _reconfigure(context, args)
         if args.labels_and_taints is not None:
             context.distribution.prepare_registration(args.labels_and_taints)
+        if args.with_datastore:
+            context.distribution.stop_datastore()
         context.distribution.start(args.servers, restart=args.restart)
 
 

@@ -229,6 +229,9 @@ class HostDistribution(ABC):
     def stop(self) -> None:
         """Stops the node, which stays stopped after a reboot."""
 
+    def stop_datastore(self) -> None:
+        """Stops a datastore that a restart would leave running. `start` starts it again."""
+
     def prepare_removal(self) -> None:
         """Keeps a control plane that is about to leave the datastore from joining it again by itself."""
 

@@ -20,6 +20,7 @@ from ..model.step import Step
 from ..preflight.needs import Needs
 from . import addons, preparation, refusals, steps
 from .fleet_plan import FleetPlan, await_nodes, await_ready, step_for
+from .hung_nodes import restart_hung
 from .node_objects import RestartToRegister, finishing_deletion, labelling, labels_and_taints_for, restart_to_register
 from .procedure import Obstacle, Procedure
 from .provider import crashes_on_its_record
@@ -101,6 +102,7 @@ class _Site:
                 return
             if delegate:
                 self._clear_remains(delegate)
+            self._restart_hung()
             self._roll(stale)
             plan.together(self._install(host, Phase.JOINING) for host in self._new)
             # Cordons, missing Nodes and removed members show only once the API is up.
@@ -300,6 +302,10 @@ class _Site:
             for h in known
         )
         self._fleet = replace(fleet, view=replace(fleet.view, datastore=store))
+
+    def _restart_hung(self) -> None:
+        others = (h for h in self._members if h.host not in self._acted_on and not self._needs_rolling_restart(h))
+        self._acted_on.update({host.host: host for host in restart_hung(self._plan, self._fleet, others)})
 
     def _roll(self, stale: Sequence[FleetHost]) -> None:
         """Restarts the nodes one at a time, so that a bad setting takes down only the first."""

@@ -147,6 +147,8 @@ class Start(_WithSettings):
     changes: tuple[str, ...] = ()
     # For a node whose Node was deleted: those that it is to get.
     labels_and_taints: LabelsAndTaints | None = None
+    # Whether a datastore that is a service of its own is restarted too.
+    with_datastore: bool = False
 
 
 class Stop(StepArgs):
