@@ -193,6 +193,18 @@ def test_damaged_files_come_back(fleet):
         assert len({fleet.shell(host, f"cat {K3S}/server/token") for host in fleet.servers}) == 1
 
 
+def test_nodes_that_run_and_stay_not_ready_are_restarted(fleet):
+    if fleet.distribution == "k3s":
+        pytest.skip("the stand-in's frozen processes would outlive a restart of the unit")
+    frozen = [fleet.servers[2], fleet.workers[0]]
+    for host in frozen:
+        fleet.shell(host, f"systemctl kill --signal=STOP {KUBELITE}")
+    # A node that has started within this time is only awaited.
+    time.sleep(180)
+    fleet.kubectl("wait", *(f"node/{host}" for host in frozen), "--for=condition=Ready=Unknown", "--timeout=50s")
+    assert heal(fleet).nodes("start") == frozen
+
+
 def test_deleted_nodes_and_a_deleted_coredns_come_back_as_they_were(fleet):
     worker, server = fleet.workers[0], fleet.servers[2]
     # The worker's are no longer those that it joined with, and the server's are no longer in the inventory.

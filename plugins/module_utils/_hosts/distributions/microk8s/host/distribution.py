@@ -254,6 +254,11 @@ class MicroK8s(HostDistribution):
         """Stops the snap through snapd, since `microk8s stop` would do nothing on a worker."""
         self._snapd.run("stop", "--disable", self.name)
 
+    def stop_datastore(self) -> None:
+        if not layout.is_worker(self.host):
+            self._services.control("stop", KUBELITE)
+            self._services.control("stop", DQLITE)
+
     def prepare_removal(self) -> None:
         """Stops dqlite cleanly, which passes on its vote and its leadership.
 
@@ -261,8 +266,7 @@ class MicroK8s(HostDistribution):
         """
         store = self.store().observe_when_stable(self.deadline)
         if len(store.healthy_voters) >= FEWEST_VOTERS_FOR_ROLLING:
-            self._services.control("stop", KUBELITE)
-            self._services.control("stop", DQLITE)
+            self.stop_datastore()
 
     def uninstall(self) -> None:
         """Purges the snap.

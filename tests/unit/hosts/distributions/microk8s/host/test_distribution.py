@@ -257,3 +257,10 @@ def test_a_start_that_containerd_fails_quotes_its_error(server, state, end, said
     server.answers["journalctl"] = f"1.0 a microk8s.daemon-containerd[7]: no good\n2.0 a systemd[1]: {end}"
     with pytest.raises(KubeError, match=said):
         server.microk8s.start([], restart=True)
+
+
+def test_dqlite_is_stopped_after_the_api_server_and_only_on_a_control_plane(server, worker):
+    for host in (server, worker):
+        host.microk8s.stop_datastore()
+    stopped = [f"systemctl stop snap.microk8s.daemon-{name}.service" for name in ("kubelite", "k8s-dqlite")]
+    assert (server.commands, worker.commands) == (stopped, [])
