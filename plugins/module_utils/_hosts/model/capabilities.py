@@ -22,3 +22,6 @@ class FleetCapabilities:
     needs_readdressing: bool = False
     # One of DATA_FOLDERS in system_facts.py.
     data_folder: str = "/var/lib"
+    # The add-ons that each control plane has for itself, and those of them whose change stops the node for a while.
+    node_addons: tuple[str, ...] = ()
+    stopping_addons: tuple[str, ...] = ()

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from ..model.facts import arguments_digest
+from ..model.facts import View, arguments_digest
 from ..model.fleet import Fleet
 from ..model.host import FleetHost
 from ..model.step import Step
@@ -15,15 +15,34 @@ from .fleet_plan import step_for
 def switching(fleet: Fleet, delegate: FleetHost) -> Iterator[Step]:
     """Yields a step for each add-on that is not as its variable asks."""
     for name, arguments in asked_addons(fleet).items():
-        current = fleet.view.addons.get(name)
-        if arguments is None:
-            differs = current is not None or not fleet.answers
-        else:
-            # One that somebody else enabled keeps its arguments unless some are given.
-            differs = current != arguments_digest(arguments) and (current != "" or bool(arguments))
-        if differs:
-            why = [f"{'disable' if arguments is None else 'enable'} {name}"]
-            yield step_for(delegate, steps.SetAddon(name, arguments), why=why)
+        change, why = steps.SetAddon(name, arguments), [f"{'disable' if arguments is None else 'enable'} {name}"]
+        if name in fleet.capabilities.node_addons:
+            for host in (host for host in fleet.control_planes if host.managed):
+                yield from _switching_on(host, fleet, change, why)
+        elif _differs(change, fleet.view.addons, known=fleet.answers):
+            yield step_for(delegate, change, why=why)
+
+
+def _switching_on(host: FleetHost, fleet: Fleet, change: steps.SetAddon, why: Sequence[str]) -> Iterator[Step]:
+    """Yields the steps for an add-on that this control plane has for itself."""
+    view = (host.facts.view if host.facts and not host.is_new else None) or View()
+    if not _differs(change, view.addons, known=host.is_new or view.api is not None):
+        return
+    if change.addon not in fleet.capabilities.stopping_addons:
+        yield step_for(host, change, why=why)
+    # While the API is down, only the next plan can tell whether a member has to stop.
+    elif fleet.answers or host.is_new:
+        yield step_for(host, steps.TransferLeadership())
+        yield step_for(host, change, why=why)
+        yield step_for(host, steps.AwaitService())
+
+
+def _differs(change: steps.SetAddon, enabled: Mapping[str, str], *, known: bool) -> bool:
+    current = enabled.get(change.addon)
+    if change.arguments is None:
+        return current is not None or not known
+    # One that somebody else enabled keeps its arguments unless some are given.
+    return current != arguments_digest(change.arguments) and (current != "" or bool(change.arguments))
 
 
 def restoring(fleet: Fleet, delegate: FleetHost) -> Iterator[Step]:
