@@ -16,7 +16,7 @@ VARIABLES = {
     "k3s_registries": {"configs": {"registry.example.test": {"auth": {"username": "u", "password": PASSWORD}}}},
     "k3s_manifests": {"given": MANIFEST},
     "k3s_tls_sans": ["api.example.test"],
-    "microk8s_addons": {"rbac": True, "metallb": "192.0.2.240-192.0.2.250"},
+    "microk8s_addons": {"rbac": True, "host-access": True, "metallb": "192.0.2.240-192.0.2.250"},
     "microk8s_users": ["nobody"],
     "microk8s_tls_sans": ["api.example.test"],
 }
@@ -55,7 +55,7 @@ def test_hosts_come_up_and_a_second_run_only_looks(fleet):
         assert fleet.get("configmap", "given")
     else:
         status = fleet.shell(fleet.servers[1], "/snap/bin/microk8s status --format short").splitlines()
-        assert {"core/rbac: enabled", "core/metallb: enabled"} <= set(status)
+        assert {"core/rbac: enabled", "core/host-access: enabled", "core/metallb: enabled"} <= set(status)
         assert "held" in fleet.shell(fleet.workers[0], "snap list microk8s")
         assert "microk8s" in fleet.shell(fleet.servers[0], "id -nG nobody").split()
     assert not [secret for secret in secrets if secret in fleet.first_run.output]

@@ -13,7 +13,7 @@ from stand_in.runtime import RetryError
 from stand_in.web import Client, StatusError, internal_address
 
 from . import api, host, tokens
-from .layout import LOCKS, SNAP, ExitError, flag, lacks, node_name, read, set_flags
+from .layout import LOCKS, SNAP, ExitError, flag, lacks, lock, node_name, read, set_flags
 
 FOLDER = SNAP / "addons"
 KINDS = "pods,deployments,ingressclasses,clusterroles"
@@ -91,6 +91,8 @@ def enable_dns(argument):
 def turn_on(name, argument):
     if name == "dns":
         enable_dns(argument)
+    elif name == "host-access":
+        lock("host-access-enabled")
     elif name == "rbac":
         configure_all("kube-apiserver", {"--authorization-mode": "RBAC,Node"})
     else:

@@ -24,7 +24,7 @@ from ....plan.provider import Provider, Target, kept_settings, offered
 from ....preflight.needs import Needs, PortNeed
 from .. import channels, layout
 from ..host import rbac
-from ..host.addons import data_problem
+from ..host.addons import HARDENING, OF_A_NODE, data_problem, renamed_problem
 from ..host.settings import CONTAINERD_TEMPLATE, names_differ, registries_differ
 from ..host.snapd import snap_name
 from ..host.sudo import sudo_rs_problems
@@ -42,7 +42,13 @@ _CERTIFICATES_ONLY = (1, 28)
 
 class MicroK8sProvider(Provider):
     capabilities = FleetCapabilities(
-        layout.NAME, layout.API_PORT, workers_join_together=False, resolves_version=False, data_folder="/var/snap"
+        layout.NAME,
+        layout.API_PORT,
+        workers_join_together=False,
+        resolves_version=False,
+        data_folder="/var/snap",
+        node_addons=OF_A_NODE,
+        stopping_addons=(HARDENING,),
     )
     version_variables = "microk8s_channel or microk8s_snap_dir"
 
@@ -244,6 +250,9 @@ def _spec_problems(host: FleetHost, spec: HostSpec, fleet: Fleet) -> Iterator[Pr
     if host.host == next((other.host for other in fleet.hosts if other.managed), None):
         addons = (spec.addons or {}).items()
         yield from filter(None, (data_problem(name, fleet.view.addons.get(name), words) for name, words in addons))
+        # ha-cluster is in every list that is complete.
+        if not fleet.members or "ha-cluster" in fleet.view.addons:
+            yield from filter(None, (renamed_problem(n, fleet.view.addons.get(n), words) for n, words in addons))
 
 
 def _file_problems(host: FleetHost, spec: HostSpec) -> Iterator[Problem]:

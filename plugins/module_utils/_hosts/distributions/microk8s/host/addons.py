@@ -34,6 +34,9 @@ _HOLD_DATA = frozenset(
     {"hostpath-storage", "storage", "registry", "observability", "prometheus", "minio", "mayastor", "rook-ceph"}
     | {"openebs", "nfs", "cloudnative-pg", "cert-manager", "kube-ovn", "fluentd", "portainer", "argocd"}
 )
+# These change only the node on which they are enabled, and their status is a file there.
+HARDENING = "cis-hardening"
+OF_A_NODE = (HARDENING, "host-access", "community")
 _STATUS_SECONDS = 30
 _EFFECT_SECONDS = 180
 
@@ -52,6 +55,14 @@ def data_problem(name: str, current: str | None, arguments: Sequence[str] | None
     return Problem("addon_holds_data", message, remedy)
 
 
+def renamed_problem(name: str, current: str | None, arguments: Sequence[str] | None) -> Problem | None:
+    """Returns a problem if prometheus is to be enabled, unless an old release of MicroK8s has done that."""
+    if name != "prometheus" or arguments is None or (current is not None and current != _UNFINISHED):
+        return None
+    message = "The add-on prometheus only enables observability, and never shows as enabled itself."
+    return Problem("bad_variable", message, "Write observability in its place.")
+
+
 class Addons:
     def __init__(self, host: Host, kube: Kube, deadline: Deadline) -> None:
         self._host = host
@@ -65,8 +76,9 @@ class Addons:
         """
         stored, states = self._stored(), attempt(self._states)
         if states is None:
-            return {name: digest for name, digest in stored.items() if name not in (_RECORDS, _COREFILE)}
-        return {name: stored.get(_without_repository(name), "") for name, enabled in states.items() if enabled}
+            names = (*(key for key in stored if "." not in key), *OF_A_NODE)
+            states = {name: self._key(name) in stored for name in names}
+        return {name: self._digest(stored, name) for name, enabled in states.items() if enabled}
 
     def set(self, name: str, arguments: Sequence[str] | None) -> bool:
         """Enables an add-on, or disables it if `arguments` is None. Returns whether that was a change."""
@@ -74,23 +86,31 @@ class Addons:
         if name not in states and arguments is not None:
             hint = "" if states.get("community", True) else " For one of the community's, list `community` before it."
             raise KubeError(f"This MicroK8s has no add-on {name}.{hint}")
-        current = self._stored().get(_without_repository(name), "") if states.get(name) else None
+        current = self._digest(self._stored(), name) if states.get(name) else None
         desired = None if arguments is None else arguments_digest(arguments)
         if current == desired or (current == "" and arguments is not None and not arguments):
             return False
-        problem = data_problem(name, current, arguments)
+        problem = renamed_problem(name, current, arguments) or data_problem(name, current, arguments)
         if problem:
             raise RefusalError(problem)
         sudo.check(self._host)
-        self._store({_without_repository(name): _UNFINISHED, **self._records_to_keep(), **self._corefile_to_keep(name)})
+        self._store({self._key(name): _UNFINISHED, **self._records_to_keep(), **self._corefile_to_keep(name)})
         # Starting over would lose data or, with RBAC, allow everything for a while.
         if current is not None and (arguments is None or _without_repository(name) not in {*_HOLD_DATA, rbac.ADDON}):
             self._switch("disable", name, ())
         if arguments is not None:
             self._switch("enable", name, arguments)
         self._restore_coredns()
-        self._store({_without_repository(name): desired})
+        self._store({self._key(name): desired})
         return True
+
+    def _key(self, name: str) -> str:
+        """Returns the key of an add-on's digest in our ConfigMap."""
+        return f"{name}.{self._host.hostname()}" if name in OF_A_NODE else _without_repository(name)
+
+    def _digest(self, stored: Mapping[str, str], name: str) -> str:
+        # A ConfigMap from an earlier release has one digest for all nodes.
+        return stored.get(self._key(name), stored.get(_without_repository(name), ""))
 
     def _states(self) -> dict[str, bool]:
         """Returns whether each add-on is enabled, by name and, outside the core repository, also as REPOSITORY/NAME."""

@@ -124,3 +124,25 @@ def test_an_addon_is_not_disabled_for_new_arguments_where_sudo_would_keep_it_fro
     with pytest.raises(RefusalError, match="sudo-rs"):
         cluster.addons.set("dns", ["192.0.2.53"])
     assert cluster.switched == []
+
+
+def test_each_node_has_its_own_arguments_for_an_addon_that_is_its_own(tmp_path):
+    first, second = Cluster(tmp_path), Cluster(tmp_path)
+    second.maps = first.maps
+    for name, node in (("a", first), ("b", second)):
+        node.hostname, node.enabled["core/host-access"] = (lambda name=name: name), False
+    for address in ("ip=192.0.2.1", "ip=192.0.2.2"):
+        assert [node.addons.set("host-access", [address]) for node in (first, second, first)] == [True, True, False]
+    assert second.switched[-1] == "enable host-access ip=192.0.2.2"
+    assert first.addons.set("host-access", None)
+    assert second.addons.enabled()["host-access"] == arguments_digest(["ip=192.0.2.2"])
+
+
+def test_prometheus_is_only_kept_where_an_old_release_has_enabled_it(tmp_path):
+    cluster = Cluster(tmp_path)
+    cluster.enabled["core/prometheus"] = True
+    assert not cluster.addons.set("prometheus", ())
+    cluster.enabled["core/prometheus"] = False
+    with pytest.raises(RefusalError, match="observability"):
+        cluster.addons.set("prometheus", ())
+    assert cluster.switched == []
