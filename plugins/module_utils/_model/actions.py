@@ -90,6 +90,7 @@ class Action(str, Enum):
     RESOLVE_VERSION = "resolve_version"
     INSTALL = "install"
     CREATE_JOIN_TOKEN = "invite"  # noqa: S105 - the name of a step
+    ISSUE_CERTIFICATES = "issue_certificates"
     RESTART = "restart"
     STAGE_TOKEN = "stage_token"  # noqa: S105 - the name of a step
     ROTATE_TOKEN = "rotate_token"  # noqa: S105 - the name of a step

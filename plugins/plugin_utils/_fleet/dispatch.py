@@ -179,6 +179,8 @@ def with_learned(args: StepArgs, learned: Callable[[Action], Learned]) -> StepAr
         return replace(args, join_token=learned(Action.CREATE_JOIN_TOKEN).join_token)
     if isinstance(args, backup_steps.Rejoin) and args.needs_token:
         return replace(args, join_token=learned(Action.CREATE_JOIN_TOKEN).join_token)
+    if isinstance(args, (steps.Start, steps.Restart)) and args.issued_for:
+        return replace(args, issued=learned(Action.ISSUE_CERTIFICATES).certificates.get(args.issued_for, {}))
     if isinstance(args, steps.AwaitDns):
         return replace(args, query=learned(Action.AWAIT_READY).dns)
     return args

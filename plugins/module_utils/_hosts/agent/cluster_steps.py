@@ -29,6 +29,11 @@ def create_join_token(context: Context, args: steps.CreateJoinToken) -> None:
     context.reply.changed = False
 
 
+def issue_certificates(context: Context, args: steps.IssueCertificates) -> None:
+    issue = context.distribution.issue_certificates
+    context.reply.learned = Learned(certificates={name: issue(name, own) for name, own in args.addresses.items()})
+
+
 def set_addon(context: Context, args: steps.SetAddon) -> None:
     context.reply.changed = context.distribution.set_addon(context.local.admin, args.addon, args.arguments)
 

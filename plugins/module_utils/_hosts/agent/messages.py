@@ -35,6 +35,8 @@ class Learned:
     version: str = ""
     # Only the distribution knows its keys. The secret is under "token".
     join_token: Data = field(default_factory=dict, repr=False)
+    # The files that were issued for each node, by its name.
+    certificates: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
     dns: DnsQuery | None = None
     paths_with_data: tuple[str, ...] | None = None
     # The archive that was written, as results show it.

@@ -162,3 +162,5 @@ def _reconfigure(context: Context, args: steps.Start | steps.Restart) -> None:
     rollback.apply_settings(context, args.settings, args.changes)
     if args.renew:
         context.distribution.renew(args.renew)
+    if args.issued:
+        context.distribution.install_certificates(args.issued)

@@ -49,10 +49,7 @@ class OwnCluster:
         if self._asked not in (None, name):
             message = f"This host belongs to the cluster {name}, not to {self._asked}."
             raise refusal("other_cluster", message, "Correct cluster, or leave it out.")
-        keeps = distribution.workers_keep_token
-        capabilities = FleetCapabilities(
-            distribution.name, 0, workers_join_together=False, resolves_version=False, workers_keep_token=keeps
-        )
+        capabilities = FleetCapabilities(distribution.name, 0, workers_join_together=False, resolves_version=False)
         own = FleetHost(facts.system.hostname, found.role if found else Role.WORKER, HostSpec(), facts)
         fleet = assess(name, capabilities, [own])
         if found and not own.is_control_plane and own.running:

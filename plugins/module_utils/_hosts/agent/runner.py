@@ -49,6 +49,7 @@ FUNCTIONS = dict(
         _without_args(steps.AwaitService, node_steps.await_service),
         _with_args(steps.AwaitDns, node_steps.await_dns),
         _with_args(steps.CreateJoinToken, cluster_steps.create_join_token),
+        _with_args(steps.IssueCertificates, cluster_steps.issue_certificates),
         _with_args(steps.SetAddon, cluster_steps.set_addon),
         _with_args(steps.RestoreAddon, cluster_steps.restore_addon),
         _with_args(steps.Label, cluster_steps.label),

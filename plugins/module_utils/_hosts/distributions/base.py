@@ -82,7 +82,6 @@ class HostDistribution(ABC):
 
     name: ClassVar[str]
     # The same as in its FleetCapabilities on the controller.
-    workers_keep_token: ClassVar[bool] = False
     needs_readdressing: ClassVar[bool] = False
     # The DaemonSets that it installs for the network of pods.
     network_agents: ClassVar[tuple[str, ...]] = ()
@@ -198,6 +197,13 @@ class HostDistribution(ABC):
 
     def renew(self, names: Sequence[str]) -> None:
         """Renews these certificates, unless the restart that follows does that by itself."""
+
+    def issue_certificates(self, name: str, addresses: Sequence[str]) -> Mapping[str, str]:
+        """Returns new certificates and keys for the node of this name, by file name. It runs on a control plane."""
+        raise KubeError(f"The nodes of {self.name} fetch their own certificates.")
+
+    def install_certificates(self, files: Mapping[str, str]) -> None:
+        """Puts what `issue_certificates` has returned in place. The caller then restarts the node."""
 
     def finish_setup(self, node: Node, settings: Data) -> bool:
         """Applies what has to wait until the node works. Returns True if that has restarted the node."""

@@ -91,7 +91,7 @@ class Fleet:
         )
 
     def renews(self, host: FleetHost) -> bool:
-        """Returns whether the host can get new certificates without joining again."""
+        """Returns whether the host gets new certificates by itself. Otherwise a control plane issues them."""
         return host.is_control_plane or self.capabilities.workers_keep_token
 
     def delegates(self) -> list[FleetHost]:

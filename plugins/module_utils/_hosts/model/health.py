@@ -141,9 +141,8 @@ def _maintenance(fleet: Fleet) -> list[Problem]:
     found: list[Problem] = []
     for host in fleet.members:
         if host.facts and host.installation:
-            remedy = SITE if fleet.renews(host) else "Run evenkeel.kube.remove_node for it, then evenkeel.kube.site."
             own = {host.name: host.installation.certificates}
-            found += certificates.problems(own, host.facts.system.clock, remedy)
+            found += certificates.problems(own, host.facts.system.clock, SITE)
     found += (problem for host in fleet.members if host.installation for problem in host.installation.lost_files)
     for host in (host for host in fleet.servers if host.ignores_rbac):
         message = f"The API server on {host.host} allows every request, although RBAC is said to be on."

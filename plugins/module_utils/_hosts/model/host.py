@@ -34,6 +34,8 @@ class Drift:
     # The certificates to renew, and whether any has run out.
     renew: tuple[str, ...] = ()
     expired: bool = False
+    # Whether its kubelet needs a new certificate from a control plane, as it does for a new address.
+    reissue: bool = False
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def plan_site(
         raise RefusalError(*refused, *preparation.problems(fleet, needs))
     plan = plan_preflight(fleet, needs)
     if not plan.refusal:
-        fleet = replace(fleet, hosts=tuple(_with_renewals(host, fleet) for host in fleet.hosts))
+        fleet = replace(fleet, hosts=tuple(_with_renewals(host) for host in fleet.hosts))
         _Site(fleet, plan, procedure(fleet)).converge(expects_dns=expects_dns)
     return plan
 
@@ -61,9 +61,9 @@ def plan_preflight(fleet: Fleet, needs: Needs) -> FleetPlan:
     return plan
 
 
-def _with_renewals(host: FleetHost, fleet: Fleet) -> FleetHost:
+def _with_renewals(host: FleetHost) -> FleetHost:
     """Returns the host with the certificates that are due added to its drift."""
-    if host.facts is None or host.installation is None or not fleet.renews(host):
+    if host.facts is None or host.installation is None:
         return host
     now = host.facts.system.clock
     due = due_leaves(host.installation.certificates, now)
@@ -94,6 +94,7 @@ class _Site:
                 return
             moved = (host for host in self._members if _node_has_lost_address(host, fleet))
             plan.together(step_for(host, steps.ReaddressNode(), delegate) for host in moved)
+            self._issue_certificates(delegate)
             restarted = self._start()
             stale = [host for host in self._members if self._needs_rolling_restart(host) and host.host not in restarted]
             if (self._new or stale) and self._acted_on and not fleet.answers and any(map(has_moved, fleet.servers)):
@@ -211,6 +212,16 @@ class _Site:
         await_ready(plan, fleet, servers, servers[-1], dns=expects_dns)
         plan.continues = True
 
+    def _issue_certificates(self, delegate: FleetHost | None) -> None:
+        """Has a control plane make the certificates that nodes then get as they restart."""
+        addresses = {h.name: sorted({h.address, *addresses_of(h)}) for h in self._members if self._issued_for(h)}
+        if addresses and delegate:
+            self._plan.then(step_for(delegate, steps.IssueCertificates(addresses), why=[f"for {', '.join(addresses)}"]))
+
+    def _issued_for(self, host: FleetHost) -> str:
+        """Returns the node's name if it needs certificates from a control plane, and otherwise nothing."""
+        return host.name if host.drift.reissue or (host.drift.renew and not self._fleet.renews(host)) else ""
+
     def _start(self) -> set[str]:
         """Starts the members that need it, and returns those that it restarts with new settings.
 
@@ -226,6 +237,7 @@ class _Site:
                 if restart_now:
                     changes, renew = host.drift.needs_restart, host.drift.renew
                     start = replace(start, settings=host.settings, restart=True, renew=renew, changes=changes)
+                    start = replace(start, issued_for=self._issued_for(host))
                 starts.append(step_for(host, start, why=(*why, *(_why_restart(host) if restart_now else ()))))
             # The wait needs the node's credentials, so with damaged files it comes after the node's turn to restart.
             if why or restart_now or (self._is_starting(host) and not _damaged_files(host)):
@@ -323,9 +335,8 @@ class _Site:
                 others = (other for other in self._fleet.delegates() if other is not host and not _damaged_files(other))
                 self._plan.together(step_for(host, steps.TransferLeadership(), other) for other in islice(others, 1))
             kind = steps.RenewCertificates if host.drift.renew and not host.drift.needs_restart else steps.Restart
-            self._plan.then(
-                step_for(host, kind(host.settings, host.drift.renew, host.drift.needs_restart), critical=True, why=why)
-            )
+            restart = kind(host.settings, host.drift.renew, host.drift.needs_restart, self._issued_for(host))
+            self._plan.then(step_for(host, restart, critical=True, why=why))
             self._acted_on[host.host] = host
 
     def _join(self, delegate: FleetHost) -> None:

@@ -25,7 +25,7 @@ CHANGES_NOTHING = frozenset(
     {
         *PORT_CHECKS,
         *CLEAN_UPS,
-        *(Action.RESOLVE_VERSION, Action.CHECK_SPACE, Action.FIND_VOLUMES),
+        *(Action.RESOLVE_VERSION, Action.CHECK_SPACE, Action.FIND_VOLUMES, Action.ISSUE_CERTIFICATES),
         *(Action.AWAIT_SERVICE, Action.AWAIT_READY, Action.AWAIT_DNS),
     }
 )
@@ -149,6 +149,12 @@ class Start(_WithSettings):
     labels_and_taints: LabelsAndTaints | None = None
     # Whether a datastore that is a service of its own is restarted too.
     with_datastore: bool = False
+    # The node's name if IssueCertificates has files for it, and those files, filled in by the controller.
+    issued_for: str = ""
+    issued: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def secrets(self) -> list[str]:
+        return [*super().secrets(), *self.issued.values()]
 
 
 class Stop(StepArgs):
@@ -163,6 +169,12 @@ class Restart(_WithSettings):
     renew: tuple[str, ...]
     # The names of the settings that differ from those that it has.
     changes: tuple[str, ...] = ()
+    # As in Start.
+    issued_for: str = ""
+    issued: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def secrets(self) -> list[str]:
+        return [*super().secrets(), *self.issued.values()]
 
 
 class RenewCertificates(Restart):
@@ -204,6 +216,15 @@ class CreateJoinToken(StepArgs):
     names: Sequence[str]
     control_plane: bool
     after_restore: bool
+
+
+@dataclass(frozen=True)
+class IssueCertificates(StepArgs):
+    """Makes certificates and keys for nodes that cannot get them by themselves. It needs only the CA, and no API."""
+
+    action = Action.ISSUE_CERTIFICATES
+    # By node name.
+    addresses: Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)

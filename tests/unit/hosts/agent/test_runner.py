@@ -38,6 +38,6 @@ def test_a_step_comes_out_of_json_with_its_types(operation):
 
 
 def test_no_field_that_can_hold_a_secret_is_in_a_repr():
-    secret = {"settings", "package", "join_token", "arguments", "facts", "failure"}
+    secret = {"settings", "package", "join_token", "arguments", "facts", "failure", "issued", "certificates"}
     shown = [(kind, f.name) for kind in (*KINDS, Learned, Reply) for f in fields(kind) if f.repr and f.name in secret]
     assert shown == []

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model import health
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.facts import Offer, View
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import UpgradeProgress
-from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.site import plan_site
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.upgrade import check_target
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.report import describe
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.certificates import Certificate
@@ -189,13 +186,9 @@ def test_when_all_have_run_out_all_are_renewed_before_any_is_awaited(has_quorum)
     }
 
 
-def test_a_ca_and_a_worker_without_the_token_are_only_reported():
+def test_a_ca_is_only_reported():
     inventory = ending(Inventory("s1"), "s1", 5, is_ca=True)
     assert (inventory.outline(), [p.code for p in health.problems(inventory.fleet())]) == ([], ["authority_expiring"])
-    fleet = ending(Inventory("s1 w1"), "w1", -1).fleet()
-    fleet = replace(fleet, capabilities=replace(fleet.capabilities, workers_keep_token=False))
-    assert plan_site(fleet, RULES.needs(fleet), expects_dns=True).waves == []
-    assert "remove_node" in health.problems(fleet)[0].remedy
 
 
 def test_results_list_certificates_by_expiry_and_by_each_hosts_clock():

@@ -40,7 +40,6 @@ if TYPE_CHECKING:
 
 class K3s(HostDistribution):
     name = "k3s"
-    workers_keep_token = True
     needs_readdressing = True
 
     def installation(self) -> Installation | None:
