@@ -16,7 +16,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
 from support.live.clusters import eventually, run
-from support.live.fleet import INTERPRETER, Fleet, client_writing, hosts_for
+from support.live.fleet import INTERPRETER, KUBELITE, Fleet, client_writing, hosts_for
 
 pytestmark = pytest.mark.extended
 
@@ -169,6 +169,28 @@ def test_site_renews_certificates_in_turn_and_when_all_have_run_out(fleet):
     revived = fleet.play()
     assert revived.result["cluster"]["certificates"][0]["days_left"] > 300
     fleet.check(revived)
+
+
+@pytest.mark.parametrize("days", [10, -1])
+def test_a_microk8s_worker_is_issued_new_certificates_and_keeps_its_flags(fleet, days):
+    if fleet.distribution == "k3s":
+        pytest.skip("an agent fetches its own at each start")
+    worker, certs, flags = fleet.workers[0], f"{SNAP}/current/certs", f"cat {SNAP}/current/args/kubelet"
+    for name in ("kubelet", "proxy"):
+        old = aged(fleet, fleet.servers[0], fleet.shell(worker, f"cat {certs}/{name}.crt"), f"{certs}/ca", days)
+        embed = f"s|client-certificate-data: .*|client-certificate-data: {base64.b64encode(old.encode()).decode()}|"
+        fleet.shell(worker, f"cat >{certs}/{name}.crt <<END\n{old}END")
+        fleet.shell(worker, f"sed -i '{embed}' {SNAP}/current/credentials/{name}.config")
+    fleet.shell(worker, f"echo --max-pods={100 + days} >>{SNAP}/current/args/kubelet; systemctl restart {KUBELITE}")
+    before, starts = fleet.shell(worker, flags), fleet.starts()
+
+    renewed = fleet.play("site", "-vvv")
+    assert ("PRIVATE KEY" in renewed.output, renewed.changed, fleet.shell(worker, flags)) == (False, {worker}, before)
+    assert [host for host, start in fleet.starts().items() if start != starts[host]] == [worker]
+    assert min(one["days_left"] for one in renewed.result["cluster"]["certificates"] if one["node"] == worker) > 3000
+    fleet.check(renewed)
+    assert fleet.kubectl("get", f"--raw=/api/v1/nodes/{worker}/proxy/healthz") == "ok"
+    assert fleet.play().result["steps"] == []
 
 
 def test_the_archive_of_another_cluster_brings_its_authority_and_its_data(fleet):

@@ -28,7 +28,12 @@ _PAIRS_OF_A_CONTROL_PLANE = (
 
 def read(host: Host, path: str) -> str | None:
     """Returns the text of one of these files, or of our copy if the file is damaged."""
-    return _copy(host, path) if _damage(host, path) and _copy(host, path) else host.read(path)
+    return host.read(intact(host, path))
+
+
+def intact(host: Host, path: str) -> str:
+    """Returns the path of one of these files, or that of our copy if the file is damaged."""
+    return _copy_path(path) if _damage(host, path) and _copy(host, path) else path
 
 
 def repairable(host: Host) -> dict[str, str]:
@@ -83,4 +88,8 @@ def _damage(host: Host, path: str) -> str:
 
 
 def _copy(host: Host, path: str) -> str:
-    return host.read(f"{SAVED}/{path.rpartition('/')[2]}") or ""
+    return host.read(_copy_path(path)) or ""
+
+
+def _copy_path(path: str) -> str:
+    return f"{SAVED}/{path.rpartition('/')[2]}"

@@ -229,7 +229,20 @@ class MicroK8s(HostDistribution):
         self._services.start((), restart=abs(after.started_at - before.started_at) < 1)
 
     def renew(self, names: Sequence[str]) -> None:
-        certificates.renew(self.host, names, self.deadline)
+        """Renews a control plane's. `refresh-certs` does nothing on a worker, which is issued its certificates."""
+        if not layout.is_worker(self.host):
+            certificates.renew(self.host, names, self.deadline)
+
+    def issue_certificates(self, name: str, addresses: Sequence[str]) -> Mapping[str, str]:
+        # Every other task would have to compile it.
+        from . import node_certificates
+
+        return node_certificates.issue(self.host, name, addresses, self.deadline)
+
+    def install_certificates(self, files: Mapping[str, str]) -> None:
+        from . import node_certificates
+
+        node_certificates.install(self.host, files)
 
     def finish_setup(self, node: Node, settings: Data) -> bool:
         """Applies the settings again, since joining replaces the kubelet's flags with those of the control plane."""
