@@ -7,6 +7,7 @@ import os
 import stat
 import uuid
 from datetime import datetime, timedelta, timezone
+from ipaddress import ip_address
 from pathlib import Path
 from urllib.request import urlretrieve
 
@@ -190,6 +191,23 @@ def test_a_microk8s_worker_is_issued_new_certificates_and_keeps_its_flags(fleet,
     assert min(one["days_left"] for one in renewed.result["cluster"]["certificates"] if one["node"] == worker) > 3000
     fleet.check(renewed)
     assert fleet.kubectl("get", f"--raw=/api/v1/nodes/{worker}/proxy/healthz") == "ok"
+    assert fleet.play().result["steps"] == []
+
+
+def test_a_microk8s_kubelet_whose_certificate_names_a_former_address_gets_a_new_one(fleet):
+    if fleet.distribution == "k3s":
+        pytest.skip("k3s issues it at each start")
+    nodes, certs = [fleet.servers[-1], fleet.workers[0]], f"{SNAP}/current/certs"
+    for node in nodes:
+        own = x509.load_pem_x509_certificate(fleet.shell(node, f"cat {certs}/kubelet.crt").encode())
+        key = serialization.load_pem_private_key(fleet.shell(fleet.servers[0], f"cat {certs}/ca.key").encode(), None)
+        builder = x509.CertificateBuilder(
+            own.issuer, own.subject, own.public_key(), 7, own.not_valid_before_utc, own.not_valid_after_utc
+        ).add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("192.0.2.1"))]), critical=False)
+        former = builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
+        fleet.shell(node, f"cat >{certs}/kubelet.crt <<END\n{former}END")
+    assert fleet.play().nodes("restart") == nodes
+    assert {fleet.kubectl("get", f"--raw=/api/v1/nodes/{node}/proxy/healthz") for node in nodes} == {"ok"}
     assert fleet.play().result["steps"] == []
 
 

@@ -6,6 +6,7 @@ import base64
 import re
 import ssl
 import subprocess
+from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
@@ -18,9 +19,12 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.host.snapd import Snapd
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.microk8s.layout import CERTS, DATA
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet import assess
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.spec import HostSpec
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.system.host import Host
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.certificates import alternative_names, der
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Node, Role
 from support.microk8s_hosts import SnapHost
+from support.microk8s_inventories import RULES, completed
 
 KUBECONFIG = """\
 clusters:
@@ -78,7 +82,7 @@ def test_a_worker_gets_the_identities_that_a_join_gives(signer, issued, worker, 
 
 def test_the_kubelets_certificate_names_the_node_and_no_key_stays_on_the_control_plane(signer, issued, worker):
     worker.microk8s.install_certificates(issued)
-    assert alternative_names(der(worker.read(f"{CERTS}/kubelet.crt"))) == ["w.example.test", "192.0.2.9", "2001:db8::9"]
+    assert worker.microk8s.installation().facts["kubelet_names"] == ["w.example.test", "192.0.2.9", "2001:db8::9"]
     assert set(signer.host.read_all("/**/*")) == {f"{CERTS}/ca.crt", f"{CERTS}/ca.key"}
 
 
@@ -92,3 +96,26 @@ def test_a_worker_does_not_run_refresh_certs(worker):
     worker.run = Mock()
     worker.microk8s.renew(["kubelet", "proxy"])
     assert not worker.run.called
+
+
+@pytest.mark.parametrize(
+    ("names", "address", "reissued"),
+    [
+        (["a", "192.0.2.1"], None, False),
+        (["a", "203.0.113.7"], None, True),
+        (["a", "192.0.2.1"], "198.51.100.1", True),
+        (["a", "192.0.2.1", "198.51.100.1"], "198.51.100.1", False),
+        pytest.param(["a"], None, False, id="the kubelet's own, from before 1.28"),
+    ],
+)
+def test_a_kubelet_whose_certificate_lacks_its_address_gets_a_new_one(names, address, reissued):
+    server, _worker = completed({}, HostSpec(address=address), kubelet_names=names)
+    assert (server.drift.reissue, "the kubelet's certificate" in server.drift.needs_restart) == (reissued, reissued)
+
+
+def test_the_address_that_the_node_shows_counts_as_well_as_that_of_dqlite():
+    server, _worker = completed({}, kubelet_names=["a", "198.51.100.1"])
+    found = replace(server.installation, address="198.51.100.1")
+    fleet = assess("c", RULES.capabilities, [replace(server, facts=replace(server.facts, installation=found))])
+    assert fleet.hosts[0].node == Node("a", Role.CONTROL_PLANE, "198.51.100.1")
+    assert RULES.complete(fleet.hosts[0], fleet).drift.reissue

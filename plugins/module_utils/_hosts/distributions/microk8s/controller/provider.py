@@ -220,10 +220,11 @@ def _drift(host: FleetHost, found: Installation, fleet: Fleet) -> Drift:
     """Returns the names of the settings that differ on the host, split by whether they need a restart."""
     kept, facts, known = host.settings["kept"], found.facts, fleet.kube_node(host.name)
     address = facts["node_ip"] or (known.address if known else "") or kept.get("address")
-    users = set(facts["users"])
+    users, reissue = set(facts["users"]), _kubelet_certificate_lacks_address(host, found, fleet)
     restarting = {
         "the API's names": host.is_control_plane and names_differ(kept, facts),
         "address": kept.get("address", address) != address,
+        "the kubelet's certificate": reissue,
         "proxy": kept.get("proxy_env", {}) != facts["proxy_env"],
         "registries": registries_differ(kept, facts),
         "RBAC": host.settings["rbac"] and (facts.get("rbac") is False or (facts.get("rbac") and host.ignores_rbac)),
@@ -236,7 +237,17 @@ def _drift(host: FleetHost, found: Installation, fleet: Fleet) -> Drift:
     needs_restart = tuple(name for name, differs in restarting.items() if differs)
     others = tuple(name for name, differs in quiet.items() if differs)
     unrecorded = host.record is None or (host.record.settings != kept and not needs_restart)
-    return Drift(needs_restart, others or (("record",) if unrecorded else ()))
+    return Drift(needs_restart, others or (("record",) if unrecorded else ()), reissue=reissue)
+
+
+def _kubelet_certificate_lacks_address(host: FleetHost, found: Installation, fleet: Fleet) -> bool:
+    """Returns whether the API server would refuse the kubelet, whose certificate has the addresses that it joined with.
+
+    One without any address is from before 1.28, when API servers did not check it.
+    """
+    known, named = fleet.kube_node(host.name), set(filter(is_address, found.facts.get("kubelet_names", ())))
+    needed = addresses_of(host) & {host.address, known.address if known else ""}
+    return bool(named) and not needed <= named
 
 
 def _spec_problems(host: FleetHost, spec: HostSpec, fleet: Fleet) -> Iterator[Problem]:

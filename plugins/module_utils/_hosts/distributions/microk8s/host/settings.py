@@ -63,6 +63,7 @@ class Settings:
             "names": alternative_names(der(host.read(f"{CERTS}/server.crt"))),
             # The certificate is made from this copy of the template.
             "our_names": list(config_text.section(host.read(f"{CERTS}/csr.conf") or "").values()),
+            "kubelet_names": alternative_names(der(host.read(f"{CERTS}/kubelet.crt"))),
             "node_ip": self._services.flag("kubelet", "--node-ip").partition(",")[0],
             "proxy_env": config_text.section(host.read(_ENVIRONMENT) or ""),
             "users": self._users(),
