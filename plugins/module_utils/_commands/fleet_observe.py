@@ -21,7 +21,9 @@ def answer(text: str) -> str:
     request, reply = decode(Request, json.loads(text)), Reply()
     host, deadline, args = Host(), Deadline(request.timeout), cast(Observe, request.step.args)
     try:
-        facts = gather_facts(host, request.distribution, deadline, args.endpoint, with_local_data=args.local_data)
+        facts = gather_facts(
+            host, request.distribution, deadline, args.endpoint, args.virtual_address, with_local_data=args.local_data
+        )
         if args.data_paths:
             facts = replace(facts, paths_with_files=with_files(host.run, args.data_paths, deadline))
         facts = with_offer(facts, host, args.inquiry, deadline)

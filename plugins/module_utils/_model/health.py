@@ -15,7 +15,10 @@ STARTING_SECONDS = 180
 # How long a run waits at its end for the problems below to pass.
 GRACE_SECONDS = 45
 _TRANSIENT = frozenset(
-    {"api_down", "component_down", "member_unhealthy", "no_quorum", "node_not_ready", "node_unresponsive", "not_usable"}
+    {
+        *("api_down", "component_down", "member_unhealthy", "no_quorum", "node_not_ready", "node_unresponsive"),
+        *("not_usable", "virtual_address_holder"),
+    }
 )
 
 

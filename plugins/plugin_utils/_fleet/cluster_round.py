@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ...module_utils._core.errors import KubeError
 from ...module_utils._hosts.model.fleet import Fleet
+from ...module_utils._hosts.model.keepalived import VIRTUAL_ADDRESS
 from ...module_utils._hosts.model.step import Observe, Step
 from ...module_utils._hosts.plan.fleet_plan import FleetPlan
 from ...module_utils._hosts.plan.removal import named_hosts
@@ -152,13 +153,15 @@ def observing(
 
     def observe(host: str) -> Step:
         spec, role = variables[host].spec if host in variables else None, cluster.roles[host]
-        endpoint = spec.settings.get("api_endpoint", "") if spec and role is Role.CONTROL_PLANE else ""
+        of_a_server = spec.settings if spec and role is Role.CONTROL_PLANE else {}
+        endpoint = of_a_server.get("api_endpoint", "")
         args = Observe(
             endpoint=f"{endpoint}:{provider.capabilities.api_port}" if endpoint and ":" not in endpoint else endpoint,
-            local_data=operation in _READ_LOCAL_DATA,
+            local_data=operation in _READ_LOCAL_DATA or bool(cluster.options.remove),
             data_paths=tuple(data_paths),
             host_paths=spec.host_paths if spec else (),
             inquiry=provider.inquiry(spec) if spec and operation == "upgrade" else None,
+            virtual_address=of_a_server.get(VIRTUAL_ADDRESS, ""),
         )
         return Step(args, host, host, Node(host, role, ""), critical=False)
 

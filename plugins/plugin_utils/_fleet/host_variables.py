@@ -13,6 +13,7 @@ from ...module_utils._core.codec import Data, decode
 from ...module_utils._core.deadline import LONGEST_TIMEOUT
 from ...module_utils._core.errors import KubeError
 from ...module_utils._core.names import checked_address, checked_name, is_address, is_dns_name
+from ...module_utils._hosts.model.keepalived import VIRTUAL_ADDRESS
 from ...module_utils._hosts.model.proxy import parse_proxy
 from ...module_utils._hosts.model.spec import HostSpec
 from ...module_utils._model.labels import parse_labels, parse_taints
@@ -34,6 +35,7 @@ class RunOptions:
     # The name of the kubeconfig's entries, if it is not the cluster's.
     context: str = ""
     batch: int = 1
+    recover: bool = False
     remove: tuple[str, ...] = ()
     removal: Removal = field(default_factory=Removal)
     # The archive's path on the controller.
@@ -102,6 +104,8 @@ def _common_spec(options: Data, given: Data) -> HostSpec:
         settings["tls_sans"] = [_certificate_name(name, "tls_sans") for name in _listed(options["tls_sans"])]
     if "api_endpoint" in options:
         settings["api_endpoint"] = _endpoint(str(options["api_endpoint"]).strip())
+    if VIRTUAL_ADDRESS in given:
+        settings[VIRTUAL_ADDRESS] = _virtual_address(str(given[VIRTUAL_ADDRESS]).strip())
     if not isinstance(given.get("labels", {}), Mapping):
         raise KubeError("evenkeel_labels must be a mapping of names to values.")
     address = checked_address(str(given["address"]).strip(), "evenkeel_node_ip") if given.get("address") else None
@@ -115,6 +119,12 @@ def _common_spec(options: Data, given: Data) -> HostSpec:
         taints=parse_taints(_listed(given["taints"])) if "taints" in given else None,
         preflight=options.get("preflight", True),
     )
+
+
+def _virtual_address(text: str) -> str:
+    if text and (not is_address(text) or ":" in text):
+        raise KubeError(f"evenkeel_virtual_address is {text!r}, and must be an IPv4 address without a prefix length.")
+    return text
 
 
 def _contact(name: str) -> str:
@@ -153,6 +163,7 @@ def _run_options(options: Data, run: Data) -> RunOptions:
     path, snapshot = options.get("kubeconfig"), run.get("snapshot")
     if run["operation"] in ("backup", "restore") and not snapshot:
         raise KubeError("evenkeel_snapshot must name the archive, or a folder with a '/' at its end.")
+    recover = run["operation"] == "site" and run.get("recover", False)
     return RunOptions(
         operation=run["operation"],
         timeout=_number(options.get("timeout", RunOptions.timeout), "timeout", LONGEST_TIMEOUT),
@@ -160,7 +171,8 @@ def _run_options(options: Data, run: Data) -> RunOptions:
         merge_kubeconfig=options.get("merge_kubeconfig", False),
         context=options.get("context", ""),
         batch=_number(run.get("batch", 1), "evenkeel_batch", LONGEST_TIMEOUT),
-        remove=tuple(map(str, _listed(run.get("remove", [])))),
+        recover=recover,
+        remove=tuple(map(str, _listed(run.get("remove", [])))) if recover or run["operation"] == "remove_node" else (),
         removal=Removal(**{key: run[key] for key in ("drain", "delete_local_data", "ignore_disruption_budgets")}),
         snapshot=str(Path(snapshot).expanduser().absolute()) if snapshot else "",
         force=run.get("force") or None,

@@ -16,12 +16,14 @@ from ...module_utils._hosts.model.host import FleetHost, Membership
 from ...module_utils._hosts.model.spec import HostSpec
 from ...module_utils._hosts.plan.backup import plan_backup
 from ...module_utils._hosts.plan.fleet_plan import FleetPlan
+from ...module_utils._hosts.plan.recovery import plan_recovery
 from ...module_utils._hosts.plan.removal import named_hosts, plan_removal
 from ...module_utils._hosts.plan.reset import plan_reset
 from ...module_utils._hosts.plan.restore import plan_restore, with_restore_membership
 from ...module_utils._hosts.plan.rolling import plan_reboot
 from ...module_utils._hosts.plan.site import plan_preflight, plan_site
 from ...module_utils._hosts.plan.upgrade import plan_upgrade
+from ...module_utils._hosts.plan.virtual_address import with_shared_address
 from . import archives
 from .cluster_inventory import ClusterInventory
 from .dispatch import HostStatus
@@ -49,7 +51,7 @@ def plan(cluster: ClusterInventory, fleet: Fleet, others: Sequence[Fleet]) -> Fl
     if options.operation in ("backup", "upgrade"):
         provider.check_can_be_saved(fleet)
     planners: dict[str, Callable[[], FleetPlan]] = {
-        "site": lambda: _site(cluster, fleet),
+        "site": lambda: _recovery(cluster, fleet, others) if options.recover else _site(cluster, fleet),
         "preflight": lambda: plan_preflight(fleet, provider.needs(fleet)),
         "reboot": lambda: plan_reboot(fleet, options.batch, options.removal),
         "remove_node": lambda: _removal(cluster, fleet, others),
@@ -68,11 +70,16 @@ def _removes_only_elsewhere(cluster: ClusterInventory, others: Sequence[Fleet]) 
 
 
 def _site(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
-    provider = PROVIDERS[cluster.distribution]
+    provider, fleet = PROVIDERS[cluster.distribution], with_shared_address(fleet)
     fleet = replace(fleet, hosts=tuple(_completed(host, fleet, cluster) for host in fleet.hosts))
     return plan_site(
         fleet, provider.needs(fleet), expects_dns=provider.expects_dns(fleet), procedure=provider.procedure
     )
+
+
+def _recovery(cluster: ClusterInventory, fleet: Fleet, others: Sequence[Fleet]) -> FleetPlan:
+    names = [name for name in cluster.options.remove if not any(name == h.host for one in others for h in one.hosts)]
+    return plan_recovery(fleet, names, cluster.options.removal, lambda remaining: _site(cluster, remaining))
 
 
 def _backup(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
@@ -84,7 +91,7 @@ def _backup(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
 
 def _restore(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
     provider, snapshot = PROVIDERS[cluster.distribution], archives.read(cluster)
-    fleet = with_restore_membership(fleet, snapshot)
+    fleet = with_shared_address(with_restore_membership(fleet, snapshot))
     spec_problems = {host.host: tuple(provider.archive_problems(host, snapshot)) for host in fleet.hosts}
     specs = {
         host.host: provider.spec_for_archive(host.spec, snapshot, bootstraps=host.is_new and not fleet.servers)

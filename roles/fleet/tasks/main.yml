@@ -12,6 +12,7 @@
         groups: "{{ fleet_groups.control_plane + fleet_groups.worker }}"
         contact: "{{ ansible_host | default(inventory_hostname) }}"
         address: "{{ evenkeel_node_ip | default(none) }}"
+        virtual_address: "{{ evenkeel_virtual_address | default(none) }}"
         labels: "{{ evenkeel_labels | default(none) }}"
         taints: "{{ evenkeel_taints | default(none) }}"
         proxy: "{{ evenkeel_proxy | default(none) }}"
@@ -19,7 +20,8 @@
         # Only a playbook named after an operation sets it.
         operation: "{{ _evenkeel_operation | default('site') }}"
         batch: "{{ evenkeel_batch | default(1) }}"
-        remove: "{{ evenkeel_remove | default([]) if _evenkeel_operation | default('') == 'remove_node' else [] }}"
+        recover: "{{ evenkeel_recover | default(false) | bool }}"
+        remove: "{{ evenkeel_remove | default([]) }}"
         snapshot: "{{ _evenkeel_archive | default(none) }}"
         force: "{{ evenkeel_force | default(false) | bool }}"
         keep: "{{ evenkeel_keep | default(none) }}"

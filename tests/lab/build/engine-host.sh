@@ -4,7 +4,7 @@
 ENGINE_HOST_IMAGE=lab/engine-host:latest
 
 ENTRY_FILES+=(
-    [engine-packages]=''
+    [engine-packages]='build/repository.sh'
     [engine-host-image]='build/image.sh build/host-image.sh build/engine-host.sh'
 )
 ENTRY_NEEDS+=(

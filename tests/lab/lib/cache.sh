@@ -20,6 +20,7 @@ declare -A ENTRY_FILES=(
     [host-runtime]='build/image.sh'
     [host-files]='host/root k3s/stand_in k3s/templates'
     [host-image]='build/image.sh build/host-image.sh'
+    [keepalived-packages]='build/repository.sh'
     [host-releases]='build/image.sh host/k3s host/releases.py'
 )
 # The entries that it is made from.

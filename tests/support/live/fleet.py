@@ -72,6 +72,17 @@ class Fleet(Cluster):
         """Only in the lab. Returns each host's address on its new eth1."""
         return dict(zip(hosts, run(*self.control("connect"), *hosts).split()))
 
+    def offer_keepalived(self):
+        """Only in the lab, whose hosts have no other packages to install."""
+        run(*self.control("offer-keepalived"), *self.hosts, timeout=600)
+
+    def free_address(self):
+        """Only in the lab."""
+        return f"{self.address(self.hosts[0]).rpartition('.')[0]}.200"
+
+    def holders(self, address, hosts):
+        return [host for host in hosts if self.shell(host, f"ip -o addr show to {address}")]
+
     def use_oldest_python(self):
         """Only in the lab. It has none of the collection's packages, and is gone from a host that is wiped."""
         prefix = (environment("oldest") / "bin/python").resolve().parents[1]

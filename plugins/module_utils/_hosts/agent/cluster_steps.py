@@ -9,6 +9,7 @@ from ..._k3s.node_addresses import readdress_node
 from ..._kube import addon_repair, local_data, node_operations, nodes
 from ..._model.local_data import check_removable, lost, may_be_on
 from ..plan import steps
+from ..system import keepalived
 from . import saved_labels, waits
 from .context import Context
 from .messages import Learned
@@ -85,6 +86,8 @@ def uncordon(context: Context) -> None:
 
 def transfer_leadership(context: Context) -> None:
     node_operations.prepare_to_stop(context.distribution.store(), context.node, context.deadline)
+    if context.request.step.on == context.request.step.host:
+        keepalived.pass_on(context.host, context.deadline)
 
 
 def prepare_removal(context: Context) -> None:
@@ -95,6 +98,7 @@ def prepare_removal(context: Context) -> None:
     if store.quorum:
         node_operations.check_may_leave(store, context.node)
         node_operations.move_leadership(datastore, store, context.node, context.deadline)
+    keepalived.remove(context.host, context.deadline)
     context.distribution.prepare_removal()
 
 

@@ -17,11 +17,14 @@ from ..._model.programs import COREDNS, Program
 from ..._model.status import Api
 from ..distributions.table import TRACES, host_distribution
 from ..model.facts import HostFacts, Installation, Offer, View
+from ..model.keepalived import KEEPALIVED_CONFIG, KEEPALIVED_UNIT_FILE
+from ..model.system_facts import SystemFacts
 from ..system.facts import gather_system_facts
 from ..system.host import Host
 from . import saved_labels
 from .local_node import (
     LocalNode,
+    read_given_up,
     read_record,
     read_restore_progress,
     read_upgrade_progress,
@@ -40,7 +43,13 @@ _OTHERS = {
 
 
 def gather_facts(
-    host: Host, name: str, deadline: Deadline, endpoint: str = "", *, with_local_data: bool = False
+    host: Host,
+    name: str,
+    deadline: Deadline,
+    endpoint: str = "",
+    virtual_address: str = "",
+    *,
+    with_local_data: bool = False,
 ) -> HostFacts:
     """Gathers this host's facts. `name` is the distribution's; any other stands for a host with only an engine."""
     if name not in TRACES:
@@ -53,7 +62,7 @@ def gather_facts(
     record = read_record(host)
     working = read_working_settings(host, record)
     view = _view(local, with_local_data=with_local_data) if serves else None
-    return HostFacts(
+    facts = HostFacts(
         view=view,
         programs=_unit_programs(local, found, view) if found else (),
         system=system.result(),
@@ -65,6 +74,30 @@ def gather_facts(
         endpoint_answers=bool(endpoint) and found is None and _speaks_tls(endpoint, deadline),
         restore=read_restore_progress(host),
         upgrade=read_upgrade_progress(host),
+        given_up=read_given_up(host),
+    )
+    return _with_keepalived(facts, host, virtual_address, deadline)
+
+
+def _with_keepalived(facts: HostFacts, host: Host, asked: str, deadline: Deadline) -> HostFacts:
+    """Adds the state of keepalived, and whether another machine has the virtual address that is `asked` for."""
+    if not asked and not any(map(host.has, (KEEPALIVED_UNIT_FILE, KEEPALIVED_CONFIG))):
+        return facts
+    # A cluster without a virtual address would have to compile it.
+    from ..system import keepalived
+
+    found = keepalived.observe(host, list(facts.system.interfaces), deadline)
+    own = found.address if found else ""
+    owner = keepalived.owner_of(host, asked, deadline) if asked not in ("", own) else ""
+    return replace(facts, system=_without_address(facts.system, own), keepalived=found, address_owner=owner)
+
+
+def _without_address(system: SystemFacts, virtual: str) -> SystemFacts:
+    """Returns the facts without the virtual address, which must never be taken for one of the host's own."""
+    return replace(
+        system,
+        addresses=tuple(entry for entry in system.addresses if entry.partition("/")[0] != virtual),
+        interfaces={address: name for address, name in system.interfaces.items() if address != virtual},
     )
 
 
@@ -122,6 +155,8 @@ def _view(local: LocalNode, *, with_local_data: bool) -> View:
         # The API has outwaited an election that the first question to the datastore ran into.
         later = attempt(lambda: distribution.store().observe_when_stable(local.deadline.within(_OBSERVE_SECONDS)))
         seen = later if later and later.quorum else seen
+    if seen.members and not seen.quorum:
+        view = replace(view, log_position=attempt(lambda: distribution.recovery().log_position()) or ())
     return replace(view, datastore=seen, kubeconfig=kubeconfig, programs=_addon_programs(local, view.api))
 
 

@@ -22,7 +22,15 @@ from ..._kube.network_agents import ever_installed, has_network_plugin
 from ..._kube.readiness import Expectations
 from ..._model.node import Phase
 from ..distributions.base import STAGED, STATE, HostDistribution
-from ..model.record import HostRecord, RestoreProgress, Stage, UpgradeProgress, WorkingSettings, parse_host_record
+from ..model.record import (
+    GivenUp,
+    HostRecord,
+    RestoreProgress,
+    Stage,
+    UpgradeProgress,
+    WorkingSettings,
+    parse_host_record,
+)
 from ..system.host import Host
 from ..system.kube import HostKube
 
@@ -30,6 +38,7 @@ RECORD = f"{STATE}/host.json"
 RESTORE_PROGRESS = f"{STATE}/restore.json"
 UPGRADE_PROGRESS = f"{STATE}/upgrade.json"
 WORKING_SETTINGS = f"{STATE}/working-settings.json"
+GIVEN_UP = f"{STATE}/given-up.json"
 _LOCK = "/run/evenkeel.lock"
 _DNS_OBJECTS = ("services/kube-dns", "configmaps/coredns")
 _CHECKSUM = ".sha256"
@@ -61,6 +70,13 @@ def read_upgrade_progress(host: Host) -> UpgradeProgress | None:
         return UpgradeProgress(**json.loads(host.read(UPGRADE_PROGRESS) or ""))
     except (ValueError, TypeError):
         return None
+
+
+def read_given_up(host: Host) -> tuple[GivenUp, ...]:
+    try:
+        return tuple(GivenUp(**entry) for entry in json.loads(host.read(GIVEN_UP) or ""))
+    except (ValueError, TypeError):
+        return ()
 
 
 def staged_files(host: Host) -> dict[str, str]:
@@ -130,6 +146,7 @@ class LocalNode:
     def delete_progress(self) -> None:
         self.host.remove(RESTORE_PROGRESS)
         self.host.remove(UPGRADE_PROGRESS)
+        self.host.remove(GIVEN_UP)
         self.host.remove(WORKING_SETTINGS)
 
     @contextmanager

@@ -15,6 +15,7 @@ from ..._model.datastore import SQLITE
 from ..._model.node import Phase
 from ..model.record import HostRecord
 from ..plan import steps
+from ..system import keepalived
 from ..system.facts import booted_at
 from . import rollback, waits
 from .cluster_steps import readdress, transfer_leadership
@@ -36,6 +37,8 @@ def install(context: Context, args: steps.Install) -> None:
     found = context.distribution.installation() if args.may_be_joining else None
     if found and found.joined:
         raise ReplanError(f"{context.node.name} has joined meanwhile.")
+    # A former control plane's would take the address as soon as its API is ready, whoever holds it.
+    keepalived.remove(context.host, context.deadline)
     context.distribution.install(context.node, package, args.settings)
 
 
@@ -102,6 +105,7 @@ def uninstall(context: Context) -> None:
     # A host that never joined must go on saying so, or its own CA would pass for a cluster's.
     if record and record.phase is Phase.MEMBER:
         context.local.amend(phase=Phase.LEAVING)
+    keepalived.remove(context.host, context.deadline)
     context.distribution.uninstall()
     context.local.forget()
 

@@ -13,7 +13,16 @@ from ..model.step import StepArgs
 from ..plan import backup_steps, steps
 from ..system import port_probe, setup
 from ..system.host import Host
-from . import cluster_steps, node_steps, secret_steps, snapshot_steps, space_alarm, upgrade_steps
+from . import (
+    cluster_steps,
+    node_steps,
+    recovery_steps,
+    secret_steps,
+    snapshot_steps,
+    space_alarm,
+    upgrade_steps,
+    virtual_address_steps,
+)
 from .context import Context, StillWaitingError
 from .local_node import LocalNode
 from .messages import Reply, Request
@@ -65,6 +74,13 @@ FUNCTIONS = dict(
         _without_args(steps.ClearAlarm, space_alarm.clear_alarm),
         _with_args(steps.RestartPods, cluster_steps.restart_pods),
         _with_args(steps.AwaitReady, cluster_steps.await_ready),
+        _without_args(steps.AwaitMember, recovery_steps.await_member),
+        _without_args(steps.StopForRecovery, recovery_steps.stop),
+        _without_args(steps.SetDataAside, recovery_steps.set_data_aside),
+        _with_args(steps.Recover, recovery_steps.recover),
+        _with_args(steps.ConfigureKeepalived, virtual_address_steps.configure),
+        _without_args(steps.RemoveKeepalived, virtual_address_steps.remove),
+        _without_args(steps.AwaitVirtualAddress, virtual_address_steps.await_address),
         _with_args(steps.StageToken, secret_steps.stage_token),
         _with_args(steps.RotateToken, secret_steps.rotate_token),
         _with_args(steps.SwitchToken, secret_steps.switch_token),
@@ -89,6 +105,9 @@ _ONE_AT_A_TIME = (
     backup_steps.Halt,
     backup_steps.Restore,
     backup_steps.Rejoin,
+    steps.StopForRecovery,
+    steps.SetDataAside,
+    steps.Recover,
     steps.StageToken,
     steps.RotateToken,
     steps.SwitchToken,

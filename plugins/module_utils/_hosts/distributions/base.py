@@ -72,6 +72,16 @@ class TokenRotation(Protocol):
         """Checks that the node has started with the new token, and deletes the old one."""
 
 
+class Recovery(Protocol):
+    """Rebuilds a datastore that has lost its majority, from this control plane's member."""
+
+    def log_position(self) -> tuple[int, ...]:
+        """Returns how far the member's log goes, as numbers that compare with those of other members, or nothing."""
+
+    def rebuild(self) -> None:
+        """Copies a stopped member's data aside, and makes it the only member. The others cannot come back to it."""
+
+
 class HostDistribution(ABC):
     """What the steps ask of a distribution.
 
@@ -112,6 +122,10 @@ class HostDistribution(ABC):
         return self.host.has(self.admin_kubeconfig())
 
     @abstractmethod
+    def api_credentials(self) -> tuple[str, str, str]:
+        """Returns the paths of the API's CA, and of a certificate and key that a control plane's API accepts."""
+
+    @abstractmethod
     def ctr(self) -> Sequence[str]:
         """Returns the command that runs containerd's ctr with the node's socket and namespace."""
 
@@ -129,6 +143,9 @@ class HostDistribution(ABC):
 
     @abstractmethod
     def backups(self) -> Backups: ...
+
+    @abstractmethod
+    def recovery(self) -> Recovery: ...
 
     def brings_network(self) -> bool:
         """Returns whether it installs a network plugin. The user may have chosen to bring their own."""

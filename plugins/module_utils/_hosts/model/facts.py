@@ -15,7 +15,8 @@ from ..._model.labels import LabelsAndTaints
 from ..._model.node import Role
 from ..._model.programs import Program
 from ..._model.status import Api, Service
-from .record import HostRecord, RestoreProgress, UpgradeProgress
+from .keepalived import Keepalived
+from .record import GivenUp, HostRecord, RestoreProgress, UpgradeProgress
 from .system_facts import SystemFacts
 
 
@@ -82,6 +83,8 @@ class View:
     programs: tuple[Program, ...] = ()
     # Whether this control plane's own API server allows everything, although RBAC is said to be on.
     ignores_rbac: bool = False
+    # How far its member's log goes, as a term and an index. It is read only while there is no quorum.
+    log_position: tuple[int, ...] = ()
 
 
 def arguments_digest(arguments: Sequence[str]) -> str:
@@ -113,3 +116,8 @@ class HostFacts:
     present_paths: tuple[str, ...] = ()
     # The settings that the node last worked with, while those of its record are unverified.
     working_settings: Data | None = field(default=None, repr=False)
+    keepalived: Keepalived | None = None
+    # The MAC address that answers for a virtual address which this host has yet to be set up for.
+    address_owner: str = ""
+    # The members that were left out when the datastore was last rebuilt on this host.
+    given_up: tuple[GivenUp, ...] = ()

@@ -109,6 +109,7 @@ def assess(name: str, capabilities: FleetCapabilities, hosts: Sequence[FleetHost
     """Builds the fleet: it gives each host its membership, name and address, and picks the best view of the cluster."""
     ca_digest = _cluster_ca(name, hosts)
     named = [_identified(replace(host, membership=_membership(host, name, ca_digest))) for host in hosts]
+    named = _without_given_up(named)
     servers = [host for host in named if host.membership is Membership.MEMBER and host.is_control_plane]
     view = max(map(_view, servers), key=_view_rank, default=View())
     view = replace(view, datastore=_with_host_names(view.datastore, named))
@@ -285,6 +286,22 @@ def _identified(host: FleetHost) -> FleetHost:
 
 def _view(host: FleetHost) -> View:
     return (host.facts.view if host.facts else None) or View()
+
+
+def _without_given_up(hosts: Sequence[FleetHost]) -> list[FleetHost]:
+    """Marks as removed the control planes that still have the datastore as it was before a recovery.
+
+    They may outnumber those that have the rebuilt one, and have a quorum of their own.
+    """
+    given_up: set[int] = set()
+    for host in hosts:
+        if host.facts and host.facts.given_up and host.membership is Membership.MEMBER and _view(host).datastore.quorum:
+            given_up |= {one.id for one in host.facts.given_up} - {one.id for one in _view(host).datastore.members}
+
+    def is_outdated(host: FleetHost) -> bool:
+        return host.membership is Membership.MEMBER and any(one.id in given_up for one in _view(host).datastore.members)
+
+    return [replace(host, membership=Membership.REMOVED) if is_outdated(host) else host for host in hosts]
 
 
 def _concedes(host: FleetHost, store: Datastore) -> bool:

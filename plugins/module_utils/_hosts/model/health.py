@@ -11,6 +11,7 @@ from ..._model.datastore import SQLITE
 from ..._model.health import api_problems, datastore_problems, not_ready
 from ..._model.node import Role
 from ..._model.programs import Program, problems_of, root_causes
+from . import virtual_address
 from .fleet import (
     Fleet,
     node_name,
@@ -50,6 +51,7 @@ def problems(fleet: Fleet) -> list[Problem]:
         return found
     found += filter(None, (_host_problem(host, fleet) for host in fleet.hosts))
     found += cluster_problems(fleet)
+    found += virtual_address.problems(fleet, SITE)
     for known in unlisted_nodes(fleet):
         # It may be the Node of a host that cannot say so.
         if not unidentified_hosts(fleet, known.role):

@@ -9,6 +9,7 @@ from ..._core.codec import Data
 from ..._core.errors import Problem
 from ..._model.node import Node, Phase, Role
 from .facts import HostFacts, Installation
+from .keepalived import Keepalived
 from .record import HostRecord, RestoreProgress, Stage, UpgradeProgress
 from .spec import HostSpec
 
@@ -84,6 +85,10 @@ class FleetHost:
     @property
     def installation(self) -> Installation | None:
         return self.facts.installation if self.facts else None
+
+    @property
+    def keepalived(self) -> Keepalived | None:
+        return self.facts.keepalived if self.facts else None
 
     @property
     def restore_progress(self) -> RestoreProgress | None:

@@ -1,4 +1,4 @@
-"""What a host stores about itself: its record, and the progress of a restore or an upgrade."""
+"""What a host stores about itself: its record, the progress of a restore or an upgrade, and a recovery's losses."""
 
 from __future__ import annotations
 
@@ -99,3 +99,11 @@ class UpgradeProgress:
 
     version: str = ""
     begun: bool = False
+
+
+@dataclass(frozen=True)
+class GivenUp:
+    """An entry of given-up.json: a member that the datastore was rebuilt without."""
+
+    id: int
+    address: str

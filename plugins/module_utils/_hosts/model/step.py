@@ -61,6 +61,8 @@ class Observe(StepArgs):
     host_paths: tuple[str, ...]
     # For an upgrade: what the distribution needs to look up the version of the host's channel.
     inquiry: Data | None = field(repr=False)
+    # The virtual address that a control plane is to share, and checks for another owner.
+    virtual_address: str = ""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ FLOORS = {FORWARDING: 1, **dict.fromkeys(BRIDGE_SYSCTLS, 1), INOTIFY_INSTANCES: 
 
 DATA_FOLDERS = ("/var/lib", "/var/lib/rancher", "/var/snap")
 ANYWHERE = "0.0.0.0/0"
+# keepalived's protocol, which has no ports. Its rules have the port 0.
+VRRP = "vrrp"
 UFW, FIREWALLD = "ufw", "firewalld"
 INPUT, FORWARD_FROM, FORWARD_TO = "input", "forward_from", "forward_to"
 

@@ -14,6 +14,7 @@ from ..._model.snapshots import Snapshot
 from ..model.capabilities import FleetCapabilities
 from ..model.fleet import Fleet
 from ..model.host import FleetHost
+from ..model.keepalived import VIRTUAL_ADDRESS
 from ..model.spec import HostSpec
 from ..preflight.needs import Needs
 from .procedure import Procedure
@@ -168,4 +169,5 @@ def kept_settings(host: FleetHost, fleet: Fleet, own: tuple[str, ...], suspect: 
     kept = {**before, **(host.spec.settings if host.spec else {})}
     if not host.is_control_plane:
         kept.pop("tls_sans", None)
+        kept.pop(VIRTUAL_ADDRESS, None)
     return kept

@@ -15,7 +15,10 @@ from ..model.fleet import Fleet, has_moved, member_at, other_cluster_problems, s
 from ..model.host import FleetHost, Membership
 
 _SITE = "Run evenkeel.kube.site first."
-RECOVER = "Bring them back or, if they are gone for good, see Lost majority in the collection's docs/fleets.md."
+RECOVER = (
+    "Bring them back or, if they are gone for good, run evenkeel.kube.site with evenkeel_recover=true, "
+    "and with those that do not answer in evenkeel_remove."
+)
 REGAIN_ADDRESS = "Give the old address back or, with a backup, run evenkeel.kube.reset and then evenkeel.kube.restore."
 
 

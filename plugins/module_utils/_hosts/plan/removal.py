@@ -11,7 +11,7 @@ from ..._model.node import Role
 from ..._model.spec import Removal
 from ..model.fleet import Fleet, node_name, other_cluster_problems
 from ..model.host import FleetHost
-from . import steps
+from . import steps, virtual_address
 from .fleet_plan import FleetPlan, await_ready, step_for
 from .refusals import check_answers, name_clashes
 
@@ -61,6 +61,7 @@ def plan_removal(fleet: Fleet, going: Sequence[FleetHost], removal: Removal, unk
         _remove(plan, fleet, host, delegate, removal)
     if plan.waves:
         staying = replace(fleet, hosts=tuple(host for host in fleet.hosts if host.host not in names))
+        virtual_address.drop_peers(plan, staying, going)
         await_ready(plan, staying, [], delegate)
     return plan
 

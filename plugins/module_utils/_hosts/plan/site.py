@@ -18,7 +18,7 @@ from ..model.fleet import Fleet, addresses_of, has_just_started, has_moved, othe
 from ..model.host import FleetHost, Membership
 from ..model.step import Step
 from ..preflight.needs import Needs
-from . import addons, preparation, refusals, steps
+from . import addons, preparation, refusals, steps, virtual_address
 from .fleet_plan import FleetPlan, await_nodes, await_ready, step_for
 from .hung_nodes import restart_hung
 from .node_objects import RestartToRegister, finishing_deletion, labelling, labels_and_taints_for, restart_to_register
@@ -43,6 +43,8 @@ def plan_site(
     if not plan.refusal:
         fleet = replace(fleet, hosts=tuple(_with_renewals(host) for host in fleet.hosts))
         _Site(fleet, plan, procedure(fleet)).converge(expects_dns=expects_dns)
+        if not plan.continues:
+            virtual_address.converge(plan, fleet)
     return plan
 
 
@@ -51,7 +53,9 @@ def plan_preflight(fleet: Fleet, needs: Needs) -> FleetPlan:
 
     A plan that refuses still tries ports, to report all at once.
     """
-    plan, found = FleetPlan(), [*other_cluster_problems(fleet), *preparation.problems(fleet, needs)]
+    plan, needs = FleetPlan(), virtual_address.with_vrrp(needs, fleet)
+    found = [*other_cluster_problems(fleet), *preparation.problems(fleet, needs)]
+    found += virtual_address.problems(fleet, needs)
     if any(problem.severity == "error" for problem in found):
         plan.refusal = found
         preparation.first_probes(plan, fleet, needs)

@@ -14,6 +14,8 @@ from ..._model.actions import Action
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
 from ..._model.spec import Removal
+from ..model.keepalived import KeepalivedSettings
+from ..model.record import GivenUp
 from ..model.step import DnsQuery, StepArgs
 from ..preflight.setup import Setup
 
@@ -26,7 +28,8 @@ CHANGES_NOTHING = frozenset(
         *PORT_CHECKS,
         *CLEAN_UPS,
         *(Action.RESOLVE_VERSION, Action.CHECK_SPACE, Action.FIND_VOLUMES, Action.ISSUE_CERTIFICATES),
-        *(Action.AWAIT_SERVICE, Action.AWAIT_READY, Action.AWAIT_DNS),
+        *(Action.AWAIT_SERVICE, Action.AWAIT_READY, Action.AWAIT_DNS, Action.AWAIT_MEMBER),
+        Action.AWAIT_VIRTUAL_ADDRESS,
     }
 )
 
@@ -285,7 +288,7 @@ class Uncordon(StepArgs):
 
 
 class TransferLeadership(StepArgs):
-    """Moves the datastore's leadership away from a control plane that is about to stop."""
+    """Moves the datastore's leadership and the virtual address away from a control plane that is about to stop."""
 
     action = Action.TRANSFER_LEADERSHIP
 
@@ -351,6 +354,54 @@ class AwaitReady(StepArgs):
     nodes_only: bool = False
     # Whether a Ready node that is not in `starts` counts as working.
     trust_others: bool = False
+
+
+# Recovery
+
+
+class AwaitMember(StepArgs):
+    """Waits until the host's member of the datastore answers, with or without quorum."""
+
+    action = Action.AWAIT_MEMBER
+
+
+class StopForRecovery(StepArgs):
+    """Stops a survivor, unless the datastore has found its quorum again."""
+
+    action = Action.STOP
+
+
+class SetDataAside(StepArgs):
+    """Moves a stopped control plane's datastore aside, so that it has to join again."""
+
+    action = Action.SET_DATA_ASIDE
+
+
+@dataclass(frozen=True)
+class Recover(StepArgs):
+    """Makes a stopped control plane the datastore's only member, and starts it."""
+
+    action = Action.RECOVER
+    given_up: tuple[GivenUp, ...]
+
+
+# The virtual address
+
+
+@dataclass(frozen=True)
+class ConfigureKeepalived(StepArgs):
+    action = Action.CONFIGURE_KEEPALIVED
+    settings: KeepalivedSettings
+    # That of the host's system, for its package manager.
+    family: str
+
+
+class RemoveKeepalived(StepArgs):
+    action = Action.REMOVE_KEEPALIVED
+
+
+class AwaitVirtualAddress(StepArgs):
+    action = Action.AWAIT_VIRTUAL_ADDRESS
 
 
 # The cluster's secrets

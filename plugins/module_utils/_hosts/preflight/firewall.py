@@ -8,7 +8,7 @@ from functools import cache
 from ipaddress import IPv4Address, IPv4Network, ip_network
 
 from ..._model.node import Role
-from ..model.system_facts import ANYWHERE, FORWARD_FROM, FORWARD_TO, INPUT, UFW, Firewall, Rule
+from ..model.system_facts import ANYWHERE, FORWARD_FROM, FORWARD_TO, INPUT, UFW, VRRP, Firewall, Rule
 from .needs import Candidate, Needs, PortNeed
 
 _BITS = 32
@@ -68,7 +68,8 @@ class MissingRules:
             for rule in firewall.rules
             if rule.way == INPUT and rule.zone == zone and rule.opens(need.protocol, need.port, last)
         ]
-        wide = ANYWHERE if need.public else subnet if need.sources else ""
+        # Whoever may send VRRP can take the virtual address away.
+        wide = ANYWHERE if need.public else subnet if need.sources and need.protocol != VRRP else ""
         networks = [wide] if wide and not any(contains(network, wide) for network in allowed) else []
         networks += _blocks(_outside(self._members[need.sources], allowed + networks))
         return (Rule(INPUT, network, need.protocol, need.port, last, zone) for network in networks)

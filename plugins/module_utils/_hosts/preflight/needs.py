@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..._model.node import Role
-from ..model.system_facts import BRIDGE_SYSCTLS, FLOORS, KERNEL_MODULES, Listener, Sysctl, SystemFacts
+from ..model.system_facts import BRIDGE_SYSCTLS, FLOORS, KERNEL_MODULES, VRRP, Listener, Sysctl, SystemFacts
 
 # A wider range is a pool, such as the node ports, of which no one port is needed.
 _WIDEST_RANGE = 16
@@ -28,9 +28,9 @@ class PortNeed:
 
     @property
     def numbers(self) -> range:
-        """The ports that something will listen on, which are none in a wide range."""
+        """The ports that something will listen on, which are none in a wide range, and none for VRRP."""
         numbers = range(self.port, (self.last or self.port) + 1)
-        return numbers if len(numbers) <= _WIDEST_RANGE else range(0)
+        return numbers if len(numbers) <= _WIDEST_RANGE and self.protocol != VRRP else range(0)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from ..model.system_facts import (
     FORWARD_TO,
     INPUT,
     UFW,
+    VRRP,
     Module,
     Rule,
     Sysctl,
@@ -94,7 +95,8 @@ def _rule_texts(kind: str, rules: Sequence[Rule]) -> Iterator[str]:
     verbs = {INPUT: "trust", FORWARD_FROM: "forward from" if kind == UFW else "trust", FORWARD_TO: "forward to"}
     grouped: dict[tuple[str, str], list[str]] = {}
     for rule in rules:
-        action = f"open {rule.ports()}/{rule.protocol} to" if rule.protocol else verbs[rule.way]
+        opened = "VRRP" if rule.protocol == VRRP else f"{rule.ports()}/{rule.protocol}"
+        action = f"open {opened} to" if rule.protocol else verbs[rule.way]
         grouped.setdefault((action, rule.zone), []).append("anyone" if rule.network == ANYWHERE else rule.network)
     for (action, zone), networks in grouped.items():
         more = f" and {len(networks) - _MOST_NAMED} more" if networks[_MOST_NAMED:] else ""

@@ -16,13 +16,14 @@ _FIREWALLD_NOT_RUNNING = 252
 # firewall-cmd is slow on a small or busy machine, and a firewall that was not read stays shut.
 _FIREWALL_SECONDS = 60
 _UFW_RULE = re.compile(
-    r"^### tuple ### (route:)?allow\S* (tcp|udp|any) (\S+) (\S+) any (\S+)(?: \S+ -)? in(?: comment=\S*)?$",
+    r"^### tuple ### (route:)?allow\S* (tcp|udp|vrrp|any) (\S+) (\S+) any (\S+)(?: \S+ -)? in(?: comment=\S*)?$",
     re.MULTILINE,
 )
 _RICH_RULE = re.compile(
     r'^\s*rule family="ipv4" source address="([\d./]+)"(?: port port="([\d-]+)" protocol="(\w+)")? accept$',
     re.MULTILINE,
 )
+_RICH_VRRP_RULE = re.compile(r'(?m)^\s*rule family="ipv4" source address="([\d./]+)" protocol value="vrrp" accept$')
 
 
 def read_firewall(host: Host, devices: Mapping[str, str], deadline: Deadline) -> Firewall:
@@ -65,7 +66,9 @@ def _ufw(host: Host, deadline: Deadline) -> Firewall | None:
             rules.append(Rule(model.FORWARD_FROM if routed else model.INPUT, source))
         if everything and routed and source.endswith("/0"):
             rules.append(Rule(model.FORWARD_TO, destination))
-        if not routed and destination == ANYWHERE:
+        if not routed and destination == ANYWHERE and protocol == model.VRRP:
+            rules.append(Rule(network=source, protocol=protocol))
+        elif not routed and destination == ANYWHERE:
             for each in ("tcp", "udp") if protocol == "any" else (protocol,):
                 rules += _port_rules(source, each, ports)
     ipv6 = host.read_variables("/etc/default/ufw").get("IPV6", "").lower() == "yes"
@@ -118,6 +121,8 @@ def _zone_rules(zones: Mapping[str, str]) -> Iterator[Rule]:
             yield from (Rule(model.FORWARD_FROM, source) for source in map(_network, _words(zone, "sources")) if source)
         for ports, protocol in (word.split("/") for word in _words(zone, "ports")):
             yield from _port_rules(ANYWHERE, protocol, ports, name)
+        for source in filter(None, map(_network, _RICH_VRRP_RULE.findall(zone))):
+            yield Rule(network=source, protocol=model.VRRP, zone=name)
         for address, ports, protocol in _RICH_RULE.findall(zone):
             if source := _network(address):
                 yield from _port_rules(source, protocol, ports, name) if ports else [Rule(network=source, zone=name)]

@@ -8,11 +8,12 @@ from functools import partial
 from ..._core.commands import last_lines
 from ..._core.deadline import Deadline
 from ..._core.errors import DeadlineError, KubeError
-from ..model.system_facts import ANYWHERE, FORWARD_TO, INPUT, MODULES_FILE, SYSCTL_FILE, UFW, Rule
+from ..model.system_facts import ANYWHERE, FORWARD_TO, INPUT, MODULES_FILE, SYSCTL_FILE, UFW, VRRP, Rule
 from ..preflight.setup import Setup
 from .host import Host
 
 _HEADER = "# Kubernetes needs these. Written by evenkeel.kube."
+_UFW_COMMENT = ("comment", "evenkeel.kube")
 # iptables takes 15 ports in a rule, and a range counts as two.
 _PORTS_PER_RULE = 7
 
@@ -25,7 +26,9 @@ def prepare(host: Host, setup: Setup, deadline: Deadline) -> None:
     lines = {name: f"{name} = {value}" for name, value in setup.boot_sysctls.items()}
     jobs.append(partial(_set_lines, host, SYSCTL_FILE, lines))
     commands = _ufw_commands if setup.firewall == UFW else _firewalld_commands
-    jobs += [partial(host.run, argv, deadline) for argv in commands(setup.rules)]
+    in_ufw = [rule for rule in setup.rules if rule.protocol == VRRP and setup.firewall == UFW]
+    jobs += [partial(host.run, argv, deadline) for argv in commands([one for one in setup.rules if one not in in_ufw])]
+    jobs += [partial(_open_vrrp_in_ufw, host, rule.network, deadline) for rule in in_ufw]
     failures = []
     for job in jobs:
         try:
@@ -69,7 +72,6 @@ def _raise_sysctl(host: Host, name: str, value: int) -> None:
 
 def _ufw_commands(rules: Sequence[Rule]) -> Iterator[list[str]]:
     """Yields the commands that add these rules, to ufw's file and to the live chains, with no reload."""
-    comment = ("comment", "evenkeel.kube")
     grouped: dict[tuple[str, str], list[str]] = {}
     for rule in rules:
         if rule.protocol:
@@ -77,11 +79,19 @@ def _ufw_commands(rules: Sequence[Rule]) -> Iterator[list[str]]:
             grouped.setdefault((source, rule.protocol), []).append(rule.ports(":"))
         else:
             action = ["allow"] if rule.way == INPUT else ["route", "allow"]
-            yield ["ufw", *action, "to" if rule.way == FORWARD_TO else "from", rule.network, *comment]
+            yield ["ufw", *action, "to" if rule.way == FORWARD_TO else "from", rule.network, *_UFW_COMMENT]
     for (source, protocol), ports in grouped.items():
         for start in range(0, len(ports), _PORTS_PER_RULE):
             listed = ",".join(ports[start : start + _PORTS_PER_RULE])
-            yield ["ufw", "allow", "proto", protocol, "from", source, "to", "any", "port", listed, *comment]
+            yield ["ufw", "allow", "proto", protocol, "from", source, "to", "any", "port", listed, *_UFW_COMMENT]
+
+
+def _open_vrrp_in_ufw(host: Host, network: str, deadline: Deadline) -> None:
+    """Lets in VRRP from other control planes. A ufw before 0.36.2 cannot name it, and lets in all that they send."""
+    done = host.run(["ufw", "allow", "proto", VRRP, "from", network, *_UFW_COMMENT], deadline, check=False)
+    if done.status:
+        only = () if "Unsupported protocol" in done.stderr else ("proto", VRRP)
+        host.run(["ufw", "allow", *only, "from", network, *_UFW_COMMENT], deadline)
 
 
 def _firewalld_commands(rules: Sequence[Rule]) -> Iterator[list[str]]:
@@ -97,6 +107,7 @@ def _firewalld_commands(rules: Sequence[Rule]) -> Iterator[list[str]]:
             key, value = (rule.zone, "port"), f"{rule.ports()}/{rule.protocol}"
         else:
             port = f'port port="{rule.ports()}" protocol="{rule.protocol}"'
+            port = f'protocol value="{VRRP}"' if rule.protocol == VRRP else port
             key, value = (rule.zone, "rich-rule"), f'rule family="ipv4" source address="{rule.network}" {port} accept'
         grouped.setdefault(key, []).append(value)
     for (zone, kind), values in grouped.items():

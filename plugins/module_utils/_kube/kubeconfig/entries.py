@@ -67,6 +67,12 @@ def holds(path: str, identity: Identity) -> bool:
     return bool(cluster and _is_ours(cluster, identity))
 
 
+def our_servers(path: str) -> dict[str, str]:
+    """Returns the server of each cluster entry that the collection has written, by the entry's name."""
+    clusters = ((entry.get("name"), entry.get("cluster") or {}) for entry in load(path)["clusters"])
+    return {str(name): str(cluster.get("server")) for name, cluster in clusters if _engine_of(cluster)}
+
+
 def _is_ours(cluster: dict[str, Any], identity: Identity) -> bool:
     engine = _engine_of(cluster)
     return engine == identity.engine or (engine is None and _leads_to(cluster, identity.server))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError

@@ -22,6 +22,7 @@ from ....._model.snapshots import CA_DIGEST, Snapshot
 from ....model.capabilities import FleetCapabilities
 from ....model.fleet import Fleet, addresses_of
 from ....model.host import Drift, FleetHost, Membership
+from ....model.keepalived import VIRTUAL_ADDRESS
 from ....model.proxy import complete_proxy
 from ....model.spec import HostSpec
 from ....plan.procedure import Procedure
@@ -289,7 +290,8 @@ def _desired_settings(host: FleetHost, now: SettingLayers, kept: Data) -> Settin
     ours.update({flannel.INTERFACE: kept["interface"]} if kept.get("interface") else {})
     ours.update({"selinux": "true"} if kept.get("selinux") else {})
     if host.is_control_plane:
-        names = dict.fromkeys((kept.get("contact"), _endpoint_name(host, now, kept), *kept.get("tls_sans", ())))
+        reached_at = kept.get("contact"), _endpoint_name(host, now, kept), kept.get(VIRTUAL_ADDRESS)
+        names = dict.fromkeys((*reached_at, *kept.get("tls_sans", ())))
         ours["tls-san"] = [name for name in names if name and name != host.address]
     base = replace(now, inherited=kept.get("inherited", {}), ours={}, flags={} if host.is_new else now.flags)
     config = dict(kept.get("config", {}))

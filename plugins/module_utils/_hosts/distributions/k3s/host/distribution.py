@@ -25,7 +25,7 @@ from ....._model.node import Node
 from ....model.facts import Installation
 from ....system.kube import HostKube
 from ....system.systemd import Unit, reload_units
-from ...base import Backups, HostDistribution, TokenRotation
+from ...base import Backups, HostDistribution, Recovery, TokenRotation
 from ...manifests import parse_manifest
 from ...replaced_data import set_aside
 from ..layout import ADMIN_KUBECONFIG, BINARY, MEMBER_MARKER, NOT_INSTALLED, Layout
@@ -52,6 +52,11 @@ class K3s(HostDistribution):
     def admin_kubeconfig(self) -> str:
         return ADMIN_KUBECONFIG
 
+    def api_credentials(self) -> tuple[str, str, str]:
+        layout = self._layout
+        client = f"{layout.data}/server/tls/client-admin"
+        return layout.paths.server_ca, f"{client}.crt", f"{client}.key"
+
     def ctr(self) -> Sequence[str]:
         return shutil.which("k3s") or BINARY, "ctr"
 
@@ -76,6 +81,12 @@ class K3s(HostDistribution):
 
     def backups(self) -> Backups:
         return K3sBackups(self.host, installed.find(self.host), self.deadline)
+
+    def recovery(self) -> Recovery:
+        # Every other task would have to compile it.
+        from .recovery import K3sRecovery
+
+        return K3sRecovery(self.host, self._launch, self.deadline)
 
     def token_rotation(self) -> TokenRotation:
         # Every other task would have to compile it.

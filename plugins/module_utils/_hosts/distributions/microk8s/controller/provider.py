@@ -17,6 +17,7 @@ from ....model.capabilities import FleetCapabilities
 from ....model.facts import Installation
 from ....model.fleet import Fleet, addresses_of
 from ....model.host import Drift, FleetHost
+from ....model.keepalived import VIRTUAL_ADDRESS
 from ....model.proxy import complete_proxy
 from ....model.spec import HostSpec
 from ....plan.addons import asked_addons
@@ -188,7 +189,9 @@ def _settings_to_record(host: FleetHost, spec: HostSpec, fleet: Fleet) -> Data:
         kept["registries"] = registries.for_host(spec.source, host.facts.present_paths)
     pinned = kept.get("address") or (host.installation.facts["node_ip"] if host.installation else "")
     # A kubelet does not run on an address that its host has lost.
-    if spec.address or (pinned and not host.is_new and pinned not in addresses_of(host)):
+    lost = pinned and not host.is_new and pinned not in addresses_of(host)
+    # Unless its address is set, a lone node restarts every container each time that the virtual one comes or goes.
+    if spec.address or lost or kept.get(VIRTUAL_ADDRESS):
         kept["address"] = host.address
     contact = spec.contact.lower()
     if host.is_new and host.is_control_plane and (is_address(contact) or is_dns_name(contact)):

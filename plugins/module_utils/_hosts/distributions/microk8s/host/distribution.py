@@ -23,11 +23,23 @@ from ....model.facts import Installation
 from ....system.host import Host
 from ....system.kube import HostKube
 from ....system.systemd import Unit
-from ...base import HostDistribution
+from ...base import HostDistribution, Recovery
 from ...manifests import parse_manifest
 from .. import channels, layout
 from ..layout import AGENT, CERTS, COMMON, DATA, DB, DQLITE, KUBELITE, LOCKS, SNAP
-from . import certificates, config_text, credentials, damage, dqlite, joining, rbac, sudo, system_addons, volumes
+from . import (
+    certificates,
+    config_text,
+    credentials,
+    damage,
+    dqlite,
+    fencing,
+    joining,
+    rbac,
+    sudo,
+    system_addons,
+    volumes,
+)
 from .addons import Addons
 from .backups import MicroK8sBackups
 from .services import Services
@@ -107,6 +119,11 @@ class MicroK8s(HostDistribution):
     def has_admin_kubeconfig(self) -> bool:
         return not layout.is_worker(self.host) and super().has_admin_kubeconfig()
 
+    def api_credentials(self) -> tuple[str, str, str]:
+        # Before 1.28 the administrator has a token, and the API's own certificate is the one that serves as a client's.
+        client = f"{CERTS}/{'client' if self.host.has(f'{CERTS}/client.crt') else 'server'}"
+        return f"{CERTS}/ca.crt", f"{client}.crt", f"{client}.key"
+
     def ctr(self) -> Sequence[str]:
         return layout.COMMAND, "ctr"
 
@@ -129,6 +146,12 @@ class MicroK8s(HostDistribution):
 
     def backups(self) -> MicroK8sBackups:
         return MicroK8sBackups(self.host, self.deadline)
+
+    def recovery(self) -> Recovery:
+        # Every other task would have to compile it.
+        from .recovery import DqliteRecovery
+
+        return DqliteRecovery(self.host, self.deadline)
 
     def addons(self, kube: Kube) -> Mapping[str, str]:
         return Addons(self.host, kube, self.deadline).enabled()
@@ -297,7 +320,8 @@ class MicroK8s(HostDistribution):
     def _is_whole(self) -> bool:
         if layout.is_worker(self.host):
             return bool(credentials.read(self.host, layout.KUBELET_KUBECONFIG))
-        return bool(credentials.read(self.host, f"{DB}/info.yaml") and credentials.read(self.host, f"{CERTS}/ca.key"))
+        needed = (credentials.read(self.host, path) for path in (f"{DB}/info.yaml", f"{CERTS}/ca.key"))
+        return all(needed) and not self.host.has(fencing.TOMBSTONE)
 
     def _why_unsupported(self, *, has_ca: bool) -> str:
         host = self.host

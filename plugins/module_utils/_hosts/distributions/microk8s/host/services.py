@@ -34,7 +34,7 @@ from ..layout import (
     SNAP,
     unit_name,
 )
-from . import config_text, credentials
+from . import config_text, credentials, fencing
 from .snapd import Snapd
 
 _SAVED = f"{OURS}/args"
@@ -89,9 +89,9 @@ for file in {CERTS}/*.crt {CERTS}/*.key {DATA}/credentials/*.config \\
 done
 """
 DROP_IN_FILES = {
-    **{
-        f"{UNITS}/{unit_name(daemon)}.d/evenkeel.conf": _NO_START_LIMIT for daemon in (CONTAINERD, AGENT, DQLITE, PROXY)
-    },
+    **{f"{UNITS}/{unit_name(daemon)}.d/evenkeel.conf": _NO_START_LIMIT for daemon in (CONTAINERD, AGENT, PROXY)},
+    f"{UNITS}/{unit_name(DQLITE)}.d/evenkeel.conf": f"{_NO_START_LIMIT}{fencing.DROP_IN}",
+    **fencing.FILES,
     f"{UNITS}/{unit_name(KUBELITE)}.d/evenkeel.conf": f"{_NO_START_LIMIT}ExecStartPre=-/bin/sh {_SAVER}\n",
     _SAVER: _SAVER_HEAD + "".join(f"save {name} '{sign}'\n" for name, (_daemon, sign) in _ARGS_FILES.items()),
 }
@@ -136,13 +136,15 @@ class Services:
         return all(self._host.read(path) == content for path, content in DROP_IN_FILES.items())
 
     def install_drop_ins(self) -> None:
-        """Installs the systemd drop-ins that lift the limit on restarts and copy the args files at each start."""
+        """Installs the systemd drop-ins that lift the limit on restarts, copy the args files and fence dqlite."""
         if self.has_drop_ins():
             return
         for path, content in DROP_IN_FILES.items():
             self._host.write(path, content, 0o644)
         reload_units(self._host, self._deadline)
         self._host.run(["sh", _SAVER], self._deadline)
+        if self.unit(DQLITE).state(self._deadline).service.running:
+            self._host.run(["systemctl", "start", fencing.WATCH], self._deadline)
 
     def remove_drop_ins(self) -> None:
         for path in DROP_IN_FILES:

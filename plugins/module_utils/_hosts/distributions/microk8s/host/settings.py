@@ -14,6 +14,7 @@ from ....._core.errors import KubeError
 from ....._core.names import is_address
 from ....._model.certificates import alternative_names, der
 from ....._registries import containerd_config, containerd_files, mirrors
+from ....model.keepalived import VIRTUAL_ADDRESS
 from ....system.host import Host
 from .. import layout
 from ..layout import ARGS, CERTS, COMMAND, DATA, KICKER, SNAP
@@ -33,7 +34,7 @@ _APPLIED_REGISTRIES = f"{ARGS}/evenkeel-registries.json"
 def desired_names(kept: Data) -> list[str]:
     """Returns the names and addresses that the settings add to the API's certificate."""
     endpoint = urlsplit(f"//{kept.get('api_endpoint') or ''}").hostname
-    names = filter(None, (*kept.get("tls_sans", ()), endpoint, kept.get("contact"), kept.get("address")))
+    names = filter(None, (*kept.get("tls_sans", ()), endpoint, *map(kept.get, ("contact", "address", VIRTUAL_ADDRESS))))
     return sorted({str(ip_address(name)) if is_address(name) else name.lower() for name in names})
 
 
