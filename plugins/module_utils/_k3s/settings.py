@@ -32,6 +32,10 @@ FIXED = {
     "supervisor-metrics": "false",
     **dict.fromkeys(("agent-token", "cluster-dns", "node-label", "node-taint", "secrets-encryption-provider", "token")),
 }
+# The servers' switches that an agent fetches from them at its start.
+READ_BY_AGENTS = ("disable-network-policy", "embedded-registry")
+# Servers must agree on these too. But k3s compares them only as one joins, so they can change on one after the other.
+ROLLING = (*READ_BY_AGENTS, "disable: servicelb")
 _SECTIONS = {"all": tuple(Role), "servers": (Role.CONTROL_PLANE,), "agents": (Role.WORKER,)}
 REPEATABLE = re.compile(r".*-arg|airgap-extra-registry|disable|node-label|node-taint|tls-san")
 # The settings that users may not give, as patterns of keys, each with the reason. Each runtime adds its own.

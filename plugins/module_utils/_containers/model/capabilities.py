@@ -31,9 +31,10 @@ class Capabilities:
     host_names: tuple[str, ...]
     # What the option registries writes in a node.
     registry_paths: tuple[str, ...]
-    # The settings that cannot change, with their defaults; and (setting, item) for an item of a list that cannot.
+    # The settings that cannot change, with their defaults.
     fixed_settings: Mapping[str, str | None] = field(default_factory=dict)
-    fixed_items: tuple[tuple[str, str], ...] = ()
+    # The control planes' settings that a worker fetches from them at its start.
+    read_by_workers: tuple[str, ...] = ()
     # The variables that a new cluster takes from the task's environment, besides those of a proxy.
     passed_variables: tuple[str, ...] = ()
     # Whether the API's certificate gains names only when its control plane restarts.

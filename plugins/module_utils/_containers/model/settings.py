@@ -87,9 +87,6 @@ def unchangeable(before: Record, after: Record, capabilities: Capabilities, reme
         for key, default in capabilities.fixed_settings.items():
             if old.get(key, default) != new.get(key, default):
                 reasons[key] = "once nodes exist"
-        for key, item in capabilities.fixed_items:
-            if (item in old.get(key, ())) != (item in new.get(key, ())):
-                reasons[f"{key}: {item}"] = "once nodes exist"
         for key, value in before.inherited_settings.get(role.value, {}).items():
             # A list adds to that of the command line.
             if not isinstance(value, list) and new[key] != value:

@@ -87,6 +87,8 @@ def revised_record(spec: ClusterSpec, record: Record, observed: Observed, capabi
             revised = revised.beginning(Task.RENEW_CERTIFICATES)
     if spec.settings is not None:
         revised = settings.revised(revised, spec.settings)
+        if not set(settings.differing(record.settings, revised.settings)).isdisjoint(capabilities.read_by_workers):
+            revised = settings.with_stale(revised, Role.WORKER)
     revised = registries.revised(revised, spec.registries, observed, capabilities)
     revised = config_changes.revised(record, revised, spec.config)
     problems = [

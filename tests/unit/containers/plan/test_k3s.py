@@ -152,7 +152,6 @@ def test_old_servers_get_a_new_setting_before_another_joins():
         ("flannel-backend", "host-gw", "flannel-backend"),
         ("secrets-encryption", True, "secrets-encryption"),
         ("token", "s3cr3t-value", "token"),
-        ("disable", ["traefik", "servicelb"], "disable: servicelb"),
     ],
 )
 def test_a_fixed_setting_is_refused_by_its_name_alone(key, value, name):
@@ -161,6 +160,15 @@ def test_a_fixed_setting_is_refused_by_its_name_alone(key, value, name):
         message = refused("fixed_option", cluster, healthy(1, 1, K3S, settings=before), settings=after)
         assert f"The setting {name} cannot change" in message
         assert str(value) not in message
+
+
+@pytest.mark.parametrize(
+    ("config", "restarted"), [({"disable": ["servicelb"]}, [S0]), ({"embedded-registry": True}, [S0, A0])]
+)
+def test_a_setting_that_k3s_compares_only_in_a_join_can_change(config, restarted):
+    for before, after in (({}, parse(config)), (parse(config), {})):
+        plan = cluster(healthy(1, 1, K3S, settings=before), settings=after)
+        assert waves(plan, "reconfigure") == [("reconfigure", name) for name in restarted]
 
 
 def test_a_fixed_setting_may_be_spelled_out_at_its_default_or_set_for_nodes_yet_to_come():

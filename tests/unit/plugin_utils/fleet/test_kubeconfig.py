@@ -25,7 +25,9 @@ class File:
         view = replace(inventory.fleet().view, kubeconfig=json.dumps(config))
         for name in (name for name in inventory.voters if inventory.hosts[name].facts):
             inventory.with_facts(name, view=view)
-        return FleetKubeconfig(ClusterInventory("demo", "k3s", RunOptions(kubeconfig=str(self.path))), inventory.fleet())
+        return FleetKubeconfig(
+            ClusterInventory("demo", "k3s", RunOptions(kubeconfig=str(self.path))), inventory.fleet()
+        )
 
     def update(self, inventory, ca="first"):
         """Returns the address that each context leads to."""

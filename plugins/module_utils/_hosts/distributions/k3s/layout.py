@@ -132,8 +132,10 @@ class Layout:
         command, kind = ("server", "notify") if self.role is Role.CONTROL_PLANE else ("agent", "simple")
         return f"{OUR_UNIT}\n{_UNIT.format(command=command, type=kind, path=self.unit_path, binary=self.binary)}"
 
-    def drop_in_text(self) -> str:
+    def drop_in_text(self, *, forgets_passwords: bool = False) -> str:
+        """Returns our drop-in. `controller/agent_token.py` says why a server may have to forget its passwords."""
         guard = _GUARD.format(member=MEMBER_MARKER, paths=self.paths) if self.role is Role.CONTROL_PLANE else ""
+        guard += f"ExecStartPre=/bin/rm -f {self.paths.passwords}\n" if forgets_passwords else ""
         return f"{OUR_UNIT}\n[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nEnvironmentFile=-{ENVIRONMENT_FILE}\n{guard}"
 
 

@@ -12,6 +12,7 @@ from ....model.host import Drift, FleetHost
 from ...controller.yaml_text import mapping
 from ..host.installed import text_digest, unquoted
 from ..layout import ENVIRONMENT_FILE, Layout
+from . import agent_token
 from .settings import SettingLayers, differing
 
 
@@ -34,7 +35,8 @@ def desired_files(desired: SettingLayers, kept: Data, layout: Layout, host: Flee
     manifests = {layout.manifest(name): text for name, text in kept.get("manifests", {}).items()}
     manifests.update((f"{layout.manifests}/{name}", text) for name, text in kept.get("extra_manifests", {}).items())
     restarting.update({**dict.fromkeys(before.get("registry_files", ()), ""), **kept.get("registry_files", {})})
-    return restarting, {layout.drop_in: layout.drop_in_text(), **dict.fromkeys(old, ""), **manifests}
+    drop_in = layout.drop_in_text(forgets_passwords=bool(kept.get(agent_token.CHANGED)))
+    return restarting, {layout.drop_in: drop_in, **dict.fromkeys(old, ""), **manifests}
 
 
 def _environment(kept: Data, theirs: Mapping[str, str]) -> str:

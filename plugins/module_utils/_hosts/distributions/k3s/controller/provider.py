@@ -31,7 +31,7 @@ from ....plan.refusals import REGAIN_ADDRESS
 from ....preflight.needs import Needs, PortNeed
 from ..host.installed import parse_environment, token_digest, unquoted
 from ..layout import BINARY, ENVIRONMENT_FILE, UNIT_NAMES, Layout
-from . import dual_stack, encryption, flannel, packages, registries, token_rotation
+from . import agent_token, dual_stack, encryption, flannel, packages, registries, token_rotation
 from .desired_files import desired_files, drift_of, without_empty
 from .k3s_ansible.variables import translate
 from .options import parse_options, read_registry_files
@@ -85,6 +85,7 @@ class K3sProvider(Provider):
         kept = encryption.granted(kept) if encrypts else encryption.withheld(host, fleet, kept)
         kept, switched = _with_servers_switches(host, fleet, kept)
         desired = _desired_settings(host, now, kept)
+        kept = agent_token.noted(host, kept, now.effective, desired.effective)
         layout = _layout(host, now, desired)
         restarting, quiet = desired_files(desired, kept, layout, host)
         token = host.spec.source.get("token", "") if host.spec else ""
@@ -110,7 +111,8 @@ class K3sProvider(Provider):
         rotation = Procedure() if encryption.is_unfinished(fleet) else token_rotation.plan(fleet)
         if rotation != Procedure():
             return rotation
-        return encryption.plan(fleet, lambda host: self._complete(host, fleet, encrypts=True))
+        encrypting = encryption.plan(fleet, lambda host: self._complete(host, fleet, encrypts=True))
+        return encrypting if encrypting != Procedure() else agent_token.plan(fleet)
 
     def check_can_be_saved(self, fleet: Fleet) -> None:
         if token_rotation.unfinished(fleet) or encryption.is_unfinished(fleet):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from ....._k3s.settings import REPEATABLE, Values
+from ....._k3s.settings import READ_BY_AGENTS, REPEATABLE, Values
 from ....._model.settings import merged_settings
 from ....model.facts import Installation
 from ....model.fleet import Fleet
@@ -110,7 +110,7 @@ def server_values(server: FleetHost) -> Values:
 
 def read_by_agents(values: Values) -> list[str]:
     """Returns those of a server's switches that are on, and that an agent fetches from it at its start."""
-    return [key for key in ("disable-network-policy", "embedded-registry") if values.get(key) == "true"]
+    return [key for key in READ_BY_AGENTS if values.get(key) == "true"]
 
 
 def _with_file(values: Values, file: Values) -> Values:

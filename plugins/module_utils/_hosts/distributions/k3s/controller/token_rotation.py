@@ -13,6 +13,7 @@ from ....plan.fleet_plan import step_for
 from ....plan.procedure import Obstacle, Procedure, in_rolling_order, obstacle_to
 from ..host.damage import password_of
 from ..host.installed import token_digest, token_in
+from . import agent_token
 from .settings import installed_settings
 
 # The kind that `k3s token create` makes. It is for agents alone, and no rotation concerns it.
@@ -75,12 +76,14 @@ def _next_token(fleet: Fleet) -> str:
 
 
 def _for_agents(fleet: Fleet) -> Procedure:
-    """Returns the steps for the agents that have missed a rotation, as one that was off has."""
-    present = {_facts(host).get("token", "") for host in fleet.servers}
+    """Returns the steps for the agents that lack a new agent token, or have missed a rotation while they were off."""
+    own = password_of(agent_token.current(fleet))
+    present = {token_digest(own)} if own else {_facts(host).get("token", "") for host in fleet.servers}
     digest = present.pop() if len(present) == 1 else ""
-    agents = [host for host in _agents_without(fleet, digest) if not _facts(host).get("own_token")] if digest else []
-    known = (password_of(_configured(host)) for host in fleet.servers)
-    token = next((one for one in known if token_digest(one) == digest), "") if agents else ""
+    lacking = _agents_without(fleet, digest, of_agents=bool(own)) if digest else []
+    agents = [host for host in lacking if not _facts(host).get("own_token")]
+    known = (own, *(password_of(_configured(host)) for host in fleet.servers)) if agents else ()
+    token = next((one for one in known if token_digest(one) == digest), "")
     if not token:
         return Procedure()
     if not fleet.answers and any(host.managed for host in fleet.servers):
@@ -89,9 +92,9 @@ def _for_agents(fleet: Fleet) -> Procedure:
     return Procedure(waves=[wave], restarted=agents)
 
 
-def _agents_without(fleet: Fleet, digest: str) -> list[FleetHost]:
-    """Returns the agents in this run that join with the servers' token, and do not run with this one."""
-    if any(_facts(host).get("has_agent_token") for host in fleet.servers):
+def _agents_without(fleet: Fleet, digest: str, *, of_agents: bool = False) -> list[FleetHost]:
+    """Returns the agents in this run that need this token and lack it. It is the servers', unless it is `of_agents`."""
+    if not of_agents and any(_facts(host).get("has_agent_token") for host in fleet.servers):
         return []
 
     def lacks(host: FleetHost) -> bool:

@@ -7,18 +7,17 @@ from collections.abc import Iterator, Sequence
 from ....._core.errors import Problem
 from ....._core.ports import API_PORT
 from ....._k3s import paths
-from ....._k3s.settings import FIXED, Values, pod_ranges
+from ....._k3s.settings import FIXED, ROLLING, Values, pod_ranges
 from ....._model.pod_ranges import problems as pod_range_problems
 from ....model.fleet import Fleet
 from ....model.host import FleetHost
 from ....model.spec import HostSpec
 from ..layout import OUR_UNIT
+from . import agent_token
 from .options import named_files
 from .settings import SettingLayers, cluster_values, first_server, installed_settings, server_values
 
 _FIXED = {**FIXED, "data-dir": paths.DEFAULT_DATA, "https-listen-port": str(API_PORT), "node-name": None}
-# Servers must agree on these too. But k3s compares them only as one joins, so they can change on one after the other.
-_ROLLING = ("disable-network-policy", "embedded-registry", "disable: servicelb")
 _FREE_TO_DIFFER = ("snapshotter", "node-label", "node-taint", "node-name", "data-dir", "token", "agent-token")
 
 
@@ -63,14 +62,14 @@ def _setting_problems(host: FleetHost, fleet: Fleet, now: SettingLayers, desired
     rebuild = "Set it back, or build a new cluster."
     after, server = desired.effective, first_server(fleet)
     changes = [] if host.is_new else list(_fixed_changes(now.effective, after))
-    for key in (key for key in changes if key not in _ROLLING):
+    for key in (key for key in changes if key not in (*ROLLING, agent_token.SETTING)):
         yield Problem("fixed_option", f"The setting {key} of {host.host} cannot change.", rebuild, host.name)
     if host.is_new and host.is_control_plane and server and server.host != host.host:
         agreed = installed_settings(server.installation).effective if fleet.servers else cluster_values(fleet)
-        for key in (key for key in _fixed_changes(agreed, after) if key not in (*_FREE_TO_DIFFER, *_ROLLING)):
+        for key in (key for key in _fixed_changes(agreed, after) if key not in (*_FREE_TO_DIFFER, *ROLLING)):
             yield _disagreement(key, host, server, rebuild)
         yield from _rolling_problems(host, after, [server])
-    elif host.is_control_plane and set(changes) & set(_ROLLING):
+    elif host.is_control_plane and set(changes) & set(ROLLING):
         yield from _rolling_problems(host, after, [other for other in fleet.servers if other.host != host.host])
     for key, value in desired.ours.items():
         if key in desired.flags and not isinstance(value, list):
@@ -85,7 +84,7 @@ def _rolling_problems(host: FleetHost, values: Values, others: Sequence[FleetHos
     """Yields a problem for each setting that can change, but that one of the other servers would not share."""
     differing = {key: other for other in others for key in _fixed_changes(server_values(other), values)}
     remedy = "Give all servers the same value, and include them all in the run."
-    return (_disagreement(key, host, other, remedy) for key, other in differing.items() if key in _ROLLING)
+    return (_disagreement(key, host, other, remedy) for key, other in differing.items() if key in ROLLING)
 
 
 def _disagreement(key: str, host: FleetHost, other: FleetHost, remedy: str) -> Problem:

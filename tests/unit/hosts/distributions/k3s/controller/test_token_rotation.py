@@ -101,3 +101,33 @@ def test_agents_with_a_token_of_their_own_are_left_alone():
 def test_a_rotation_that_could_not_be_finished_is_not_begun(spoil, code):
     refused = spoil(cluster(token=NEW)).refusal()
     assert (list(refused), NEW in refused[code]) == ([code], False)
+
+
+def with_agent_token(token, **options):
+    """The servers have been restarted with this one, and the agents have yet to be."""
+    inventory = having(Inventory(ALL, config={"agent-token": token} if token else {}), ALL, OLD).ask(**options)
+    for name in ("s1", "s2", "s3"):
+        having(inventory, name, OLD, has_agent_token=bool(token))
+        inventory.change(
+            name, "record", settings={**inventory.hosts[name].record.settings, "agent_token_changed": True}
+        )
+    return inventory
+
+
+def test_a_new_agent_token_reaches_the_servers_first_which_then_start_without_their_stored_passwords():
+    inventory = cluster(config={"agent-token": NEW})
+    assert inventory.outline() == ["configure s1 s2 s3", "restart s2", "restart s3", "restart s1", "await_ready s1"]
+    assert inventory.plan().continues
+    drop_in = inventory.steps("configure")["s1"].args.settings["quiet_files"][LAYOUT.drop_in]
+    assert drop_in.endswith(f"ExecStartPre=/bin/rm -f {LAYOUT.paths.passwords}\n")
+
+
+def test_agents_follow_the_servers_to_an_agent_token_and_back():
+    switched = with_agent_token(NEW).steps("switch_token")
+    assert {host: step.args.token for host, step in switched.items()} == {"w1": NEW, "w2": NEW}
+    assert having(with_agent_token(NEW), "w1 w2", NEW).only("switch_token") == []
+    assert having(with_agent_token(""), "w1", NEW).steps("switch_token")["w1"].args.token == OLD
+
+
+def test_an_agent_token_changes_on_all_servers_or_on_none():
+    assert "would differ" in cluster(config={"agent-token": NEW}).limit("s1 s2").refusal()["fixed_option"]
