@@ -25,6 +25,9 @@ UNIT = KEEPALIVED_UNIT_FILE.rpartition("/")[2]
 _CHECK = "/usr/libexec/keepalived/evenkeel-check"
 _NOTE = re.compile(r"(?m)^# From (\{.*)$")
 _VRRP = 112
+# The peer of a lone control plane: a local group for experiments (RFC 4727). With none, keepalived would use VRRP's
+# own group, where another router may have the same id.
+_NOBODY = "224.0.0.254"
 _ADVERTISEMENT_SECONDS = 1.5
 _ARP_SECONDS = 1
 _MOVE_SECONDS = 5
@@ -39,7 +42,8 @@ After=network-online.target
 StartLimitIntervalSec=0
 
 [Service]
-ExecStart=/usr/sbin/keepalived --dont-fork --vrrp --use-file={KEEPALIVED_CONFIG}
+ExecStart=/usr/sbin/keepalived --dont-fork --vrrp --use-file={KEEPALIVED_CONFIG} \\
+  --pid=/run/keepalived_evenkeel.pid --vrrp_pid=/run/keepalived_evenkeel_vrrp.pid
 ExecReload=/bin/kill -HUP $MAINPID
 KillMode=mixed
 Restart=always
@@ -65,7 +69,6 @@ _CONFIG_TEXT = """\
 # Written by evenkeel.kube.
 # From {note}
 global_defs {{
-    instance evenkeel
     enable_script_security
     script_user root
     max_auto_priority -1
@@ -232,8 +235,7 @@ def _stored(host: Host) -> tuple[KeepalivedSettings | None, Sequence[str]]:
 def _files(settings: KeepalivedSettings, credentials: Sequence[str]) -> list[tuple[str, str]]:
     """Returns the path and the text of each of our files."""
     flags = (word for pair in zip(("--cacert", "--cert", "--key"), credentials) for word in pair)
-    # With no peer at all, keepalived would fall back to multicast, where another router may use the same id.
-    peers = "\n        ".join(settings.peers or (settings.source,))
+    peers = "\n        ".join(settings.peers or (_NOBODY,))
     config = _CONFIG_TEXT.format(
         note=encode({"settings": settings, "credentials": credentials}),
         check=_CHECK,
