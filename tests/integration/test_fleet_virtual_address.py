@@ -107,7 +107,7 @@ def test_a_reboot_moves_it_first(fleet):
         fleet.play("reboot", f"--limit={holder}")
     print(f"The longest gap was {gap():.1f} s")
     log = fleet.shell(holder, "journalctl --boot=-1 --output cat")
-    assert log.index("sent 0 priority") < log.index("Stopped target multi-user.target")
+    assert log.rindex("Entering MASTER") < log.rindex(f"Started {UNIT}") < log.index("Stopped target multi-user")
     assert gap() < 10
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -112,3 +113,10 @@ def test_exactly_one_holder_is_healthy(holders, off, said):
         inventory.with_facts(name, keepalived=replace(host.keepalived, holds_address=name in holders.split()))
     found = [one.message for one in health.problems(inventory.cut_off(off).fleet()) if "virtual" in one.code]
     assert [said in message for message in found] == ([True] if said else [])
+
+
+@pytest.mark.parametrize(("given", "timeout"), [("quota-backend-bytes=9", "3000"), ("election-timeout=5000", "5000")])
+def test_etcd_elects_sooner_unless_the_user_has_chosen_its_timing(given, timeout):
+    inventory = with_interfaces(Inventory("s1")).ask(host=ASKED, config={"etcd-arg": [given]})
+    files = "".join(inventory.steps("restart")["s1"].args.settings["files"].values())
+    assert (given in files, re.findall(r"election-timeout=(\d+)", files)) == (True, [timeout])

@@ -295,6 +295,7 @@ def _desired_settings(host: FleetHost, now: SettingLayers, kept: Data) -> Settin
         reached_at = kept.get("contact"), _endpoint_name(host, now, kept), kept.get(VIRTUAL_ADDRESS)
         names = dict.fromkeys((*reached_at, *kept.get("tls_sans", ())))
         ours["tls-san"] = [name for name in names if name and name != host.address]
+        ours.update(_quicker_election(now, kept) if kept.get(VIRTUAL_ADDRESS) else {})
     base = replace(now, inherited=kept.get("inherited", {}), ours={}, flags={} if host.is_new else now.flags)
     config = dict(kept.get("config", {}))
     target = host.installation.facts.get("data_target") if host.installation else None
@@ -302,6 +303,16 @@ def _desired_settings(host: FleetHost, now: SettingLayers, kept: Data) -> Settin
         # A link already leads there.
         del config["data-dir"]
     return replace(base, ours=additions(layered(ours, config), base.effective))
+
+
+def _quicker_election(now: SettingLayers, kept: Data) -> Values:
+    """Returns the setting with which etcd elects a leader about as fast as a virtual address moves.
+
+    With k3s's own, an election takes 5 to 10 seconds. Timing that the user has chosen stays.
+    """
+    given = layered(now.theirs, now.flags, kept.get("inherited", {}), kept.get("config", {})).get("etcd-arg", ())
+    chosen = any(argument.lstrip("-").startswith(("election-timeout", "heartbeat-interval")) for argument in given)
+    return {} if chosen else {"etcd-arg": ["election-timeout=3000"]}
 
 
 def _endpoint_name(host: FleetHost, now: SettingLayers, kept: Data) -> str | None:
