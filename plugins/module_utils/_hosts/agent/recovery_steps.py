@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict
 
 from ..._core.deadline import NotYetError
-from ..._core.errors import ReplanError
+from ..._core.errors import ReplanError, warning
 from ..._model.programs import ProgramError
 from ..plan import steps
 from .context import Context
@@ -41,7 +41,7 @@ def await_member(context: Context) -> None:
 
 
 def stop(context: Context) -> None:
-    if context.distribution.store().observe(context.deadline.within(_ATTEMPT_SECONDS)).quorum:
+    if context.distribution.store().observe_when_stable(context.deadline).quorum:
         raise ReplanError("The datastore has its quorum again.")
     context.distribution.stop()
 
@@ -55,5 +55,8 @@ def recover(context: Context, args: steps.Recover) -> None:
     given_up = dict.fromkeys((*read_given_up(context.host), *args.given_up))
     context.host.write(GIVEN_UP, json.dumps(list(map(asdict, given_up))))
     context.distribution.recovery().rebuild()
+    message = f"The datastore was rebuilt from {context.node.name}. Writes that only the lost members had are gone."
+    remedy = "Its former data stays on that host, in a folder evenkeel-aside-*."
+    context.reply.warnings.append(warning("recovered", message, remedy, context.node.name))
     context.distribution.start((), restart=True)
     await_service(context)

@@ -313,7 +313,9 @@ def _concedes(host: FleetHost, store: Datastore) -> bool:
 
 def _view_rank(view: View) -> tuple[object, ...]:
     store = view.datastore
-    return len(store.healthy_voters) if store.quorum else 0, view.api is not None, len(store.members)
+    working = len(store.healthy_voters) if store.quorum else 0
+    # A member that has been down may list the voters as they once were.
+    return working, view.api is not None, view.log_position, len(store.members)
 
 
 def _with_host_names(store: Datastore, hosts: Sequence[FleetHost]) -> Datastore:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from ..._core.errors import Problem, RefusalError, warning
+from ..._core.errors import Problem, RefusalError
 from ..._model.datastore import DQLITE, Member, majority
 from ..._model.node import Role
 from ..._model.spec import Removal
@@ -36,15 +36,19 @@ def plan_recovery(
     is_complete = len(survivors) == len(fleet.control_planes) >= len(fleet.store.members) and not names
     if fleet.store.quorum or not survivors or is_complete or any(map(has_moved, survivors)):
         return _then_again(plan_site(fleet), needed=bool(names))
-    if fleet.store.voters and len(_voting(fleet, survivors)) >= majority(len(fleet.store.voters)):
-        return _then_again(plan_site(fleet), needed=bool(names))
+    voters = fleet.store.voters
+    seem_enough = not voters or len(_voting(fleet, survivors)) >= majority(len(voters))
     refused = [_outside_limit(host) for host in survivors if not host.managed]
-    if fleet.store.voters:
-        refused += _may_still_run(fleet, named)
-    if refused:
+    refused += _may_still_run(fleet, named)
+    if refused and not seem_enough:
         raise RefusalError(*refused)
-    silent = [host for host in survivors if not (host.running and _log_position(host))]
-    return _start(silent) if silent else _rebuild(fleet, survivors)
+    silent = [host for host in survivors if host.managed and not (host.running and _log_position(host))]
+    if silent:
+        return _start(silent)
+    # Without a leader, dqlite's list of voters is a cached one. The rebuild begins by waiting for an election.
+    if seem_enough and (refused or fleet.store.type != DQLITE):
+        return _then_again(plan_site(fleet), needed=bool(names))
+    return _rebuild(fleet, survivors)
 
 
 def _then_again(plan: FleetPlan, *, needed: bool) -> FleetPlan:
@@ -68,8 +72,6 @@ def _rebuild(fleet: Fleet, survivors: Sequence[FleetHost]) -> FleetPlan:
     plan.together(step_for(host, steps.SetDataAside(), why=[f"it is to join {chosen.host}"]) for host in others)
     why = "it has the newest data" if others else "it is the only one left"
     plan.then(step_for(chosen, steps.Recover(given_up), why=[why]))
-    message = f"The datastore of {fleet.name} is rebuilt from {chosen.host}. Writes that only others had are gone."
-    plan.warnings.append(warning("recovered", message, f"Its former data stays on {chosen.host}, in evenkeel-aside-*."))
     return plan
 
 

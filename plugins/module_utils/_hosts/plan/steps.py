@@ -366,7 +366,7 @@ class AwaitMember(StepArgs):
 
 
 class StopForRecovery(StepArgs):
-    """Stops a survivor, unless the datastore has found its quorum again."""
+    """Stops a survivor, unless the datastore elects a leader after all."""
 
     action = Action.STOP
 

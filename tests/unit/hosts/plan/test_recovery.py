@@ -51,6 +51,14 @@ def test_stopped_survivors_are_asked_first():
     assert inventory.outline(recover=True, remove=LOST) == ["start s1", "await_member s1"]
 
 
+def test_the_voters_are_those_that_the_most_advanced_survivor_lists():
+    inventory = Inventory(FIVE).switch_off(" ".join(LOST))
+    for survivor, position, spares in (("s1", 90, ("s4", "s5")), ("s2", 100, ("s1", "s5"))):
+        inventory.voters = {name: replace(one, learner=name in spares) for name, one in inventory.voters.items()}
+        leaderless(inventory, **{survivor: position})
+    assert "s3, s4, s5 may still be running" in inventory.refusal(recover=True)["member_unreachable"]
+
+
 def test_hosts_that_have_lost_their_data_need_not_be_named():
     assert leaderless(Inventory("s1 s2 s3").wipe("s2").wipe("s3"), s1=1).only("recover", recover=True) == ["s1"]
 
