@@ -127,7 +127,8 @@ class Mirror:
             if FOLDER.exists():
                 self.start()
         elif self.ip == min(wanted, default=None):
-            voters = voters_of(call(self.ip, "list")["members"])
+            # An etcd that has started without quorum answers only on its peer port.
+            voters = voters_of(Client(self.peer_url).call("GET", "/members", timeout=2))
             lost = {ip for ip in voters - known if not is_reachable(ip)}
             if self.ip in voters and 2 * len(lost) >= len(voters):
                 info("dqlite has been reconfigured without most of its voters, so etcd is too")
