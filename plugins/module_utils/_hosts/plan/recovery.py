@@ -17,6 +17,7 @@ from ..._model.spec import Removal
 from ..model.fleet import Fleet, addresses_of, has_moved, node_name, other_cluster_problems
 from ..model.host import FleetHost, Membership
 from ..model.record import GivenUp
+from ..model.step import StepArgs
 from . import steps
 from .fleet_plan import FleetPlan, await_ready, step_for
 from .removal import named_hosts, plan_removal
@@ -34,6 +35,10 @@ def plan_recovery(
         return _with_removals(fleet, named, removal, plan_site)
     survivors = fleet.servers
     is_complete = len(survivors) == len(fleet.control_planes) >= len(fleet.store.members) and not names
+    rebuilt = [host for host in survivors if host.managed and fleet.store.works_on(host.node) and _given_up(fleet)]
+    if rebuilt and len(fleet.store.members) == 1 < len(fleet.control_planes):
+        # A recovery was cut short before the API was up, which the ports of the next ones to join are tried against.
+        return _start(rebuilt, steps.AwaitService())
     if fleet.store.quorum or not survivors or is_complete or any(map(has_moved, survivors)):
         return _then_again(plan_site(fleet), needed=bool(names))
     voters = fleet.store.voters
@@ -44,7 +49,7 @@ def plan_recovery(
         raise RefusalError(*refused)
     silent = [host for host in survivors if host.managed and not (host.running and _log_position(host))]
     if silent:
-        return _start(silent)
+        return _start(silent, steps.AwaitMember())
     # Without a leader, dqlite's list of voters is a cached one. The rebuild begins by waiting for an election.
     if seem_enough and (refused or fleet.store.type != DQLITE):
         return _then_again(plan_site(fleet), needed=bool(names))
@@ -56,10 +61,10 @@ def _then_again(plan: FleetPlan, *, needed: bool) -> FleetPlan:
     return replace(plan, continues=plan.continues or (needed and bool(plan.waves)))
 
 
-def _start(survivors: Sequence[FleetHost]) -> FleetPlan:
+def _start(survivors: Sequence[FleetHost], wait: StepArgs) -> FleetPlan:
     plan, start = FleetPlan(continues=True), steps.Start(settings={}, servers=())
     plan.together(step_for(host, start, why=["it is not running"]) for host in survivors if not host.running)
-    plan.together(step_for(host, steps.AwaitMember()) for host in survivors)
+    plan.together(step_for(host, wait) for host in survivors)
     return plan
 
 
@@ -103,7 +108,7 @@ def _with_removals(
 
 def _left_behind(fleet: Fleet) -> Iterator[FleetHost]:
     """Yields the Nodes of the members that a recovery has given up, unless their hosts are there to join again."""
-    addresses = {one.address for host in fleet.servers if host.facts for one in host.facts.given_up}
+    addresses = {one.address for one in _given_up(fleet)}
     answering = {host.name for host in fleet.hosts if host.facts}
     for node in fleet.view.api.nodes.values() if fleet.view.api else ():
         host = FleetHost(node.name, node.role, name=node.name, address=node.address)
@@ -141,6 +146,10 @@ def _is_of(member: Member, host: FleetHost, fleet: Fleet) -> bool:
     listed = (host.spec.address, host.spec.contact) if host.spec else ()
     names = (node_name(host, fleet), host.name, host.host.lower().partition(".")[0])
     return member.node in names or not {host.address, host.host, *listed}.isdisjoint(member.hosts)
+
+
+def _given_up(fleet: Fleet) -> list[GivenUp]:
+    return [one for host in fleet.servers if host.facts for one in host.facts.given_up]
 
 
 def _voting(fleet: Fleet, survivors: Sequence[FleetHost]) -> list[FleetHost]:
