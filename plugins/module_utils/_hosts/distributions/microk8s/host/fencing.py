@@ -35,7 +35,7 @@ _WATCH_TEXT = f"""\
 # Written by evenkeel.kube.
 [Unit]
 Description=Stop dqlite once it has been rebuilt without this member
-BindsTo={unit_name(DQLITE)}
+PartOf={unit_name(DQLITE)}
 After={unit_name(DQLITE)}
 
 [Service]
