@@ -15,10 +15,10 @@ from ..module_utils._core.deadline import Deadline
 from ..module_utils._core.errors import KubeError
 from ..module_utils._hosts.agent.messages import Learned, Reply, Request
 from ..module_utils._hosts.model.step import Observe, Step
-from ..module_utils._hosts.plan.backup_steps import FinishRestore, SaveSnapshot
+from ..module_utils._hosts.plan.backup_steps import FetchSnapshot, FinishRestore, SaveSnapshot
 from ..module_utils._hosts.plan.steps import Drain, Reboot
 from ..plugin_utils._ansible_internals import ActionPlugin
-from ..plugin_utils._fleet import archives
+from ..plugin_utils._fleet import archives, k3s_snapshots
 from ..plugin_utils._fleet.dispatch import Dispatch, StepReference
 from ..plugin_utils._fleet.host_connection import HostConnection, UnreachableError
 from ..plugin_utils._fleet.run_directory import RunDirectory
@@ -67,6 +67,8 @@ def _send(host: HostConnection, request: Request, dispatch: Dispatch) -> Reply:
     step, args = request.step, request.step.args
     if isinstance(args, SaveSnapshot):
         return _save_snapshot(host, request, args, dispatch)
+    if isinstance(args, FetchSnapshot):
+        return _fetch_snapshot(host, request, dispatch)
     if isinstance(args, FinishRestore):
         step = replace(step, args=archives.with_missing_volumes(args, dispatch))
     return _call_until_done(host, replace(request, step=step, uploads=_upload(host, step, dispatch)))
@@ -95,6 +97,14 @@ def _upload(host: HostConnection, step: Step, dispatch: Dispatch) -> dict[str, s
     facts = dispatch.status(step.on).facts if files else None
     missing = [name for name, file in files.items() if not facts or facts.staged.get(name) != file["sha256"]]
     return {name: host.upload(files[name]["path"], f"upload-{number}") for number, name in enumerate(missing)}
+
+
+def _fetch_snapshot(host: HostConnection, request: Request, dispatch: Dispatch) -> Reply:
+    download = host.temporary_path("download")
+    reply = _call(host, replace(request, download=download))
+    if reply.learned and reply.learned.sent_snapshot:
+        host.download(download, str(k3s_snapshots.download_path(dispatch, request.step.host)))
+    return reply
 
 
 def _save_snapshot(host: HostConnection, request: Request, args: SaveSnapshot, dispatch: Dispatch) -> Reply:

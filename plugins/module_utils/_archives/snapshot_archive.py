@@ -47,15 +47,19 @@ def write(
     *,
     volumes: Sequence[Volume] | None = (),
     before_replacing: Callable[[Path], object] = lambda _target: None,
+    created: str = "",
 ) -> Snapshot:
-    """Packs the files below the folder. What was at the path stays until the new archive has been read back."""
+    """Packs the files below the folder. What was at the path stays until the new archive has been read back.
+
+    `created` is the time of a snapshot that was taken earlier. Each archive of it then has the same id.
+    """
     files = {file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*")) if file.is_file()}
     manifest = {
         "kind": _KIND,
         "format": FORMAT,
-        "created": format_time(time.time()),
+        "created": created or format_time(time.time()),
         # So that two backups of an idle cluster are two archives.
-        "nonce": secrets.token_hex(8),
+        "nonce": "" if created else secrets.token_hex(8),
         "origin": asdict(origin),
         "volumes": None if volumes is None else list(map(asdict, volumes)),
         "files": {name: _entry(file, deadline) for name, file in files.items()},

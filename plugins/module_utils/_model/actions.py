@@ -102,6 +102,7 @@ class Action(str, Enum):
     REBOOT = "reboot"
     UNINSTALL = "uninstall"
     CHECK_SPACE = "check_space"
+    FETCH_SNAPSHOT = "fetch_snapshot"
     UNPACK = "unpack"
     AWAIT_SERVICE = "await_service"
     AWAIT_DNS = "await_dns"

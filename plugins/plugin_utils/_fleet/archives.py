@@ -27,7 +27,8 @@ def existing(cluster: ClusterInventory) -> Snapshot | None:
 
 
 def read(cluster: ClusterInventory) -> Snapshot:
-    return snapshot_archive.read(Path(cluster.options.snapshot), Deadline(cluster.options.timeout))
+    options = cluster.options
+    return snapshot_archive.read(Path(cluster.made_archive or options.snapshot), Deadline(options.timeout))
 
 
 def before_upgrade(cluster: ClusterInventory) -> str:

@@ -18,6 +18,8 @@ class ClusterInventory:
     roles: Mapping[str, Role] = field(default_factory=dict)
     # Those in the play. Only they run tasks, some on behalf of the others.
     play_hosts: tuple[str, ...] = ()
+    # The archive that a restore has made from the snapshot in its options, if that is one of k3s's own.
+    made_archive: str = ""
 
 
 def find_clusters(

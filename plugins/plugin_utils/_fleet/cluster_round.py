@@ -24,6 +24,7 @@ from .dispatch import Dispatch, Wave, step_id
 from .final_health import FinalHealth, assess_health
 from .host_variables import HostVariables, load_variables
 from .journal import Journal
+from .k3s_snapshots import K3sSnapshot
 from .kubeconfig import FleetKubeconfig
 from .report import store_report
 from .run_directory import RunDirectory
@@ -75,7 +76,21 @@ class ClusterRound:
         if unsearched := self._unsearched():
             self.journal.continues = True
             return [observing(self._cluster, self._variables, unsearched, paths_of(self.fleet.local_data))]
+        if fetching := self._fetching():
+            # It only reads, so it runs in check mode too, and takes no lease that a refusal would leave behind.
+            self.journal.continues, self._lease = True, None
+            return [fetching]
         return self._scheduled(self._plan(others))
+
+    def _fetching(self) -> list[Step]:
+        """Returns the wave that a restore from one of k3s's own snapshots needs before its first plan."""
+        snapshot, journal = K3sSnapshot(self._cluster, self.fleet, self._dispatch), self.journal
+        if any(step.action == Action.FETCH_SNAPSHOT for step in journal.steps) or journal.plans:
+            return []
+        wave = snapshot.fetching() if snapshot.is_named else []
+        for step in wave:
+            journal.add(step, step_id(self._number + 1, 0, step))
+        return wave
 
     def _wait_for_lease(self, holder: LeaseHolder | None, tell: Tell) -> float:
         """Says that the run waits for another, and returns for how many seconds. Refuses once the timeout is over."""
@@ -99,6 +114,9 @@ class ClusterRound:
         cluster, fleet, journal = self._cluster, self.fleet, self.journal
         if cluster.options.operation == "site":
             FleetKubeconfig(cluster, fleet).check()
+        if (snapshot := K3sSnapshot(cluster, fleet, self._dispatch)).is_named:
+            options = replace(cluster.options, snapshot=snapshot.shown)
+            cluster = replace(cluster, options=options, made_archive=snapshot.archive())
         if journal.plans:
             # The first plan has done what was forced.
             cluster = replace(cluster, options=replace(cluster.options, force=False))

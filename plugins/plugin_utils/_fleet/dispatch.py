@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle
+from pathlib import Path
 from typing import TypedDict
 
 from ...module_utils._core.codec import decode
@@ -125,6 +126,8 @@ class Dispatch:
         if reply.learned and isinstance(step.args, backup_steps.FindVolumes):
             self._files.put(f"learned {step.action.value} {step.node.name}", reply.learned)
             self._files.put("sought volumes", step.args.sought)
+        elif reply.learned and isinstance(step.args, backup_steps.FetchSnapshot):
+            self._files.put(f"learned {step.action.value} {step.node.name}", reply.learned)
         elif reply.learned:
             self._files.put(f"learned {step.action.value} ", reply.learned)
         if reply.start:
@@ -142,7 +145,7 @@ class Dispatch:
         return bool(self._files.get(f"lease lost {round_number}"))
 
     def learned(self, action: Action, node: str = "") -> Learned:
-        """Returns what the last step with this action has learned. Only FIND_VOLUMES is asked about by node."""
+        """Returns what the last step with this action has learned. A step of many nodes is asked about by node."""
         return decode(Learned, self._files.get(f"learned {action.value} {node}", {}))
 
     def sought_volumes(self) -> backup_steps.SoughtVolumes | None:
@@ -151,6 +154,10 @@ class Dispatch:
 
     def result(self, key: str) -> Result | None:
         return decode(Result, self._files.get(f"result {key}"))
+
+    def path(self, name: str) -> Path:
+        """Returns the place for a private file of the cluster, which lasts as long as the run."""
+        return self._files.path(f"file {name}")
 
     def keep_status(self, host: str, status: HostStatus) -> None:
         self._files.put(f"status {host}", status)

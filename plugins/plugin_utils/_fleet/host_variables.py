@@ -38,6 +38,8 @@ class RunOptions:
     removal: Removal = field(default_factory=Removal)
     # The archive's path on the controller.
     snapshot: str = ""
+    # The same as it was given, if it may also be the name or the location of a snapshot on a control plane.
+    snapshot_name: str = ""
     # None unless it is asked for. False stands for a later plan of the run, which repeats nothing.
     force: bool | None = None
     retention: Retention = field(default_factory=Retention)
@@ -163,6 +165,7 @@ def _run_options(options: Data, run: Data) -> RunOptions:
         remove=tuple(map(str, _listed(run.get("remove", [])))),
         removal=Removal(**{key: run[key] for key in ("drain", "delete_local_data", "ignore_disruption_budgets")}),
         snapshot=str(Path(snapshot).expanduser().absolute()) if snapshot else "",
+        snapshot_name=snapshot if snapshot and ("/" not in snapshot or "://" in snapshot) else "",
         force=run.get("force") or None,
         retention=parse_retention(run.get("keep"), run.get("max_age"), "evenkeel_"),
         ignore_problems=tuple(map(str, _listed(run.get("ignore_problems", [])))),

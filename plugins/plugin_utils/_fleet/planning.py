@@ -96,7 +96,8 @@ def _restore(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
     fleet = replace(
         fleet, hosts=tuple(replace(h, spec_problems=(*h.spec_problems, *spec_problems[h.host])) for h in hosts)
     )
-    return plan_restore(fleet, provider, snapshot, cluster.options.snapshot, force=cluster.options.force)
+    options = cluster.options
+    return plan_restore(fleet, provider, snapshot, options.snapshot, force=options.force, file=cluster.made_archive)
 
 
 def _upgrade(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:

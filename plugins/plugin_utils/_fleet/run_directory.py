@@ -42,6 +42,10 @@ class RunDirectory:
         new.write_text(encode(value), encoding="utf-8")
         new.replace(self._folder / _file_name(key))
 
+    def path(self, key: str) -> Path:
+        """Returns the place for a file that is no JSON value."""
+        return self._folder / _file_name(key)
+
     def get(self, key: str, default: Any = None) -> Any:
         try:
             return json.loads((self._folder / _file_name(key)).read_bytes())

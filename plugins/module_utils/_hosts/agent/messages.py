@@ -41,6 +41,11 @@ class Learned:
     paths_with_data: tuple[str, ...] | None = None
     # The archive that was written, as results show it.
     snapshot: Data | None = None
+    # When each snapshot that the distribution took by itself was modified, by name, and the one that was sent.
+    own_snapshots: Mapping[str, float] = field(default_factory=dict)
+    sent_snapshot: str = ""
+    # The tokens that may open those.
+    tokens: tuple[str, ...] = field(default=(), repr=False)
 
 
 @dataclass

@@ -72,6 +72,7 @@ FUNCTIONS = dict(
         _without_args(steps.EncryptSecrets, secret_steps.encrypt_secrets),
         _with_args(backup_steps.FindVolumes, snapshot_steps.find_volumes),
         _with_args(backup_steps.SaveSnapshot, snapshot_steps.save),
+        _with_args(backup_steps.FetchSnapshot, snapshot_steps.fetch),
         _with_args(backup_steps.CheckSpace, snapshot_steps.check_space),
         _with_args(backup_steps.Unpack, snapshot_steps.unpack),
         _with_args(backup_steps.Halt, snapshot_steps.halt),

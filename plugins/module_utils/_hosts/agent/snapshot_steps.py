@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 from ..._archives import snapshot_archive
 from ..._core.errors import KubeError, refusal
@@ -23,6 +24,17 @@ from .context import Context
 from .local_node import LocalNode, read_restore_progress
 from .messages import Learned
 from .node_steps import await_service
+
+
+@runtime_checkable
+class OwnSnapshots(Protocol):
+    """The backups of a distribution that also takes snapshots by itself."""
+
+    def own_snapshots(self) -> Sequence[Path]:
+        """Returns the files of those on this host."""
+
+    def tokens(self, unpacked: Path) -> tuple[str, ...]:
+        """Returns the tokens on this host that may open one. `unpacked` is the folder of an unfinished restore."""
 
 
 def find_volumes(context: Context, args: backup_steps.FindVolumes) -> None:
@@ -44,6 +56,31 @@ def save(context: Context, args: backup_steps.SaveSnapshot) -> None:
         snapshot_archive.write(download, args.origin, content, context.deadline)
     finally:
         shutil.rmtree(content, ignore_errors=True)
+    _hand_to_login_user(download)
+
+
+def fetch(context: Context, args: backup_steps.FetchSnapshot) -> None:
+    """Lists the distribution's own snapshots, and leaves a copy of the named one for the controller to fetch."""
+    backups, download = context.distribution.backups(), Path(context.request.download)
+    context.reply.changed = False
+    if not isinstance(backups, OwnSnapshots):
+        return
+    files = backups.own_snapshots() if args.name else ()
+    named = next((file for file in files if args.name in (file.name, f"file://{file}")), None)
+    if named:
+        name = context.host.hostname()
+        check_room(f"{download.parent} on {name}", snapshot_archive.free_space(download), named.stat().st_size, name)
+        download.touch(0o600)
+        context.deadline.call(lambda: shutil.copyfile(named, download), f"a copy of {named}")
+        _hand_to_login_user(download)
+    context.reply.learned = Learned(
+        own_snapshots={file.name: file.stat().st_mtime for file in files},
+        sent_snapshot=named.name if named else "",
+        tokens=backups.tokens(unpacked(context.local)),
+    )
+
+
+def _hand_to_login_user(download: Path) -> None:
     folder = download.parent.stat()
     os.chown(download, folder.st_uid, folder.st_gid)
 

@@ -48,6 +48,15 @@ class SaveSnapshot(StepArgs):
 
 
 @dataclass(frozen=True)
+class FetchSnapshot(StepArgs):
+    """Asks a control plane for its token and for the snapshots that its distribution took, and fetches one."""
+
+    action = Action.FETCH_SNAPSHOT
+    # Its name or its file:// location. Empty if the controller has the file already.
+    name: str
+
+
+@dataclass(frozen=True)
 class CheckSpace(StepArgs):
     action = Action.CHECK_SPACE
     needed: int

@@ -53,11 +53,13 @@ def with_restore_membership(fleet: Fleet, snapshot: Snapshot) -> Fleet:
     return replace(fleet, hosts=tuple(map(reassessed, fleet.hosts)))
 
 
-def plan_restore(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str, *, force: bool | None) -> FleetPlan:
+def plan_restore(
+    fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str, *, force: bool | None, file: str = ""
+) -> FleetPlan:
     """Plans a restore, for hosts that have been through `with_restore_membership` and the provider's `complete`.
 
     An unfinished restore goes on, unless `force` is true. A finished one is done again, unless `force` is false, as it
-    is for the later plans of a run.
+    is for the later plans of a run. `file` is the archive, if the run has made it from what the user's `path` names.
     """
     progress = {host.host: host.restore_progress for host in fleet.hosts if host.restore_progress}
     newest = max((noted.attempt for noted in progress.values()), default=0)
@@ -73,7 +75,7 @@ def plan_restore(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str
     # What has been restored so far may know a control plane at an address that it has lost since.
     moved = any(host.address != latest[host.host].address for host in fleet.control_planes if host.host in latest)
     if first is None or latest[first.host].stage is Stage.STOPPED or moved or first.is_new:
-        plan = _begin(fleet, provider, snapshot, path, newest + 1)
+        plan = _begin(fleet, provider, snapshot, path, newest + 1, file=file or path)
     elif any(noted.stage in (Stage.STOPPED, Stage.REPLACED) for noted in latest.values()):
         plan = FleetPlan()
         # One that had come back may hold a vote that the first control plane now needs.
@@ -155,7 +157,7 @@ def _check_all_listed(fleet: Fleet) -> None:
         raise refusal("unknown_node", message, "List them, or switch them off first.")
 
 
-def _begin(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str, attempt: int) -> FleetPlan:
+def _begin(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str, attempt: int, *, file: str) -> FleetPlan:
     """Plans a new attempt: it unpacks the archive, stops every node, and starts them on the archive's data."""
     nodes = [host for host in fleet.hosts if host.membership in (Membership.MEMBER, Membership.REMOVED)]
     first = next((host for host in (*nodes, *fleet.hosts) if host.is_control_plane), None)
@@ -175,7 +177,7 @@ def _begin(fleet: Fleet, provider: Provider, snapshot: Snapshot, path: str, atte
             package=first.package, settings=first.settings, phase=Phase.BOOTSTRAPPING, may_be_joining=False
         )
         plan.then(step_for(first, install))
-    plan.then(step_for(first, backup_steps.Unpack(path, snapshot.id), why=[path]))
+    plan.then(step_for(first, backup_steps.Unpack(file, snapshot.id), why=[path]))
 
     def needs_new_keys(host: FleetHost) -> bool:
         trusted = host.installation.ca_digest if host.installation and not host.is_new else ""

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import time
+import zipfile
 from pathlib import Path
 
 from .etcd import Member
+from .options import parse
 from .runtime import FatalError, RetryError, info, log
 from .web import StatusError, supervisor_client
 
@@ -23,23 +25,44 @@ def require_etcd(options):
 
 def save(options, folder):
     name = f"{options['name']}-{options.node_name}-{int(time.time())}"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder == options.db / "snapshots":
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    elif not folder.is_dir():
+        raise FatalError(f"failed to get etcd-snapshot-dir: stat {folder}: no such file or directory")
     try:
         Member(options).etcdctl(["https://127.0.0.1:2379"], "snapshot", "save", folder / name)
     except RetryError as error:
         raise FatalError(f"failed to save snapshot: {error}") from None
+    # It is the server that saves, with its own settings.
+    if parse("server", [])[0]["etcd-snapshot-compress"]:
+        name = compress(folder / name).name
     info(f"Snapshot {name} saved.")
+
+
+def compress(file):
+    """Replace the file with a zip archive that holds it under its own name."""
+    zipped = file.with_name(f"{file.name}.zip")
+    with zipfile.ZipFile(zipped, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(file, file.name)
+    file.unlink()
+    return zipped
+
+
+def created(file):
+    """The time at the end of the name counts, so that a copy keeps its place in the list."""
+    last = file.name.removesuffix(".zip").rpartition("-")[2]
+    return int(last) if last.isdigit() else file.stat().st_mtime
 
 
 def show(options, files):
     rows = [
-        (file.name, f"file://{file}", stat.st_size, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(stat.st_mtime)))
-        for file, stat in ((file, file.stat()) for file in files)
+        (file.name, f"file://{file}", file.stat().st_size, time.strftime("%FT%TZ", time.gmtime(created(file))))
+        for file in files
     ]
     if options["output"] == "json":
         items = [
-            {"spec": {"snapshotName": name, "location": url}, "status": {"size": str(size), "creationTime": created}}
-            for name, url, size, created in rows
+            {"spec": {"snapshotName": name, "location": url}, "status": {"size": str(size), "creationTime": at}}
+            for name, url, size, at in rows
         ]
         print(json.dumps({"kind": "List", "apiVersion": "v1", "items": items}), flush=True)
     else:
@@ -63,7 +86,7 @@ def main(options, words):
         raise FatalError("usage: k3s etcd-snapshot save|ls|delete|prune")
     require_etcd(options)
     folder = Path(options["etcd-snapshot-dir"] or options.db / "snapshots")
-    files = sorted(folder.glob("*"), key=lambda file: file.stat().st_mtime)
+    files = sorted(folder.glob("*"), key=lambda file: (created(file), file.name))
     if action == "save":
         save(options, folder)
     elif action == "delete":

@@ -31,12 +31,14 @@ _KEYS = (
     *(f"cred/{name}" for name in ("passwd", "ipsec.psk", "encryption-config.json", "encryption-state.json")),
 )
 _IDENTITY = ("server/db/*", "server/tls", "server/cred", "server/token")
+# k3s's own snapshots and its notes on them. They stay, so that another can be restored after this one.
+_SNAPSHOTS, _SNAPSHOT_NOTES = "snapshots", ".metadata"
 _AGENT_IDENTITY = ("*.crt", "*.key", "*.kubeconfig", "etc/k3s-*-load-balancer.json")
 _NOT_FOR_A_RESET = ("server", "token", "cluster-reset", "cluster-reset-restore-path")
 
 
 def set_identity_aside(host: Host, layout: Layout) -> None:
-    """Moves a server's datastore and keys aside, and deletes the node's credentials. Local volumes stay."""
+    """Moves a server's datastore and keys aside, and deletes the node's credentials. Volumes and snapshots stay."""
     data = host.path(layout.data)
     host.remove(MEMBER_MARKER)
     removal.delete_staged_token(host, layout)
@@ -45,7 +47,8 @@ def set_identity_aside(host: Host, layout: Layout) -> None:
         host.remove(NODE_PASSWORD)
     for path in (path for pattern in _AGENT_IDENTITY for path in data.glob(f"agent/{pattern}")):
         path.unlink()
-    set_aside([path for pattern in _IDENTITY for path in data.glob(pattern)], data)
+    found = (path for pattern in _IDENTITY for path in data.glob(pattern))
+    set_aside([path for path in found if path.name not in (_SNAPSHOTS, _SNAPSHOT_NOTES)], data)
 
 
 class K3sBackups:
@@ -74,6 +77,17 @@ class K3sBackups:
         for name in (name for name in _KEYS if (self._server / name).exists()):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self._server / name, folder / name)
+
+    def own_snapshots(self) -> Sequence[Path]:
+        # `k3s etcd-snapshot ls` needs a server that works. The default folder may have those from before the setting.
+        folders = (self._launch.value("etcd-snapshot-dir"), f"{self._layout.paths.database}/{_SNAPSHOTS}")
+        files = (file for folder in folders if folder.startswith("/") for file in self._host.path(folder).glob("*"))
+        return sorted({file for file in files if file.is_file()})
+
+    def tokens(self, unpacked: Path) -> tuple[str, ...]:
+        # A restore that was cut short may have moved the server's own aside.
+        brought = (unpacked / TOKEN_FILE).read_text() if (unpacked / TOKEN_FILE).exists() else ""
+        return tuple(filter(None, (installed.known_token(self._host, self._launch), brought)))
 
     def check(self, folder: Path) -> None:
         if not (folder / TOKEN_FILE).exists() or not any((folder / name).exists() for name in (ETCD_FILE, SQLITE_FILE)):
