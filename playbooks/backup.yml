@@ -7,12 +7,10 @@
   vars:
     _evenkeel_operation: backup
   tasks:
-    - name: Check the variables  # noqa: run-once[task]
-      evenkeel.kube.check_variables:
-        scope: fleet
-        name: backup
-      register: _evenkeel_found
-      run_once: true
+    - name: Check the variables and the tags
+      ansible.builtin.import_tasks: tasks/begin.yml
+      vars:
+        _evenkeel_playbook: backup
 
     - name: Back up
       ansible.builtin.import_tasks: tasks/snapshots_of_hosts.yml

@@ -15,12 +15,10 @@
     _evenkeel_in_fleet: >-
       {{ _evenkeel_role is truthy or (_evenkeel_distribution | default('') == 'kind' and inventory_hostname in groups.all) }}
   tasks:
-    - name: Check the variables  # noqa: run-once[task]
-      evenkeel.kube.check_variables:
-        scope: fleet
-        name: diagnose
-      register: _evenkeel_found
-      run_once: true
+    - name: Check the variables and the tags
+      ansible.builtin.import_tasks: tasks/begin.yml
+      vars:
+        _evenkeel_playbook: diagnose
 
     - name: Check those of a cluster in containers
       evenkeel.kube.check_variables:

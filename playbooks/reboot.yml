@@ -5,12 +5,10 @@
   gather_facts: false
   vars_files: [vars/hosts.yml]
   tasks:
-    - name: Check the variables  # noqa: run-once[task]
-      evenkeel.kube.check_variables:
-        scope: fleet
-        name: reboot
-      register: _evenkeel_found
-      run_once: true
+    - name: Check the variables and the tags
+      ansible.builtin.import_tasks: tasks/begin.yml
+      vars:
+        _evenkeel_playbook: reboot
 
     - name: Reboot
       ansible.builtin.import_tasks: tasks/fleet.yml

@@ -8,12 +8,10 @@
     _evenkeel_confirmed: >-
       {{ ([evenkeel_confirm | default([])] | flatten | join(',')).split(',') | map('trim') | select }}
   tasks:
-    - name: Check the variables  # noqa: run-once[task]
-      evenkeel.kube.check_variables:
-        scope: fleet
-        name: reset
-      register: _evenkeel_found
-      run_once: true
+    - name: Check the variables and the tags
+      ansible.builtin.import_tasks: tasks/begin.yml
+      vars:
+        _evenkeel_playbook: reset
 
     - name: Find each host's cluster
       ansible.builtin.set_fact:
@@ -22,8 +20,9 @@
       when: _evenkeel_distribution is defined
 
     - name: Check the confirmation  # noqa: run-once[task]
-      ansible.builtin.fail:
-        msg: >-
+      evenkeel.kube.fleet:
+        phase: refuse
+        reason: >-
           This deletes a cluster and all its data. Confirm it by name, with -e evenkeel_confirm=NAME.
           The hosts of this run belong to: {{ _evenkeel_clusters | join(', ') or 'no cluster' }}.
       vars:

@@ -7,12 +7,14 @@
   vars:
     _evenkeel_operation: restore
   tasks:
-    - name: Check the variables  # noqa: run-once[task]
-      evenkeel.kube.check_variables:
-        scope: fleet
-        name: restore
-      register: _evenkeel_found
-      run_once: true
+    - name: Check the variables and the tags
+      ansible.builtin.import_tasks: tasks/begin.yml
+      vars:
+        _evenkeel_playbook: restore
+
+    - name: Offer a tag to skip
+      ansible.builtin.meta: noop
+      tags: kubeconfig
 
     - name: Restore
       ansible.builtin.import_tasks: tasks/snapshots_of_hosts.yml

@@ -5,12 +5,14 @@
   gather_facts: false
   vars_files: [vars/hosts.yml]
   tasks:
-    - name: Check the variables  # noqa: run-once[task]
-      evenkeel.kube.check_variables:
-        scope: fleet
-        name: upgrade
-      register: _evenkeel_found
-      run_once: true
+    - name: Check the variables and the tags
+      ansible.builtin.import_tasks: tasks/begin.yml
+      vars:
+        _evenkeel_playbook: upgrade
+
+    - name: Offer a tag to skip
+      ansible.builtin.meta: noop
+      tags: kubeconfig
 
     - name: Find where snapshots go
       ansible.builtin.import_tasks: tasks/archive.yml

@@ -10,3 +10,4 @@
       become: true
   vars:
     _evenkeel_on_hosts: true
+  when: "'nodes' in _evenkeel_found.parts"

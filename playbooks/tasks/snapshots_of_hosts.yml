@@ -14,8 +14,9 @@
       run_once: true
 
     - name: Check that no other cluster has this archive
-      ansible.builtin.fail:
-        msg: >-
+      evenkeel.kube.fleet:
+        phase: refuse
+        reason: >-
           The {{ _evenkeel_sharers | join(' and the ') }} would share {{ _evenkeel_archive }}.
           Give evenkeel_snapshot a folder, with a '/' at its end, or use --limit.
       vars:

@@ -8,12 +8,12 @@ from ansible import constants
 
 from ..module_utils._core.errors import KubeError
 from ..plugin_utils._ansible_internals import ControllerAction
-from ..plugin_utils._variables import checks, paths, playbooks
+from ..plugin_utils._failure import TaskFailure
+from ..plugin_utils._variables import checks, paths, playbooks, tags
 from ..plugin_utils._variables.names import Target, known
-from ..plugin_utils._variables.task import inventory_of, role_faults
+from ..plugin_utils._variables.task import inventory_of, role_faults, tags_of
 
 _PLAYBOOK_CHECKS = {
-    "fleet": playbooks.for_fleet,
     "containers": playbooks.for_containers,
     "either": playbooks.for_either,
 }
@@ -24,14 +24,21 @@ known()
 class ActionModule(ControllerAction):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        scope, name = self.task.args["scope"], self.task.args["name"]
         try:
-            return self._check(self.task.args["scope"], self.task.args["name"], task_vars or {})
+            return self._check(scope, name, task_vars or {})
         except KubeError as error:
-            return {"failed": True, "msg": f"{error} Nothing was changed."}
+            reason = f"{error} Nothing was changed."
+        if scope == "fleet":
+            raise TaskFailure(self.task, "The run was refused.", reason)
+        return {"failed": True, "msg": reason}
 
     def _check(self, scope: str, name: str, variables: dict[str, Any]) -> dict[str, Any]:
         inventory = inventory_of(self.task, self.templar, variables)
         host = inventory[variables["inventory_hostname"]]
+        if scope == "fleet":
+            parts = tags.selected_parts(name, tags_of(self.task, variables))
+            return {**(playbooks.for_fleet(name, host, inventory, parts) if parts else {}), "parts": parts}
         if scope in _PLAYBOOK_CHECKS:
             found = _PLAYBOOK_CHECKS[scope](name, host, inventory)
             return {**found, "python": self._python(variables)} if scope == "containers" else found

@@ -12,15 +12,21 @@ from ansible.utils.display import Display
 from ..module_utils._core.errors import KubeError
 from ..module_utils._model.node import Role
 from ..plugin_utils._ansible_internals import ControllerAction
+from ..plugin_utils._failure import TaskFailure
 from ..plugin_utils._fleet import controller_lock, rounds
 from ..plugin_utils._fleet.cluster_inventory import ClusterInventory
 from ..plugin_utils._fleet.host_variables import HostVariables, parse_host_variables, store_variables
-from ..plugin_utils._fleet.report import read_report
+from ..plugin_utils._fleet.report import read_ending, read_report
 from ..plugin_utils._fleet.run_directory import RunDirectory
 from ..plugin_utils._folders import UsersFolderAction, is_our_playbook
 from ..plugin_utils._plain import plain
-from ..plugin_utils._variables.names import Target
+from ..plugin_utils._variables.names import FLEETS, Target
+from ..plugin_utils._variables.role_spec import role_options, type_faults
 from ..plugin_utils._variables.task import role_faults
+
+# Ansible's main process imports this file, so every task's process inherits what is read here.
+for _target in FLEETS:
+    role_options(_target.distribution)
 
 
 class ActionModule(UsersFolderAction, ControllerAction):
@@ -28,6 +34,8 @@ class ActionModule(UsersFolderAction, ControllerAction):
         super().run(tmp, task_vars)
         args, variables = self.task.args, task_vars or {}
         host = variables["inventory_hostname"]
+        if args["phase"] == "refuse":
+            raise TaskFailure(self.task, "The run was refused.", args["reason"].strip())
         if args["phase"] == "read":
             strategy = str(self.task.get_play().strategy)
             # These let each host run ahead, and ignore run_once. Other collections' strategies keep the endings.
@@ -43,9 +51,22 @@ class ActionModule(UsersFolderAction, ControllerAction):
         result = read_report(RunDirectory(args["run"]), host)
         for warning in result.pop("warnings"):
             Display().warning(warning)
-        return result
+        return self._fail(RunDirectory(args["run"]), host, result["msg"]) if args["phase"] == "fail" else result
+
+    def _fail(self, run_directory: RunDirectory, host: str, message: str) -> dict[str, Any]:
+        ending = read_ending(run_directory, host)
+        if ending.unreachable:
+            return {"unreachable": True, "msg": ending.summary}
+        if self.may_be_rescued:
+            # The rescue may act on ansible_failed_result.msg.
+            return {"failed": True, "msg": message}
+        raise TaskFailure(self.task, ending.summary, ending.reason)
 
     def _host_variables(self, given: dict[str, Any], variables: dict[str, Any]) -> HostVariables:
+        checks_types = is_our_playbook(variables) and given["distribution"] != "engine"
+        if checks_types and (faults := type_faults(given["distribution"], self.templar, variables)):
+            role = Role(given["host"]["role"] or Role.WORKER)
+            return HostVariables(str(given["options"]["name"]), role, error=" ".join(faults))
         host_variables = parse_host_variables(given, self._find_folder, self.find_on_controller)
         if given["distribution"] == "engine":
             return host_variables

@@ -16,7 +16,7 @@ from ..module_utils._core.errors import KubeError
 from ..module_utils._hosts.agent.messages import Learned, Reply, Request
 from ..module_utils._hosts.model.step import Observe, Step
 from ..module_utils._hosts.plan.backup_steps import FetchSnapshot, FinishRestore, SaveSnapshot
-from ..module_utils._hosts.plan.steps import Drain, Reboot
+from ..module_utils._hosts.plan.steps import PORT_CHECKS, Drain, Reboot
 from ..plugin_utils._ansible_internals import ActionPlugin
 from ..plugin_utils._fleet import archives, k3s_snapshots
 from ..plugin_utils._fleet.dispatch import Dispatch, StepReference
@@ -49,6 +49,9 @@ class ActionModule(ActionPlugin):
             reply.fail(error)
         result = dispatch.record(reference["id"], step, reply, began, time.time())
         shown: dict[str, Any] = {"changed": result.changed, "ansible_facts": host.ansible_facts}
+        if step.action in PORT_CHECKS and result.problems:
+            # They are a refusal, which the run's end shows.
+            return shown
         if result.failure:
             shown["msg"] = result.failure
         if result.failure and not result.replan and not isinstance(step.args, Observe):

@@ -44,6 +44,11 @@ has_fleet:
   description: Whether the playbook acts on a cluster on inventory hosts.
   returned: on success, for a playbook
   type: bool
+parts:
+  description: The parts of the playbook that the run's tags select. It is empty if they are meant for other plays.
+  returned: on success, when O(scope=fleet)
+  type: list
+  elements: str
 python:
   description: The Python interpreter with which to run the modules.
   returned: on success, when O(scope=containers)

@@ -16,9 +16,12 @@ options:
     description: The part of the run to carry out.
     type: str
     required: true
-    choices: [read, begin, plan, report]
+    choices: [refuse, read, begin, plan, fail, report]
   run:
     description: The name of the run, as the phase V(begin) returned it.
+    type: str
+  reason:
+    description: The message of the phase V(refuse).
     type: str
   variables:
     description: The variables that the phase needs.

@@ -57,6 +57,14 @@ class ActionPlugin(ActionBase):
         return bool(self._connection.become)
 
     @property
+    def may_be_rescued(self) -> bool:
+        """Whether the task is inside a block that has a rescue section."""
+        parent = self._task._parent
+        while parent is not None and not getattr(parent, "rescue", None):
+            parent = parent._parent
+        return parent is not None
+
+    @property
     def hides_output(self) -> bool:
         """Whether the connection keeps commands' output out of -vvv, and out of its own errors."""
         return bool(self._connection._play_context.no_log)

@@ -10,6 +10,7 @@ from ...module_utils._core.errors import KubeError
 from ...module_utils._hosts.model.fleet import Fleet
 from ...module_utils._hosts.model.step import Observe, Step
 from ...module_utils._hosts.plan.fleet_plan import FleetPlan
+from ...module_utils._hosts.plan.parts import KUBECONFIG
 from ...module_utils._hosts.plan.removal import named_hosts
 from ...module_utils._hosts.plan.steps import PORT_CHECKS
 from ...module_utils._hosts.system.lease import LeaseHolder
@@ -112,7 +113,7 @@ class ClusterRound:
 
     def _plan(self, others: Sequence[Fleet]) -> FleetPlan:
         cluster, fleet, journal = self._cluster, self.fleet, self.journal
-        if cluster.options.operation == "site":
+        if cluster.options.operation == "site" and KUBECONFIG in cluster.options.parts:
             FleetKubeconfig(cluster, fleet).check()
         if (snapshot := K3sSnapshot(cluster, fleet, self._dispatch)).is_named:
             options = replace(cluster.options, snapshot=snapshot.shown)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from ...module_utils._core.errors import Problem
 from ...module_utils._hosts.model import health
 from ...module_utils._hosts.model.fleet import Fleet
+from ...module_utils._hosts.plan.parts import NODES
 from ...module_utils._hosts.plan.removal import named_hosts
 from .cluster_inventory import ClusterInventory
 from .journal import Journal
@@ -41,7 +42,8 @@ def assess_health(cluster: ClusterInventory, fleet: Fleet, journal: Journal, *, 
         # A fresh archive is all that it was asked for.
         judged = None
     # remove_node runs on every cluster of the inventory, and answers only for those that it has changed.
-    elif has_cluster and (operation in _JUDGE_HEALTH or journal.steps):
+    # So does site, if its tags keep it from mending the nodes.
+    elif has_cluster and ((operation in _JUDGE_HEALTH and NODES in cluster.options.parts) or journal.steps):
         judged = problems if staying is shown else health.problems(staying)
     else:
         judged = list(health.unreachable_problems(staying))

@@ -15,6 +15,7 @@ from ...module_utils._core.errors import KubeError
 from ...module_utils._core.names import checked_address, checked_name, is_address, is_dns_name
 from ...module_utils._hosts.model.proxy import parse_proxy
 from ...module_utils._hosts.model.spec import HostSpec
+from ...module_utils._hosts.plan.parts import ALL_PARTS, PREFLIGHT
 from ...module_utils._model.labels import parse_labels, parse_taints
 from ...module_utils._model.node import Role
 from ...module_utils._model.snapshots import Retention, parse_retention
@@ -28,6 +29,8 @@ class RunOptions:
     """The variables that are about the whole run. A cluster goes by those of its first control plane in the play."""
 
     operation: str = "site"
+    # Those that the tags select.
+    parts: tuple[str, ...] = ALL_PARTS
     timeout: int = 600
     kubeconfig: str = ""
     merge_kubeconfig: bool = False
@@ -153,10 +156,12 @@ def _endpoint(text: str) -> str:
 
 def _run_options(options: Data, run: Data) -> RunOptions:
     path, snapshot = options.get("kubeconfig"), run.get("snapshot")
+    parts = tuple(run.get("parts", ALL_PARTS))
     if run["operation"] in ("backup", "restore") and not snapshot:
         raise KubeError("evenkeel_snapshot must name the archive, or a folder with a '/' at its end.")
     return RunOptions(
-        operation=run["operation"],
+        operation="preflight" if parts == (PREFLIGHT,) else run["operation"],
+        parts=parts,
         timeout=_number(options.get("timeout", RunOptions.timeout), "timeout", LONGEST_TIMEOUT),
         kubeconfig=str(Path(path).expanduser().absolute()) if path else "",
         merge_kubeconfig=options.get("merge_kubeconfig", False),

@@ -16,6 +16,7 @@ from ...module_utils._hosts.model.host import FleetHost, Membership
 from ...module_utils._hosts.model.spec import HostSpec
 from ...module_utils._hosts.plan.backup import plan_backup
 from ...module_utils._hosts.plan.fleet_plan import FleetPlan
+from ...module_utils._hosts.plan.parts import NODES, narrowed, plan_without_nodes
 from ...module_utils._hosts.plan.removal import named_hosts, plan_removal
 from ...module_utils._hosts.plan.reset import plan_reset
 from ...module_utils._hosts.plan.restore import plan_restore, with_restore_membership
@@ -48,6 +49,8 @@ def plan(cluster: ClusterInventory, fleet: Fleet, others: Sequence[Fleet]) -> Fl
         provider.check_supported(fleet)
     if options.operation in ("backup", "upgrade"):
         provider.check_can_be_saved(fleet)
+    if options.operation in ("site", "preflight"):
+        fleet = replace(fleet, hosts=tuple(narrowed(host, options.parts) for host in fleet.hosts))
     planners: dict[str, Callable[[], FleetPlan]] = {
         "site": lambda: _site(cluster, fleet),
         "preflight": lambda: plan_preflight(fleet, provider.needs(fleet)),
@@ -70,6 +73,8 @@ def _removes_only_elsewhere(cluster: ClusterInventory, others: Sequence[Fleet]) 
 def _site(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
     provider = PROVIDERS[cluster.distribution]
     fleet = replace(fleet, hosts=tuple(_completed(host, fleet, cluster) for host in fleet.hosts))
+    if NODES not in (parts := cluster.options.parts):
+        return plan_without_nodes(fleet, provider.needs(fleet), parts, expects_dns=provider.expects_dns(fleet))
     return plan_site(
         fleet, provider.needs(fleet), expects_dns=provider.expects_dns(fleet), procedure=provider.procedure
     )

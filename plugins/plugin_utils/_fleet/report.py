@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ...module_utils._core.codec import Data
+from ...module_utils._core.codec import Data, decode
 from ...module_utils._core.errors import KubeError, Problem
 from ...module_utils._hosts.model.fleet import Fleet, restore_problems
+from ...module_utils._hosts.plan.parts import KUBECONFIG
 from ...module_utils._hosts.report import describe
 from ...module_utils._model.actions import Action
 from ...module_utils._model.remedies import ON_HOSTS
 from . import archives
 from .cluster_inventory import ClusterInventory
 from .dispatch import Dispatch
+from .endings import Ending, endings, merged
 from .final_health import FinalHealth
 from .host_variables import load_variables
 from .journal import ALL_HOSTS, Entry, Journal
@@ -45,11 +47,20 @@ def store_report(
     failing, warnings = _failing_and_warnings(problems, health, journal, check_mode=check_mode)
     failures = _Failures(cluster, fleet, journal, failing, {host.host for host in broken}, check_mode=check_mode)
     changes = _changes_by_host(cluster, journal)
+    messages = {name: own for name in cluster.play_hosts if (own := failures.messages(name))}
+    unreachable = set(filter(failures.is_unreachable, messages))
+    names = {name for host in fleet.hosts for name in (host.host, host.name)}
+    ended = endings(_summary(cluster, journal, failing), messages, unreachable, names)
+    run_directory.put(f"failing in {cluster.name}", list(ended))
     for name in cluster.play_hosts:
-        result = {**_UNEVENTFUL, **_changes(name, changes.get(name, ())), **failures.of(name)}
+        result = {**_UNEVENTFUL, **_changes(name, changes.get(name, ()))}
+        if name in ended:
+            result.update({"unreachable" if name in unreachable else "failed": True, "msg": "\n".join(messages[name])})
+            run_directory.put(f"ending of {name}", ended[name])
         if name == cluster.play_hosts[0]:
             result["changed"] = result["changed"] or journal.kubeconfig_changed
-            result["warnings"] = [ON_HOSTS.text(str(warning)) for warning in warnings]
+            texts = [ON_HOSTS.text(str(warning)) for warning in warnings]
+            result["warnings"] = merged(texts, names) if ended else texts
         if result != _UNEVENTFUL:
             run_directory.put(f"report of {name}", result)
 
@@ -57,6 +68,28 @@ def store_report(
 def read_report(run_directory: RunDirectory, host: str) -> dict[str, Any]:
     cluster = load_variables(run_directory, [host])[host].cluster
     return {**run_directory.get(f"report {cluster}"), **run_directory.get(f"report of {host}", _UNEVENTFUL)}
+
+
+def read_failures(run_directory: RunDirectory, clusters: Sequence[ClusterInventory]) -> dict[str, Any]:
+    """Returns the results of the hosts that fail: each one's own part, and by name the part that its cluster shares."""
+    failures, reports = {}, {}
+    for cluster in clusters:
+        for host in run_directory.get(f"failing in {cluster.name}"):
+            own = {key: value for key, value in run_directory.get(f"report of {host}").items() if key != "warnings"}
+            failures[host] = {"cluster": cluster.name, "result": own}
+            if cluster.name not in reports:
+                reports[cluster.name] = run_directory.get(f"report {cluster.name}")
+    return {"failures": failures, "reports": reports}
+
+
+def read_ending(run_directory: RunDirectory, host: str) -> Ending:
+    return decode(Ending, run_directory.get(f"ending of {host}"))
+
+
+def _summary(cluster: ClusterInventory, journal: Journal, failing: Sequence[Problem]) -> str:
+    refused = [problem for problem in journal.refused if problem.severity == "error"]
+    codes = ", ".join(dict.fromkeys(problem.code for problem in refused or failing))
+    return f"The run on {cluster.name} {'was refused' if refused else 'has failed'}{f' ({codes})' if codes else ''}."
 
 
 def _described(cluster: ClusterInventory, health: FinalHealth, journal: Journal, *, check_mode: bool) -> Data | None:
@@ -74,7 +107,8 @@ def _updated_kubeconfig(
 ) -> FleetKubeconfig | None:
     try:
         kubeconfig = FleetKubeconfig(cluster, fleet)
-        if cluster.options.operation in _UPDATE_KUBECONFIG and not journal.refused and not restore_problems(fleet):
+        is_asked = cluster.options.operation in _UPDATE_KUBECONFIG and KUBECONFIG in cluster.options.parts
+        if is_asked and not journal.refused and not restore_problems(fleet):
             journal.kubeconfig_changed, warnings = kubeconfig.update(check_mode=check_mode)
             journal.warnings += warnings
     except KubeError as error:
@@ -96,6 +130,9 @@ def _failing_and_warnings(
         problems = [
             problem for problem in problems if problem.severity == "warning" or problem.code == "host_unreachable"
         ]
+    if any(problem.code == "bad_variable" for problem in journal.refused):
+        # Hosts whose variables are wrong count as outside the run, so the warnings about them would mislead.
+        return failing, []
     return failing, [problem for problem in problems if problem not in failing]
 
 
@@ -125,20 +162,20 @@ class _Failures:
         for problem in failing:
             self._problems.setdefault(hosts.get(problem.node or "", ALL_HOSTS), []).append(problem)
 
-    def of(self, host: str) -> Data:
-        """Returns the keys of the host's result that make it fail, if it does."""
+    def is_unreachable(self, host: str) -> bool:
+        own = self._problems.get(host, ())
+        return any(problem.code == "host_unreachable" for problem in own) and host not in self._broken
+
+    def messages(self, host: str) -> list[str]:
+        """Returns why the host fails. It is empty if the host does not."""
         messages = [*self._refusal, *self._failures.get(ALL_HOSTS, ()), *self._failures.get(host, ())]
         if messages or self._restoring:
             messages += self._unfinished_restore
         own = self._problems.get(host, [])
-        unreachable = any(problem.code == "host_unreachable" for problem in own) and host not in self._broken
         # A host's failed step explains its problems.
         if host not in self._failures:
-            messages += map(str, own if unreachable else (*own, *self._problems.get(ALL_HOSTS, ())))
-        if not messages:
-            return {}
-        message = ON_HOSTS.text("\n".join(dict.fromkeys(messages)))
-        return {"unreachable" if unreachable else "failed": True, "msg": message}
+            messages += map(str, own if self.is_unreachable(host) else (*own, *self._problems.get(ALL_HOSTS, ())))
+        return list(map(ON_HOSTS.text, dict.fromkeys(messages)))
 
 
 def _changes_by_host(cluster: ClusterInventory, journal: Journal) -> dict[str, list[Entry]]:

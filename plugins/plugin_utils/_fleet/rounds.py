@@ -20,6 +20,7 @@ from .cluster_round import ClusterRound, observing
 from .dispatch import Dispatch, Wave
 from .host_variables import load_variables
 from .journal import Journal
+from .report import read_failures
 from .run_directory import RunDirectory
 from .table import PROVIDERS
 
@@ -64,7 +65,7 @@ def _without_garbage_collection() -> Iterator[None]:
 
 @_without_garbage_collection()
 def advance(run_directory: RunDirectory, tell: Tell = str, *, check_mode: bool) -> dict[str, Any]:
-    """Returns the waves of the next round. If there are none, every cluster has its report."""
+    """Returns the waves of the next round. If there are none, every cluster has its report, and some may fail."""
     state = decode(_State, run_directory.get("state"))
     active = [
         ClusterRound(run_directory, cluster, state.journals[cluster.name], state.round, check_mode=check_mode)
@@ -83,7 +84,8 @@ def advance(run_directory: RunDirectory, tell: Tell = str, *, check_mode: bool) 
         controller_lock.release()
     elif min(pauses):
         time.sleep(min(pauses))
-    return {"run": run_directory.name, "waves": _side_by_side(issued)}
+    failures = read_failures(run_directory, () if journals else state.clusters)
+    return {"run": run_directory.name, "waves": _side_by_side(issued), **failures}
 
 
 def _side_by_side(clusters: Sequence[Sequence[Wave]]) -> list[dict[str, Any]]:

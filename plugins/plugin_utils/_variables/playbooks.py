@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._core.errors import KubeError
-from . import checks, paths
+from ...module_utils._hosts.plan.parts import ALL_PARTS
+from . import checks, paths, tags
 from .inventory import LOCALHOST, Host, Inventory
 from .names import DISTRIBUTIONS, KIND, Target
 
@@ -37,8 +38,8 @@ def for_either(playbook: str, host: Host, inventory: Inventory) -> dict[str, Any
     return for_containers(playbook, host, inventory)
 
 
-def for_fleet(playbook: str, first: Host, inventory: Inventory) -> dict[str, Any]:
-    """Check all hosts of the play. Return under `implied` the distributions that are not stated."""
+def for_fleet(playbook: str, first: Host, inventory: Inventory, parts: Sequence[str] = ALL_PARTS) -> dict[str, Any]:
+    """Check all hosts of the play for these parts. Return under `implied` the distributions that are not stated."""
     if playbook in _FOR_BOTH and not _has_fleet(first, inventory):
         return {"implied": {}, "has_fleet": False}
     if not inventory.names:
@@ -68,6 +69,8 @@ def for_fleet(playbook: str, first: Host, inventory: Inventory) -> dict[str, Any
             f"{playbook} is for k3s and MicroK8s on hosts, and these hosts have kind clusters. "
             "Run site with kind_state=restarted to restart those, or with fewer kind_workers to remove nodes."
         )
+    if "kind" in acted_on:
+        tags.check_for_kind(playbook, parts)
     return {"implied": implied, "has_fleet": True}
 
 

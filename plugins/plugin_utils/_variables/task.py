@@ -6,12 +6,14 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ansible import context
 from ansible.utils.vars import load_extra_vars
 
-from .._folders import is_our_playbook
+from .._folders import is_our_playbook, is_ours
 from . import checks
 from .inventory import Host, Inventory
 from .names import Target
+from .tags import Tags
 
 
 class _Templated(Mapping[str, Any]):
@@ -53,6 +55,15 @@ def inventory_of(task: Any, templar: Any, task_vars: dict[str, Any]) -> Inventor
         return Host(name, variables, variables["group_names"], direct)
 
     return Inventory(task_vars["groups"]["all"], task_vars["ansible_play_hosts_all"], load)
+
+
+def tags_of(task: Any, task_vars: dict[str, Any]) -> Tags:
+    """Return the run's tags, as a task in one of the collection's playbooks sees them."""
+    named = context.CLIARGS.get("args") or ()
+    is_alone = len(named) == 1 and (named[0].startswith("evenkeel.kube.") or is_ours(named[0]))
+    # import_playbook gives its tags to the plays, and ours have none of their own.
+    of_import = None if is_alone else list(task.get_play().tags)
+    return Tags(list(task_vars["ansible_run_tags"]), list(task_vars["ansible_skip_tags"]), of_import)
 
 
 def role_faults(task: Any, templar: Any, task_vars: dict[str, Any], target: Target) -> list[str]:

@@ -18,6 +18,7 @@
       run:
         # Only a playbook named after an operation sets it.
         operation: "{{ _evenkeel_operation | default('site') }}"
+        parts: "{{ _evenkeel_parts | default(none) }}"
         batch: "{{ evenkeel_batch | default(1) }}"
         remove: "{{ evenkeel_remove | default([]) if _evenkeel_operation | default('') == 'remove_node' else [] }}"
         snapshot: "{{ _evenkeel_archive | default(none) }}"

@@ -7,5 +7,5 @@
   register: fleet_round
 
 - name: Carry out the plan
-  ansible.builtin.include_tasks: waves.yml
-  when: fleet_round.waves != []
+  ansible.builtin.include_tasks: "{{ 'waves.yml' if fleet_round.waves else 'failure.yml' }}"
+  when: fleet_round.waves != [] or inventory_hostname in fleet_round.failures

@@ -120,9 +120,13 @@ class Fleet(Cluster):
         (self.folder / "last.log").write_text(output)
         print(f"{time.monotonic() - began:6.1f} s: {playbook}", *options)
         results = {}
-        for section in re.findall(r"(?ms)^TASK \[\S+ : Report\](.*?)(?=^TASK|^PLAY)", done.stdout):
+        for section in re.findall(
+            r"(?ms)^TASK \[\S+ : (?:Report|Keep the result of the failed run)\](.*?)(?=^TASK|^PLAY)", done.stdout
+        ):
             for found in re.finditer(r"(?m)^\w+: \[([^]]+)\].*? => (?=\{)", section):
-                results[found[1]] = json.JSONDecoder().raw_decode(section, found.end())[0]
+                shown = json.JSONDecoder().raw_decode(section, found.end())[0]
+                # A host that fails has its result set as a fact.
+                results[found[1]] = next(iter(shown.get("ansible_facts", {}).values()), shown)
         said = "\n".join({result.get("msg", "") for result in results.values()}).strip()
         assert bool(done.returncode) == fails, said or output[-5000:]
         lines = re.findall(r"(?m)^(\S+) +: (ok=.*)", done.stdout)
