@@ -30,6 +30,8 @@ def test_a_snapshot_of_k3s_is_restored_in_place_by_name_and_onto_blank_hosts_fro
         fleet.use_oldest_python()
         fleet.play()
         fleet.seed(wait=False)
+        # k3s writes this annotation, and the stand-in does not.
+        fleet.kubectl("annotate", "node", server, 'k3s.io/node-args=["server","--etcd-snapshot-compress","true"]')
         # The stand-in has no schedule. This is the name that a scheduled one gets.
         fleet.shell(server, "k3s etcd-snapshot save --name etcd-snapshot")
         (name,) = listed(fleet, server)
@@ -67,6 +69,8 @@ def test_a_snapshot_of_k3s_is_restored_in_place_by_name_and_onto_blank_hosts_fro
         wrong = fleet.play("restore", fails=True, k3s_token="another")  # noqa: S106
         assert ("k3s_token is another" in wrong.result["msg"], wrong.changed) == (True, set())
         fleet.variables["k3s_token"] = token
+        other = fleet.play("restore", fails=True, k3s_config={"servers": {"service-cidr": "10.99.0.0/16"}})
+        assert "The archive has service-cidr 10.43.0.0/16" in other.result["msg"]
         fleet.check(fleet.play("restore"))
         assert fleet.shell(worker, f"cat {SERVER}/token") == token
         assert fleet.play().changed == set()

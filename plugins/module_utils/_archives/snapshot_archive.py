@@ -39,7 +39,7 @@ _MEMBER = re.compile(r"[\w-][\w.-]*(/[\w-][\w.-]*)*", re.ASCII)
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
-def write(
+def write(  # noqa: PLR0913 - the last three are optional
     path: Path,
     origin: Origin,
     folder: Path,

@@ -69,8 +69,7 @@ def for_fleet(playbook: str, first: Host, inventory: Inventory, parts: Sequence[
             f"{playbook} is for k3s and MicroK8s on hosts, and these hosts have kind clusters. "
             "Run site with kind_state=restarted to restart those, or with fewer kind_workers to remove nodes."
         )
-    if "kind" in acted_on:
-        tags.check_for_kind(playbook, parts)
+    tags.check_for_kind(playbook, parts, acted_on)
     return {"implied": implied, "has_fleet": True}
 
 

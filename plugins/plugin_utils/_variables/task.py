@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ansible import context
+from ansible import constants, context
 from ansible.utils.vars import load_extra_vars
 
 from .._folders import is_our_playbook, is_ours
@@ -60,10 +60,11 @@ def inventory_of(task: Any, templar: Any, task_vars: dict[str, Any]) -> Inventor
 def tags_of(task: Any, task_vars: dict[str, Any]) -> Tags:
     """Return the run's tags, as a task in one of the collection's playbooks sees them."""
     named = context.CLIARGS.get("args") or ()
-    is_alone = len(named) == 1 and (named[0].startswith("evenkeel.kube.") or is_ours(named[0]))
+    is_alone = bool(named) and all(name.startswith("evenkeel.kube.") or is_ours(name) for name in named)
     # import_playbook gives its tags to the plays, and ours have none of their own.
     of_import = None if is_alone else list(task.get_play().tags)
-    return Tags(list(task_vars["ansible_run_tags"]), list(task_vars["ansible_skip_tags"]), of_import)
+    configured = constants.config.get_config_value("TAGS_SKIP")
+    return Tags(list(task_vars["ansible_run_tags"]), list(task_vars["ansible_skip_tags"]), of_import, configured)
 
 
 def role_faults(task: Any, templar: Any, task_vars: dict[str, Any], target: Target) -> list[str]:

@@ -5,6 +5,7 @@
     "{{ fleet_of }}_result": "{{ fleet_round.reports[fleet_failure.cluster] | combine(fleet_failure.result) }}"
   vars:
     fleet_failure: "{{ fleet_round.failures[inventory_hostname] }}"
+  when: fleet_of != 'engine'
 
 - name: Say why
   evenkeel.kube.fleet:

@@ -41,7 +41,7 @@ def test_they_are_listed(tmp_path, playbook, tags):
     [
         ("--tags=all", "preflight nodes addons labels kubeconfig"),
         ("--tags=preflight", "preflight"),
-        ("--tags=kubeconfig", "kubeconfig"),
+        ("--tags=kubeconfig --skip-tags=molecule-notest,notest", "kubeconfig"),
         ("--tags=addons,labels", "addons labels"),
         ("--skip-tags=addons,labels,kubeconfig", "preflight nodes"),
         ("--skip-tags=nodes", "preflight addons labels kubeconfig"),
@@ -49,7 +49,7 @@ def test_they_are_listed(tmp_path, playbook, tags):
 )
 def test_site_does_the_selected_parts_and_no_others(tmp_path, option, done):
     fleet = drifted(tmp_path)
-    played = fleet.play("site", option)
+    played = fleet.play("site", *option.split())
     assert (played.status, parts_done(fleet)) == (0, set(done.split())), played.output
 
 

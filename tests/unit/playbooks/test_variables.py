@@ -67,7 +67,7 @@ def test_the_roles_check_their_variables_in_a_users_play(tmp_path):
 def test_a_fleets_playbook_fails_without_an_inventory(tmp_path, playbook):
     played = play(tmp_path, playbook)
     assert played.status
-    assert f"The inventory has no hosts, so {playbook} has nothing to act on" in played.failures["localhost"]
+    assert f"The inventory has no hosts, so {playbook} has nothing to act on" in played.output
 
 
 def test_site_fails_without_a_distribution_or_with_a_limit_on_no_inventory(tmp_path):
@@ -88,7 +88,7 @@ def test_site_takes_k3s_ansibles_groups_under_any_default_strategy(tmp_path):
         "workers": {"hosts": {"celery": {}}},
     }
     played = play(tmp_path, "site", "--check", "--limit=!s2", inventory=inventory, ANSIBLE_STRATEGY="free")
-    assert "evenkeel.kube.k3s : Report" in played.output
+    assert "included: evenkeel.kube.k3s for" in played.output
     assert "run_once" not in played.output
     assert set(re.findall(r"\b(s1|s2|a1|celery) ", (tmp_path / "called").read_text())) == {"s1", "s2", "a1"}
 
@@ -129,5 +129,5 @@ def test_an_imported_playbook_writes_nothing_below_playbook_dir(tmp_path, playbo
     inventory = fleet(tmp_path, evenkeel_distribution="k3s") if on_hosts else None
     with serving() as engine:
         played = play(tmp_path, plays, "--check", inventory=inventory, DOCKER_HOST=engine.url)
-    assert re.search(rf"{name} .*/playbooks/out.* inventory_dir", "".join(played.failures.values())), played.output
+    assert re.search(rf"{name} .*/playbooks/out.* inventory_dir", played.output), played.output
     assert not engine.calls
