@@ -8,7 +8,7 @@ from ansible import constants
 
 from ..module_utils._core.errors import KubeError
 from ..plugin_utils._ansible_internals import ControllerAction
-from ..plugin_utils._failure import TaskFailure
+from ..plugin_utils._failure import failure
 from ..plugin_utils._variables import checks, paths, playbooks, tags
 from ..plugin_utils._variables.names import Target, known
 from ..plugin_utils._variables.task import inventory_of, role_faults, tags_of
@@ -30,7 +30,7 @@ class ActionModule(ControllerAction):
         except KubeError as error:
             reason = f"{error} Nothing was changed."
         if scope == "fleet":
-            raise TaskFailure(self.task, "The run was refused.", reason)
+            raise failure("The run was refused.", reason)
         return {"failed": True, "msg": reason}
 
     def _check(self, scope: str, name: str, variables: dict[str, Any]) -> dict[str, Any]:

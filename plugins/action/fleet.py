@@ -12,7 +12,7 @@ from ansible.utils.display import Display
 from ..module_utils._core.errors import KubeError
 from ..module_utils._model.node import Role
 from ..plugin_utils._ansible_internals import ControllerAction
-from ..plugin_utils._failure import TaskFailure
+from ..plugin_utils._failure import failure
 from ..plugin_utils._fleet import controller_lock, rounds
 from ..plugin_utils._fleet.cluster_inventory import ClusterInventory
 from ..plugin_utils._fleet.host_variables import HostVariables, parse_host_variables, store_variables
@@ -35,7 +35,7 @@ class ActionModule(UsersFolderAction, ControllerAction):
         args, variables = self.task.args, task_vars or {}
         host = variables["inventory_hostname"]
         if args["phase"] == "refuse":
-            raise TaskFailure(self.task, "The run was refused.", args["reason"].strip())
+            raise failure("The run was refused.", args["reason"].strip())
         if args["phase"] == "read":
             strategy = str(self.task.get_play().strategy)
             # These let each host run ahead, and ignore run_once. Other collections' strategies keep the endings.
@@ -60,7 +60,7 @@ class ActionModule(UsersFolderAction, ControllerAction):
         if self.may_be_rescued:
             # The rescue may act on ansible_failed_result.msg.
             return {"failed": True, "msg": message}
-        raise TaskFailure(self.task, ending.summary, ending.reason)
+        raise failure(ending.summary, ending.reason)
 
     def _host_variables(self, given: dict[str, Any], variables: dict[str, Any]) -> HostVariables:
         checks_types = is_our_playbook(variables) and given["distribution"] != "engine"

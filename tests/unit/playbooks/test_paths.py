@@ -58,5 +58,5 @@ def test_a_fleets_folders_are_looked_up_there_and_never_in_the_collection(tmp_pa
         "missing": {"evenkeel_distribution": "k3s", "k3s_name": "missing", "k3s_airgap_dir": "tasks"},
     }
     played = play(tmp_path, "site", "--check", inventory={"server": {"hosts": hosts, "vars": silent_hosts(tmp_path)}})
-    assert "tasks is not on the controller" in played.failures["missing"]
+    assert f"missing: {tmp_path}/tasks is not on the controller" in played.output
     assert played.output.count("is not on the controller") == played.output.count("tasks is not on the controller")

@@ -15,10 +15,10 @@ FIVE = "s1 s2 s3 w1 w2"
 
 def assert_one_short_message(played, said, *, hosts=5):
     assert played.status == 2, played.output
-    assert played.output.count(said) == 1, played.output
+    assert played.output.count(said) == played.output.count("Origin:") == 1, played.output
     assert len(played.failures) == hosts, played.output
     assert max(map(len, played.failures.values())) < 120
-    assert len(played.output[played.output.index("[ERROR]") : played.output.index("PLAY RECAP")]) < 1500, played.output
+    assert len(played.output[played.output.index("[ERROR]") : played.output.index("PLAY RECAP")]) < 1200, played.output
 
 
 @pytest.mark.parametrize("playbook", ["site", "reboot", "backup"])
