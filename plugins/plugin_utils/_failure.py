@@ -9,5 +9,5 @@ def failure(summary: str, reason: str) -> AnsibleError:
     """Returns the error to raise. Ansible prints no error twice, and prints the result's msg for each host."""
     error = AnsibleError(f"{reason}\n{summary}")
     # The cause becomes msg. Ansible leaves it out of the error's text, because that ends with it already.
-    error.__cause__ = AnsibleActionFail(summary)  # type: ignore[no-untyped-call]
+    error.__cause__ = AnsibleActionFail(summary)
     return error
