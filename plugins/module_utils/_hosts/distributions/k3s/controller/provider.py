@@ -22,6 +22,7 @@ from ....._model.snapshots import CA_DIGEST, Snapshot
 from ....model.capabilities import FleetCapabilities
 from ....model.fleet import Fleet, addresses_of
 from ....model.host import Drift, FleetHost, Membership
+from ....model.keepalived import VIRTUAL_ADDRESS
 from ....model.proxy import complete_proxy
 from ....model.spec import HostSpec
 from ....plan.procedure import Procedure
@@ -30,7 +31,7 @@ from ....plan.refusals import REGAIN_ADDRESS
 from ....preflight.needs import Needs, PortNeed
 from ..host.installed import parse_environment, token_digest, unquoted
 from ..layout import BINARY, ENVIRONMENT_FILE, UNIT_NAMES, Layout
-from . import dual_stack, encryption, flannel, packages, registries, token_rotation
+from . import agent_token, dual_stack, encryption, flannel, packages, registries, token_rotation
 from .desired_files import desired_files, drift_of, without_empty
 from .k3s_ansible.variables import translate
 from .options import parse_options, read_registry_files
@@ -84,6 +85,7 @@ class K3sProvider(Provider):
         kept = encryption.granted(kept) if encrypts else encryption.withheld(host, fleet, kept)
         kept, switched = _with_servers_switches(host, fleet, kept)
         desired = _desired_settings(host, now, kept)
+        kept = agent_token.noted(host, kept, now.effective, desired.effective)
         layout = _layout(host, now, desired)
         restarting, quiet = desired_files(desired, kept, layout, host)
         token = host.spec.source.get("token", "") if host.spec else ""
@@ -109,7 +111,8 @@ class K3sProvider(Provider):
         rotation = Procedure() if encryption.is_unfinished(fleet) else token_rotation.plan(fleet)
         if rotation != Procedure():
             return rotation
-        return encryption.plan(fleet, lambda host: self._complete(host, fleet, encrypts=True))
+        encrypting = encryption.plan(fleet, lambda host: self._complete(host, fleet, encrypts=True))
+        return encrypting if encrypting != Procedure() else agent_token.plan(fleet)
 
     def check_can_be_saved(self, fleet: Fleet) -> None:
         if token_rotation.unfinished(fleet) or encryption.is_unfinished(fleet):
@@ -289,7 +292,8 @@ def _desired_settings(host: FleetHost, now: SettingLayers, kept: Data) -> Settin
     ours.update({flannel.INTERFACE: kept["interface"]} if kept.get("interface") else {})
     ours.update({"selinux": "true"} if kept.get("selinux") else {})
     if host.is_control_plane:
-        names = dict.fromkeys((kept.get("contact"), _endpoint_name(host, now, kept), *kept.get("tls_sans", ())))
+        reached_at = kept.get("contact"), _endpoint_name(host, now, kept), kept.get(VIRTUAL_ADDRESS)
+        names = dict.fromkeys((*reached_at, *kept.get("tls_sans", ())))
         ours["tls-san"] = [name for name in names if name and name != host.address]
     base = replace(now, inherited=kept.get("inherited", {}), ours={}, flags={} if host.is_new else now.flags)
     config = dict(kept.get("config", {}))
