@@ -16,7 +16,7 @@ from ...module_utils._core.names import checked_address, checked_name, is_addres
 from ...module_utils._hosts.model.keepalived import VIRTUAL_ADDRESS
 from ...module_utils._hosts.model.proxy import parse_proxy
 from ...module_utils._hosts.model.spec import HostSpec
-from ...module_utils._hosts.plan.parts import ALL_PARTS, PREFLIGHT
+from ...module_utils._hosts.plan.parts import ALL_PARTS, NODES, PREFLIGHT
 from ...module_utils._model.labels import parse_labels, parse_taints
 from ...module_utils._model.node import Role
 from ...module_utils._model.snapshots import Retention, parse_retention
@@ -170,6 +170,8 @@ def _run_options(options: Data, run: Data) -> RunOptions:
     if run["operation"] in ("backup", "restore") and not snapshot:
         raise KubeError("evenkeel_snapshot must name the archive, or a folder with a '/' at its end.")
     recover = run["operation"] == "site" and run.get("recover", False)
+    if recover and NODES not in parts:
+        raise KubeError("evenkeel_recover restarts nodes, and the run's tags leave out nodes.")
     return RunOptions(
         operation="preflight" if parts == (PREFLIGHT,) else run["operation"],
         parts=parts,

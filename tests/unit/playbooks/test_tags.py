@@ -61,6 +61,7 @@ def test_site_does_the_selected_parts_and_no_others(tmp_path, option, done):
         ("site", "--tags=labels --skip-tags=labels", "site would do nothing"),
         ("site", "--skip-tags=always", "cannot run with --skip-tags always"),
         ("site", "--tags=kubeconfig --skip-tags=always", "cannot run with --skip-tags always"),
+        ("site", "--tags=preflight -e evenkeel_recover=true", "the run's tags leave out nodes"),
         ("upgrade", "--tags=kubeconfig", "only takes --skip-tags kubeconfig"),
         ("reboot", "--tags=preflight", "It has none, and runs as a whole."),
         ("backup", "--skip-tags=untagged", "backup would do nothing"),
