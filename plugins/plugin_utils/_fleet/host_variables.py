@@ -16,6 +16,7 @@ from ...module_utils._core.names import checked_address, checked_name, is_addres
 from ...module_utils._hosts.model.keepalived import VIRTUAL_ADDRESS
 from ...module_utils._hosts.model.proxy import parse_proxy
 from ...module_utils._hosts.model.spec import HostSpec
+from ...module_utils._hosts.plan.parts import ALL_PARTS, NODES, PREFLIGHT
 from ...module_utils._model.labels import parse_labels, parse_taints
 from ...module_utils._model.node import Role
 from ...module_utils._model.snapshots import Retention, parse_retention
@@ -29,6 +30,8 @@ class RunOptions:
     """The variables that are about the whole run. A cluster goes by those of its first control plane in the play."""
 
     operation: str = "site"
+    # Those that the tags select.
+    parts: tuple[str, ...] = ALL_PARTS
     timeout: int = 600
     kubeconfig: str = ""
     merge_kubeconfig: bool = False
@@ -40,6 +43,8 @@ class RunOptions:
     removal: Removal = field(default_factory=Removal)
     # The archive's path on the controller.
     snapshot: str = ""
+    # The same as it was given, if it may also be the name or the location of a snapshot on a control plane.
+    snapshot_name: str = ""
     # None unless it is asked for. False stands for a later plan of the run, which repeats nothing.
     force: bool | None = None
     retention: Retention = field(default_factory=Retention)
@@ -161,11 +166,15 @@ def _endpoint(text: str) -> str:
 
 def _run_options(options: Data, run: Data) -> RunOptions:
     path, snapshot = options.get("kubeconfig"), run.get("snapshot")
+    parts = tuple(run.get("parts", ALL_PARTS))
     if run["operation"] in ("backup", "restore") and not snapshot:
         raise KubeError("evenkeel_snapshot must name the archive, or a folder with a '/' at its end.")
     recover = run["operation"] == "site" and run.get("recover", False)
+    if recover and NODES not in parts:
+        raise KubeError("evenkeel_recover restarts nodes, and the run's tags leave out nodes.")
     return RunOptions(
-        operation=run["operation"],
+        operation="preflight" if parts == (PREFLIGHT,) else run["operation"],
+        parts=parts,
         timeout=_number(options.get("timeout", RunOptions.timeout), "timeout", LONGEST_TIMEOUT),
         kubeconfig=str(Path(path).expanduser().absolute()) if path else "",
         merge_kubeconfig=options.get("merge_kubeconfig", False),
@@ -175,6 +184,7 @@ def _run_options(options: Data, run: Data) -> RunOptions:
         remove=tuple(map(str, _listed(run.get("remove", [])))) if recover or run["operation"] == "remove_node" else (),
         removal=Removal(**{key: run[key] for key in ("drain", "delete_local_data", "ignore_disruption_budgets")}),
         snapshot=str(Path(snapshot).expanduser().absolute()) if snapshot else "",
+        snapshot_name=snapshot if snapshot and ("/" not in snapshot or "://" in snapshot) else "",
         force=run.get("force") or None,
         retention=parse_retention(run.get("keep"), run.get("max_age"), "evenkeel_"),
         ignore_problems=tuple(map(str, _listed(run.get("ignore_problems", [])))),

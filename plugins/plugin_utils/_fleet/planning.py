@@ -16,6 +16,7 @@ from ...module_utils._hosts.model.host import FleetHost, Membership
 from ...module_utils._hosts.model.spec import HostSpec
 from ...module_utils._hosts.plan.backup import plan_backup
 from ...module_utils._hosts.plan.fleet_plan import FleetPlan
+from ...module_utils._hosts.plan.parts import NODES, narrowed, plan_without_nodes
 from ...module_utils._hosts.plan.recovery import plan_recovery
 from ...module_utils._hosts.plan.removal import named_hosts, plan_removal
 from ...module_utils._hosts.plan.reset import plan_reset
@@ -50,6 +51,8 @@ def plan(cluster: ClusterInventory, fleet: Fleet, others: Sequence[Fleet]) -> Fl
         provider.check_supported(fleet)
     if options.operation in ("backup", "upgrade"):
         provider.check_can_be_saved(fleet)
+    if options.operation in ("site", "preflight"):
+        fleet = replace(fleet, hosts=tuple(narrowed(host, options.parts) for host in fleet.hosts))
     planners: dict[str, Callable[[], FleetPlan]] = {
         "site": lambda: _recovery(cluster, fleet, others) if options.recover else _site(cluster, fleet),
         "preflight": lambda: plan_preflight(fleet, provider.needs(fleet)),
@@ -72,6 +75,8 @@ def _removes_only_elsewhere(cluster: ClusterInventory, others: Sequence[Fleet]) 
 def _site(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
     provider, fleet = PROVIDERS[cluster.distribution], with_shared_address(fleet)
     fleet = replace(fleet, hosts=tuple(_completed(host, fleet, cluster) for host in fleet.hosts))
+    if NODES not in (parts := cluster.options.parts):
+        return plan_without_nodes(fleet, provider.needs(fleet), parts, expects_dns=provider.expects_dns(fleet))
     return plan_site(
         fleet, provider.needs(fleet), expects_dns=provider.expects_dns(fleet), procedure=provider.procedure
     )
@@ -103,7 +108,8 @@ def _restore(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:
     fleet = replace(
         fleet, hosts=tuple(replace(h, spec_problems=(*h.spec_problems, *spec_problems[h.host])) for h in hosts)
     )
-    return plan_restore(fleet, provider, snapshot, cluster.options.snapshot, force=cluster.options.force)
+    options = cluster.options
+    return plan_restore(fleet, provider, snapshot, options.snapshot, force=options.force, file=cluster.made_archive)
 
 
 def _upgrade(cluster: ClusterInventory, fleet: Fleet) -> FleetPlan:

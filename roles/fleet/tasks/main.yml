@@ -19,6 +19,7 @@
       run:
         # Only a playbook named after an operation sets it.
         operation: "{{ _evenkeel_operation | default('site') }}"
+        parts: "{{ _evenkeel_parts | default(none) }}"
         batch: "{{ evenkeel_batch | default(1) }}"
         recover: "{{ evenkeel_recover | default(false) | bool }}"
         remove: "{{ evenkeel_remove | default([]) }}"
