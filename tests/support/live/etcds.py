@@ -25,7 +25,7 @@ def until(check, what, seconds=30):
     return found
 
 
-def issue(folder, name, authority=None):
+def issue(folder, name, authority=None, host=HOST):
     """Writes NAME.crt and NAME.key. Without an authority, it makes one."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(timezone.utc)
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
@@ -35,7 +35,7 @@ def issue(folder, name, authority=None):
         .not_valid_before(now - timedelta(hours=1))
         .not_valid_after(now + timedelta(days=1))
         .add_extension(x509.BasicConstraints(ca=authority is None, path_length=None), critical=True)
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(HOST))]), critical=False)
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(host))]), critical=False)
         .sign(signer, hashes.SHA256())
     )
     pem = serialization.Encoding.PEM
@@ -47,8 +47,8 @@ def issue(folder, name, authority=None):
 
 
 class Etcds:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, host=HOST):
+        self.folder, self._host = folder, host
         self.client, self.peer, self._processes, self._ports = {}, {}, {}, set()
         self._scheme, self._server_flags, self._client_flags = "http", [], []
 
@@ -56,7 +56,7 @@ class Etcds:
         """Returns the module's options for a client."""
         authority = issue(self.folder, "ca")
         for name in ("server", "client"):
-            issue(self.folder, name, authority)
+            issue(self.folder, name, authority, self._host)
         ca, server, client = (self.folder / name for name in ("ca.crt", "server", "client"))
         self._scheme = "https"
         self._server_flags = [f"--trusted-ca-file={ca}", f"--cert-file={server}.crt", f"--key-file={server}.key"]
@@ -67,11 +67,11 @@ class Etcds:
     def free_url(self, scheme="http"):
         while True:
             with socket.socket() as probe:
-                probe.bind((HOST, 0))
+                probe.bind((self._host, 0))
                 port = probe.getsockname()[1]
             if port not in self._ports:
                 self._ports.add(port)
-                return f"{scheme}://{HOST}:{port}"
+                return f"{scheme}://{self._host}:{port}"
 
     def reserve(self, name):
         self.client[name], self.peer[name] = self.free_url(self._scheme), self.free_url()

@@ -22,7 +22,7 @@ def enrol(options, url, token, api_url):
     identity = {
         "K3s-Node-Name": options.node_name,
         "K3s-Node-Password": passwords.own(),
-        "K3s-Node-IP": ",".join([options.address, *options["node-external-ip"]]),
+        "K3s-Node-IP": ",".join([*options.addresses, *options["node-external-ip"]]),
     }
     for name in ("server-ca", "client-ca"):
         write(folder / f"{name}.crt", supervisor.text(f"/v1-k3s/{name}.crt"))
@@ -55,7 +55,7 @@ def start_kubelet(options, cluster):
         "healthz-bind-address": "127.0.0.1",
         "hostname-override": options.node_name,
         "kubeconfig": folder / "kubelet.kubeconfig",
-        "node-ip": options.address,
+        "node-ip": ",".join(options.addresses),
         "node-labels": ",".join(options["node-label"]),
         "pod-manifest-path": folder / "pod-manifests",
         "read-only-port": "0",
@@ -90,8 +90,9 @@ def annotate(options, api, flannel):
     if internal_address(api.call("GET", path)) != options.address:
         raise RetryError(f"the Node does not have the address {options.address}")
     labels = dict(label.partition("=")[::2] for text in options["node-label"] for label in text.split(","))
+    addresses = ",".join(options.addresses)
     metadata = {
-        "annotations": {"k3s.io/hostname": options.node_name, "k3s.io/internal-ip": options.address} | flannel,
+        "annotations": {"k3s.io/hostname": options.node_name, "k3s.io/internal-ip": addresses} | flannel,
         "labels": labels | {"node.kubernetes.io/instance-type": "k3s"},
     }
     api.call("PATCH", path, {"metadata": metadata}, MERGE)
@@ -101,8 +102,9 @@ def annotate(options, api, flannel):
 def start(options, url, token, api_url, balancer=None):
     complaint = "Waiting to retrieve agent configuration; server is not ready"
     supervisor, cluster = retry(complaint, enrol, options, url, token, api_url, pause=1 if balancer else 0.2)
+    network.check_families(options, cluster)
     runs_flannel = cluster["flannel-backend"] != "none"
-    flannel = {network.PUBLIC_IP: network.flannel_address(options)} if ON_HOST and runs_flannel else {}
+    flannel = network.flannel_addresses(options, cluster) if ON_HOST and runs_flannel else {}
     if balancer:
 
         def refresh():
@@ -124,7 +126,7 @@ def start(options, url, token, api_url, balancer=None):
     network.forget_other_range(options, before)
     start_kubelet(options, cluster)
     if runs_flannel:
-        follow_nodes(api, network.PodNetwork(options, cluster["cluster-cidr"][0]).route_pods)
+        follow_nodes(api, network.PodNetwork(options, cluster).route_pods)
     retry("Waiting for the kubelet", annotate, options, api, flannel, pause=0.5)
     if not cluster["disable-kube-proxy"]:
         start_proxy(options, cluster)

@@ -6,7 +6,7 @@ import base64
 import hashlib
 import json
 
-from . import pki, private
+from . import external, pki, private
 from .options import service_address
 from .runtime import announce, supervise, write
 
@@ -23,7 +23,7 @@ def advertised_address(options):
 def serving_hosts(options):
     service = ["kubernetes", "kubernetes.default", "kubernetes.default.svc"]
     service += [f"kubernetes.default.svc.{options['cluster-domain']}", service_address(options, 1)]
-    node = [options.node_name, options.address, advertised_address(options), *options["node-external-ip"]]
+    node = [options.node_name, *options.addresses, advertised_address(options), *options["node-external-ip"]]
     return ["localhost", "127.0.0.1", "::1", *service, *node, *options["tls-san"]]
 
 
@@ -65,7 +65,7 @@ def write_encryption_config(options):
 def api_server_command(options, embedded_etcd):
     tls = options.tls
     issuer = f"https://kubernetes.default.svc.{options['cluster-domain']}"
-    store = {"etcd-servers": private.URL}
+    store = external.api_server_settings(options) if options["datastore-endpoint"] else {"etcd-servers": private.URL}
     if embedded_etcd:
         store = {
             "etcd-servers": "https://127.0.0.1:2379",
@@ -111,7 +111,8 @@ def start_controllers(options):
     def common(name):
         file = options.server_dir / f"cred/{name}.kubeconfig"
         access = dict.fromkeys(("kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"), file)
-        election = {} if (options.db / "etcd/member").exists() else {"leader-elect": "false"}
+        shared = options["datastore-endpoint"] or (options.db / "etcd/member").exists()
+        election = {} if shared else {"leader-elect": "false"}
         return access | election | serving(options) | {"bind-address": "127.0.0.1"}
 
     if not options["disable-controller-manager"]:

@@ -16,7 +16,10 @@ APPLIED = "objectset.rio.cattle.io/applied"
 
 
 def packaged(options, name):
-    return template(f"{name}.yaml", domain=options["cluster-domain"], dns=options["cluster-dns"][0])
+    servers = options["cluster-dns"]
+    dns = {"dns": servers[0], "servers": '", "'.join(servers)}
+    families = "RequireDualStack" if servers[1:] else "SingleStack"
+    return template(f"{name}.yaml", domain=options["cluster-domain"], families=families, **dns)
 
 
 def stage(options):

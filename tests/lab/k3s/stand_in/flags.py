@@ -62,7 +62,10 @@ ENVIRONMENT = {
     "cluster-init": "K3S_CLUSTER_INIT",
     "cluster-reset": "K3S_CLUSTER_RESET",
     "data-dir": "K3S_DATA_DIR",
+    "datastore-cafile": "K3S_DATASTORE_CAFILE",
+    "datastore-certfile": "K3S_DATASTORE_CERTFILE",
     "datastore-endpoint": "K3S_DATASTORE_ENDPOINT",
+    "datastore-keyfile": "K3S_DATASTORE_KEYFILE",
     "debug": "K3S_DEBUG",
     "lb-server-port": "K3S_LB_SERVER_PORT",
     "node-name": "K3S_NODE_NAME",
@@ -116,7 +119,6 @@ CRITICAL = (
 # Valid in k3s. To ignore one would run another kind of cluster than was asked for.
 NOT_IMPLEMENTED = (
     "container-runtime-endpoint",
-    "datastore-endpoint",
     "disable-apiserver",
     "disable-etcd",
     "docker",

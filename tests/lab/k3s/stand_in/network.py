@@ -14,6 +14,7 @@ from .web import internal_address
 FALLBACK_RESOLVER = "192.0.2.8"
 IPTABLES = "iptables" if ON_HOST else "/bin/aux/iptables"
 PUBLIC_IP = "flannel.alpha.coreos.com/public-ip"
+PUBLIC_IPV6 = f"{PUBLIC_IP}v6"
 
 
 def resolver_file(options):
@@ -28,14 +29,31 @@ def resolver_file(options):
     return write(options.agent_dir / "etc/resolv.conf", f"nameserver {FALLBACK_RESOLVER}\n", 0o644)
 
 
+def families(values):
+    return {6 if ":" in value else 4 for value in values}
+
+
+def check_families(options, cluster):
+    pods = cluster["cluster-cidr"]
+    differing = {} if families(pods) <= families(options.addresses) else {"node-ip": options.addresses}
+    if families(pods) != families(cluster["service-cidr"]):
+        differing = {"service-cidr": cluster["service-cidr"]}
+    for name, values in differing.items():
+        raise FatalError(
+            f"cluster-cidr: [{' '.join(pods)}] and {name}: [{' '.join(values)}], "
+            "must share the same IP version (IPv4, IPv6 or dual-stack)"
+        )
+
+
 def ensure_rule(table, *rule):
+    program = IPTABLES.replace("iptables", "ip6tables") if 6 in families(rule) else IPTABLES
     try:
-        run(IPTABLES, "-t", table, "-C", *rule)
+        run(program, "-t", table, "-C", *rule)
     except RetryError:
-        run(IPTABLES, "-t", table, "-A", *rule)
+        run(program, "-t", table, "-A", *rule)
 
 
-def interface_address(options, without_route):
+def interface_address(options, without_route, family=4):
     """The first address of flannel-iface, or else of the default route's interface.
 
     `without_route` is what k3s says if there is neither, which depends on the part of it that asks.
@@ -45,17 +63,20 @@ def interface_address(options, without_route):
     if not interface:
         raise FatalError(without_route)
     try:
-        words = run("/bin/ip", "-4", "address", "show", "dev", interface).split()
+        words = run("/bin/ip", f"-{family}", "address", "show", "dev", interface).split()
     except RetryError:
         raise FatalError(f"unable to find interface {interface}: no such network interface") from None
-    if "inet" not in words:
-        raise FatalError(f"failed to find IPv4 address for interface {interface}")
-    return words[words.index("inet") + 1].partition("/")[0]
+    found = [word.partition("/")[0] for before, word in zip(words, words[1:]) if before in {"inet", "inet6"}]
+    if not found:
+        raise FatalError(f"failed to find IPv{family} address for interface {interface}")
+    return min(found, key=lambda address: address.startswith("fe80:"))
 
 
-def flannel_address(options):
-    """node-ip plays no part."""
-    return interface_address(options, "flannel exited: failed to get default interface: unable to find default route")
+def flannel_addresses(options, cluster):
+    """The Node's annotations. node-ip plays no part."""
+    complaint = "flannel exited: failed to get default interface: unable to find default route"
+    keys = {4: PUBLIC_IP, 6: PUBLIC_IPV6}
+    return {keys[family]: interface_address(options, complaint, family) for family in families(cluster["cluster-cidr"])}
 
 
 def config_file(options):
@@ -70,35 +91,42 @@ def forget_other_range(options, node):
 
 
 class PodNetwork:
-    def __init__(self, options, cluster_range):
+    def __init__(self, options, cluster):
         self.options = options
-        self.own_range = None
+        self.own_ranges = None
         self.routes = {}
-        Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
+        for cluster_range in cluster["cluster-cidr"]:
+            self.forward(cluster_range, masquerade=":" not in cluster_range or cluster["flannel-ipv6-masq"])
+
+    def forward(self, cluster_range, *, masquerade):
+        Path("/proc/sys/net", "ipv6/conf/all/forwarding" if ":" in cluster_range else "ipv4/ip_forward").write_text("1")
         # Clean-up scripts know flannel's rules by its name.
         mark = ["-m", "comment", "--comment", "flanneld"] if ON_HOST else []
-        ensure_rule("nat", "POSTROUTING", "-s", cluster_range, "!", "-d", cluster_range, *mark, "-j", "MASQUERADE")
+        if masquerade:
+            ensure_rule("nat", "POSTROUTING", "-s", cluster_range, "!", "-d", cluster_range, *mark, "-j", "MASQUERADE")
         if ON_HOST:
             # A firewall's policy may be to drop.
             for side in ("-s", "-d"):
                 ensure_rule("filter", "FORWARD", side, cluster_range, *mark, "-j", "ACCEPT")
 
-    def write_config(self, pods):
-        ipam = {"type": "host-local", "ranges": [[{"subnet": pods}]], "routes": [{"dst": "0.0.0.0/0"}]}
+    def write_config(self, ranges):
+        routes = [{"dst": "::/0" if ":" in pods else "0.0.0.0/0"} for pods in ranges]
+        ipam = {"type": "host-local", "ranges": [[{"subnet": pods}] for pods in ranges], "routes": routes}
         plugins = [{"type": "ptp", "ipam": ipam}, {"type": "portmap", "capabilities": {"portMappings": True}}]
         content = json.dumps({"name": "cbr0", "cniVersion": "0.3.1", "plugins": plugins})
         write(config_file(self.options), content, 0o644)
-        self.own_range = pods
+        self.own_ranges = ranges
 
     def route_pods(self, nodes):
         wanted = {}
         for node in nodes:
-            pods = node["spec"].get("podCIDR")
-            if pods and node["metadata"]["name"] == self.options.node_name:
-                if pods != self.own_range:
-                    self.write_config(pods)
-            elif pods and internal_address(node):
-                wanted[pods] = node["metadata"].get("annotations", {}).get(PUBLIC_IP) or internal_address(node)
+            ranges, annotations = node["spec"].get("podCIDRs"), node["metadata"].get("annotations", {})
+            if ranges and node["metadata"]["name"] == self.options.node_name:
+                if ranges != self.own_ranges:
+                    self.write_config(ranges)
+            elif ranges and internal_address(node):
+                ipv4, ipv6 = annotations.get(PUBLIC_IP) or internal_address(node), annotations.get(PUBLIC_IPV6)
+                wanted |= {pods: ipv6 if ":" in pods else ipv4 for pods in ranges if ipv6 or ":" not in pods}
         # A Node may show an address that it no longer has. Its next update corrects the route.
         for pods in self.routes.keys() - wanted.keys():
             with contextlib.suppress(RetryError):

@@ -57,6 +57,10 @@ class Options(dict):
             return self["node-ip"][0]
         return interface_address(self, 'no default routes found in "/proc/net/route" or "/proc/net/ipv6_route"')
 
+    @property
+    def addresses(self):
+        return self["node-ip"] or [self.address]
+
     def secret(self, name):
         file = self[f"{name}-file"]
         if file and not Path(file).exists():
@@ -166,8 +170,10 @@ def check(options):
             except ValueError:
                 raise FatalError(f"invalid {name} {value}") from None
     if options.get("cluster-dns") == []:
-        options["cluster-dns"] = [service_address(options, 10)]
+        options["cluster-dns"] = [
+            service_address(options, 10, family) for family in range(len(options["service-cidr"]))
+        ]
 
 
-def service_address(options, index):
-    return str(ipaddress.ip_network(options["service-cidr"][0], strict=False)[index])
+def service_address(options, index, family=0):
+    return str(ipaddress.ip_network(options["service-cidr"][family], strict=False)[index])

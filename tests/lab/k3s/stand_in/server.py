@@ -6,7 +6,7 @@ import secrets
 import threading
 from pathlib import Path
 
-from . import agent, control_plane, controllers, datastore, deploy, host, passwords, pki, supervisor
+from . import agent, control_plane, controllers, datastore, deploy, external, host, passwords, pki, supervisor
 from .etcd import Member
 from .runtime import FatalError, RetryError, background, info, link, log, retry, supervise, write
 from .sqlite import Database
@@ -51,7 +51,8 @@ class Server:
         (options.db / "reset-flag").unlink(missing_ok=True)
         peer = self.choose_datastore()
         if not self.member:
-            self.reconcile_keys(Database(options).start())
+            store = external.connect(options) if options["datastore-endpoint"] else Database(options).start()
+            self.reconcile_keys(store)
         elif self.member.initialized:
             datastore.recover_keys(options, self.member, self.passwords["server"], new_token=self.has_new_token)
         pki.ensure_authorities(options.tls)
@@ -104,9 +105,16 @@ class Server:
         return datastore.import_keys(self.options, keys)
 
     def choose_datastore(self):
-        """Data on disk decides, then `server`, then `cluster-init`. Return the server to join, if any."""
+        """Return the server to join, if any.
+
+        Data on disk decides, then `datastore-endpoint`, then `server`, then `cluster-init`.
+        """
         options, member = self.options, self.member
         member.heed_tombstone()
+        if not member.initialized and options["datastore-endpoint"]:
+            # Nothing checks the CA's hash in the token, or compares settings with another server's.
+            self.member = None
+            return None
         if not member.initialized and options["server"]:
             try:
                 return self.fetch_keys()

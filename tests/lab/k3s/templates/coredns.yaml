@@ -110,6 +110,8 @@ metadata:
 spec:
   selector: {k8s-app: kube-dns}
   clusterIP: "@DNS@"
+  clusterIPs: ["@SERVERS@"]
+  ipFamilyPolicy: "@FAMILIES@"
   ports:
     - {name: dns, port: 53, protocol: UDP}
     - {name: dns-tcp, port: 53, protocol: TCP}
