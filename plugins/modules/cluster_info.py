@@ -199,19 +199,21 @@ cluster:
       contains:
         type:
           description:
-            - The type of the datastore, which is V(etcd), V(sqlite) or V(dqlite). It is null with O(kubeconfig), and
-              when a module runs on a worker with O(runtime=host).
+            - The type of the datastore, which is V(etcd), V(sqlite), V(dqlite) or V(external). It is null with
+              O(kubeconfig), and when a module runs on a worker with O(runtime=host).
           returned: always
           type: str
           sample: etcd
         quorum:
           description:
             - Whether a majority of the voting members is healthy. It is null whenever RV(cluster.datastore.type) is
-              null.
+              null or V(external).
           returned: always
           type: bool
         members:
-          description: The members of the datastore. The list is empty for SQLite, and if no member answers.
+          description:
+            - The members of the datastore. The list is empty for SQLite and an external datastore, and if no member
+              answers.
           returned: always
           type: list
           elements: dict

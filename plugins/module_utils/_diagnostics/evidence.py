@@ -123,6 +123,6 @@ def tail_script(log: str) -> str:
 
 def datastore_file(store: Datastore) -> dict[str, Any]:
     """Returns the content of datastore.json. Its keys are part of the archive's format."""
-    fields = asdict(store)
+    fields = {key: value for key, value in asdict(store).items() if key != "unreachable" or value}
     fields["estranged"] = fields.pop("split_brain")
     return {**fields, "quorum": store.quorum}

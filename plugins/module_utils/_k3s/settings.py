@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from ipaddress import IPv6Network
 from types import MappingProxyType
 from typing import Any
 
@@ -36,12 +37,13 @@ _SECTIONS = {"all": tuple(Role), "servers": (Role.CONTROL_PLANE,), "agents": (Ro
 REPEATABLE = re.compile(r".*-arg|airgap-extra-registry|disable|node-label|node-taint|tls-san")
 # The settings that users may not give, as patterns of keys, each with the reason. Each runtime adds its own.
 ALWAYS_RESERVED = {
-    "cluster-init|cluster-reset.*|server|(agent-)?token-file|datastore-.*": "the collection joins nodes itself",
+    "cluster-init|cluster-reset.*|server|(agent-)?token-file": "the collection joins nodes itself",
     "disable-(agent|apiserver|etcd)": "every server is a Node, an API server and an etcd member",
 }
 _RESERVED = MappingProxyType(
     {
         **ALWAYS_RESERVED,
+        "datastore-.*": "the collection joins nodes itself",
         "node-name|with-node-id|node-ip|advertise-(address|port)": "the module names nodes and pins their addresses",
         "bind-address|(https-listen|supervisor|apiserver)-port": "use api_address and api_port",
         "config|data-dir|write-kubeconfig|rootless": "the module relies on k3s's default",
@@ -57,14 +59,14 @@ _FOR_AGENTS = re.compile(
 )
 _FOR_SERVERS = re.compile(
     r"(cluster|service|etcd|kube|flannel|tls|secrets|agent|write|egress|helm|servicelb|system|embedded|supervisor)-.*"
-    r"|disable(-.*)?|default-local-storage-path|token"
+    r"|datastore-.*|disable(-.*)?|default-local-storage-path|token"
 )
 _SECRET = re.compile("token|secret-key|access-key|vpn-auth$")
 _SHORT_FLAGS = {"c": "config", "d": "data-dir", "i": "node-ip", "o": "write-kubeconfig", "s": "server", "t": "token"}
 FEATURE_GATES = "feature-gates="
 
 
-def parse(config: Mapping[Any, Any], reserved: Mapping[str, str] = _RESERVED) -> Settings:
+def parse(config: Mapping[Any, Any], reserved: Mapping[str, str] = _RESERVED, *, dual_stack: bool = False) -> Settings:
     """Checks k3s_config, and returns the settings of each role. Keys at the top count as those of `all`."""
     sections = {name: config.get(name) or {} for name in _SECTIONS}
     for name, section in sections.items():
@@ -77,7 +79,9 @@ def parse(config: Mapping[Any, Any], reserved: Mapping[str, str] = _RESERVED) ->
             key = _checked_key(typed, name, reserved)
             for role in _SECTIONS[name]:
                 if role is Role.CONTROL_PLANE or name == "agents" or _FOR_AGENTS.fullmatch(key):
-                    settings[role.value] = merged_settings(settings[role.value], {key: _value(key, value)})
+                    settings[role.value] = merged_settings(
+                        settings[role.value], {key: _value(key, value, dual_stack=dual_stack)}
+                    )
     return {role: values for role, values in settings.items() if values}
 
 
@@ -162,7 +166,25 @@ def _checked_key(typed: object, section: str, reserved: Mapping[str, str]) -> st
     return key
 
 
-def _value(key: str, value: object) -> str | list[str]:
+def _ranges(key: str, text: str) -> str:
+    """Returns an IPv4 range, or that and an IPv6 one, without the spaces that k3s would stop at."""
+    first, *others = (part.strip() for part in text.split(","))
+    if not is_range(first) or others[1:] or not all(map(_is_ipv6_range, others)):
+        raise KubeError(
+            f"k3s's setting {key} must be an IPv4 range such as {RANGES[key]}, which an IPv6 range may follow."
+        )
+    return ",".join((first, *others))
+
+
+def _is_ipv6_range(text: str) -> bool:
+    try:
+        IPv6Network(text)
+    except ValueError:
+        return False
+    return "/" in text and "%" not in text
+
+
+def _value(key: str, value: object, *, dual_stack: bool = False) -> str | list[str]:
     """Returns a setting as text, or as a list of texts if its flag can be repeated. k3s turns each into a flag."""
     items = value if isinstance(value, list) else [value]
     if any(item is None or isinstance(item, (Mapping, list)) for item in items):
@@ -174,6 +196,8 @@ def _value(key: str, value: object) -> str | list[str]:
             f"The value of k3s_config's {key} must be text, since YAML reads 0644 as 420: put it in quotes."
         )
     texts = [as_text(item, f"k3s_config's {key}") for item in items]
+    if key in RANGES and dual_stack:
+        return _ranges(key, ",".join(texts))
     if key in RANGES and not all(is_range(part) for text in texts for part in text.split(",")):
         raise KubeError(f"k3s's setting {key} must be an IPv4 range such as {RANGES[key]}.")
     if key == "disable":

@@ -11,6 +11,8 @@ from .node import Node
 
 DQLITE = "dqlite"
 SQLITE = "sqlite"
+# One outside the cluster, which has no members among its nodes.
+EXTERNAL = "external"
 # The alarm of an etcd that is over its quota.
 SPACE_ALARM = "NOSPACE"
 
@@ -62,6 +64,8 @@ class Datastore:
     # Nodes that lost their data and started a datastore of their own.
     split_brain: tuple[str, ...] = ()
     type: str = "etcd"
+    # Why an external one cannot be reached.
+    unreachable: str = ""
 
     @property
     def voters(self) -> tuple[Member, ...]:
@@ -73,6 +77,9 @@ class Datastore:
 
     @property
     def quorum(self) -> bool:
+        """Whether it can take writes. Of an external one, all that is known is whether it can be reached."""
+        if self.type == EXTERNAL:
+            return not self.unreachable
         return len(self.healthy_voters) >= majority(len(self.voters))
 
     @property

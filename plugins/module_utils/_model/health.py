@@ -52,7 +52,14 @@ def not_ready(name: str, reason: str) -> Problem:
     return Problem("node_not_ready", f"{name} is not ready: {reason}.", "Read its logs, or restart it.", name)
 
 
+def datastore_unreachable(why: str, node: str | None = None) -> Problem:
+    message = f"The external datastore cannot be reached{f' from {node}' if node else ''} ({why})."
+    return Problem("datastore_unreachable", message, "Start it, or correct the network or datastore-endpoint.", node)
+
+
 def no_quorum(store: Datastore, remedy: str) -> Problem:
+    if store.unreachable:
+        return datastore_unreachable(store.unreachable)
     state_of_voters = store.describe_quorum() if store.members else "no member answers"
     return Problem("no_quorum", f"{store.type} has no quorum: {state_of_voters}.", remedy)
 

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from .._core.errors import Problem, RefusalError, refusal
 from .datastore import Datastore, Member, majority
+from .health import datastore_unreachable
 from .node import Role
 from .versions import numbers
 
@@ -67,6 +68,8 @@ def holds_quorum(store: Datastore, member: Member | None) -> bool:
 
 def check_quorum(store: Datastore, change: str) -> None:
     """Refuses a change, such as "take a snapshot", while the datastore has no quorum."""
+    if store.unreachable:
+        raise RefusalError(datastore_unreachable(store.unreachable))
     if not store.quorum:
         state = store.describe_quorum() if store.members else "no member answers"
         raise refusal(
@@ -262,4 +265,5 @@ def runs_alone(own: Datastore, store: Datastore) -> bool:
 
 def is_split_brain(own: Datastore, store: Datastore) -> bool:
     """Returns whether the datastore that a node reports works and shares no member with the cluster's."""
-    return own.quorum and {member.id for member in own.members}.isdisjoint(member.id for member in store.members)
+    ids = {member.id for member in own.members}
+    return own.quorum and bool(ids) and ids.isdisjoint(member.id for member in store.members)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .datastore import SQLITE, Datastore, Member
+from .datastore import EXTERNAL, SQLITE, Datastore, Member
 from .status import KubeNode
 
 Data = dict[str, Any]
@@ -23,7 +23,8 @@ def describe_kube_node(known: KubeNode) -> Data:
 
 def describe_datastore(store: Datastore) -> Data:
     members = () if store.type == SQLITE else store.members
-    return {"type": store.type, "quorum": store.quorum, "members": [describe_member(entry) for entry in members]}
+    quorum = None if store.type == EXTERNAL else store.quorum
+    return {"type": store.type, "quorum": quorum, "members": [describe_member(entry) for entry in members]}
 
 
 def describe_member(entry: Member) -> Data:

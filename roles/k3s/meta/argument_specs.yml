@@ -48,6 +48,12 @@ argument_specs:
         description:
           - A fixed address at which clients reach the Kubernetes API of a cluster on hosts, as C(HOST) or C(HOST:PORT).
         type: str
+      k3s_user_kubectl:
+        description:
+          - Whether the user as whom Ansible logs in to a server gets an administrator's context in C(~/.kube/config)
+            there. V(false) takes it away again.
+        type: bool
+        version_added: 0.3.0
       k3s_config:
         description:
           - Settings for k3s, with the names of its command-line flags as keys. They apply to all nodes, unless you put
@@ -138,7 +144,7 @@ argument_specs:
         type: list
         elements: raw
       k3s_env:
-        description: Environment variables for the node containers.
+        description: Environment variables for k3s's service on hosts, or for the node containers.
         type: dict
       k3s_kubeconfig:
         description: The path to write the kubeconfig to. It defaults to C(~/.kube/evenkeel/NAME.yaml).

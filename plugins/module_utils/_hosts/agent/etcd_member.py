@@ -7,7 +7,7 @@ from ..._core.job import Job
 from ..._kube.etcd.client import Etcd
 from ..._kube.etcd.membership import change_member
 from ..._locking.datastore_lease import lock_in_etcd
-from ..._model.datastore import SQLITE
+from ..._model.datastore import EXTERNAL, SQLITE
 from ..._model.etcd_members import MemberSpec, MemberState, find_member
 from .own_cluster import OwnCluster
 
@@ -18,6 +18,8 @@ def run(job: Job, own: OwnCluster, spec: MemberSpec) -> None:
         remedy = "Use node with runtime: host, or evenkeel.kube.remove_node. Both guard its quorum."
         if fleet.store.type == SQLITE:
             remedy = "Add a control plane with evenkeel.kube.site, which moves the data into etcd."
+        elif fleet.store.type == EXTERNAL:
+            remedy = "Give the module that etcd's endpoints, or use the datastore's own tools."
         raise refusal("no_etcd", f"The datastore of {fleet.name} is {fleet.store.type}, not etcd.", remedy)
     member = find_member(spec, fleet.store)
     if spec.state is MemberState.ABSENT and member and member == fleet.store.member_of(fleet.hosts[0].node):

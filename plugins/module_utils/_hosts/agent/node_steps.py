@@ -9,9 +9,11 @@ from dataclasses import replace
 
 from ..._core.codec import Data
 from ..._core.deadline import NotYetError, attempt
-from ..._core.errors import KubeError, ReplanError
+from ..._core.errors import KubeError, RefusalError, ReplanError
+from ..._kube.external_datastore import why_unreachable
 from ..._model.certificates import due_leaves
 from ..._model.datastore import SQLITE
+from ..._model.health import datastore_unreachable
 from ..._model.node import Phase
 from ..model.record import HostRecord
 from ..plan import steps
@@ -25,6 +27,11 @@ from .messages import Learned
 
 def resolve_version(context: Context, args: steps.ResolveVersion) -> None:
     context.reply.learned = Learned(version=context.distribution.resolve_version(args.package, args.settings))
+
+
+def probe_datastore(context: Context, args: steps.ProbeDatastore) -> None:
+    if why := why_unreachable(args.addresses, context.deadline):
+        raise RefusalError(datastore_unreachable(why, context.node.name))
 
 
 def install(context: Context, args: steps.Install) -> None:
@@ -95,6 +102,14 @@ def migrate_datastore(context: Context) -> None:
     context.distribution.migrate_datastore()
     await_service(context)
     context.deadline.poll(copied, f"{context.node.name} to move from SQLite to etcd")
+
+
+def give_kubectl(context: Context, args: steps.GiveKubectl) -> None:
+    context.distribution.give_kubectl(args.user, context.request.cluster)
+
+
+def take_kubectl(context: Context) -> None:
+    context.distribution.take_kubectl()
 
 
 def uninstall(context: Context) -> None:

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from ..._kube.etcd.client import Etcd
 from ..._kube.etcd.sqlite import Sqlite
+from ..._kube.external_datastore import ExternalDatastore
 from ..._locking.datastore_lease import lock_in_api, lock_in_etcd
 from ..._locking.leases import Tell
 from ..._model.actions import Action
@@ -34,7 +35,7 @@ def guarding_quorum(local: LocalNode, steps: Iterable[Step], tell: Tell = str) -
     """
     nodes = [step.node.name for step in steps if step.action in _COSTS_A_VOTE and step.node.is_control_plane]
     store = local.distribution.store() if nodes else None
-    if store is None or isinstance(store, Sqlite):
+    if store is None or isinstance(store, (Sqlite, ExternalDatastore)):
         return nullcontext()
     if isinstance(store, Etcd):
         return lock_in_etcd(store, local.deadline, tell)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from ..._core.deadline import Deadline, NotYetError, attempt
-from ..._core.errors import DeadlineError, KubeError, ReplanError
+from ..._core.errors import DeadlineError, KubeError, RefusalError, ReplanError
 from ..._core.times import parse_time
 from ..._kube.api import SYSTEM, ApiError
 from ..._kube.datastore_client import DatastoreClient
@@ -20,8 +20,8 @@ from ..._kube.nodes import NODES
 from ..._kube.pulls import PullWatch
 from ..._kube.readiness import Readiness, Start
 from ..._kube.webhooks import WebhookWatch
-from ..._model.datastore import SPACE_ALARM, Datastore, majority
-from ..._model.health import no_quorum, over_quota
+from ..._model.datastore import EXTERNAL, SPACE_ALARM, Datastore, majority
+from ..._model.health import datastore_unreachable, no_quorum, over_quota
 from ..._model.node import Node, Phase
 from ..._model.programs import GONE_SECONDS, ProgramError
 from ..._model.status import Service
@@ -39,6 +39,8 @@ _NOT_YET_IN = (Phase.BOOTSTRAPPING, Phase.JOINING)
 _ATTEMPT_SECONDS = 15
 _LOG_SECONDS = 5
 _DNS_SECONDS = 3
+# An external datastore may be failing over, and a host that has just booted may lack its route to it.
+_UNREACHABLE_SECONDS = 20
 
 
 def await_service(local: LocalNode, node: Node, meanwhile: Callable[[], None] = lambda: None) -> Service:
@@ -107,13 +109,17 @@ class _QuorumWait:
         store = datastore.observe(deadline)
         self.reached = store.quorum
         up = [member for member in store.voters if member.healthy or member.leaderless]
+        if store.unreachable:
+            self._patience = self._patience or Deadline(_UNREACHABLE_SECONDS)
+            self.lost = RefusalError(datastore_unreachable(store.unreachable))
+            raise NotYetError(str(self.lost)) if self._patience.remaining else self.lost
         if 0 < len(up) < majority(len(store.voters)):
             self._patience = self._patience or Deadline(GONE_SECONDS)
             problem = no_quorum(store, RECOVER)
             self.lost = ReplanError(str(problem), [problem])
             if not self._patience.remaining:
                 raise self.lost
-        elif up:
+        elif up or store.type == EXTERNAL:
             self._patience, self.lost = None, None
         if not store.quorum:
             raise NotYetError(f"no quorum; {store.describe_quorum() if store.members else datastore.last_error}")
@@ -128,6 +134,8 @@ def _check_whole(local: LocalNode, node: Node, *, settled: bool) -> None:
 
 
 def _check_member(store: Datastore, node: Node, *, settled: bool) -> None:
+    if store.type == EXTERNAL:
+        return
     member = store.member_of(node)
     if member is None and settled:
         raise ReplanError(f"{node.name} is no longer a member of {store.type}.")

@@ -251,6 +251,13 @@ class HostDistribution(ABC):
         """Moves a lone control plane's data from SQLite to etcd, so that others can join it."""
         raise KubeError(f"{self.name} has only one kind of datastore.")
 
+    def give_kubectl(self, user: str, cluster: str) -> None:
+        """Gives a user of this control plane a context for kubectl. With no name, it is the user who has logged in."""
+        raise KubeError(f"{self.name} cannot give users a context for kubectl.")
+
+    def take_kubectl(self) -> None:
+        """Takes back what `give_kubectl` has given."""
+
     def token_rotation(self) -> TokenRotation:
         raise KubeError(f"{self.name} has no token to rotate.")
 

@@ -44,6 +44,8 @@ class Installation:
     whole: bool = False
     # Whether it has ever been part of a cluster with others.
     joined: bool = False
+    # Whether it is a control plane whose data is in a datastore outside the cluster.
+    external_datastore: bool = False
     # A join has begun that may have brought it a copy of the cluster's data.
     joining: bool = False
     service: Service = field(default_factory=lambda: Service(running=False))

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from ..._core.errors import Problem, RefusalError
 from ..._model import policy
-from ..._model.datastore import DQLITE, Datastore, Member
+from ..._model.datastore import DQLITE, EXTERNAL, Datastore, Member
 from ..._model.health import STARTING_SECONDS
 from ..._model.local_data import LocalData
 from ..._model.node import Phase, Role
@@ -36,6 +36,12 @@ class Fleet:
     @property
     def store(self) -> Datastore:
         return self.view.datastore
+
+    @cached_property
+    def has_external_datastore(self) -> bool:
+        """Whether its data is outside it or, once the provider has completed its hosts, will be."""
+        installed = (host.installation.external_datastore for host in self.servers if host.installation)
+        return any(installed) or any(host.datastore_addresses is not None for host in self.control_planes)
 
     @property
     def local_data(self) -> tuple[LocalData, ...]:
@@ -162,7 +168,7 @@ def addresses_of(host: FleetHost) -> set[str]:
 def has_moved(host: FleetHost) -> bool:
     """Returns whether a control plane has lost the address that its datastore is bound to once others have joined."""
     found = host.installation
-    bound = found.address if found and found.joined and host.is_control_plane else ""
+    bound = found.address if found and found.joined and host.is_control_plane and not found.external_datastore else ""
     # The system facts have only IPv4 addresses.
     return bool(bound) and ":" not in bound and bound not in addresses_of(host)
 
@@ -190,6 +196,12 @@ def unlisted_nodes(fleet: Fleet) -> list[KubeNode]:
     listed = {key for host in fleet.hosts for key in (node_name(host, fleet), host.address)}
     nodes = fleet.view.api.nodes.values() if fleet.view.api else ()
     return [known for known in nodes if listed.isdisjoint((known.name, known.address or known.name))]
+
+
+def unlisted_control_planes(fleet: Fleet) -> list[str]:
+    """Returns the working control planes that the inventory lacks, if no list of members would show them."""
+    nodes = unlisted_nodes(fleet) if fleet.store.type == EXTERNAL else ()
+    return [known.name for known in nodes if known.role is Role.CONTROL_PLANE and not known.not_ready]
 
 
 def unidentified_hosts(fleet: Fleet, role: Role) -> list[FleetHost]:
@@ -296,7 +308,13 @@ def _concedes(host: FleetHost, store: Datastore) -> bool:
 
 def _view_rank(view: View) -> tuple[object, ...]:
     store = view.datastore
-    return len(store.healthy_voters) if store.quorum else 0, view.api is not None, len(store.members)
+    return (
+        len(store.healthy_voters) if store.quorum else 0,
+        view.api is not None,
+        len(store.members),
+        store.quorum,
+        store.type == EXTERNAL,
+    )
 
 
 def _with_host_names(store: Datastore, hosts: Sequence[FleetHost]) -> Datastore:
@@ -333,13 +351,13 @@ def _reconsidered(host: FleetHost, fleet: Fleet, *, trusted: bool) -> FleetHost:
     """Returns the host as removed if the cluster no longer counts it. `trusted` says that a majority agrees."""
     if host.membership is not Membership.MEMBER or host.facts is None or host.installation is None:
         return host
-    known, role = fleet.kube_node(host.name), host.installation.role
+    known, role, external = fleet.kube_node(host.name), host.installation.role, host.installation.external_datastore
     present = addresses_of(host)
     if known and known.address in present and not (host.spec and host.spec.address) and not host.installation.address:
         host = replace(host, address=known.address)
     if role is not host.role:
         return host
-    if not host.is_control_plane:
+    if not host.is_control_plane or external:
         half_joined = host.record is not None and host.record.phase is Phase.JOINING and fleet.answers and not known
         return replace(host, membership=Membership.REMOVED) if half_joined else host
     member, own = fleet.store.member_of(host.node), _view(host).datastore

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from ..._core.errors import Problem, unignored, warning
 from ..._model import certificates
-from ..._model.datastore import SQLITE
-from ..._model.health import api_problems, datastore_problems, not_ready
+from ..._model.datastore import EXTERNAL, SQLITE
+from ..._model.health import api_problems, datastore_problems, datastore_unreachable, not_ready
 from ..._model.node import Role
 from ..._model.programs import Program, problems_of, root_causes
 from .fleet import (
@@ -49,7 +49,7 @@ def problems(fleet: Fleet) -> list[Problem]:
     if not fleet.members or state(fleet) == "stopped":
         return found
     found += filter(None, (_host_problem(host, fleet) for host in fleet.hosts))
-    found += cluster_problems(fleet)
+    found += (*_cut_off_from_datastore(fleet), *cluster_problems(fleet))
     for known in unlisted_nodes(fleet):
         # It may be the Node of a host that cannot say so.
         if not unidentified_hosts(fleet, known.role):
@@ -122,10 +122,17 @@ def _crashed_units(host: FleetHost, fleet: Fleet) -> list[Program]:
     ]
 
 
+def _cut_off_from_datastore(fleet: Fleet) -> Iterator[Problem]:
+    """Yields a problem for each control plane that does not reach an external datastore, although another does."""
+    for host in fleet.servers if fleet.store.quorum else ():
+        if host.facts and host.facts.view and host.facts.view.datastore.unreachable:
+            yield datastore_unreachable(host.facts.view.datastore.unreachable, host.name)
+
+
 def _missing_members(fleet: Fleet) -> list[Problem]:
     """Returns a problem for each control plane that the datastore does not list."""
     store, found = fleet.store, split_brain_problems(fleet)
-    if found or not store.quorum or store.type == SQLITE or fleet.view.api is None:
+    if found or not store.quorum or store.type in (SQLITE, EXTERNAL) or fleet.view.api is None:
         return found
     addresses = {address for member in store.members for address in member.hosts}
     names = {member.node for member in store.members}

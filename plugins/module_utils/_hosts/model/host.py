@@ -62,6 +62,11 @@ class FleetHost:
     package: Data = field(default_factory=dict, repr=False)
     drift: Drift = Drift()
     spec_problems: tuple[Problem, ...] = ()
+    # For a control plane on an external datastore: its addresses as HOST:PORT, as far as they are known.
+    datastore_addresses: tuple[str, ...] | None = None
+    # The user whose context for kubectl is to be written, "" for the one who logs in. None leaves it as it is.
+    kubectl_user: str | None = None
+    loses_kubectl: bool = False
 
     @property
     def is_control_plane(self) -> bool:

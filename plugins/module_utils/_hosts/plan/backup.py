@@ -14,13 +14,15 @@ from ..model.step import Step
 from . import backup_steps
 from .fleet_plan import FleetPlan, step_for
 from .provider import Provider
-from .refusals import check_answers
+from .refusals import check_answers, no_snapshots
 
 
 def plan_backup(
     fleet: Fleet, provider: Provider, path: str, existing: Snapshot | None, retention: Retention, *, now: float
 ) -> FleetPlan:
     """Plans a backup. `existing` is the archive at the path, unless the run was told to replace whatever is there."""
+    if fleet.has_external_datastore:
+        raise no_snapshots(fleet.name)
     plan = FleetPlan()
     if existing and fleet.ca_digest:
         if existing.origin.fixed.get(CA_DIGEST) != fleet.ca_digest:

@@ -33,6 +33,11 @@ def prepare(plan: FleetPlan, fleet: Fleet, needs: Needs) -> None:
     candidates = _candidates(fleet)
     setups = plan_setups(candidates, needs)
     opening = _opening_firewall(setups)
+    plan.together(
+        step_for(host, steps.ProbeDatastore(host.datastore_addresses))
+        for host in fleet.control_planes
+        if host.is_new and host.datastore_addresses and _is_checked(fleet)
+    )
     _probe(plan, fleet, candidates, needs, opening)
     plan.together(
         step_for(host, steps.Prepare(setup, tolerant=not host.is_new), why=setup.changes)
@@ -73,6 +78,9 @@ def _is_node(host: FleetHost) -> bool:
 
 def _control_plane_count(fleet: Fleet) -> int:
     """Returns how many control planes the cluster is to have, with those that do not answer or were not asked."""
+    if fleet.has_external_datastore:
+        # None of them votes, so any number will do.
+        return 0
     listed = [host for host in fleet.control_planes if _is_node(host) or host.membership is Membership.UNREACHABLE]
     return max(len(listed), len(fleet.store.members)) if fleet.capabilities.makes_nodes else 0
 

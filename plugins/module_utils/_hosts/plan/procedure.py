@@ -9,7 +9,7 @@ from enum import Enum, auto
 from ..._core.errors import refusal
 from ..._model import policy
 from ..._model.datastore import SQLITE
-from ..model.fleet import Fleet
+from ..model.fleet import Fleet, unlisted_control_planes
 from ..model.host import FleetHost, Membership
 from ..model.step import Step
 
@@ -49,6 +49,7 @@ def obstacle_to(fleet: Fleet, doing: str, *, begun: bool) -> Obstacle | None:
     present = {fleet.store.member_of(host.node) for host in fleet.servers}
     absent = [host.host for host in fleet.control_planes if host.membership is Membership.UNREACHABLE]
     absent += [member.node or str(member) for member in fleet.store.members if member not in present]
+    absent += unlisted_control_planes(fleet)
     if absent:
         message = f"{doing} takes every control plane of {fleet.name}, and {absent[0]} is not there."
         raise refusal("servers_unreachable", message, "Bring it back, or remove it with evenkeel.kube.remove_node.")

@@ -8,7 +8,7 @@ from ..._core.errors import Problem, RefusalError, refusal
 from ..._core.names import LONGEST_DNS_NAME, is_dns_name
 from ..._model import policy
 from ..._model.datastore import SQLITE, Member, majority
-from ..._model.health import no_quorum
+from ..._model.health import datastore_unreachable, no_quorum
 from ..._model.node import Phase
 from ..._model.policy import check_quorum
 from ..model.fleet import Fleet, has_moved, member_at, other_cluster_problems, split_brain_problems
@@ -42,6 +42,12 @@ def check_answers(fleet: Fleet, change: str, *, refuse_other_clusters: bool = Tr
     check_quorum(fleet.store, change)
     if fleet.view.api is None:
         raise refusal("api_down", f"Cannot {change}: the API of {fleet.name} does not answer.", _SITE)
+
+
+def no_snapshots(name: str) -> RefusalError:
+    """Returns the refusal of a backup or a restore of a cluster on an external datastore."""
+    message = f"The data of {name} is in an external datastore, which is neither backed up nor restored from here."
+    return refusal("external_datastore", message, "Use that datastore's own tools, and keep the cluster's token too.")
 
 
 def _unreachable_servers(fleet: Fleet) -> str:
@@ -147,6 +153,8 @@ def _growth_problems(fleet: Fleet) -> Iterator[Problem]:
         yield Problem("address_lost", message, REGAIN_ADDRESS)
     elif fleet.store.members and not fleet.store.quorum:
         yield from _quorum_problems(fleet)
+    elif fleet.store.unreachable and not any("datastore-endpoint" in host.drift.needs_restart for host in servers):
+        yield datastore_unreachable(fleet.store.unreachable)
 
 
 def _too_many_are_damaged(fleet: Fleet) -> bool:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..._core.errors import RefusalError, refusal
-from ..model.fleet import Fleet, addresses_of, node_name, other_cluster_problems
+from ..._core.errors import RefusalError, refusal, warning
+from ..model.fleet import Fleet, addresses_of, node_name, other_cluster_problems, unlisted_control_planes
 from ..model.host import Membership
 from . import steps
 from .fleet_plan import FleetPlan, step_for
@@ -29,6 +29,9 @@ def plan_reset(fleet: Fleet) -> FleetPlan:
     plan.together(
         step_for(host, steps.Uninstall(), critical=False, why=unknown or data_on(host, fleet)) for host in going
     )
+    if needed and fleet.has_external_datastore:
+        message = f"The data of {fleet.name} stays in its external datastore, where only the cluster's token opens it."
+        plan.warnings.append(warning("external_datastore", message, "For a new cluster, empty that datastore."))
     return plan
 
 
@@ -57,6 +60,7 @@ def _unlisted_members(fleet: Fleet) -> list[str]:
     addresses = {address for host in fleet.hosts for address in addresses_of(host)}
     members = [m for m in store.members if m.started and (store.quorum or m.healthy)]
     unlisted = [m.node or str(m) for m in members if m.node not in names and addresses.isdisjoint(m.hosts)]
+    unlisted += unlisted_control_planes(fleet)
     # A host that does not answer may be any of them.
     unreachable = [
         host for host in fleet.control_planes if not host.facts and not fleet.kube_node(node_name(host, fleet))

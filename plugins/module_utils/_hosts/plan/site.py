@@ -130,6 +130,7 @@ class _Site:
                 plan.then(step_for(host, steps.Uncordon(), delegate))
         if self._acted_on:
             await_ready(plan, fleet, list(self._acted_on.values()), delegate, dns=None if restoring else expects_dns)
+        _provide_kubectl(plan, fleet)
 
     def _bootstrap(self) -> FleetHost:
         """Installs every new host and starts the first control plane, which it returns."""
@@ -374,6 +375,15 @@ class _Site:
                 restarts.append(step_for(host, steps.RestartPods(pods), delegate, why=why))
                 self._acted_on[host.host] = host
         self._plan.together(restarts)
+
+
+def _provide_kubectl(plan: FleetPlan, fleet: Fleet) -> None:
+    plan.together(step_for(h, steps.TakeKubectl(), critical=False) for h in fleet.control_planes if h.loses_kubectl)
+    plan.together(
+        step_for(host, steps.GiveKubectl(user), critical=False, why=[f"kubectl for {user or 'the login user'}"])
+        for host in fleet.control_planes
+        if (user := host.kubectl_user) is not None
+    )
 
 
 def _waits_for_api(host: FleetHost, fleet: Fleet) -> bool:

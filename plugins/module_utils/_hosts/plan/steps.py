@@ -71,6 +71,14 @@ class ProbePorts(StepArgs):
     targets: Sequence[Data]
 
 
+@dataclass(frozen=True)
+class ProbeDatastore(StepArgs):
+    """Refuses unless one of an external datastore's addresses takes a connection."""
+
+    action = Action.PROBE_PORTS
+    addresses: tuple[str, ...]
+
+
 class StopListening(StepArgs):
     action = Action.STOP_LISTENING
 
@@ -191,6 +199,18 @@ class MigrateDatastore(StepArgs):
 
 class Uninstall(StepArgs):
     action = Action.UNINSTALL
+
+
+@dataclass(frozen=True)
+class GiveKubectl(StepArgs):
+    """Gives a user of a control plane a context for kubectl. With no name, it is the user who has logged in."""
+
+    action = Action.WRITE_KUBECONFIG
+    user: str
+
+
+class TakeKubectl(StepArgs):
+    action = Action.REMOVE_KUBECONFIG
 
 
 class AwaitService(StepArgs):

@@ -56,7 +56,7 @@ def plan_upgrade(fleet: Fleet, provider: Provider, batch: int, removal: Removal,
     groups = batches(fleet, pending, batch, "Upgrading")
     _await_others(plan, fleet, pending)
     if any(host.is_control_plane for host in pending) and not _is_under_way(fleet):
-        save(plan, fleet, provider, snapshot_path)
+        _save_first(plan, fleet, provider, snapshot_path)
     _stage(plan, pending, targets, limits)
     for group in groups:
         upgrades = [
@@ -76,6 +76,14 @@ def check_target(version: str, limits: steps.VersionLimits) -> None:
         if numbers(own) and numbers(own) < numbers(version):
             message = f"The control plane {name} would stay at {own}, and no worker may be newer than that."
             raise refusal("outside_limit", message, "Include it in the run.", name)
+
+
+def _save_first(plan: FleetPlan, fleet: Fleet, provider: Provider, path: str) -> None:
+    if fleet.has_external_datastore:
+        message = f"The upgrade takes no snapshot, since the data of {fleet.name} is in an external datastore."
+        plan.warnings.append(warning("external_datastore", message, "Back it up with its own tools."))
+    else:
+        save(plan, fleet, provider, path)
 
 
 def _without_ignored(plan: FleetPlan, fleet: Fleet, pending: Sequence[FleetHost]) -> list[FleetHost]:

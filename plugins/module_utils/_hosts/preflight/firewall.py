@@ -12,6 +12,7 @@ from ..model.system_facts import ANYWHERE, FORWARD_FROM, FORWARD_TO, INPUT, UFW,
 from .needs import Candidate, Needs, PortNeed
 
 _BITS = 32
+_ANYWHERE_IPV6 = "::/0"
 
 
 class MissingRules:
@@ -25,6 +26,11 @@ class MissingRules:
         known = [(one.role, span(one.address)[1]) for one in candidates if one.role and one.prefix is not None]
         groups = {tuple(Role), *(need.sources for need in needs.ports)}
         self._members = {roles: sorted({number for role, number in known if role in roles}) for roles in groups}
+        dual_stack = [one for one in candidates if one.role] if any(":" in text for text in needs.ranges) else []
+        self._ipv6_members = {
+            roles: sorted({address for one in dual_stack if one.role in roles for address in _ipv6_addresses(one)})
+            for roles in groups
+        }
         self._known: dict[object, tuple[Rule, ...]] = {}
 
     def for_host(self, candidate: Candidate) -> tuple[Rule, ...]:
@@ -42,7 +48,7 @@ class MissingRules:
                 for need in self._needs.ports
                 if candidate.role in need.on
                 for zone in ((*zones, outer) if need.public else zones)
-                for rule in self._port_rules(need, subnet, zone, firewall)
+                for rule in (*self._port_rules(need, subnet, zone, firewall), *self._ipv6_rules(need, zone, firewall))
             ]
             self._known[key] = tuple(dict.fromkeys((*rules, *_range_rules(self._needs.ranges, firewall))))
         return self._known[key]
@@ -56,7 +62,9 @@ class MissingRules:
         zones = [firewall.address_zones.get(candidate.address, "")]
         for source, zone in firewall.source_zones.items():
             ipv6, first, last = span(source)
-            if not ipv6 and bisect_left(members, first) < bisect_right(members, last):
+            if ipv6:
+                zones += [zone] if any(contains(source, one) for one in self._ipv6_members[tuple(Role)]) else []
+            elif bisect_left(members, first) < bisect_right(members, last):
                 zones.append(zone)
         return tuple(dict.fromkeys(zones))
 
@@ -72,6 +80,26 @@ class MissingRules:
         networks = [wide] if wide and not any(contains(network, wide) for network in allowed) else []
         networks += _blocks(_outside(self._members[need.sources], allowed + networks))
         return (Rule(INPUT, network, need.protocol, need.port, last, zone) for network in networks)
+
+    def _ipv6_rules(self, need: PortNeed, zone: str, firewall: Firewall) -> Iterator[Rule]:
+        """Yields the rules that open one port to the nodes' IPv6 addresses. A public one is open in both families."""
+        last = need.last or need.port
+        rules = (rule for rule in firewall.rules if rule.way == INPUT and rule.zone == zone)
+        # firewalld's rule for a port names no source, and holds for both families.
+        allowed = [
+            _ANYWHERE_IPV6 if rule.network == ANYWHERE and firewall.kind != UFW else rule.network
+            for rule in rules
+            if rule.opens(need.protocol, need.port, last)
+        ]
+        for address in self._ipv6_members[need.sources] if firewall.ipv6 and not need.public else ():
+            if not any(contains(network, address) for network in allowed):
+                yield Rule(INPUT, address, need.protocol, need.port, last, zone)
+
+
+def _ipv6_addresses(candidate: Candidate) -> Iterator[str]:
+    """Yields those of the Node's interface, since flannel takes any of them whatever the Node's own is."""
+    interface = candidate.system.interfaces.get(candidate.address)
+    return (f"{address}/128" for address, name in candidate.system.ipv6_interfaces.items() if name == interface)
 
 
 def _range_rules(ranges: Sequence[str], firewall: Firewall) -> Iterator[Rule]:

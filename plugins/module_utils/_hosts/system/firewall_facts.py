@@ -20,7 +20,7 @@ _UFW_RULE = re.compile(
     re.MULTILINE,
 )
 _RICH_RULE = re.compile(
-    r'^\s*rule family="ipv4" source address="([\d./]+)"(?: port port="([\d-]+)" protocol="(\w+)")? accept$',
+    r'^\s*rule family="ipv[46]" source address="([\da-fA-F:./]+)"(?: port port="([\d-]+)" protocol="(\w+)")? accept$',
     re.MULTILINE,
 )
 
@@ -65,7 +65,7 @@ def _ufw(host: Host, deadline: Deadline) -> Firewall | None:
             rules.append(Rule(model.FORWARD_FROM if routed else model.INPUT, source))
         if everything and routed and source.endswith("/0"):
             rules.append(Rule(model.FORWARD_TO, destination))
-        if not routed and destination == ANYWHERE:
+        if not routed and destination.endswith("/0"):
             for each in ("tcp", "udp") if protocol == "any" else (protocol,):
                 rules += _port_rules(source, each, ports)
     ipv6 = host.read_variables("/etc/default/ufw").get("IPV6", "").lower() == "yes"

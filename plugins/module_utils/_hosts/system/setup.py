@@ -97,7 +97,8 @@ def _firewalld_commands(rules: Sequence[Rule]) -> Iterator[list[str]]:
             key, value = (rule.zone, "port"), f"{rule.ports()}/{rule.protocol}"
         else:
             port = f'port port="{rule.ports()}" protocol="{rule.protocol}"'
-            key, value = (rule.zone, "rich-rule"), f'rule family="ipv4" source address="{rule.network}" {port} accept'
+            source = f'family="ipv{6 if ":" in rule.network else 4}" source address="{rule.network}"'
+            key, value = (rule.zone, "rich-rule"), f"rule {source} {port} accept"
         grouped.setdefault(key, []).append(value)
     for (zone, kind), values in grouped.items():
         options = [f"--add-{kind}={value}" for value in values]

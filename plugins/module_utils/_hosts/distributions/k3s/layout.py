@@ -17,6 +17,8 @@ MEMBER_MARKER = f"{CONFIG_FOLDER}/evenkeel-member"
 # What a host keeps while the cluster's token changes. NEW_TOKEN is there until the node has started with it.
 TOKEN_FOLDER = f"{CONFIG_FOLDER}/evenkeel-token"
 NEW_TOKEN = f"{TOKEN_FOLDER}/new"
+# Which user has been given a context for kubectl.
+KUBECTL_STATE = f"{CONFIG_FOLDER}/evenkeel-kubectl.json"
 BINARY = "/usr/local/bin/k3s"
 UNIT_NAMES = {Role.CONTROL_PLANE: "k3s.service", Role.WORKER: "k3s-agent.service"}
 OUR_UNIT = "# Written by evenkeel.kube."
@@ -69,6 +71,7 @@ class Layout:
     binary: str = BINARY
     config: str = CONFIG
     data: str = DEFAULT_DATA
+    external_datastore: bool = False
 
     @classmethod
     def from_data(cls, data: Data) -> Layout:
@@ -102,6 +105,10 @@ class Layout:
         return f"{self.unit_path}.d/60-evenkeel-token.conf"
 
     @property
+    def kubectl_drop_in(self) -> str:
+        return f"{self.unit_path}.d/70-evenkeel-kubectl.conf"
+
+    @property
     def own_files(self) -> tuple[str, ...]:
         """The files that only we write, and that k3s reads at its start."""
         return self.inherited, self.settings, self.join, self.drop_in, ENVIRONMENT_FILE
@@ -133,7 +140,8 @@ class Layout:
         return f"{OUR_UNIT}\n{_UNIT.format(command=command, type=kind, path=self.unit_path, binary=self.binary)}"
 
     def drop_in_text(self) -> str:
-        guard = _GUARD.format(member=MEMBER_MARKER, paths=self.paths) if self.role is Role.CONTROL_PLANE else ""
+        has_data = self.role is Role.CONTROL_PLANE and not self.external_datastore
+        guard = _GUARD.format(member=MEMBER_MARKER, paths=self.paths) if has_data else ""
         return f"{OUR_UNIT}\n[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nEnvironmentFile=-{ENVIRONMENT_FILE}\n{guard}"
 
 

@@ -13,6 +13,7 @@ from ....._core.names import checked_name
 from ....._core.options import as_text
 from ....._core.ports import HIGHEST_PORT
 from ....._k3s import settings as k3s_settings
+from ....._k3s.datastore_endpoint import ENDPOINT, TLS_FILES, parse_endpoint
 from ....._k3s.releases import CHANNELS_URL, RELEASES_URL, VERSION
 from ....._k3s.settings import Values
 from ....._model.node import Role
@@ -30,15 +31,19 @@ _CHOICES = {
     "flannel-backend": ("vxlan", "host-gw", "wireguard-native", "none"),
     "egress-selector-mode": ("agent", "cluster", "pod", "disabled"),
 }
-_FILE_SETTINGS = ("flannel-conf", "flannel-cni-conf", "vpn-auth-file")
+_FILE_SETTINGS = ("flannel-conf", "flannel-cni-conf", "vpn-auth-file", *TLS_FILES)
 # What reading the variables found out. It steers this run's plan, and is never stored.
 _FOR_THE_PLANNER = (
     "endpoint_is_another_server",
+    "ipv6_address",
+    "login_user",
+    "needs_external_datastore",
     "only_if_adopted",
     "registries_variable",
     "registry_files",
     "skip_selinux_rpm",
     "token_variable",
+    "user_kubectl",
 )
 _SOURCES = {"releases_url": RELEASES_URL, "channels_url": CHANNELS_URL}
 
@@ -81,13 +86,18 @@ def parse_options(options: Data, role: Role, common: HostSpec) -> HostSpec:
 
 def config_for(config: Data, role: Role) -> Values:
     """Returns the checked settings that k3s_config gives a host of this role."""
-    given = k3s_settings.parse(config, RESERVED).get(role.value, {})
+    given = k3s_settings.parse(config, RESERVED, dual_stack=True).get(role.value, {})
     values = {key: _flat(key, value) for key, value in given.items()}
     if not PLAIN_PATH.fullmatch(values.get("data-dir", "/data")):
         raise KubeError("k3s_config's data-dir must be an absolute path of letters, digits and . _ - / only.")
     port = values.get("https-listen-port", "1")
     if not re.fullmatch("[1-9][0-9]{0,4}", port) or int(port) > HIGHEST_PORT:
         raise KubeError("k3s_config's https-listen-port must be the number of a port.")
+    if ENDPOINT in values:
+        parse_endpoint(values[ENDPOINT])
+    for key in TLS_FILES:
+        if not values.get(key, "/").startswith("/"):
+            raise KubeError(f"k3s_config's {key} must be the absolute path of a file on the host.")
     for key, choices in _CHOICES.items():
         if values.get(key, choices[0]) not in choices:
             raise KubeError(f"k3s_config's {key} must be one of {', '.join(choices)}.")

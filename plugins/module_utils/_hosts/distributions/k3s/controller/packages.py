@@ -115,7 +115,7 @@ def _age_problems(host: FleetHost, fleet: Fleet, version: str) -> list[Problem]:
 def check_etcd_is_reachable(fleet: Fleet) -> None:
     """Refuses a cluster on an etcd that we cannot ask, whose members would all seem to be down."""
     for found in (server.installation for server in fleet.servers):
-        if found and found.joined and lacks_gateway(found.version):
+        if found and found.joined and not found.external_datastore and lacks_gateway(found.version):
             raise RefusalError(_too_old(fleet, found.version))
 
 

@@ -22,16 +22,17 @@ from ....._model.snapshots import CA_DIGEST, Snapshot
 from ....model.capabilities import FleetCapabilities
 from ....model.fleet import Fleet, addresses_of
 from ....model.host import Drift, FleetHost, Membership
-from ....model.proxy import complete_proxy
+from ....model.proxy import complete_proxy, parse_proxy
 from ....model.spec import HostSpec
 from ....plan.procedure import Procedure
 from ....plan.provider import Provider, Target, crashes_on_its_record, kept_settings
-from ....plan.refusals import REGAIN_ADDRESS
+from ....plan.refusals import REGAIN_ADDRESS, no_snapshots
 from ....preflight.needs import Needs, PortNeed
 from ..host.installed import parse_environment, token_digest, unquoted
 from ..layout import BINARY, ENVIRONMENT_FILE, UNIT_NAMES, Layout
-from . import dual_stack, encryption, flannel, packages, registries, token_rotation
+from . import dual_stack, encryption, external_datastore, flannel, packages, registries, token_rotation
 from .desired_files import desired_files, drift_of, without_empty
+from .environment import parse_env
 from .k3s_ansible.variables import translate
 from .options import parse_options, read_registry_files
 from .settings import (
@@ -42,6 +43,7 @@ from .settings import (
     installed_settings,
     layered,
     read_by_agents,
+    server_values,
     shareable,
     without_joining,
 )
@@ -52,6 +54,7 @@ _SWITCHES = "servers_switches"
 _PROXY_NAMES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 _SERVERS, _ALL = (Role.CONTROL_PLANE,), tuple(Role)
 _BACKEND_PORTS = {"vxlan": 8472, "wireguard-native": 51820}
+_WIREGUARD_IPV6_PORT = 51821
 
 
 class K3sProvider(Provider):
@@ -67,6 +70,11 @@ class K3sProvider(Provider):
     version_variables = "k3s_version, k3s_channel or k3s_airgap_dir"
 
     def read_variables(self, options: Data, host: Data, find_file: Callable[[str], str]) -> tuple[Data, Data]:
+        if "env" in options:
+            options = {**options, "env": parse_env(options["env"], parse_proxy(host.get("proxy", {})))}
+        if host.get("address"):
+            address, ipv6 = dual_stack.split_addresses(str(host["address"]), "evenkeel_node_ip")
+            options, host = {**options, **({"ipv6_address": ipv6} if ipv6 else {})}, {**host, "address": address}
         if "k3s_ansible" in options:
             options, host = translate(options, host, find_file)
         return read_registry_files(options, find_file), host
@@ -88,7 +96,8 @@ class K3sProvider(Provider):
         restarting, quiet = desired_files(desired, kept, layout, host)
         token = host.spec.source.get("token", "") if host.spec else ""
         settings = {"kept": kept, "layout": vars(layout), "files": restarting, "quiet_files": quiet, "token": token}
-        settings["secrets"] = [token, *secrets_in({"": desired.effective}), *_credentials(kept)]
+        passwords = (*external_datastore.secrets(now.effective), *external_datastore.secrets(desired.effective))
+        settings["secrets"] = [token, *secrets_in({"": desired.effective}), *_credentials(kept), *passwords]
         if host.record is None and not host.is_new:
             settings["found"] = _record_from_files(host, now)
         package, package_drift, package_problems = packages.choose(host, fleet)
@@ -97,8 +106,11 @@ class K3sProvider(Provider):
         problems = (
             *package_problems,
             *spec_problems(host, fleet, now, desired),
-            *dual_stack.problems(host, fleet, kept),
+            *dual_stack.problems(host, fleet, now, desired),
+            *external_datastore.problems(host, fleet, now, desired),
         )
+        addresses = external_datastore.addresses(desired.effective) if layout.external_datastore else None
+        host = replace(_with_kubectl(host), datastore_addresses=addresses)
         return replace(host, settings=settings, package=package, drift=drift, spec_problems=problems)
 
     def check_supported(self, fleet: Fleet) -> None:
@@ -120,11 +132,13 @@ class K3sProvider(Provider):
         values = cluster_values(fleet)
         ports = [
             PortNeed(self.api_port(fleet), "tcp", _SERVERS, _ALL, public=True),
-            PortNeed(2379, "tcp", _SERVERS, _SERVERS, last=2380),
+            *([] if fleet.has_external_datastore else [PortNeed(2379, "tcp", _SERVERS, _SERVERS, last=2380)]),
             PortNeed(10250, "tcp", _ALL, _ALL),
         ]
         tunnel = _BACKEND_PORTS.get(values.get("flannel-backend", "vxlan"))
         ports += [PortNeed(tunnel, "udp", _ALL, _ALL)] if tunnel else []
+        if values.get("flannel-backend") == "wireguard-native" and dual_stack.is_dual(values):
+            ports.append(PortNeed(_WIREGUARD_IPV6_PORT, "udp", _ALL, _ALL))
         if values.get("embedded-registry") == "true":
             # Nodes find each other's images on the first port, and fetch them from the second.
             ports += [PortNeed(5001, "tcp", _ALL, _ALL), PortNeed(self.api_port(fleet), "tcp", (Role.WORKER,), _ALL)]
@@ -153,6 +167,8 @@ class K3sProvider(Provider):
         return replace(spec, source={**version, **spec.source, "token": "", "restores": True})
 
     def archive_problems(self, host: FleetHost, snapshot: Snapshot) -> Iterator[Problem]:
+        if external_datastore.is_used(host, server_values(host)):
+            raise no_snapshots("this cluster")
         tokens, found = ("", snapshot.origin.fixed.get("token")), host.installation
         if host.spec and token_digest(host.spec.source.get("token", "")) not in tokens:
             variable = host.spec.source.get("token_variable", "k3s_token")
@@ -204,7 +220,8 @@ def _settings_to_record(host: FleetHost, fleet: Fleet, now: SettingLayers) -> di
         variable, read = spec.source.get("registries_variable", "k3s_registries"), spec.source["registry_files"]
         found = registries.with_sent_files(spec.settings["registries"], variable, read, host.facts.present_paths)
         kept["registries"], kept["registry_files"] = found
-    if spec.address and (host.is_new or "address" in kept or spec.address != _known_address(host, fleet)):
+    moves = spec.address != _known_address(host, fleet) or dual_stack.gets_another_address(host, now)
+    if spec.address and (host.is_new or "address" in kept or moves):
         kept["address"] = spec.address
     elif _lost_address(host):
         kept["address"] = host.address
@@ -221,7 +238,7 @@ def _settings_to_record(host: FleetHost, fleet: Fleet, now: SettingLayers) -> di
     if variables and "env" not in kept:
         kept["env"] = {name: shlex.quote(value) for name, value in variables.items() if name not in now.env}
     # Our unit takes the place of the one that it may have had, so that one's flags move to a file.
-    passed_on = shareable(layered(theirs.theirs, theirs.inherited, theirs.flags))
+    passed_on = shareable(layered(theirs.from_env, theirs.theirs, theirs.inherited, theirs.flags))
     if theirs.layout and theirs.layout.data != paths.DEFAULT_DATA and "data-dir" not in theirs.effective:
         # It comes from K3S_DATA_DIR.
         passed_on["data-dir"] = theirs.layout.data
@@ -229,6 +246,16 @@ def _settings_to_record(host: FleetHost, fleet: Fleet, now: SettingLayers) -> di
     inherited = layered({key: value for key, value in passed_on.items() if key not in now.theirs}, own)
     enforcing = host.facts is not None and host.facts.system.selinux_enforcing
     return {**kept, "inherited": inherited, "address": host.address, "contact": spec.contact, "selinux": enforcing}
+
+
+def _with_kubectl(host: FleetHost) -> FleetHost:
+    """Returns a server with the change that its user's context for kubectl needs. One that it has is kept working."""
+    source = host.spec.source if host.spec and host.is_control_plane else {}
+    has = host.installation.facts.get("kubectl", {}) if host.installation else {}
+    if not source.get("user_kubectl", bool(has)):
+        return replace(host, loses_kubectl=bool(has))
+    user = (source.get("login_user") if "user_kubectl" in source else "") or has.get("user", "")
+    return host if has == {"user": user, "works": True} and not host.is_new else replace(host, kubectl_user=user)
 
 
 def _with_servers_switches(host: FleetHost, fleet: Fleet, kept: Data) -> tuple[Data, list[str]]:
@@ -314,7 +341,8 @@ def _layout(host: FleetHost, now: SettingLayers, desired: SettingLayers) -> Layo
     if now.layout and not host.is_new:
         return now.layout
     data = desired.effective.get("data-dir", now.layout.data if now.layout else paths.DEFAULT_DATA).rstrip("/")
-    return Layout(host.role, UNIT_NAMES[host.role], now.layout.binary if now.layout else BINARY, data=data)
+    binary, external = now.layout.binary if now.layout else BINARY, external_datastore.is_used(host, desired.effective)
+    return Layout(host.role, UNIT_NAMES[host.role], binary, data=data, external_datastore=external)
 
 
 def _credentials(kept: Data) -> list[str]:

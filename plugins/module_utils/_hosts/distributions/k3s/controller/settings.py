@@ -36,10 +36,12 @@ class SettingLayers:
     ours: Values = field(default_factory=dict)
     # From the file that k3s's install script writes.
     env: Mapping[str, str] = field(default_factory=dict)
+    # The datastore's settings that the unit's environment gives, which all else overrides.
+    from_env: Values = field(default_factory=dict)
 
     @cached_property
     def effective(self) -> Values:
-        return layered(self.theirs, self.inherited, self.ours, self.flags)
+        return layered(self.from_env, self.theirs, self.inherited, self.ours, self.flags)
 
 
 def installed_settings(found: Installation | None) -> SettingLayers:
@@ -55,7 +57,8 @@ def installed_settings(found: Installation | None) -> SettingLayers:
     own = (_with_file({}, mapping(found.files.get(path, ""), path)) for path in (layout.inherited, layout.settings))
     inherited, ours = own
     env = parse_environment(found.files.get(layout.unit_environment, "").splitlines())
-    return SettingLayers(layout, theirs, flags, inherited, ours, {name: unquoted(value) for name, value in env.items()})
+    env = {name: unquoted(value) for name, value in env.items()}
+    return SettingLayers(layout, theirs, flags, inherited, ours, env, found.facts.get("datastore", {}))
 
 
 def layered(*layers: Values) -> Values:

@@ -95,7 +95,7 @@ def _disagreement(key: str, host: FleetHost, other: FleetHost, remedy: str) -> P
 
 def unchangeable(values: Values) -> Values:
     """Returns those of the settings that one node cannot change by itself."""
-    fixed = {key: value for key, value in values.items() if key in _FIXED}
+    fixed = {key: value for key, value in values.items() if key in _FIXED or key.startswith("datastore-")}
     return {**fixed, "disable": values["disable"]} if "servicelb" in values.get("disable", ()) else fixed
 
 

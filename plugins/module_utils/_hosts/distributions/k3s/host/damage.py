@@ -92,6 +92,8 @@ def lost_files(host: Host, layout: Layout, node: str, token: str) -> tuple[Probl
 
 def datastore_damage(host: Host, layout: Layout, state: UnitState, deadline: Deadline) -> str:
     """Returns how a server's datastore is damaged, as a clause, or "". Only a server that fails has its log read."""
+    if layout.external_datastore:
+        return ""
     paths = layout.paths
     on_sqlite = host.has(paths.sqlite) and not host.has(paths.etcd_wal)
     if on_sqlite and host.has(MEMBER_MARKER) and not host.path(paths.sqlite).stat().st_size:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ....._core.codec import Data
-from ....._core.errors import KubeError
+from ....._core.errors import KubeError, refusal
 from ....._core.names import host_and_port
 from ....._core.ports import API_PORT
 from ....._k3s.certificates import with_related_files
@@ -20,6 +20,7 @@ from ....._kube.addons import COREDNS, Addon
 from ....._kube.api import Kube, Object
 from ....._kube.datastore_client import DatastoreClient
 from ....._kube.etcd.sqlite import Sqlite
+from ....._kube.external_datastore import ExternalDatastore
 from ....._model.labels import LabelsAndTaints
 from ....._model.node import Node
 from ....model.facts import Installation
@@ -28,7 +29,7 @@ from ....system.systemd import Unit, reload_units
 from ...base import Backups, HostDistribution, TokenRotation
 from ...manifests import parse_manifest
 from ...replaced_data import set_aside
-from ..layout import ADMIN_KUBECONFIG, BINARY, MEMBER_MARKER, NOT_INSTALLED, Layout
+from ..layout import ADMIN_KUBECONFIG, BINARY, KUBECTL_STATE, MEMBER_MARKER, NOT_INSTALLED, Layout
 from . import damage, encryption, installed, removal, software
 from .backups import K3sBackups, set_identity_aside
 from .etcd import EmbeddedEtcd
@@ -69,6 +70,8 @@ class K3s(HostDistribution):
 
     def store(self) -> DatastoreClient:
         launch = self._launch
+        if launch.layout.external_datastore:
+            return ExternalDatastore(HostKube(self.host, ADMIN_KUBECONFIG), launch.datastore_addresses)
         if self.host.has(launch.layout.paths.sqlite) and not installed.has_etcd(self.host, launch.layout):
             name = launch.value("node-name").lower() or self.host.hostname()
             return Sqlite(HostKube(self.host, ADMIN_KUBECONFIG), name)
@@ -82,6 +85,19 @@ class K3s(HostDistribution):
         from .token_rotation import K3sTokenRotation
 
         return K3sTokenRotation(self.host, self._launch, self.deadline)
+
+    def give_kubectl(self, user: str, cluster: str) -> None:
+        # Every other task would have to compile it.
+        from .user_kubectl import provide
+
+        provide(self.host, self._layout, user, cluster, f"https://{self._launch.supervisor}", self.deadline)
+
+    def take_kubectl(self) -> None:
+        if self.host.has(KUBECTL_STATE):
+            from .user_kubectl import remove
+
+            launch = installed.find(self.host)
+            remove(self.host, launch.layout if launch else NOT_INSTALLED, self.deadline)
 
     def prepare_encryption(self) -> None:
         encryption.prepare(self.host, encryption.Server(self._layout, self._launch.supervisor), self.deadline)
@@ -117,7 +133,8 @@ class K3s(HostDistribution):
         reload_units(self.host, self.deadline)
 
     def bootstrap(self, node: Node, settings: Data, labels: LabelsAndTaints) -> None:
-        self._start_with({"token": settings.get("token") or secrets.token_hex(24), "cluster-init": True}, labels)
+        etcd = {} if self._layout.external_datastore else {"cluster-init": True}
+        self._start_with({"token": settings.get("token") or secrets.token_hex(24), **etcd}, labels)
 
     def create_join_token(self, address: str, *, control_plane: bool) -> Data:
         launch = self._launch
@@ -128,7 +145,11 @@ class K3s(HostDistribution):
         return {"server": f"https://{host_and_port(address, port)}", "token": token.strip()}
 
     def join(self, node: Node, settings: Data, labels: LabelsAndTaints, join_token: Data) -> None:
-        self._start_with({**join_token, **({"cluster-init": False} if node.is_control_plane else {})}, labels)
+        if self._layout.external_datastore:
+            # It finds the cluster in the datastore.
+            self._start_with({"token": join_token["token"]}, labels)
+        else:
+            self._start_with({**join_token, **({"cluster-init": False} if node.is_control_plane else {})}, labels)
 
     def rejoin(
         self, node: Node, labels: LabelsAndTaints, join_token: Data, servers: Sequence[str], *, new_credentials: bool
@@ -148,6 +169,7 @@ class K3s(HostDistribution):
 
     def finish_setup(self, node: Node, settings: Data) -> bool:
         if not self.host.has(MEMBER_MARKER):
+            self._check_not_astray(node)
             self.host.write(MEMBER_MARKER, "")
         return False
 
@@ -208,6 +230,7 @@ class K3s(HostDistribution):
         forget_password(kube, name, self.deadline)
 
     def uninstall(self) -> None:
+        self.take_kubectl()
         launch = installed.find(self.host)
         layout = launch.layout if launch else NOT_INSTALLED
         removal.stop_node(self.host, layout, self.deadline)
@@ -231,6 +254,14 @@ class K3s(HostDistribution):
     @property
     def _layout(self) -> Layout:
         return self._launch.layout
+
+    def _check_not_astray(self, node: Node) -> None:
+        launch = installed.find(self.host)
+        if launch and installed.is_astray(self.host, launch):
+            removal.stop_node(self.host, launch.layout, self.deadline)
+            message = f"{node.name} found another datastore at its datastore-endpoint than the other servers use."
+            remedy = "It has been stopped. Make that name lead to their datastore, and run evenkeel.kube.site again."
+            raise refusal("other_cluster", message, remedy, node.name)
 
     def _provide(self, layout: Layout, package: Data, settings: Data) -> None:
         software.use_proxy(settings["kept"])

@@ -7,16 +7,17 @@ import json
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import PurePosixPath
 from posixpath import normpath
 
-from ....._core.deadline import Deadline
+from ....._core.deadline import Deadline, attempt
 from ....._core.errors import KubeError, RefusalError
 from ....._core.names import host_and_port
 from ....._core.ports import API_PORT
 from ....._k3s import paths
 from ....._k3s.certificates import CAS, KUBELET_LEAVES, SERVER_LEAVES
+from ....._k3s.datastore_endpoint import ENDPOINT, VARIABLES, is_external, parse_endpoint
 from ....._k3s.settings import parse_flags
 from ....._model.certificates import Certificate, parse_certificate
 from ....._model.damaged_files import CUT_OFF, damage_of, key_lost, pem_damage
@@ -24,7 +25,7 @@ from ....._model.node import Role
 from ....model.facts import Installation
 from ....system.host import Host
 from ....system.systemd import UNITS, Unit
-from ..layout import ENVIRONMENT_FILE, MEMBER_MARKER, NEW_TOKEN, OUR_UNIT, UNIT_NAMES, Layout
+from ..layout import ENVIRONMENT_FILE, KUBECTL_STATE, MEMBER_MARKER, NEW_TOKEN, OUR_UNIT, UNIT_NAMES, Layout
 from . import damage, encryption
 from .own_files import OwnFiles
 
@@ -35,7 +36,6 @@ _SHARED_VARIABLES = re.compile(
     r"(K3S|CONTAINERD)_(?!URL$|TOKEN$|\w*_FILE$|NODE_NAME$|DATA_DIR$|CLUSTER_|DATASTORE_|VPN_AUTH)\w+"
 )
 _UNSUPPORTED = {
-    "datastore-endpoint": "its data is in an external database",
     "disable-etcd": "it is a server without etcd",
     "disable-apiserver": "it is a server without an API",
     "disable-agent": "it is a server without a Node",
@@ -74,6 +74,15 @@ class LaunchConfig:
         port = self.value("supervisor-port") or self.value("https-listen-port") or API_PORT
         return host_and_port(bound if bound.strip("0.:") else "127.0.0.1", int(port))
 
+    def datastore_addresses(self) -> tuple[str, ...]:
+        """Returns those of an external datastore, or none if its setting takes a YAML parser to read."""
+        pattern = rf"""(?m)^["']?{ENDPOINT}["']?:[ \t]*(?:"([^"\\\n]*)"|'([^'\n]*)'|([a-z]\S*))?"""
+        found = [self.env.get("K3S_DATASTORE_ENDPOINT", "")]
+        found += ("".join(forms) for text in self.configs.values() for forms in re.findall(pattern, text))
+        found += (value for flag, value in self.flags if flag == ENDPOINT)
+        endpoint = attempt(lambda: parse_endpoint(found[-1]))
+        return endpoint.addresses if endpoint else ()
+
     def has_taint(self, taint: str) -> bool:
         """Returns whether node-taint has this KEY:EFFECT anywhere but in our file for joining."""
         key, _colon, effect = taint.rpartition(":")
@@ -91,7 +100,8 @@ def find(host: Host) -> LaunchConfig | None:
         if launch:
             return launch
     bare = _with_configs(host, Layout(Role.WORKER, ""), (), {})
-    for role, folder in ((Role.CONTROL_PLANE, "server/db"), (Role.WORKER, "agent/server-ca.crt")):
+    server = "server/token" if bare.value(ENDPOINT) else "server/db"
+    for role, folder in ((Role.CONTROL_PLANE, server), (Role.WORKER, "agent/server-ca.crt")):
         if host.has(f"{bare.layout.data}/{folder}"):
             return _with_configs(host, Layout(role, UNIT_NAMES[role]), (), {})
     return None
@@ -142,8 +152,11 @@ def _with_configs(host: Host, layout: Layout, flags: Sequence[tuple[str, str]], 
     config = LaunchConfig(layout, flags, env, {}).value("config") or paths.CONFIG
     drop_ins = OwnFiles(host).read_all(f"{config}.d/*.yaml", f"{config}.d/*.yml")
     configs = {**host.read_all(config), **dict(sorted(drop_ins.items()))}
-    data = LaunchConfig(layout, flags, env, configs).value("data-dir").rstrip("/") or paths.DEFAULT_DATA
-    return LaunchConfig(Layout(layout.role, layout.unit, layout.binary, config, data), flags, env, configs)
+    launch = LaunchConfig(layout, flags, env, configs)
+    layout = replace(layout, config=config, data=launch.value("data-dir").rstrip("/") or paths.DEFAULT_DATA)
+    # k3s ignores the setting if it has etcd's data.
+    external = layout.role is Role.CONTROL_PLANE and is_external(launch.value(ENDPOINT)) and not has_etcd(host, layout)
+    return replace(launch, layout=replace(layout, external_datastore=external))
 
 
 def version_of(host: Host, binary: str, deadline: Deadline) -> str:
@@ -219,8 +232,37 @@ def is_whole(host: Host, layout: Layout) -> bool:
     """Returns whether the node has the data and the credentials to run as the node that it was."""
     if layout.role is Role.WORKER:
         return host.has(paths.NODE_PASSWORD) and host.has(f"{layout.data}/agent/client-kubelet.crt")
+    if layout.external_datastore:
+        # At each start it takes the cluster's keys from the datastore, and makes all else anew.
+        return host.has(layout.paths.server_ca) or host.has(f"{layout.data}/agent/server-ca.crt")
     stored = has_etcd(host, layout) or host.has(layout.paths.sqlite)
     return stored and not host.has(layout.paths.tombstone)
+
+
+def is_astray(host: Host, launch: LaunchConfig) -> bool:
+    """Returns whether a server has another CA than the one that gave it its token.
+
+    On an external datastore k3s does not check that, and starts a cluster of its own if the datastore is empty.
+    """
+    tokens = (token_in(launch.configs.get(launch.layout.join)), host.read(launch.layout.paths.token) or "")
+    digests = {found[1] for token in tokens if (found := re.match(r"K10([0-9a-f]{64})::", token))}
+    return launch.layout.external_datastore and len(digests) > 1
+
+
+def _has_joined(host: Host, launch: LaunchConfig) -> bool:
+    layout = launch.layout
+    if layout.role is Role.CONTROL_PLANE and not layout.external_datastore:
+        return has_etcd(host, layout)
+    return host.has(f"{layout.data}/agent/client-kubelet.crt") and not is_astray(host, launch)
+
+
+def _kubectl_facts(host: Host, layout: Layout, deadline: Deadline) -> Mapping[str, object]:
+    if not host.has(KUBECTL_STATE):
+        return {}
+    # Every other host would have to compile it.
+    from .user_kubectl import observe
+
+    return observe(host, layout, deadline)
 
 
 def _lost_identity(host: Host, launch: LaunchConfig) -> str:
@@ -249,6 +291,8 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
     if launch.value("with-node-id").lower() == "true":
         name = f"{name or host.hostname()}-{(host.read('/etc/rancher/node/id') or '').strip()}"
     reasons = [reason for key, reason in _UNSUPPORTED.items() if launch.value(key).lower() not in ("", "false")]
+    if launch.value(ENDPOINT) and not (layout.external_datastore or has_etcd(host, layout)):
+        reasons.append(f"its {ENDPOINT} names no PostgreSQL, MySQL, NATS or etcd")
     reasons += [] if PLAIN_PATH.fullmatch(layout.data) else [f"its data folder {layout.data!r} has a special character"]
     ours = (paths.REGISTRIES, ENVIRONMENT_FILE, MEMBER_MARKER, layout.unit_path, layout.drop_in, layout.manifest("*"))
     # These may be large or secret, and the planner only compares them.
@@ -270,7 +314,8 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
         api_port=int(port) if (port := launch.value("https-listen-port")).isdigit() else API_PORT,
         ca_digest=hashlib.sha256(ca.encode()).hexdigest() if ca else "",
         whole=whole,
-        joined=has_etcd(host, layout) if server else host.has(f"{layout.data}/agent/client-kubelet.crt"),
+        joined=_has_joined(host, launch),
+        external_datastore=layout.external_datastore,
         service=state.service,
         faults=tuple(faults),
         faults_need_restart=bool(damaged),
@@ -284,6 +329,8 @@ def describe(host: Host, launch: LaunchConfig, deadline: Deadline) -> Installati
             "flags": launch.flags,
             "configs": list(launch.configs),
             "variables": {name: value for name, value in launch.env.items() if _SHARED_VARIABLES.fullmatch(name)},
+            "datastore": {key: launch.env[name] for name, key in VARIABLES.items() if launch.env.get(name)},
+            "kubectl": _kubectl_facts(host, layout, deadline),
             "digests": {path: text_digest(text) for path, text in compared.items()},
             "data_target": data_target(host, layout),
             "uncopied": bool(uncopied_files(host, layout)),

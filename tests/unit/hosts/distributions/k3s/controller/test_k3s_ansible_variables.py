@@ -188,7 +188,9 @@ def test_ours_and_theirs_that_agree_add_up():
         ({"airgap_dir": "/a"}, {"airgap_dir": "/b"}, "k3s_airgap_dir and airgap_dir"),
         ({"kubeconfig": "/a"}, {"kubeconfig": "/b"}, "k3s_kubeconfig and kubeconfig"),
         ({}, {"server_group": "masters"}, "must agree with evenkeel_control_plane_group"),
-        ({}, {"use_external_database": "yes"}, "use_external_database is not supported"),
+        ({"user_kubectl": False}, {"user_kubectl": "yes"}, "k3s_user_kubectl and user_kubectl disagree"),
+        ({"env": {"A": SECRET}}, {"extra_service_envs": ["A=1"]}, "k3s_env and A in extra_service_envs disagree"),
+        ({}, {"extra_server_args": f"--datastore-endpoint db:{SECRET}"}, "extra_server_args's datastore-endpoint"),
         ({}, {"systemd_dir": "/usr/lib/systemd/system"}, "systemd_dir is not supported"),
         ({}, {"manage_firewall": "maybe"}, "manage_firewall must be true or false"),
         ({}, {"api_port": "https"}, "api_port 'https' is not a number"),
@@ -227,13 +229,12 @@ def test_a_manifest_that_k3s_would_pass_over_is_refused(tmp_path, name, content,
 
 
 UNSUPPORTED = [
-    ({"user_kubectl": True}, "", "", "user_kubectl"),
     ({"extra_install_envs": {"INSTALL_K3S_SYMLINK": "skip"}}, "", "", "INSTALL_K3S_SYMLINK in extra_install_envs"),
     ({"extra_service_envs": ["K3S_NODE_NAME=s1"]}, "", "K3S_NODE_NAME=s1", "K3S_NODE_NAME in extra_service_envs"),
     ({"extra_server_args": "--supervisor-port 9345"}, "--supervisor-port 9345", "", "cannot set supervisor-port"),
     (
-        {"server_config_yaml": "cluster-cidr: 10.42.0.0/16,2001:db8::/56"},
-        "--cluster-cidr 10.42.0.0/16,2001:db8::/56",
+        {"server_config_yaml": "cluster-cidr: 2001:db8::/56,10.42.0.0/16"},
+        "--cluster-cidr 2001:db8::/56,10.42.0.0/16",
         "",
         "server_config_yaml cannot set cluster-cidr",
     ),

@@ -13,8 +13,6 @@ from ......_core.options import as_text
 _COPIED = re.compile(r"(K3S|CONTAINERD)_\w+|(?i:(https?|no)_proxy)")
 # k3s-ansible sets these itself, whatever the inventory says, and its version beats any channel.
 _WITHOUT_EFFECT = re.compile(r"INSTALL_K3S_(SKIP_(DOWNLOAD|START)|VERSION|EXEC|CHANNEL(_URL)?)")
-# The planner must know these, and it reads only settings.
-SETTINGS = re.compile(r"K3S_(URL|(AGENT_)?TOKEN(_FILE)?|NODE_NAME|DATA_DIR|CONFIG_FILE|CLUSTER_\w+|DATASTORE_\w+)")
 SKIP_SELINUX_RPM = "INSTALL_K3S_SKIP_SELINUX_RPM"
 
 

@@ -14,13 +14,15 @@ from ......_core.errors import KubeError
 from ......_core.options import as_text
 from ......_core.ports import API_PORT, checked_port
 from ......_k3s import paths
+from ......_k3s.datastore_endpoint import VARIABLES as DATASTORE_VARIABLES
 from ......_k3s.settings import RANGES, why_reserved
 from ......_model.node import Role
 from .....model.proxy import parse_proxy
 from .....system.systemd import UNITS
 from ....controller.yaml_text import mapping
 from ...host.installed import PLAIN_PATH, token_digest, unquoted
-from .. import registries
+from .. import dual_stack, registries
+from ..environment import SETTINGS
 from ..options import RESERVED, config_for
 from . import config, environment, manifests
 
@@ -37,8 +39,9 @@ def translate(options: Data, host: Data, find_file: Callable[[str], str]) -> tup
     translation.token()
     translation.node_address()
     translation.endpoint()
-    translation.settings()
     translation.environment()
+    translation.settings()
+    translation.kubectl()
     translation.files(find_file)
     translation.kubeconfig()
     return translation.options, translation.host
@@ -55,8 +58,6 @@ class _Translation:
         self._ours = config_for(options.get("config", {}), self._role)
 
     def refuse_unsupported(self) -> None:
-        if self._is_true("use_external_database"):
-            raise KubeError("use_external_database is not supported. Take it out to get a cluster on embedded etcd.")
         if str(self._given.get("systemd_dir", UNITS)).rstrip("/") != UNITS:
             raise KubeError(
                 f"systemd_dir is not supported: units are in {UNITS}. Move any unit there, and take it out."
@@ -64,9 +65,12 @@ class _Translation:
         for name, ours in _GROUPS.items():
             if name in self._given and self._given[name] not in self.host["groups"]:
                 raise KubeError(f"{name} counts only for hosts in k3s_cluster, and must agree with {ours}.")
-        if self._is_true("user_kubectl"):
-            remedy = "Take it out or set it to false. On a server, use `sudo k3s kubectl`."
-            self._only_if_adopted("user_kubectl is not supported: no user's home gets the admin's keys.", remedy)
+
+    def kubectl(self) -> None:
+        if "user_kubectl" in self._given:
+            asked = self._is_true("user_kubectl")
+            if self.options.setdefault("user_kubectl", asked) != asked:
+                raise _disagreement("k3s_user_kubectl", "user_kubectl")
 
     def token(self) -> None:
         in_settings = self._theirs.pop("token", "")
@@ -85,11 +89,13 @@ class _Translation:
         """Without node-ip, k3s takes the address of flannel-iface."""
         address, interface = self._theirs.get("node-ip", ""), self._theirs.get("flannel-iface")
         if address:
-            first = address.partition(",")[0].strip()
+            origin = f"node-ip in {self._origins['node-ip']}"
+            first, ipv6 = dual_stack.split_addresses(address, origin)
             if str(self.host.setdefault("address", first)).strip() != first:
-                raise _disagreement("evenkeel_node_ip", f"node-ip in {self._origins['node-ip']}")
-            if first == address:
-                del self._theirs["node-ip"]
+                raise _disagreement("evenkeel_node_ip", origin)
+            if ipv6 and self.options.setdefault("ipv6_address", ipv6) != ipv6:
+                raise _disagreement("evenkeel_node_ip", origin)
+            del self._theirs["node-ip"]
         elif interface and self._inventory["interfaces"] and "address" not in self.host:
             if interface not in self._inventory["interfaces"]:
                 raise KubeError(
@@ -121,7 +127,8 @@ class _Translation:
 
     def settings(self) -> None:
         theirs = self._theirs
-        # Every cluster gets embedded etcd.
+        self.options["needs_external_datastore"] = self._is_true("use_external_database")
+        # Every cluster without a datastore-endpoint gets embedded etcd.
         theirs.pop("cluster-init", None)
         location = str(self._given.get("k3s_server_location", paths.DEFAULT_DATA)).rstrip("/")
         if location != paths.DEFAULT_DATA and "data-dir" not in theirs:
@@ -129,12 +136,12 @@ class _Translation:
                 raise KubeError("k3s_server_location must be an absolute path of letters, digits and . _ - / only.")
             self._add_setting("data-dir", location, "k3s_server_location")
         for key, value in list(theirs.items()):
-            dual_stack = key == "node-ip" or (key in RANGES and ":" in value)
-            reason = "nodes have one IPv4 address" if dual_stack else why_reserved(key, RESERVED)
+            ipv6_first = key in RANGES and ":" in value.partition(",")[0]
+            reason = "the IPv4 range must come first" if ipv6_first else why_reserved(key, RESERVED)
             if reason:
                 del theirs[key]
                 if value != "false":
-                    message = f"{self._origins[key]} cannot set {key}{' like that' if dual_stack else ''}: {reason}."
+                    message = f"{self._origins[key]} cannot set {key}{' like that' if ipv6_first else ''}: {reason}."
                     self._only_if_adopted(message, "Take it out.", {key: value})
         if theirs or self._given.keys() & set(config.VARIABLES[self._role]):
             values = config.merged(self._ours, config.checked(theirs, self._origins, self._role), self._origins)
@@ -149,14 +156,21 @@ class _Translation:
         for name in script:
             message = f"{name} in extra_install_envs is not supported: k3s's install script is not used."
             self._only_if_adopted(message, "Take it out. k3s_releases_url names a mirror.")
-        self.options["env"], proxy = {}, parse_proxy(self.host.get("proxy", {}))
+        ours, proxy = self.options.get("env", {}), parse_proxy(self.host.get("proxy", {}))
+        self.options["env"] = dict(ours)
         for name, value in {**copied, **service}.items():
             origin = f"{name} in {'extra_service_envs' if name in service else 'extra_install_envs'}"
-            if environment.SETTINGS.fullmatch(name):
+            if name in DATASTORE_VARIABLES:
+                # As in k3s, a flag or the file beats it.
+                if self._role is Role.CONTROL_PLANE and DATASTORE_VARIABLES[name] not in self._theirs:
+                    self._add_setting(DATASTORE_VARIABLES[name], unquoted(value), origin.partition(" in ")[2])
+            elif SETTINGS.fullmatch(name):
                 remedy = "Give it as a setting, in server_config_yaml or agent_config_yaml."
                 self._only_if_adopted(f"{origin} is not supported.", remedy, env={name: unquoted(value)})
             elif proxy.get(name.upper(), unquoted(value)) != unquoted(value):
                 raise _disagreement("evenkeel_proxy", origin)
+            elif unquoted(ours.get(name, value)) != unquoted(value):
+                raise _disagreement("k3s_env", origin)
             else:
                 self.options["env"][name] = value
 
