@@ -17,6 +17,7 @@ from ..._model.health import datastore_unreachable
 from ..._model.node import Phase
 from ..model.record import HostRecord
 from ..plan import steps
+from ..system import keepalived
 from ..system.facts import booted_at
 from . import rollback, waits
 from .cluster_steps import readdress, transfer_leadership
@@ -43,6 +44,8 @@ def install(context: Context, args: steps.Install) -> None:
     found = context.distribution.installation() if args.may_be_joining else None
     if found and found.joined:
         raise ReplanError(f"{context.node.name} has joined meanwhile.")
+    # A former control plane's would take the address as soon as its API is ready, whoever holds it.
+    keepalived.remove(context.host, context.deadline)
     context.distribution.install(context.node, package, args.settings)
 
 
@@ -117,6 +120,7 @@ def uninstall(context: Context) -> None:
     # A host that never joined must go on saying so, or its own CA would pass for a cluster's.
     if record and record.phase is Phase.MEMBER:
         context.local.amend(phase=Phase.LEAVING)
+    keepalived.remove(context.host, context.deadline)
     context.distribution.uninstall()
     context.local.forget()
 
