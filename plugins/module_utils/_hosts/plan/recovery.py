@@ -34,7 +34,8 @@ def plan_recovery(
         return _with_removals(fleet, named, removal, plan_site)
     survivors = fleet.servers
     is_complete = len(survivors) == len(fleet.control_planes) >= len(fleet.store.members) and not names
-    if fleet.store.quorum or not survivors or is_complete or any(map(has_moved, survivors)):
+    has_majority = fleet.store.quorum or fleet.has_external_datastore
+    if has_majority or not survivors or is_complete or any(map(has_moved, survivors)):
         return _then_again(plan_site(fleet), needed=bool(names))
     if fleet.store.voters and len(_voting(fleet, survivors)) >= majority(len(fleet.store.voters)):
         return _then_again(plan_site(fleet), needed=bool(names))

@@ -84,6 +84,9 @@ class MissingRules:
 
     def _ipv6_rules(self, need: PortNeed, zone: str, firewall: Firewall) -> Iterator[Rule]:
         """Yields the rules that open one port to the nodes' IPv6 addresses. A public one is open in both families."""
+        # The virtual address is an IPv4 one.
+        if not firewall.ipv6 or need.public or need.protocol == VRRP:
+            return
         last = need.last or need.port
         rules = (rule for rule in firewall.rules if rule.way == INPUT and rule.zone == zone)
         # firewalld's rule for a port names no source, and holds for both families.
@@ -92,7 +95,7 @@ class MissingRules:
             for rule in rules
             if rule.opens(need.protocol, need.port, last)
         ]
-        for address in self._ipv6_members[need.sources] if firewall.ipv6 and not need.public else ():
+        for address in self._ipv6_members[need.sources]:
             if not any(contains(network, address) for network in allowed):
                 yield Rule(INPUT, address, need.protocol, need.port, last, zone)
 

@@ -99,6 +99,11 @@ def test_an_unreachable_datastore_is_named_before_any_wait(operation):
     assert "db.test:5432: connection refused" in inventory.refusal(operation)["datastore_unreachable"]
 
 
+def test_a_recovery_rebuilds_nothing():
+    inventory = cluster("s1 s2 s3").switch_off("s2 s3").with_facts("s1", view=DOWN)
+    assert list(inventory.refusal(recover=True)) == ["datastore_unreachable"]
+
+
 def test_one_server_that_does_not_reach_it_is_named():
     [problem] = health.problems(cluster("s1 s2").with_facts("s1", view=DOWN).fleet())
     assert (problem.code, problem.node) == ("datastore_unreachable", "s1")
