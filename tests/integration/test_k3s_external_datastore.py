@@ -166,6 +166,8 @@ def test_k3s_ansibles_cluster_on_an_external_etcd_is_taken_over_and_maintained(t
         play("remove_node", evenkeel_remove=first)
         assert fleet.kubectl("get", "nodes", "--output=name").split() == [f"node/{second}"]
 
+        identity = fleet.get("namespace", "default")["metadata"]["uid"]
         play("reset", servers=[second], evenkeel_confirm=fleet.name)
         assert "encrypted with different token" in play(servers=[second], fails=True, token="another-one").output  # noqa: S106
-        assert second in etcd.ctl(["outside"], "get", "/registry/minions/", "--prefix", "--keys-only")
+        assert play(servers=[second]).result["cluster"]["healthy"]
+        assert fleet.get("namespace", "default")["metadata"]["uid"] == identity

@@ -183,6 +183,16 @@ def test_another_tools_server_is_taken_over_and_passes_the_endpoint_on(staged, f
     assert written(inventory.steps("install")["s2"], LAYOUT.inherited) == CONFIG
 
 
+@pytest.mark.parametrize(
+    ("endpoint", "files", "unsupported"),
+    [("litestream://a", {}, True), (CONFIG[KEY], {f"{LAYOUT.paths.etcd_wal}/0.wal": "entry" * 100}, False)],
+)
+def test_another_kind_of_endpoint_is_unsupported_and_etcds_data_beats_any(staged, endpoint, files, unsupported):
+    launch = installed_by_script(staged, {LAYOUT.config: f"{KEY}: {endpoint}\n", **files})
+    found = installed.describe(staged.host, launch, Deadline(30))
+    assert (found.external_datastore, "names no PostgreSQL" in found.unsupported) == (False, unsupported)
+
+
 def test_a_server_joins_by_its_token_alone_and_is_stopped_if_it_finds_another_cluster(staged):
     installed_by_script(staged, {LAYOUT.config: f"{KEY}: {CONFIG[KEY]}\n"})
     staged.link("/proc/self/ns/pid", "pid:[1]")

@@ -104,7 +104,6 @@ def test_a_server_with_a_tombstone_is_not_whole(staged):
 @pytest.mark.parametrize(
     ("flags", "env", "options", "said"),
     [
-        ("", "K3S_DATASTORE_ENDPOINT=litestream://u:hunter22@db", {}, "names no PostgreSQL"),
         ("--disable-agent", "", {}, "without a Node"),
         ("--write-kubeconfig-mode 644", "", {"config": {"write-kubeconfig-mode": "600"}}, "command line"),
         ("", "", {"config": {"cluster-cidr": "10.50.0.0/16"}}, "cluster-cidr of s1 cannot change"),
