@@ -39,7 +39,8 @@ def plan_recovery(
     if rebuilt and len(fleet.store.members) == 1 < len(fleet.control_planes):
         # A recovery was cut short before the API was up, which the ports of the next ones to join are tried against.
         return _start(rebuilt, steps.AwaitService())
-    if fleet.store.quorum or not survivors or is_complete or any(map(has_moved, survivors)):
+    has_majority = fleet.store.quorum or fleet.has_external_datastore
+    if has_majority or not survivors or is_complete or any(map(has_moved, survivors)):
         return _then_again(plan_site(fleet), needed=bool(names))
     voters = fleet.store.voters
     seem_enough = not voters or len(_voting(fleet, survivors)) >= majority(len(voters))

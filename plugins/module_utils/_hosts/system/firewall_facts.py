@@ -20,7 +20,7 @@ _UFW_RULE = re.compile(
     re.MULTILINE,
 )
 _RICH_RULE = re.compile(
-    r'^\s*rule family="ipv4" source address="([\d./]+)"(?: port port="([\d-]+)" protocol="(\w+)")? accept$',
+    r'^\s*rule family="ipv[46]" source address="([\da-fA-F:./]+)"(?: port port="([\d-]+)" protocol="(\w+)")? accept$',
     re.MULTILINE,
 )
 _RICH_VRRP_RULE = re.compile(r'(?m)^\s*rule family="ipv4" source address="([\d./]+)" protocol value="vrrp" accept$')
@@ -68,7 +68,7 @@ def _ufw(host: Host, deadline: Deadline) -> Firewall | None:
             rules.append(Rule(model.FORWARD_TO, destination))
         if not routed and destination == ANYWHERE and protocol == model.VRRP:
             rules.append(Rule(network=source, protocol=protocol))
-        elif not routed and destination == ANYWHERE:
+        elif not routed and destination.endswith("/0"):
             for each in ("tcp", "udp") if protocol == "any" else (protocol,):
                 rules += _port_rules(source, each, ports)
     ipv6 = host.read_variables("/etc/default/ufw").get("IPV6", "").lower() == "yes"

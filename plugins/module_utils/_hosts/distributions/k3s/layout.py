@@ -17,6 +17,8 @@ MEMBER_MARKER = f"{CONFIG_FOLDER}/evenkeel-member"
 # What a host keeps while the cluster's token changes. NEW_TOKEN is there until the node has started with it.
 TOKEN_FOLDER = f"{CONFIG_FOLDER}/evenkeel-token"
 NEW_TOKEN = f"{TOKEN_FOLDER}/new"
+# Which user has been given a context for kubectl.
+KUBECTL_STATE = f"{CONFIG_FOLDER}/evenkeel-kubectl.json"
 BINARY = "/usr/local/bin/k3s"
 UNIT_NAMES = {Role.CONTROL_PLANE: "k3s.service", Role.WORKER: "k3s-agent.service"}
 OUR_UNIT = "# Written by evenkeel.kube."
@@ -69,6 +71,7 @@ class Layout:
     binary: str = BINARY
     config: str = CONFIG
     data: str = DEFAULT_DATA
+    external_datastore: bool = False
 
     @classmethod
     def from_data(cls, data: Data) -> Layout:
@@ -100,6 +103,10 @@ class Layout:
     @property
     def token_drop_in(self) -> str:
         return f"{self.unit_path}.d/60-evenkeel-token.conf"
+
+    @property
+    def kubectl_drop_in(self) -> str:
+        return f"{self.unit_path}.d/70-evenkeel-kubectl.conf"
 
     @property
     def own_files(self) -> tuple[str, ...]:
@@ -134,7 +141,8 @@ class Layout:
 
     def drop_in_text(self, *, forgets_passwords: bool = False) -> str:
         """Returns our drop-in. `controller/agent_token.py` says why a server may have to forget its passwords."""
-        guard = _GUARD.format(member=MEMBER_MARKER, paths=self.paths) if self.role is Role.CONTROL_PLANE else ""
+        has_data = self.role is Role.CONTROL_PLANE and not self.external_datastore
+        guard = _GUARD.format(member=MEMBER_MARKER, paths=self.paths) if has_data else ""
         guard += f"ExecStartPre=/bin/rm -f {self.paths.passwords}\n" if forgets_passwords else ""
         return f"{OUR_UNIT}\n[Unit]\nStartLimitIntervalSec=0\n\n[Service]\nEnvironmentFile=-{ENVIRONMENT_FILE}\n{guard}"
 

@@ -12,7 +12,7 @@ from ....._core.deadline import Deadline
 from ....._core.errors import KubeError, refusal
 from ....._k3s.certificates import CAS
 from ....._k3s.paths import NODE_PASSWORD
-from ....._k3s.restore import RESET_DONE, RESET_FLAGS, SQLITE_FILE, TOKEN_FILE, reset_failure, restore_flags
+from ....._k3s.restore import SQLITE_FILE, TOKEN_FILE, restore_flags
 from ....._k3s.settings import config_file
 from ....._kube.etcd.snapshot import ETCD_FILE
 from ....._model.node import Node
@@ -20,6 +20,7 @@ from ....system.host import Host
 from ...replaced_data import set_aside
 from ..layout import MEMBER_MARKER, NOT_INSTALLED, Layout
 from . import installed, removal
+from .cluster_reset import cluster_reset
 from .damage import password_damage
 from .etcd import EmbeddedEtcd
 from .own_files import OwnFiles
@@ -34,7 +35,6 @@ _IDENTITY = ("server/db/*", "server/tls", "server/cred", "server/token")
 # k3s's own snapshots and its notes on them. They stay, so that another can be restored after this one.
 _SNAPSHOTS, _SNAPSHOT_NOTES = "snapshots", ".metadata"
 _AGENT_IDENTITY = ("*.crt", "*.key", "*.kubeconfig", "etc/k3s-*-load-balancer.json")
-_NOT_FOR_A_RESET = ("server", "token", "cluster-reset", "cluster-reset-restore-path")
 
 
 def set_identity_aside(host: Host, layout: Layout) -> None:
@@ -112,7 +112,7 @@ class K3sBackups:
         values = {"token": token, "server": "", "cluster-init": on_etcd or others_follow}
         OwnFiles(self._host).write({self._layout.join: config_file(values).decode()})
         if on_etcd:
-            self._reset(folder / ETCD_FILE, token)
+            cluster_reset(self._host, self._launch, token, restore_flags(str(folder / ETCD_FILE)), self._deadline)
         else:
             self._place(folder / SQLITE_FILE, self._layout.paths.sqlite)
         self._host.write(MEMBER_MARKER, "")
@@ -120,18 +120,6 @@ class K3sBackups:
     def _place(self, source: Path, path: str) -> None:
         self._host.path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._host.copy(source, path)
-
-    def _reset(self, snapshot: Path, token: str) -> None:
-        """Loads an etcd snapshot. k3s gets the unit's settings, except a server to join, which it would refuse."""
-        launch = self._launch
-        flags = [f"--{key}={value}" for key, value in launch.flags if key not in _NOT_FOR_A_RESET]
-        argv = [self._layout.binary, "server", *flags, *RESET_FLAGS, "--server=", *restore_flags(str(snapshot))]
-        env = {name: value for name, value in launch.env.items() if name.isidentifier()}
-        env.update(K3S_URL="", K3S_TOKEN=token)
-        done = self._host.run(argv, self._deadline, check=False, env=env)
-        log = f"{done.text}\n{done.stderr}"
-        if done.status or RESET_DONE not in log or not installed.has_etcd(self._host, self._layout):
-            raise reset_failure(log, token)
 
 
 def _copy_sqlite(source: Path, target: Path) -> None:
