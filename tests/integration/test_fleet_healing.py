@@ -239,10 +239,25 @@ def test_a_new_token_reaches_every_node_although_the_run_is_killed_and_a_server_
         assert token in fleet.shell(host, f"cat {CONFIGS}/*join.yaml; test ! -e /etc/rancher/k3s/evenkeel-token")
 
 
+def test_agents_get_a_token_of_their_own_and_the_servers_start_again_with_it(fleet):
+    if fleet.distribution != "k3s":
+        pytest.skip("Only k3s has a token")
+    token = f"for-agents-{fleet.data}"
+    fleet.variables["k3s_config"] = {"agent-token": token}
+    changed = heal(fleet)
+    assert (changed.nodes("switch_token"), token in changed.output) == (fleet.workers, False)
+    assert token in fleet.shell(fleet.workers[0], f"cat {CONFIGS}/*join.yaml")
+    assert fleet.module(fleet.servers[1], "node", name=fleet.servers[1], state="restarted")["node"]["ready"]
+
+
 def test_settings_that_servers_must_share_change_on_a_running_cluster_and_a_server_still_joins(fleet):
     if fleet.distribution != "k3s":
         pytest.skip("These are settings of k3s")
-    fleet.variables["k3s_config"] = {"disable": ["servicelb"], "embedded-registry": True}
+    fleet.variables["k3s_config"] = {
+        **fleet.variables.get("k3s_config", {}),
+        "disable": ["servicelb"],
+        "embedded-registry": True,
+    }
     assert sorted(heal(fleet).nodes("restart")) == sorted(fleet.servers + fleet.workers)
     fleet.power("wipe", fleet.servers[2])
     assert heal(fleet).nodes("join") == [fleet.servers[2]]

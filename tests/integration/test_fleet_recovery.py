@@ -10,7 +10,7 @@ from support.live.fleet import hosts_for
 pytestmark = pytest.mark.extended
 STOP = "systemctl stop 'k3s*' 'snap.microk8s.*'"
 ASIDE = {
-    "k3s": "/var/lib/rancher/k3s/evenkeel-aside-*/db",
+    "k3s": "/var/lib/rancher/k3s/evenkeel-aside-*/etcd/member",
     "microk8s": "/var/snap/microk8s/common/evenkeel-aside-*/backend",
 }
 TOMBSTONE = {

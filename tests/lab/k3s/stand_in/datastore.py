@@ -21,6 +21,7 @@ from .sqlite import Database
 
 WRONG_TOKEN = "bootstrap data already found and encrypted with different token"  # noqa: S105
 CLOCK_SKEW = 3
+PASSWD = "cred/passwd"  # noqa: S105
 
 
 @contextmanager
@@ -62,8 +63,35 @@ def migrate(options, member):
             raise FatalError(f"failed to migrate content from sqlite to etcd: {error}") from None
 
 
+def stamped(path):
+    return [path.read_text(), path.stat().st_mtime] if path.exists() else None
+
+
 def export_keys(options):
-    return {name: [(options.tls / name).read_text(), (options.tls / name).stat().st_mtime] for name in pki.SHARED}
+    return {
+        "passwd": stamped(options.server_dir / PASSWD),
+        **{name: stamped(options.tls / name) for name in pki.SHARED},
+    }
+
+
+def write_passwords(options, passwords):
+    text = f"{passwords['node']},node,node,k3s:agent\n{passwords['server']},server,server,k3s:server\n"
+    if (stamped(options.server_dir / PASSWD) or [""])[0] != text:
+        write(options.server_dir / PASSWD, text)
+
+
+def check_passwords(options, found, files):
+    """`found` is the file as it was before this start wrote it."""
+    stored = files.get("passwd")
+    if found and stored and found[0] != stored[0] and found[1] - stored[1] >= CLOCK_SKEW:
+        raise newer_than_datastore([options.server_dir / PASSWD])
+
+
+def newer_than_datastore(paths):
+    return FatalError(
+        f"{', '.join(map(str, paths))} newer than datastore and could cause a cluster outage. "
+        "Remove the file(s) from disk and restart to be recreated from datastore."
+    )
 
 
 def import_keys(options, files, *, resetting=False):
@@ -76,10 +104,7 @@ def import_keys(options, files, *, resetting=False):
         info(f"Cluster reset: backing up certificates directory to {backup}")
         shutil.copytree(options.tls, backup)
     elif newer:
-        raise FatalError(
-            f"{', '.join(map(str, newer))} newer than datastore and could cause a cluster outage. "
-            "Remove the file(s) from disk and restart to be recreated from datastore."
-        )
+        raise newer_than_datastore(newer)
     if differing:
         log("warning", "Updating bootstrap data on disk from datastore")
     for path, (text, at) in differing.items():

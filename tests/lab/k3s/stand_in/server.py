@@ -28,7 +28,7 @@ class Server:
         agent_token = retry("Waiting for the agent token", options.secret, "agent-token")
         self.passwords = {"server": password, "node": pki.split_token(agent_token)[2] or password}
         self.has_new_token = bool(self.saved_token) and pki.split_token(self.saved_token)[2] != password
-        self.gateway = None
+        self.gateway = self.found_passwords = None
 
     def reset(self):
         if self.options["server"]:
@@ -49,6 +49,8 @@ class Server:
         options = self.options
         was_reset = (options.db / "reset-flag").exists()
         (options.db / "reset-flag").unlink(missing_ok=True)
+        self.found_passwords = datastore.stamped(options.server_dir / datastore.PASSWD)
+        datastore.write_passwords(options, self.passwords)
         peer = self.choose_datastore()
         if not self.member:
             store = external.connect(options) if options["datastore-endpoint"] else Database(options).start()
@@ -95,6 +97,8 @@ class Server:
         """As in k3s, the server goes on accepting only the token that it has started with."""
         prefix = self.token_file.read_text().partition("::")[0]
         write(self.token_file, f"{prefix}::server:{password}\n")
+        node = self.passwords["node"] if self.passwords["node"] != self.passwords["server"] else password
+        datastore.write_passwords(self.options, {"server": password, "node": node})
         datastore.save_keys(self.options, self.gateway, password)
 
     def reconcile_keys(self, gateway):
@@ -102,6 +106,7 @@ class Server:
         keys = retry(
             "Waiting for the datastore", datastore.reconcile_keys, self.options, gateway, self.passwords["server"]
         )
+        datastore.check_passwords(self.options, self.found_passwords, keys)
         return datastore.import_keys(self.options, keys)
 
     def choose_datastore(self):

@@ -33,8 +33,7 @@ class K3sRecovery:
 
     def rebuild(self) -> None:
         host, layout = self._host, self._launch.layout
-        database = host.path(layout.paths.database)
-        shutil.copytree(database, new_folder(host.path(layout.data)) / database.name)
+        shutil.copytree(host.path(f"{layout.paths.database}/etcd"), new_folder(host.path(layout.data)) / "etcd")
         # k3s refuses a reset while the flag of the last one is there.
         host.remove(f"{layout.paths.database}/reset-flag")
         token = installed.server_token(host, self._launch)
