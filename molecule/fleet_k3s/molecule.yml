@@ -7,6 +7,7 @@ ansible:
   playbooks:
     create: ../shared/fleet/create.yml
     converge: ../shared/fleet/converge.yml
+    side_effect: ../shared/fleet/side_effect.yml
     verify: ../shared/fleet/verify.yml
     destroy: ../shared/fleet/destroy.yml
 scenario:
@@ -15,5 +16,6 @@ scenario:
     - create
     - converge
     - idempotence
+    - side_effect
     - verify
     - destroy

@@ -6,8 +6,8 @@
     - name: Make them in the lab
       when: not scenario_given
       block:
-        - name: Build the image with the stand-ins for snapd and MicroK8s
-          ansible.builtin.command: "{{ scenario_tests | quote }}/lab/microk8s/image"
+        - name: Build the image with the stand-ins for snapd and two releases of MicroK8s
+          ansible.builtin.command: "{{ scenario_tests | quote }}/lab/microk8s/image --older"
           register: image
           changed_when: true
           when: scenario_distribution == 'microk8s'

@@ -12,6 +12,7 @@
   ansible.builtin.import_playbook: enlist.yml
   vars:
     scenario_most: 1000
+    scenario_late: 0
   when: scenario_given is truthy
 
 - name: Take the cluster off them
