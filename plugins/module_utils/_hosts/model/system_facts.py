@@ -15,6 +15,17 @@ BRIDGE_SYSCTLS = ("net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-ca
 INOTIFY_INSTANCES = "fs.inotify.max_user_instances"
 INOTIFY_WATCHES = "fs.inotify.max_user_watches"
 FLOORS = {FORWARDING: 1, **dict.fromkeys(BRIDGE_SYSCTLS, 1), INOTIFY_INSTANCES: 1024, INOTIFY_WATCHES: 524288}
+# The kubelet sets these, and exits if it cannot.
+KUBELET_SYSCTLS = {
+    "vm.overcommit_memory": 1,
+    "vm.panic_on_oom": 0,
+    "kernel.panic": 10,
+    "kernel.panic_on_oops": 1,
+    "kernel.keys.root_maxkeys": 1000000,
+    "kernel.keys.root_maxbytes": 25000000,
+}
+# The kubelet reads the first, and snapd mounts snaps through the second.
+LXC_DEVICES = ("/dev/kmsg", "/dev/fuse")
 
 DATA_FOLDERS = ("/var/lib", "/var/lib/rancher", "/var/snap")
 ANYWHERE = "0.0.0.0/0"
@@ -93,6 +104,21 @@ class Firewall:
 
 
 @dataclass(frozen=True)
+class Lxc:
+    """The limits of an LXC system container, such as one of Incus or LXD."""
+
+    privileged: bool = True
+    # Of LXC_DEVICES.
+    missing_devices: tuple[str, ...] = ()
+    # Empty if it is unconfined.
+    apparmor_profile: str = ""
+    # Whether the kernel has AppArmor, and the container may load no profile.
+    lacks_mac_admin: bool = False
+    # Those of KUBELET_SYSCTLS that have another value and cannot be set.
+    read_only_sysctls: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class SystemFacts:
     hostname: str = ""
     machine_id: str = ""
@@ -110,6 +136,8 @@ class SystemFacts:
     kernel: str = ""
     systemd: bool = True
     container: bool = False
+    # None on any other kind of host.
+    lxc: Lxc | None = None
     # Whether the command sudo is sudo-rs, as from Ubuntu 25.10.
     sudo_rs: bool = False
     # On a Raspberry Pi, the file that holds the kernel's command line.

@@ -9,6 +9,7 @@ from itertools import chain
 from ..._core.errors import Problem
 from ..._model.node import Role
 from ..model.system_facts import FORWARDING, INOTIFY_INSTANCES, INOTIFY_WATCHES
+from . import lxc
 from .firewall import MissingRules, contains
 from .needs import Candidate, Needs
 
@@ -40,6 +41,8 @@ def problems(candidates: Sequence[Candidate], needs: Needs, control_planes: int 
         own = chain(_platform(one), _modules(one, needs), _sysctls(one, needs), _memory_and_disk(one, needs))
         if one.role:
             own = chain(own, _address(one, needs), _ports(one, needs))
+        if needs.unconfined_lxc:
+            own = chain(lxc.problems(one), own)
         # A member's faults must not keep it from being healed.
         found += (replace(each, node=one.name, severity=each.severity if one.new else "warning") for each in own)
     found += _firewalls(nodes, needs)

@@ -44,6 +44,8 @@ class Needs:
     units: tuple[str, ...] = ()
     # One of DATA_FOLDERS.
     data_folder: str = "/var/lib"
+    # Whether a host that is an LXC container must be privileged and unconfined.
+    unconfined_lxc: bool = False
 
     def sysctls(self, system: SystemFacts) -> Iterator[tuple[str, int, Sysctl]]:
         """Yields the name, the lowest allowed value and the present state of each sysctl that is needed."""

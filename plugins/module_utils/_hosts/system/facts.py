@@ -20,6 +20,7 @@ from ..model import system_facts as model
 from ..model.system_facts import Listener, Module, Sysctl, SystemFacts
 from .firewall_facts import read_firewall
 from .host import Host
+from .lxc_facts import read_lxc
 from .port_probe import PROGRAM
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -62,6 +63,7 @@ def gather_system_facts(host: Host, deadline: Deadline) -> SystemFacts:
         kernel=kernel,
         systemd=host.has("/run/systemd/system"),
         container=host.has("/run/systemd/container"),
+        lxc=read_lxc(host),
         sudo_rs=has_sudo_rs(host),
         pi_command_line=_pi_command_line(host),
         cgroup_controllers=_cgroup_controllers(host),

@@ -85,7 +85,11 @@ class MicroK8sProvider(Provider):
             PortNeed(_VXLAN_PORT, "udp", _ALL, _ALL),
         )
         return Needs(
-            ports=ports, ranges=_ranges(fleet), units=("snap.microk8s.",), data_folder=self.capabilities.data_folder
+            ports=ports,
+            ranges=_ranges(fleet),
+            units=("snap.microk8s.",),
+            data_folder=self.capabilities.data_folder,
+            unconfined_lxc=True,
         )
 
     def expects_dns(self, fleet: Fleet) -> bool:
@@ -231,6 +235,7 @@ def _drift(host: FleetHost, found: Installation, fleet: Fleet) -> Drift:
     }
     quiet = {
         "restarts without a limit": not facts["guarded"],
+        "AppArmor profiles at boot": facts.get("loads_profiles") is False,
         "hold": facts["held"] is not None and kept["hold"] != facts["held"],
         "users": not users.issuperset(kept.get("users", ())) or not users.isdisjoint(host.settings["former_users"]),
     }

@@ -27,7 +27,7 @@ from ...base import HostDistribution
 from ...manifests import parse_manifest
 from .. import channels, layout
 from ..layout import AGENT, CERTS, COMMON, DATA, DB, DQLITE, KUBELITE, LOCKS, SNAP
-from . import certificates, config_text, credentials, damage, dqlite, joining, rbac, sudo, system_addons, volumes
+from . import certificates, config_text, credentials, damage, dqlite, joining, lxc, rbac, sudo, system_addons, volumes
 from .addons import Addons
 from .backups import MicroK8sBackups
 from .services import Services
@@ -86,6 +86,7 @@ class MicroK8s(HostDistribution):
                 "held": is_held(described) if described else None,
                 "strict": layout.manifest(host, "confinement") == "strict",
                 "guarded": services.has_drop_ins(),
+                "loads_profiles": lxc.loads_profiles_at_boot(host),
                 "dns": bool(config_text.flag(kubelet, "--cluster-dns")),
                 "token_file": bool(services.flag("kube-apiserver", "--token-auth-file")),
                 "ranges": f"{pods},{cluster_ips or layout.SERVICE_RANGE}".split(","),

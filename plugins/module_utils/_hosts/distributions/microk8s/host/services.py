@@ -34,7 +34,7 @@ from ..layout import (
     SNAP,
     unit_name,
 )
-from . import config_text, credentials
+from . import config_text, credentials, lxc
 from .snapd import Snapd
 
 _SAVED = f"{OURS}/args"
@@ -136,16 +136,20 @@ class Services:
         return all(self._host.read(path) == content for path, content in DROP_IN_FILES.items())
 
     def install_drop_ins(self) -> None:
-        """Installs the systemd drop-ins that lift the limit on restarts and copy the args files at each start."""
-        if self.has_drop_ins():
+        """Installs the systemd drop-ins that lift the limit on restarts and copy the args files at each start.
+
+        In an LXC container, another loads the snap's AppArmor profiles at boot.
+        """
+        for_lxc = {} if lxc.loads_profiles_at_boot(self._host) else lxc.BOOT_FILES
+        if self.has_drop_ins() and not for_lxc:
             return
-        for path, content in DROP_IN_FILES.items():
+        for path, content in {**DROP_IN_FILES, **for_lxc}.items():
             self._host.write(path, content, 0o644)
         reload_units(self._host, self._deadline)
         self._host.run(["sh", _SAVER], self._deadline)
 
     def remove_drop_ins(self) -> None:
-        for path in DROP_IN_FILES:
+        for path in (*DROP_IN_FILES, *lxc.BOOT_FILES):
             self._host.remove(path)
             folder = self._host.path(str(PurePosixPath(path).parent))
             if folder.name.endswith(".d") and folder.is_dir() and not any(folder.iterdir()):
@@ -218,6 +222,8 @@ class Services:
         if not (host.has("/proc/sys/net/netfilter/nf_conntrack_max") or host.has("/sys/module/nf_conntrack")):
             load = partial(host.run, ["modprobe", "nf_conntrack"], self._deadline)
             yield Fault("the kernel module nf_conntrack is not loaded", load, KUBELITE)
+        if lxc.lacks_profiles(host):
+            yield Fault("its AppArmor profiles are not loaded", partial(lxc.load_profiles, host, self._deadline))
         for name in self._damaged_args():
             yield Fault(f"args/{name} {self._damage(name)}", partial(self._restore, name), _ARGS_FILES[name][0])
         for path, how in credentials.repairable(host).items():

@@ -20,6 +20,7 @@ from ....system.packages import install_packages
 from ....system.systemd import UNITS, reload_units
 from ...base import STAGED
 from ..layout import COMMON, NAME, OURS
+from . import lxc
 
 _SOCKET = "/run/snapd.socket"
 _PROXY_FILE = f"{OURS}/proxy.env"
@@ -102,13 +103,17 @@ class Snapd:
         host, deadline = self._host, self._deadline
         asked = {"snapd": ["snap", "--help"], "sudo": ["sudo", "-V"]}
         missing = [name for name, argv in asked.items() if host.run(argv, deadline, check=False).status == NOT_FOUND]
+        fuse = lxc.missing_packages(host, family)
         try:
-            install_packages(host, family, missing, deadline, proxy)
+            install_packages(host, family, [*fuse, *missing], deadline, proxy)
         except CommandError as error:
             where = {"rhel": "EPEL", "suse": "the repository system:snappy"}.get(family)
             raise CommandError(
                 f"{error}\nOn this system, snapd comes from {where}." if where else str(error)
             ) from error
+        if fuse and "snapd" not in missing:
+            # Having failed to mount a snap when it started, it refuses all changes.
+            host.run(["systemctl", "try-restart", "snapd.service"], deadline)
         host.run(["systemctl", "enable", "--now", "snapd.socket"], deadline)
         if family == "suse":
             host.run(["systemctl", "enable", "--now", "snapd.apparmor.service"], deadline, check=False)
