@@ -4,6 +4,6 @@
   gather_facts: false
   tasks:
     - name: Do and check each
-      ansible.builtin.include_tasks: tasks/run_tests.yml
+      ansible.builtin.import_tasks: ../tasks/run_fleet_tests.yml
       vars:
         scenario_test_file: test_fleet_operations.py

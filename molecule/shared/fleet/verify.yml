@@ -4,6 +4,6 @@
   gather_facts: false
   tasks:
     - name: Run the fleet's tests
-      ansible.builtin.include_tasks: tasks/run_tests.yml
+      ansible.builtin.import_tasks: ../tasks/run_fleet_tests.yml
       vars:
         scenario_test_file: test_fleet.py
