@@ -110,8 +110,8 @@ class Lxc:
     privileged: bool = True
     # Of LXC_DEVICES.
     missing_devices: tuple[str, ...] = ()
-    # Empty if it is unconfined.
-    apparmor_profile: str = ""
+    # By AppArmor.
+    confined: bool = False
     # Whether the kernel has AppArmor, and the container may load no profile.
     lacks_mac_admin: bool = False
     # Those of KUBELET_SYSCTLS that have another value and cannot be set.

@@ -28,7 +28,7 @@ def problems(one: Candidate) -> Iterator[Problem]:
 
     # One problem, since each `config set` replaces all the lines of raw.lxc.
     limits = {}
-    if lxc.apparmor_profile:
+    if lxc.confined:
         limits["lxc.apparmor.profile=unconfined"] = "is confined by AppArmor"
     if lxc.lacks_mac_admin:
         limits["lxc.cap.drop="] = "lacks the capability to load AppArmor profiles"

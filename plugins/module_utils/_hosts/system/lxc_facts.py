@@ -22,11 +22,13 @@ def read_lxc(host: Host) -> Lxc | None:
         return None
     apparmor = host.read_or_empty("/sys/module/apparmor/parameters/enabled") == "Y"
     label = host.read_or_empty("/proc/1/attr/apparmor/current") or host.read_or_empty("/proc/1/attr/current")
+    # In an AppArmor namespace of its own, a container does not see the profile that confines it.
+    stacked = host.read_or_empty("/sys/kernel/security/apparmor/.ns_stacked") == "yes"
     capabilities = re.search(r"(?m)^CapBnd:\s*([0-9a-f]+)$", host.read_or_empty("/proc/1/status"))
     return Lxc(
         privileged=host.read_or_empty("/proc/self/uid_map").split() in ([], _WHOLE_ID_MAP),
         missing_devices=tuple(path for path in LXC_DEVICES if not host.path(path).is_char_device()),
-        apparmor_profile=label.partition(" ")[0] if apparmor and label != "unconfined" else "",
+        confined=apparmor and (stacked or label not in ("", "unconfined")),
         lacks_mac_admin=bool(apparmor and capabilities and not int(capabilities[1], 16) >> _CAP_MAC_ADMIN & 1),
         read_only_sysctls=tuple(name for name, value in KUBELET_SYSCTLS.items() if _cannot_become(host, name, value)),
     )

@@ -23,7 +23,9 @@ from support.microk8s_inventories import RULES, completed
 KIND, PROFILES = "/run/systemd/container", "/var/lib/snapd/apparmor/profiles"
 LOADED = "/sys/kernel/security/apparmor/profiles"
 UNPRIVILEGED = {"/proc/self/uid_map": "0 1000000 1000000000\n"}
-CONFINED = {"/proc/1/attr/apparmor/current": "incus-one_</var/lib/incus>//&:incus-one:unconfined (enforce)\n"}
+CONFINED = {"/proc/1/attr/apparmor/current": "lxc-container-default-cgns (enforce)\n"}
+# Incus gives a confined container an AppArmor namespace, in which it seems to be unconfined.
+STACKED = {"/sys/kernel/security/apparmor/.ns_stacked": "yes\n"}
 NO_MAC_ADMIN = {"/proc/1/status": "CapBnd:\t000001fcfdfcffff\n"}
 
 
@@ -57,6 +59,7 @@ def found(container, *, new=True, needs=None):
     [
         (UNPRIVILEGED, "container_unprivileged", "`incus config set one security.privileged=true"),
         (CONFINED, "container_confined", "Add `lxc.apparmor.profile=unconfined` to"),
+        (STACKED, "container_confined", "Add `lxc.apparmor.profile=unconfined` to"),
         (NO_MAC_ADMIN, "container_confined", "Add `lxc.cap.drop=` to"),
         (CONFINED | NO_MAC_ADMIN, "container_confined", "Add `lxc.apparmor.profile=unconfined`, `lxc.cap.drop=` to"),
     ],
