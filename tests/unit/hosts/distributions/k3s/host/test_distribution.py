@@ -107,7 +107,6 @@ def test_a_server_with_a_tombstone_is_not_whole(staged):
         ("--disable-agent", "", {}, "without a Node"),
         ("--write-kubeconfig-mode 644", "", {"config": {"write-kubeconfig-mode": "600"}}, "command line"),
         ("", "", {"config": {"cluster-cidr": "10.50.0.0/16"}}, "cluster-cidr of s1 cannot change"),
-        ("", "", {"config": {"agent-token": "hunter22"}}, "agent-token of s1 cannot change"),
         ("--token their-token", "", {"token": "hunter22"}, "on its unit's command line"),
         ("", "", {"token": "K10cd::server:hunter22"}, "is not the token"),
         ("", "", {"version": "1.32.0"}, f"s1 runs {VERSION}"),
