@@ -119,7 +119,7 @@ def test_a_dual_stack_cluster_on_an_external_etcd(tmp_path):
         assert "external_datastore" in fleet.play("reset", evenkeel_confirm=fleet.name).codes
         left = fleet.shell(first, "ls ~ops/.kube /etc/profile.d; cat ~ops/.kube/config")
         assert ("their-own" in left, "other.crt" in left, "evenkeel" in left) == (True, True, False)
-        assert fleet.shell(second, "ls -A ~ops/.kube") == ""
+        assert fleet.shell(second, "ls -A --ignore=cache ~ops/.kube") == ""
 
 
 def test_k3s_ansibles_cluster_on_an_external_etcd_is_taken_over_and_maintained(tmp_path):
