@@ -1,4 +1,4 @@
-"""A join, a reboot and an upgrade, in order, on as few as three hosts. The fleet scenarios run these on real ones too."""
+"""A join, a reboot and an upgrade, in order, on as few as three hosts. The fleet scenarios run these too."""
 
 from __future__ import annotations
 
