@@ -13,11 +13,13 @@ ENTRY_FILES+=(
     [vm-disk-12]='build/vm-disk.sh vm/root engine/Corefile'
     [vm-disk-13]='build/vm-disk.sh vm/root engine/Corefile'
     [vm-images]=''
-    [vm-snapd]=''
+    [vm-snapd]='build/vm-packages.sh'
+    [vm-incus]='build/vm-packages.sh vm/root/etc/systemd/system.conf.d'
 )
 ENTRY_NEEDS+=(
     [vm-disk-12]='vm-base-12 helpers'
     [vm-disk-13]='vm-base-13 helpers host-runtime host-files host-releases microk8s-image'
     [vm-images]=${VM_ENGINE_IMAGES[*]}
     [vm-snapd]='vm-base-13'
+    [vm-incus]='vm-base-13 host-runtime microk8s-dqlite'
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import subprocess
+from pathlib import Path
 
 from stand_in.runtime import RetryError, run
 
@@ -37,7 +38,8 @@ def is_active(daemon):
 
 def load_conntrack():
     """What the first firewall rule does on a real host. In a container, modprobe only keeps a list."""
-    run("modprobe", "nf_conntrack")
+    if not Path("/sys/module/nf_conntrack").exists():
+        run("modprobe", "nf_conntrack")
 
 
 def addresses():
