@@ -73,6 +73,9 @@ class Shell:
     def hostname(self):
         return self.name
 
+    def has(self, path):
+        return self.read(path) is not None
+
     def read(self, path):
         return self.computer.files.get(path)
 

@@ -16,7 +16,7 @@ def configure(context: Context, args: steps.ConfigureKeepalived) -> None:
     if record is None or found is None:
         raise KubeError(f"{context.distribution.name} is not installed on this host.")
     # The plan of a new cluster cannot know the port.
-    settings, proxy = replace(args.settings, api_port=found.api_port), record.settings.get("proxy_env", {})
+    settings, proxy = replace(args.keepalived, api_port=found.api_port), record.settings.get("proxy_env", {})
     credentials = context.distribution.api_credentials()
     keepalived.configure(context.host, settings, credentials, args.family, proxy, context.deadline)
 

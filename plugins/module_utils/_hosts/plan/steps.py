@@ -411,7 +411,7 @@ class Recover(StepArgs):
 @dataclass(frozen=True)
 class ConfigureKeepalived(StepArgs):
     action = Action.CONFIGURE_KEEPALIVED
-    settings: KeepalivedSettings
+    keepalived: KeepalivedSettings
     # That of the host's system, for its package manager.
     family: str
 

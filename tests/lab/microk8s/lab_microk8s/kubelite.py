@@ -44,18 +44,18 @@ class PodNetwork(network.PodNetwork):
 
     def __init__(self, cluster_range):
         self.options = SimpleNamespace(node_name=flag("kubelet", "--hostname-override", node_name()))
-        self.own_range = None
+        self.own_ranges = None
         self.routes = {}
         Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
         network.ensure_rule("nat", "POSTROUTING", "-s", cluster_range, "!", "-d", cluster_range, "-j", "MASQUERADE")
         for side in ("-s", "-d"):
             network.ensure_rule("filter", "FORWARD", side, cluster_range, "-j", "ACCEPT")
 
-    def write_config(self, pods):
-        ipam = {"type": "host-local", "ranges": [[{"subnet": pods}]], "routes": [{"dst": "0.0.0.0/0"}]}
+    def write_config(self, ranges):
+        ipam = {"type": "host-local", "ranges": [[{"subnet": ranges[0]}]], "routes": [{"dst": "0.0.0.0/0"}]}
         plugins = [{"type": "ptp", "ipam": ipam}, {"type": "portmap", "capabilities": {"portMappings": True}}]
         write(CNI_CONFIG, json.dumps({"name": "k8s-pod-network", "cniVersion": "0.3.1", "plugins": plugins}))
-        self.own_range = pods
+        self.own_ranges = ranges
 
 
 def supervise(program, title, before=(), after=()):

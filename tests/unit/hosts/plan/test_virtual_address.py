@@ -26,7 +26,7 @@ def test_certificates_get_the_address_before_keepalived_starts_and_workers_are_l
     assert outline[-2:] == [f"configure_keepalived {THREE}", f"await_virtual_address {THREE}"]
     assert not [line for line in outline if "w1" in line]
     assert VIRTUAL in "".join(inventory.steps("restart")["s1"].args.settings["files"].values())
-    settings = inventory.steps("configure_keepalived")["s2"].args.settings
+    settings = inventory.steps("configure_keepalived")["s2"].args.keepalived
     assert (settings.source, settings.peers) == (address_of("s2"), (address_of("s1"), address_of("s3")))
 
 
@@ -52,7 +52,7 @@ def test_a_control_plane_that_is_off_stays_a_peer_until_it_is_removed():
     inventory = with_address(THREE).switch_off("s3")
     assert inventory.outline() == []
     changed = inventory.steps("configure_keepalived", "remove_node", remove=("s3",))
-    assert {host: step.args.settings.peers for host, step in changed.items()} == {
+    assert {host: step.args.keepalived.peers for host, step in changed.items()} == {
         "s1": (address_of("s2"),),
         "s2": (address_of("s1"),),
     }
