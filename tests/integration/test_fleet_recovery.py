@@ -36,6 +36,11 @@ def writes_at(fleet, host, name):
     return done.returncode == 0 or "already exists" in done.stderr
 
 
+def in_dqlite(fleet, host, statement):
+    client = "/snap/microk8s/current/bin/dqlite -s file://$PWD/cluster.yaml -c cluster.crt -k cluster.key"
+    return fleet.shell(host, f"cd /var/snap/microk8s/current/var/kubernetes/backend; {client} k8s '{statement}'")
+
+
 def test_the_newest_survivor_is_chosen_once_the_silent_hosts_are_named(fleet):
     assert fleet.play(evenkeel_recover=True).changed == set()
     behind, newest, *lost = fleet.servers
@@ -44,9 +49,7 @@ def test_the_newest_survivor_is_chosen_once_the_silent_hosts_are_named(fleet):
     eventually(lambda: writes_at(fleet, newest, "late"))
     # dqlite holds none of Kubernetes's data in the stand-in, so its log gets a write of its own.
     if fleet.distribution == "microk8s":
-        files = "-s file://$PWD/cluster.yaml -c cluster.crt -k cluster.key"
-        script = f"/snap/microk8s/current/bin/dqlite {files} k8s 'create table late (n int)'"
-        fleet.shell(newest, f"cd /var/snap/microk8s/current/var/kubernetes/backend; {script}")
+        in_dqlite(fleet, newest, "create table late as select 42")
     eventually(lambda: writes_at(fleet, newest, "later"))
     fleet.power("off", *lost)
 
@@ -60,6 +63,7 @@ def test_the_newest_survivor_is_chosen_once_the_silent_hosts_are_named(fleet):
     fleet.servers = [behind, newest]
     fleet.check(recovered)
     assert fleet.get("configmap", "late")
+    assert fleet.distribution == "k3s" or in_dqlite(fleet, behind, "select * from late") == "42"
     assert fleet.get("node", behind)["metadata"]["labels"]["disk"] == "ssd"
     assert all(fleet.shell(host, f"ls {ASIDE[fleet.distribution]}") for host in fleet.servers)
 

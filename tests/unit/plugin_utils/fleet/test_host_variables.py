@@ -24,7 +24,7 @@ def test_a_null_variable_is_not_set_but_an_empty_one_is():
 
 def test_text_from_the_command_line_serves_for_lists_and_numbers():
     found = variables_of(
-        {"taints": "a=b:NoSchedule"}, {"remove": "w1, w2,", "batch": "3"}, tls_sans="A.test., *.b.test"
+        {"taints": "a=b:NoSchedule"}, {"recover": True, "remove": "w1, w2,", "batch": "3"}, tls_sans="A.test., *.b.test"
     )
     assert (found.options.remove, found.options.batch) == (("w1", "w2"), 3)
     assert (found.spec.taints, found.spec.settings["tls_sans"]) == ({"a:NoSchedule": "b"}, ["a.test", "*.b.test"])
