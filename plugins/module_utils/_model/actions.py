@@ -101,6 +101,7 @@ class Action(str, Enum):
     REMOVE_KEEPALIVED = "remove_keepalived"
     AWAIT_VIRTUAL_ADDRESS = "await_virtual_address"
     AWAIT_MEMBER = "await_member"
+    AWAIT_ELECTION = "await_election"
     SET_DATA_ASIDE = "set_data_aside"
     DEFRAGMENT = "defragment"
     SET_ADDON = "set_addon"

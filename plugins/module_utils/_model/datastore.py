@@ -32,6 +32,8 @@ class Member:
     healthy: bool = False
     # It answers but follows no leader, as the survivors of a lost quorum do. Such a member is not down.
     leaderless: bool = False
+    # One of dqlite's that is not sent the log, so that it has no data or outdated data.
+    spare: bool = False
     raft_index: int = 0
     version: str = ""
 

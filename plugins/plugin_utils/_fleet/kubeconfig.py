@@ -12,6 +12,7 @@ from ...module_utils._hosts.model.fleet import Fleet
 from ...module_utils._hosts.model.host import FleetHost, Membership
 from ...module_utils._hosts.model.keepalived import VIRTUAL_ADDRESS
 from ...module_utils._hosts.model.virtual_address import recorded_address, serving
+from ...module_utils._hosts.plan.parts import NODES
 from ...module_utils._kube.kubeconfig import entries
 from ...module_utils._kube.kubeconfig.entries import Credentials, Identity
 from .cluster_inventory import ClusterInventory
@@ -38,7 +39,9 @@ class FleetKubeconfig:
         servers = [*fleet.delegates(), *(host for host in fleet.control_planes if host.managed and host.is_new)]
         recorded = recorded_address(fleet)
         self._virtual = recorded if serving(fleet, recorded) else ""
-        places = (_endpoint(host) or self._virtual or _own_name(host) for host in servers)
+        # A run that leaves the nodes alone gives no certificate a new name.
+        follows_variables = NODES in cluster.options.parts
+        places = (_endpoint(host, asked=follows_variables) or self._virtual or _own_name(host) for host in servers)
         self._urls = list(dict.fromkeys(_url(place, port) for place in places))
         # The file may be from before the virtual address came or went, or from a cluster that had it.
         asked = (host.spec.settings.get(VIRTUAL_ADDRESS) for host in servers if host.spec)
@@ -142,9 +145,9 @@ def _kept(host: FleetHost) -> Data:
     return host.record.settings if host.record and not host.is_new else {}
 
 
-def _endpoint(host: FleetHost) -> str:
-    asked = host.spec.settings if host.spec else {}
-    return str(asked.get("api_endpoint", _kept(host).get("api_endpoint")) or "")
+def _endpoint(host: FleetHost, *, asked: bool) -> str:
+    given = host.spec.settings if host.spec and asked else {}
+    return str(given.get("api_endpoint", _kept(host).get("api_endpoint")) or "")
 
 
 def _own_name(host: FleetHost) -> str:

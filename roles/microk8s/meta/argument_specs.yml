@@ -14,7 +14,7 @@ argument_specs:
         type: str
       microk8s_channel:
         description:
-          - The snap channel to install from, such as V(1.33/stable). It defaults to the channel of the existing
+          - The snap channel to install from, such as V(1.35/stable). It defaults to the channel of the existing
             cluster, and otherwise to the default channel of the Snap Store.
         type: raw
       microk8s_snap_dir:

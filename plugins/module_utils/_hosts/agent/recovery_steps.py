@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict
 
 from ..._core.deadline import NotYetError
-from ..._core.errors import ReplanError, warning
+from ..._core.errors import RefusalError, ReplanError, warning
 from ..._model.programs import ProgramError
 from ..plan import steps
 from .context import Context
@@ -38,6 +38,11 @@ def await_member(context: Context) -> None:
     except ProgramError:
         check_whole()
         raise
+
+
+def await_election(context: Context, args: steps.AwaitElection) -> None:
+    if not context.distribution.store().observe_when_stable(context.deadline).quorum:
+        raise RefusalError(*args.otherwise)
 
 
 def stop(context: Context) -> None:

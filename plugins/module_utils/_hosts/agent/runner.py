@@ -78,6 +78,7 @@ FUNCTIONS = dict(
         _with_args(steps.RestartPods, cluster_steps.restart_pods),
         _with_args(steps.AwaitReady, cluster_steps.await_ready),
         _without_args(steps.AwaitMember, recovery_steps.await_member),
+        _with_args(steps.AwaitElection, recovery_steps.await_election),
         _without_args(steps.StopForRecovery, recovery_steps.stop),
         _without_args(steps.SetDataAside, recovery_steps.set_data_aside),
         _with_args(steps.Recover, recovery_steps.recover),

@@ -32,6 +32,8 @@ class Keepalived:
     # Whether it runs, and would after a reboot.
     running: bool
     holds_address: bool
+    # Why the API does not answer at the address, if this host holds that.
+    api_failure: str = ""
 
     @property
     def address(self) -> str:

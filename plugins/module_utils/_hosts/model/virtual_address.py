@@ -37,6 +37,9 @@ def problems(fleet: Fleet, remedy: str) -> Iterator[Problem]:
         if not (own and own.address == address and own.running):
             how = "does not run" if own and own.address == address else "is not set up"
             yield Problem(CODE, f"{host.host} cannot take over {address}: its keepalived {how}.", remedy, host.name)
+        elif own.api_failure:
+            message = f"{host.host} holds {address}, but its API does not answer there: {own.api_failure.rstrip('.')}."
+            yield Problem(_HOLDER, message, "Let the API listen on all addresses.", host.name)
     holders = [host.host for host in hosts if host.keepalived and host.keepalived.holds_address]
     # One that does not answer Ansible may well hold it.
     all_seen = all(host.membership is not Membership.UNREACHABLE for host in fleet.control_planes)

@@ -29,7 +29,7 @@ def narrowed(host: FleetHost, parts: Collection[str]) -> FleetHost:
         return host
     if ADDONS not in parts:
         settings = {key: value for key, value in spec.settings.items() if key not in _MANIFESTS}
-        spec = replace(spec, settings=settings, addons=None)
+        spec = replace(spec, settings=settings, addons=None, source={**spec.source, "skips_addons": True})
     # A node that joined without its taints would get pods that are not meant for it.
     if LABELS not in parts and not host.is_new:
         spec = replace(spec, labels=None, taints=None)
@@ -73,6 +73,9 @@ def _problems(host: FleetHost, fleet: Fleet, parts: Collection[str]) -> Iterator
         yield from host.spec_problems
     if (host.is_new and (has_addons or has_labels)) or (has_labels and not fleet.kube_node(host.name)):
         yield Problem("needs_nodes", f"{host.host} is not a node of {fleet.name} yet.", _WITH_NODES, host.name)
+    elif has_addons and "RBAC" in host.drift.needs_restart:
+        message = f"{host.host} must restart in order to enforce RBAC."
+        yield Problem("needs_nodes", message, _WITH_NODES, host.name)
     elif _has_manifests_to_write(host) and (host.drift.needs_restart or host.record is None):
         # Its record would then have settings that the node does not run with.
         waiting = ", ".join(host.drift.needs_restart) or "it has yet to be taken over"

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from ..._core.errors import Problem, RefusalError
+from ..._core.errors import Problem, RefusalError, refusal
 from ..._model.datastore import DQLITE, Member, majority
 from ..._model.node import Role
 from ..._model.spec import Removal
@@ -33,28 +33,36 @@ def plan_recovery(
         raise RefusalError(*refused)
     if fleet.answers:
         return _with_removals(fleet, named, removal, plan_site)
-    survivors = fleet.servers
-    is_complete = len(survivors) == len(fleet.control_planes) >= len(fleet.store.members) and not names
-    rebuilt = [host for host in survivors if host.managed and fleet.store.works_on(host.node) and _given_up(fleet)]
-    if rebuilt and len(fleet.store.members) == 1 < len(fleet.control_planes):
+    return _for_lost_majority(fleet, named) or _then_again(plan_site(fleet), needed=bool(names))
+
+
+def _for_lost_majority(fleet: Fleet, named: Sequence[FleetHost]) -> FleetPlan | None:
+    """Returns the next plan of a recovery, or None if the cluster needs none."""
+    survivors, store = fleet.servers, fleet.store
+    rebuilt = [host for host in survivors if host.managed and store.works_on(host.node) and _given_up(fleet)]
+    if rebuilt and len(store.members) == 1 < len(fleet.control_planes):
         # A recovery was cut short before the API was up, which the ports of the next ones to join are tried against.
         return _start(rebuilt, steps.AwaitService())
-    has_majority = fleet.store.quorum or fleet.has_external_datastore
-    if has_majority or not survivors or is_complete or any(map(has_moved, survivors)):
-        return _then_again(plan_site(fleet), needed=bool(names))
-    voters = fleet.store.voters
-    seem_enough = not voters or len(_voting(fleet, survivors)) >= majority(len(voters))
-    refused = [_outside_limit(host) for host in survivors if not host.managed]
-    refused += _may_still_run(fleet, named)
+    none_is_lost = not named and len(survivors) == len(fleet.control_planes) >= len(store.members)
+    if store.quorum or fleet.has_external_datastore or none_is_lost or not survivors or any(map(has_moved, survivors)):
+        return None
+    seem_enough = not store.voters or len(_voting(fleet, survivors)) >= majority(len(store.voters))
+    refused = [*(_outside_limit(host) for host in survivors if not host.managed), *_may_still_run(fleet, named)]
     if refused and not seem_enough:
         raise RefusalError(*refused)
     silent = [host for host in survivors if host.managed and not (host.running and _log_position(host))]
     if silent:
         return _start(silent, steps.AwaitMember())
-    # Without a leader, dqlite's list of voters is a cached one. The rebuild begins by waiting for an election.
-    if seem_enough and (refused or fleet.store.type != DQLITE):
-        return _then_again(plan_site(fleet), needed=bool(names))
-    return _rebuild(fleet, survivors)
+    # Without a leader, dqlite's list of voters is a cached one, so only an election shows whether they are enough.
+    if seem_enough and store.type != DQLITE:
+        return None
+    return _await_election(fleet, refused) if refused else _rebuild(fleet, survivors)
+
+
+def _await_election(fleet: Fleet, otherwise: Sequence[Problem]) -> FleetPlan:
+    plan = FleetPlan(continues=True)
+    plan.then(step_for(fleet.delegates()[0], steps.AwaitElection(tuple(otherwise))))
+    return plan
 
 
 def _then_again(plan: FleetPlan, *, needed: bool) -> FleetPlan:
@@ -70,7 +78,7 @@ def _start(survivors: Sequence[FleetHost], wait: StepArgs) -> FleetPlan:
 
 
 def _rebuild(fleet: Fleet, survivors: Sequence[FleetHost]) -> FleetPlan:
-    chosen = max(survivors, key=_log_position)
+    chosen = max(_with_data(fleet, survivors), key=_log_position)
     others, kept = [host for host in survivors if host is not chosen], fleet.store.member_of(chosen.node)
     given_up = tuple(GivenUp(member.id, member.hosts[0]) for member in fleet.store.members if member != kept)
     plan = FleetPlan(continues=True)
@@ -79,6 +87,17 @@ def _rebuild(fleet: Fleet, survivors: Sequence[FleetHost]) -> FleetPlan:
     why = "it has the newest data" if others else "it is the only one left"
     plan.then(step_for(chosen, steps.Recover(given_up), why=[why]))
     return plan
+
+
+def _with_data(fleet: Fleet, survivors: Sequence[FleetHost]) -> list[FleetHost]:
+    """Returns the survivors that were being sent the datastore's log, or refuses if there are none."""
+    members = ((host, fleet.store.member_of(host.node)) for host in survivors)
+    found = [host for host, member in members if member and not member.spare and any(_log_position(host))]
+    if not found:
+        names = ", ".join(host.host for host in survivors)
+        message = f"Only spare members of {fleet.store.type} are left ({names}), and those are not sent the data."
+        raise refusal("data_lost", message, "Bring a voter back, or run evenkeel.kube.restore.")
+    return found
 
 
 def _with_removals(

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..._core.codec import Data
+from ..._core.errors import Problem
 from ..._model.actions import Action
 from ..._model.labels import LabelsAndTaints
 from ..._model.node import Phase
@@ -29,7 +30,7 @@ CHANGES_NOTHING = frozenset(
         *CLEAN_UPS,
         *(Action.RESOLVE_VERSION, Action.CHECK_SPACE, Action.FIND_VOLUMES, Action.ISSUE_CERTIFICATES),
         *(Action.AWAIT_SERVICE, Action.AWAIT_READY, Action.AWAIT_DNS, Action.AWAIT_MEMBER),
-        Action.AWAIT_VIRTUAL_ADDRESS,
+        *(Action.AWAIT_ELECTION, Action.AWAIT_VIRTUAL_ADDRESS),
     }
 )
 
@@ -383,6 +384,14 @@ class AwaitMember(StepArgs):
     """Waits until the host's member of the datastore answers, with or without quorum."""
 
     action = Action.AWAIT_MEMBER
+
+
+@dataclass(frozen=True)
+class AwaitElection(StepArgs):
+    """Gives the members that answer the time to elect a leader, and fails with these problems if they do not."""
+
+    action = Action.AWAIT_ELECTION
+    otherwise: tuple[Problem, ...]
 
 
 class StopForRecovery(StepArgs):

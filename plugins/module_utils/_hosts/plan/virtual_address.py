@@ -149,10 +149,14 @@ def _participants(fleet: Fleet) -> list[FleetHost]:
 
 def _partial_change(fleet: Fleet, address: str) -> Iterator[Problem]:
     """Yields a problem if the address would be added, changed or removed while a control plane is outside the run."""
-    outside = [host for host in fleet.servers if not host.managed]
-    if outside and address != recorded_address(fleet):
-        message = f"{_VARIABLE} changes for all control planes at once, and {outside[0].host} is outside this run."
-        yield Problem("outside_limit", message, "Include them all.", outside[0].name)
+    before = recorded_address(fleet)
+    for host in fleet.control_planes if address != before else ():
+        said = f"{_VARIABLE} changes for all control planes at once, and {host.host}"
+        if host.membership is Membership.MEMBER and not host.managed:
+            yield Problem("outside_limit", f"{said} is outside this run.", "Include it.", host.name)
+        elif host.membership is Membership.UNREACHABLE and before:
+            # It would take the former address, once no other advertises that.
+            yield Problem("servers_unreachable", f"{said} does not answer.", "Bring it back, or remove it.", host.name)
 
 
 def _has_unreachable_server(fleet: Fleet) -> bool:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..._core.codec import decode, encode
-from ..._core.commands import NOT_FOUND, last_lines
+from ..._core.commands import NOT_FOUND
 from ..._core.deadline import Deadline, NotYetError, attempt
 from ..._core.errors import DeadlineError, KubeError
 from ..model.keepalived import KEEPALIVED_CONFIG, KEEPALIVED_UNIT_FILE, Keepalived, KeepalivedSettings
@@ -58,7 +58,7 @@ _CHECK_TEXT = """\
 ask() {{
     curl --disable --silent --show-error --fail --noproxy '*' --output /dev/null {credentials} "$@"
 }}
-[ "$1" = serving ] || {{ ask --max-time 4 "https://${{2:-127.0.0.1}}:{port}/readyz"; exit; }}
+[ "$1" = serving ] || {{ ask --max-time 2.5 "https://${{2:-127.0.0.1}}:{port}/readyz"; exit; }}
 ask --max-time 1.5 'https://127.0.0.1:{port}/readyz?exclude=etcd&exclude=etcd-readiness'
 status=$?
 # A slow answer is left to the other check, which is more patient.
@@ -121,12 +121,10 @@ def observe(host: Host, addresses: Sequence[str], deadline: Deadline) -> Keepali
         return None
     settings, credentials = _stored(host)
     state = Unit(host, UNIT).state(deadline)
-    return Keepalived(
-        settings,
-        intact=settings is not None and all(host.read(path) == text for path, text in _files(settings, credentials)),
-        running=state.service.running and state.enabled,
-        holds_address=settings is not None and settings.address in addresses,
-    )
+    intact = settings is not None and all(host.read(path) == text for path, text in _files(settings, credentials))
+    held = settings.address if settings and settings.address in addresses else ""
+    failure = _api_failure(host, held, deadline) if held and intact else ""
+    return Keepalived(settings, intact, state.service.running and state.enabled, bool(held), failure)
 
 
 def configure(
@@ -268,6 +266,12 @@ def _hears_holder(settings: KeepalivedSettings) -> bool:
 
 
 def _check_api(host: Host, address: str, deadline: Deadline) -> None:
+    if failure := _api_failure(host, address, deadline):
+        raise NotYetError(f"the API is not ready at {address}: {failure}")
+
+
+def _api_failure(host: Host, address: str, deadline: Deadline) -> str:
+    """Returns what the health check says of the API at this address, or "" if that is ready."""
     done = host.run([str(host.path(_CHECK)), "ready", address], deadline, check=False)
-    if done.status:
-        raise NotYetError(f"the API is not ready at {address}: {last_lines(done.stderr, 1)}")
+    # curl follows a refused certificate with a paragraph of advice.
+    return (done.stderr.partition("\n")[0] or f"status {done.status}") if done.status else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import io
 import shutil
@@ -44,7 +45,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._k3s import paths
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Node
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import Origin
 from support.host_requests import run_on, step_on
-from support.microk8s_hosts import SnapHost
+from support.microk8s_hosts import SnapHost, pem
 from support.microk8s_inventories import FACTS, RULES, SERVER, VIEW
 
 NODE = Node("a", SERVER, "192.0.2.1")
@@ -261,6 +262,15 @@ def test_dqlite_gets_the_lasting_keys_before_the_api_starts_and_rbac_comes_along
     assert "--authorization-mode=RBAC,Node" in host.read(f"{layout.ARGS}/kube-apiserver")
     (aside,) = host.path(layout.COMMON).glob("evenkeel-aside-*")
     assert {(aside / name).read_text() for name in ("certs/serviceaccount.key", "backend/cluster.key")} == {"new"}
+
+
+def test_a_restore_keeps_the_certificate_that_fences_the_members_which_a_recovery_gave_up(tmp_path, dumped):
+    host, fencing = DbctlHost(tmp_path / "new", {}), pem(base64.b64encode(b"OU=" + b"AB" * 16).decode())
+    host.write(f"{layout.OURS}/credentials/cluster.crt", fencing)
+    host.write(f"{layout.OURS}/credentials/cluster.key", "its key")
+    host.microk8s.backups().clear()
+    host.microk8s.backups().load(NODE, dumped, others_follow=True, new_credentials=False)
+    assert [host.read(f"{layout.DB}/cluster.{part}") for part in ("crt", "key")] == [fencing, "its key"]
 
 
 def test_a_key_that_dbctl_drops_in_silence_fails_the_restore(tmp_path, dumped):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pytest
 
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.fleet import assess
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.plan.parts import narrowed, plan_without_nodes
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.preflight.needs import Needs
@@ -22,3 +23,9 @@ def test_a_node_that_joins_gets_its_taints_even_if_labels_are_skipped():
     inventory = Inventory("s1 w1", new="w2").ask("w1 w2", {"taints": ["gpu=yes:NoSchedule"]})
     assert inventory.only("mark") == ["w1 w2"]
     assert inventory.only("mark", parts=("preflight", "nodes")) == ["w2"]
+
+
+def test_rbac_that_a_control_plane_does_not_enforce_needs_the_nodes():
+    hosts = [narrowed(host, ["addons"]) for host in completed({"addons": {"rbac": True}}, rbac=False)]
+    with pytest.raises(RefusalError, match="must restart in order to enforce RBAC"):
+        plan_without_nodes(assess("c", RULES.capabilities, hosts), Needs(), ["addons"], expects_dns=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.facts import View
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.host import Membership
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.model.record import GivenUp
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import Datastore
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.datastore import DQLITE, Datastore
 from support.inventories import Inventory, address_of
 
 FIVE, LOST = "s1 s2 s3 s4 s5 w1", ("s3", "s4", "s5")
@@ -106,3 +106,24 @@ def test_a_majority_that_has_come_back_with_a_quorum_of_its_own_does_not_outvote
     rebuilt_on_s1(inventory).with_facts("s2", view=old).with_facts("s3", view=old)
     assert [host.membership for host in inventory.fleet().hosts] == [Membership.MEMBER, *[Membership.REMOVED] * 2]
     assert inventory.only("join") == ["s2", "s3"]
+
+
+def on_dqlite(inventory, **positions):
+    leaderless(inventory, **positions)
+    for name in positions:
+        view = inventory.hosts[name].facts.view
+        inventory.with_facts(name, view=replace(view, datastore=replace(view.datastore, type=DQLITE)))
+    return inventory
+
+
+def test_a_spare_of_dqlite_is_never_rebuilt_from():
+    inventory = Inventory("s1 s2").switch_off("s1")
+    inventory.voters["s2"] = replace(inventory.voters["s2"], learner=True, spare=True)
+    assert "spare" in on_dqlite(inventory, s2=7).refusal(recover=True, remove=("s1",))["data_lost"]
+
+
+def test_dqlites_cached_list_of_voters_is_put_to_an_election():
+    inventory = on_dqlite(Inventory("s1 s2 s3").switch_off("s3"), s1=5, s2=6)
+    (step,) = inventory.plan(recover=True).steps
+    assert (step.action, [one.code for one in step.args.otherwise]) == ("await_election", ["member_unreachable"])
+    assert inventory.only("recover", recover=True, remove=("s3",)) == ["s2"]

@@ -120,3 +120,14 @@ def test_etcd_elects_sooner_unless_the_user_has_chosen_its_timing(given, timeout
     inventory = with_interfaces(Inventory("s1")).ask(host=ASKED, config={"etcd-arg": [given]})
     files = "".join(inventory.steps("restart")["s1"].args.settings["files"].values())
     assert (given in files, re.findall(r"election-timeout=(\d+)", files)) == (True, [timeout])
+
+
+def test_it_does_not_go_while_a_control_plane_that_would_keep_it_does_not_answer():
+    assert "s3 does not answer" in errors(with_address(THREE).ask(host={"virtual_address": ""}).cut_off("s3").plan())[0]
+
+
+def test_an_api_that_does_not_answer_at_it_is_refused_beforehand_and_reported_by_every_run():
+    bound = Inventory("s1").ask(host=ASKED, config={"bind-address": address_of("s1")})
+    assert "bind-address" in bound.refusal()["bad_variable"]
+    deaf = with_address(THREE).change("s1", "keepalived", api_failure="curl: (7) refused")
+    assert [one.node for one in health.problems(deaf.fleet()) if "curl: (7)" in one.message] == ["s1"]

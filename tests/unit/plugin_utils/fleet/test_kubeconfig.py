@@ -70,6 +70,12 @@ def test_a_cluster_that_is_built_anew_takes_its_predecessors_place(file):
     assert file.update(with_address("s1 s2"), "third") == {"demo": VIRTUAL}
 
 
+def test_a_new_endpoint_is_not_written_by_a_run_that_gives_no_certificate_its_name(file):
+    fleet = Inventory("s1").ask(api_endpoint="api.example.test").fleet()
+    options = RunOptions(kubeconfig=str(file.path), parts=("kubeconfig",))
+    assert FleetKubeconfig(ClusterInventory("demo", "k3s", options), fleet).url == f"https://{address_of('s1')}:6443"
+
+
 def test_a_reset_leaves_no_entry(file):
     file.update(Inventory("s1 s2 s3"))
     assert file.of(Inventory("s1 s2 s3")).remove(check_mode=False)

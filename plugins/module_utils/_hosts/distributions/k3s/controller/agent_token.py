@@ -15,6 +15,7 @@ from ....model.host import FleetHost
 from ....plan import steps
 from ....plan.fleet_plan import step_for
 from ....plan.procedure import Procedure, in_rolling_order, obstacle_to
+from ..layout import Layout
 from .settings import installed_settings, server_values
 
 SETTING = "agent-token"
@@ -26,6 +27,15 @@ def noted(host: FleetHost, kept: Data, before: Values, after: Values) -> Data:
     """Returns the settings for a server's record, which says from now on that the setting has changed, if it does."""
     changes = host.is_control_plane and not host.is_new and before.get(SETTING) != after.get(SETTING)
     return {**kept, CHANGED: True} if changes else kept
+
+
+def may_differ(host: FleetHost, kept: Data, layout: Layout, values: Values) -> bool:
+    """Returns whether the datastore may have another agent token than the server, which must then forget the file."""
+    present = host.installation.files.get(layout.drop_in, "") if host.installation else ""
+    # These two give a new server a datastore whose history is not known.
+    inherits = host.is_new and (layout.external_datastore or bool(host.spec and host.spec.source.get("restores")))
+    changed = kept.get(CHANGED) or SETTING in values or layout.paths.passwords in present
+    return host.is_control_plane and bool(changed or inherits)
 
 
 def current(fleet: Fleet) -> str:

@@ -35,13 +35,14 @@ def desired_files(desired: SettingLayers, kept: Data, layout: Layout, host: Flee
     manifests = {layout.manifest(name): text for name, text in kept.get("manifests", {}).items()}
     manifests.update((f"{layout.manifests}/{name}", text) for name, text in kept.get("extra_manifests", {}).items())
     restarting.update({**dict.fromkeys(before.get("registry_files", ()), ""), **kept.get("registry_files", {})})
-    drop_in = layout.drop_in_text(forgets_passwords=bool(kept.get(agent_token.CHANGED)))
+    drop_in = layout.drop_in_text(forgets_passwords=agent_token.may_differ(host, kept, layout, desired.effective))
     return restarting, {layout.drop_in: drop_in, **dict.fromkeys(old, ""), **manifests}
 
 
 def _environment(kept: Data, theirs: Mapping[str, str]) -> str:
     """Returns our environment file: the proxy, and the variables that the unit's own file does not already give."""
-    env = {name: value for name, value in kept.get("env", {}).items() if theirs.get(name) != unquoted(value)}
+    given = {**kept.get("inherited_env", {}), **kept.get("env", {})}
+    env = {name: value for name, value in given.items() if theirs.get(name) != unquoted(value)}
     return "".join(f"{name}={value}\n" for name, value in {**env, **kept.get("proxy_env", {})}.items())
 
 

@@ -238,8 +238,11 @@ def _settings_to_record(host: FleetHost, fleet: Fleet, now: SettingLayers) -> di
     if "registries" not in kept and peer and peer.installation and paths.REGISTRIES in peer.installation.files:
         kept["registries"] = peer.installation.files[paths.REGISTRIES]
     variables = model.installation.facts.get("variables") if model and model.installation else None
-    if variables and "env" not in kept:
-        kept["env"] = {name: shlex.quote(value) for name, value in variables.items() if name not in now.env}
+    if variables:
+        # Those that are the peer's own k3s_env come and go with that variable.
+        own_env = model.record.settings.get("env", {}) if model and model.record else {}
+        passed = {name: value for name, value in variables.items() if name not in {*now.env, *own_env}}
+        kept["inherited_env"] = {name: shlex.quote(value) for name, value in passed.items()}
     # Our unit takes the place of the one that it may have had, so that one's flags move to a file.
     passed_on = shareable(layered(theirs.from_env, theirs.theirs, theirs.inherited, theirs.flags))
     if theirs.layout and theirs.layout.data != paths.DEFAULT_DATA and "data-dir" not in theirs.effective:
@@ -365,5 +368,6 @@ def _credentials(kept: Data) -> list[str]:
     logins = re.findall(
         r"""(?m)\b(?:password|auth|identity_token)["']?: +["']?([^\s"'{]+)""", kept.get("registries", "")
     )
-    logins += secrets_in_data({name: unquoted(value) for name, value in kept.get("env", {}).items()})
+    env = {**kept.get("inherited_env", {}), **kept.get("env", {})}
+    logins += secrets_in_data({name: unquoted(value) for name, value in env.items()})
     return [*logins, *filter(None, (urlsplit(url).password for url in kept.get("proxy", {}).values()))]

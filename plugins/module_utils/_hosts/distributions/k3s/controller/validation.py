@@ -11,6 +11,7 @@ from ....._k3s.settings import FIXED, ROLLING, Values, pod_ranges
 from ....._model.pod_ranges import problems as pod_range_problems
 from ....model.fleet import Fleet
 from ....model.host import FleetHost
+from ....model.keepalived import VIRTUAL_ADDRESS
 from ....model.spec import HostSpec
 from ..layout import OUR_UNIT
 from . import agent_token
@@ -27,6 +28,10 @@ def spec_problems(host: FleetHost, fleet: Fleet, now: SettingLayers, desired: Se
     yield from _token_problems(host, fleet, spec)
     yield from _unsupported(host, now, spec)
     yield from _pod_range_problems(host, fleet, now, desired)
+    bound = desired.effective.get("bind-address", "")
+    if host.is_control_plane and spec.settings.get(VIRTUAL_ADDRESS) and bound.strip("0.:"):
+        message = f"The API of {host.host} would not listen on the virtual address, because of its bind-address."
+        yield Problem("bad_variable", message, "Take that setting out.", host.name)
     for key, path in named_files(spec.settings.get("config", {})).items():
         if host.facts and path not in host.facts.present_paths:
             message = f"The setting {key} of {host.host} names {path}, which is not on that host."

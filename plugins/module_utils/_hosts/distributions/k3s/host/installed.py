@@ -189,16 +189,26 @@ def token_in(text: str | None) -> str:
 
 def _token_facts(host: Host, launch: LaunchConfig, token: str) -> dict[str, object]:
     """Returns what the planner needs to know about a rotation. `token` is that of a server's token file."""
-    ours, own = token_digest(token_in(launch.configs.get(launch.layout.join))), token_digest(_own_token(host, launch))
+    configured, own = token_in(launch.configs.get(launch.layout.join)), token_digest(_own_token(host, launch))
+    starts_with = token_digest(configured or _outdated_token(host, launch, token))
     return {
         "token": token_digest(token),
         # One that no file of ours can override.
         "own_token": own,
         "new_token": damage.password_of(token_in(host.read(NEW_TOKEN))),
-        # What `k3s token rotate` has made it, while our file would start the server with the one before.
-        "rotated_token": damage.password_of(token) if not own and ours not in ("", token_digest(token)) else "",
+        # What `k3s token rotate` has made it, while its settings would start the server with the one before.
+        "rotated_token": damage.password_of(token) if not own and starts_with not in ("", token_digest(token)) else "",
         "has_agent_token": bool(launch.value("agent-token") or launch.value("agent-token-file")),
     }
+
+
+def _outdated_token(host: Host, launch: LaunchConfig, token: str) -> str:
+    """Returns the token in another tool's files, or "" if that may be the newer one, or may not be read whole."""
+    layout = launch.layout
+    theirs = {*launch.configs, layout.unit_environment, layout.unit_path} - set(layout.own_files)
+    written = {path: host.path(path).stat().st_mtime for path in filter(host.has, (*theirs, layout.paths.token))}
+    is_newest = written.get(layout.paths.token) == max(written.values(), default=0)
+    return launch.value("token") if is_newest and re.fullmatch(r"[\w:.+/=-]+", token) else ""
 
 
 def server_token(host: Host, launch: LaunchConfig) -> str:

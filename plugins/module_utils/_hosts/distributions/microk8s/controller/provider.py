@@ -178,6 +178,9 @@ def _needs_rbac(fleet: Fleet) -> bool:
     asked = asked_addons(fleet)
     if rbac.ADDON in asked:
         return asked[rbac.ADDON] is not None
+    # The variable may say no, in a run whose tags leave it out.
+    if any(host.spec.source.get("skips_addons") for host in fleet.control_planes if host.spec):
+        return False
     return any(host.installation.facts.get("rbac") for host in fleet.servers if host.installation)
 
 

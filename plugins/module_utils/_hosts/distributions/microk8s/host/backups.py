@@ -25,7 +25,7 @@ from ....system.host import Host
 from ...replaced_data import set_aside
 from .. import layout
 from ..layout import ARGS, CERTS, COMMAND, COMMON, DB, DQLITE, DQLITE_PORT, KICKER, KUBELITE, LOCKS
-from . import config_text
+from . import config_text, credentials, fencing
 from .certificates import issue_all
 from .services import Services
 from .snapd import Snapd
@@ -94,6 +94,9 @@ class MicroK8sBackups:
 
     def load(self, node: Node, folder: Path, *, others_follow: bool, new_credentials: bool) -> None:
         keys = {name: (folder / name).read_text() for name in (*_KEYS, _MODE)}
+        own = {name: self._host.read(f"{credentials.SAVED}/{name}") or "" for name in ("cluster.crt", "cluster.key")}
+        # An archive's certificate from before a recovery would let in the members that were given up.
+        keys.update(own if fencing.replaced_by(own["cluster.crt"]) else {})
         # A node that has never joined another has its dqlite on loopback, where no change of address harms it.
         address = node.address if others_follow or layout.has_joined(self._host) else "127.0.0.1"
         self._initialise(keys, {"Address": f"{address}:{DQLITE_PORT}"})

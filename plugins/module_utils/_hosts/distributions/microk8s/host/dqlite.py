@@ -27,7 +27,7 @@ _CHANGE_SECONDS = 20
 _ELECTION_SECONDS = 20
 # The leader hands out votes every 30 seconds.
 _PROMOTION_SECONDS = 45
-_VOTER = 0
+_VOTER, _SPARE = 0, 2
 
 
 def parse_entries(text: str) -> list[dict[str, str]]:
@@ -139,6 +139,7 @@ def _member(entry: Mapping[str, Any], leader: str, nodes: Mapping[str, str], ans
         peer_urls=(f"{DQLITE}://{endpoint}",),
         node=node,
         learner=int(entry.get("Role", _VOTER)) != _VOTER,
+        spare=int(entry.get("Role", _VOTER)) == _SPARE,
         leader=endpoint == leader,
         healthy=bool(leader) and (endpoint == leader or answering[endpoint]),
         leaderless=not leader and answering[endpoint],

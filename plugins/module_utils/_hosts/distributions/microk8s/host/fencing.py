@@ -7,6 +7,9 @@ its own named there by any of its peers leaves a tombstone, and stays stopped.
 
 from __future__ import annotations
 
+import re
+
+from ....._model.certificates import der
 from ....system.systemd import UNITS
 from ..layout import DB, DQLITE, KUBELITE, OURS, unit_name
 
@@ -46,3 +49,9 @@ ExecStart=/bin/sh -c 'while sleep 15 && sh {_CHECK}; do :; done; \\
 # What dqlite's drop-in adds to its section [Service], and after it.
 DROP_IN = f"ExecStartPre=/bin/sh {_CHECK}\n\n[Unit]\nWants={WATCH}\n"
 FILES = {_CHECK: _CHECK_TEXT, f"{UNITS}/{WATCH}": _WATCH_TEXT}
+
+
+def replaced_by(certificate: str) -> list[str]:
+    """Returns the fingerprints that a certificate names. Only one from a recovery names any."""
+    found = re.findall(rb"[0-9A-F]{%d}" % FINGERPRINT_DIGITS, der(certificate))
+    return list(dict.fromkeys(fingerprint.decode() for fingerprint in found))

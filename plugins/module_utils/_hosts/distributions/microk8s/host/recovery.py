@@ -19,7 +19,7 @@ from ...replaced_data import set_aside
 from ..layout import COMMON, DB, SNAP
 from . import credentials
 from .dqlite import parse_entries
-from .fencing import FINGERPRINT_DIGITS
+from .fencing import FINGERPRINT_DIGITS, replaced_by
 
 # A segment of the log begins with its format's version. Each batch then has two checksums, its number of entries, and
 # for each of those its term, its type and the size of its data, which follows.
@@ -53,11 +53,12 @@ class DqliteRecovery:
         snapshots = (re.fullmatch(r"snapshot-(\d+)-(\d+)-\d+", name) for name in names)
         term, index = max(((int(found[1]), int(found[2])) for found in snapshots if found), default=(0, 0))
         closed = [name for name in names if re.fullmatch(r"\d{16}-\d{16}", name)]
-        if closed and int(closed[-1][17:]) > index:
-            term, index = max(_terms(folder / closed[-1]), default=term), int(closed[-1][17:])
-        opened = (int(name[5:]) for name in names if re.fullmatch(r"open-\d+", name))
-        later = [one for number in sorted(opened) for one in _terms(folder / f"open-{number}")]
-        return max(later, default=term), index + len(later)
+        opened = sorted(int(name[5:]) for name in names if re.fullmatch(r"open-\d+", name))
+        later = [one for number in opened for one in _terms(folder / f"open-{number}")]
+        # The open segments go on from the last closed one, even if a snapshot is further.
+        end = (int(closed[-1][17:]) if closed else index) + len(later)
+        last = later or (list(_terms(folder / closed[-1])) if closed else [])
+        return max((term, index), (max(last, default=0), end))
 
     def rebuild(self) -> None:
         """Changes a copy, and then puts that in the place of the data, so that a failure leaves the data as it was."""
@@ -84,9 +85,8 @@ class DqliteRecovery:
         """Makes a certificate that the former members lack, and that names theirs. `fencing.py` says why."""
         host, certificate, config = self._host, folder / "cluster.crt", folder / "openssl.conf"
         old = credentials.read(host, f"{DB}/cluster.crt") or ""
-        subject = host.run(["openssl", "x509", "-noout", "-subject"], self._deadline, old.encode()).text
         own = hashlib.sha256(der(old)).hexdigest()[:FINGERPRINT_DIGITS].upper()
-        replaced = enumerate((*re.findall(rf"[0-9A-F]{{{FINGERPRINT_DIGITS}}}", subject), own))
+        replaced = enumerate((*replaced_by(old), own))
         config.write_text(_CERTIFICATE.format(replaced="\n".join(f"{place}.OU = {one}" for place, one in replaced)))
         argv = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-sha256", "-nodes", "-days", "3650"]
         argv += ["-config", str(config), "-keyout", str(folder / "cluster.key"), "-out", str(certificate)]

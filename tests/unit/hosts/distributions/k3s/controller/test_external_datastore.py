@@ -52,7 +52,7 @@ def test_a_new_cluster_tries_the_datastore_first_and_needs_nothing_of_etcd():
     assert plan.warnings == []
     assert 2379 not in {target["port"] for step in plan.steps for target in getattr(step.args, "targets", ())}
     assert [KEY in written(step, LAYOUT.settings) for step in installs.values()] == [True, True, False]
-    assert "ExecStartPre" not in installs["s1"].args.settings["quiet_files"][LAYOUT.drop_in]
+    assert "etcd" not in installs["s1"].args.settings["quiet_files"][LAYOUT.drop_in]
     assert "hunter22" in installs["s1"].args.secrets()
 
 

@@ -79,12 +79,14 @@ def test_a_new_server_inherits_all_but_what_is_a_hosts_own(staged, installer):
 def test_a_new_server_inherits_the_variables_that_are_not_a_hosts_own(staged):
     contents = {
         UNIT: f"{HEAD}Environment=K3S_P2P_PORT=5002 LANG=C\nExecStart=/usr/local/bin/k3s server\n",
-        f"{UNIT}.env": "K3S_TOKEN=a\nK3S_NODE_NAME=s1\nK3S_AGENT_TOKEN='for agents'\nK3S_DATA_DIR=/srv/k3s\n",
+        f"{UNIT}.env": "K3S_TOKEN=their-token\nK3S_NODE_NAME=s1\nK3S_AGENT_TOKEN='for agents'\nK3S_DATA_DIR=/srv/k3s\n",
     }
     install = adopting(staged, contents, "s2").steps("install")["s2"]
     assert install.args.settings["files"][ENVIRONMENT_FILE] == "K3S_P2P_PORT=5002\nK3S_AGENT_TOKEN='for agents'\n"
     assert written(install, LAYOUT.inherited) == {"data-dir": "/srv/k3s"}
     assert "for agents" in install.args.secrets()
+    with_own = adopting(staged, contents, "s2").ask("s2", env={"GOGC": 90}).steps("install")["s2"]
+    assert with_own.args.settings["files"][ENVIRONMENT_FILE].endswith("K3S_AGENT_TOKEN='for agents'\nGOGC=90\n")
 
 
 def test_an_agent_is_found_under_any_unit_name_and_a_server_by_its_data_alone(staged):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import os
 import ssl
 import subprocess
 import threading
@@ -20,6 +21,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions
     set_identity_aside,
 )
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.host.distribution import K3s
+from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.host.own_files import OwnFiles
 from ansible_collections.evenkeel.kube.plugins.module_utils._hosts.distributions.k3s.layout import TOKEN_FOLDER
 from support.k3s_hosts import HEAD, LAYOUT, UNIT
 
@@ -184,3 +186,19 @@ def test_the_facts_show_a_rotation_by_hand_and_a_staged_one_which_a_restore_drop
     assert tokens()[1] == NEW
     set_identity_aside(host, LAYOUT)
     assert (host.has(TOKEN_FOLDER), host.has(LAYOUT.token_drop_in)) == (False, False)
+
+
+def test_a_rotation_by_hand_shows_also_where_another_tool_has_set_the_token(k3s):
+    host = k3s.staged.host
+
+    def rotated():
+        return installed.describe(host, installed.find(host), Deadline(60)).facts["rotated_token"]
+
+    OwnFiles(host).write({LAYOUT.join: ""})
+    k3s.staged.files({LAYOUT.config: f"token: {OLD}\n"})
+    write_files(k3s, "by-hand")
+    assert rotated() == "by-hand"
+    # Its user has already written the token with which it is to restart.
+    k3s.staged.files({LAYOUT.config: "token: a-later-one\n"})
+    os.utime(host.path(LAYOUT.paths.token), (0, 0))
+    assert rotated() == ""
