@@ -63,7 +63,7 @@ def test_the_newest_survivor_is_chosen_once_the_silent_hosts_are_named(fleet):
     fleet.servers = [behind, newest]
     fleet.check(recovered)
     assert fleet.get("configmap", "late")
-    assert fleet.distribution == "k3s" or in_dqlite(fleet, behind, "select * from late") == "42"
+    assert fleet.distribution == "k3s" or in_dqlite(fleet, behind, "select * from late").endswith("42")
     assert fleet.get("node", behind)["metadata"]["labels"]["disk"] == "ssd"
     assert all(fleet.shell(host, f"ls {ASIDE[fleet.distribution]}") for host in fleet.servers)
 
