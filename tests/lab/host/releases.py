@@ -17,9 +17,9 @@ class Handler(BaseHTTPRequestHandler):
         path = unquote(urlsplit(self.path).path).rstrip("/")
         folder = self.server.folder
         versions = sorted(release.name for release in folder.iterdir())
-        channels = {"stable": versions[0], "latest": versions[-1]} | {
-            name.rpartition(".")[0]: name for name in versions
-        }
+        channels = {name.rpartition(".")[0]: name for name in versions}
+        # A release of a later minor version is only for the tests that name it.
+        channels |= {"stable": versions[0], "latest": channels[versions[0].rpartition(".")[0]]}
         files = {f"{RELEASES}/download/{file.relative_to(folder)}": file for file in folder.glob("*/*")}
         parent, _, name = path.rpartition("/")
         if path in files:

@@ -67,7 +67,7 @@ def start_kubelet(options, cluster):
     }
     if options["node-taint"]:
         settings["register-with-taints"] = ",".join(options["node-taint"])
-    supervise(*announce("kubelet", settings, options["kubelet-arg"]))
+    supervise(host.kubelet(options), announce("kubelet", settings, options["kubelet-arg"])[1])
 
 
 def start_proxy(options, cluster):

@@ -85,15 +85,20 @@ def dispatch(version, arguments):
         from .options import parse
 
         snapshots.main(*parse(command, rest))
+    elif command == "secrets-encrypt":
+        from . import secrets_encrypt
+        from .options import parse
+
+        secrets_encrypt.main(*parse(command, rest))
     elif command in CLIENTS and ON_HOST:
         host.run_client(command, rest)
     elif command in CLIENTS:
         # In the image, the program is handed its own name as a subcommand.
         os.execv(f"/bin/{command}", [command, *arguments])  # noqa: S606
-    elif command in {"certificate", "check-config", "completion", "secrets-encrypt", "token"}:
+    elif command in {"certificate", "check-config", "completion", "token"}:
         raise FatalError(f"the k3s stand-in does not implement {command}")
     elif command in {"--help", "-h", "help"}:
-        print("USAGE:\n   k3s server|agent|etcd-snapshot [options]")
+        print("USAGE:\n   k3s server|agent|etcd-snapshot|secrets-encrypt [options]")
     else:
         print(f"No help topic for '{command}'", file=sys.stderr)
         sys.exit(3)

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
-import json
-
-from . import external, pki, private
+from . import encryption, external, host, pki, private
 from .options import service_address
 from .runtime import announce, supervise, write
 
@@ -50,18 +46,6 @@ def serving(options):
     return {"tls-cert-file": f"{stem}.crt", "tls-private-key-file": f"{stem}.key", "profiling": "false"}
 
 
-def write_encryption_config(options):
-    """k3s shares a random key among its servers. This one follows from a key that they already share."""
-    secret = base64.b64encode(hashlib.sha256((options.tls / "service.key").read_bytes()).digest()).decode()
-    providers = [{"aescbc": {"keys": [{"name": "aescbckey", "secret": secret}]}}, {"identity": {}}]
-    config = {
-        "apiVersion": "apiserver.config.k8s.io/v1",
-        "kind": "EncryptionConfiguration",
-        "resources": [{"resources": ["secrets"], "providers": providers}],
-    }
-    return write(options.server_dir / "cred/encryption-config.json", json.dumps(config))
-
-
 def api_server_command(options, embedded_etcd):
     tls = options.tls
     issuer = f"https://kubernetes.default.svc.{options['cluster-domain']}"
@@ -100,10 +84,11 @@ def api_server_command(options, embedded_etcd):
         "service-account-signing-key-file": tls / "service.key",
         "service-cluster-ip-range": ",".join(options["service-cidr"]),
         "service-node-port-range": options["service-node-port-range"],
-        "version": options.version,
+        "version": host.kubernetes_version(options.version),
     }
     if options["secrets-encryption"]:
-        settings["encryption-provider-config"] = write_encryption_config(options)
+        settings["encryption-provider-config"] = options.server_dir / encryption.CONFIG
+        settings["encryption-provider-config-automatic-reload"] = "true"
     return announce("kube-apiserver", settings | store | serving(options), options["kube-apiserver-arg"])
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from . import pki, private
+from . import encryption, pki, private
 from .etcd import Gateway
 from .private import encode
 from .runtime import HOME, FatalError, RetryError, info, log, retry, run, spawn, write
@@ -71,6 +71,7 @@ def export_keys(options):
     return {
         "passwd": stamped(options.server_dir / PASSWD),
         **{name: stamped(options.tls / name) for name in pki.SHARED},
+        **{name: stamped(options.server_dir / name) for name in encryption.FILES},
     }
 
 
@@ -95,8 +96,10 @@ def newer_than_datastore(paths):
 
 
 def import_keys(options, files, *, resetting=False):
-    """Only a reset overwrites a file that is newer than the cluster's. Return whether any file differed."""
+    """Only a reset overwrites a file that is newer than the cluster's. Return whether one in `tls` differed."""
     paths = {options.tls / name: files[name] for name in pki.SHARED}
+    if options["secrets-encryption"]:
+        paths |= {options.server_dir / name: files[name] for name in encryption.FILES if files.get(name)}
     differing = {path: entry for path, entry in paths.items() if not path.exists() or path.read_text() != entry[0]}
     newer = [path for path, (_, at) in differing.items() if path.exists() and path.stat().st_mtime - at >= CLOCK_SKEW]
     if resetting and options.tls.exists():
@@ -109,7 +112,7 @@ def import_keys(options, files, *, resetting=False):
         log("warning", "Updating bootstrap data on disk from datastore")
     for path, (text, at) in differing.items():
         os.utime(write(path, text, 0o644 if path.suffix == ".crt" else 0o600), (at, at))
-    return bool(differing)
+    return any(options.tls in path.parents for path in differing)
 
 
 def key_and_cipher(password):
@@ -136,6 +139,7 @@ def reconcile_keys(options, gateway, password):
     (key, cipher), entries = key_and_cipher(password), stored_entries(gateway)
     if not entries:
         pki.ensure_authorities(options.tls)
+        encryption.ensure_files(options)
         return save_keys(options, gateway, password)
     if entries[0]["key"] != key:
         raise FatalError(f"starting kubernetes: preparing server: {WRONG_TOKEN}")

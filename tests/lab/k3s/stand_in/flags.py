@@ -38,6 +38,8 @@ SNAPSHOT = kinds(
     "debug", "config data-dir etcd-snapshot-dir etcd-snapshot-retention flannel-iface name node-name output", "node-ip"
 )
 
+SECRETS_ENCRYPT = kinds("debug force skip", "config data-dir server token", "")
+
 ALIASES = {
     "c": "config",
     "d": "data-dir",

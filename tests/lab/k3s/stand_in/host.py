@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import shutil
 import socket
+from functools import cache
 from pathlib import Path
 
-from .runtime import HOME, FatalError, RetryError, info, link, log, run
+from .runtime import HOME, ON_HOST, FatalError, RetryError, info, link, log, run, write
 
 # Taken out of the environment, or etcd and the API server would each report for k3s.
 NOTIFY_SOCKET = os.environ.pop("NOTIFY_SOCKET", "")
@@ -41,6 +43,26 @@ def unpack(options, version):
         scratch.rename(folder)
     link(folder.with_name("current"), folder)
     os.environ["PATH"] = f"{folder}/bin:{os.environ.get('PATH', os.defpath)}:/usr/sbin"
+
+
+@cache
+def kubernetes_version(release):
+    """Return the nearest to the release that Kubernetes agrees to report: its own number, with any suffix."""
+    if not ON_HOST:
+        return release
+    own = re.search(r"v\d+\.\d+\.\d+", run(HOME / "kubelet", "--version"))[0]
+    return f"{own}+{release.partition('+')[2]}"
+
+
+def kubelet(options):
+    """Return a kubelet that reports the release. For another number than its own, that is a copy with it put in."""
+    own, wanted = (text.partition("+")[0].encode() for text in (kubernetes_version(options.version), options.version))
+    if own == wanted:
+        return HOME / "kubelet"
+    if len(own) != len(wanted):
+        raise FatalError(f"the k3s stand-in cannot report {options.version}, which is not as long as {own.decode()}")
+    copy = options.data / "data/current/kubelet"
+    return copy if copy.exists() else write(copy, (HOME / "kubelet").read_bytes().replace(own, wanted), 0o755)
 
 
 def prepare_kernel():

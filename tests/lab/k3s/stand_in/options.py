@@ -134,7 +134,12 @@ def assign(options, name, kind, value):
 
 def parse(command, arguments):
     """Return the options and the words that are not flags."""
-    known = {"server": flags.SERVER, "agent": flags.AGENT, "etcd-snapshot": flags.SNAPSHOT}[command]
+    known = {
+        "server": flags.SERVER,
+        "agent": flags.AGENT,
+        "etcd-snapshot": flags.SNAPSHOT,
+        "secrets-encrypt": flags.SECRETS_ENCRYPT,
+    }[command]
     aliases = flags.SNAPSHOT_ALIASES if command == "etcd-snapshot" else flags.ALIASES
     given, words = read_command_line(arguments, known, aliases)
     pairs = [(name, os.environ[key]) for name, key in flags.ENVIRONMENT.items() if name in known and os.getenv(key)]

@@ -6,9 +6,22 @@ import secrets
 import threading
 from pathlib import Path
 
-from . import agent, control_plane, controllers, datastore, deploy, external, host, passwords, pki, supervisor
+from . import (
+    agent,
+    control_plane,
+    controllers,
+    datastore,
+    deploy,
+    encryption,
+    external,
+    host,
+    passwords,
+    pki,
+    supervisor,
+)
 from .etcd import Member
 from .runtime import FatalError, RetryError, background, info, link, log, retry, supervise, write
+from .secrets_encrypt import Stages
 from .sqlite import Database
 from .web import Client, supervisor_client
 
@@ -80,6 +93,7 @@ class Server:
             info("etcd data store connection OK")
             if self.reconcile_keys(self.member.gateway):
                 raise FatalError("the k3s stand-in must start again to use the datastore's keys")
+        encryption.ensure_files(options)
         supervise(*api_server)
         retry("Waiting for API server to become available", self.api.text, "/readyz")
         info("Kube API server is now running")
@@ -91,6 +105,8 @@ class Server:
         control_plane.start_controllers(options)
         deploy.start(options, self.api)
         controllers.start(options, self.api, self.member)
+        if options["secrets-encryption"] and not options["disable-agent"]:
+            background(retry, "Unable to set encryption hash annotation", Stages(self).publish_state)
         self.ready.set()
 
     def rotate_token(self, password):

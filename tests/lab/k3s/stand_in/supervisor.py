@@ -8,7 +8,7 @@ import socketserver
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
-from . import datastore, passwords, pki
+from . import datastore, passwords, pki, secrets_encrypt
 from .control_plane import API_ADDRESS, serving_hosts
 from .runtime import HOME, RetryError, background, log, supervise, template, write
 
@@ -46,11 +46,21 @@ class Routes:
 
     def change(self, path, headers, body):
         self.require(headers, "server")
+        if path == secrets_encrypt.PATH:
+            return self.encrypt(json.loads(body))
         if path != "/v1-k3s/token":
             raise RefusalError(404, "page not found")
         self.readyz()
         self.server.rotate_token(json.loads(body)["newToken"])
         return "ok"
+
+    def encrypt(self, request):
+        self.readyz()
+        try:
+            secrets_encrypt.Stages(self.server).serve(request)
+        except RetryError as error:
+            raise RefusalError(400, secrets_encrypt.logged(error)) from None
+        return "{}"
 
     def require(self, headers, *users):
         credentials = {
