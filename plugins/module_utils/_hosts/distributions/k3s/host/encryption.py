@@ -15,6 +15,8 @@ from ..layout import Layout
 # A server has a configuration without a key; it has the first key, and Secrets are being rewritten; it has any other.
 PREPARED, ENCRYPTING, HAS_KEYS = "prepared", "encrypting", "has keys"
 _AGREEING_SECONDS, _STORING_SECONDS = 120, 5
+# The API server looks at its configuration once a minute.
+_RELOADING_SECONDS = 70
 
 
 class Server(NamedTuple):
@@ -69,11 +71,24 @@ def encrypt(host: Host, server: Server, deadline: Deadline) -> None:
     if state_of(host, layout) == PREPARED:
         deadline.within(_AGREEING_SECONDS).poll(add_key, "k3s to add a key for Secrets", 2)
     elif state_of(host, layout) == ENCRYPTING:
-        # k3s does not go on after a restart. With only one key, this removes none.
+        _await_reload(host, layout, deadline)
+        # k3s does not go on after an error. With only one key, this removes none.
         said = last_lines(_run(host, server, deadline, "reencrypt", "--force", check=False).stderr, 2)
     deadline.poll(finished, "k3s to encrypt the Secrets", 1)
     # k3s notes the end in its file before it stores that file, and a server that restarts in between would miss it.
     time.sleep(_STORING_SECONDS)
+
+
+def _await_reload(host: Host, layout: Layout, deadline: Deadline) -> None:
+    """Waits until the API server must have the key. Before that, `reencrypt` would finish and encrypt nothing."""
+    age = max(0.0, time.time() - host.path(layout.paths.encryption_config).stat().st_mtime)
+    end = time.monotonic() + _RELOADING_SECONDS - age
+
+    def has_passed() -> None:
+        if time.monotonic() < end:
+            raise NotYetError("it looks for one once a minute")
+
+    deadline.poll(has_passed, "the API server to read the key for Secrets", 1)
 
 
 def _run(host: Host, server: Server, deadline: Deadline, *command: str, check: bool = True) -> Completed:

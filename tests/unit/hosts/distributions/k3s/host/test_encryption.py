@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 
 import pytest
 
@@ -76,9 +77,18 @@ def test_the_secrets_are_awaited_although_the_command_has_given_up(staged, serve
 
 
 def test_a_rewrite_that_was_cut_short_goes_on_without_a_second_key(staged, server):
-    server(config(keys(ADDED), IDENTITY), FINISH_LATER).encrypt_secrets()
+    k3s = server(config(keys(ADDED), IDENTITY), FINISH_LATER)
+    os.utime(staged.host.path(CONFIG), (0, 0))
+    k3s.encrypt_secrets()
     assert staged.host.read(STATE).startswith("reencrypt_finished")
     assert staged.host.read("/commands") == f"secrets-encrypt reencrypt --force {WHERE}\n"
+
+
+def test_no_rewrite_is_forced_before_the_api_server_can_have_read_the_key(staged, server):
+    """It would leave every Secret as it is, and k3s would note that it has finished."""
+    with pytest.raises(KubeError, match="API server to read the key"):
+        server(config(keys(ADDED), IDENTITY), FINISH_LATER, 3).encrypt_secrets()
+    assert not staged.host.has("/commands")
 
 
 def test_k3s_refusal_to_add_a_key_is_quoted(server):
