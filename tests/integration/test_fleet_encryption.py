@@ -67,3 +67,22 @@ def test_site_encrypts_the_secrets_of_a_running_cluster_with_a_key_that_every_se
         fleet.reboot(other)
         eventually(lambda: fleet.attempt(other, "systemctl is-active k3s").returncode == 0)
         assert read_on(fleet, other, "earlier") == TEXT
+
+
+def test_a_run_that_is_killed_just_after_the_key_was_made_is_finished_by_the_next(tmp_path):
+    with hosts_for("k3s", 1, tmp_path) as fleet:
+        (server,) = fleet.servers = fleet.hosts
+        fleet.variables = {"k3s_preflight": False, "k3s_version": "v1.34.6+k3s1"}
+        fleet.play()
+        create_on(fleet, server, "earlier")
+
+        fleet.variables["k3s_config"] = {"secrets-encryption": True}
+        fleet.kill_at("site", r"(?i)TASK .*encrypt.secrets", after=5)
+        eventually(lambda: "aescbckey-" in fleet.shell(server, f"cat {SERVER}/cred/encryption-config.json"), 20)
+        # The API server has yet to read the key.
+        assert TEXT.encode() in stored(fleet)["default/earlier"]
+
+        assert fleet.play().result["cluster"]["healthy"]
+        assert [name for name, value in stored(fleet).items() if not value.startswith(ENCRYPTED)] == []
+        assert read_on(fleet, server, "earlier") == TEXT
+        assert fleet.play().changed == set()
