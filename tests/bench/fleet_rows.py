@@ -11,8 +11,8 @@ import timing
 from samples import OURS, PEER, Row
 
 _AGAINST = "a play of one ping"
-SMALL = Row("site-5", "site on 5 unchanged hosts", _AGAINST, ratio=4)
-LARGE = Row("site-50", "site on 50 unchanged hosts, 45 of them light workers", _AGAINST, ratio=4)
+SMALL = Row("site-5", "site on 5 unchanged hosts", _AGAINST, ratio=3)
+LARGE = Row("site-50", "site on 50 unchanged hosts, 45 of them light workers", _AGAINST, ratio=3)
 ROWS = (SMALL, LARGE)
 _PLAYBOOKS = {OURS: "evenkeel.kube.site", PEER: timing.PLAYBOOKS / "fleet_ping.yml"}
 # Both sides have Ansible's default of 5 forks, and become root.

@@ -8,7 +8,6 @@ from typing import ClassVar
 
 from .._core.deadline import Deadline, NotYetError
 from .._model.datastore import Datastore, Member
-from .._model.policy import check_quorum, check_removal
 
 
 class DatastoreClient(ABC):
@@ -39,6 +38,9 @@ class DatastoreClient(ABC):
 
         Only the member list says when it is done, since a request that timed out may still have worked.
         """
+
+        # A host that only observes would have to compile it.
+        from .._model.policy import check_quorum, check_removal
 
         def remove() -> None:
             store = self.observe_when_stable(deadline)

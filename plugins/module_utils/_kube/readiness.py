@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._core.deadline import Deadline, in_background
 from .._core.times import parse_time
@@ -20,7 +20,6 @@ from .._model.versions import numbers
 from .._model.webhooks import WORKLOADS, FailingWebhook
 from .addons import DNS, Addon, deleted_objects
 from .api import SYSTEM, SYSTEM_APPS, ApiError, Kube, Object
-from .dns.client import Server
 from .dns.corefile import DNS_PORT
 from .leaders import ELECTED, ELECTIONS
 from .network_agents import AGENTS, is_from_earlier_node, without_replacement
@@ -30,6 +29,8 @@ from .pulls import FailedPull, failed_pull, with_pull_failure
 from .webhook_backends import CONFIGURATIONS
 from .webhooks import failing_webhooks
 
+if TYPE_CHECKING:
+    from .dns.client import Server
 CRI_SOCKET_ANNOTATION = "kubeadm.alpha.kubernetes.io/cri-socket"
 # From this version kubeadm keeps the socket in a file on the node, and removes the annotation when it upgrades one.
 FIRST_WITHOUT_CRI_SOCKET = (1, 34)
@@ -199,6 +200,9 @@ class Readiness:
 
     def dns_servers(self) -> list[Server]:
         """Returns where every node must get an answer: the Service, and each pod behind it."""
+        # A host that only observes would have to compile it.
+        from .dns.client import Server
+
         if not (self._has_network and self._dns_endpoints()):
             return []
         part = next(part for part in self._get("endpoints")["items"] if part.get("endpoints"))

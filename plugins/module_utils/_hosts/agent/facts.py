@@ -11,7 +11,6 @@ from ..._core.codec import Data
 from ..._core.deadline import Deadline, attempt, in_background
 from ..._core.errors import KubeError
 from ..._kube import local_data
-from ..._kube.readiness import Readiness
 from ..._model.node import Role
 from ..._model.programs import COREDNS, Program
 from ..._model.status import Api
@@ -21,7 +20,6 @@ from ..model.keepalived import KEEPALIVED_CONFIG, KEEPALIVED_UNIT_FILE
 from ..model.system_facts import SystemFacts
 from ..system.facts import gather_system_facts
 from ..system.host import Host
-from . import saved_labels
 from .local_node import (
     LocalNode,
     read_given_up,
@@ -136,6 +134,10 @@ def _addon_programs(local: LocalNode, api: Api | None) -> tuple[Program, ...]:
 
 
 def _view(local: LocalNode, *, with_local_data: bool) -> View:
+    # A worker would have to compile them.
+    from ..._kube.readiness import Readiness
+    from . import saved_labels
+
     distribution, deadline = local.distribution, local.deadline.within(_OBSERVE_SECONDS)
     store = in_background(lambda: distribution.store().observe(deadline))
     kubeconfig = local.host.read(distribution.admin_kubeconfig()) or ""

@@ -12,14 +12,12 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._core.codec import Data
 from ..._core.deadline import Deadline, NotYetError
 from ..._core.errors import KubeError
 from ..._kube.api import SYSTEM, Kube
-from ..._kube.network_agents import ever_installed, has_network_plugin
-from ..._kube.readiness import Expectations
 from ..._model.node import Phase
 from ..distributions.base import STAGED, STATE, HostDistribution
 from ..model.record import (
@@ -33,6 +31,9 @@ from ..model.record import (
 )
 from ..system.host import Host
 from ..system.kube import HostKube
+
+if TYPE_CHECKING:
+    from ..._kube.readiness import Expectations
 
 RECORD = f"{STATE}/host.json"
 RESTORE_PROGRESS = f"{STATE}/restore.json"
@@ -112,6 +113,10 @@ class LocalNode:
 
         By default that includes DNS, if its Service or its ConfigMap exists.
         """
+        # A worker would have to compile them.
+        from ..._kube.network_agents import ever_installed, has_network_plugin
+        from ..._kube.readiness import Expectations
+
         network = self.distribution.brings_network() or has_network_plugin(self.admin, deadline)
         if dns is None:
             dns = any(self.admin.request_once("GET", f"{SYSTEM}/{path}", deadline) for path in _DNS_OBJECTS)

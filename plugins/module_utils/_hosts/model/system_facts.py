@@ -27,6 +27,8 @@ KUBELET_SYSCTLS = {
 # The kubelet reads the first, and snapd mounts snaps through the second.
 LXC_DEVICES = ("/dev/kmsg", "/dev/fuse")
 
+# The name of the process that listens for preflight's probes.
+PROBE_PROGRAM = "evenkeel-probe"
 DATA_FOLDERS = ("/var/lib", "/var/lib/rancher", "/var/snap")
 ANYWHERE = "0.0.0.0/0"
 # keepalived's protocol, which has no ports. Its rules have the port 0.

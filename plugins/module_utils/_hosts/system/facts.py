@@ -21,7 +21,6 @@ from ..model.system_facts import Listener, Module, Sysctl, SystemFacts
 from .firewall_facts import read_firewall
 from .host import Host
 from .lxc_facts import read_lxc
-from .port_probe import PROGRAM
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _FAMILIES = {
@@ -234,7 +233,7 @@ def _listeners(host: Host) -> tuple[Listener, ...]:
                 sockets[link] = replace(sockets[link], program=host.read_or_empty(f"/proc/{pid}/comm"), unit=units[-1])
                 unowned.remove(link)
     # An interrupted run may have left our own listener, which the next one replaces.
-    return tuple(dict.fromkeys(one for one in sockets.values() if one.program != PROGRAM))
+    return tuple(dict.fromkeys(one for one in sockets.values() if one.program != model.PROBE_PROGRAM))
 
 
 def _link_target(path: os.PathLike[str]) -> str:

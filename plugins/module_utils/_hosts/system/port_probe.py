@@ -15,9 +15,9 @@ from typing import Any
 
 from ..._core.deadline import Deadline
 from ..._core.errors import DeadlineError, KubeError, Problem
+from ..model.system_facts import PROBE_PROGRAM
 
 # The listener's name in the process list.
-PROGRAM = "evenkeel-probe"
 # An abstract socket goes with its process, so nothing stale is ever left.
 _CONTROL = "\0evenkeel.kube.port-probe"
 _QUESTION, _ANSWER = b"evenkeel?", b"evenkeel!"
@@ -34,7 +34,7 @@ import contextlib, os, select, socket, sys, time
 end = time.monotonic() + float(sys.argv[1])
 control, *ports = [socket.socket(fileno=int(number)) for number in sys.argv[2:]]
 with contextlib.suppress(OSError), open("/proc/self/comm", "w") as name:
-    name.write({PROGRAM!r})
+    name.write({PROBE_PROGRAM!r})
 if os.fork():
     os._exit(0)
 for port in ports:

@@ -1,4 +1,7 @@
-"""Carries out the steps for k3s on this host."""
+"""Carries out the steps for k3s on this host.
+
+A host compiles every module that it imports, so those that observing does not need are imported where they are used.
+"""
 
 from __future__ import annotations
 
@@ -19,8 +22,6 @@ from ....._k3s.settings import config_file, taint_flags
 from ....._kube.addons import COREDNS, Addon
 from ....._kube.api import Kube, Object
 from ....._kube.datastore_client import DatastoreClient
-from ....._kube.etcd.sqlite import Sqlite
-from ....._kube.external_datastore import ExternalDatastore
 from ....._model.labels import LabelsAndTaints
 from ....._model.node import Node
 from ....model.facts import Installation
@@ -30,9 +31,7 @@ from ...base import Backups, HostDistribution, Recovery, TokenRotation
 from ...manifests import parse_manifest
 from ...replaced_data import set_aside
 from ..layout import ADMIN_KUBECONFIG, BINARY, KUBECTL_STATE, MEMBER_MARKER, NOT_INSTALLED, Layout
-from . import damage, encryption, installed, removal, software
-from .backups import K3sBackups, set_identity_aside
-from .etcd import EmbeddedEtcd
+from . import damage, encryption, installed
 from .own_files import OwnFiles
 
 if TYPE_CHECKING:
@@ -62,7 +61,6 @@ class K3s(HostDistribution):
         return shutil.which("k3s") or BINARY, "ctr"
 
     def log_sources(self) -> LogSources:
-        # Every other task would have to compile it.
         from .log_sources import log_sources_on
 
         return log_sources_on(self.host)
@@ -74,6 +72,10 @@ class K3s(HostDistribution):
         return self._launch.value("flannel-backend") != "none"
 
     def store(self) -> DatastoreClient:
+        from ....._kube.etcd.sqlite import Sqlite
+        from ....._kube.external_datastore import ExternalDatastore
+        from .etcd import EmbeddedEtcd
+
         launch = self._launch
         if launch.layout.external_datastore:
             return ExternalDatastore(HostKube(self.host, ADMIN_KUBECONFIG), launch.datastore_addresses)
@@ -83,22 +85,21 @@ class K3s(HostDistribution):
         return EmbeddedEtcd(str(self.host.path(launch.layout.paths.etcd_tls)))
 
     def backups(self) -> Backups:
+        from .backups import K3sBackups
+
         return K3sBackups(self.host, installed.find(self.host), self.deadline)
 
     def recovery(self) -> Recovery:
-        # Every other task would have to compile it.
         from .recovery import K3sRecovery
 
         return K3sRecovery(self.host, self._launch, self.deadline)
 
     def token_rotation(self) -> TokenRotation:
-        # Every other task would have to compile it.
         from .token_rotation import K3sTokenRotation
 
         return K3sTokenRotation(self.host, self._launch, self.deadline)
 
     def give_kubectl(self, user: str, cluster: str) -> None:
-        # Every other task would have to compile it.
         from .user_kubectl import provide
 
         provide(self.host, self._layout, user, cluster, f"https://{self._launch.supervisor}", self.deadline)
@@ -129,10 +130,15 @@ class K3s(HostDistribution):
         )
 
     def resolve_version(self, package: Data, settings: Data) -> str:
+        from . import software
+
         software.use_proxy(settings["kept"])
         return software.resolve(package, self.deadline)
 
     def install(self, node: Node, package: Data, settings: Data) -> None:
+        from . import removal
+        from .backups import set_identity_aside
+
         layout, before = Layout.from_data(settings["layout"]), installed.find(self.host)
         if before and self.host.has(before.layout.unit_path):
             removal.stop_node(self.host, before.layout, self.deadline)
@@ -171,10 +177,14 @@ class K3s(HostDistribution):
         return self.resolve_version(inquiry, {"kept": kept})
 
     def stage(self, package: Data, kept: Data) -> str:
+        from . import software
+
         software.use_proxy(kept)
         return software.stage(self.host, self._layout, package, self.deadline)
 
     def upgrade(self, package: Data) -> None:
+        from . import software
+
         software.swap(self.host, self._layout, package, self.deadline)
         self.start((), restart=True)
 
@@ -241,6 +251,8 @@ class K3s(HostDistribution):
         forget_password(kube, name, self.deadline)
 
     def uninstall(self) -> None:
+        from . import removal
+
         self.take_kubectl()
         launch = installed.find(self.host)
         layout = launch.layout if launch else NOT_INSTALLED
@@ -267,6 +279,8 @@ class K3s(HostDistribution):
         return self._launch.layout
 
     def _check_not_astray(self, node: Node) -> None:
+        from . import removal
+
         launch = installed.find(self.host)
         if launch and installed.is_astray(self.host, launch):
             removal.stop_node(self.host, launch.layout, self.deadline)
@@ -275,6 +289,8 @@ class K3s(HostDistribution):
             raise refusal("other_cluster", message, remedy, node.name)
 
     def _provide(self, layout: Layout, package: Data, settings: Data) -> None:
+        from . import software
+
         software.use_proxy(settings["kept"])
         software.provide(self.host, layout, package, self.deadline)
         if package["selinux"]:
