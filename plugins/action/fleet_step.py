@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import tempfile
 import time
 from dataclasses import replace
@@ -38,6 +39,9 @@ class ActionModule(ActionPlugin):
             return {"skipped": True, "msg": "An earlier step has failed."}
         step, variables, began = request.step, task_vars or {}, time.time()
         host = HostConnection(self, variables, step.on)
+        if isinstance(step.args, Observe):
+            # All hosts wait while one worker parses the module's files, and collecting garbage slows that down.
+            gc.disable()
         if isinstance(step.args, Drain):
             request = replace(request, shows_progress=shows_progress(self.templar, variables))
         try:

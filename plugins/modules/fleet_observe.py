@@ -31,11 +31,15 @@ answer:
   type: str
 """
 
+import gc
+
 from ..module_utils._ansible.importing import compile_once
 from ..module_utils._ansible.run_step_module import run_step_module
 
 
 def main() -> None:
+    # The process lives for a moment, of which collecting the garbage of its imports would take a good part.
+    gc.disable()
     compile_once()
     from ..module_utils._commands.fleet_observe import answer
 
