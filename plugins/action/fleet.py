@@ -9,20 +9,23 @@ from typing import Any
 
 from ansible.utils.display import Display
 
-from ..module_utils._core.errors import KubeError
-from ..module_utils._model.node import Role
-from ..plugin_utils._ansible_internals import ControllerAction
-from ..plugin_utils._failure import failure
-from ..plugin_utils._fleet import controller_lock, rounds
-from ..plugin_utils._fleet.cluster_inventory import ClusterInventory
-from ..plugin_utils._fleet.host_variables import HostVariables, parse_host_variables, store_variables
-from ..plugin_utils._fleet.report import read_ending, read_report
-from ..plugin_utils._fleet.run_directory import RunDirectory
-from ..plugin_utils._folders import UsersFolderAction, is_our_playbook
-from ..plugin_utils._plain import plain
-from ..plugin_utils._variables.names import FLEETS, Target
-from ..plugin_utils._variables.role_spec import role_options, type_faults
-from ..plugin_utils._variables.task import role_faults
+from ..plugin_utils._bytecode import cached_bytecode
+
+with cached_bytecode():
+    from ..module_utils._core.errors import KubeError
+    from ..module_utils._model.node import Role
+    from ..plugin_utils._ansible_internals import ControllerAction
+    from ..plugin_utils._failure import failure
+    from ..plugin_utils._fleet import controller_lock, rounds
+    from ..plugin_utils._fleet.cluster_inventory import ClusterInventory
+    from ..plugin_utils._fleet.host_variables import HostVariables, parse_host_variables, store_variables
+    from ..plugin_utils._fleet.report import read_ending, read_report
+    from ..plugin_utils._fleet.run_directory import RunDirectory
+    from ..plugin_utils._folders import UsersFolderAction, is_our_playbook
+    from ..plugin_utils._plain import plain
+    from ..plugin_utils._variables.names import FLEETS, Target
+    from ..plugin_utils._variables.role_spec import role_options, type_faults
+    from ..plugin_utils._variables.task import role_faults
 
 # Ansible's main process imports this file, so every task's process inherits what is read here.
 for _target in FLEETS:

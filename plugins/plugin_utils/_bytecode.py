@@ -6,7 +6,8 @@ Ansible's loader compiles every file of a collection again in each run.
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
 from pathlib import Path
@@ -26,6 +27,11 @@ class _Finder:
         return spec_from_file_location(fullname, file) if file.is_file() else None
 
 
-def cache_bytecode() -> None:
-    """Applies to the modules that are imported from now on."""
+@contextmanager
+def cached_bytecode() -> Iterator[None]:
+    """Applies to the imports in its block alone, since a plugin must leave Ansible's import system as it found it."""
     sys.meta_path.insert(0, _Finder)
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(_Finder)
