@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from itertools import islice
 
@@ -48,17 +48,20 @@ class Checks:
 
         A running CoreDNS keeps its old configuration when it rejects a new one, and only its successor would fail.
         """
-        self._service(deadline)
-        with self._spare(self._spare_pod(deadline), deadline) as server:
+
+        def ask(server: Server) -> None:
             try:
                 self._ask(server, records, {}, deadline)
             except _WrongAnswerError as error:
                 message = f"Another rule of CoreDNS takes the record's queries: a spare CoreDNS {error}."
                 remedy = "Look for a rewrite, template, acl or view rule that covers the name."
                 raise refusal("record_shadowed", message, remedy) from error
-            except (NotYetError, DeadlineError):
-                # A network policy may cut the spare pod off. The real pods are asked next in any case.
-                return
+
+        self._service(deadline)
+        # A network policy may cut the spare pod off for good. The real pods are asked next in any case.
+        with self._spare(self._spare_pod(deadline), deadline) as spare, suppress(DeadlineError):
+            # CoreDNS reports that it is ready a moment before it listens for queries.
+            deadline.within(_LOOKUP_SECONDS).poll(lambda: ask(spare), "a spare CoreDNS to answer", 0.15)
 
     def check_pods(self, present: Records, gone: Records, deadline: Deadline) -> None:
         """Asks every ready pod once, on the port that the Service sends queries to."""
