@@ -5,6 +5,7 @@ A host can read only its own files, so this is how a control plane watches the p
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -62,7 +63,9 @@ def _programs(pod: Object) -> Iterator[tuple[Program, str]]:
         said = quoted((crash.get("message") or "").strip().rpartition("\n")[2])
         query = f"container={container['name']}&tailLines=400{'' if 'terminated' in state else '&previous=true'}"
         log = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}/log?{query}"
-        yield replace(program, fatal_line=said, seconds_run=ended - began if began > 0 else 0), log
+        since = state.get("running", {}).get("startedAt")
+        seconds_run, seconds_up = ended - began if began > 0 else 0, time.time() - parse_time(since) if since else None
+        yield replace(program, fatal_line=said, seconds_run=seconds_run, seconds_up=seconds_up), log
     elif program.running:
         yield program, ""
 

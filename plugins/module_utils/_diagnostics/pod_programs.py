@@ -14,19 +14,23 @@ from .._model.programs import ADD_ONS, STATIC_PODS, Program
 from .fatal_lines import fatal_line
 
 NAMESPACES = ("kube-system", "kube-flannel", "calico-system")
-# It runs as root, also with BusyBox. Only the logs of runs that have ended are printed.
+# It runs as root, also with BusyBox. Only the logs of runs that have ended are printed. A container's process is
+# looked for after its link, or one that starts in between would seem to have ended.
 POD_PROGRAMS_SCRIPT = f"""
-live=$(cat /proc/[0-9]*/cgroup 2>/dev/null | grep -oE 'pod[0-9a-f_-]{{32,36}}|[0-9a-f]{{64}}' | sort -u | tr _ -)
+pods=$(cat /proc/[0-9]*/cgroup 2>/dev/null | grep -oE 'pod[0-9a-f_-]{{32,36}}' | sort -u | tr _ -)
+now=$(date +%s)
 echo "== booted $(sed -n 's/^btime //p' /proc/stat) $(sed 's/.*) //' /proc/1/stat | cut -d' ' -f20)"
 for namespace in {" ".join(NAMESPACES)}; do for name in {" ".join((*STATIC_PODS, *ADD_ONS))}; do
   for link in /var/log/containers/*_"$namespace"_"$name"-*.log; do
     [ -e "$link" ] || continue
     log=$(readlink "$link"); id=${{link##*-}}; uid=${{log##*_}}
-    case $live in *"pod${{uid%%/*}}"*) ;; *) continue ;; esac
-    case $live in
-      *"${{id%.log}}"*) echo "== running $log 0 0" ;;
-      *) echo "== ended $log $(stat -c %Y "$link") $(stat -c %Y "$log")"; tail -n 400 "$log" | cut -c 1-4000; echo ;;
-    esac
+    case $pods in *"pod${{uid%%/*}}"*) ;; *) continue ;; esac
+    began=$(stat -c %Y "$link")
+    if grep -qs "${{id%.log}}" /proc/[0-9]*/cgroup; then
+      echo "== running $log $began $now"
+    else
+      echo "== ended $log $began $(stat -c %Y "$log")"; tail -n 400 "$log" | cut -c 1-4000; echo
+    fi
   done
 done; done 2>/dev/null
 """
@@ -55,7 +59,9 @@ def pod_programs(node: str, output: str) -> list[Program]:
     for (name, pod), own in runs.items():
         ended = next((run for run in reversed(own) if not run.running), None)
         line, seconds = (fatal_line(ended.log, ended=True), ended.seconds) if ended else ("", 0)
-        programs.append(Program(name, node, own[-1].running, own[-1].restarts, line, seconds, pod))
+        last = own[-1]
+        seconds_up = last.seconds if last.running else None
+        programs.append(Program(name, node, last.running, last.restarts, line, seconds, pod, seconds_up))
     return programs
 
 
@@ -67,7 +73,7 @@ def _runs(output: str) -> Iterator[_Run]:
         header = _HEADER.fullmatch(first)
         if header is None:
             continue
-        state, namespace, pod, name, restarts, started, last_wrote = header.groups()
+        state, namespace, pod, name, restarts, started, last_seen = header.groups()
         if name in (*STATIC_PODS, *ADD_ONS) and (state == "running" or int(started) >= booted):
-            seconds = max(0, int(last_wrote) - int(started))
+            seconds = max(0, int(last_seen) - int(started))
             yield _Run(name, f"{namespace}/{pod}", int(restarts), state == "running", seconds, log)

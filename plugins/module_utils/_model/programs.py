@@ -31,6 +31,8 @@ _CRASHES_ON_DAMAGE = 2
 _LEAST_SECONDS, GONE_SECONDS = 10, 45
 # A program that ran this long did start, so its end is not part of a crash loop.
 STEADY_SECONDS = 60
+# How much longer one run of a crash loop may last than the one before it.
+_CRASH_SPREAD_SECONDS = 5
 # No probe kills a program this soon.
 _BRIEF_SECONDS = 15
 _WAITED = re.compile(
@@ -56,6 +58,8 @@ class Program:
     seconds_run: float = 0
     # As namespace/name, if it runs in one.
     pod: str = ""
+    # How long its present run has lasted, if it runs and that is known.
+    seconds_up: float | None = None
 
     @property
     def is_service(self) -> bool:
@@ -66,6 +70,13 @@ class Program:
         """Whether it ended with an error of its own, and was not killed or left waiting for another program."""
         return bool(self.fatal_line) and not _WAITED.search(self.fatal_line)
 
+    @property
+    def is_down(self) -> bool:
+        """Whether it does not run, or has yet to outlast the run that crashed. In a crash loop it runs at times."""
+        if self.running and self.has_own_fault and self.seconds_up is not None and self.seconds_run <= STEADY_SECONDS:
+            return self.seconds_up < self.seconds_run + _CRASH_SPREAD_SECONDS
+        return not self.running
+
 
 def _rank(program: Program) -> int:
     if program.name in (CONTAINERD, K8S_DQLITE):
@@ -75,7 +86,7 @@ def _rank(program: Program) -> int:
 
 def root_causes(programs: Iterable[Program]) -> list[Program]:
     """Returns the programs that are down, the most basic first, without those that only miss one of the others."""
-    down = sorted((program for program in programs if not program.running), key=_rank)
+    down = sorted((program for program in programs if program.is_down), key=_rank)
     return [program for program in down if not any(_follows(program, other) for other in down)]
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import time
 from unittest.mock import Mock
 
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._diagnostics.addon_programs import addon_programs
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.programs import crashed_pods
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.programs import crashed_pods, root_causes
 
 CRASH = {"reason": "Error", "startedAt": "2026-01-01T00:00:00Z", "finishedAt": "2026-01-01T00:00:01Z"}
 BACKING_OFF = {"waiting": {"reason": "CrashLoopBackOff"}}
@@ -43,6 +44,12 @@ def programs_of(main, *init, phase="Running", log=""):
 )
 def test_only_a_crash_of_this_boot_is_quoted_and_a_slow_start_is_no_failure(main, expected):
     assert [(program.running, program.fatal_line) for program in programs_of(main)] == expected
+
+
+@pytest.mark.parametrize(("running_for", "is_cause"), [(0, True), (30, False)])
+def test_a_crash_loop_is_a_cause_also_when_it_is_read_during_a_run(running_for, is_cause):
+    started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - running_for))
+    assert bool(root_causes(programs_of(container({"running": {"startedAt": started}}, CRASH)))) == is_cause
 
 
 def test_an_init_container_that_crashes_stands_for_its_pod():

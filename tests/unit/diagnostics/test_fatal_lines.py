@@ -6,6 +6,7 @@ import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._diagnostics.fatal_lines import fatal_line
 from ansible_collections.evenkeel.kube.plugins.module_utils._diagnostics.pod_programs import pod_programs
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.programs import root_causes
 
 CRI = "2026-01-02T03:04:05.678901234Z stderr"
 KLOG = "0102 03:04:05.678901       1 run.go:72]"
@@ -56,8 +57,9 @@ def test_a_long_line_keeps_its_end_where_the_innermost_error_is():
     assert (line.startswith("Error: "), line.endswith("disk is bad"), len(line) < 520) == (True, True, True)
 
 
-def run(state, name, number, started=0, log=""):
-    return f"== {state} /var/log/pods/kube-system_{name}-n_abc/{name}/{number}.log {started} {started + 2}\n{log}\n"
+def run(state, name, number, started=0, log="", seconds=2):
+    path = f"/var/log/pods/kube-system_{name}-n_abc/{name}/{number}.log"
+    return f"== {state} {path} {started} {started + seconds}\n{log}\n"
 
 
 def test_only_the_last_run_of_this_boot_counts():
@@ -77,6 +79,22 @@ def test_only_the_last_run_of_this_boot_counts():
         "etcd": (False, 10, "Error: now", 2, "kube-system/etcd-n"),
         "kube-proxy": (True, 2, "", 0, "kube-system/kube-proxy-n"),
     }
+
+
+@pytest.mark.parametrize(
+    ("error", "crashed_after", "running_for", "is_cause"),
+    [
+        ("bad policy", 1, 0, True),
+        ("bad policy", 20, 15, True),
+        ("bad policy", 1, 30, False),
+        ("bad policy", 3600, 1, False),
+        ("dial tcp: connection refused", 1, 0, False),
+    ],
+)
+def test_a_crash_loop_is_a_cause_also_when_it_is_read_during_a_run(error, crashed_after, running_for, is_cause):
+    output = run("ended", "kube-apiserver", 2, 100, f"{CRI} F Error: {error}", crashed_after)
+    output += run("running", "kube-apiserver", 3, 5000, seconds=running_for)
+    assert bool(root_causes(pod_programs("n", output))) == is_cause
 
 
 @pytest.mark.parametrize(("faulting", "other", "said"), [("bbolt", "cni", " (in bbolt)"), ("cni", "bbolt", "")])
