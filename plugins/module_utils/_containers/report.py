@@ -109,6 +109,7 @@ def _outline(record: Record | None, power: dict[str, Power]) -> Data:
                 "address": entry.address,
                 "state": states.get(entry.name, "absent"),
                 **({"settings": "to be applied by a restart"} if entry.stale else {}),
+                **({"container": "to be made again"} if entry.outdated else {}),
             }
             for entry in record.nodes
         },

@@ -54,6 +54,7 @@ class Action(str, Enum):
     CONFIGURE_REGISTRIES = "configure_registries"
     ANNOUNCE_REGISTRY = "announce_registry"
     CREATE = "create"
+    RECREATE = "recreate"
     UNPAUSE = "unpause"
     RESTART_SERVICE = "restart_service"
     REGISTER_NODE = "register_node"

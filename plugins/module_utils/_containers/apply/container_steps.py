@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from http import HTTPStatus
 from typing import Any
 
-from ..._core.errors import RefusalError, ReplanError, refusal
+from ..._core.errors import Problem, RefusalError, ReplanError, refusal, warning
 from ..._model.dual_stack import ipv6_for
 from ..._model.node import Phase
 from ..distributions.base import Cluster
@@ -136,26 +136,34 @@ class ContainerSteps:
             self._remove_volumes(f"{name}-{suffix}" for suffix in self._capabilities.identity_volumes)
         self._create(node, self._cluster.machine(name), self._cluster.record.image_of(node), [])
         self._recorder.add_holder(name)
+        if node.outdated:
+            self._recorder.save(lambda record: record.with_node(name, outdated=False))
 
-    def recreate(self, name: str, image: str) -> None:
-        """Gives a node a stopped container of another image, with the old one's volumes, files and networks."""
+    def recreate(self, name: str, image: str = "") -> list[Problem]:
+        """Gives a node a stopped container that fits the record, with the old one's volumes, files and networks.
+
+        Without `image`, it keeps the one that it has. Returns a warning for each new mount that covers files.
+        """
         record, machine, deadline = self._cluster.record, self._cluster.machine(name), self._deadline
-        old = self._inspect(name)
+        node, old = record.node(name), self._inspect(name)
+        image = image or recreate.image_of(old, self._engine, deadline)
 
         def create_replacement(replacement: Machine) -> None:
-            if FORMAT_LABEL not in old["Config"]["Labels"]:
-                body = recreate.body_like(old, record.network, image, self._engine, deadline)
-                replacement.create(body, deadline)
-                return
-            node = record.node(name)
-            named = {*self._capabilities.volumes.values(), *record.mount_targets(node)}
-            unnamed = any(mount.get("Name") and mount["Destination"] not in named for mount in old["Mounts"])
-            self._create(node, replacement, image, [old["Id"]] if unnamed else [])
+            if FORMAT_LABEL in old["Config"]["Labels"]:
+                self._create(node, replacement, image, [old["Id"]] if recreate.has_unnamed_volume(old) else [])
+            else:
+                replacement.create(recreate.body_like(old, record.network, image, self._engine, deadline), deadline)
 
         machine.stop(deadline)
         self._recorder.drop_holder(name)
-        recreate.replace(machine, old, record.network, create_replacement, deadline)
+        covered = recreate.replace(machine, old, record.network, create_replacement, deadline)
         self._recorder.add_holder(name)
+        if node.outdated:
+            # The old file may hold a proxy that is no longer wanted.
+            self._cluster.distribution.write_environment(machine, b"", deadline)
+            self._recorder.save(lambda record: record.with_node(name, outdated=False))
+        remedy = f"They are now below {recreate.COVERED} in that node."
+        return [warning("files_covered", f"{name} had files at its new mount {at}.", remedy, name) for at in covered]
 
     def _create(self, node: ContainerNode, machine: Machine, image: str, volumes_from: list[str]) -> None:
         record, facts, name = self._cluster.record, self._engine.facts, node.name

@@ -82,6 +82,7 @@ def for_cluster(
         Action.CREATE_BALANCER: _on_node(containers.create_balancer),
         Action.CONFIGURE_BALANCER: _on_node(containers.configure_balancer),
         Action.CREATE: _on_node(containers.create),
+        Action.RECREATE: lambda step: job.warnings.extend(containers.recreate(str(step.node))),
         Action.START: _on_node(registries.start),
         Action.UNPAUSE: _on_node(registries.unpause),
         Action.STOP: _on_node(containers.stop),

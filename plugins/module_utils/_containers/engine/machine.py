@@ -225,15 +225,24 @@ class Machine:
 
     def has(self, path: str, deadline: Deadline) -> bool:
         """Returns whether a path exists. Works on a stopped container too."""
+        return bool(self._head(path, deadline).ok)
 
-        def has(api: Any) -> bool:
+    def stat(self, path: str, deadline: Deadline) -> dict[str, Any]:
+        """Returns the engine's description of a path, which is empty if there is no such path."""
+        from docker.utils import decode_json_header
+
+        described = self._head(path, deadline).headers.get("X-Docker-Container-Path-Stat")
+        return dict(decode_json_header(described)) if described else {}
+
+    def _head(self, path: str, deadline: Deadline) -> Any:
+        def head(api: Any) -> Any:
             reply = api.head(f"{api.base_url}/v{api.api_version}/containers/{self.name}/archive", params={"path": path})
             if reply.status_code != HTTPStatus.NOT_FOUND:
                 reply.raise_for_status()
-            return bool(reply.ok)
+            return reply
 
         self.check_mounts()
-        return self.engine.call(f"look for {path} on {self.name}", has, deadline)
+        return self.engine.call(f"look for {path} on {self.name}", head, deadline)
 
     def put(self, folder: str, files: Mapping[str, bytes], deadline: Deadline, mode: int = 0o600) -> None:
         """Places files below a folder that exists. Works on a stopped container too, but not below a tmpfs."""

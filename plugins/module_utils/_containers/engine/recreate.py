@@ -13,26 +13,44 @@ from .api_objects import image_reference
 from .client import Engine
 from .machine import Machine
 
-_ADDED = 1
+_MODIFIED, _ADDED = 0, 1
+# Go's bit for a folder, in the mode that an engine gives for a path.
+_FOLDER = 1 << 31
+# Where a new container has the files that one of its mounts would cover.
+COVERED = PurePosixPath("/evenkeel-covered")
 
 
 def replace(
     machine: Machine, old: Mapping[str, Any], network: str, create: Callable[[Machine], None], deadline: Deadline
-) -> None:
+) -> list[PurePosixPath]:
     """Replaces a stopped container, which the engine describes as `old`, by the one that `create` makes on `network`.
 
     The old one goes only once its successor has everything, so a run that is killed loses nothing.
+    Returns the new mounts whose earlier files are now below COVERED.
     """
     successor = Machine(machine.engine, machine.name + SUCCESSOR)
     successor.remove(deadline)
     create(successor)
-    _copy_files(machine, successor, [PurePosixPath(mount["Destination"]) for mount in old["Mounts"]], deadline)
+    covered = _copy_files(machine, old, successor, deadline)
     for name, endpoint in old["NetworkSettings"]["Networks"].items():
         if name != network:
             successor.enter(name, endpoint.get("Aliases") or (), deadline)
     # Volumes that another container uses stay.
     machine.remove(deadline)
     take_name(machine, deadline)
+    return covered
+
+
+def image_of(old: Mapping[str, Any], engine: Engine, deadline: Deadline) -> str:
+    """Returns the image of an inspected container: by its name, unless that has been given to another since."""
+    named = engine.image(old["Config"]["Image"], deadline) or {}
+    same = named.get("Id", "").removeprefix("sha256:") == old["Image"].removeprefix("sha256:")
+    return str(old["Config"]["Image"] if same else old["Image"])
+
+
+def has_unnamed_volume(old: Mapping[str, Any]) -> bool:
+    named = {bind.split(":")[1] for bind in old["HostConfig"].get("Binds") or ()}
+    return any(mount.get("Name") and mount["Destination"] not in named for mount in old["Mounts"])
 
 
 def body_like(old: Mapping[str, Any], network: str, image: str, engine: Engine, deadline: Deadline) -> dict[str, Any]:
@@ -49,20 +67,40 @@ def body_like(old: Mapping[str, Any], network: str, image: str, engine: Engine, 
     }
 
 
-def _copy_files(source: Machine, target: Machine, mounts: Collection[PurePosixPath], deadline: Deadline) -> None:
-    """Copies what was added to the source's image, as streams, with owners and modes."""
-    engine = source.engine
+def _copy_files(source: Machine, old: Mapping[str, Any], target: Machine, deadline: Deadline) -> list[PurePosixPath]:
+    """Copies what was added to the source's image, and to a container of the same image also what was changed.
+
+    Files go as streams, with owners and modes. Returns the target's mounts that would have covered any.
+    """
+    engine, new = source.engine, target.inspect(deadline) or {}
     changes = engine.call(f"list the files of {source.name}", lambda api: api.diff(source.name) or (), deadline)
-    added = {PurePosixPath(change["Path"]) for change in changes if change["Kind"] == _ADDED}
+    added, modified = ({PurePosixPath(c["Path"]) for c in changes if c["Kind"] == kind} for kind in (_ADDED, _MODIFIED))
+    had, has = ([PurePosixPath(mount["Destination"]) for mount in data["Mounts"]] for data in (old, new))
 
-    def copy(path: PurePosixPath, api: Any) -> None:
-        api.put_archive(target.name, str(path.parent), api.get_archive(source.name, str(path))[0])
+    def copy(path: PurePosixPath, folder: PurePosixPath, api: Any) -> None:
+        api.put_archive(target.name, str(folder), api.get_archive(source.name, str(path))[0])
 
-    for path in own_files(added, mounts):
-        if not target.has(str(path.parent), deadline):
-            # The new image lacks a folder that the old one had.
-            target.make_folder(str(path.parent), deadline)
-        engine.call(f"copy {path} of {source.name}", partial(copy, path), deadline)
+    def carry(path: PurePosixPath, folder: PurePosixPath) -> None:
+        if not target.has(str(folder), deadline):
+            target.make_folder(str(folder), deadline)
+        engine.call(f"copy {path} of {source.name}", partial(copy, path, folder), deadline)
+
+    if new["Image"] == old["Image"]:
+        # The engine lists a folder as changed for any change in it.
+        leaves = modified.difference(PurePosixPath(change["Path"]).parent for change in changes)
+        added.update(path for path in leaves if not source.stat(str(path), deadline).get("mode", _FOLDER) & _FOLDER)
+    for path in own_files(added, [*had, *has]):
+        carry(path, path.parent)
+    # Copied to their own paths, these would end up in the user's folder.
+    covered = []
+    for mount in has:
+        below = {path for path in added if path.is_relative_to(mount)}
+        if below == {mount} and source.stat(str(mount), deadline).get("mode", _FOLDER) & _FOLDER:
+            continue
+        for path in own_files(below, had):
+            carry(path, COVERED / path.parent.relative_to("/"))
+            covered.append(mount)
+    return list(dict.fromkeys(covered))
 
 
 def take_name(machine: Machine, deadline: Deadline) -> None:

@@ -80,9 +80,7 @@ def hiding_problems(node: str, mounts: Iterable[Mount], last_line: str) -> list[
     Such a mount is not refused beforehand, since its source may hold all that the node needs. For the same reason it
     is not blamed if the node's `last_line` is about something other than a missing file.
     """
-    remedy = (
-        "Mount it at another path, or mount single files. Then run cluster with state: absent, and create it again."
-    )
+    remedy = "Mount it at another path, or mount single files, and run the task again."
     return [
         Problem("mount_hides_files", f"The mount {mount} hides {mount.target} of the image on {node}.", remedy, node)
         for mount in mounts

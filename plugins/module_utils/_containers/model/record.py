@@ -28,6 +28,7 @@ _STORED_AS = {"labels_and_taints": "marks"}
 _LATER = frozenset(
     {"registries", "upgrading_to", "upgraded", "restoring", "restored", "other_labels", "other_taints"}
     | {"finishing_restore", "volumes_without_data", "made_by_restore", "working_settings"}
+    | {"outdated"}
 )
 
 
@@ -59,6 +60,8 @@ class ContainerNode(Node):
     own_mounts: tuple[Mount, ...] = ()
     # Whether it has yet to be started with the record's settings.
     stale: bool = False
+    # Whether its container has yet to be made again, with the record's ports, mounts and variables.
+    outdated: bool = False
 
 
 @dataclass(frozen=True)

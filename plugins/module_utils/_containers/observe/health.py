@@ -140,7 +140,7 @@ def _node_problem(node: ContainerNode, observed: Observed) -> Problem | None:
         (power is Power.PAUSED, "node_paused", "is paused", START_REMEDY),
         (service is None, "node_unresponsive", "does not run commands in time", RESTART_REMEDY),
         (service is not None and not service.running, "service_down", "is not running Kubernetes", START_REMEDY),
-        (node.stale, "unfinished", "has not been restarted with its new settings", START_REMEDY),
+        (node.stale or node.outdated, "unfinished", "has not been restarted with its new settings", START_REMEDY),
         (observed.api is not None and known is None, "node_not_ready", "has no Node", START_REMEDY),
     )
     for applies, code, text, remedy in faults:

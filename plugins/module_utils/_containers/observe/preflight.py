@@ -41,8 +41,8 @@ _PROBE_SECONDS = 60
 
 def builds(plan: Plan) -> bool:
     """Whether a plan makes a network or a container, and so needs the preflight."""
-    # A stopped cluster stores its registry's settings now, and makes the container when it starts.
-    stores = (Action.SAVE_RECORD,) if plan.record and registries.local_of(plan.record) else ()
+    # A stopped cluster stores the settings of a container now, and makes that when it starts.
+    stores = (Action.SAVE_RECORD,) if plan.record and (registries.local_of(plan.record) or plan.given_containers) else ()
     return any(step.action in (*_BUILDING, *stores) for step in plan.steps)
 
 
@@ -140,7 +140,7 @@ class Preflight:
             raise RefusalError(*self._problems, *short)
 
     def _address_problems(self, plan: Plan, record: Record, observed: Observed) -> list[Problem]:
-        job, ports = self._job, preflight.new_ports(plan, record)
+        job, ports = self._job, list(preflight.new_ports(plan, record))
         ports += [registries.binding(registries.local_of(record))] if _new_registry(record, observed) else []
         # The gateway's address comes with the cluster's network.
         gateway = balancer_layout.gateway_to_publish_on(record, observed.engine)

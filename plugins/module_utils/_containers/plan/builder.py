@@ -36,7 +36,9 @@ class PlanBuilder:
         self.removed: set[str] = set()
         # The programs that the plan restarts if they have crashed.
         self.programs = observed.programs
-        self.stale = {node.name for node in record.nodes if node.stale and node.name in self.power}
+        # The nodes that must restart, and those of them that get a new container meanwhile.
+        self.stale = {node.name for node in record.nodes if (node.stale or node.outdated) and node.name in self.power}
+        self._outdated = {node.name for node in record.nodes if node.outdated}
         # The paths that are yet to be repaired on each node, in a plan that heals.
         self.damaged_files: dict[str, list[str]] = {}
         self._balancer_is_ours = any(c.ours for c in observed.containers.values() if c.name == record.balancer)
@@ -105,6 +107,7 @@ class PlanBuilder:
             self.repair_files(down)
             self.power.update(dict.fromkeys(down, Power.STOPPED))
         stopped = [name for name in desired if name in self.stale and self.power[name] is Power.STOPPED]
+        self.plan.each(Action.RECREATE, [name for name in stopped if name in self._outdated])
         self.plan.each(Action.RECONFIGURE, stopped)
         self.stale.difference_update(stopped)
         for name in desired:
@@ -148,7 +151,9 @@ class PlanBuilder:
         working = {name for name, service in observed.services.items() if service.running and (observed.api or needed)}
         # A damaged file may be why etcd or the API does not answer us, and then no wait for them would end.
         mute = set() if observed.api and store.quorum else set(self.damaged_files)
-        self.stop(sorted(self.stale - ((working | needed) - mute)))
+        # Only members are restarted in turn later.
+        new = {node.name for node in self.record.in_phase(Phase.BOOTSTRAPPING, Phase.JOINING) if node.outdated}
+        self.stop(sorted(self.stale - (((working - new) | needed) - mute)))
 
     def restart(self, node: ContainerNode) -> None:
         self.take_down(node, restarting=True)

@@ -114,7 +114,7 @@ def _fixed_on(
     """Yields the changed fields of one node that cannot change."""
     old, new = before.config.of(node.name, node.role), after.of(node.name, node.role)
     for key in _differing(old, new):
-        if key == REGISTRATION:
+        if key == REGISTRATION or (key == "env" and not before.adopted):
             continue
         # Another tool's nodes have theirs on the command line.
         if key == "extraArgs" and not before.adopted:

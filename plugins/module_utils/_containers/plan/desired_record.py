@@ -20,7 +20,7 @@ from ..model.ports import ANY_PORT, Port
 from ..model.record import ContainerNode, Record, Task
 from ..model.selectors import names_one_node, selects
 from ..model.spec import ClusterSpec
-from . import config_changes
+from . import config_changes, new_containers
 
 _REBUILD = "Leave the option as it is, or run cluster with state: absent and create the cluster again."
 
@@ -77,6 +77,8 @@ def revised_record(spec: ClusterSpec, record: Record, observed: Observed, capabi
         revised = replace(revised, ports=_placed(_chosen(spec.ports, revised, observed), revised))
     if spec.mounts is not None:
         revised = replace(revised, mounts=spec.mounts)
+    if spec.env is not None:
+        revised = replace(revised, env={**_from_environment(record, spec.env, capabilities), **spec.env})
     if spec.balancer_image:
         revised = replace(revised, balancer_image=spec.balancer_image)
     if spec.tls_sans is not None and spec.tls_sans != record.tls_sans:
@@ -93,13 +95,23 @@ def revised_record(spec: ClusterSpec, record: Record, observed: Observed, capabi
     revised = config_changes.revised(record, revised, spec.config)
     problems = [
         *config_changes.unchangeable(record, spec, capabilities, _REBUILD),
-        *_fixed_options(spec, record, capabilities),
-        *_fixed_on_nodes(record, revised, observed),
+        *_fixed_options(spec, record),
+        *new_containers.unchangeable(record, revised, observed, capabilities, _REBUILD),
         *settings.unchangeable(record, revised, capabilities, _REBUILD),
     ]
     if problems:
         raise RefusalError(*problems)
-    return _checked(revised, capabilities)
+    return _checked(new_containers.marked(record, revised, observed, capabilities), capabilities)
+
+
+def _from_environment(record: Record, given: Mapping[str, str], capabilities: Capabilities) -> dict[str, str]:
+    """Returns the variables that stay although `env` leaves them out, since they may be from a task's environment."""
+    respelled = {name.upper() for name in given if name not in record.env}
+    return {
+        name: value
+        for name, value in record.env.items()
+        if name in capabilities.passed_variables or (name.upper().endswith("_PROXY") and name.upper() not in respelled)
+    }
 
 
 def surplus(record: Record, counts: Mapping[Role, int]) -> list[ContainerNode]:
@@ -197,7 +209,7 @@ def _placed(ports: Sequence[Port], record: Record) -> tuple[Port, ...]:
     return tuple(sorted(placed))
 
 
-def _fixed_options(spec: ClusterSpec, record: Record, capabilities: Capabilities) -> Iterator[Problem]:
+def _fixed_options(spec: ClusterSpec, record: Record) -> Iterator[Problem]:
     first_ports = {port.host_port for node in record.control_planes for port in node.own_ports}
     differences = {
         "subnet": (record.subnet, spec.subnet),
@@ -208,29 +220,6 @@ def _fixed_options(spec: ClusterSpec, record: Record, capabilities: Capabilities
     for option, (current, asked) in differences.items():
         if asked is not None and asked != current:
             yield Problem("fixed_option", f"{option} cannot change from {current} to {asked}.", _REBUILD)
-    if spec.env is not None:
-        # Some variables may have come from the environment, so leaving one out is no change.
-        dropped = {key for key in record.env if key not in spec.env and not key.lower().endswith("_proxy")}
-        dropped -= set(capabilities.passed_variables)
-        changed = dropped | {key for key, value in spec.env.items() if record.env.get(key) != value}
-        if changed:
-            yield Problem(
-                "fixed_option", f"env cannot change on existing nodes ({', '.join(sorted(changed))}).", _REBUILD
-            )
-
-
-def _fixed_on_nodes(record: Record, revised: Record, observed: Observed) -> Iterator[Problem]:
-    for node in record.nodes:
-        if node.name not in observed.containers:
-            continue
-        for option, before, after in (
-            ("ports", record.ports_of(node), revised.ports_of(node)),
-            ("mounts", record.mounts_of(node), revised.mounts_of(node)),
-        ):
-            changed = sorted({str(entry) for entry in before} ^ {str(entry) for entry in after})
-            if changed:
-                message = f"{option} cannot change on the existing node {node.name} ({', '.join(changed)})."
-                yield Problem("fixed_option", message, _REBUILD, node.name)
 
 
 def _checked(record: Record, capabilities: Capabilities) -> Record:

@@ -38,7 +38,7 @@ def blocking(plan: Plan, observed: Observed) -> list[Problem]:
 
 def to_check(plan: Plan, record: Record, observed: Observed) -> list[tuple[Mount, str]]:
     """Returns the mounts of paths that new containers get, each with its container, and new read-only ones."""
-    found = [(mount, name) for name in plan.nodes_of(Action.CREATE) for mount in record.mounts_of(record.node(name))]
+    found = [(mount, node.name) for node in plan.given_containers for mount in record.mounts_of(node)]
     found += [(mount, name) for name in plan.nodes_of(Action.CREATE_REGISTRY) for mount in registries.volumes(record)]
     before = {*observed.record.mounts, *registries.volumes(observed.record)} if observed.record else set()
     stored = (*record.mounts, *registries.volumes(record))

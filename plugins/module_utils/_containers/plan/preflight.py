@@ -112,17 +112,17 @@ def clash_problems(
         for name in sorted(taken):
             message = f"A {kind} named {name} exists and is not part of this cluster."
             yield Problem("name_clash", message, "Remove it, or choose another name.", found=name, needed="a free name")
-    for port in new_ports(plan, record):
-        yield from _port_problems(port, record, observed, host)
+    for port, container in new_ports(plan, record).items():
+        yield from _port_problems(port, {container, record.balancer}, observed, host)
     if any(step.action is Action.CREATE_NETWORK for step in plan.steps) or not record.generation:
         yield from _network_problems(record, observed)
 
 
-def new_ports(plan: Plan, record: Record) -> list[Port]:
-    """Returns the ports that the plan's new nodes and balancer publish."""
-    created = plan.nodes_of(Action.CREATE, Action.CREATE_BALANCER)
-    ports = [port for node in record.nodes if node.name in created for port in record.ports_of(node)]
-    return [*ports, *(balancer_layout.published(record) if record.balancer in created else ())]
+def new_ports(plan: Plan, record: Record) -> dict[Port, str | None]:
+    """Returns the ports that new containers publish, each with its container."""
+    balanced = balancer_layout.published(record) if plan.nodes_of(Action.CREATE_BALANCER) else ()
+    of_nodes = {port: node.name for node in plan.given_containers for port in record.ports_of(node)}
+    return {**of_nodes, **dict.fromkeys(balanced, record.balancer)}
 
 
 def foreign_address(address: str, record: Record) -> Problem:
@@ -134,10 +134,10 @@ def foreign_address(address: str, record: Record) -> Problem:
     return Problem("foreign_address", message, remedy, found=address, needed="an address of the engine's host")
 
 
-def _port_problems(port: Port, record: Record, observed: Observed, host: Host) -> Iterator[Problem]:
+def _port_problems(port: Port, replaced: set[str | None], observed: Observed, host: Host) -> Iterator[Problem]:
     holders = {holder for taken, holder in observed.surroundings.ports if taken.clashes_with(port)}
-    # The engine listens on behalf of our own balancer, which gives the port up when it is replaced.
-    if holders and record.balancer not in holders:
+    # The engine listens on behalf of our own containers, which give the port up when they are replaced.
+    if holders and holders.isdisjoint(replaced):
         user = f"the container {max(holders)}" if max(holders) else "another program"
         message = f"Host port {port.host_port}/{port.protocol} is taken by {user}."
         yield Problem("port_clash", message, "Free it or choose another.", found=port.host_port, needed="a free port")

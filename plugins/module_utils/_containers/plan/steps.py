@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..._model import plan
 from ..._model.actions import Action
-from ..model.record import Record
+from ..model.record import ContainerNode, Record
 
 WAITS = frozenset({Action.AWAIT_DATASTORE, Action.AWAIT_READY})
 
@@ -39,6 +39,12 @@ class Plan(plan.Plan[Step]):
     @property
     def changes(self) -> bool:
         return any(step.action not in WAITS for step in self.steps)
+
+    @property
+    def given_containers(self) -> list[ContainerNode]:
+        """The nodes that get a new container, from this plan or at their next start."""
+        created = self.nodes_of(Action.CREATE)
+        return [node for node in self.record.nodes if node.name in created or node.outdated] if self.record else []
 
     def nodes_of(self, *actions: Action) -> list[str]:
         return list(dict.fromkeys(step.node for step in self.steps if step.node and step.action in actions))
