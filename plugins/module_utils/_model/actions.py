@@ -47,6 +47,7 @@ class Action(str, Enum):
     ATTACH = "attach"
     CREATE_BALANCER = "create_balancer"
     CONFIGURE_BALANCER = "configure_balancer"
+    PUBLISH_PORTS = "publish_ports"
     CREATE_REGISTRY = "create_registry"
     REMOVE_REGISTRY = "remove_registry"
     ATTACH_REGISTRY = "attach_registry"

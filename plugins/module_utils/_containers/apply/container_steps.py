@@ -22,6 +22,7 @@ from ..engine.api_objects import (
     host_address,
     image_reference,
     our_labels,
+    published_ports,
 )
 from ..engine.bind_mounts import add_mounts
 from ..engine.client import EngineError
@@ -130,6 +131,18 @@ class ContainerSteps:
     def configure_balancer(self, name: str) -> None:
         balancer.configure(self._cluster.machine(name), self._cluster.record, self._deadline)
 
+    def publish_ports(self, name: str) -> None:
+        """Replaces the port forwarder by one with the ports that the balancer does not publish, if there are any."""
+        record, distribution, machine = self._cluster.record, self._cluster.distribution, self._cluster.machine(name)
+        if name in self._observed.containers:
+            self._recorder.drop_holder(name)
+            machine.remove(self._deadline)
+        on_balancer = published_ports(self._inspect(str(record.balancer)))
+        if ports := balancer_layout.forwarded(record, self._engine.facts, on_balancer):
+            labels = {**distribution.balancer_labels(record), distribution.role_label: "port-forwarder"}
+            balancer.create_forwarder(machine, record, ports, labels, self._deadline)
+            self._recorder.add_holder(name)
+
     def create(self, name: str) -> None:
         node = self._cluster.record.node(name)
         if node.phase is Phase.JOINING:
@@ -218,12 +231,9 @@ class ContainerSteps:
         except EngineError as error:
             self._check_pinnable(error, name)
             self._check_address_not_kept(error, name)
-            if (
-                self._observed.record is None
-                and name == self._cluster.record.balancer
-                and _PORT_TAKEN.search(str(error))
-            ):
-                self._clear_first_steps([name])
+            publishers = [str(record.balancer), str(record.port_forwarder)]
+            if self._observed.record is None and name in publishers and _PORT_TAKEN.search(str(error)):
+                self._clear_first_steps(publishers)
                 raise ReplanError(str(error)) from error
             raise
         if self._cluster.record.has_node(name):
@@ -257,7 +267,7 @@ class ContainerSteps:
         """Refuses a config's network that takes no fixed addresses. Before Docker 25, only a start shows that."""
         record = self._cluster.record
         if self._observed.record is None and name == record.balancer and "user configured subnets" in str(error):
-            self._clear_first_steps([name])
+            self._clear_first_steps([name, str(record.port_forwarder)])
             raise RefusalError(addresses.without_subnet(record.network)) from error
 
     def _check_address_not_kept(self, error: EngineError, name: str) -> None:

@@ -81,6 +81,7 @@ def for_cluster(
         Action.ATTACH: lambda _step: containers.attach(),
         Action.CREATE_BALANCER: _on_node(containers.create_balancer),
         Action.CONFIGURE_BALANCER: _on_node(containers.configure_balancer),
+        Action.PUBLISH_PORTS: _on_node(containers.publish_ports),
         Action.CREATE: _on_node(containers.create),
         Action.RECREATE: lambda step: job.warnings.extend(containers.recreate(str(step.node))),
         Action.START: _on_node(registries.start),

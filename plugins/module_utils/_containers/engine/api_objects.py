@@ -87,13 +87,15 @@ def host_address(record: Record, engine: EngineFacts) -> str:
     return HOST_GATEWAY if behind_a_vm or (engine.rootless and engine.podman) else addresses.gateway(record.subnet)
 
 
-def container_body(record: Record, name: str, address: str, ports: Iterable[Port]) -> dict[str, Any]:
-    """Returns the settings that a cluster's containers share: a fixed address, fixed ports and a restart policy."""
+def container_body(record: Record, name: str, address: str | None, ports: Iterable[Port]) -> dict[str, Any]:
+    """Returns the settings that a cluster's containers share: fixed ports, a restart policy and any fixed address."""
     bindings: dict[str, list[dict[str, str]]] = {}
     for port in ports:
         binding = {"HostIp": port.address, "HostPort": str(port.host_port)}
         bindings.setdefault(f"{port.container_port}/{port.protocol}", []).append(binding)
-    pinned = {"IPv4Address": address, **({"IPv6Address": ipv6_for(address)} if record.config.has_ipv6 else {})}
+    pinned = {"IPv4Address": address} if address else {}
+    if address and record.config.has_ipv6:
+        pinned["IPv6Address"] = ipv6_for(address)
     return {
         "Hostname": name,
         "Labels": our_labels(record),
@@ -105,5 +107,5 @@ def container_body(record: Record, name: str, address: str, ports: Iterable[Port
             "Init": False,
             **({"Sysctls": dict(_IPV6)} if record.config.has_ipv6 else {}),
         },
-        "NetworkingConfig": {"EndpointsConfig": {record.network: {"IPAMConfig": pinned}}},
+        "NetworkingConfig": {"EndpointsConfig": {record.network: {"IPAMConfig": pinned} if pinned else {}}},
     }

@@ -1,13 +1,15 @@
-"""The HAProxy container in front of a cluster. It needs nothing of its image but `haproxy` on the PATH."""
+"""The HAProxy containers in front of a cluster. They need nothing of their image but `haproxy` on the PATH."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from ..._core.deadline import Deadline, attempt
 from ..._core.names import host_and_port
 from ..._core.ports import API_PORT
 from ..model import balancer_layout
+from ..model.ports import Port
 from ..model.record import Record
 from .api_objects import container_body, image_reference
 from .machine import Machine
@@ -39,7 +41,7 @@ def render(record: Record) -> str:
     """Returns the content of haproxy.cfg."""
     lines = []
     for port, addresses in sorted(balancer_layout.backends(record).items()):
-        lines += [f"listen port-{port}", f"  bind :::{port} v4v6" if record.config.has_ipv6 else f"  bind :{port}"]
+        lines += _listener(record, port)
         check = "check"
         if port == API_PORT:
             # With anonymous access off, as on k3s, 401 is all that a running API server says.
@@ -48,6 +50,10 @@ def render(record: Record) -> str:
             # An API server without its etcd keeps its clients waiting, until their Nodes count as lost.
             check += " on-marked-down shutdown-sessions" if len(addresses) > 1 else ""
         lines += [f"  server {address} {host_and_port(address, port)} {check}" for address in addresses]
+    return _with_preamble(record, lines)
+
+
+def _with_preamble(record: Record, lines: list[str]) -> str:
     overrides = record.config.cluster.get("configOverrides", {})
     idle = f"{overrides['defaultProxyTimeout']}s" if "defaultProxyTimeout" in overrides else "1h"
     preamble = _PREAMBLE.format(connections=overrides.get("workerConnections", 4000), idle=idle)
@@ -55,10 +61,32 @@ def render(record: Record) -> str:
 
 
 def create(machine: Machine, record: Record, labels: Mapping[str, str], deadline: Deadline) -> None:
-    body = container_body(
-        record, machine.name, record.balancer_address, balancer_layout.published(record, machine.engine.facts)
-    )
+    body = container_body(record, machine.name, record.balancer_address, [record.api_binding])
     body["Labels"].update({**record.config.cluster.get("runtime.labels of the loadbalancer", {}), **labels})
+    _create(machine, record, body, deadline)
+    files = {"haproxy.cfg": render(record).encode(), _LAYOUT_FILE: balancer_layout.fingerprint(record).encode()}
+    machine.put(FOLDER, files, deadline)
+
+
+def create_forwarder(
+    machine: Machine, record: Record, ports: Collection[Port], labels: Mapping[str, str], deadline: Deadline
+) -> None:
+    """Creates the container that publishes these ports, and passes their connections on to the balancer."""
+    lines = []
+    for port in sorted({port.container_port for port in ports}):
+        lines += [*_listener(record, port), f"  server balancer {record.balancer_address}:{port}"]
+    body = container_body(record, record.name, None, sorted(ports))
+    body["Labels"].update(labels)
+    _create(machine, record, body, deadline)
+    files = {"haproxy.cfg": _with_preamble(record, lines).encode(), _LAYOUT_FILE: record.balancer_address.encode()}
+    machine.put(FOLDER, files, deadline)
+
+
+def _listener(record: Record, port: int) -> list[str]:
+    return [f"listen port-{port}", f"  bind :::{port} v4v6" if record.config.has_ipv6 else f"  bind :{port}"]
+
+
+def _create(machine: Machine, record: Record, body: dict[str, Any], deadline: Deadline) -> None:
     body.update(
         Image=image_reference(record.balancer_image, machine.engine.facts),
         Entrypoint=["haproxy"],
@@ -68,8 +96,6 @@ def create(machine: Machine, record: Record, labels: Mapping[str, str], deadline
         StopSignal="SIGTERM",
     )
     machine.create(body, deadline)
-    files = {"haproxy.cfg": render(record).encode(), _LAYOUT_FILE: balancer_layout.fingerprint(record).encode()}
-    machine.put(FOLDER, files, deadline)
 
 
 def has_program(probe: Machine, deadline: Deadline) -> bool:
@@ -92,5 +118,5 @@ def configure(machine: Machine, record: Record, deadline: Deadline) -> None:
 
 
 def loaded_layout(machine: Machine, deadline: Deadline) -> str:
-    """Returns the fingerprint of the ports and backends that the balancer has loaded."""
+    """Returns the fingerprint of what the balancer has loaded. For the forwarder, that is the balancer's address."""
     return (machine.read(f"{FOLDER}/{_LAYOUT_FILE}", deadline) or b"").decode()

@@ -1,4 +1,4 @@
-"""What the balancer must publish and forward."""
+"""What the balancer and its port forwarder must publish and forward."""
 
 from __future__ import annotations
 
@@ -20,9 +20,14 @@ from .selectors import ALL, selects
 
 
 def published(record: Record, engine: EngineFacts | None = None) -> tuple[Port, ...]:
-    """Returns the ports that the balancer publishes. With `engine`, those on the network's gateway are included."""
+    """Returns the ports that lead to the balancer. With `engine`, those on the network's gateway are included."""
     balanced = [replace(port, node=ALL) for port in record.ports if port.balanced]
     return tuple(sorted({record.api_binding, *(with_gateway(balanced, record, engine) if engine else balanced)}))
+
+
+def forwarded(record: Record, engine: EngineFacts, on_balancer: Iterable[Port]) -> set[Port]:
+    """Returns the ports for the forwarder. A balancer of kind, k3d or an earlier release publishes some itself."""
+    return set(published(record, engine)) - {record.api_binding, *on_balancer}
 
 
 def with_gateway(ports: Iterable[Port], record: Record, engine: EngineFacts) -> list[Port]:

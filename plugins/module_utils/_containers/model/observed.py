@@ -135,6 +135,8 @@ class Observed:
     surroundings: Surroundings = field(default_factory=Surroundings)
     # The fingerprint of the layout that our balancer last loaded.
     balancer_layout: str = ""
+    # The address to which the port forwarder sends connections. Empty if a run was killed before it said that.
+    forwarder_target: str = ""
     registries: Registries = field(default_factory=Registries)
     # The service of each running node that answered.
     services: Mapping[str, Service] = field(default_factory=dict)

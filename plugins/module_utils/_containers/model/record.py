@@ -138,6 +138,11 @@ class Record:
         return not self.adopted or self.generation > 0
 
     @property
+    def port_forwarder(self) -> str | None:
+        """The container that publishes the balancer's other ports, so that they can change without the API's."""
+        return f"{self.balancer}-ports" if self.balancer else None
+
+    @property
     def api_binding(self) -> Port:
         return Port(self.api_port, API_PORT, address=self.api_address)
 

@@ -111,7 +111,6 @@ class EngineResources:
         adopted = [v for v in self._volumes if distribution.adopted_volume(labels_of(v), containers)]
         our_networks = frozenset(network["Name"] for network in _ours(self._networks, name, distribution))
         our_networks |= {network["Name"] for network in self._networks} & {distribution.adopted_network(containers)}
-        ours = by_name.get(record.balancer or "") if record else None
         return Observed(
             engine=replace(self._engine.facts, now=self._engine.now(self._deadline)),
             record=record,
@@ -120,9 +119,8 @@ class EngineResources:
             our_networks=our_networks,
             # A network that a run left before it wrote any record is made again, so it is in nobody's way.
             surroundings=self._surroundings(record, ignored=frozenset() if record else our_networks),
-            balancer_layout=balancer.loaded_layout(Machine(self._engine, ours.name), self._deadline)
-            if ours and ours.ours
-            else "",
+            balancer_layout=self._loaded_layout(by_name.get(record.balancer or "")) if record else "",
+            forwarder_target=self._loaded_layout(by_name.get(record.port_forwarder or "")) if record else "",
             registries=Registries(
                 builds={container.name: container.labels[registry.LABEL] for container in beside},
                 on_nodes=self._registries_on_nodes(record, distribution, containers),
@@ -131,6 +129,11 @@ class EngineResources:
                 ),
             ),
         )
+
+    def _loaded_layout(self, container: Container | None) -> str:
+        if container is None or not container.ours:
+            return ""
+        return balancer.loaded_layout(Machine(self._engine, container.name), self._deadline)
 
     def _as_registry(self, container: Container) -> Container:
         """Returns a local registry's container with its hidden variables. It holds no record, so it is not `ours`."""

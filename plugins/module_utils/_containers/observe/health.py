@@ -10,7 +10,7 @@ from ..._model.health import RESTART_REMEDY, START_REMEDY, api_problems, datasto
 from ..._model.node import Phase
 from ..._model.policy import is_outside
 from ..._model.programs import STATIC_PODS, Program, problems_of, root_causes
-from ..model import podman, registries
+from ..model import balancer_layout, podman, registries
 from ..model.mounts import hiding_problems
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record
@@ -47,6 +47,7 @@ def problems(observed: Observed) -> list[Problem]:
         return [*damage, *found]
     if record.balancer and observed.power(record.balancer) is not Power.STARTED:
         found.append(Problem("balancer_down", f"The balancer {record.balancer} is not running.", START_REMEDY))
+    found += _forwarder_problems(record, observed)
     found += mount_sources.vanished(observed)
     found += registries.problems(record, observed, START_REMEDY)
     causes = _causes(record, observed)
@@ -61,6 +62,13 @@ def problems(observed: Observed) -> list[Problem]:
     found += api_problems(observed.api)
     found += _resolver_problems(observed)
     return found
+
+
+def _forwarder_problems(record: Record, observed: Observed) -> Iterator[Problem]:
+    balancer, name = observed.containers.get(record.balancer or ""), str(record.port_forwarder)
+    needed = balancer and balancer.ours and balancer_layout.forwarded(record, observed.engine, balancer.published)
+    if needed and observed.power(name) is not Power.STARTED:
+        yield Problem("balancer_down", f"{name}, which publishes the cluster's ports, is not running.", START_REMEDY)
 
 
 def _resolver_problems(observed: Observed) -> Iterator[Problem]:

@@ -31,6 +31,7 @@ _BUILDING = (
     Action.CREATE_NETWORK,
     Action.ATTACH,
     Action.CREATE_BALANCER,
+    Action.PUBLISH_PORTS,
     Action.CREATE_REGISTRY,
     Action.CREATE,
     Action.BEGIN_UPGRADE,
@@ -76,7 +77,8 @@ class Preflight:
         self._engine_is_unfit = bool(self._problems)
         if self._judging:
             self._check_before_pull(plan, record, observed)
-        if plan.nodes_of(Action.CREATE_BALANCER) and self._fetch(record.balancer_image) and self._judging:
+        needs_haproxy = plan.nodes_of(Action.CREATE_BALANCER, Action.PUBLISH_PORTS)
+        if needs_haproxy and self._fetch(record.balancer_image) and self._judging:
             self._check_balancer_image(record)
         needs_registry = plan.nodes_of(Action.CREATE_REGISTRY) or _new_registry(record, observed)
         if needs_registry and self._fetch(registry.image_of(record)) and self._judging:

@@ -83,7 +83,8 @@ class Recorder:
 
     def _write(self, name: str, content: bytes, deadline: Deadline) -> bool:
         cluster = self._cluster
-        folder, path = _BALANCER_LOCATION if name == cluster.record.balancer else cluster.distribution.record_location
+        is_haproxy = name in (cluster.record.balancer, cluster.record.port_forwarder)
+        folder, path = _BALANCER_LOCATION if is_haproxy else cluster.distribution.record_location
         cluster.machine(name).put(folder, {path: content}, deadline)
         return True
 

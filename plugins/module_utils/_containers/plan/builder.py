@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ..._core.errors import refusal
 from ..._model import local_data, policy, webhooks
@@ -16,6 +16,7 @@ from ..._model.status import Service
 from ..model import balancer_layout
 from ..model.capabilities import Capabilities
 from ..model.observed import Observed, Power
+from ..model.ports import Port
 from ..model.record import ContainerNode, Record, Task
 from . import healing
 from .steps import Plan, Step
@@ -69,20 +70,24 @@ class PlanBuilder:
                 self.plan.then(Step(Action(task.value)))
 
     def balancer(self, *, shrinking: bool = False) -> None:
-        """Creates or configures the balancer, unless it already fits. `shrinking` says that a control plane will go."""
-        name, before = self.record.balancer, self.observed.record
-        if name is None:
-            return
-        current = self.observed.containers.get(name)
+        """Provides the balancer and its port forwarder, unless they fit. `shrinking` says that a control plane goes."""
+        if self.record.balancer and self.record.port_forwarder:
+            self._port_forwarder(self.record.port_forwarder, self._balancer(self.record.balancer, shrinking=shrinking))
+
+    def _balancer(self, name: str, *, shrinking: bool) -> Collection[Port]:
+        """Creates or configures the balancer, and returns the ports that it keeps publishing."""
+        current, before = self.observed.containers.get(name), self.observed.record
         if current and before and before.balancer == name:
-            fits = set(current.published) == set(balancer_layout.published(self.record, self.observed.engine))
+            wanted = balancer_layout.published(self.record, self.observed.engine)
+            fits = {self.record.api_binding} <= set(current.published) <= set(wanted)
             if current.ours and fits and before.balancer_image == self.record.balancer_image:
                 if self.observed.balancer_layout != balancer_layout.fingerprint(self.record):
                     self.plan.then(Step(Action.CONFIGURE_BALANCER, name))
-                return
+                return current.published
             forgets = self.record.balancer_forgets and self.power[name] is Power.STOPPED
             if not current.ours and not shrinking and not forgets and _adopted_balancer_serves(before, self.record):
-                return
+                # It knows only the ports that it was made with, so a forwarder could add none.
+                return wanted
             for port in current.published:
                 if port.protocol != "tcp":
                     message = f"The balancer {name} must be replaced, but it carries {port}, and ours is TCP only."
@@ -90,6 +95,21 @@ class PlanBuilder:
         self.plan.then(Step(Action.CREATE_BALANCER, name))
         self.power[name] = Power.STOPPED
         self._balancer_is_ours = True
+        return ()
+
+    def _port_forwarder(self, name: str, on_balancer: Collection[Port]) -> None:
+        record, observed = self.record, self.observed
+        ports, current = balancer_layout.forwarded(record, observed.engine, on_balancer), observed.containers.get(name)
+        if current and observed.record:
+            leads_there = record.network in current.addresses and observed.forwarder_target == record.balancer_address
+            same_image = observed.record.balancer_image == record.balancer_image
+            if set(current.published) == ports and leads_there and same_image and Task.ATTACH not in record.unfinished:
+                return
+        if ports or current:
+            self.plan.then(Step(Action.PUBLISH_PORTS, name))
+            self.power[name] = Power.STOPPED
+        if not ports:
+            self.power.pop(name, None)
 
     def create(self, nodes: Iterable[ContainerNode]) -> None:
         missing = [node.name for node in nodes if node.name not in self.power]
@@ -100,6 +120,8 @@ class PlanBuilder:
         """Starts the containers all at once: a control plane alone would wait for a quorum that needs the next."""
         steps = []
         desired = [name for name in names if name]
+        if self.record.balancer in desired and self.record.port_forwarder in self.power:
+            desired.append(str(self.record.port_forwarder))
         if self._capabilities.renews_at_start:
             down = [
                 n for n in desired if n in self.damaged_files and self.power[n] in (Power.STOPPED, Power.RESTARTING)
@@ -119,6 +141,8 @@ class PlanBuilder:
             self.power[name] = Power.STARTED
         # Another tool's balancer may look its nodes up only once, and they have names only while they run.
         last = [step for step in steps if step.node == self.record.balancer and not self._balancer_is_ours]
+        # If either loses a race for a port in a new cluster, it removes both.
+        last += [step for step in steps if step.node == self.record.port_forwarder and self.observed.record is None]
         self.plan.together(step for step in steps if step not in last)
         self.plan.together(last)
         self.acted_on.update(step.node for step in steps if step.node)

@@ -224,8 +224,8 @@ def rejoining(record: Record, node: ContainerNode, observed: Observed) -> Record
 def with_network(record: Record, observed: Observed) -> Record:
     """Returns the record with the task to attach the containers, if their network was pruned or they left it."""
     gone = record.network not in observed.surroundings.networks
-    # The registry is simply made again.
-    needed = [c for c in observed.containers.values() if c.name not in observed.registries.builds]
+    made_again = {*observed.registries.builds, record.port_forwarder}
+    needed = [container for container in observed.containers.values() if container.name not in made_again]
     if record.generation and any(gone or record.network not in container.addresses for container in needed):
         return record.beginning(Task.ATTACH)
     return record

@@ -102,7 +102,7 @@ def clash_problems(
     plan: Plan, record: Record, observed: Observed, host: Host, capabilities: Capabilities
 ) -> Iterator[Problem]:
     """Yields each name, port or subnet that the plan needs and something else has."""
-    created = plan.nodes_of(Action.CREATE, Action.CREATE_BALANCER)
+    created = plan.nodes_of(Action.CREATE, Action.CREATE_BALANCER, Action.PUBLISH_PORTS)
     volumes = {volume for name in plan.nodes_of(Action.CREATE) for volume in capabilities.volume_names(name)}
     around = observed.surroundings
     for kind, taken in (
@@ -113,14 +113,15 @@ def clash_problems(
             message = f"A {kind} named {name} exists and is not part of this cluster."
             yield Problem("name_clash", message, "Remove it, or choose another name.", found=name, needed="a free name")
     for port, container in new_ports(plan, record).items():
-        yield from _port_problems(port, {container, record.balancer}, observed, host)
+        yield from _port_problems(port, {container, record.balancer, record.port_forwarder}, observed, host)
     if any(step.action is Action.CREATE_NETWORK for step in plan.steps) or not record.generation:
         yield from _network_problems(record, observed)
 
 
 def new_ports(plan: Plan, record: Record) -> dict[Port, str | None]:
     """Returns the ports that new containers publish, each with its container."""
-    balanced = balancer_layout.published(record) if plan.nodes_of(Action.CREATE_BALANCER) else ()
+    replaced = plan.nodes_of(Action.CREATE_BALANCER, Action.PUBLISH_PORTS)
+    balanced = balancer_layout.published(record) if replaced else ()
     of_nodes = {port: node.name for node in plan.given_containers for port in record.ports_of(node)}
     return {**of_nodes, **dict.fromkeys(balanced, record.balancer)}
 
