@@ -92,6 +92,13 @@ options:
       - The IPv4 range of the cluster's container network. By default a free range is chosen. It cannot change after the
         cluster is created.
     type: str
+  network:
+    description:
+      - The name of an existing network of the engine, such as one that Compose made, which the nodes join besides the
+        cluster's own. Pods then reach the containers on it by name.
+      - You can change it later. V("") takes the nodes off it. The task never creates or removes that network.
+    type: str
+    version_added: 0.3.0
   api_address:
     description:
       - The address on the engine's host where the Kubernetes API listens. It defaults to the loopback address, or to
@@ -113,14 +120,14 @@ options:
       - Each entry is a string C("[ADDRESS:]HOST_PORT:PORT[/PROTOCOL]"), or a mapping with the keys C(host_port),
         C(container_port), C(protocol), C(address) and C(node).
       - C(node) selects the nodes. It is V(all), V(control_plane), V(worker) or the name of a node.
-      - TCP ports go through the load balancer, and you can change them later. UDP ports, SCTP ports and ports for a
-        single node cannot change once that node exists.
+      - TCP ports go through the load balancer, and change without a restart. For a change of UDP ports, SCTP ports or
+        ports for a single node, that node gets a new container with its data.
     type: list
     elements: raw
   mounts:
     description:
-      - Paths on the engine's host, or named volumes, to mount into the nodes. The mounts of an existing node cannot
-        change.
+      - Paths on the engine's host, or named volumes, to mount into the nodes. For a change, the nodes get new
+        containers with their data, one at a time.
       - Each entry is a string C("SOURCE:TARGET[:OPTIONS]"), or a mapping with the keys C(source), C(target),
         C(read_only), C(options) and C(node).
       - If the source of a writable mount does not exist, it is created as a folder, owned by the task's user, when the
@@ -131,8 +138,8 @@ options:
     elements: raw
   env:
     description:
-      - Environment variables for the nodes. They cannot change after the cluster is created, and their values are kept
-        out of the results.
+      - Environment variables for the nodes. Their values are kept out of the results. For a change, the nodes get new
+        containers with their data, one at a time.
       - E(HTTP_PROXY), E(HTTPS_PROXY) and E(NO_PROXY) default to their values in the task's environment.
     type: dict
   k3s_config:
@@ -343,6 +350,7 @@ def main() -> None:
             "image": {"type": "str"},
             "balancer_image": {"type": "str"},
             "subnet": {"type": "str"},
+            "network": {"type": "str"},
             "api_address": {"type": "str"},
             "api_port": {"type": "int"},
             "tls_sans": {"type": "list", "elements": "str"},

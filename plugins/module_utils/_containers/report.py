@@ -93,6 +93,7 @@ def _outline(record: Record | None, power: dict[str, Power]) -> Data:
         "image": record.image,
         **({"data": f"from {record.restoring}"} if record.restoring else {}),
         "subnet": record.subnet,
+        **({"network": record.extra_network} if record.extra_network else {}),
         "api": str(record.api_binding),
         "balancer": states.get(record.balancer or "", "absent"),
         "tls_sans": list(record.tls_sans),

@@ -43,6 +43,8 @@ class Action(str, Enum):
     MAKE_FOLDER = "make_folder"
     SAVE_RECORD = "record"
     CREATE_NETWORK = "create_network"
+    CONNECT_NETWORK = "connect_network"
+    DISCONNECT_NETWORK = "disconnect_network"
     TAKE_OVER = "take_over"
     ATTACH = "attach"
     CREATE_BALANCER = "create_balancer"

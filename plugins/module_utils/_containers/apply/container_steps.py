@@ -149,8 +149,8 @@ class ContainerSteps:
             self._remove_volumes(f"{name}-{suffix}" for suffix in self._capabilities.identity_volumes)
         self._create(node, self._cluster.machine(name), self._cluster.record.image_of(node), [])
         self._recorder.add_holder(name)
-        if node.outdated:
-            self._recorder.save(lambda record: record.with_node(name, outdated=False))
+        if node.outdated or node.extra_network:
+            self._recorder.save(lambda record: record.with_node(name, outdated=False, extra_network=""))
 
     def recreate(self, name: str, image: str = "") -> list[Problem]:
         """Gives a node a stopped container that fits the record, with the old one's volumes, files and networks.

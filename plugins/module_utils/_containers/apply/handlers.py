@@ -20,7 +20,7 @@ from ..observe.local_data import LostData
 from ..observe.records import Recorder
 from ..observe.watch import Watch
 from ..plan.steps import Step
-from . import limits, mount_sources, object_steps, recovery, waits
+from . import extra_network_steps, limits, mount_sources, object_steps, recovery, waits
 from .backups import Unpacked, back_up
 from .container_steps import ContainerSteps
 from .node_steps import NodeSteps
@@ -77,6 +77,8 @@ def for_cluster(
         Action.MAKE_FOLDER: lambda step: mount_sources.make_folder(cluster, str(step.subject)),
         Action.SAVE_RECORD: lambda _step: recorder.save(),
         Action.CREATE_NETWORK: lambda _step: containers.create_network(),
+        Action.CONNECT_NETWORK: _on_node(partial(extra_network_steps.connect, cluster, recorder)),
+        Action.DISCONNECT_NETWORK: _on_node(partial(extra_network_steps.disconnect, cluster, recorder)),
         Action.TAKE_OVER: on_recorded_node(distribution.take_over),
         Action.ATTACH: lambda _step: containers.attach(),
         Action.CREATE_BALANCER: _on_node(containers.create_balancer),

@@ -54,12 +54,9 @@ def _pod_range_problems(cluster: Cluster, plan: Plan, observed: Observed) -> Ite
 
 
 def _network_problems(cluster: Cluster, observed: Observed) -> Iterator[Problem]:
-    """Tries whether a config's network takes fixed addresses, which nothing in its description says."""
-    record, engine = cluster.record, cluster.engine
-    if observed.record or engine.facts.podman or "network" not in record.config.cluster:
-        return
-    endpoints = {"EndpointsConfig": {record.network: {"IPAMConfig": {"IPv4Address": record.balancer_address}}}}
-    if "user configured subnets" in host_probe.objection(engine, cluster.deadline, NetworkingConfig=endpoints):
+    record = cluster.record
+    is_tried = observed.record is None and "network" in record.config.cluster
+    if is_tried and not host_probe.takes_address(cluster.engine, record.network, record.subnet, cluster.deadline):
         yield addresses.without_subnet(record.network)
 
 

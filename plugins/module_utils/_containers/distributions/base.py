@@ -249,6 +249,10 @@ class Distribution(ABC):
         """Gives a stopped node variables that its container lacks."""
 
     @abstractmethod
+    def prepare_for_extra_network(self, machine: Machine, deadline: Deadline) -> None:
+        """Makes sure that a running node keeps to its own address when it next boots, with two."""
+
+    @abstractmethod
     def write_registries(
         self, machine: Machine, sources: Sources, before: Mapping[str, Any], deadline: Deadline
     ) -> dict[str, Any]:

@@ -49,6 +49,7 @@ def parse_container(data: Mapping[str, Any], role: Role | None) -> Container:
         ours=FORMAT_LABEL in labels,
         image=config["Image"],
         addresses={name: net.get("IPAddress", "") for name, net in networks.items()},
+        network_ids={name: net.get("NetworkID", "") for name, net in networks.items()},
         network=host["NetworkMode"] if host["NetworkMode"] in networks else next(iter(networks), ""),
         volumes=tuple(mount["Name"] for mount in data.get("Mounts") or () if mount.get("Name")),
         published=published_ports(data),

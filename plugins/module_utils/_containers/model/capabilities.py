@@ -43,6 +43,8 @@ class Capabilities:
     renews_at_start: bool = False
     # Whether an upgrade gives each node a new container, as opposed to new programs in the old one.
     upgrades_by_replacing: bool = False
+    # Whether a node's entrypoint must be the current one before it boots on two networks.
+    entrypoint_picks_interface: bool = False
     # Whether a control plane cannot run at a new address, and must be given its old one back.
     keeps_addresses: bool = False
     # Whether the distribution's own tool runs nodes through a script that cordons them, and that we must replace.

@@ -52,6 +52,8 @@ class Container:
     image: str = ""
     # The address on each network it is attached to; empty while stopped.
     addresses: Mapping[str, str] = field(default_factory=dict)
+    # The id that each of those networks had when it was connected.
+    network_ids: Mapping[str, str] = field(default_factory=dict, repr=False)
     # The network that it was created on.
     network: str = ""
     volumes: tuple[str, ...] = ()
@@ -96,6 +98,7 @@ class Surroundings:
     """What else is on the engine and its host."""
 
     networks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    network_ids: frozenset[str] = frozenset()
     engine_ranges: frozenset[str] = frozenset()
     # The device of each route that does not belong to a network of the engine.
     routes: Mapping[str, str] = field(default_factory=dict)

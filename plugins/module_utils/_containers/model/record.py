@@ -28,7 +28,7 @@ _STORED_AS = {"labels_and_taints": "marks"}
 _LATER = frozenset(
     {"registries", "upgrading_to", "upgraded", "restoring", "restored", "other_labels", "other_taints"}
     | {"finishing_restore", "volumes_without_data", "made_by_restore", "working_settings"}
-    | {"outdated"}
+    | {"outdated", "extra_network"}
 )
 
 
@@ -62,6 +62,8 @@ class ContainerNode(Node):
     stale: bool = False
     # Whether its container has yet to be made again, with the record's ports, mounts and variables.
     outdated: bool = False
+    # The extra network that we have connected it to. Those that users connect it to are not ours to disconnect.
+    extra_network: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ class Record:
     balancer_image: str = ""
     # An adopted balancer that loses its configuration when it is restarted.
     balancer_forgets: bool = False
+    # The option `network`: a network of the user's, which the nodes join as well.
+    extra_network: str = ""
     tls_sans: tuple[str, ...] = ()
     ports: tuple[Port, ...] = ()
     mounts: tuple[Mount, ...] = ()

@@ -48,6 +48,8 @@ class ClusterSpec:
     image: str | None = None
     balancer_image: str | None = None
     subnet: str | None = None
+    # Empty for none.
+    extra_network: str | None = None
     api_address: str | None = None
     api_port: int | None = None
     tls_sans: tuple[str, ...] | None = None

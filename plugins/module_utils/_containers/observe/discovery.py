@@ -163,6 +163,7 @@ class EngineResources:
         network = record.network if record else ""
         return Surroundings(
             networks={name: ranges for name, ranges in subnets.items() if name not in ignored},
+            network_ids=frozenset(network.get("Id", "") for network in self._networks),
             engine_ranges=frozenset(subnet for ranges in subnets.values() for subnet in ranges),
             ports=tuple(
                 (Port(port["PublicPort"], port["PrivatePort"], port["Type"], port.get("IP", "")), name_of(container))

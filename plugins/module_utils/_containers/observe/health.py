@@ -10,7 +10,7 @@ from ..._model.health import RESTART_REMEDY, START_REMEDY, api_problems, datasto
 from ..._model.node import Phase
 from ..._model.policy import is_outside
 from ..._model.programs import STATIC_PODS, Program, problems_of, root_causes
-from ..model import balancer_layout, podman, registries
+from ..model import balancer_layout, extra_network, podman, registries
 from ..model.mounts import hiding_problems
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record
@@ -48,6 +48,7 @@ def problems(observed: Observed) -> list[Problem]:
     if record.balancer and observed.power(record.balancer) is not Power.STARTED:
         found.append(Problem("balancer_down", f"The balancer {record.balancer} is not running.", START_REMEDY))
     found += _forwarder_problems(record, observed)
+    found += extra_network.problems(record, observed)
     found += mount_sources.vanished(observed)
     found += registries.problems(record, observed, START_REMEDY)
     causes = _causes(record, observed)

@@ -31,7 +31,7 @@ class ClusterOperation(Operation):
     def __init__(self, job: EngineJob, task: ClusterTask) -> None:
         resources = EngineResources(job.engine, job.deadline)
         distribution = distribution_for(resources, task)
-        spec = config_checks.for_network(job, task.spec)
+        spec = task.spec
         kubeconfig = KubeconfigSpec(task.kubeconfig, task.merge_kubeconfig, maintained=task.leaves_running)
         ignored = task.ignore_problems if task.leaves_running and spec.wait else None
         super().__init__(
@@ -75,6 +75,7 @@ class ClusterOperation(Operation):
         job, distribution = self.target.job, self.target.distribution
         if spec.state is State.ABSENT:
             return spec
+        spec = config_checks.for_network(job, spec, observed)
         if observed.record:
             spec = replace(spec, upgrade=upgrade_for(spec, observed.record, distribution))
         elif self._task.leaves_running:

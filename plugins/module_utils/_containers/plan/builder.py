@@ -13,7 +13,7 @@ from ..._model.node import Phase
 from ..._model.programs import STATIC_PODS, crashed_pods
 from ..._model.spec import Removal
 from ..._model.status import Service
-from ..model import balancer_layout
+from ..model import balancer_layout, extra_network
 from ..model.capabilities import Capabilities
 from ..model.observed import Observed, Power
 from ..model.ports import Port
@@ -39,9 +39,11 @@ class PlanBuilder:
         self.programs = observed.programs
         # The nodes that must restart, and those of them that get a new container meanwhile.
         self.stale = {node.name for node in record.nodes if (node.stale or node.outdated) and node.name in self.power}
-        self._outdated = {node.name for node in record.nodes if node.outdated}
+        self._outdated = {node.name for node in record.nodes if node.outdated and node.name in self.power}
         # The paths that are yet to be repaired on each node, in a plan that heals.
         self.damaged_files: dict[str, list[str]] = {}
+        self._to_disconnect = {n.name for n in record.nodes if extra_network.must_leave(n, record, observed)}
+        self._to_connect = {n.name for n in record.nodes if extra_network.must_join(n, record, observed)}
         self._balancer_is_ours = any(c.ours for c in observed.containers.values() if c.name == record.balancer)
 
     def save_record(self) -> None:
@@ -128,8 +130,9 @@ class PlanBuilder:
             ]
             self.repair_files(down)
             self.power.update(dict.fromkeys(down, Power.STOPPED))
+        self._once_each(Action.DISCONNECT_NETWORK, desired, self._to_disconnect)
         stopped = [name for name in desired if name in self.stale and self.power[name] is Power.STOPPED]
-        self.plan.each(Action.RECREATE, [name for name in stopped if name in self._outdated])
+        self._once_each(Action.RECREATE, stopped, self._outdated)
         self.plan.each(Action.RECONFIGURE, stopped)
         self.stale.difference_update(stopped)
         for name in desired:
@@ -145,7 +148,13 @@ class PlanBuilder:
         last += [step for step in steps if step.node == self.record.port_forwarder and self.observed.record is None]
         self.plan.together(step for step in steps if step not in last)
         self.plan.together(last)
+        self._once_each(Action.CONNECT_NETWORK, [n for n in desired if n not in self._outdated], self._to_connect)
         self.acted_on.update(step.node for step in steps if step.node)
+
+    def _once_each(self, action: Action, names: Sequence[str], pending: set[str]) -> None:
+        """Adds a step for those of the nodes that are pending, which they then no longer are."""
+        self.plan.each(action, [name for name in names if name in pending])
+        pending.difference_update(names)
 
     def repair_files(self, names: Sequence[str]) -> None:
         self.plan.together([Step(Action.REPAIR_FILES, name, ", ".join(self.damaged_files.pop(name))) for name in names])

@@ -17,7 +17,7 @@ from ..model.selectors import names_one_node, selects
 from ..model.spec import ClusterSpec
 
 # The options that a file can give and take away again, with what each is when empty.
-_EMPTY_OPTIONS: Mapping[str, Any] = {"ports": (), "mounts": (), "settings": {}, "registries": {}}
+_EMPTY_OPTIONS: Mapping[str, Any] = {"ports": (), "mounts": (), "settings": {}, "registries": {}, "extra_network": ""}
 _CHANGEABLE = ("configOverrides", "switchCurrentContext", FOR_NODES)
 # Adoption does not read these from a node's command line.
 _LABELS_AND_TAINTS = ("node-label", "node-taint")
@@ -98,8 +98,7 @@ def unchangeable(before: Record, desired: ClusterSpec, capabilities: Capabilitie
     old, new = before.config.cluster, desired.config.cluster
     changed = [key for key in _differing(old, new) if key not in _CHANGEABLE]
     if _has_no_stored_config(before):
-        elsewhere = new.get("network", before.network) != before.network
-        changed = [key for key in changed if key == "ipFamily" or (key == "network" and elsewhere)]
+        changed = [key for key in changed if key == "ipFamily"]
     for key in changed:
         yield Problem("fixed_option", f"The config's {key} cannot change on an existing cluster.", remedy)
     for node in () if _has_no_stored_config(before) else before.nodes:

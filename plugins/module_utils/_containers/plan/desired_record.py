@@ -12,7 +12,7 @@ from ..._core.errors import Problem, RefusalError, refusal, warning
 from ..._core.names import checked_name, is_range, tag_of
 from ..._core.ports import LOOPBACK
 from ..._model.node import Phase, Role
-from ..model import addresses, registries, settings
+from ..model import addresses, extra_network, registries, settings
 from ..model.capabilities import Capabilities
 from ..model.config import Config
 from ..model.observed import Observed
@@ -59,7 +59,19 @@ def new_record(spec: ClusterSpec, observed: Observed, capabilities: Capabilities
     for first in record.control_planes[: None if capabilities.bootstraps_together else 1]:
         record = record.with_node(first.name, phase=Phase.BOOTSTRAPPING)
     record = replace(record, ports=_placed(_chosen(spec.ports or (), record, observed), record))
+    record = _with_extra_network(record, spec.extra_network, observed, capabilities)
     return _checked(registries.revised(record, spec.registries, observed, capabilities), capabilities)
+
+
+def _with_extra_network(record: Record, name: str | None, observed: Observed, capabilities: Capabilities) -> Record:
+    """Returns the record with this extra network, or refuses a new one that nodes cannot join."""
+    name = "" if name == record.network else name
+    if name is None or name == record.extra_network:
+        return record
+    record = replace(record, extra_network=name)
+    if problems := list(extra_network.obstacles(record, observed, capabilities)):
+        raise RefusalError(*problems)
+    return record
 
 
 def _reachable_address(engine_host: str | None, config: Config) -> str:
@@ -92,6 +104,7 @@ def revised_record(spec: ClusterSpec, record: Record, observed: Observed, capabi
         if not set(settings.differing(record.settings, revised.settings)).isdisjoint(capabilities.read_by_workers):
             revised = settings.with_stale(revised, Role.WORKER)
     revised = registries.revised(revised, spec.registries, observed, capabilities)
+    revised = _with_extra_network(revised, spec.extra_network, observed, capabilities)
     revised = config_changes.revised(record, revised, spec.config)
     problems = [
         *config_changes.unchangeable(record, spec, capabilities, _REBUILD),

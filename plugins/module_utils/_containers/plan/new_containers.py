@@ -13,8 +13,10 @@ from ..model.record import ContainerNode, Record
 
 def marked(before: Record, after: Record, observed: Observed, capabilities: Capabilities) -> Record:
     """Returns the new record, with the nodes marked whose containers do not fit it."""
+    # An entrypoint is part of a container that we made.
+    joining = capabilities.entrypoint_picks_interface and after.extra_network and not before.extra_network
     for node in _with_container(before, observed):
-        if _changes(node, before, after, capabilities):
+        if _changes(node, before, after, capabilities) or (joining and observed.containers[node.name].ours):
             after = after.with_node(node.name, outdated=True)
     return after
 

@@ -50,6 +50,7 @@ def cluster_like(source: Record, name: str, balancer_image: str, capabilities: C
         image=source.image,
         # The address may be another machine's, except loopback in either family.
         api_address=source.api_address if ip_address(source.api_address).is_loopback else None,
+        extra_network=source.extra_network,
         tls_sans=source.tls_sans,
         ports=tuple(replace(port, node=names.get(port.node, port.node)) for port in source.ports if same),
         mounts=tuple(replace(mount, node=names.get(mount.node, mount.node)) for mount in mounts),

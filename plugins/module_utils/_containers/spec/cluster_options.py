@@ -19,7 +19,7 @@ from ..._model.node import Role
 from ..._model.spec import Removal, State
 from ..distributions.table import CONFIGURABLE
 from ..job import EngineJob
-from ..model import registries
+from ..model import extra_network, registries
 from ..model.addresses import parse_subnet
 from ..model.limits import MOST_NODES
 from ..model.mounts import parse_mounts
@@ -96,6 +96,7 @@ def _spec(params: Mapping[str, Any]) -> ClusterSpec:
         image=given("image", _image),
         balancer_image=given("balancer_image", _image),
         subnet=given("subnet", parse_subnet),
+        extra_network=given("network", extra_network.parse_name),
         api_address=given("api_address", lambda text: checked_address(text.strip(), "api_address")),
         api_port=given("api_port", lambda port: checked_port(port, "The api_port")),
         tls_sans=given("tls_sans", lambda names: tuple(sorted({_certificate_name(name) for name in names}))),

@@ -12,6 +12,7 @@ from ..._core.errors import Problem, refusal
 from ..._core.names import is_address, is_range, tag_of
 from ..._model import versions
 from ..distributions.table import DISTRIBUTIONS
+from ..engine import host_probe
 from ..job import EngineJob
 from ..model import addresses
 from ..model.config import FOR_NODES
@@ -20,6 +21,8 @@ from ..model.record import Record
 from ..model.spec import ClusterSpec
 from ..observe.discovery import taken_addresses
 from ..plan import config_changes
+
+_COMPOSE_LABEL = "com.docker.compose.network"
 
 
 def with_api_address(job: EngineJob, spec: ClusterSpec) -> ClusterSpec:
@@ -40,23 +43,47 @@ def with_api_address(job: EngineJob, spec: ClusterSpec) -> ClusterSpec:
     return replace(spec, api_address=address)
 
 
-def for_network(job: EngineJob, spec: ClusterSpec) -> ClusterSpec:
-    """Returns the spec without the ports on a user's network's gateway, unless that has the address that we expect."""
-    if spec.config is None or not {"network", FOR_NODES} <= spec.config.cluster.keys():
+def for_network(job: EngineJob, spec: ClusterSpec, observed: Observed) -> ClusterSpec:
+    """Returns the spec with a k3d file's network either as the cluster's own, or as the one that nodes join as well."""
+    if spec.config is None:
         return spec
-    network = job.engine.network(spec.config.cluster["network"], job.deadline)
-    if network is None or _has_usual_gateway(network):
-        return spec
-    cluster = {key: value for key, value in spec.config.cluster.items() if key != FOR_NODES}
-    return replace(spec, config=replace(spec.config, cluster=cluster))
+    cluster, options, record = dict(spec.config.cluster), spec.config.options, observed.record
+    named = cluster.pop("network", None)
+    found = job.engine.network(named, job.deadline) if named else None
+    if record:
+        own = record.config.cluster.get("network") or (named if named == record.network else None)
+    else:
+        own = named if spec.extra_network is None and (found is None or _can_be_own(job, found, spec)) else None
+    if own:
+        cluster["network"] = own
+        network = found if own == named else job.engine.network(own, job.deadline)
+        if network and not _has_usual_gateway(network):
+            cluster.pop(FOR_NODES, None)
+    if named and named != own and spec.extra_network is None:
+        spec, options = replace(spec, extra_network=named), [*options, "extra_network"]
+    return replace(spec, config=replace(spec.config, cluster=cluster, options=options))
+
+
+def _can_be_own(job: EngineJob, network: Mapping[str, Any], spec: ClusterSpec) -> bool:
+    """Returns whether a new cluster's fixed addresses can be on a network. Only trying shows whether it takes any."""
+    ranges = _ipv4_pools(network)
+    if spec.subnet:
+        return True
+    # Compose removes its network, and makes it again with any range.
+    if not ranges or _COMPOSE_LABEL in (network.get("Labels") or {}):
+        return False
+    return host_probe.takes_address(job.engine, network["Name"], ranges[0]["Subnet"], job.deadline)
+
+
+def _ipv4_pools(network: Mapping[str, Any]) -> list[Mapping[str, str]]:
+    return [pool for pool in (network.get("IPAM") or {}).get("Config") or () if is_range(pool.get("Subnet", ""))]
 
 
 def _has_usual_gateway(network: Mapping[str, Any]) -> bool:
-    pools = [p for p in (network.get("IPAM") or {}).get("Config") or () if is_range(p.get("Subnet", ""))]
     return (network.get("Driver"), bool(network.get("Internal"))) == ("bridge", False) and all(
         (pool.get("Gateway") or addresses.gateway(pool.get("IPRange") or pool["Subnet"]))
         == addresses.gateway(pool["Subnet"])
-        for pool in pools
+        for pool in _ipv4_pools(network)
     )
 
 

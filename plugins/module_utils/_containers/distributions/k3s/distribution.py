@@ -58,6 +58,7 @@ class K3s(Distribution):
         restarts_for_names=True,
         renews_at_start=True,
         upgrades_by_replacing=True,
+        entrypoint_picks_interface=True,
         keeps_addresses=True,
         wraps_nodes=True,
         removes_member_with_node=True,
@@ -91,6 +92,7 @@ class K3s(Distribution):
     content_problems = staticmethod(images.content_problems)
     adopted_network = staticmethod(k3d.own_network)
     write_environment = staticmethod(k3s_node.write_environment)
+    prepare_for_extra_network = staticmethod(k3s_node.prepare_for_extra_network)
     await_boot = staticmethod(k3s_node.await_boot)
     service = staticmethod(k3s_node.service)
     programs = staticmethod(k3s_node.programs)

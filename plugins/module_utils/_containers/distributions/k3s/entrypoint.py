@@ -68,6 +68,15 @@ while [ -s {RANCHER}/{HOLD} ] || [ ! -s {RANCHER}/{JOIN} ]; do
 done
 rm -f {WAITING}
 """
+# Flannel would take the default route's interface. On two networks, the engine chooses that route and the names anew
+# at each start.
+_FLANNEL = rf"""
+if [ -e /sys/class/net/eth1 ] && ! echo "$*" | grep -qrs flannel-iface - {RANCHER}/k3s; then
+  own=$(sed -n 's/^node-ip: "\([0-9.]*\).*/\1/p' {RANCHER}/{SETTINGS} || true)
+  interface=$(ip -4 -o addr | sed -n "s|^[0-9]*: \([^ ]*\) *inet $own/.*|\1|p")
+  [ -z "$interface" ] || set -- "$@" "--flannel-iface=$interface"
+fi
+"""
 # Left to itself, k3s would start a second cluster, join again behind our back, or be rejected for ever.
 _GUARDS = f"""
 [ ! -e {DATA.tombstone} ] || refuse 'this server was removed from etcd'
@@ -97,7 +106,7 @@ mkdir -p /run/evenkeel /output
 {CGROUPS}
 mount --make-rshared /
 [ ! -e {RANCHER}/{HOSTS} ] || cat {RANCHER}/{HOSTS} >> /etc/hosts
-{_DNS}{_MEMORY}{_GATE}{_UNDO_MIGRATION}{_GUARDS}
+{_DNS}{_MEMORY}{_GATE}{_UNDO_MIGRATION}{_GUARDS}{_FLANNEL}
 {environment.reading(f"{RANCHER}/{ENVIRONMENT}")}
 exec /bin/k3s "$@"
 """

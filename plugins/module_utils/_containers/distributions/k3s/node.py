@@ -162,6 +162,11 @@ def write_environment(machine: Machine, variables: bytes, deadline: Deadline) ->
     machine.put(RANCHER, {ENVIRONMENT: variables}, deadline)
 
 
+def prepare_for_extra_network(machine: Machine, deadline: Deadline) -> None:
+    if not is_ours(machine, deadline):
+        install_entrypoint(machine, deadline)
+
+
 def install_entrypoint(machine: Machine, deadline: Deadline) -> None:
     """Overwrites k3d's entrypoint with ours. k3d writes its own again whenever it starts the node."""
     folder, _slash, name = K3D_ENTRYPOINT.rpartition("/")

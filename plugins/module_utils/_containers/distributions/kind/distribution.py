@@ -94,6 +94,7 @@ class Kind(Distribution):
     check_registries = staticmethod(registries.check)
     write_registries = staticmethod(registries.write)
     write_environment = staticmethod(kind_node.write_environment)
+    prepare_for_extra_network = staticmethod(kind_node.prepare_for_extra_network)
     await_boot = staticmethod(kind_node.await_boot)
     service = staticmethod(kind_node.service)
     programs = staticmethod(read_programs)

@@ -53,6 +53,14 @@ _BOOTED = f"""
 timeout 3 sh -c 'until [ -S /run/containerd/containerd.sock ] && systemctl is-active -q containerd; do sleep 0.1; done'
 [ -e {CONFIG} ] || [ ! -e {CONFIG_COPY} ] || cp {CONFIG_COPY} {CONFIG}
 """
+# The image's entrypoint notes the address of the node's name, and rewrites the node's files if it finds another at the
+# next start. On two networks it may find either, and the node's own never changes.
+_FORGET_ADDRESS = """
+mkdir -p /etc/systemd/system/containerd.service.d
+printf '[Service]\\nExecStartPre=/bin/rm -f /kind/old-ipv4 /kind/old-ipv6\\n' \\
+  > /etc/systemd/system/containerd.service.d/15-evenkeel.conf
+rm -f /kind/old-ipv4 /kind/old-ipv6
+"""
 # The kubelet's values come last, and so win.
 _SERVICE = f"""
 units=$(TZ=UTC systemctl show containerd kubelet -p ActiveState -p NRestarts -p ExecMainStartTimestamp)
@@ -143,6 +151,10 @@ def write_environment(machine: Machine, variables: bytes, deadline: Deadline) ->
     drop_in = f"[Service]\nEnvironmentFile={_ENVIRONMENT}\n".encode()
     units = {f"systemd/system/{unit}.service.d/13-evenkeel.conf": drop_in for unit in ("containerd", "kubelet")}
     machine.put("/etc", {_ENVIRONMENT.removeprefix("/etc/"): variables, **units}, deadline)
+
+
+def prepare_for_extra_network(machine: Machine, deadline: Deadline) -> None:
+    machine.shell(_FORGET_ADDRESS, deadline)
 
 
 def await_boot(machine: Machine, deadline: Deadline) -> None:

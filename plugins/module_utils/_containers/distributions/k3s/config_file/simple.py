@@ -16,6 +16,7 @@ from ....._core.ports import WILDCARDS, checked_port
 from ....._k3s.paths import REGISTRIES
 from ....._kube.dns.records import parse_hosts
 from ....._model.node import Role
+from ....model import extra_network
 from ....model.addresses import parse_subnet
 from ....model.limits import MOST_NODES, MOST_PORTS
 from ....model.mounts import check_mount_count, parse_mounts
@@ -133,13 +134,11 @@ def _identity(data: Mapping[str, Any], reading: Reading) -> None:
     if data.get("subnet", "") not in ("", "auto"):
         with naming("subnet"):
             reading.options["subnet"] = parse_subnet(data["subnet"])
-    if network in ("host", "bridge", "none", "podman"):
+    if network in extra_network.WITHOUT_NAMES:
         raise unsupported("network", f"nodes need fixed addresses and names, which the network {network} does not give")
     if network and network != reading.capabilities.network_name.format(cluster=reading.name):
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", network):
-            with naming("network"):
-                raise KubeError(f"{network!r} is not a network's name.")
-        reading.cluster["network"] = network
+        with naming("network"):
+            reading.cluster["network"] = extra_network.parse_name(network)
 
 
 def _api(data: Mapping[str, str], reading: Reading) -> None:
