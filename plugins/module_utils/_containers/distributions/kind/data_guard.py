@@ -30,7 +30,8 @@ fi
 """
 _RUN = "/bin/sh /etc/evenkeel/etcd-guard"
 # The watch ends with the kubelet, so that the data can then be replaced. The pause lets a command finish its files.
-_FILES = {
+# Below /etc.
+FILES = {
     "evenkeel/etcd-guard": SCRIPT,
     "systemd/system/kubelet.service.d/14-evenkeel.conf": (
         f"[Unit]\nWants={_UNIT}.path\n[Service]\nExecStartPre=-{_RUN}\n"
@@ -45,13 +46,6 @@ _FILES = {
 }
 
 
-def install(machine: Machine, deadline: Deadline) -> None:
-    """Gives a stopped control plane the guard, which takes effect once etcd has written data."""
-    machine.put("/etc", {name: text.encode() for name, text in _FILES.items()}, deadline, 0o644)
-
-
-def guard_member(machine: Machine, deadline: Deadline, *, damaged: bool) -> None:
-    """Guards a stopped member, which kind or an earlier release may have made."""
-    if damaged or not machine.has(HAD_DATA, deadline):
-        install(machine, deadline)
-        machine.put(KUBERNETES, {HAD_DATA.rpartition("/")[2]: b""}, deadline)
+def note_data(machine: Machine, deadline: Deadline) -> None:
+    """Tells the guard of a stopped member that etcd has had data, which kind or an earlier release has not noted."""
+    machine.put(KUBERNETES, {HAD_DATA.rpartition("/")[2]: b""}, deadline)

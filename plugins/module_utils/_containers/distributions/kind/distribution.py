@@ -36,6 +36,7 @@ from . import (
     registration,
     registries,
     repair,
+    service_addresses,
 )
 from . import damage as kind_damage
 from . import node as kind_node
@@ -102,7 +103,6 @@ class Kind(Distribution):
     damaged_files = staticmethod(kind_damage.damaged_files)
     damaged_data = staticmethod(kind_damage.damaged_data)
     repair_files = staticmethod(file_repair.repair)
-    guard_data = staticmethod(data_guard.guard_member)
     restart_service = staticmethod(kind_node.restart_service)
     free_connections = staticmethod(kind_node.free_connections)
     await_path = staticmethod(kind_node.await_path)
@@ -158,8 +158,13 @@ class Kind(Distribution):
         machine.create(body, cluster.deadline)
         kubelet.start_after_containerd(machine, cluster.deadline)
         if node.is_control_plane:
-            data_guard.install(machine, cluster.deadline)
+            _install_units(machine, cluster.deadline)
         containerd.patch(machine, config, cluster.deadline)
+
+    def guard_data(self, machine: Machine, deadline: Deadline, *, damaged: bool) -> None:
+        _install_units(machine, deadline)
+        if damaged or not machine.has(data_guard.HAD_DATA, deadline):
+            data_guard.note_data(machine, deadline)
 
     def expectations(self, record: Record, kube: Kube, deadline: Deadline) -> Expectations:
         enabled = kubeadm.addons(record)
@@ -180,3 +185,9 @@ class Kind(Distribution):
             return replace(expected, network=False)
         # Without kube-proxy, CoreDNS cannot reach the API until the user has put something in its place.
         return replace(expected, dns=enabled == ["coredns", "kube-proxy"], domain=kubeadm.dns_domain(record))
+
+
+def _install_units(machine: Machine, deadline: Deadline) -> None:
+    """Gives a stopped control plane our systemd units."""
+    files = {**data_guard.FILES, **service_addresses.FILES}
+    machine.put("/etc", {name: text.encode() for name, text in files.items()}, deadline, 0o644)
