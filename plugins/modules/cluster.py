@@ -165,6 +165,17 @@ options:
         the old one, so whatever it leaves out is removed.
     type: dict
     version_added: 0.2.0
+  manifests:
+    description:
+      - Kubernetes objects to apply, such as an ingress controller or a network plugin. Each entry is the path of a file
+        or a folder on the host that runs the task, YAML text, or a mapping. Give text inside a list.
+      - A folder stands for the files in it and below it that end in C(.yaml), C(.yml) or C(.json).
+      - The objects that differ from the cluster's are applied on the server's side. With O(wait), the task then waits
+        until their workloads are ready.
+      - An object that you take out of the option stays in the cluster.
+    type: list
+    elements: raw
+    version_added: 0.3.0
   kubeconfig:
     description:
       - The path to write the kubeconfig to. It defaults to the file that already holds the cluster's kubeconfig, and
@@ -359,6 +370,7 @@ def main() -> None:
             "env": {"type": "dict"},
             "k3s_config": {"type": "dict"},
             "registries": {"type": "dict"},
+            "manifests": {"type": "list", "elements": "raw"},
             "kubeconfig": {"type": "path"},
             "merge_kubeconfig": {"type": "bool"},
             "upgrade_batch": {"type": "int", "default": 1},
@@ -370,7 +382,7 @@ def main() -> None:
             # No default, so that a config's is heard.
             "wait": {"type": "bool"},
         },
-        sensitive=("config", "env", "k3s_config", "registries"),
+        sensitive=("config", "env", "k3s_config", "manifests", "registries"),
         required_one_of=[("name", "config")],
     )
 

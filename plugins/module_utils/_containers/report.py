@@ -82,6 +82,9 @@ def diff(plan: Plan, observed: Observed) -> Data:
                 (after, known.labels_and_taints.with_ours(step.labels, step.taints)),
             ):
                 outline["nodes"][step.node].update(labels=dict(shown.labels), taints=dict(shown.taints))
+    if plan.changed_objects:
+        before["manifests"] = {change.name: change.before for change in plan.changed_objects if change.before}
+        after["manifests"] = {change.name: change.after for change in plan.changed_objects}
     return {"before": before if any(before.values()) else {}, "after": after}
 
 

@@ -19,7 +19,7 @@ def await_rollouts(kube: Kube, paths: Sequence[str], deadline: Deadline) -> None
 
     def moved_on() -> bool:
         found = [kube.request_once("GET", f"{SYSTEM_APPS}/{path}", deadline) for path in paths]
-        pending = [workload.get("status") for workload in found if workload and not _is_done(workload)]
+        pending = [workload.get("status") for workload in found if workload and not is_rolled_out(workload)]
         if pending and pending in seen:
             raise NotYetError("its pods are being replaced")
         seen.append(pending)
@@ -29,11 +29,15 @@ def await_rollouts(kube: Kube, paths: Sequence[str], deadline: Deadline) -> None
         pass
 
 
-def _is_done(workload: Object) -> bool:
-    status = workload.get("status", {})
+def is_rolled_out(workload: Object) -> bool:
+    """Returns whether a Deployment, a DaemonSet or a StatefulSet has all its pods, up to date and available."""
+    status, strategy = workload.get("status", {}), workload["spec"].get("updateStrategy", {})
     if workload["kind"] == "DaemonSet":
         desired, keys = status.get("desiredNumberScheduled", 0), ["updatedNumberScheduled", "numberAvailable"]
     else:
         desired, keys = workload["spec"]["replicas"], ["replicas", "updatedReplicas", "availableReplicas"]
+    if strategy.get("type") == "OnDelete" or strategy.get("rollingUpdate", {}).get("partition"):
+        # Some of its pods are meant to stay as they are.
+        keys = [key for key in keys if not key.startswith("updated")]
     current = status.get("observedGeneration", 0) >= workload["metadata"]["generation"]
     return current and all(status.get(key, 0) == desired for key in keys)

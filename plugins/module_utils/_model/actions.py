@@ -82,6 +82,8 @@ class Action(str, Enum):
     ROLL_BACK = "roll_back"
     RENAME_CONTAINER = "take_name"
     CONFIRM_UPGRADE = "confirm_upgrade"
+    APPLY_MANIFESTS = "apply_manifests"
+    AWAIT_MANIFESTS = "await_manifests"
     AWAIT_DATASTORE = "await_datastore"
 
     # Only on hosts

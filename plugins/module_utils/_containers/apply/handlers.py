@@ -23,6 +23,7 @@ from ..plan.steps import Step
 from . import extra_network_steps, limits, mount_sources, object_steps, recovery, waits
 from .backups import Unpacked, back_up
 from .container_steps import ContainerSteps
+from .manifest_steps import manifests
 from .node_steps import NodeSteps
 from .registry_steps import RegistrySteps
 from .restore_steps import RestoreSteps
@@ -133,6 +134,8 @@ def for_cluster(
         Action.CLEAR_ALARM: lambda _step: cluster.etcd().clear_space_alarm(deadline),
         Action.WRITE_KUBECONFIG: lambda step: kubeconfigs.write_kubeconfig(cluster, str(step.subject)),
         Action.AWAIT_DATASTORE: lambda step: waits.await_datastore(cluster, step.awaited, observed),
+        Action.APPLY_MANIFESTS: lambda step: manifests(cluster, step.objects).apply(),
+        Action.AWAIT_MANIFESTS: lambda step: manifests(cluster, step.objects).await_ready(),
         Action.AWAIT_READY: await_ready,
         # Renewals and upgrades
         Action.RENEW: on_recorded_node(maintenance.renew),

@@ -89,7 +89,9 @@ def has_image(engine: Engine, image: str, deadline: Deadline) -> bool:
 def takes_address(engine: Engine, network: str, subnet: str, deadline: Deadline) -> bool:
     """Returns whether a network takes fixed addresses, which nothing in its description says."""
     endpoints = {"EndpointsConfig": {network: {"IPAMConfig": {"IPv4Address": str(IPv4Network(subnet)[-2])}}}}
-    return engine.facts.podman or "user configured subnets" not in objection(engine, deadline, NetworkingConfig=endpoints)
+    return engine.facts.podman or "user configured subnets" not in objection(
+        engine, deadline, NetworkingConfig=endpoints
+    )
 
 
 def objection(engine: Engine, deadline: Deadline, **settings: Any) -> str:

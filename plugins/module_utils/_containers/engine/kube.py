@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Sequence
 from http import HTTPStatus
 
-from ..._core.commands import last_lines
+from ..._core.commands import Completed, last_lines
 from ..._core.deadline import Deadline
 from ..._kube.api import REQUEST_SECONDS, Kube, Object, api_error, checked_reply
 from .client import EngineError
@@ -43,6 +43,10 @@ class NodeKube(Kube):
         argv = [*self.kubectl, "get", "--namespace=kube-system", "--ignore-not-found", "--output=json", *references]
         reply = json.loads(self._run(argv, b"", deadline.within(REQUEST_SECONDS)).strip() or '{"items": []}')
         return {f"{item['kind']}/{item['metadata']['name']}": item for item in reply.get("items", [reply])}
+
+    def run_kubectl(self, arguments: Sequence[str], stdin: bytes, deadline: Deadline) -> Completed:
+        """Runs kubectl, whatever status it ends with."""
+        return self.machine.run([*self.kubectl, *arguments], deadline, stdin, check=False)
 
     def _run(self, argv: Sequence[str], stdin: bytes, deadline: Deadline) -> str:
         try:

@@ -75,7 +75,9 @@ def _rotation(cluster: str, length: int) -> Iterator[int]:
 def without_subnet(network: str) -> Problem:
     """Returns the problem of a network that takes no fixed addresses."""
     message = f"The config's network {network} was made without a subnet, so it takes no fixed addresses."
-    return Problem("unsupported_field", message, "Leave the config's subnet out, and give the network in the option network.")
+    return Problem(
+        "unsupported_field", message, "Leave the config's subnet out, and give the network in the option network."
+    )
 
 
 def gateway(subnet: str) -> str:

@@ -47,7 +47,9 @@ def must_leave(node: ContainerNode, record: Record, observed: Observed) -> bool:
         return False
     # Podman removes no network that a container is on. Docker does if that is stopped, and then cannot start it.
     joined = "" if observed.engine.podman else container.network_ids.get(name)
-    gone = name not in observed.surroundings.networks or bool(joined and joined not in observed.surroundings.network_ids)
+    gone = name not in observed.surroundings.networks or bool(
+        joined and joined not in observed.surroundings.network_ids
+    )
     return name != record.extra_network or gone
 
 

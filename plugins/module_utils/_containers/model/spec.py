@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..._model.manifests import Comparison
 from ..._model.node import Role
 from ..._model.settings import Settings
 from ..._model.spec import Removal, State
@@ -59,6 +60,9 @@ class ClusterSpec:
     settings: Settings | None = None
     registries: Mapping[str, Any] | None = None
     config: Config | None = None
+    # The objects of the option `manifests`, which are not stored, and how they compare with those in the cluster.
+    manifests: tuple[dict[str, Any], ...] = field(default=(), repr=False)
+    compared: Comparison = field(default=Comparison(), repr=False)
     wait: bool = True
     recover: bool = False
     # False if the task ignores the problem component_missing.

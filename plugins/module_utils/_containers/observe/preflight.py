@@ -43,7 +43,9 @@ _PROBE_SECONDS = 60
 def builds(plan: Plan) -> bool:
     """Whether a plan makes a network or a container, and so needs the preflight."""
     # A stopped cluster stores the settings of a container now, and makes that when it starts.
-    stores = (Action.SAVE_RECORD,) if plan.record and (registries.local_of(plan.record) or plan.given_containers) else ()
+    stores = (
+        (Action.SAVE_RECORD,) if plan.record and (registries.local_of(plan.record) or plan.given_containers) else ()
+    )
     return any(step.action in (*_BUILDING, *stores) for step in plan.steps)
 
 

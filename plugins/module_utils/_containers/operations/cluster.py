@@ -7,7 +7,9 @@ from functools import cached_property
 
 from ..._core.errors import refusal, warning
 from ..._core.ports import WILDCARDS
+from ..._model.manifests import Comparison
 from ..._model.spec import State
+from ..apply.manifest_steps import manifests
 from ..converge import Operation, Options, state_to_plan
 from ..job import EngineJob
 from ..model.observed import Observed
@@ -82,7 +84,15 @@ class ClusterOperation(Operation):
             spec = replace(spec, image=self._image_of_channel) if self._task.channel else spec
             spec = replace(spec, defaults=defaults_for(spec, distribution))
             spec = config_checks.with_api_address(job, spec)
+        spec = replace(spec, compared=self._compared(spec, observed)) if spec.manifests else spec
         return registry_certificates.of_task(job, spec, observed)
+
+    def _compared(self, spec: ClusterSpec, observed: Observed) -> Comparison:
+        from ..._kube.manifests.applying import as_new
+
+        if observed.record is None or observed.api is None:
+            return as_new(spec.manifests)
+        return manifests(self.target.cluster(observed.record), spec.manifests).compare()
 
     @cached_property
     def _image_of_channel(self) -> str:

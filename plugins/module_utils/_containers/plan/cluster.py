@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..._core.errors import RefusalError, refusal
+from ..._core.errors import RefusalError, refusal, warning
 from ..._model import policy
 from ..._model.actions import Action
 from ..._model.node import Phase
@@ -31,6 +31,7 @@ _LEAVES_ADDRESSES_ALONE = WAITS | {
     Action.LABEL,
     Action.REGISTER_NODE,
     Action.RESTORE_ADDON,
+    Action.APPLY_MANIFESTS,
 }
 
 
@@ -130,6 +131,9 @@ def _keep_stopped(
         builder.start(list(builder.power))
         builder.plan.then(Step(Action.REPAIR_ADDRESSES))
     builder.stop(list(builder.power))
+    if spec.manifests:
+        message = f"The manifests are not applied, since {spec.name} stays stopped."
+        builder.plan.warnings.append(warning("cluster_stopped", message, "Run cluster with state: started."))
     if record.ports != before.ports or record.balancer_image != before.balancer_image:
         builder.balancer()
     return builder
@@ -207,8 +211,8 @@ def _keep_started(
     if spec.upgrade.image:
         upgrade.upgrade(builder, spec.upgrade, capabilities, nodes.late)
     _write_kubeconfigs(builder)
-    if spec.wait and not builder.plan.continues:
-        _await_cluster(builder)
+    if not builder.plan.continues:
+        _apply_manifests_and_wait(builder, spec)
     return builder
 
 
@@ -335,6 +339,19 @@ def _write_kubeconfigs(builder: PlanBuilder) -> None:
     if moved or any(node.is_control_plane for node in (*renewal.due_nodes(record, observed), *repaired)):
         paths = tuple(dict.fromkeys((*paths, *observed.held_kubeconfigs)))
     builder.plan.together(Step(Action.WRITE_KUBECONFIG, subject=path) for path in paths)
+
+
+def _apply_manifests_and_wait(builder: PlanBuilder, spec: ClusterSpec) -> None:
+    """Applies the manifests before the cluster is awaited, since they may hold its network plugin."""
+    plan, changes = builder.plan, spec.compared.changes
+    if changes:
+        plan.together([Step(Action.APPLY_MANIFESTS, objects=spec.manifests)])
+        plan.changed_objects = changes
+    if not spec.wait:
+        return
+    _await_cluster(builder)
+    if spec.manifests and (changes or builder.acted_on or not spec.compared.ready):
+        plan.together([Step(Action.AWAIT_MANIFESTS, objects=spec.manifests)])
 
 
 def _await_cluster(builder: PlanBuilder) -> None:

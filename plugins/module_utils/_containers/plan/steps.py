@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from ..._model import plan
 from ..._model.actions import Action
+from ..._model.manifests import Change
 from ..model.record import ContainerNode, Record
 
-WAITS = frozenset({Action.AWAIT_DATASTORE, Action.AWAIT_READY})
+WAITS = frozenset({Action.AWAIT_DATASTORE, Action.AWAIT_READY, Action.AWAIT_MANIFESTS})
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Step:
     taints: Mapping[str, str] | None = None
     # For a drain: whether the node comes back.
     staying: bool = False
+    objects: tuple[dict[str, Any], ...] = field(default=(), repr=False)
 
 
 @dataclass
@@ -32,6 +35,8 @@ class Plan(plan.Plan[Step]):
     record: Record | None = None
     # Whether it leaves work to a second plan, which can be made only once the API is up.
     continues: bool = False
+    # What applying the manifests changes, as far as that is known.
+    changed_objects: tuple[Change, ...] = ()
 
     def each(self, action: Action, nodes: Iterable[str]) -> None:
         self.together(Step(action, node) for node in nodes)

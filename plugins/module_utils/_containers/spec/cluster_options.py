@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,11 @@ def parse(job: EngineJob, params: Mapping[str, Any]) -> ClusterTask:
         job.secrets.update(reading.config.secrets())
     job.secrets.update((spec.env or {}).values(), CONFIGURABLE.secrets_in(spec.settings or {}))
     job.secrets.update(registries.secrets_in(spec.registries or {}))
+    if params["manifests"] and spec.state not in (State.ABSENT, State.STOPPED):
+        from ..._kube.manifests import sources
+
+        spec = replace(spec, manifests=sources.read(params["manifests"]))
+        job.secrets.update(sources.secret_values(spec.manifests))
     return ClusterTask(
         spec,
         distribution=params["distribution"],

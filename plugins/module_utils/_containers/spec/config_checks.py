@@ -47,7 +47,7 @@ def for_network(job: EngineJob, spec: ClusterSpec, observed: Observed) -> Cluste
     """Returns the spec with a k3d file's network either as the cluster's own, or as the one that nodes join as well."""
     if spec.config is None:
         return spec
-    cluster, options, record = dict(spec.config.cluster), spec.config.options, observed.record
+    cluster, record = dict(spec.config.cluster), observed.record
     named = cluster.pop("network", None)
     found = job.engine.network(named, job.deadline) if named else None
     if record:
@@ -60,8 +60,9 @@ def for_network(job: EngineJob, spec: ClusterSpec, observed: Observed) -> Cluste
         if network and not _has_usual_gateway(network):
             cluster.pop(FOR_NODES, None)
     if named and named != own and spec.extra_network is None:
-        spec, options = replace(spec, extra_network=named), [*options, "extra_network"]
-    return replace(spec, config=replace(spec.config, cluster=cluster, options=options))
+        config = replace(spec.config, cluster=cluster, options=[*spec.config.options, "extra_network"])
+        return replace(spec, config=config, extra_network=named)
+    return replace(spec, config=replace(spec.config, cluster=cluster))
 
 
 def _can_be_own(job: EngineJob, network: Mapping[str, Any], spec: ClusterSpec) -> bool:
