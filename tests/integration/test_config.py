@@ -230,7 +230,8 @@ def test_a_k3d_file(tmp_path):
         server, agent, network = cluster.control_plane(), cluster.worker(), f"{cluster.name}-net"
         docker("network", "create", network)
         try:
-            modules.refuse("cluster", "unsupported_field", config=str(path), environment=environment)
+            planned = modules.succeed("cluster", check=True, config=str(path), environment=environment)
+            assert planned["diff"]["after"]["network"] == network
             assert cluster.containers() == []
             docker("network", "rm", network)
 

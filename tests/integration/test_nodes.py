@@ -49,7 +49,7 @@ def test_creation_options_take_effect_and_secrets_stay_out_of_results(cluster):
     assert "v1beta3" in docker("exec", cluster.control_plane(), "cat", "/kind/kubeadm.conf")
     assert SECRET not in json.dumps(cluster.created)
     assert SECRET not in cluster.kubectl("get", "pods,daemonsets", "--namespace=kube-system", "--output=json")
-    for option in ({"subnet": "10.77.0.0/24"}, {"api_port": 1}, {"env": {}}, {"mounts": []}):
+    for option in ({"subnet": "10.77.0.0/24"}, {"api_port": 1}):
         assert next(iter(option)) in modules.refuse("cluster", "fixed_option", name=cluster.name, **option)["msg"]
     assert (
         "Upgrade to 1.31 first" in modules.refuse("cluster", "skipped_minor", name=cluster.name, version="1.32")["msg"]

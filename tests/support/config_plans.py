@@ -21,6 +21,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import 
 from support import observations
 
 _OMITTED = (
+    "network manifests "
     "name distribution control_planes workers version image balancer_image subnet api_address api_port tls_sans ports "
     "mounts env k3s_config registries kubeconfig merge_kubeconfig upgrade_snapshots wait recover delete_local_data "
     "ignore_disruption_budgets create preflight"
