@@ -128,7 +128,7 @@ def test_an_application_is_built_deployed_and_reached_and_finds_its_database(clu
     docker("run", "--network=none", f"--name={cluster.name}-build", POD_IMAGE, "busybox", "sh", "-c", build)
     docker("commit", f"{cluster.name}-build", cluster.image)
     docker("rm", f"{cluster.name}-build")
-    modules.succeed("image", cluster=cluster.name, images=[cluster.image])
+    modules.succeed("image", cluster=cluster.name, name=cluster.image)
     (cluster.folder / "shop.yaml").write_text(SHOP.replace("@IMAGE@", cluster.image).replace("@PASSWORD@", PASSWORD))
     cluster.manifests = [str(cluster.folder), definition("example.test", "v1", "Widget")]
 

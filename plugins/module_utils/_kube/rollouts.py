@@ -31,7 +31,7 @@ def await_rollouts(kube: Kube, paths: Sequence[str], deadline: Deadline) -> None
 
 def is_rolled_out(workload: Object) -> bool:
     """Returns whether a Deployment, a DaemonSet or a StatefulSet has all its pods, up to date and available."""
-    status, strategy = workload.get("status", {}), workload["spec"].get("updateStrategy", {})
+    status, strategy = workload.get("status", {}), workload.get("spec", {}).get("updateStrategy", {})
     if workload["kind"] == "DaemonSet":
         desired, keys = status.get("desiredNumberScheduled", 0), ["updatedNumberScheduled", "numberAvailable"]
     else:
