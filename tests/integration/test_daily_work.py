@@ -6,12 +6,14 @@ The stand-in for k3s has no ServiceLB, so its Service is reached at a NodePort.
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 
 import pytest
 
 from support import modules
 from support.live.clusters import (
+    LAB,
     POD_IMAGE,
     Cluster,
     K3sCluster,
@@ -20,9 +22,11 @@ from support.live.clusters import (
     eventually,
     free_port,
     on_engine,
+    run,
     scratch_cluster,
     served,
 )
+from support.paths import ROOT
 
 PASSWORD = "a-password-of-the-shop"  # noqa: S105 - of a Secret that lives for one test
 SHOP = """\
@@ -238,3 +242,21 @@ def test_addresses_are_left_to_a_service_that_has_the_port_and_to_other_controll
 
     eventually(lambda: addresses(cluster, "web") == addresses(cluster, "free") == [], 40)
     assert addresses(cluster, "theirs") == ["192.0.2.50"]
+
+
+@pytest.mark.extended
+def test_the_ingress_example_works_as_it_is_written_with_a_network_plugin_from_manifests():
+    run(LAB / "traefik-image", timeout=600)
+    images, port = ["docker.io/library/traefik:v3.7.1", "docker.io/library/busybox:1.37"], free_port()
+    docker("tag", POD_IMAGE, images[1])
+    config = {"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4", "networking": {"disableDefaultCNI": True}}
+    with scratch_cluster("ingress") as cluster:
+        cluster.ensure(config=config)
+        modules.succeed("image", cluster=cluster.name, name=images)
+        plugin = docker("exec", cluster.control_plane(), "cat", "/kind/manifests/default-cni.yaml")
+        plugin = re.sub(r"\{\{.*?\}\}", "10.244.0.0/16", plugin)
+
+        cluster.cycle(ports=[f"{port}:80"], manifests=[plugin, str(ROOT / "examples/ingress")])
+
+        url = f"http://hello.localhost:{port}"
+        eventually(lambda: attempt("curl", "--noproxy", "*", url).stdout == "hello\n", 20)

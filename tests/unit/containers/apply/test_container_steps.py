@@ -94,3 +94,18 @@ def test_a_replacement_that_a_killed_upgrade_left_is_not_taken_over_as_a_node(tm
 
     assert {node.version for node in world.cluster.nodes.values()} == {"v1.31.0"}
     assert f"{agent}-evenkeel-next" not in world.containers
+
+
+@pytest.mark.parametrize("make_world", [KindWorld, K3sWorld])
+@pytest.mark.parametrize("effect", ["stopped", "evenkeel-next created", "removed", "renamed"])
+def test_a_node_whose_new_container_is_cut_short_gets_it_from_the_next_run(tmp_path, make_world, effect):
+    world = make_world()
+    options = {"name": NAME, "distribution": "k3s" if make_world is K3sWorld else "kind"}
+    (node,) = run_module(world, tmp_path, "cluster", **options).result["cluster"]["nodes"]
+    world.begin(Disruptions(), outage=True)
+    kill_after(world, effect, tmp_path, "cluster", **options, env={"COLOUR": "blue"})
+
+    assert run_module(world, tmp_path, "cluster", **options).result["cluster"]["healthy"]
+
+    assert sorted(world.containers) == sorted([node["name"], world.balancer_name])
+    assert "COLOUR=blue" in world.docker.inspect_container(node["name"])["Config"]["Env"]

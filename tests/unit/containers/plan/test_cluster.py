@@ -215,23 +215,11 @@ def test_a_lowered_count_spares_local_data_unless_told():
     assert ("remove", W1) in waves(cluster(observed, workers=0, removal=Removal(delete_local_data=True)))
 
 
-def test_changed_ports_replace_only_the_balancer():
-    plan = cluster(healthy(1, 1, ports=(Port(8080, 80),)), ports=(Port(8081, 80),))
-    assert waves(plan) == [("record",), ("create_balancer", LB), ("start", LB), ("await_ready",)]
-
-
 def test_changed_certificate_names_restart_no_container():
     assert waves(cluster(healthy(), tls_sans=("api.test",))) == [("record",), ("renew_certificates",)]
 
 
-FIXED = {
-    "subnet": "172.30.9.0/24",
-    "api_address": "0.0.0.0",
-    "api_port": 20002,
-    "env": {"TOKEN": "the-new-value"},
-    "ports": (Port(53, 53, "udp"),),
-    "mounts": (Mount("/a", "/b"),),
-}
+FIXED = {"subnet": "172.30.9.0/24", "api_address": "0.0.0.0", "api_port": 20002}
 
 
 @pytest.mark.parametrize("option", FIXED)
@@ -239,11 +227,9 @@ def test_a_fixed_option_is_refused_by_name(option):
     assert refused("fixed_option", cluster, healthy(), **{option: FIXED[option]}).startswith(f"{option} cannot change")
 
 
-def test_all_fixed_options_are_named_at_once_without_the_values_of_env():
-    message = refused("fixed_option", cluster, healthy(env={"TOKEN": "the-old-value", "DROPPED": "1"}), **FIXED)
+def test_all_fixed_options_are_named_at_once():
+    message = refused("fixed_option", cluster, healthy(), **FIXED)
     assert [line.split()[0] for line in message.splitlines()] == list(FIXED)
-    assert "(DROPPED, TOKEN)" in message
-    assert "-value" not in message
 
 
 def test_a_mount_may_come_with_the_first_node_that_it_is_for():

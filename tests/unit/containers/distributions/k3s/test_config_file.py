@@ -417,8 +417,6 @@ def test_the_same_file_changes_nothing_and_others_are_refused_by_name(everything
     assert Planned(str(everything), built).plan.steps == []
     for old, new, words in (
         ("hushHushHush", "another-secret", "The setting token cannot change"),
-        ("deep-green", "another-secret", f"env (colour) cannot change on the existing node {S0}"),
-        ("shop-net", "other", "network cannot change"),
         ("three.test", "four.test", "hostAliases cannot change"),
         ("shelf=top", "shelf=low", f"extraArgs (node-label) cannot change on the existing node {A1}"),
         ("custom/one", "custom/uno", "one.yaml is taken out"),
@@ -436,6 +434,7 @@ def test_the_same_file_changes_nothing_and_others_are_refused_by_name(everything
         ("", "options: {k3s: {extraArgs: [{arg: --debug, nodeFilters: ['agent:1']}]}}", Action.RECONFIGURE, [A1]),
         ("options: {k3s: {extraArgs: [{arg: --debug, nodeFilters: ['server:*']}]}}", "", Action.RECONFIGURE, [S0]),
         ("", 'files: [{source: "a\\n", destination: /a, nodeFilters: ["agent:0"]}]', Action.RECONFIGURE, [A0]),
+        ("", "env: [{envVar: A=b, nodeFilters: ['agent:1']}]", Action.RECREATE, [A1]),
         ("ports: [{port: '81:80'}]", "", Action.CREATE_BALANCER, [observations.K3S_LB]),
         (
             "",

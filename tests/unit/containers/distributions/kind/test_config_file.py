@@ -505,12 +505,18 @@ def test_a_file_that_only_states_defaults_fits_a_cluster_made_without_one():
         ("v: 2", "v: 3", "kubeadmConfigPatches cannot change"),
         ("a: b", "a: c", f"labels (a) cannot change on the existing node {W1}"),
         ("labels: {a: b}", "image: other", f"image cannot change on the existing node {W1}"),
-        ("extraMounts: [{hostPath: /a, containerPath: /b}]", "", f"mounts cannot change on the existing node {W1}"),
-        ("containerPort: 53", "containerPort: 54", f"ports cannot change on the existing node {CP1}"),
     ],
 )
 def test_a_change_that_needs_a_rebuild_is_refused_by_name(old, new, words):
     assert words in refused(RICH.replace(old, new), Planned(RICH).built())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "name"),
+    [("extraMounts: [{hostPath: /a, containerPath: /b}]", "", W1), ("containerPort: 53", "containerPort: 54", CP1)],
+)
+def test_other_mounts_or_ports_give_their_node_a_new_container(old, new, name):
+    assert Planned(RICH.replace(old, new), Planned(RICH).built()).plan.nodes_of(Action.RECREATE) == [name]
 
 
 def test_later_nodes_inherit_and_may_have_their_own():
