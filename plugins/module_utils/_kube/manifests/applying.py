@@ -123,7 +123,7 @@ class Manifests:
         # As separate documents: an unknown kind in a List would fail all of it.
         documents = "\n".join(json.dumps(item) for item in objects).encode()
         done = self._kubectl([*arguments, "--output=json", "--filename=-"], documents, self._deadline)
-        reply = json.loads(done.text) if done.text.strip() else {"kind": "List", "items": []}
+        reply: Object = json.loads(done.text) if done.text.strip() else {"kind": "List", "items": []}
         printed = reply["items"] if reply["kind"] == "List" else [reply]
         errors = [line for line in done.stderr.splitlines() if line.strip() and not _ASIDE.match(line)]
         return {identity(item): item for item in printed}, (errors or [_ENDED]) if done.status else []
