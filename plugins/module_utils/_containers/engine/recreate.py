@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -14,8 +15,8 @@ from .client import Engine
 from .machine import Machine
 
 _MODIFIED, _ADDED = 0, 1
-# Go's bit for a folder, in the mode that an engine gives for a path.
-_FOLDER = 1 << 31
+# Go's bits, in the mode that an engine gives for a path.
+_FOLDER, _LINK = 1 << 31, 1 << 27
 # Where a new container has the files that one of its mounts would cover.
 COVERED = PurePosixPath("/evenkeel-covered")
 
@@ -75,7 +76,7 @@ def _copy_files(source: Machine, old: Mapping[str, Any], target: Machine, deadli
     engine, new = source.engine, target.inspect(deadline) or {}
     changes = engine.call(f"list the files of {source.name}", lambda api: api.diff(source.name) or (), deadline)
     added, modified = ({PurePosixPath(c["Path"]) for c in changes if c["Kind"] == kind} for kind in (_ADDED, _MODIFIED))
-    had, has = ([PurePosixPath(mount["Destination"]) for mount in data["Mounts"]] for data in (old, new))
+    had, has = _mount_points(source, old, deadline), _mount_points(target, new, deadline)
 
     def copy(path: PurePosixPath, folder: PurePosixPath, api: Any) -> None:
         api.put_archive(target.name, str(folder), api.get_archive(source.name, str(path))[0])
@@ -101,6 +102,21 @@ def _copy_files(source: Machine, old: Mapping[str, Any], target: Machine, deadli
             carry(path, COVERED / path.parent.relative_to("/"))
             covered.append(mount)
     return list(dict.fromkeys(covered))
+
+
+def _mount_points(machine: Machine, data: Mapping[str, Any], deadline: Deadline) -> list[PurePosixPath]:
+    """Returns where an inspected container's mounts really are, as /usr/lib/modules is for /lib/modules."""
+
+    @cache
+    def resolved(path: PurePosixPath) -> PurePosixPath:
+        if path == path.parent:
+            return path
+        path = resolved(path.parent) / path.name
+        found = machine.stat(str(path), deadline)
+        is_link = found.get("mode", 0) & _LINK
+        return PurePosixPath(posixpath.normpath(path.parent / found["linkTarget"])) if is_link else path
+
+    return [resolved(PurePosixPath(mount["Destination"])) for mount in data["Mounts"]]
 
 
 def take_name(machine: Machine, deadline: Deadline) -> None:

@@ -238,7 +238,7 @@ class Docker:
     def head(self, url, params):
         container = self.all_containers.get(url.split("/")[-2])
         found = container is not None and self._world.read_file(container, params["path"]) is not None
-        return SimpleNamespace(ok=found, status_code=200 if found else 404, raise_for_status=lambda: None)
+        return SimpleNamespace(ok=found, status_code=200 if found else 404, headers={}, raise_for_status=lambda: None)
 
     def diff(self, name):
         files = map(PurePosixPath, self._container(name).files)
