@@ -188,6 +188,28 @@ def test_it_comes_back_with_a_new_node_after_compose_has_made_its_network_again(
 
 
 @pytest.mark.extended
+def test_a_second_cluster_gets_its_network_plugin_and_the_ingress_example_and_the_two_reach_each_other(cluster):
+    run(LAB / "traefik-image", timeout=600)
+    images, port = ["docker.io/library/traefik:v3.7.1", "docker.io/library/busybox:1.37"], free_port()
+    docker("tag", POD_IMAGE, images[1])
+    config = {"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4", "networking": {"disableDefaultCNI": True}}
+    with scratch_cluster("ingress") as second:
+        second.ensure(config=config)
+        modules.succeed("image", cluster=second.name, name=images)
+        plugin = docker("exec", second.control_plane(), "cat", "/kind/manifests/default-cni.yaml")
+        manifests = [re.sub(r"\{\{.*?\}\}", "10.244.0.0/16", plugin), str(ROOT / "examples/ingress")]
+
+        second.cycle(ports=[f"{port}:80"], manifests=manifests, network=cluster.network)
+
+        url = f"http://hello.localhost:{port}"
+        eventually(lambda: attempt("curl", "--noproxy", "*", url).stdout == "hello\n", 20)
+        asked = ("wget", "-qO-", "--header=Host: hello.localhost", f"http://{second.control_plane()}")
+        assert in_web(cluster, *asked) == "hello\n"
+        shop = f"http://{cluster.control_plane()}:{cluster.inner_port}"
+        assert second.kubectl("exec", "deployment/hello", "--", "busybox", "wget", "-qO-", shop) == "shop\n"
+
+
+@pytest.mark.extended
 def test_nodes_take_turns_to_lose_a_mount_and_gain_a_udp_port_and_then_leave_the_network(cluster):
     nodes, port = [cluster.worker(), cluster.control_plane()], free_port()
     ports = [f"{cluster.port}:{cluster.inner_port}", f"{port}:30053/udp"]
@@ -242,21 +264,3 @@ def test_addresses_are_left_to_a_service_that_has_the_port_and_to_other_controll
 
     eventually(lambda: addresses(cluster, "web") == addresses(cluster, "free") == [], 40)
     assert addresses(cluster, "theirs") == ["192.0.2.50"]
-
-
-@pytest.mark.extended
-def test_the_ingress_example_works_as_it_is_written_with_a_network_plugin_from_manifests():
-    run(LAB / "traefik-image", timeout=600)
-    images, port = ["docker.io/library/traefik:v3.7.1", "docker.io/library/busybox:1.37"], free_port()
-    docker("tag", POD_IMAGE, images[1])
-    config = {"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4", "networking": {"disableDefaultCNI": True}}
-    with scratch_cluster("ingress") as cluster:
-        cluster.ensure(config=config)
-        modules.succeed("image", cluster=cluster.name, name=images)
-        plugin = docker("exec", cluster.control_plane(), "cat", "/kind/manifests/default-cni.yaml")
-        plugin = re.sub(r"\{\{.*?\}\}", "10.244.0.0/16", plugin)
-
-        cluster.cycle(ports=[f"{port}:80"], manifests=[plugin, str(ROOT / "examples/ingress")])
-
-        url = f"http://hello.localhost:{port}"
-        eventually(lambda: attempt("curl", "--noproxy", "*", url).stdout == "hello\n", 20)

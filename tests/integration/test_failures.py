@@ -63,11 +63,12 @@ def test_an_api_server_that_rejects_a_mounted_file_is_named_and_starts_once_that
 
 
 @pytest.mark.extended
-def test_a_mount_that_hides_the_nodes_libraries_is_named(tmp_path):
+def test_a_mount_that_hides_the_nodes_libraries_is_named_and_can_be_taken_out(tmp_path):
     (tmp_path / "empty").mkdir()
     config = kind_config(tmp_path, extraMounts=[{"hostPath": str(tmp_path / "empty"), "containerPath": "/lib"}])
     with scratch_cluster("hidden") as cluster:
         named(cluster, "mount_hides_files", f"{tmp_path}/empty:/lib", config=config)
+        assert cluster.ensure(config=kind_config(tmp_path), timeout=200)["cluster"]["healthy"]
 
 
 @pytest.mark.extended
