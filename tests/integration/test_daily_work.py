@@ -253,10 +253,23 @@ def test_manifests_show_their_diff_and_say_why_they_fail(cluster):
 def test_addresses_are_left_to_a_service_that_has_the_port_and_to_other_controllers(cluster):
     if cluster.distribution == "k3s":
         pytest.skip("k3s has its own ServiceLB")
-    for name, port in (("second", 80), ("api", 6443), ("theirs", 81), ("free", 82)):
-        cluster.kubectl("--namespace=shop", "create", "service", "loadbalancer", name, f"--tcp={port}")
+    container = {"name": "main", "image": POD_IMAGE, "ports": [{"containerPort": 83, "hostPort": 83}]}
+    cluster.start_pod("holder", "", containers=[container])
+
+    def create(name, port, finalizers=(), **spec):
+        metadata = {"name": name, "namespace": "shop", "finalizers": finalizers}
+        spec = {"type": "LoadBalancer", "selector": {"app": name}, "ports": [{"port": port}], **spec}
+        cluster.apply({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec})
+
+    pending = {"second": 80, "api": 6443, "host-port": 83}
+    for name, port in pending.items():
+        create(name, port)
+    create("classed", 84, loadBalancerClass="example.test/other")
+    create("claimed", 85, ["service.kubernetes.io/load-balancer-cleanup"])
+    create("theirs", 81)
+    create("free", 82)
     eventually(lambda: addresses(cluster, "free") and addresses(cluster, "theirs"), 20)
-    assert [addresses(cluster, name) for name in ("second", "api")] == [[], []]
+    assert [name for name in (*pending, "classed", "claimed") if addresses(cluster, name)] == []
 
     status = json.dumps({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.50"}]}}})
     cluster.kubectl("--namespace=shop", "patch", "service/theirs", "--subresource=status", "--patch", status)

@@ -85,3 +85,16 @@ def test_kind_goes_from_1_31_to_the_newest_and_loses_no_write(tmp_path):
         docker("rm", "--force", cluster.control_plane(2))
         cluster.check_whole(cluster.ensure(), 3, 2)
         cluster.check_whole(restore(cluster, tmp_path / "archive"), 3, 2)
+
+
+def test_an_upgraded_node_keeps_its_version_in_a_new_container(tmp_path):
+    """kind is upgraded inside its container, whose image stays the older one."""
+    with scratch_cluster("again") as cluster:
+        cluster.ensure(image=node_image(VERSIONS[-2]))
+        cluster.ensure(image=node_image(VERSIONS[-1]), upgrade_snapshots=str(tmp_path))
+
+        changed = cluster.cycle(env={"COLOUR": "blue"})
+
+        assert "recreate" in modules.actions(changed)
+        assert VERSIONS[-1] in docker("exec", cluster.control_plane(), "kubelet", "--version")
+        check_version(cluster, changed, VERSIONS[-1])
