@@ -203,9 +203,10 @@ def test_a_second_cluster_gets_its_network_plugin_and_the_ingress_example_and_th
 
         url = f"http://hello.localhost:{port}"
         eventually(lambda: attempt("curl", "--noproxy", "*", url).stdout == "hello\n", 20)
-        asked = ("wget", "-qO-", "--header=Host: hello.localhost", f"http://{second.control_plane()}")
+        node_port = second.get("--namespace=traefik", "service", "traefik")["spec"]["ports"][0]["nodePort"]
+        asked = ("wget", "-qO-", "--header=Host: hello.localhost", f"http://{second.control_plane()}:{node_port}")
         assert in_web(cluster, *asked) == "hello\n"
-        shop = f"http://{cluster.control_plane()}:{cluster.inner_port}"
+        shop = f"http://{cluster.control_plane()}:30080"
         assert second.kubectl("exec", "deployment/hello", "--", "busybox", "wget", "-qO-", shop) == "shop\n"
 
 
@@ -219,10 +220,9 @@ def test_nodes_take_turns_to_lose_a_mount_and_gain_a_udp_port_and_then_leave_the
     assert sorted(step["node"] for step in changed["steps"] if step["action"] == "recreate") == sorted(nodes)
     assert f":{port}" in docker("port", cluster.control_plane(), "30053/udp")
     assert docker("exec", cluster.control_plane(), "sh", "-c", 'ls /src; echo "$COLOUR"; cat /data/file') == "\nkept\n"
-    if cluster.distribution == "k3s":
-        for node in cluster.get("nodes")["items"]:
-            flannel = node["metadata"]["annotations"]["flannel.alpha.coreos.com/public-ip"]
-            assert flannel == node["status"]["addresses"][0]["address"]
+    for node in changed["cluster"]["nodes"] if cluster.distribution == "k3s" else ():
+        (interface,) = set(re.findall(r"--flannel-iface=(\w+)", docker("top", node["name"])))
+        assert f" {node['address']}/" in docker("exec", node["name"], "ip", "addr", "show", interface)
     cluster.cycle(network="")
     assert cluster.network not in docker("inspect", "--format={{json .NetworkSettings.Networks}}", *nodes)
     assert cluster.resolve("outside.example.test") == [["192.0.2.10"]]
