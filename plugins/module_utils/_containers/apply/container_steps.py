@@ -33,6 +33,7 @@ from ..model.capabilities import Capabilities
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record, Task
 from ..observe.records import Recorder
+from ..plan.desired_record import unused_addresses
 
 _SUBNET_TAKEN = re.compile(r"overlap|already used|already being used", re.IGNORECASE)
 _PORT_TAKEN = re.compile(r"already allocated|already in use", re.IGNORECASE)
@@ -140,7 +141,10 @@ class ContainerSteps:
         on_balancer = published_ports(self._inspect(str(record.balancer)))
         if ports := balancer_layout.forwarded(record, self._engine.facts, on_balancer):
             labels = {**distribution.balancer_labels(record), distribution.role_label: "port-forwarder"}
-            balancer.create_forwarder(machine, record, ports, labels, self._deadline)
+            # On another's network, the engine might give it the address of a node that is stopped.
+            shared = shares_network(record, self._capabilities)
+            address = unused_addresses(record, 1, self._observed, self._capabilities)[0] if shared else None
+            balancer.create_forwarder(machine, record, address, ports, labels, self._deadline)
             self._recorder.add_holder(name)
 
     def create(self, name: str) -> None:

@@ -69,13 +69,18 @@ def create(machine: Machine, record: Record, labels: Mapping[str, str], deadline
 
 
 def create_forwarder(
-    machine: Machine, record: Record, ports: Collection[Port], labels: Mapping[str, str], deadline: Deadline
+    machine: Machine,
+    record: Record,
+    address: str | None,
+    ports: Collection[Port],
+    labels: Mapping[str, str],
+    deadline: Deadline,
 ) -> None:
     """Creates the container that publishes these ports, and passes their connections on to the balancer."""
     lines = []
     for port in sorted({port.container_port for port in ports}):
         lines += [*_listener(record, port), f"  server balancer {record.balancer_address}:{port}"]
-    body = container_body(record, record.name, None, sorted(ports))
+    body = container_body(record, record.name, address, sorted(ports))
     body["Labels"].update(labels)
     _create(machine, record, body, deadline)
     files = {"haproxy.cfg": _with_preamble(record, lines).encode(), _LAYOUT_FILE: record.balancer_address.encode()}

@@ -346,7 +346,8 @@ def _apply_manifests_and_wait(builder: PlanBuilder, spec: ClusterSpec) -> None:
     plan, changes = builder.plan, spec.compared.changes
     if changes:
         plan.together([Step(Action.APPLY_MANIFESTS, objects=spec.manifests)])
-        plan.changed_objects = changes
+        # A cluster whose API is down may well have them all.
+        plan.changed_objects = changes if builder.observed.api or builder.observed.record is None else ()
     if not spec.wait:
         return
     _await_cluster(builder)
