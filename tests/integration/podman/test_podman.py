@@ -32,3 +32,17 @@ def test_the_network_is_made_again_around_stopped_containers():
         assert docker("network", "inspect", "--format={{.Created}}", network) != created
         cluster.check_whole(result, 1, 0)
         assert identities(result) == before
+
+
+@pytest.mark.extended
+def test_a_new_container_has_the_old_ones_links_and_nothing_goes_into_its_new_mount(tmp_path):
+    with scratch_cluster("again") as cluster:
+        cluster.ensure()
+        node = cluster.control_plane()
+        docker("exec", node, "sh", "-c", "ln -s /kind/version /etc/link; mkdir /usr/lib/own; touch /usr/lib/own/file")
+
+        assert cluster.cycle(mounts=[f"{tmp_path}:/lib/own"])["cluster"]["healthy"]
+
+        assert docker("exec", node, "readlink", "/etc/link") == "/kind/version\n"
+        assert docker("exec", node, "ls", "/evenkeel-covered/usr/lib/own") == "file\n"
+        assert list(tmp_path.iterdir()) == []

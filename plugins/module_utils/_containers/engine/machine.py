@@ -259,8 +259,15 @@ class Machine:
 
     def make_folder(self, path: str, deadline: Deadline) -> None:
         """Makes a folder and its parents. Works on a stopped container too."""
+        self._make(path, tarfile.DIRTYPE, "", deadline)
+
+    def make_link(self, path: str, target: str, deadline: Deadline) -> None:
+        """Makes a symbolic link. Works on a stopped container too."""
+        self._make(path, tarfile.SYMTYPE, target, deadline)
+
+    def _make(self, path: str, kind: bytes, target: str, deadline: Deadline) -> None:
         entry = tarfile.TarInfo(path.lstrip("/"))
-        entry.type, entry.mode, entry.mtime = tarfile.DIRTYPE, 0o755, int(time.time())
+        entry.type, entry.linkname, entry.mode, entry.mtime = kind, target, 0o755, int(time.time())
         packed = entry.tobuf() + bytes(2 * tarfile.BLOCKSIZE)
         self.engine.call(f"make {path} on {self.name}", lambda api: api.put_archive(self.name, "/", packed), deadline)
 

@@ -15,8 +15,8 @@ from .client import Engine
 from .machine import Machine
 
 _MODIFIED, _ADDED = 0, 1
-# Go's bits, in the mode that an engine gives for a path.
-_FOLDER, _LINK = 1 << 31, 1 << 27
+# Go's bit for a folder, in the mode that an engine gives for a path.
+_FOLDER = 1 << 31
 # Where a new container has the files that one of its mounts would cover.
 COVERED = PurePosixPath("/evenkeel-covered")
 
@@ -84,7 +84,11 @@ def _copy_files(source: Machine, old: Mapping[str, Any], target: Machine, deadli
     def carry(path: PurePosixPath, folder: PurePosixPath) -> None:
         if not target.has(str(folder), deadline):
             target.make_folder(str(folder), deadline)
-        engine.call(f"copy {path} of {source.name}", partial(copy, path, folder), deadline)
+        # Podman would copy what the link leads to.
+        if engine.facts.podman and (leads_to := _followed(source, path, deadline)) != path:
+            target.make_link(str(folder / path.name), str(leads_to), deadline)
+        else:
+            engine.call(f"copy {path} of {source.name}", partial(copy, path, folder), deadline)
 
     if new["Image"] == old["Image"]:
         # The engine lists a folder as changed for any change in it.
@@ -109,14 +113,15 @@ def _mount_points(machine: Machine, data: Mapping[str, Any], deadline: Deadline)
 
     @cache
     def resolved(path: PurePosixPath) -> PurePosixPath:
-        if path == path.parent:
-            return path
-        path = resolved(path.parent) / path.name
-        found = machine.stat(str(path), deadline)
-        is_link = found.get("mode", 0) & _LINK
-        return PurePosixPath(posixpath.normpath(path.parent / found["linkTarget"])) if is_link else path
+        return path if path == path.parent else _followed(machine, resolved(path.parent) / path.name, deadline)
 
     return [resolved(PurePosixPath(mount["Destination"])) for mount in data["Mounts"]]
+
+
+def _followed(machine: Machine, path: PurePosixPath, deadline: Deadline) -> PurePosixPath:
+    """Returns where a link leads, or the path itself if it is none."""
+    target = machine.stat(str(path), deadline).get("linkTarget") or path
+    return PurePosixPath(posixpath.normpath(path.parent / target))
 
 
 def take_name(machine: Machine, deadline: Deadline) -> None:
