@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import pairwise
 
 import pytest
 
-from support.live.clusters import attempt, eventually, repeating
+from support.live.clusters import attempt, eventually, repeating, run
 from support.live.fleet import hosts_for
 
 pytestmark = pytest.mark.extended
@@ -99,6 +100,37 @@ def test_a_client_writes_again_within_ten_seconds_of_the_holders_power_cut(fleet
     fleet.check(fleet.play())
     assert (len(others), fleet.holders(fleet.virtual, fleet.servers)) == (1, others)
     assert gap() < 10
+
+
+def test_a_client_that_last_heard_the_loser_of_a_takeover_is_soon_corrected(fleet):
+    """Both survivors take the address in the same instant, and either may be the last to announce it."""
+
+    def neighbour():
+        return json.loads(run("ip", "-json", "neigh", "show", "to", fleet.virtual))[0]
+
+    (holder,) = fleet.holders(fleet.virtual, fleet.servers)
+    fleet.kubectl("get", "--raw=/readyz")
+    former, end = neighbour(), time.monotonic() + 15
+    with ThreadPoolExecutor() as background:
+        background.submit(fleet.shell, holder, f"systemctl restart {UNIT}")
+        while neighbour()["lladdr"] == former["lladdr"]:
+            assert time.monotonic() < end
+        # Past the announcements of that instant.
+        time.sleep(0.2)
+        run(
+            "ip",
+            "neigh",
+            "replace",
+            fleet.virtual,
+            "lladdr",
+            former["lladdr"],
+            "dev",
+            former["dev"],
+            "nud",
+            "reachable",
+        )
+        eventually(lambda: neighbour()["lladdr"] != former["lladdr"], 2)
+    fleet.check(fleet.play())
 
 
 def test_a_reboot_moves_it_first(fleet):
