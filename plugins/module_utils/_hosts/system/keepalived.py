@@ -100,6 +100,9 @@ vrrp_instance api {{
     virtual_router_id {router}
     priority 100
     advert_int 1
+    # Peers take over in the same instant, and clients may hear the loser last. The winner soon announces it again.
+    garp_master_delay 1
+    garp_lower_prio_delay 1
     unicast_src_ip {settings.source}
     unicast_peer {{
         {peers}
