@@ -24,6 +24,10 @@ CLOCK_SKEW = 3
 PASSWD = "cred/passwd"  # noqa: S105
 
 
+class EtcdStoppedError(FatalError):
+    """The etcd of a reset or a migration has ended."""
+
+
 @contextmanager
 def sole_member(member):
     """Open the member's data in private, as a cluster of one under a new name and at the present address."""
@@ -34,7 +38,7 @@ def sole_member(member):
 
     def move():
         if process.poll() is not None:
-            raise FatalError("etcd stopped")
+            raise EtcdStoppedError("etcd stopped")
         gateway.ask("cluster/member/update", ID=gateway.members()[0]["ID"], peerURLs=[member.peer_url])
 
     try:

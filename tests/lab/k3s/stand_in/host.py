@@ -40,9 +40,11 @@ def unpack(options, version):
         # A shim starts itself again under its resolved path.
         (scratch / "bin/containerd-shim-runc-v2").unlink()
         shutil.copy(HOME / "bin/containerd-shim-runc-v2", scratch / "bin")
+        for name in (f"{family}{tool}" for family in ("iptables", "ip6tables") for tool in ("", "-save", "-restore")):
+            link(scratch / "bin/aux" / name, "/usr/sbin/xtables-nft-multi")
         scratch.rename(folder)
     link(folder.with_name("current"), folder)
-    os.environ["PATH"] = f"{folder}/bin:{os.environ.get('PATH', os.defpath)}:/usr/sbin"
+    os.environ["PATH"] = f"{folder}/bin:{os.environ.get('PATH', os.defpath)}:/usr/sbin:{folder}/bin/aux"
 
 
 @cache

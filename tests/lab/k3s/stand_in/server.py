@@ -51,7 +51,12 @@ class Server:
             )
         if not self.token:
             raise FatalError(f"{self.token_file} does not exist, please pass --token to complete the restoration")
-        datastore.reset(self.options, self.member, self.passwords["server"])
+        try:
+            datastore.reset(self.options, self.member, self.passwords["server"])
+        except datastore.EtcdStoppedError as error:
+            # A part of k3s that fails asks for an orderly shutdown, which ends with status 0.
+            log("error", f'Shutdown request received: "{error}"')
+            return
         self.write_tokens()
         info(
             "Managed etcd cluster membership has been reset, restart without --cluster-reset flag now. "

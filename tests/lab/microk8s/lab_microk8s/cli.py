@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import subprocess
 import sys
 
 from stand_in.runtime import RetryError, guarded
@@ -42,6 +43,14 @@ def load(module):
     return importlib.import_module(f".{module}", __package__)
 
 
+def require_environment():
+    """Up to 1.34, a script runs under `sudo -E` even for root, and takes all its paths from the snap's variables."""
+    command = ["/usr/bin/sudo", "-E", "printenv", "SNAP_DATA"]
+    environment = {**os.environ, "SNAP_DATA": "/var/snap/microk8s/current"}
+    if subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=False).returncode:
+        sys.exit("The variable SNAP_DATA did not get through sudo -E, so the snap's files cannot be found.")
+
+
 def dispatch(name="--help", *words):
     if name in MISSING:
         raise lacks(f"the command {name}")
@@ -60,6 +69,8 @@ def dispatch(name="--help", *words):
         raise ExitError(when_stopped)
     if calls_sudo and os.geteuid():
         os.execv("/usr/bin/sudo", ["sudo", "/snap/bin/microk8s", name, *words])  # noqa: S606
+    if name in {"join", "leave"}:
+        require_environment()
     getattr(load(module), name.replace("-", "_"))(list(words))
 
 
