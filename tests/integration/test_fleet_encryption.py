@@ -69,7 +69,7 @@ def test_site_encrypts_the_secrets_of_a_running_cluster_with_a_key_that_every_se
         assert read_on(fleet, other, "earlier") == TEXT
 
 
-def test_a_run_that_is_killed_just_after_the_key_was_made_is_finished_by_the_next(tmp_path):
+def test_no_secret_is_lost_if_the_run_is_killed_and_the_server_restarts_once_the_key_is_in_use(tmp_path):
     with hosts_for("k3s", 1, tmp_path) as fleet:
         (server,) = fleet.servers = fleet.hosts
         fleet.variables = {"k3s_preflight": False, "k3s_version": "v1.34.6+k3s1"}
@@ -82,7 +82,24 @@ def test_a_run_that_is_killed_just_after_the_key_was_made_is_finished_by_the_nex
         # The API server has yet to read the key.
         assert TEXT.encode() in stored(fleet)["default/earlier"]
 
+        def encrypts():
+            fleet.shell(server, "k3s kubectl delete secret meanwhile --ignore-not-found")
+            create_on(fleet, server, "meanwhile")
+            return stored(fleet)["default/meanwhile"].startswith(ENCRYPTED)
+
+        eventually(encrypts, 90)
+        assert fleet.shell(server, f"cat {SERVER}/cred/encryption-state.json").startswith("prepare-")
+        fleet.shell(server, "systemctl restart k3s")
+        assert read_on(fleet, server, "meanwhile") == TEXT
+
         assert fleet.play().result["cluster"]["healthy"]
         assert [name for name, value in stored(fleet).items() if not value.startswith(ENCRYPTED)] == []
-        assert read_on(fleet, server, "earlier") == TEXT
+        assert {read_on(fleet, server, name) for name in ("earlier", "meanwhile")} == {TEXT}
         assert fleet.play().changed == set()
+
+        # As if k3s had stopped between writing the file and storing it.
+        fleet.shell(server, f"systemctl stop k3s; echo rotate-0a1b >{SERVER}/cred/encryption-state.json")
+        assert "encryption-state.json newer than datastore" in fleet.play(fails=True, k3s_timeout=40).result["msg"]
+        fleet.shell(server, f"mv {SERVER}/cred/encryption-state.json /root")
+        assert fleet.play().result["cluster"]["healthy"]
+        assert read_on(fleet, server, "earlier") == TEXT

@@ -21,6 +21,8 @@ def main(options, words):
     again = {"stage": "reencrypt_active", "force": options["force"], "skip": options["skip"]}
     actions = {
         "enable": ({"enable": True}, 10, "secrets-encryption enabled"),
+        "prepare": ({"stage": "prepare", "force": options["force"]}, 10, "prepare completed successfully"),
+        "rotate": ({"stage": "rotate", "force": options["force"]}, 10, "rotate completed successfully"),
         "rotate-keys": ({"stage": "rotate_keys"}, 70, "keys rotated, reencryption finished"),
         "reencrypt": (again, 10, "reencryption started"),
     }
@@ -47,6 +49,10 @@ def logged(error):
     return label
 
 
+def dated_key():
+    return encryption.new_key(f"aescbckey-{time.strftime('%FT%TZ', time.gmtime())}")
+
+
 class Stages:
     def __init__(self, server):
         self.server = server
@@ -58,6 +64,10 @@ class Stages:
             self.enable()
         elif not self.options["secrets-encryption"]:
             raise RetryError(f"missing annotation on node {self.options.node_name}")
+        elif request["stage"] == "prepare":
+            self.prepare(force=request["force"])
+        elif request["stage"] == "rotate":
+            self.rotate(force=request["force"])
         elif request["stage"] == "rotate_keys":
             self.rotate_keys()
         else:
@@ -74,12 +84,23 @@ class Stages:
             encryption.write_keys(self.options, [])
             self.save()
 
+    def prepare(self, *, force):
+        """The new key comes last, so it encrypts only if there is no other."""
+        if not force:
+            self.require_stage("start", "reencrypt_finished")
+        self.reach("prepare", [*encryption.read_keys(self.options), dated_key()])
+
+    def rotate(self, *, force):
+        if not force:
+            self.require_stage("prepare")
+        keys = encryption.read_keys(self.options)
+        self.reach("rotate", [keys[-1], *keys[:-1]])
+
     def rotate_keys(self):
         self.require_stage("start", "reencrypt_finished")
         reloads = self.reloads()
         self.annotate(encryption.state_at(self.options, "reencrypt_active"))
-        key = encryption.new_key(f"aescbckey-{time.strftime('%FT%TZ', time.gmtime())}")
-        encryption.write_keys(self.options, [key, *encryption.read_keys(self.options)])
+        encryption.write_keys(self.options, [dated_key(), *encryption.read_keys(self.options)])
         end = time.monotonic() + RELOAD_PATIENCE
         while self.reloads() <= reloads:
             if time.monotonic() > end:
@@ -137,8 +158,11 @@ class Stages:
 
     def finish(self):
         keys = encryption.read_keys(self.options)
-        encryption.write_keys(self.options, keys[:-1] or keys)
-        state = encryption.state_at(self.options, "reencrypt_finished")
+        self.reach("reencrypt_finished", keys[:-1] or keys)
+
+    def reach(self, stage, keys):
+        encryption.write_keys(self.options, keys)
+        state = encryption.state_at(self.options, stage)
         self.annotate(state)
         write(self.options.server_dir / encryption.STATE, state)
         self.save()

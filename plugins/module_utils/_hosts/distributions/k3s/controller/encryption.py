@@ -91,6 +91,9 @@ def _check_can_begin(fleet: Fleet) -> None:
     if len({(values.get(SETTING), values.get(provider)) for values in map(server_values, fleet.servers)}) > 1:
         message = f"The setting {SETTING} would differ between the servers of {fleet.name}, and they must agree."
         raise refusal("fixed_option", message, "Give all servers the same value, and include them all in the run.")
+    if server_values(fleet.servers[0]).get(provider) == "secretbox":
+        message = f"k3s stores a secretbox key only after it has used it, so a restart could cost {fleet.name} Secrets."
+        raise refusal("fixed_option", message, f"Leave out {provider} to turn on {SETTING} in a cluster that exists.")
 
 
 def _state(host: FleetHost) -> str:

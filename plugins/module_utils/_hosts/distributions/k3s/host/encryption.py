@@ -17,6 +17,7 @@ PREPARED, ENCRYPTING, HAS_KEYS = "prepared", "encrypting", "has keys"
 _AGREEING_SECONDS, _STORING_SECONDS = 120, 5
 # The API server looks at its configuration once a minute.
 _RELOADING_SECONDS = 70
+_BEFORE_THE_END = ("start-", "prepare-", "rotate-")
 
 
 class Server(NamedTuple):
@@ -37,7 +38,7 @@ def state_of(host: Host, layout: Layout) -> str:
         return HAS_KEYS
     # The key of a cluster that has encrypted from its first start has no time in its name.
     added = len(names) == 1 and "-" in names[0] and bool(kinds[0])
-    if added and (host.read(layout.paths.encryption_state) or "").startswith("start-"):
+    if added and (host.read(layout.paths.encryption_state) or "").startswith(_BEFORE_THE_END):
         return ENCRYPTING
     return HAS_KEYS if names else PREPARED
 
@@ -53,36 +54,44 @@ def prepare(host: Host, server: Server, deadline: Deadline) -> None:
 
 
 def encrypt(host: Host, server: Server, deadline: Deadline) -> None:
-    """Adds the first key, and waits until k3s has rewritten every Secret with it."""
-    layout, said = server.layout, ""
+    """Adds the first key, stores it in the datastore, and waits until k3s has rewritten every Secret with it."""
+    layout, stored = server.layout, False
+
+    def ask(*command: str) -> None:
+        done = _run(host, server, deadline, *command, check=False)
+        if done.status:
+            raise NotYetError(last_lines(done.stderr, 2))
 
     def add_key() -> None:
-        nonlocal said
-        # The command gives up on a large cluster, while the server goes on.
-        said = last_lines(_run(host, server, deadline, "rotate-keys", check=False).stderr, 2)
+        nonlocal stored
+        # A command that has failed may have added it all the same.
         if state_of(host, layout) == PREPARED:
-            # A server that has just started may have yet to report its configuration.
-            raise NotYetError(said)
+            # Not rotate-keys, which stores the key only after the rewrite. A restart before that would lose it.
+            ask("prepare")
+            stored = True
 
     def finished() -> None:
         if state_of(host, layout) != HAS_KEYS:
-            raise NotYetError(said or "it is still rewriting them")
+            raise NotYetError("it is still rewriting them, or has restarted. Run evenkeel.kube.site again")
 
-    if state_of(host, layout) == PREPARED:
-        deadline.within(_AGREEING_SECONDS).poll(add_key, "k3s to add a key for Secrets", 2)
-    elif state_of(host, layout) == ENCRYPTING:
-        _await_reload(host, layout, deadline)
-        # k3s does not go on after an error. With only one key, this removes none.
-        said = last_lines(_run(host, server, deadline, "reencrypt", "--force", check=False).stderr, 2)
+    # A server that has just started may have yet to report its configuration.
+    deadline.within(_AGREEING_SECONDS).poll(add_key, "k3s to add a key for Secrets", 2)
+    if state_of(host, layout) == ENCRYPTING:
+        age = max(0.0, time.time() - host.path(layout.paths.encryption_config).stat().st_mtime)
+        reloaded = time.monotonic() + _RELOADING_SECONDS - age
+        if not stored:
+            # With only one key, this does nothing but store it.
+            deadline.poll(lambda: ask("rotate", "--force"), "k3s to store the key for Secrets", 2)
+        _await_reload(reloaded, deadline)
+        # With only one key, this removes none.
+        deadline.poll(lambda: ask("reencrypt", "--force"), "k3s to begin encrypting the Secrets", 2)
     deadline.poll(finished, "k3s to encrypt the Secrets", 1)
     # k3s notes the end in its file before it stores that file, and a server that restarts in between would miss it.
     time.sleep(_STORING_SECONDS)
 
 
-def _await_reload(host: Host, layout: Layout, deadline: Deadline) -> None:
+def _await_reload(end: float, deadline: Deadline) -> None:
     """Waits until the API server must have the key. Before that, `reencrypt` would finish and encrypt nothing."""
-    age = max(0.0, time.time() - host.path(layout.paths.encryption_config).stat().st_mtime)
-    end = time.monotonic() + _RELOADING_SECONDS - age
 
     def has_passed() -> None:
         if time.monotonic() < end:

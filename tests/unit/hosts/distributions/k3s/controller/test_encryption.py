@@ -87,6 +87,11 @@ def test_a_setting_that_one_server_got_without_the_preparation_is_not_spread():
     assert cluster(s2="has keys").ask().outline() == []
 
 
+def test_a_kind_of_key_that_k3s_stores_only_after_its_use_is_refused():
+    asked = cluster().ask(config={**ON, "secrets-encryption-provider": "secretbox"})
+    assert "secretbox key" in asked.refusal()["fixed_option"]
+
+
 def test_all_servers_must_take_part():
     assert "must agree" in cluster().limit("s1 s2").refusal()["fixed_option"]
     assert "s3 is not there" in cluster().switch_off("s3").refusal()["servers_unreachable"]

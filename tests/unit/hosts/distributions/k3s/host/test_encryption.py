@@ -31,6 +31,9 @@ def config(*providers):
     [
         (config(IDENTITY), "start", "prepared"),
         (config(keys(ADDED), IDENTITY), "start", "encrypting"),
+        (config(keys(ADDED), IDENTITY), "prepare", "encrypting"),
+        (config(keys(ADDED), IDENTITY), "rotate", "encrypting"),
+        (config(keys(FIRST, ADDED), IDENTITY), "prepare", "has keys"),
         (config(keys(ADDED), IDENTITY), "reencrypt_finished", "has keys"),
         (config(keys(FIRST), IDENTITY), "start", "has keys"),
         (config(keys(ADDED, FIRST), IDENTITY), "start", "has keys"),
@@ -67,13 +70,20 @@ def test_the_preparation_is_made_anew_on_this_very_server_and_never_deletes_a_ke
     assert staged.host.has(CONFIG)
 
 
-FINISH_LATER = "(sleep 1; echo reencrypt_finished-2c3d >encryption-state.json) &"
+FINISH_LATER = "[ $2 != reencrypt ] || (sleep 1; echo reencrypt_finished-2c3d >encryption-state.json) &"
+# The file is as old as one that the API server has read.
+ADD_KEY = "cp $ROOT/keys encryption-config.json; touch -t 200001010000 encryption-config.json"
 
 
-def test_the_secrets_are_awaited_although_the_command_has_given_up(staged, server):
-    server(config(IDENTITY), f"cp $ROOT/keys encryption-config.json\n{FINISH_LATER}\nexit 1").encrypt_secrets()
+def commands(staged):
+    return [line.removesuffix(f" {WHERE}").partition(" ")[2] for line in staged.host.read("/commands").splitlines()]
+
+
+@pytest.mark.parametrize(("status", "again"), [(0, []), (1, ["rotate --force"])])
+def test_one_key_is_made_and_is_stored_before_any_secret_is_rewritten(staged, server, status, again):
+    server(config(IDENTITY), f"[ $2 != prepare ] || {{ {ADD_KEY}; exit {status}; }}\n{FINISH_LATER}").encrypt_secrets()
     assert staged.host.read(STATE).startswith("reencrypt_finished")
-    assert staged.host.read("/commands") == f"secrets-encrypt rotate-keys {WHERE}\n"
+    assert commands(staged) == ["prepare", *again, "reencrypt --force"]
 
 
 def test_a_rewrite_that_was_cut_short_goes_on_without_a_second_key(staged, server):
@@ -81,14 +91,22 @@ def test_a_rewrite_that_was_cut_short_goes_on_without_a_second_key(staged, serve
     os.utime(staged.host.path(CONFIG), (0, 0))
     k3s.encrypt_secrets()
     assert staged.host.read(STATE).startswith("reencrypt_finished")
-    assert staged.host.read("/commands") == f"secrets-encrypt reencrypt --force {WHERE}\n"
+    assert commands(staged) == ["rotate --force", "reencrypt --force"]
+
+
+def test_no_rewrite_begins_with_a_key_that_cannot_be_stored(staged, server):
+    k3s = server(config(keys(ADDED), IDENTITY), "echo 'no leader' >&2; exit 1", 3)
+    os.utime(staged.host.path(CONFIG), (0, 0))
+    with pytest.raises(KubeError, match="store the key for Secrets: no leader"):
+        k3s.encrypt_secrets()
+    assert set(commands(staged)) == {"rotate --force"}
 
 
 def test_no_rewrite_is_forced_before_the_api_server_can_have_read_the_key(staged, server):
     """It would leave every Secret as it is, and k3s would note that it has finished."""
     with pytest.raises(KubeError, match="API server to read the key"):
         server(config(keys(ADDED), IDENTITY), FINISH_LATER, 3).encrypt_secrets()
-    assert not staged.host.has("/commands")
+    assert commands(staged) == ["rotate --force"]
 
 
 def test_k3s_refusal_to_add_a_key_is_quoted(server):
