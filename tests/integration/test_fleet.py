@@ -219,7 +219,7 @@ def test_stopped_nodes_start_with_one_fork(fleet):
 @extended
 def test_a_worker_of_eight_that_gives_up_after_a_reboot_is_repaired_for_good(fleet):
     if fleet.distribution != "microk8s":
-        pytest.skip("only MicroK8s has this fault")
+        pytest.skip("only MicroK8s's unit gives up at systemd's start limit")
     added = fleet.hosts[5:8]
     fleet.servers.append(added[0])
     fleet.workers += added[1:]

@@ -175,7 +175,7 @@ def test_site_renews_certificates_in_turn_and_when_all_have_run_out(fleet):
 @pytest.mark.parametrize("days", [10, -1])
 def test_a_microk8s_worker_is_issued_new_certificates_and_keeps_its_flags(fleet, days):
     if fleet.distribution == "k3s":
-        pytest.skip("an agent fetches its own at each start")
+        pytest.skip("a k3s agent fetches its certificates at each start")
     worker, certs, flags = fleet.workers[0], f"{SNAP}/current/certs", f"cat {SNAP}/current/args/kubelet"
     for name in ("kubelet", "proxy"):
         old = aged(fleet, fleet.servers[0], fleet.shell(worker, f"cat {certs}/{name}.crt"), f"{certs}/ca", days)
@@ -196,7 +196,7 @@ def test_a_microk8s_worker_is_issued_new_certificates_and_keeps_its_flags(fleet,
 
 def test_a_microk8s_kubelet_whose_certificate_names_a_former_address_gets_a_new_one(fleet):
     if fleet.distribution == "k3s":
-        pytest.skip("k3s issues it at each start")
+        pytest.skip("k3s issues the kubelet's certificate at each start")
     nodes, certs = [fleet.servers[-1], fleet.workers[0]], f"{SNAP}/current/certs"
     for node in nodes:
         own = x509.load_pem_x509_certificate(fleet.shell(node, f"cat {certs}/kubelet.crt").encode())
