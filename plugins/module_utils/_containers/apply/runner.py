@@ -41,13 +41,7 @@ def apply(target: Target, plan: Plan, observed: Observed, removal: Removal, arch
 
     def take(step: Step) -> KubeError | None:
         try:
-            with job.step(
-                step.action.value,
-                step.node,
-                step.subject,
-                changes=step.action not in WAITS,
-                shown=step.action.progress_name,
-            ):
+            with job.step(step.action.value, step.node, step.subject, changes=step.action not in WAITS):
                 handlers[step.action](step)
         except KubeError as error:
             return error
