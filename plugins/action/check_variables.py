@@ -7,16 +7,15 @@ from typing import Any
 from ansible import constants
 
 from ..module_utils._core.errors import KubeError
-from ..plugin_utils._ansible_internals import ControllerAction
+from ..plugin_utils._ansible_internals import COLLECTION, ControllerAction
 from ..plugin_utils._failure import failure
+from ..plugin_utils._output.console import failed_once
 from ..plugin_utils._variables import checks, paths, playbooks, tags
+from ..plugin_utils._variables.inventory import Host, Inventory
 from ..plugin_utils._variables.names import Target, known
+from ..plugin_utils._variables.role_spec import type_faults
 from ..plugin_utils._variables.task import inventory_of, role_faults, tags_of
 
-_PLAYBOOK_CHECKS = {
-    "containers": playbooks.for_containers,
-    "either": playbooks.for_either,
-}
 # Ansible's main process imports this file, so every task's process inherits what is read here.
 known()
 
@@ -31,7 +30,8 @@ class ActionModule(ControllerAction):
             reason = f"{error} Nothing was changed."
         if scope == "fleet":
             raise failure("The run was refused.", reason)
-        return {"failed": True, "msg": reason}
+        result = {"failed": True, "msg": reason}
+        return failed_once(result, "The run was refused") if scope in ("containers", "status") else result
 
     def _check(self, scope: str, name: str, variables: dict[str, Any]) -> dict[str, Any]:
         inventory = inventory_of(self.task, self.templar, variables)
@@ -39,9 +39,12 @@ class ActionModule(ControllerAction):
         if scope == "fleet":
             parts = tags.selected_parts(name, tags_of(self.task, variables))
             return {**(playbooks.for_fleet(name, host, inventory, parts) if parts else {}), "parts": parts}
-        if scope in _PLAYBOOK_CHECKS:
-            found = _PLAYBOOK_CHECKS[scope](name, host, inventory)
-            return {**found, "python": self._python(variables)} if scope == "containers" else found
+        if scope == "either":
+            return playbooks.for_either(name, host, inventory)
+        if scope == "status" and (found := playbooks.for_status(host, inventory))["has_fleet"]:
+            return found
+        if scope in ("containers", "status"):
+            return self._for_containers(name, host, inventory, variables)
         target = Target(name, on_hosts=False)
         if scope == "molecule":
             faults = checks.misspellings(host, target)
@@ -50,6 +53,25 @@ class ActionModule(ControllerAction):
             faults = role_faults(self.task, self.templar, variables, target)
         playbooks.refuse({host.name: faults})
         return {"options": checks.container_options(host, target)}
+
+    def _for_containers(
+        self, playbook: str, host: Host, inventory: Inventory, variables: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Make the playbook's checks and also those of the role, whose tasks for them the playbook leaves out."""
+        found = playbooks.for_containers(playbook, host, inventory)
+        role = host.stated_distribution or found["implied"].get(host.name, "kind")
+        # A variable may refer to one of the role's defaults, such as the cluster's name.
+        defaults = self.loader.load_from_file(f"{COLLECTION}/roles/{role}/defaults/main.yml", trusted_as_template=True)
+        in_role = {**defaults, **variables, "k3s_runtime": "container"}
+        templar = self.templar.copy_with_new_env(available_variables=in_role)
+        playbooks.refuse({host.name: type_faults(role, templar, in_role)})
+        host = inventory_of(self.task, templar, in_role)[host.name]
+        return {
+            **found,
+            "python": self._python(variables),
+            "options": checks.container_options(host, Target(role, on_hosts=False)),
+            "images": checks.listed(host, "evenkeel_images") if playbook == "load" else [],
+        }
 
     def _python(self, variables: dict[str, Any]) -> str:
         """Return the interpreter to use. On the controller, discovery would miss the packages beside Ansible."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,10 @@ from ansible.utils.display import Display
 from ..plugin_utils._bytecode import cached_bytecode
 
 with cached_bytecode():
-    from ..module_utils._core.errors import KubeError
+    from ..module_utils._core.errors import KubeError, Problem
+    from ..module_utils._hosts.model.health import BRING_BACK
     from ..module_utils._model.node import Role
+    from ..module_utils._model.results import empty_cluster
     from ..plugin_utils._ansible_internals import ControllerAction
     from ..plugin_utils._failure import failure
     from ..plugin_utils._fleet import controller_lock, rounds
@@ -22,11 +24,13 @@ with cached_bytecode():
     from ..plugin_utils._fleet.report import read_ending, read_report
     from ..plugin_utils._fleet.run_directory import RunDirectory
     from ..plugin_utils._folders import UsersFolderAction, is_our_playbook
+    from ..plugin_utils._output import console, status
     from ..plugin_utils._plain import plain
     from ..plugin_utils._variables.names import FLEETS, Target
     from ..plugin_utils._variables.role_spec import role_options, type_faults
     from ..plugin_utils._variables.task import role_faults
 
+_STATUS_RESULTS = ("k3s_result", "microk8s_result", "_evenkeel_kind_status")
 # Ansible's main process imports this file, so every task's process inherits what is read here.
 for _target in FLEETS:
     role_options(_target.distribution)
@@ -39,6 +43,8 @@ class ActionModule(UsersFolderAction, ControllerAction):
         host = variables["inventory_hostname"]
         if args["phase"] == "refuse":
             raise failure("The run was refused.", args["reason"].strip())
+        if args["phase"] == "status":
+            return _show_status(variables)
         if args["phase"] == "read":
             strategy = str(self.task.get_play().strategy)
             # These let each host run ahead, and ignore run_once. Other collections' strategies keep the endings.
@@ -85,6 +91,22 @@ class ActionModule(UsersFolderAction, ControllerAction):
 
 def _tell(line: str) -> None:
     Display().display(line, stderr=True)
+
+
+def _show_status(variables: dict[str, Any]) -> dict[str, Any]:
+    """Prints one table for the results of all hosts. A fleet's hosts share a cluster, and a kind host has its own."""
+    clusters: dict[object, dict[str, Any]] = {}
+    for host in variables["ansible_play_hosts"]:
+        own = variables["hostvars"][host]
+        result: dict[str, Any] = next((plain(own[name]) for name in _STATUS_RESULTS if name in own), {})
+        if result.get("unreachable"):
+            problem = Problem("host_unreachable", f"{host} did not answer: {result['msg']}", BRING_BACK)
+            clusters[host] = {**empty_cluster(host, "kind"), "state": "unreachable", "problems": [asdict(problem)]}
+        elif cluster := result.get("cluster"):
+            name = f"{cluster['name']}@{host}" if cluster["engine"] else cluster["name"]
+            clusters[name, cluster["distribution"]] = {**cluster, "name": name, "problems": result["problems"]}
+    console.show_lines(status.table(list(clusters.values())))
+    return {"clusters": list(clusters.values())}
 
 
 def _begin(given: dict[str, Any], variables: dict[str, Any], *, check_mode: bool) -> dict[str, Any]:

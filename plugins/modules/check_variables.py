@@ -16,9 +16,10 @@ options:
       - What the variables are meant for. V(fleet) checks every host of the play. The other values check only the task's
         host.
       - V(either) means V(fleet) if the inventory describes a cluster on hosts, and otherwise V(containers).
+      - V(status) is like V(either), but also checks every host of a fleet.
     type: str
     required: true
-    choices: [fleet, containers, either, molecule, role]
+    choices: [fleet, containers, either, status, molecule, role]
   name:
     description: The name of the playbook. With O(scope=role) or O(scope=molecule), it is the name of the distribution.
     type: str
@@ -34,7 +35,7 @@ EXAMPLES = r"""
 RETURN = r"""
 options:
   description: The options for M(evenkeel.kube.cluster) that the variables give.
-  returned: on success, when O(scope=role) or O(scope=molecule)
+  returned: on success, when O(scope) is V(containers), V(role) or V(molecule)
   type: dict
 implied:
   description: A mapping from host names to the distribution that their variables imply.
@@ -47,6 +48,11 @@ has_fleet:
 parts:
   description: The parts of the playbook that the run's tags select. It is empty if they are meant for other plays.
   returned: on success, when O(scope=fleet)
+  type: list
+  elements: str
+images:
+  description: The images that the playbook C(load) is to load.
+  returned: on success, when O(scope=containers)
   type: list
   elements: str
 python:

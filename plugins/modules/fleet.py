@@ -16,7 +16,7 @@ options:
     description: The part of the run to carry out.
     type: str
     required: true
-    choices: [refuse, read, begin, plan, fail, report]
+    choices: [refuse, read, begin, plan, fail, report, status]
   run:
     description: The name of the run, as the phase V(begin) returned it.
     type: str
@@ -43,6 +43,11 @@ cluster:
     - Its fields are described under RV(evenkeel.kube.cluster_info#module:cluster) of M(evenkeel.kube.cluster_info).
   returned: when O(phase=report)
   type: dict
+clusters:
+  description: The clusters that the playbook C(status) has shown, each with its C(problems).
+  returned: when O(phase=status)
+  type: list
+  elements: dict
 steps:
   description:
     - The steps that the run took on all hosts of the cluster. In check mode, they are the steps that a real run would

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible import release
+from ansible.errors import AnsibleActionFail
 from ansible.executor import module_common
 from ansible.inventory.host import Host
 from ansible.module_utils.common.json import Direction, get_module_encoder
@@ -29,6 +30,17 @@ COLLECTION = Path(__file__).parents[2]
 # other version packs modules in the ordinary way.
 LAUNCHER_VERSIONS = ("2.19", "2.22")
 _SERIALIZATION_PROFILE = "legacy"
+
+
+class UnexplainedError(AnsibleActionFail):
+    """Fails a task whose reason has been printed, so that Ansible adds no error of its own with the task's YAML."""
+
+    def __init__(self, message: str, *, changed: bool) -> None:
+        super().__init__(message, result={"changed": changed, "msg": message})
+
+    @property
+    def omit_exception_key(self) -> bool:
+        return True
 
 
 class ActionPlugin(ActionBase):

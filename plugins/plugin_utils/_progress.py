@@ -1,4 +1,4 @@
-"""Shows lines of progress, and receives those that a running module sends with `_core/progress.py`."""
+"""Shows lines of progress, and receives the reports that a running module sends with `_core/progress.py`."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from ansible import constants
 from ansible.errors import AnsibleActionFail
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.utils.display import Display
 
-from ..module_utils._core.progress import LONGEST_LINE, LOOPBACK, VARIABLE
-from ..module_utils._core.terminal import without_escapes
+from ..module_utils._core.progress import LONGEST_REPORT, LOOPBACK, SEPARATOR, VARIABLE, Report
+from ._output.console import printable, prints_json
 
 # For the steps of a wide wave, which all start at once.
 _BUFFER_BYTES = 1 << 20
+_TICK_SECONDS = 0.5
 
 
 def shows_progress(templar: Any, variables: dict[str, Any]) -> bool:
@@ -31,7 +31,7 @@ def shows_progress(templar: Any, variables: dict[str, Any]) -> bool:
         name, choice = "EVENKEEL_PROGRESS", os.environ.get("EVENKEEL_PROGRESS") or None
     if choice is None:
         # Those who read JSON often read both streams as one.
-        return "json" not in constants.config.get_config_value("DEFAULT_STDOUT_CALLBACK").rpartition(".")[2]
+        return not prints_json()
     try:
         return bool(boolean(choice))
     except TypeError:
@@ -40,19 +40,14 @@ def shows_progress(templar: Any, variables: dict[str, Any]) -> bool:
 
 def show_line(host: str, line: str) -> None:
     # Standard output belongs to the callback, whose reader may be a program.
-    Display().display(f"[{host}] {_printable(line)}", stderr=True)
-
-
-def _printable(line: str) -> str:
-    """Returns the text as one line that cannot steer the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in without_escapes(line))
+    Display().display(f"[{host}] {printable(line)}", stderr=True)
 
 
 @contextmanager
-def listening(show: Callable[[str], None]) -> Iterator[dict[str, str]]:
-    """Passes progress lines to `show`, and yields the environment variables that tell a module where to send them.
+def listening(show: Callable[[Report], None], tick: Callable[[], None] = lambda: None) -> Iterator[dict[str, str]]:
+    """Passes reports to `show`, and yields the environment variables that tell a module where to send them.
 
-    When the block ends, every line has been shown and the thread is gone.
+    `tick` is called while none comes. When the block ends, every report has been shown and the thread is gone.
     """
     with ExitStack() as stack:
         inbox = _inbox(stack)
@@ -61,16 +56,17 @@ def listening(show: Callable[[str], None]) -> Iterator[dict[str, str]]:
             return
         key = secrets.token_hex(8)
         ended, end = map(stack.enter_context, socket.socketpair())
-        show = _finishing_before_signals(show, stack)
-        thread = threading.Thread(target=_relay, args=(inbox, ended, key.encode(), show), daemon=True)
+        locked = _finishing_before_signals(stack)
+        arguments = (inbox, ended, key.encode(), locked(show), locked(tick))
+        thread = threading.Thread(target=_relay, args=arguments, daemon=True)
         thread.start()
         stack.callback(thread.join)
         stack.callback(end.shutdown, socket.SHUT_WR)
         yield {VARIABLE: f"{inbox.getsockname()[1]} {key}"}
 
 
-def _finishing_before_signals(show: Callable[[str], None], stack: ExitStack) -> Callable[[str], None]:
-    """Wraps `show`, so that the handlers of SIGINT and SIGTERM wait for a line that is being shown.
+def _finishing_before_signals(stack: ExitStack) -> Callable[[Callable[..., object]], Callable[..., None]]:
+    """Returns a wrapper for the functions that show lines. The handlers of SIGINT and SIGTERM wait for those.
 
     They end Ansible's worker. If it then holds the lock of the queue that lines go through, ansible-playbook hangs.
     """
@@ -87,7 +83,7 @@ def _finishing_before_signals(show: Callable[[str], None], stack: ExitStack) -> 
         for number in (signal.SIGINT, signal.SIGTERM):
             if callable(handler := signal.getsignal(number)):
                 stack.callback(signal.signal, number, signal.signal(number, locked(handler)))
-    return locked(show)
+    return locked
 
 
 def _inbox(stack: ExitStack) -> socket.socket | None:
@@ -101,7 +97,9 @@ def _inbox(stack: ExitStack) -> socket.socket | None:
     return None
 
 
-def _relay(inbox: socket.socket, ended: socket.socket, key: bytes, show: Callable[[str], None]) -> None:
+def _relay(
+    inbox: socket.socket, ended: socket.socket, key: bytes, show: Callable[[Report], None], tick: Callable[[], None]
+) -> None:
     # A signal that this thread took would not wake the main thread, which runs the handlers, and Ctrl-C would hang.
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     with selectors.DefaultSelector() as selector:
@@ -109,9 +107,12 @@ def _relay(inbox: socket.socket, ended: socket.socket, key: bytes, show: Callabl
         selector.register(ended, selectors.EVENT_READ)
         last = False
         while not last:
-            last = any(ready.fileobj is ended for ready, _events in selector.select())
+            readable = [ready.fileobj for ready, _events in selector.select(_TICK_SECONDS)]
+            last = ended in readable
+            if not readable:
+                tick()
             with suppress(BlockingIOError):
                 while True:
-                    data = inbox.recv(LONGEST_LINE)
+                    data = inbox.recv(LONGEST_REPORT)
                     if data.startswith(key):
-                        show(_printable(data.removeprefix(key).decode(errors="replace")))
+                        show(Report(*data.removeprefix(key).decode(errors="replace").split(SEPARATOR)))

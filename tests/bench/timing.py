@@ -16,7 +16,7 @@ HERE = Path(__file__).resolve().parent
 PLAYBOOKS = HERE / "playbooks"
 _LIMIT = 900
 # The steps of a result have no start times. Their progress lines have the same seconds, and come as each step ends.
-_STEP = re.compile(r"\[[^]]+\] (\w+).*: done in ([\d.]+) s")
+_STEP = re.compile(r" ✓ +([\d.]+) s  (.*)")
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,9 @@ def playbook(name, *arguments, env=None, **variables):
     steps = {}
     for moment, line in lines:
         if match := _STEP.match(line):
-            steps.setdefault(match[1], []).append((moment - float(match[2]), moment))
+            # The samples of a row have clusters of different names.
+            words = match[2].replace(variables.get("evenkeel_cluster", "NAME"), "NAME")
+            steps.setdefault(words, []).append((moment - float(match[1]), moment))
     in_steps, in_tasks = covered(span for spans in steps.values() for span in spans), covered(tasks)
     parts = [
         *(

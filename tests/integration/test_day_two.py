@@ -9,6 +9,7 @@ import tarfile
 import pytest
 
 from support import modules
+from support.live.chores import check_load, check_status
 from support.live.clusters import POD_IMAGE, K3sCluster, attempt, docker, on_engine, scratch_cluster
 from support.live.expiry import expire_while_stopped
 from support.live.stored import bind_volume
@@ -108,6 +109,11 @@ def test_pods_run_from_a_loaded_image_and_from_the_local_registry(copy):
         source = (f"--image={names[pod]}", f"--image-pull-policy={policy}")
         copy.kubectl("run", pod, *source, "--restart=Never", "--command", "--", "busybox", "true")
     copy.kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/loaded", "pod/pulled", "--timeout=110s")
+
+
+def test_the_playbooks_load_and_status(copy):
+    check_load(copy)
+    check_status(copy)
 
 
 def test_diagnostics_end_with_a_paused_node_and_say_what_they_lack(copy, tmp_path):

@@ -88,7 +88,7 @@ def test_app_example_serves_a_loaded_and_a_pushed_image_and_rolls_out_a_change(k
                 done = attempt(*command, timeout=900)
                 print(done.stderr)
                 assert done.returncode == 0, done.stdout
-                assert "[localhost] load_image " in done.stderr
+                assert " s  Load " in done.stderr
                 assert served(ports["loaded_port"]) == served(ports["pushed_port"]) == page.read_bytes()
             assert "changed=0" in run(*command, timeout=300)
         finally:

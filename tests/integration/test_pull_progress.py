@@ -65,14 +65,13 @@ def test_a_pull_shows_its_megabytes_as_they_come(tmp_path):
         with subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
         ) as process:
-            prefix = f"[localhost] pull_image {name}: "
-            shown = [(time.monotonic(), line.removeprefix(prefix)) for line in process.stderr if prefix in line]
+            shown = [(time.monotonic(), line) for line in process.stderr if f" s  Pull {name}" in line]
 
     print(*shown, sep="\n")
-    times, (first, *middle, unpacking, last) = zip(*shown)
-    assert (first, unpacking) == ("started\n", f"{MEGABYTES}.0 MB downloaded, unpacking\n")
-    assert re.fullmatch(r"done in [\d.]+ s\n", last)
-    counts = [float(re.fullmatch(rf"([\d.]+) of {MEGABYTES}\.0 MB, 0 of 1 layers\n", line)[1]) for line in middle]
+    times, (*middle, unpacking, last) = zip(*shown)
+    assert unpacking.endswith(f": {MEGABYTES}.0 MB downloaded, unpacking\n")
+    assert last.startswith(" ✓ ")
+    counts = [float(re.search(rf": ([\d.]+) of {MEGABYTES}\.0 MB, 0 of 1 layers\n", line)[1]) for line in middle]
     assert len(counts) >= 2
     assert counts == sorted(set(counts))
     # They came one by one, and not together at the end.

@@ -23,6 +23,11 @@ class Played:
         """The line that each failed host printed."""
         return dict(re.findall(r"(?m)^fatal: \[([^]]+)\]: (.*)", self.output))
 
+    @property
+    def error(self):
+        """The reason that was printed before the first such line."""
+        return self.output.partition("[ERROR]: ")[2].partition("\nfatal: ")[0]
+
 
 def play(folder, playbook, *options, inventory=None, **env):
     """`playbook` is the name of one of the collection's, or plays of a user's own, which go into `folder`/plays."""

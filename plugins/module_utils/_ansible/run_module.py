@@ -58,7 +58,12 @@ def run_module(
         run(job, params)
     except KubeError as error:
         failure, job.problems = str(error), list(error.problems)
-    reworded = _rewording(job, params)
+    # The option `name` of a module that also has `cluster` is that of a node or of images.
+    subject = job.subject or (params.get("cluster", params.get("name")), params.get("distribution"))
+    reworded = _rewording(params, *subject)
+    for cluster in job.result.get("clusters", ()):
+        for problem in cluster["problems"]:
+            problem["remedy"] = _rewording(params, cluster["name"], cluster["distribution"])(problem["remedy"])
 
     def shown(text: str) -> str:
         return job.scrubbed(reworded(text))
@@ -77,11 +82,10 @@ def run_module(
     module.exit_json(**result)
 
 
-def _rewording(job: EngineJob, params: Mapping[str, Any]) -> Callable[[str], str]:
+def _rewording(params: Mapping[str, Any], name: str | None, distribution: str | None) -> Callable[[str], str]:
     """Returns the function that words a message for the task's user, who may have run a playbook of ours."""
     host = os.environ.get(remedies.VARIABLE)
     if host is None:
         return str
-    name, distribution = job.subject or (params.get("name") or params.get("cluster"), params.get("distribution"))
     engine = {option: params[option] for option in _CONNECTION}
     return remedies.Wording.in_containers(name or "", distribution or "kind", engine, shlex.split(host)).text

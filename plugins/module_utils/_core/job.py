@@ -40,6 +40,11 @@ class Job:
         """Sends a line of progress to the controller, with secrets masked."""
         progress.send(self.scrubbed(line))
 
+    def report_step(self, state: str, action: str, node: str | None, subject: str | None, text: str = "") -> None:
+        """Tells the controller what has become of a step, with secrets masked."""
+        texts = (self.scrubbed(one or "") for one in (node, subject, text))
+        progress.send_report(progress.Report(state, action, *texts))
+
     def list_step(
         self, action: str, node: str | None = None, subject: str | None = None, *, changes: bool = True
     ) -> None:
@@ -49,29 +54,26 @@ class Job:
 
     @contextmanager
     def step(
-        self, action: str, node: str | None = None, subject: str | None = None, *, changes: bool = True, shown: str = ""
+        self, action: str, node: str | None = None, subject: str | None = None, *, changes: bool = True
     ) -> Iterator[None]:
-        """Lists the block as a step in the result, times it, and reports its start and its end as progress.
-
-        `shown` is its name in those lines, if that is not `action`.
-        """
+        """Lists the block as a step in the result, times it, and reports its start and its end as progress."""
         self.changed |= changes
         entry, began = _entry(action, node, subject), time.monotonic()
         self.steps.append(entry)
-        title, outcome = " ".join(filter(None, (shown or action, node, subject))), "failed after"
-        self.report_progress(f"{title}: started")
+        outcome = progress.FAILED
+        self.report_step(progress.STARTED, action, node, subject)
         try:
             yield
-            outcome = "done in"
+            outcome = progress.DONE
         except ReplanError:
-            outcome = "needs a new plan after"
+            outcome = progress.SUPERSEDED
             raise
         except KubeError:
             entry["failed"] = True
             raise
         finally:
             entry["seconds"] = round(time.monotonic() - began, 1)
-            self.report_progress(f"{title}: {outcome} {entry['seconds']} s")
+            self.report_step(outcome, action, node, subject)
 
     def run_step(self, action: str, node: str | None, subject: str | None, change: Callable[[], object]) -> None:
         """Makes a change as one step, or only lists the step in check mode."""

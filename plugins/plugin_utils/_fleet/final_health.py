@@ -38,8 +38,8 @@ def assess_health(cluster: ClusterInventory, fleet: Fleet, journal: Journal, *, 
     shown = fleet if check_mode else staying
     has_cluster = fleet.capabilities.makes_nodes and operation not in ("preflight", "reset")
     problems = health.problems(shown) if has_cluster else list(health.unreachable_problems(shown))
-    if operation == "backup":
-        # A fresh archive is all that it was asked for.
+    if operation in ("backup", "status"):
+        # A fresh archive, or a report, is all that it was asked for.
         judged = None
     # remove_node runs on every cluster of the inventory, and answers only for those that it has changed.
     # So does site, if its tags keep it from mending the nodes.

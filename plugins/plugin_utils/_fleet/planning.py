@@ -46,6 +46,8 @@ def observed(
 def plan(cluster: ClusterInventory, fleet: Fleet, others: Sequence[Fleet]) -> FleetPlan:
     """Returns the plan of the run's operation for this cluster. `others` are the other clusters of the run."""
     provider, options = PROVIDERS[cluster.distribution], cluster.options
+    if options.operation == "status":
+        return FleetPlan()
     if options.operation not in ("restore", "reset") and not _removes_only_elsewhere(cluster, others):
         check_not_restoring(fleet)
         provider.check_supported(fleet)

@@ -45,6 +45,9 @@ def store_report(
     run_directory.put(f"report {cluster.name}", {**shared, "snapshot": snapshot} if snapshot else shared)
 
     failing, warnings = _failing_and_warnings(problems, health, journal, check_mode=check_mode)
+    if cluster.options.operation == "status":
+        # Its table lists them.
+        warnings = []
     failures = _Failures(cluster, fleet, journal, failing, {host.host for host in broken}, check_mode=check_mode)
     changes = _changes_by_host(cluster, journal)
     messages = {name: own for name in cluster.play_hosts if (own := failures.messages(name))}

@@ -29,8 +29,8 @@ def of_role(host: Host, target: Target, inventory: Inventory) -> list[str]:
 
 def of_playbook(host: Host, target: Target, inventory: Inventory) -> list[str]:
     """Return the faults for one of the collection's playbooks."""
-    # molecule_create writes this variable. A scenario's inventory may have settings for each distribution.
-    in_scenario = "_evenkeel_created_on" in host.variables and not target.on_hosts
+    # A scenario's inventory may have settings for each distribution.
+    in_scenario = host.is_in_scenario and not target.on_hosts
     return [
         *_misspelt(host, target),
         *_unread([] if in_scenario else host.named(*PREFIXES), host, target, inventory),
@@ -47,10 +47,16 @@ def misspellings(host: Host, target: Target) -> list[str]:
 def container_options(host: Host, target: Target) -> dict[str, Any]:
     """Return the options of the module cluster that a variable can give in more than one form."""
     options = {option: value for option in ALIASES for value in _spellings(host, target, option).values()}
-    if given := host.variables.get("evenkeel_ignore_problems"):
-        codes = given if isinstance(given, list) else str(given).split(",")
-        options["ignore_problems"] = [str(code).strip() for code in codes if str(code).strip()]
+    if codes := listed(host, "evenkeel_ignore_problems"):
+        options["ignore_problems"] = codes
     return options
+
+
+def listed(host: Host, name: str) -> list[str]:
+    """Return the entries of a variable that is a list, or text with commas."""
+    given = host.variables.get(name) or []
+    entries = given if isinstance(given, list) else str(given).split(",")
+    return [str(entry).strip() for entry in entries if str(entry).strip()]
 
 
 def _misspelt(host: Host, target: Target) -> Iterator[str]:

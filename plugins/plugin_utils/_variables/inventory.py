@@ -58,6 +58,11 @@ class Host:
     def stated_distribution(self) -> str | None:
         return str(self.variables["evenkeel_distribution"]) if "evenkeel_distribution" in self.variables else None
 
+    @property
+    def is_in_scenario(self) -> bool:
+        """Whether molecule_create, which writes this variable, has made a cluster for the host's scenario."""
+        return "_evenkeel_created_on" in self.variables
+
     @cached_property
     def role(self) -> str | None:
         """Its role in a fleet, by its groups. roles/fleet/vars/main.yml has the same rule."""

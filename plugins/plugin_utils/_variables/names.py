@@ -66,6 +66,7 @@ _COMMON = {
     "force": ("bool", TARGETS),
     "keep": ("int", TARGETS),
     "max_age": ("int", TARGETS),
+    "images": ("list", (KIND, K3S_IN_CONTAINERS)),
     "node_ip": ("str", (KIND, *FLEETS)),
     "proxy": ("raw", (KIND, *FLEETS)),
     "labels": ("dict", FLEETS),

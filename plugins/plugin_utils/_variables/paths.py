@@ -13,7 +13,7 @@ _KUBECONFIGS = ("kubeconfig", "controller_kubeconfig")
 _OF_A_CLUSTER = (*_KUBECONFIGS, "mounts", "upgrade_snapshots", "config", "k3d_config")
 # The options, without their prefix, by which each playbook writes files.
 _WRITTEN = {
-    **dict.fromkeys(("up", "start", "site"), _OF_A_CLUSTER),
+    **dict.fromkeys(("up", "start", "restart", "site"), _OF_A_CLUSTER),
     **dict.fromkeys(("reboot", "remove_node"), _KUBECONFIGS),
     "upgrade": (*_OF_A_CLUSTER, "snapshot"),
     "molecule_create": (*_OF_A_CLUSTER, "cluster_options"),

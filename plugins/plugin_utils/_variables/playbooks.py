@@ -12,7 +12,13 @@ from .inventory import LOCALHOST, Host, Inventory
 from .names import DISTRIBUTIONS, KIND, Target
 
 # These act on a fleet if the inventory has one, and else on a cluster in containers.
-_FOR_BOTH = ("backup", "restore", "diagnose")
+_FOR_BOTH = ("backup", "restore", "diagnose", "status")
+# Someone with a fleet may take these to be for it. Each has what to do there instead.
+_NOT_FOR_FLEETS = {
+    "restart": "To restart a fleet's hosts one at a time, run evenkeel.kube.reboot.",
+    "load": "To load an archive into a fleet's hosts, use the module evenkeel.kube.image with runtime: host.",
+}
+_NEED_A_NAME = ("backup", "restore", "diagnose", "load")
 _NOT_FOR_KIND = ("reboot", "remove_node")
 _MOST_HOSTS_NAMED = 5
 
@@ -22,6 +28,11 @@ def for_containers(playbook: str, host: Host, inventory: Inventory) -> dict[str,
     asked = host.value("evenkeel_hosts")
     if asked is not None and host.value("_evenkeel_container_hosts") != asked:
         raise KubeError(f"evenkeel_hosts is {asked}, which matches no host of the inventory.")
+    if playbook in _NOT_FOR_FLEETS and not host.is_in_scenario and _has_fleet(host, inventory):
+        raise KubeError(
+            f"{playbook} is for clusters in containers, and the inventory has a fleet. {_NOT_FOR_FLEETS[playbook]} "
+            "For a cluster in containers, set evenkeel_hosts to localhost or to the hosts of its engine."
+        )
     stated = host.stated_distribution
     if stated not in (None, "kind", "k3s"):
         raise KubeError(f"evenkeel_distribution is '{stated}', and a cluster in containers is either kind or k3s.")
@@ -36,6 +47,16 @@ def for_either(playbook: str, host: Host, inventory: Inventory) -> dict[str, Any
     if _has_fleet(host, inventory):
         return {"implied": {}, "has_fleet": True}
     return for_containers(playbook, host, inventory)
+
+
+def for_status(host: Host, inventory: Inventory) -> dict[str, Any]:
+    """Return what `for_fleet` does if the inventory has a fleet, and otherwise only that it has none."""
+    if not host.is_in_scenario and _has_fleet(host, inventory):
+        return {**for_fleet("status", host, inventory), "parts": list(ALL_PARTS)}
+    # Only --limit puts another host first.
+    if host.name not in LOCALHOST and "evenkeel_hosts" not in host.variables:
+        raise KubeError(_nothing_to_act_on("status", limited=True))
+    return {"has_fleet": False}
 
 
 def for_fleet(playbook: str, first: Host, inventory: Inventory, parts: Sequence[str] = ALL_PARTS) -> dict[str, Any]:
@@ -100,8 +121,10 @@ def _faults(playbook: str, host: Host, target: Target, inventory: Inventory, *, 
     faults = checks.of_playbook(host, target, inventory)
     faults += paths.written_into_collection(playbook, host, target, in_fleet=in_fleet)
     is_named = target.variable("name") in host.variables or "evenkeel_cluster" in host.variables
-    if playbook in _FOR_BOTH and not target.on_hosts and target.config_file in host.variables and not is_named:
+    if playbook in _NEED_A_NAME and not target.on_hosts and target.config_file in host.variables and not is_named:
         faults.append(f"{playbook} does not read {target.config_file}. Name the cluster with evenkeel_cluster.")
+    if playbook == "load" and not checks.listed(host, "evenkeel_images"):
+        faults.append("evenkeel_images must name the images to load, as in -e evenkeel_images=web:1,api:1.")
     return faults
 
 

@@ -1,6 +1,6 @@
-"""Checks a role's variables against its argument spec, for the playbooks of fleets.
+"""Checks a role's variables against its argument spec, for the collection's playbooks.
 
-Ansible's own check prints the whole spec for each host that fails it, so those playbooks turn it off.
+Ansible's own check prints the whole spec for each host that fails it, so they turn it off.
 """
 
 from __future__ import annotations

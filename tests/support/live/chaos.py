@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.actions import Action
+from ansible_collections.evenkeel.kube.plugins.module_utils._core import progress
 from ansible_collections.evenkeel.kube.plugins.plugin_utils._progress import listening
 from support import modules
 from support.live.clusters import attempt, docker, run, scratch_cluster
@@ -75,9 +75,9 @@ class Arena:
         """Kills the task, or does `then` and lets it end, at a seeded moment of its first step with this action."""
         began, ended = threading.Event(), threading.Event()
 
-        def watch(line):
-            if line.replace(":", " ").split()[0] == Action(action).progress_name:
-                (began if line.endswith(": started") else ended).set()
+        def watch(report):
+            if report.action == action and report.state != progress.RUNNING:
+                (began if report.state == progress.STARTED else ended).set()
 
         with listening(watch) as environment:
             running = modules.Running(*task, env=environment)

@@ -23,7 +23,7 @@ def test_a_playbook_of_the_collection_reads_from_the_users_folder(tmp_path, pyth
     given = f"kind_config=kind.yaml kind_mounts=./src:/src,./other:/src ansible_python_interpreter={python}"
     with serving() as engine:
         played = play(tmp_path, "up", "--check", "-e", given, DOCKER_HOST=engine.url)
-    assert f"{tmp_path}/other:/src (node: all) and {tmp_path}/src:/src" in played.failures["localhost"]
+    assert f"{tmp_path}/other:/src (node: all) and {tmp_path}/src:/src" in played.error
 
 
 def test_an_imported_playbook_does_so_too_and_the_users_own_plays_go_by_their_folder(tmp_path):

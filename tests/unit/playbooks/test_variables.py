@@ -45,7 +45,7 @@ def test_a_k3d_config_implies_k3s_and_the_counts_have_k3s_names_too(tmp_path):
 def test_a_near_miss_never_reaches_the_engine(tmp_path, playbook, given, said):
     with serving() as engine:
         played = play(tmp_path, playbook, "-e", given, DOCKER_HOST=engine.url)
-    assert said in played.failures["localhost"]
+    assert said in played.error
     assert not engine.calls
 
 

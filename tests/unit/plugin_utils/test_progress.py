@@ -26,16 +26,22 @@ from support.paths import ROOT
 from support.progress_playbooks import playing
 
 
-def play(folder, networks, tasks, **env):
-    """Each name is a cluster of which a network is left, so removing it takes one step. Gives stdout and progress."""
+def networks_of(names):
+    """Each name is a cluster of which a network is left, so removing it takes one step."""
     labels = {"evenkeel.format": "1", "evenkeel.distribution": "kind"}
-    listed = [{"Name": name, "Labels": {**labels, "evenkeel.cluster": name}, "IPAM": {}} for name in networks]
-    with serving({"GET /networks": listed}) as engine:
+    return [{"Name": name, "Labels": {**labels, "evenkeel.cluster": name}, "IPAM": {}} for name in names]
+
+
+def play(folder, networks, tasks, **env):
+    """Gives stdout and progress."""
+    with serving({"GET /networks": networks_of(networks)}) as engine:
         defaults = {"group/evenkeel.kube.all": {"docker_host": engine.url}}
         with playing(folder, {"module_defaults": defaults, "tasks": tasks}, **env) as process:
             output, errors = process.communicate(timeout=600)
     assert process.returncode == 0, output + errors
-    return output, [re.sub(r"[\d.]+ s$", "N s", line) for line in errors.splitlines() if re.match(r"\[[a-z]", line)]
+    return output, [
+        re.sub(r" +[\d.]+ s ", "", line) for line in errors.splitlines() if re.search(r"[-✓] .*Remove", line)
+    ]
 
 
 def removing(name, **keywords):
@@ -43,7 +49,7 @@ def removing(name, **keywords):
 
 
 def lines(*names):
-    return [f"[near] remove_network {name}: {what}" for name in names for what in ("started", "done in N s")]
+    return [f" {'-' if name == 'checked' else '✓'} Remove the network {name}" for name in names]
 
 
 def test_ansibles_keywords_keep_their_meaning(tmp_path):
@@ -66,9 +72,17 @@ def test_ansibles_keywords_keep_their_meaning(tmp_path):
     ]
     names = ["plain", "one", "hush", "two", "hidden", "async", "checked", "remote", "off", "short", "moved"]
     output, shown = play(tmp_path, names, tasks)
-    assert shown == lines("plain", "one", "two", "short", "moved")
+    assert shown == lines("plain", "one", "two", "checked", "short", "moved")
     assert "evenkeel_progress must be true or false, not 'loud'" in output
-    assert "remove_network plain" not in output
+    assert "network plain" not in output
+
+
+def test_a_line_names_its_host_if_the_play_has_several(tmp_path):
+    task = removing("{{ inventory_hostname }}")
+    with serving({"GET /networks": networks_of(["near"])}) as engine:
+        own = {"hosts": "all", "tasks": [task], "environment": {"DOCKER_HOST": engine.url}}
+        with playing(tmp_path, own) as process:
+            assert "[near]  ✓ " in process.communicate(timeout=600)[1]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="su would ask for a password")
@@ -107,7 +121,7 @@ def test_a_step_shows_while_it_runs_and_an_interrupt_leaves_nothing(tmp_path):
     with serving({"POST /images/create": STALL}) as engine:
         task = {"evenkeel.kube.cluster": {"name": "demo", "balancer_image": "slow", "docker_host": engine.url}}
         with playing(tmp_path, {"tasks": [task]}, TMPDIR=str(tmp_path / "tmp")) as process:
-            assert next(line for line in process.stderr if "near" in line) == "[near] pull_image slow: started\n"
+            assert re.fullmatch(r" … +[\d.]+ s  Pull .*slow\n", next(line for line in process.stderr if "slow" in line))
             assert process.poll() is None
             process.send_signal(signal.SIGINT)
             process.communicate(timeout=120)
@@ -133,21 +147,21 @@ def watched_job(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("error", "outcome"), [(KubeError, "failed"), (ValueError, "failed"), (ReplanError, "needs a new plan")]
+    ("error", "outcome"), [(KubeError, "failed"), (ValueError, "failed"), (ReplanError, "superseded")]
 )
 def test_a_step_that_does_not_finish_says_so_without_the_error(monkeypatch, error, outcome):
     with watched_job(monkeypatch) as (job, shown), pytest.raises(error), job.step("join", "n1"):
         raise error("a log, which may hold anything")
-    assert shown[0] == "join n1: started"
-    assert re.fullmatch(rf"join n1: {outcome} after [\d.]+ s", shown[1])
+    assert shown == [progress.Report(state, "join", "n1") for state in ("started", outcome)]
 
 
-def test_secrets_and_control_characters_are_not_shown(monkeypatch):
+def test_secrets_are_not_sent_and_no_text_breaks_a_report(monkeypatch):
     with watched_job(monkeypatch) as (job, shown):
         job.secrets.update(("hunter22", "demo-worker"))
-        with job.step("fetch", "demo-worker", "https://me:pass@host/hunter22\n\x1b[2Jé"):
-            pass
-    assert shown[0] == "fetch demo-worker https://me:********@host/******** é: started"
+        with job.step("fetch", "demo-worker", "https://me:pass@host/hunter22\0é"):
+            job.report_progress("é" * 9000)
+    assert shown[0] == progress.Report("started", "fetch", "demo-worker", "https://me:********@host/********é")
+    assert shown[1].text.startswith("éé")
 
 
 def test_a_wide_wave_loses_no_line_and_the_end_leaves_no_thread_or_socket(monkeypatch):
@@ -158,7 +172,7 @@ def test_a_wide_wave_loses_no_line_and_the_end_leaves_no_thread_or_socket(monkey
             stray.sendto(b"not from the module", (progress.LOOPBACK, port))
         for number in range(400):
             job.report_progress(str(number))
-    assert shown == [str(number) for number in range(400)]
+    assert [report.text for report in shown] == [str(number) for number in range(400)]
     assert set(threading.enumerate()) <= threads
     with socket.socket(type=socket.SOCK_DGRAM) as successor:
         successor.bind((progress.LOOPBACK, port))
@@ -181,7 +195,7 @@ def test_waiting_for_another_task_is_said(monkeypatch):
             job.deadline = Deadline(0.5)
             with pytest.raises(KubeError, match="another task"), job.locking("demo"):
                 pass
-    assert shown == [f"Waiting for the cluster demo: another task, of {holder()}, is changing it"]
+    assert shown == [progress.Report(text=f"Waiting for the cluster demo: another task, of {holder()}, is changing it")]
 
 
 def metered(*events):

@@ -64,7 +64,7 @@ def _run_steps(job: Job, cluster: OwnCluster, fleet: Fleet, plan: FleetPlan) -> 
         if job.check_mode:
             job.list_step(step.action.value, step.node.name, changes=changes)
             continue
-        with job.step(step.action.value, step.node.name, changes=changes, shown=step.action.progress_name):
+        with job.step(step.action.value, step.node.name, changes=changes):
             request = Request(step, fleet.name, fleet.capabilities.name, int(job.deadline.remaining))
             run_step(cluster.local.host, request, job.deadline, Reply(), guarded=True)
 

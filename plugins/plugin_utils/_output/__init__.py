@@ -1,0 +1,1 @@
+"""What a person reads while a module or a playbook for containers runs: steps, the cluster, and a failure."""
