@@ -11,6 +11,7 @@ from typing import Any
 
 from .._core.errors import KubeError, warning
 from .._core.job import Job
+from .._core.progress import RUNNING
 from .._locking.file_lock import FileLock
 from .._locking.leases import acquire, holder, holding
 from .._model.actions import Action
@@ -34,7 +35,7 @@ class EngineJob(Job):
 
     def pulling(self, image: str) -> Callable[[Mapping[str, Any]], object]:
         """Returns the function that turns the engine's reports on the pull of an image into progress lines."""
-        return PullMeter(lambda text: self.report_progress(f"{Action.PULL_IMAGE.value} {image}: {text}"))
+        return PullMeter(lambda text: self.report_step(RUNNING, Action.PULL_IMAGE.value, None, image, text))
 
     @contextmanager
     def locking(self, cluster: str) -> Iterator[None]:
