@@ -26,10 +26,10 @@ def engine():
 
 def test_a_playbooks_user_is_given_a_command_that_works(engine, tmp_path):
     given = f"evenkeel_cluster=demo kind_docker_host={engine.url}"
-    said = message(play(tmp_path, "up", "-e", given))
+    bring_back, clear_away = re.findall("`(.*?)`", play(tmp_path, "up", "-e", given).error)
 
-    assert "Set kind_recover=true" in said
-    _program, playbook, *arguments = shlex.split(re.findall("`(.*?)`", said)[0])
+    assert bring_back == f"{clear_away.replace('destroy', 'up')} -e kind_recover=true"
+    _program, playbook, *arguments = shlex.split(clear_away)
     assert playbook == "evenkeel.kube.destroy"
     played = play(tmp_path, "destroy", *arguments, "--check", "-v")
     assert played.status == 0, played.output
@@ -40,5 +40,5 @@ def test_a_modules_user_is_given_its_options(engine, tmp_path):
     task = {"evenkeel.kube.cluster": {"name": "demo", "docker_host": engine.url}}
     said = message(play(tmp_path, [{"hosts": "localhost", "gather_facts": False, "tasks": [task]}]))
 
-    assert "Set recover: true" in said
+    assert "run cluster with recover: true" in said
     assert "ansible-playbook" not in said

@@ -81,7 +81,7 @@ def _check_nothing_is_left(spec: ClusterSpec, observed: Observed) -> None:
         raise refusal(
             "orphaned_data",
             f"An earlier cluster named {spec.name} left its data behind ({left}).",
-            "Set recover: true to rebuild the cluster around them. To delete them, run cluster with state: absent.",
+            "To bring it back, run cluster with recover: true. To clear it away, run cluster with state: absent.",
         )
     if spec.state in (State.STOPPED, State.RESTARTED):
         raise refusal(
