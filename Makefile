@@ -43,7 +43,7 @@ lint-ansible: ## ansible-lint's production profile
 	$(RUN) ansible-lint --offline
 
 lint-workflows: ## actionlint
-	$(RUN) tests/tools/actionlint .github/workflows/*.yml
+	$(RUN) tests/tools/actionlint .github/workflows/*.yml examples/ci/github-actions.yml
 
 format: ## Sort imports and format Python code
 	$(RUN) tests/tools/scripts python ruff check --select I --fix .

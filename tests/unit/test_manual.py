@@ -8,6 +8,7 @@ import re
 import pytest
 import yaml
 
+from support import ci_recipes
 from support.manual.pages import PAGES, Page
 from support.manual.shell import check_console, check_names, check_sh, check_span
 from support.manual.yaml_examples import PUBLIC_ROLES, ROLES, check_yaml, plugin
@@ -47,13 +48,18 @@ def test_examples_of_a_plugin(path):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(path for path in ROOT.glob("examples/**/*.yml") if path.parent.name not in ("meta", "defaults")),
+    sorted(path for path in ROOT.glob("examples/**/*.yml") if path.parent.name not in ("meta", "defaults", "ci")),
     ids=name_of,
 )
 def test_file_in_examples(path):
     text = path.read_text()
     check_yaml(f"# molecule.yml\n{text}" if path.name == "molecule.yml" else text)
     check_sh("\n".join(re.findall(r"(?m)^#   (ansible-playbook [^\n\[]*)", text)))
+
+
+@pytest.mark.parametrize("script", ci_recipes.SCRIPTS)
+def test_script_of_a_ci_recipe(script):
+    check_sh(script)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=str)
