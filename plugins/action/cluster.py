@@ -54,7 +54,9 @@ class ActionModule(UsersFolderAction, ModuleAction):
         else:
             result = super().run(tmp, variables)
         planned = bool(self.task.check_mode)
-        if shows_steps and (not concludes if planned else not is_live):
+        # Planned steps are not reported as they happen, but a playbook's conclusion lists them.
+        are_shown = concludes if planned else is_live
+        if shows_steps and not are_shown:
             for line in lines_of(result.get("steps", ()), planned=planned):
                 steps.write(line)
         if concludes and not result.get("failed"):

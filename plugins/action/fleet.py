@@ -44,7 +44,8 @@ class ActionModule(UsersFolderAction, ControllerAction):
         if args["phase"] == "refuse":
             raise failure("The run was refused.", args["reason"].strip())
         if args["phase"] == "status":
-            return _show_status(variables)
+            _show_status(variables)
+            return {}
         if args["phase"] == "read":
             strategy = str(self.task.get_play().strategy)
             # These let each host run ahead, and ignore run_once. Other collections' strategies keep the endings.
@@ -93,7 +94,7 @@ def _tell(line: str) -> None:
     Display().display(line, stderr=True)
 
 
-def _show_status(variables: dict[str, Any]) -> dict[str, Any]:
+def _show_status(variables: dict[str, Any]) -> None:
     """Prints one table for the results of all hosts. A fleet's hosts share a cluster, and a kind host has its own."""
     clusters: dict[object, dict[str, Any]] = {}
     for host in variables["ansible_play_hosts"]:
@@ -106,7 +107,6 @@ def _show_status(variables: dict[str, Any]) -> dict[str, Any]:
             name = f"{cluster['name']}@{host}" if cluster["engine"] else cluster["name"]
             clusters[name, cluster["distribution"]] = {**cluster, "name": name, "problems": result["problems"]}
     console.show_lines(status.table(list(clusters.values())))
-    return {"clusters": list(clusters.values())}
 
 
 def _begin(given: dict[str, Any], variables: dict[str, Any], *, check_mode: bool) -> dict[str, Any]:

@@ -43,11 +43,6 @@ cluster:
     - Its fields are described under RV(evenkeel.kube.cluster_info#module:cluster) of M(evenkeel.kube.cluster_info).
   returned: when O(phase=report)
   type: dict
-clusters:
-  description: The clusters that the playbook C(status) has shown, each with its C(problems).
-  returned: when O(phase=status)
-  type: list
-  elements: dict
 steps:
   description:
     - The steps that the run took on all hosts of the cluster. In check mode, they are the steps that a real run would
