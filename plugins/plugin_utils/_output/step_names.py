@@ -137,18 +137,18 @@ _MOST_NAMED = 3
 _DIGEST = re.compile(r"@sha256:[0-9a-f]{64}")
 
 
-def title(action: str, targets: Sequence[tuple[str, str]]) -> str:
+def title(action: str, targets: Sequence[tuple[str, str]], *, in_full: bool = False) -> str:
     """Returns the words for steps of one action that run together. `targets` has the node and the subject of each."""
-    subjects = listed(_DIGEST.sub("", subject) for _node, subject in targets)
-    values = {"node": listed(node for node, _subject in targets) or subjects, "subject": subjects}
+    subjects = listed((_DIGEST.sub("", subject) for _node, subject in targets), in_full=in_full)
+    values = {"node": listed((node for node, _subject in targets), in_full=in_full) or subjects, "subject": subjects}
     template = TITLES.get(action) or f"{action.replace('_', ' ').capitalize()} {{node}}"
     template = re.sub(r"\[([^{]*\{(\w+)\}[^]]*)\]", lambda part: part[1] if values[part[2]] else "", template)
     return " ".join(template.format(**values).split())
 
 
-def listed(names: Iterable[str]) -> str:
-    """Returns the names as a phrase, which counts them if they are many."""
+def listed(names: Iterable[str], *, in_full: bool = False) -> str:
+    """Returns the names as a phrase, which counts them if they are many, unless they are wanted `in_full`."""
     *first, last = sorted(set(filter(None, names))) or [""]
-    if len(first) >= _MOST_NAMED:
+    if len(first) >= _MOST_NAMED and not in_full:
         return f"{first[0]} and {len(first)} more"
     return f"{', '.join(first)} and {last}" if first else last

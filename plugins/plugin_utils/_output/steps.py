@@ -100,10 +100,10 @@ class StepList:
 
 
 def lines_of(steps: Sequence[Mapping[str, Any]], *, planned: bool) -> Iterator[str]:
-    """Yields the lines for the `steps` of a result. Those that are only `planned` have no time."""
+    """Yields the lines for the `steps` of a result. Those that are only `planned` have no time, and name every node."""
     for (action, failed), alike in groupby(steps, lambda step: (step["action"], step.get("failed"))):
         group = list(alike)
-        words = title(action, [(step["node"] or "", step.get("subject") or "") for step in group])
+        words = title(action, [(step["node"] or "", step.get("subject") or "") for step in group], in_full=planned)
         seconds = max(step["seconds"] for step in group)
         yield f" - {words}" if planned else _line(FAILED if failed else DONE, seconds, words)
 

@@ -125,3 +125,5 @@ def test_the_steps_of_a_result():
     steps.append({"action": "start", "node": "a", "seconds": 0.5, "failed": True})
     assert list(lines_of(steps, planned=False)) == [" ✓   2.0 s  Stop a and b", " ✗   0.5 s  Start a"]
     assert list(lines_of(steps, planned=True)) == [" - Stop a and b", " - Start a"]
+    many = [{"action": "remove", "node": name, "seconds": 0} for name in "abcd"]
+    assert list(lines_of(many, planned=True)) == [" - Remove a, b, c and d"]
