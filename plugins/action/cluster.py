@@ -40,8 +40,8 @@ class ActionModule(UsersFolderAction, ModuleAction):
             task.environment = own
 
     def _run_and_show(self, tmp: str | None, variables: dict[str, Any]) -> Any:
-        # A playbook sets this for the task whose outcome is its own.
-        concludes = "_evenkeel_concludes" in variables and self.task.action != "evenkeel.kube.engine_host"
+        # A playbook sets this for the tasks whose outcome is its own.
+        concludes = "_evenkeel_concludes" in variables
         is_alone = len(variables["ansible_play_hosts_all"]) == 1
         prefix = "" if is_alone else f"[{variables['inventory_hostname']}] "
         shows_steps = (self.is_local or concludes) and shows_progress(self.templar, variables)
@@ -55,15 +55,18 @@ class ActionModule(UsersFolderAction, ModuleAction):
             result = super().run(tmp, variables)
         planned = bool(self.task.check_mode)
         # Planned steps are not reported as they happen, but a playbook's conclusion lists them.
-        are_shown = concludes if planned else is_live
+        has_conclusion = concludes and self.task.action != "evenkeel.kube.engine_host"
+        are_shown = has_conclusion if planned else is_live
         if shows_steps and not are_shown:
             for line in lines_of(result.get("steps", ()), planned=planned):
                 steps.write(line)
-        if concludes and not result.get("failed"):
+        if result.get("failed"):
+            # A module that has crashed has more to say than its message.
+            is_brief = concludes and "module_stderr" not in result
+            return console.failed_once(result, "The run has failed") if is_brief else result
+        if has_conclusion:
             # The host has a line of its own, so that the others can be pasted.
             console.show_lines([*prefix.split(), *self._conclusion(result)])
-        elif concludes and "module_stderr" not in result:
-            return console.failed_once(result, "The run has failed")
         return result
 
     def _conclusion(self, result: dict[str, Any]) -> Iterable[str]:

@@ -55,6 +55,7 @@ def test_an_imported_playbook_keeps_the_result_and_a_variable_may_use_the_roles_
         ("up", "kind_workers=two", "'kind_workers' is of type str"),
         ("up", "kind_kubeconfig={{unset}}", "kind_kubeconfig cannot be rendered"),
         ("up", "kind_wrokers=2", "Use kind_workers."),
+        ("up", "kind_expose_api=true evenkeel_node_ip=192.0.2.1", "does not have the address"),
         ("restart", "evenkeel_cluster=other", "There is no cluster named other."),
         ("load", "evenkeel_cluster=other evenkeel_images=a,b", "There is no cluster named other."),
         ("load", "evenkeel_cluster=demo", "evenkeel_images must name the images"),
