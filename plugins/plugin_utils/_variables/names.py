@@ -44,11 +44,11 @@ TARGETS = (KIND, K3S_IN_CONTAINERS, *FLEETS)
 # The role k3s reads its other options only in containers.
 _K3S_HOST_OPTIONS = (
     *("channel", "airgap_dir", "releases_url", "channels_url"),
-    *("manifests", "token", "api_endpoint", "user_kubectl"),
+    *("token", "api_endpoint", "user_kubectl"),
 )
 _K3S_SHARED_OPTIONS = (
     *("runtime", "name", "state", "version", "config", "registries", "tls_sans"),
-    *("kubeconfig", "merge_kubeconfig", "preflight", "timeout", "env"),
+    *("kubeconfig", "merge_kubeconfig", "preflight", "timeout", "env", "manifests"),
 )
 # The variables with the prefix evenkeel_, each with its type and its readers.
 _COMMON = {

@@ -15,6 +15,7 @@
     image: "{{ lookup('vars', container_cluster_of ~ '_image', default=omit) }}"
     balancer_image: "{{ lookup('vars', container_cluster_of ~ '_balancer_image', default=omit) }}"
     subnet: "{{ lookup('vars', container_cluster_of ~ '_subnet', default=omit) }}"
+    network: "{{ lookup('vars', container_cluster_of ~ '_network', default=omit) }}"
     api_address: "{{ container_cluster_options.api_address | default(lookup('vars', container_cluster_of ~ '_api_address', default=omit)) }}"
     api_port: "{{ lookup('vars', container_cluster_of ~ '_api_port', default=omit) }}"
     tls_sans: "{{ container_cluster_options.tls_sans | default(lookup('vars', container_cluster_of ~ '_tls_sans', default=omit)) }}"
@@ -24,6 +25,8 @@
     registries: >-
       {{ _container_cluster_registries | from_yaml if _container_cluster_registries is string
       else omit if _container_cluster_registries is false else _container_cluster_registries }}
+    # k3s_manifests is a mapping, as it is on hosts.
+    manifests: "{{ (k3s_manifests | default({}, true)).values() | list if container_cluster_of == 'k3s' else kind_manifests | default(omit) }}"
     kubeconfig: "{{ lookup('vars', container_cluster_of ~ '_kubeconfig', default=omit) }}"
     merge_kubeconfig: "{{ lookup('vars', container_cluster_of ~ '_merge_kubeconfig', default=omit) }}"
     upgrade_batch: "{{ lookup('vars', container_cluster_of ~ '_upgrade_batch', default=omit) }}"

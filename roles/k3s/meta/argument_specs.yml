@@ -38,8 +38,8 @@ argument_specs:
         type: raw
       k3s_manifests:
         description:
-          - Kubernetes manifests to deploy in a cluster on hosts. Each key is a name, and each value is YAML text, an
-            object or a list of objects.
+          - Kubernetes manifests to deploy. Each key is a name, and each value is YAML text, an object or a list of
+            objects. In containers, a value can also be the path of a file or a folder.
         type: dict
       k3s_token:
         description: The token of a cluster on hosts. A new cluster gets a random one by default. A new value rotates it.
@@ -117,6 +117,10 @@ argument_specs:
       k3s_subnet:
         description: The IPv4 range of the cluster's container network. It cannot change after the cluster is created.
         type: str
+      k3s_network:
+        description: An existing network of the engine that the node containers join as well, such as one of Compose.
+        type: str
+        version_added: 0.3.0
       k3s_api_address:
         description:
           - The address on the engine's host where the Kubernetes API listens. It defaults to the loopback address, or

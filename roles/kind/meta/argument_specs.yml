@@ -54,6 +54,10 @@ argument_specs:
       kind_subnet:
         description: The IPv4 range of the cluster's container network. It cannot change after the cluster is created.
         type: str
+      kind_network:
+        description: An existing network of the engine that the node containers join as well, such as one of Compose.
+        type: str
+        version_added: 0.3.0
       kind_api_address:
         description:
           - The address on the engine's host where the Kubernetes API listens. It defaults to the loopback address, or
@@ -83,6 +87,12 @@ argument_specs:
       kind_env:
         description: Environment variables for the node containers.
         type: dict
+      kind_manifests:
+        description:
+          - Files, folders or text with Kubernetes objects to apply. See O(evenkeel.kube.cluster#module:manifests).
+        type: list
+        elements: raw
+        version_added: 0.3.0
       kind_registries:
         description:
           - Registry mirrors, credentials and a local registry, as a mapping or as YAML text. See
