@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from itertools import islice
 
@@ -18,7 +18,7 @@ from .client import Lookup, Server
 from .coredns import PODS, CoreDns
 from .corefile import DNS_PORT
 from .layout import coredns_container, service_port
-from .records import Records
+from .matching import Records, looks_like_address, query_for, target_of
 
 _SPARE_LABEL = "evenkeel.kube/coredns-trial"
 _SPARE_SECONDS = 120
@@ -31,6 +31,10 @@ _CLEAN_UP_SECONDS = 5
 
 class _WrongAnswerError(NotYetError):
     """The server answered, but not with the record."""
+
+
+class _NoTargetError(_WrongAnswerError):
+    """The server knows the alias, but has no address for its target."""
 
 
 class Checks:
@@ -52,16 +56,26 @@ class Checks:
         def ask(server: Server) -> None:
             try:
                 self._ask(server, records, {}, deadline)
+            except _NoTargetError as error:
+                remedy = "Correct that name, or create what it names first. A Service is NAME.NAMESPACE.svc."
+                raise refusal("alias_unresolved", f"CoreDNS {error}.", remedy) from error
             except _WrongAnswerError as error:
                 message = f"Another rule of CoreDNS takes the record's queries: a spare CoreDNS {error}."
                 remedy = "Look for a rewrite, template, acl or view rule that covers the name."
                 raise refusal("record_shadowed", message, remedy) from error
 
         self._service(deadline)
-        # A network policy may cut the spare pod off for good. The real pods are asked next in any case.
-        with self._spare(self._spare_pod(deadline), deadline) as spare, suppress(DeadlineError):
-            # CoreDNS reports that it is ready a moment before it listens for queries.
-            deadline.within(_LOOKUP_SECONDS).poll(lambda: ask(spare), "a spare CoreDNS to answer", 0.15)
+        with self._spare(self._spare_pod(deadline), deadline) as spare:
+            try:
+                # CoreDNS reports that it is ready a moment before it listens for queries.
+                deadline.within(_LOOKUP_SECONDS).poll(lambda: ask(spare), "a spare CoreDNS to answer", 0.15)
+            except DeadlineError as error:
+                # A network policy may cut the spare pod off for good. The real pods are asked next, unless it died.
+                pod = self.coredns.kube.get(f"{PODS}/{spare.pod}", deadline) or {}
+                if pod.get("status", {}).get("phase") == "Failed":
+                    remedy = "Look for a rewrite rule or an ExternalName Service that leads an alias back to itself."
+                    message = "A spare CoreDNS crashed when it was asked for the records."
+                    raise refusal("coredns_rejected", message, remedy) from error
 
     def check_pods(self, present: Records, gone: Records, deadline: Deadline) -> None:
         """Asks every ready pod once, on the port that the Service sends queries to."""
@@ -73,10 +87,13 @@ class Checks:
             except _WrongAnswerError as error:
                 raise NotYetError(f"{server.pod} {error}") from error
 
-        pods = list(filter(is_ready, self.coredns.pods(deadline)))
-        if not pods:
-            raise NotYetError("no CoreDNS pod is ready")
-        in_parallel(ask, pods)
+        in_parallel(ask, self._ready_pods(deadline))
+
+    def addresses(self, names: Sequence[str], deadline: Deadline) -> dict[str, tuple[str, ...]]:
+        """Returns the addresses that pods get for these names now."""
+        server = self._server(self._ready_pods(deadline)[0], deadline)
+        answers = self._answers(server, names, deadline)
+        return {name: tuple(sorted(filter(looks_like_address, found))) for name, found in answers}
 
     def await_pods(self, present: Records, gone: Records, deadline: Deadline) -> None:
         deadline.poll(lambda: self.check_pods(present, gone, deadline), "CoreDNS to serve the change")
@@ -103,6 +120,12 @@ class Checks:
         with self._spare(_as_relay(self._spare_pod(deadline), address, port), deadline) as relay:
             await_answers(relay)
 
+    def _ready_pods(self, deadline: Deadline) -> list[Object]:
+        pods = list(filter(is_ready, self.coredns.pods(deadline)))
+        if not pods:
+            raise NotYetError("no CoreDNS pod is ready")
+        return pods
+
     def _service(self, deadline: Deadline) -> Object:
         service = self.coredns.service(deadline)
         if service is None:
@@ -120,12 +143,18 @@ class Checks:
         """
         confirmed = self._confirmed.setdefault(server.pod or server.address, set())
         names = [name for name in (*present, *gone) if name not in confirmed]
+        for name, found in self._answers(server, names, deadline):
+            if _gives(found, gone[name]) if name in gone else not _gives(found, present[name]):
+                raise _WrongAnswerError(f"answers {', '.join(sorted(found)) or 'nothing'} for {name}")
+            if name in present and (target := target_of(present[name])) and found == {target}:
+                raise _NoTargetError(f"finds no address for {target}, the value of {name}")
+            confirmed.add(name)
+
+    def _answers(self, server: Server, names: Sequence[str], deadline: Deadline) -> Iterator[tuple[str, set[str]]]:
         for start in range(0, len(names), _NAMES_PER_LOOKUP):
             batch = names[start : start + _NAMES_PER_LOOKUP]
-            for name, found in self._lookup(server, batch, deadline.within(_LOOKUP_SECONDS)).items():
-                if found == set(gone[name]) if name in gone else found != set(present[name]):
-                    raise _WrongAnswerError(f"answers {', '.join(sorted(found)) or 'nothing'} for {name}")
-            confirmed.update(batch)
+            found = self._lookup(server, list(map(query_for, batch)), deadline.within(_LOOKUP_SECONDS))
+            yield from ((name, found[query_for(name)]) for name in batch)
 
     def _spare_pod(self, deadline: Deadline) -> Object:
         """Returns a copy of a CoreDNS pod without its labels, so that it takes no traffic."""
@@ -175,6 +204,11 @@ class Checks:
             yield deadline.within(_SPARE_SECONDS).poll(started, "a spare CoreDNS to start", 0.15)
         finally:
             attempt(lambda: kube.delete(f"{path}?gracePeriodSeconds=0", deadline.overtime(_CLEAN_UP_SECONDS)))
+
+
+def _gives(found: set[str], value: Sequence[str]) -> bool:
+    """Whether an answer comes from a record with this value. A target's addresses may differ at each query."""
+    return target_of(value) in found or found == set(value)
 
 
 def _as_relay(pod: Object, address: str, port: int) -> Object:

@@ -23,10 +23,11 @@ class Server(NamedTuple):
     port: int = DNS_PORT
 
 
-# Given a server and names, the addresses that it answers for each.
+# Given a server and names, the addresses that it answers for each, and for an alias also its target.
 Lookup = Callable[[Server, Sequence[str], Deadline], dict[str, set[str]]]
 
 _TYPES = (1, 28)
+_CNAME = 5
 # CoreDNS closes a connection after 128 queries.
 _NAMES_PER_CONNECTION = 60
 _HEADER = struct.Struct("!6H")
@@ -35,7 +36,7 @@ _POINTER = 0xC0
 
 
 def lookup_over(exchange: Callable[[bytes, int], bytes], names: Sequence[str]) -> dict[str, set[str]]:
-    """Returns the IPv4 and IPv6 addresses of each name.
+    """Returns the IPv4 and IPv6 addresses of each name, and for an alias also the host name that it stands for.
 
     `exchange` must send queries down one TCP connection and return that many replies, each after its length.
     """
@@ -47,7 +48,7 @@ def lookup_over(exchange: Callable[[bytes, int], bytes], names: Sequence[str]) -
         if len(replies) < len(questions):
             raise NotYetError("CoreDNS did not answer")
         for reply in replies:
-            found[questions[_HEADER.unpack_from(reply)[0]][0]].update(_addresses(reply))
+            found[questions[_HEADER.unpack_from(reply)[0]][0]].update(_values(reply))
     return found
 
 
@@ -98,18 +99,34 @@ def _messages(data: bytes) -> list[bytes]:
     return messages
 
 
-def _addresses(reply: bytes) -> set[str]:
+def _values(reply: bytes) -> set[str]:
     _number, _flags, questions, answers, _authorities, _extras = _HEADER.unpack_from(reply)
     at, found = _HEADER.size, set()
     for _question in range(questions):
         at = _after_name(reply, at) + 4
-    for _answer in range(answers):
+    for index in range(answers):
         at = _after_name(reply, at)
         kind, _class, _ttl, size = _RECORD.unpack_from(reply, at)
         at += _RECORD.size + size
         if kind in _TYPES:
             found.add(str(ip_address(reply[at - size : at])))
+        elif kind == _CNAME and not index:
+            found.add(_name_at(reply, at - size))
     return found
+
+
+def _name_at(message: bytes, at: int) -> str:
+    labels = []
+    # A pointer leads to an earlier name, so no name has more parts than the message has bytes.
+    for _part in message:
+        if message[at] >= _POINTER:
+            at = int.from_bytes((message[at] - _POINTER, message[at + 1]), "big")
+        elif message[at]:
+            labels.append(message[at + 1 : at + 1 + message[at]].decode(errors="replace"))
+            at += message[at] + 1
+        else:
+            break
+    return ".".join(labels).lower()
 
 
 def _after_name(message: bytes, at: int) -> int:

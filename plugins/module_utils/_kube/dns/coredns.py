@@ -14,7 +14,8 @@ from ..api import SYSTEM, SYSTEM_APPS, ApiError, Kube, Object
 from ..nodes import is_ready
 from . import saved_records
 from .layout import APPS, Layout, dns_service, layout_of
-from .records import DnsConfig, Records
+from .matching import Records
+from .records import DnsConfig
 
 PODS = f"{SYSTEM}/pods"
 CONFIG_MAPS = f"{SYSTEM}/configmaps"

@@ -8,7 +8,8 @@ from ..._core.deadline import NotYetError, attempt
 from ..._core.errors import DeadlineError, KubeError, RefusalError, refusal, warning
 from ..._core.job import Job
 from .checks import Checks
-from .records import DnsConfig, Records, desired_records
+from .matching import Records, query_for, target_of, value_for
+from .records import DnsConfig, desired_records
 
 _UNDO_SECONDS = 30
 # A kubelet's refresh and CoreDNS's reload at their slowest.
@@ -28,9 +29,8 @@ class RecordsSpec:
 
     def applied_to(self, config: DnsConfig) -> DnsConfig:
         config.check_names(self.hosts if self.present else ())
-        records = desired_records(
-            config.records, self.hosts, present=self.present, exclusive=self.exclusive, keep=self.keep
-        )
+        hosts = config.with_cluster_domain(self.hosts)
+        records = desired_records(config.records, hosts, present=self.present, exclusive=self.exclusive, keep=self.keep)
         # Records that are stored already move if the Corefile or the Service has changed around them.
         return config.with_records(records) if self.present or records != config.records else config
 
@@ -43,7 +43,8 @@ class RecordsEdit:
         self._coredns = checks.coredns
         self._checks = checks
 
-    def apply(self, spec: RecordsSpec) -> None:
+    def apply(self, spec: RecordsSpec) -> Records:
+        """Returns all records that the cluster then has, or in check mode would have."""
         job, deadline = self._job, self._job.deadline
         before, lost, copy_is_current = self._coredns.read_with_copy(deadline)
         if lost:
@@ -55,7 +56,7 @@ class RecordsEdit:
             # They may be from a release that kept no copy, or from a task that was killed before it wrote one.
             self._coredns.save_records(deadline)
         try:
-            self._change(spec, before)
+            return self._change(spec, before)
         finally:
             job.changed |= bool(lost)
 
@@ -63,7 +64,7 @@ class RecordsEdit:
         self._coredns.edit(lambda config: config, self._job.deadline)
         self._coredns.refresh_files(self._job.deadline)
 
-    def _change(self, spec: RecordsSpec, before: DnsConfig) -> None:
+    def _change(self, spec: RecordsSpec, before: DnsConfig) -> Records:
         job, deadline = self._job, self._job.deadline
         after = spec.applied_to(before)
         # A CoreDNS that does not reload needs new pods, and it is only safe to replace them after a trial.
@@ -76,11 +77,11 @@ class RecordsEdit:
             with job.step("write_records", changes=False):
                 before, after = self._coredns.edit(spec.applied_to, deadline)
             job.changed = after != before
-        job.result["hosts"] = _as_data(after.records)
+        job.result["hosts"] = as_data(after.records)
         if job.changed:
-            job.diff = {"before": _as_data(before.records), "after": _as_data(after.records)}
+            job.diff = {"before": as_data(before.records), "after": as_data(after.records)}
         if job.check_mode:
-            return
+            return after.records
         served = {name: addresses for name, addresses in after.records.items() if name in spec.hosts}
         if job.changed and not wait:
             self._coredns.refresh_files(deadline)
@@ -88,10 +89,10 @@ class RecordsEdit:
             with job.step("try_config", changes=False):
                 self._try(before, after, served)
             with job.step("await_dns", changes=False):
-                gone = {name: old for name, old in before.records.items() if name not in after.records}
-                self._await(served, gone, reloads=after.reloads)
+                self._await(served, _gone(before.records, after.records), reloads=after.reloads)
         elif spec.wait and served:
             self._checks.await_service(served, deadline)
+        return after.records
 
     def _is_served(self, records: Records) -> bool:
         """Whether every pod serves the records. An earlier task may have stored them without waiting."""
@@ -103,7 +104,8 @@ class RecordsEdit:
 
     def _try(self, before: DnsConfig, after: DnsConfig, served: Records) -> None:
         """Tries the new configuration on a spare CoreDNS, and undoes the change if that fails."""
-        changed = {name: addresses for name, addresses in served.items() if before.records.get(name) != addresses}
+        # An alias that has not changed may have lost its target.
+        changed = {name: new for name, new in served.items() if before.records.get(name) != new or target_of(new)}
         try:
             self._checks.try_config(changed or served, self._job.deadline)
         except KubeError as error:
@@ -125,7 +127,7 @@ class RecordsEdit:
             return config.with_records({**others, **{name: old[name] for name in touched if name in old}})
 
         _changed, restored = self._coredns.edit(undo, self._job.deadline.overtime(_UNDO_SECONDS))
-        self._job.changed, self._job.diff, self._job.result["hosts"] = False, {}, _as_data(restored.records)
+        self._job.changed, self._job.diff, self._job.result["hosts"] = False, {}, as_data(restored.records)
         return restored
 
     def _await(self, served: Records, gone: Records, *, reloads: bool) -> None:
@@ -147,5 +149,10 @@ class RecordsEdit:
             self._job.warnings.append(warning("still_resolves", str(error), remedy))
 
 
-def _as_data(records: Records) -> dict[str, list[str]]:
+def _gone(before: Records, after: Records) -> Records:
+    """Returns the removed records, except those for which a wildcard gives the same answer."""
+    return {name: old for name, old in before.items() if name not in after and value_for(query_for(name), after) != old}
+
+
+def as_data(records: Records) -> dict[str, list[str]]:
     return {name: list(addresses) for name, addresses in records.items()}

@@ -1,6 +1,6 @@
 """Host records, and where they go in CoreDNS's configuration.
 
-A record is a pair of `template` rules that match one exact name, inside the block that serves that name. `hosts`
+A record is a pair of `template` rules that match its name, inside the block that serves that name. `hosts`
 may appear only once in a block, and a block of our own would take the name's children away from the block that
 serves them now. Where only whole blocks can be imported, ours repeats the rules that answer those children.
 """
@@ -14,12 +14,11 @@ from functools import cached_property
 from typing import Any
 
 from ..._core.errors import KubeError, RefusalError, refusal
-from ..._core.names import checked_address, is_dns_name
+from ..._core.names import checked_address, is_address, is_dns_name
 from .corefile import Block, Corefile, Directive, parse_corefile, parse_directives, within
 from .layout import Layout
+from .matching import Records, followed, is_wildcard, looks_like_address, matching, query_for, target_of, zone_of
 from .shadowing import answering_template, rewriting_rule
-
-Records = Mapping[str, tuple[str, ...]]
 
 MOST_RECORDS = 2000
 _LARGEST_CONFIG_MAP = 1 << 20
@@ -28,7 +27,7 @@ _BEGIN = "# BEGIN evenkeel.kube hosts"
 _END = "# END evenkeel.kube hosts"
 _SECTION = re.compile(rf"^[ \t]*{_BEGIN}[ \t\r]*\n(.*?)^[ \t]*{_END}[ \t\r]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 _RULE = re.compile(r'template IN (?:A|AAAA) (\S+) \{\s+match (\S+)\s+((?:answer "[^"\n]*"\s+)*)fallthrough\s+\}')
-_ADDRESS = re.compile(r' IN (?:A|AAAA) (\S+)"')
+_VALUE = re.compile(r' IN (?:A|AAAA|CNAME) (\S+?)\.?"')
 _OVERRIDES, _SERVERS = "custom/*.override", "custom/*.server"
 _OVERRIDE_KEY = "evenkeel.override"
 # Keys are imported in the order of their names, and the first template that matches answers.
@@ -59,9 +58,10 @@ class DnsConfig:
         inline = [] if self.rewritten else _SECTION.findall(self.corefile)
         found: dict[str, set[str]] = {}
         for text in (*inline, *(self.custom.get(key, "") for key in _OUR_KEYS)):
-            for name, pattern, answers in _RULE.findall(text):
-                if answers and pattern == _pattern(name):
-                    found.setdefault(name, set()).update(_ADDRESS.findall(answers))
+            for zone, pattern, answers in _RULE.findall(text):
+                for name in (zone, f"*.{zone}"):
+                    if answers and pattern == pattern_of(name):
+                        found.setdefault(name, set()).update(_VALUE.findall(answers))
         return {name: tuple(sorted(found[name])) for name in sorted(found)}
 
     @property
@@ -73,6 +73,15 @@ class DnsConfig:
         """Whether a running CoreDNS picks up a change by itself."""
         return self.layout.refreshed and any(block.has("reload") for block in self._parsed.blocks)
 
+    def with_cluster_domain(self, records: Records) -> Records:
+        """Returns the records with the cluster's domain after each value of the form SERVICE.NAMESPACE.svc."""
+
+        def completed(value: str) -> str:
+            is_short = value.endswith(".svc") and self._parsed.cluster_domains
+            return f"{value}.{min(self._parsed.cluster_domains)}" if is_short else value
+
+        return {name: tuple(map(completed, values)) for name, values in records.items()}
+
     def with_records(self, records: Records) -> DnsConfig:
         """Returns the configuration with exactly these records, each placed where its queries arrive."""
         if len(records) > MOST_RECORDS:
@@ -80,15 +89,17 @@ class DnsConfig:
         text = self.corefile if self.rewritten else _without_records(self.corefile)
         custom = {key: value for key, value in self.custom.items() if key not in _OUR_KEYS}
         inline: dict[int, list[str]] = {}
-        overrides, servers, override_key = [], [], _OVERRIDE_KEY
-        for name in sorted(records):
-            block = self._parsed.serving(name)
+        servers: dict[str, list[str]] = {}
+        overrides, override_key = [], _OVERRIDE_KEY
+        for name in sorted(records, key=_answering_order):
+            followed(name, records)
+            block, zone = self._parsed.serving(name), zone_of(name)
             if block and self._imports_overrides(block):
                 overrides.append(name)
-                if answering_template(name, self._overrides(before=_OVERRIDE_KEY)):
+                if answering_template(query_for(name), self._overrides(before=_OVERRIDE_KEY)):
                     override_key = _EARLY_OVERRIDE_KEY
-            elif self._imports_servers and _allows_own_block(name, block):
-                servers += _server(name, records, block, self.layout.ports.target)
+            elif self._imports_servers and _allows_own_block(zone, block):
+                servers[zone] = self._server(zone, records, block)
             elif block and not self.rewritten:
                 inline.setdefault(block.opens_at, []).append(name)
             else:
@@ -98,7 +109,7 @@ class DnsConfig:
         if overrides:
             custom[override_key] = _section(_rules(overrides, records))
         if servers:
-            custom[_SERVER_KEY] = _section(servers)
+            custom[_SERVER_KEY] = _section(line for lines in servers.values() for line in lines)
         _check_size(self.layout.config_map, [text], len(records))
         _check_size(str(self.layout.custom_map), custom.values(), len(records))
         return replace(self, corefile=text, custom=custom)
@@ -107,7 +118,7 @@ class DnsConfig:
         """Refuses a name that belongs to the cluster, or whose queries would not reach its record."""
         for name in names:
             for domain in self._parsed.cluster_domains:
-                if within(domain, name) or within(name, f"svc.{domain}") or within(name, f"pod.{domain}"):
+                if within(domain, zone_of(name)) or within(name, f"svc.{domain}") or within(name, f"pod.{domain}"):
                     message = f"{name} would shadow names of the cluster, whose domain is {domain}."
                     raise refusal("shadows_cluster", message, "Use a name outside its svc and pod zones.")
             block = self._parsed.serving(name)
@@ -116,7 +127,7 @@ class DnsConfig:
                 if within(name, zone) and len(zone) > nearest:
                     message = f"{name} is in the zone {zone or '.'}, which {self._origin(key)} serves."
                     raise refusal("zone_taken", message, "Put the record in that key's block.")
-            if rule := block and self._shadowing_rule(name, block):
+            if rule := block and self._shadowing_rule(query_for(name), block):
                 words = " ".join(rule.text.split())
                 message = f"Queries for {name} would not reach its record: `{words}` in {rule.origin} takes them first."
                 raise refusal("record_shadowed", message, "Make that rule leave the name out, or use another name.")
@@ -167,6 +178,15 @@ class DnsConfig:
             name, (*above, *self._overrides(before=_EARLY_OVERRIDE_KEY))
         )
 
+    def _server(self, zone: str, records: Records, serving: Block | None) -> list[str]:
+        """Returns the lines of a server block for one zone, which repeats the rules of the block that served it."""
+        wildcards = [name for name in matching(f"*.{zone}", records) if self._parsed.serving(name) is serving]
+        ours = _rules([zone, *wildcards] if zone in records else wildcards, records)
+        repeated = [rule.text for rule in (serving.directives if serving else ()) if rule.name in _REPEATED]
+        # No indentation, so that the largest number of records still fits in a ConfigMap.
+        lines = [line.strip() for text in (*ours, *repeated) for line in text.splitlines()]
+        return [f"{zone}:{self.layout.ports.target} {{", *lines, "}"]
+
     def _no_place(self, name: str, block: Block | None) -> RefusalError:
         if block is None:
             port = self.layout.ports.target
@@ -179,20 +199,42 @@ class DnsConfig:
         return refusal("k3s_too_old", message, "k3s v1.22.7, v1.23.1 or later is needed.")
 
 
-def parse_hosts(hosts: Mapping[Any, Any], *, need_addresses: bool) -> dict[str, tuple[str, ...]]:
-    """Returns the option `hosts` as records, with names and addresses in their standard spelling."""
+def parse_hosts(hosts: Mapping[Any, Any], *, need_addresses: bool, plain: bool = True) -> dict[str, tuple[str, ...]]:
+    """Returns the option `hosts` as records in their standard spelling.
+
+    `plain` allows only what /etc/hosts can hold, so neither wildcards nor aliases.
+    """
     records: dict[str, tuple[str, ...]] = {}
     for typed, value in hosts.items():
-        name = str(typed).strip().lower().removesuffix(".")
-        if not is_dns_name(name.replace("_", "x")) or name.rpartition(".")[2].isdigit():
-            raise KubeError(f"{typed!r} is not a host name. hosts maps each exact name to its addresses.")
+        name = _spelled(typed)
+        if not _is_host_name(name if plain else query_for(name)):
+            forms = "an exact name" if plain else "a name such as db.test or *.apps.test"
+            raise KubeError(f"{typed!r} is not a host name. Use {forms}.")
         values = (value if isinstance(value, list) else [value]) if need_addresses else []
         if need_addresses and not (value and values):
             raise KubeError(f"{typed} has no address.")
-        addresses = tuple(sorted({checked_address(str(item).strip(), f"address of {name}") for item in values}))
-        if records.setdefault(name, addresses) != addresses:
-            raise KubeError(f"{name} is given twice, spelled differently, with different addresses.")
+        parsed = tuple(sorted({_parse_value(name, item, plain=plain) for item in values}))
+        if len(parsed) > 1 and not all(map(looks_like_address, parsed)):
+            raise KubeError(f"{typed} has a host name among other values. Give it addresses, or one host name.")
+        if records.setdefault(name, parsed) != parsed:
+            raise KubeError(f"{name} is given twice, spelled differently, with different values.")
     return records
+
+
+def _parse_value(name: str, value: object, *, plain: bool) -> str:
+    if plain or not isinstance(value, str) or is_address(value.strip()):
+        return checked_address(str(value).strip(), f"address of {name}")
+    if not _is_host_name(_spelled(value)):
+        raise KubeError(f"The value {value!r} of {name} is not an IP address or a host name.")
+    return _spelled(value)
+
+
+def _spelled(name: object) -> str:
+    return str(name).strip().lower().removesuffix(".")
+
+
+def _is_host_name(text: str) -> bool:
+    return is_dns_name(text.replace("_", "x")) and not looks_like_address(text)
 
 
 def desired_records(
@@ -243,18 +285,31 @@ def _section(lines: Iterable[str], indent: str = "") -> str:
     return "".join(f"{indent}{line}\n" for line in (_BEGIN, *lines, _END))
 
 
+def _answering_order(name: str) -> tuple[bool, int, str]:
+    """Sorts exact names first and then the longest wildcards, since the first template that matches answers."""
+    return is_wildcard(name), -len(name) if is_wildcard(name) else 0, name
+
+
 def _rules(names: Iterable[str], records: Records) -> list[str]:
     lines = []
     for name in names:
+        owner, target = "{{ .Name }}" if is_wildcard(name) else f"{name}.", target_of(records[name])
         # A family with no address gets an empty answer, so that it is not looked up outside.
         for kind, is_v6 in (("A", False), ("AAAA", True)):
-            answers = [f'  answer "{name}. {TTL} IN {kind} {a}"' for a in records[name] if (":" in a) == is_v6]
-            lines += [f"template IN {kind} {name} {{", f"  match {_pattern(name)}", *answers, "  fallthrough", "}"]
+            # CoreDNS adds the addresses of a CNAME's target to the answer.
+            data = [f"CNAME {target}."] if target else [f"{kind} {a}" for a in records[name] if (":" in a) == is_v6]
+            options = [
+                f"match {pattern_of(name)}",
+                *(f'answer "{owner} {TTL} IN {one}"' for one in data),
+                "fallthrough",
+            ]
+            lines += [f"template IN {kind} {zone_of(name)} {{", *(f"  {option}" for option in options), "}"]
     return lines
 
 
-def _pattern(name: str) -> str:
-    return f"^{name}.$".replace(".", "[.]")
+def pattern_of(name: str) -> str:
+    """Returns the regular expression by which a record's rules match its queries."""
+    return f"^{name}.$".replace(".", "[.]").replace("*", ".+")
 
 
 def _allows_own_block(name: str, block: Block | None) -> bool:
@@ -263,11 +318,3 @@ def _allows_own_block(name: str, block: Block | None) -> bool:
         return True
     # CoreDNS does not start with two blocks for one zone.
     return name not in block.zones and {directive.name for directive in block.directives} <= _REPEATED | _LEFT_OUT
-
-
-def _server(name: str, records: Records, serving: Block | None, port: int) -> list[str]:
-    """Returns the lines of a server block for one name, which repeats the rules of the block that served it."""
-    repeated = [directive.text for directive in (serving.directives if serving else ()) if directive.name in _REPEATED]
-    # No indentation, so that the largest number of records still fits in a ConfigMap.
-    lines = [line.strip() for text in (*_rules([name], records), *repeated) for line in text.splitlines()]
-    return [f"{name}:{port} {{", *lines, "}"]

@@ -10,11 +10,12 @@ from dataclasses import replace
 from ..._core.deadline import Deadline
 from ..api import Kube
 from .coredns import CONFIG_MAPS, CoreDns
-from .records import DnsConfig
+from .matching import zone_of
+from .records import DnsConfig, pattern_of
 
 # In the cluster, so that the next run finds it if this one is killed.
 _COPY = "evenkeel-corefile-before-upgrade"
-_RULE = r"(?m)^\s*template IN (?:A|AAAA) {0} \{{\s+match \S+\s+(?:answer .*\s+)*fallthrough\s+\}}[ \t]*\n"
+_RULE = r'(?m)^\s*template IN (?:A|AAAA) {0} \{{\s+match "?{1}"?\s+(?:answer .*\s+)*fallthrough\s+\}}[ \t]*\n'
 
 
 @contextmanager
@@ -39,5 +40,5 @@ def with_lost_records(config: DnsConfig, before: str) -> DnsConfig:
         return config
     text = config.corefile
     for name in lost:
-        text = re.sub(_RULE.format(re.escape(name)), "", text)
+        text = re.sub(_RULE.format(re.escape(zone_of(name)), re.escape(pattern_of(name))), "", text)
     return replace(config, corefile=text).with_records({**lost, **config.records})

@@ -34,9 +34,14 @@ def test_a_name_is_asked_for_in_both_families():
 
 
 @pytest.mark.parametrize("owner", [NAME, "03 777777 c00f"], ids=["in full", "label and pointer"])
-def test_an_alias_is_passed_over_however_the_next_name_is_written(owner):
+def test_an_alias_gives_its_target_and_addresses_however_the_next_name_is_written(owner):
     alias = "c00c 0005 0001 0000001e 0006 03777777c00f"
-    assert lookup(reply(0, alias, A.replace("c00c", owner)), reply(1)) == {"192.0.2.1"}
+    assert lookup(reply(0, alias, A.replace("c00c", owner)), reply(1)) == {"www.test", "192.0.2.1"}
+
+
+def test_only_the_first_target_of_several_aliases_counts():
+    first, second = "c00c 0005 0001 0000001e 0004 0142c00f", "c025 0005 0001 0000001e 0004 0163c00f"
+    assert lookup(reply(0, first, second), reply(1)) == {"b.test"}
 
 
 def test_no_such_name_and_addresses_outside_the_answer_give_nothing():
