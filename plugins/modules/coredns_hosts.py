@@ -8,8 +8,9 @@ DOCUMENTATION = r"""
 module: coredns_hosts
 short_description: Manage host records in a cluster's CoreDNS
 description:
-  - Makes host names resolve to the addresses that you give, for the pods of a cluster. A record matches only its exact
-    name. Records survive restarts, and the addition or removal of nodes.
+  - Makes host names resolve for the pods of a cluster, to addresses, to another host name or to a Service. Records
+    survive restarts, and the addition or removal of nodes.
+  - In a cluster in containers, the nodes resolve the names too, so that they can pull images by them.
   - If the Corefile imports the ConfigMap C(coredns-custom), the records are stored there. Otherwise they are stored in
     a marked section of the Corefile. The rest of both is left as it is.
   - The module finds the DNS port and the names of the ConfigMaps by reading the cluster's DNS Service and its pods.
@@ -29,7 +30,9 @@ options:
     type: str
   hosts:
     description:
-      - A mapping from each host name to an IPv4 or IPv6 address, or to a list of addresses.
+      - A mapping from each name to an IPv4 or IPv6 address, to a list of addresses, or to one host name. Write a
+        Service as C(NAME.NAMESPACE.svc).
+      - A name matches only itself. A wildcard, such as C(*.apps.test), matches every name below C(apps.test).
       - With O(state=absent), only the names are used.
     type: dict
     required: true
@@ -44,6 +47,14 @@ options:
         cluster in containers, such as C(host.evenkeel.internal), are kept.
     type: bool
     default: false
+  nodes:
+    description:
+      - Whether the nodes resolve these names too, through their C(/etc/hosts). They never resolve wildcards. For a host
+        name or a Service, they get the addresses that it has when the task runs.
+      - It defaults to V(true) for a cluster in containers that O(cluster) names. With O(kubeconfig) or
+        O(runtime=host), only pods get the names, and V(true) is refused.
+    type: bool
+    version_added: 0.3.0
   wait:
     description:
       - Whether to test the change on a temporary CoreDNS pod, and then wait until every CoreDNS pod and the DNS Service
@@ -62,20 +73,36 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = r"""
-- name: Make two host names resolve in pods
+- name: Make two host names resolve in pods and on nodes
   evenkeel.kube.coredns_hosts:
     cluster: demo
     hosts:
       registry.example.com: 192.0.2.10
       dual.example.com: [192.0.2.11, "2001:db8::11"]
+
+- name: Point a whole domain at a Service, and a name at another host
+  evenkeel.kube.coredns_hosts:
+    cluster: demo
+    hosts:
+      "*.apps.test": traefik.kube-system.svc
+      db.example.com: host.docker.internal
+    nodes: false
 """
 
 RETURN = r"""
 hosts:
-  description: All records that this module manages in the cluster, as a mapping from each name to a list of addresses.
+  description:
+    - All records that this module manages in the cluster, as a mapping from each name to a list. That holds addresses,
+      or one host name.
   returned: success
   type: dict
   sample: {registry.example.com: [192.0.2.10]}
+node_hosts:
+  description: The names that the nodes resolve too, as a mapping from each name to a list of addresses.
+  returned: success, for a cluster in containers that O(cluster) names
+  type: dict
+  sample: {registry.example.com: [192.0.2.10]}
+  version_added: 0.3.0
 cluster:
   description:
     - The cluster after the task. Its fields are described under RV(evenkeel.kube.cluster_info#module:cluster) of
@@ -114,6 +141,7 @@ def main() -> None:
             "hosts": {"type": "dict", "required": True},
             "state": {"type": "str", "default": "present", "choices": ["present", "absent"]},
             "exclusive": {"type": "bool", "default": False},
+            "nodes": {"type": "bool"},
             "wait": {"type": "bool", "default": True},
             "runtime": RUNTIME,
         },

@@ -9,6 +9,7 @@ import pytest
 from support import modules
 from support.live.clusters import docker, on_engine, run, scratch_cluster
 from support.live.dns_layouts import check_other_layout, check_whole_blocks
+from support.live.names import check_names, check_names_last
 from support.paths import ROOT
 
 SYSTEM = "--namespace=kube-system"
@@ -76,6 +77,15 @@ def test_records_match_exactly_and_leave_no_trace(cluster):
     assert corefile(cluster) == before
 
 
+def test_wildcards_aliases_and_names_on_nodes(cluster):
+    check_names(cluster)
+
+
+@pytest.mark.extended
+def test_nodes_pull_by_a_name_for_good(cluster):
+    check_names_last(cluster)
+
+
 @pytest.mark.extended
 def test_simultaneous_writers_through_a_kubeconfig_lose_nothing(cluster):
     hosts = {f"writer{number}.example.test": f"192.0.2.{number + 1}" for number in range(4)}
@@ -86,7 +96,7 @@ def test_simultaneous_writers_through_a_kubeconfig_lose_nothing(cluster):
     assert [run.result().get("msg") for run in runs] == [None] * 4
     assert cluster.resolve(*hosts) == [[address] for address in hosts.values()]
     only = modules.cycle("coredns_hosts", hosts={"writer0.example.test": "192.0.2.9"}, exclusive=True, **target)
-    assert sorted(only["hosts"]) == ["host.evenkeel.internal", "writer0.example.test"]
+    assert sorted(only["hosts"]) == ["host.docker.internal", "host.evenkeel.internal", "writer0.example.test"]
 
 
 @pytest.mark.extended

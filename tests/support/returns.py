@@ -13,7 +13,7 @@ MODULES = ROOT / "plugins/modules"
 # Ansible documents these for all modules.
 COMMON = {"changed", "deprecations", "diff", "exception", "failed", "invocation", "msg", "unreachable", "warnings"}
 # Their keys are the user's data, or the options of cluster.
-FREE_FORM = {"check_variables.implied", "check_variables.options", "coredns_hosts.hosts"}
+FREE_FORM = {"check_variables.implied", "check_variables.options", "coredns_hosts.hosts", "coredns_hosts.node_hosts"}
 TYPES = {"bool": (bool,), "dict": (dict,), "float": (float, int), "int": (int,), "list": (list,), "str": (str,)}
 # How a description says that its fields are those of another return value, of this module or of another.
 SAME_FIELDS = re.compile(r"(?:described under|same fields as) RV\((?:evenkeel\.kube\.(\w+)#module:)?([\w.]+)\)")

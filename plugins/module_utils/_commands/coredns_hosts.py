@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from .._containers.distributions.table import DISTRIBUTIONS
 from .._containers.job import EngineJob
 from .._containers.observe.watch import Watch
+from .._containers.operations.node_hosts import NodeHostsEdit, obstacles
 from .._containers.target import Target
+from .._core.errors import RefusalError, refusal
 from .._kube.dns.checks import Checks
 from .._kube.dns.client import port_forward_lookup
 from .._kube.dns.coredns import CoreDns
@@ -24,6 +27,11 @@ _API_SECONDS = 60
 
 def run(job: EngineJob, params: Mapping[str, Any]) -> None:
     spec, where = _parse(params), parse_location(params)
+    if params["nodes"] and (where.on_host or where.kubeconfig):
+        message = (
+            "nodes: true needs a cluster in containers, named by cluster. Other nodes are out of this task's reach."
+        )
+        raise refusal("pods_only", message, "Leave nodes out, and add the names to each node's /etc/hosts.")
     if where.on_host:
         from .._hosts.agent.own_cluster import OwnCluster
         from .._hosts.agent.waits import lookup
@@ -41,18 +49,28 @@ def run(job: EngineJob, params: Mapping[str, Any]) -> None:
         describe_remote(job, remote, where.kubeconfig)
     else:
         with job.locking(str(where.cluster)), job.engine.shells.kept():
-            target = Target.named(job, str(where.cluster))
-            cluster = target.running()
-            with Watch(cluster, pods=(ETCD, API_SERVER, *ADD_ONS)).during():
-                kube = job.deadline.within(_API_SECONDS).poll(cluster.find_api, "the API")
-                lookup_in_node = cluster.distribution.lookup(kube.machine)
-                RecordsEdit(job, Checks(CoreDns(kube), lookup_in_node, on_node=True)).apply(spec)
-            target.describe(target.observe())
+            _in_containers(job, Target.named(job, str(where.cluster)), spec, params["nodes"])
+
+
+def _in_containers(job: EngineJob, target: Target, spec: RecordsSpec, nodes: bool | None) -> None:
+    cluster = target.running()
+    problems = [] if nodes is False else list(obstacles(cluster.record, spec))
+    if problems and nodes:
+        raise RefusalError(*problems)
+    job.warnings.extend(replace(problem, severity="warning") for problem in problems)
+    with Watch(cluster, pods=(ETCD, API_SERVER, *ADD_ONS)).during():
+        kube = job.deadline.within(_API_SECONDS).poll(cluster.find_api, "the API")
+        checks = Checks(CoreDns(kube), cluster.distribution.lookup(kube.machine), on_node=True)
+        records = RecordsEdit(job, checks).apply(spec)
+    observed = target.observe()
+    target.describe(observed)
+    edit = NodeHostsEdit(job, cluster, observed, lambda names: checks.addresses(names, job.deadline))
+    edit.apply(spec, records, nodes=nodes is not False)
 
 
 def _parse(params: Mapping[str, Any]) -> RecordsSpec:
     present = params["state"] == "present"
-    hosts = parse_hosts(params["hosts"], need_addresses=present)
+    hosts = parse_hosts(params["hosts"], need_addresses=present, plain=False)
     # Our own names for the host go only when they are named.
     keep = frozenset(name for distribution in DISTRIBUTIONS.values() for name in distribution.capabilities.host_names)
     return RecordsSpec(hosts, present, params["exclusive"], keep, params["wait"])

@@ -71,6 +71,13 @@ def test_a_missing_package(missing, package, module, arguments):
     assert f"-m pip install {package}`" in result["msg"]
 
 
+@pytest.mark.parametrize("where", [{"kubeconfig": "~/config"}, {"runtime": "host"}], ids=["kubeconfig", "host"])
+def test_names_for_nodes_that_are_out_of_reach_are_refused(where):
+    result = fail("coredns_hosts", hosts={"db.test": "192.0.2.1"}, nodes=True, **where)
+    assert codes(result) == {"pods_only"}
+    assert "/etc/hosts" in message(result)
+
+
 def test_an_engine_that_accepts_a_call_and_never_answers():
     # Not tmp_path, which can be longer than a socket's path may be.
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as engine:

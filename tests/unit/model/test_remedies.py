@@ -21,7 +21,14 @@ MODULES_TERMS = re.compile(
     r"|(?<!cannot )\b[Ss]et \w+: |\b([Rr]un|with) (cluster|node|snapshot|etcd_member|coredns_hosts)\b(?! [a-z]+s\b)"
 )
 # No playbook runs the modules that these files belong to.
-ONLY_MODULES = ("_containers/plan/node.py", "_commands/etcd_member.py", "_kube/dns/", "_hosts/")
+ONLY_MODULES = (
+    "_containers/plan/node.py",
+    "_commands/etcd_member.py",
+    "_kube/dns/",
+    "_hosts/",
+    "_commands/coredns_hosts.py",
+    "operations/node_hosts.py",
+)
 
 
 def messages():
