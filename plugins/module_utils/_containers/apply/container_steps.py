@@ -10,6 +10,7 @@ from typing import Any
 from ..._core.errors import RefusalError, ReplanError, refusal
 from ..._model.dual_stack import ipv6_for
 from ..._model.node import Phase
+from ..distributions import node_hosts
 from ..distributions.base import Cluster
 from ..distributions.table import DISTRIBUTIONS
 from ..engine import balancer, podman_probes, recreate
@@ -28,7 +29,7 @@ from ..engine.client import EngineError
 from ..engine.machine import Machine
 from ..model import addresses, balancer_layout, environment, podman, registries
 from ..model.addresses import shares_network
-from ..model.capabilities import Capabilities
+from ..model.capabilities import DOCKER_HOST_NAME, Capabilities
 from ..model.observed import Observed, Power
 from ..model.record import ContainerNode, Record, Task
 from ..observe.records import Recorder
@@ -180,10 +181,11 @@ class ContainerSteps:
         if address == HOST_GATEWAY and podman.lacks_host_gateway(facts):
             address = podman_probes.find_host(self._engine, record, image, self._deadline)
         add_mounts(body["HostConfig"], record.mounts_of(node), self._engine, self._deadline)
-        hosts = {
-            **dict.fromkeys(host_names(record, self._capabilities), address),
-            **record.inherited_hosts,
-        }
+        # An engine in a VM answers that name itself, and not always with the address of host-gateway.
+        names = [
+            n for n in host_names(record, self._capabilities) if n != DOCKER_HOST_NAME or facts.local or facts.host
+        ]
+        hosts = {**dict.fromkeys(names, address), **record.inherited_hosts}
         table = {**{host: [address] for host, address in hosts.items()}, **record.config.cluster.get("hostAliases", {})}
         body["HostConfig"]["ExtraHosts"] = [f"{host}:{address}" for host in table for address in table[host]]
         if volumes_from:
@@ -197,6 +199,7 @@ class ContainerSteps:
             hidden = environment.hidden(environment.node_environment(record, self._capabilities, record.node(name)))
             if hidden:
                 self._cluster.distribution.write_environment(machine, hidden, self._deadline)
+            node_hosts.before_start(self._cluster, record.node(name))
             # A damaged member is joining by now.
             damaged = name in self._observed.damaged_data
             had_data = damaged or record.node(name) in record.control_plane_members

@@ -15,6 +15,7 @@ from ..._model.labels import CONTROL_PLANE_TAINT, LabelsAndTaints
 from ..._model.local_data import check_removable
 from ..._model.node import Phase
 from ..._model.spec import Removal
+from ..distributions import node_hosts
 from ..distributions.base import Cluster
 from ..model.observed import Observed
 from ..model.record import ContainerNode, Record, Task
@@ -49,10 +50,9 @@ class NodeSteps:
         """Adds the names of the user's machine to the cluster's DNS, and returns whether that changed any record."""
         # Only the engine knows what host-gateway stands for, and it has told the node.
         table = self._cluster.machine(name).run(["cat", "/etc/hosts"], self._deadline).text
-        lines = [line.split() for line in table.splitlines()]
         record = self._cluster.record
         hosts = [*host_names(record, self._distribution.capabilities), *record.config.cluster.get("hostAliases", ())]
-        ours = {host: tuple(sorted({words[0] for words in lines if host in words[1:]})) for host in hosts}
+        ours = node_hosts.from_engine(table, hosts)
         before, after = CoreDns(kube).edit(lambda now: now.with_records({**now.records, **ours}), self._deadline)
         return before != after
 

@@ -178,6 +178,8 @@ class Distribution(ABC):
     role_names: Mapping[Role, str]
     # Where a node keeps the record: the mount point of a volume, and a path below it.
     record_location: tuple[str, str]
+    # The same for the file whose lines a node adds to its /etc/hosts at each start.
+    hosts_location: tuple[str, str]
     admin_kubeconfig: str
     # Holds the files that `write_registries` makes, and is lost only together with them.
     registries_folder: str
@@ -364,6 +366,9 @@ class Distribution(ABC):
 
     def await_path(self, machine: Machine, path: str, deadline: Deadline) -> None:
         """Waits a few seconds inside the node for its API server to serve the path, if polling it costs more."""
+
+    def add_hosts_at_start(self, machine: Machine, deadline: Deadline) -> None:
+        """Makes a node, which may be stopped, read the file at `hosts_location` whenever it starts."""
 
     def free_connections(self, machine: Machine, deadline: Deadline) -> None:
         """Unblocks the connections that pods opened to a Service before the node had rules for it."""

@@ -8,6 +8,8 @@ from itertools import count
 
 from ..._model.node import Role
 
+DOCKER_HOST_NAME = "host.docker.internal"
+
 
 @dataclass(frozen=True)
 class Capabilities:
@@ -27,7 +29,7 @@ class Capabilities:
     bootstraps_together: bool
     # The ranges used inside the cluster, by the name of the setting that would change each.
     inner_ranges: Mapping[str, str]
-    # The names by which nodes and pods know the user's machine: ours, then those of the distribution's own tool.
+    # The names by which nodes and pods know the user's machine: ours, then those that other tools give it.
     host_names: tuple[str, ...]
     # What the option registries writes in a node.
     registry_paths: tuple[str, ...]

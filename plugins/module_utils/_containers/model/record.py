@@ -27,7 +27,7 @@ _STORED_AS = {"labels_and_taints": "marks"}
 # Keys that release 0.1 does not know. They are left out while empty, so that it can read a cluster that uses none.
 _LATER = frozenset(
     {"registries", "upgrading_to", "upgraded", "restoring", "restored", "other_labels", "other_taints"}
-    | {"finishing_restore", "volumes_without_data", "made_by_restore", "working_settings"}
+    | {"finishing_restore", "volumes_without_data", "made_by_restore", "working_settings", "node_hosts"}
 )
 
 
@@ -113,6 +113,8 @@ class Record:
     made_by_restore: tuple[str, ...] = ()
     # The settings that the nodes last worked with, by role, until a task has seen them all work with `settings`.
     working_settings: Settings = field(default_factory=dict)
+    # The host records that the nodes resolve too, with their addresses.
+    node_hosts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # How many times the record has been written.
     generation: int = 0
 

@@ -70,7 +70,9 @@ def test_podman_4_fills_the_volumes_from_the_image_before_a_file_is_copied(monke
 )
 def test_host_gateway_is_sent_only_to_a_podman_that_has_an_address_for_it(monkeypatch, version, facts, said, address):
     node = create_node(monkeypatch, version, said, **facts)[1][-1]
-    assert node["HostConfig"]["ExtraHosts"] == [f"host.evenkeel.internal:{address}"]
+    # In its VM, Podman answers Docker's name itself.
+    tools = ("evenkeel", "docker") if facts.get("local", True) else ("evenkeel",)
+    assert node["HostConfig"]["ExtraHosts"] == [f"host.{tool}.internal:{address}" for tool in tools]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from ...._model.pod_ranges import PodRanges
 from ...._model.settings import merged_settings
 from ...engine.client import Engine
 from ...engine.machine import Machine
-from ...model.capabilities import Capabilities
+from ...model.capabilities import DOCKER_HOST_NAME, Capabilities
 from ...model.observed import Container
 from ...model.record import ContainerNode, Record
 from ..base import Cluster, Distribution
@@ -29,7 +29,7 @@ from . import addons, datastore, extras, file_repair, images, joining, k3d, regi
 from . import damage as k3s_damage
 from . import node as k3s_node
 from .config_file import simple
-from .entrypoint import ADMIN_KUBECONFIG, DATA
+from .entrypoint import ADMIN_KUBECONFIG, DATA, HOSTS
 from .maintenance import K3sMaintenance
 
 
@@ -51,7 +51,7 @@ class K3s(Distribution):
         identity_volumes=("config", "kubelet", "cni"),
         bootstraps_together=False,
         inner_ranges=settings.RANGES,
-        host_names=("host.evenkeel.internal", "host.k3d.internal"),
+        host_names=("host.evenkeel.internal", "host.k3d.internal", DOCKER_HOST_NAME),
         registry_paths=(REGISTRIES,),
         fixed_settings={key: value for key, value in settings.FIXED.items() if key not in settings.ROLLING},
         read_by_workers=settings.READ_BY_AGENTS,
@@ -69,6 +69,7 @@ class K3s(Distribution):
     role_label = k3d.ROLE_LABEL
     role_names = k3d.ROLE_NAMES
     record_location = (RANCHER, "evenkeel/record.json")
+    hosts_location = (RANCHER, HOSTS)
     admin_kubeconfig = ADMIN_KUBECONFIG
     registries_folder = RANCHER
     maintenance = K3sMaintenance()

@@ -17,7 +17,7 @@ HOLD = "evenkeel/hold"
 REPAIRING = b"repairing\n"
 # With this present, a node that has lost its data or its password does not start.
 JOINED = "evenkeel/joined"
-# For an adopted node, whose container was not created with its host names.
+# The host names that the container was not created with: k3d's on an adopted node, and the host records.
 HOSTS = "evenkeel/hosts"
 ENVIRONMENT = "evenkeel/environment"
 MEMORY_VARIABLE = "EVENKEEL_MEMORY_KIB"
@@ -96,7 +96,7 @@ refuse() {{ echo "evenkeel: k3s is not started: $1" >&2; exit 1; }}
 mkdir -p /run/evenkeel /output
 {CGROUPS}
 mount --make-rshared /
-[ ! -e {RANCHER}/{HOSTS} ] || cat {RANCHER}/{HOSTS} >> /etc/hosts
+[ ! -s {RANCHER}/{HOSTS} ] || cat {RANCHER}/{HOSTS} >> /etc/hosts
 {_DNS}{_MEMORY}{_GATE}{_UNDO_MIGRATION}{_GUARDS}
 {environment.reading(f"{RANCHER}/{ENVIRONMENT}")}
 exec /bin/k3s "$@"

@@ -207,13 +207,14 @@ def lookup(machine: Machine) -> client.Lookup:
 
 
 def parse_lookups(output: str) -> dict[str, set[str]]:
-    """Returns each name's addresses. BusyBox's nslookup lists the server's address first, and answers after Name."""
+    """Returns each name's addresses and an alias's target. BusyBox's nslookup lists the server's address first."""
     found = {}
     for part in re.split(r"(?m)^== ", output)[1:]:
         name, _newline, text = part.partition("\n")
-        if not re.search(r"(?i)^Name:|can't (find|resolve)|answer:", text, re.MULTILINE) or "timed out" in text:
+        target = re.findall(r"canonical name = (\S+)", text.lower())[:1]
+        if not (target or re.search(r"(?im)^Name:|can't (find|resolve)|answer:", text)) or "timed out" in text:
             raise NotYetError("CoreDNS did not answer")
-        found[name] = set(re.findall(r"(?m)^Address(?: [0-9]+)?:\s+(\S+)", text.partition("Name:")[2]))
+        found[name] = {*target, *re.findall(r"(?m)^Address(?: [0-9]+)?:\s+(\S+)", text.partition("Name:")[2])}
     return found
 
 

@@ -16,7 +16,7 @@ from ...._kube.readiness import Expectations
 from ...._model.node import Role
 from ...engine.client import Engine
 from ...engine.machine import Machine
-from ...model.capabilities import Capabilities
+from ...model.capabilities import DOCKER_HOST_NAME, Capabilities
 from ...model.observed import Container
 from ...model.record import ContainerNode, Record
 from ..adoption import describe
@@ -29,6 +29,7 @@ from . import (
     data_guard,
     endpoint,
     file_repair,
+    hosts,
     images,
     joining,
     kubeadm,
@@ -61,7 +62,7 @@ class Kind(Distribution):
         identity_volumes=("kubernetes",),
         bootstraps_together=True,
         inner_ranges={"podSubnet": kubeadm.POD_SUBNET, "serviceSubnet": kubeadm.SERVICE_SUBNET},
-        host_names=("host.evenkeel.internal",),
+        host_names=("host.evenkeel.internal", DOCKER_HOST_NAME),
         registry_paths=(registries.HOSTS, containerd.CONFIG),
         passed_variables=("KIND_EXPERIMENTAL_CONTAINERD_SNAPSHOTTER",),
     )
@@ -71,6 +72,7 @@ class Kind(Distribution):
     role_label = _ROLE_LABEL
     role_names = _ROLE_NAMES
     record_location = ("/var", "lib/evenkeel/record.json")
+    hosts_location = hosts.LOCATION
     admin_kubeconfig = kind_node.ADMIN_KUBECONFIG
     registries_folder = containerd.FOLDER
     maintenance = KindMaintenance()
@@ -103,6 +105,7 @@ class Kind(Distribution):
     repair_files = staticmethod(file_repair.repair)
     guard_data = staticmethod(data_guard.guard_member)
     restart_service = staticmethod(kind_node.restart_service)
+    add_hosts_at_start = staticmethod(hosts.add_at_start)
     free_connections = staticmethod(kind_node.free_connections)
     await_path = staticmethod(kind_node.await_path)
     log = staticmethod(kind_node.log)

@@ -75,7 +75,9 @@ def test_what_every_node_has(version, name, role, address):
     assert {"app": "k3d", "k3d.cluster": "demo", "k3d.role": role, "evenkeel.format": "1"}.items() <= body[
         "Labels"
     ].items()
-    assert [host.partition(":")[0] for host in body["ExtraHosts"]] == ["host.evenkeel.internal", "host.k3d.internal"]
+    assert [host.partition(":")[0] for host in body["ExtraHosts"]] == [
+        f"host.{tool}.internal" for tool in ("evenkeel", "k3d", "docker")
+    ]
     volumes = {bind.split(":")[1] for bind in body["Binds"]}
     assert volumes == {"/etc/rancher", "/var/lib/rancher/k3s", "/var/lib/kubelet", "/var/lib/cni", "/var/log"}
 
@@ -204,8 +206,20 @@ def test_an_image_that_is_not_k3s(config):
             {"192.0.2.1", "192.0.2.2"},
         ),
         (f"{SMALL}nslookup: can't resolve 'db.test.'\n", set()),
+        (f"{BIG}db.test\tcanonical name = a.test\na.test\tcanonical name = b.test\n\n", {"a.test"}),
+        (f"{BIG}db.test\tcanonical name = a.test\nName:\ta.test\nAddress: 192.0.2.1\n\n", {"a.test", "192.0.2.1"}),
     ],
-    ids=["IPv4", "both families", "no AAAA", "no records", "no such name", "small", "small, no such name"],
+    ids=[
+        "IPv4",
+        "both families",
+        "no AAAA",
+        "no records",
+        "no such name",
+        "small",
+        "small, no such name",
+        "bare alias",
+        "alias",
+    ],
 )
 def test_nslookup_answers_and_the_servers_own_address_is_not_one(printed, addresses):
     output = f"== db.test\n{printed}== next.test\n{BIG}Name:\tnext.test\nAddress: 192.0.2.9\n"
