@@ -28,7 +28,7 @@ _STORED_AS = {"labels_and_taints": "marks"}
 _LATER = frozenset(
     {"registries", "upgrading_to", "upgraded", "restoring", "restored", "other_labels", "other_taints"}
     | {"finishing_restore", "volumes_without_data", "made_by_restore", "working_settings"}
-    | {"outdated", "extra_network"}
+    | {"outdated", "extra_network", "node_hosts"}
 )
 
 
@@ -120,6 +120,8 @@ class Record:
     made_by_restore: tuple[str, ...] = ()
     # The settings that the nodes last worked with, by role, until a task has seen them all work with `settings`.
     working_settings: Settings = field(default_factory=dict)
+    # The host records that the nodes resolve too, with their addresses.
+    node_hosts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # How many times the record has been written.
     generation: int = 0
 

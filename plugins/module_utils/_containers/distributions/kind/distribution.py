@@ -16,7 +16,7 @@ from ...._kube.readiness import Expectations
 from ...._model.node import Role
 from ...engine.client import Engine
 from ...engine.machine import Machine
-from ...model.capabilities import Capabilities
+from ...model.capabilities import DOCKER_HOST_NAME, Capabilities
 from ...model.observed import Container
 from ...model.record import ContainerNode, Record
 from ..adoption import describe
@@ -29,6 +29,7 @@ from . import (
     data_guard,
     endpoint,
     file_repair,
+    hosts,
     images,
     joining,
     kubeadm,
@@ -62,7 +63,7 @@ class Kind(Distribution):
         identity_volumes=("kubernetes",),
         bootstraps_together=True,
         inner_ranges={"podSubnet": kubeadm.POD_SUBNET, "serviceSubnet": kubeadm.SERVICE_SUBNET},
-        host_names=("host.evenkeel.internal",),
+        host_names=("host.evenkeel.internal", DOCKER_HOST_NAME),
         registry_paths=(registries.HOSTS, containerd.CONFIG),
         passed_variables=("KIND_EXPERIMENTAL_CONTAINERD_SNAPSHOTTER",),
     )
@@ -72,6 +73,7 @@ class Kind(Distribution):
     role_label = _ROLE_LABEL
     role_names = _ROLE_NAMES
     record_location = ("/var", "lib/evenkeel/record.json")
+    hosts_location = hosts.LOCATION
     admin_kubeconfig = kind_node.ADMIN_KUBECONFIG
     registries_folder = containerd.FOLDER
     maintenance = KindMaintenance()
@@ -104,6 +106,7 @@ class Kind(Distribution):
     damaged_data = staticmethod(kind_damage.damaged_data)
     repair_files = staticmethod(file_repair.repair)
     restart_service = staticmethod(kind_node.restart_service)
+    add_hosts_at_start = staticmethod(hosts.add_at_start)
     free_connections = staticmethod(kind_node.free_connections)
     await_path = staticmethod(kind_node.await_path)
     log = staticmethod(kind_node.log)
