@@ -123,6 +123,9 @@ def addresses(cluster, service):
 def check_works(cluster):
     assert eventually(lambda: served(cluster.port), 30) == b"shop\n"
     assert in_web(cluster, "wget", "-qO-", "http://db:5432") == "rows\n"
+    assert in_web(cluster, "wget", "-qO-", "http://any.apps.test") == "shop\n"
+    for node in (name for name in (cluster.control_plane(), cluster.worker()) if name in cluster.containers()):
+        assert "192.0.2.7 registry.example.test" in docker("exec", node, "cat", "/etc/hosts")
 
 
 def test_an_application_is_built_deployed_and_reached_and_finds_its_database(cluster):
@@ -141,6 +144,8 @@ def test_an_application_is_built_deployed_and_reached_and_finds_its_database(clu
     assert "Deployment shop/web" in applied["diff"]["after"]["manifests"]
     assert PASSWORD not in json.dumps(applied)
     assert cluster.get("--namespace=shop", "deployment", "web")["status"]["availableReplicas"] == 1
+    hosts = {"*.apps.test": "web.shop.svc", "registry.example.test": "192.0.2.7"}
+    modules.succeed("coredns_hosts", cluster=cluster.name, hosts=hosts)
     check_works(cluster)
 
 

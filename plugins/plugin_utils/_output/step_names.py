@@ -108,6 +108,7 @@ TITLES = {
     "announce_registry": "Announce the registry in the cluster",
     # DNS records and diagnostics
     "write_records": "Write the DNS records",
+    "write_node_hosts": "Write the DNS records into /etc/hosts of {node}",
     "restore_records": "Restore the DNS records",
     "try_config": "Try the records in a spare CoreDNS",
     "await_dns": "Wait until DNS answers",

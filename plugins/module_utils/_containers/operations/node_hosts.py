@@ -10,6 +10,7 @@ from ..._core.deadline import attempt, in_parallel
 from ..._core.errors import Problem, warning
 from ..._kube.dns.edit import RecordsSpec, as_data
 from ..._kube.dns.matching import Records, followed, is_wildcard, target_of
+from ..._model.actions import Action
 from ..distributions import node_hosts
 from ..distributions.base import Cluster
 from ..job import EngineJob
@@ -61,7 +62,7 @@ class NodeHostsEdit:
             in_parallel(partial(self._update, after), ours)
         if after != before:
             # Last, so that the next run still knows of the names that a killed one was removing.
-            job.run_step("save_record", None, None, partial(self._save, after))
+            job.run_step(Action.SAVE_RECORD.value, None, None, partial(self._save, after))
             for side, hosts in (("before", before), ("after", after)):
                 job.diff[side] = {**job.diff.get(side, {}), "on nodes": as_data(hosts)}
         job.result["node_hosts"] = as_data({name: addresses for name, addresses in after.items() if addresses})

@@ -112,7 +112,7 @@ def test_exact_names_reach_every_node_and_the_record_and_leave_no_trace(nodes):
 
     job = nodes.task(hosts)
 
-    assert steps(job) == steps(predicted) == [("save_record", ""), ("write_node_hosts", CP1), ("write_node_hosts", W1)]
+    assert steps(job) == steps(predicted) == [("record", ""), ("write_node_hosts", CP1), ("write_node_hosts", W1)]
     assert nodes.added == [["192.0.2.2 db.test", "2001:db8::2 db.test"]] * 2
     assert job.result["node_hosts"] == job.diff["after"]["on nodes"] == {"db.test": list(TWO)}
     assert parse_record(nodes.machines[W1].read("/var/lib/evenkeel/record.json", None)).node_hosts == {"db.test": TWO}

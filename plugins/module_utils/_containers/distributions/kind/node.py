@@ -58,7 +58,7 @@ timeout 3 sh -c 'until [ -S /run/containerd/containerd.sock ] && systemctl is-ac
 _FORGET_ADDRESS = """
 mkdir -p /etc/systemd/system/containerd.service.d
 printf '[Service]\\nExecStartPre=/bin/rm -f /kind/old-ipv4 /kind/old-ipv6\\n' \\
-  > /etc/systemd/system/containerd.service.d/15-evenkeel.conf
+  > /etc/systemd/system/containerd.service.d/16-evenkeel.conf
 rm -f /kind/old-ipv4 /kind/old-ipv6
 """
 # The kubelet's values come last, and so win.
