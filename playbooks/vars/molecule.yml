@@ -54,6 +54,6 @@ _evenkeel_options: >-
   {{ (_evenkeel_given if _evenkeel_given is mapping else {})
      | combine(dict(_evenkeel_variables | map('regex_replace', '^(kind_|k3s_k3d_|k3s_(?!config))', '')
                     | zip(query('ansible.builtin.vars', *_evenkeel_variables))),
-               {'manifests': k3s_manifests.values() | list} if _evenkeel_role == 'k3s' and k3s_manifests is mapping else {},
+               {'manifests': k3s_manifests.values() | list} if _evenkeel_role == 'k3s' and k3s_manifests | default(none) is mapping else {},
                _evenkeel_checked.options | default({})) }}
 _evenkeel_engine: "{{ _evenkeel_options | dict2items | selectattr('key', 'in', _evenkeel_engine_names) | items2dict }}"
