@@ -258,6 +258,14 @@ def test_a_k3d_file(tmp_path):
             changed = modules.succeed("cluster", config=str(path), environment=environment)
             assert [step["node"] for step in changed["steps"] if step["action"] == "stop"] == [agent]
             assert eventually(lambda: by_name(cluster)[agent]["status"]["capacity"]["pods"] == "45", 30)
+
+            docker("network", "create", f"{network}2")
+            edit(path, network, f"{network}2")
+            assert modules.cycle("cluster", config=str(path), environment=environment)["cluster"]["network"] == network
+            assert docker("network", "inspect", "--format={{len .Containers}}", f"{network}2") == "2\n"
+            edit(path, f"network: {network}2", "")
+            modules.cycle("cluster", config=str(path), environment=environment)
+            docker("network", "rm", f"{network}2")
         finally:
             cluster.ensure(state="absent")
             docker("network", "rm", network)

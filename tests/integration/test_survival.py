@@ -119,6 +119,17 @@ def await_services(cluster):
 
 
 @pytest.mark.extended
+def test_nodes_get_new_containers_in_turn_and_keep_their_identities(cluster):
+    before = identities(cluster.info())
+
+    result = cluster.ensure(env={"COLOUR": "blue"})
+
+    assert modules.actions(result).count("recreate") == 5
+    cluster.check_whole(result, 3, 2)
+    assert identities(result) == before
+
+
+@pytest.mark.extended
 def test_started_follows_a_kill_of_everything(cluster):
     docker("kill", *cluster.containers())
     cluster.check_whole(cluster.cycle(state="started"), 3, 2)

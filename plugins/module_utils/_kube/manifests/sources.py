@@ -20,11 +20,15 @@ def read(entries: Iterable[object]) -> tuple[Object, ...]:
     """Returns the objects in the order in which they are given."""
     found: dict[tuple[str, str], tuple[Object, str]] = {}
     for number, entry in enumerate(entries, 1):
-        for source, content in _contents(entry, f"Entry {number} of manifests"):
-            for item in _objects(_documents(content, source), source):
-                earlier, where = found.setdefault(identity(item), (item, source))
-                if earlier != item:
-                    raise _bad(f"{source} has {name_of(item)}, and {where[0].lower()}{where[1:]} has another.")
+        what = f"Entry {number} of manifests"
+        contents = _contents(entry, what)
+        given = [(item, source) for source, text in contents for item in _objects(_documents(text, source), source)]
+        if not given:
+            raise _bad(f"{what} has no object in it.")
+        for item, source in given:
+            earlier, where = found.setdefault(identity(item), (item, source))
+            if earlier != item:
+                raise _bad(f"{source} has {name_of(item)}, and {where[0].lower()}{where[1:]} has another.")
     return tuple(item for item, _source in found.values())
 
 

@@ -48,6 +48,7 @@ def test_text_mappings_and_folders_agree_and_a_repeated_object_counts_once(tmp_p
         (["/no/such.yaml"], "/no/such.yaml does not exist"),
         (["https://example.test/a.yaml"], "is a URL"),
         ([TEXT, None], "Entry 2 of manifests is not a path"),
+        (["---\n# nothing was exported\n"], "Entry 1 of manifests has no object"),
         (["a: b\nc: d"], "without apiVersion and kind"),
         ([TEXT.replace("name: a", "name: 1")], "metadata.name is missing or is not text"),
         ([TEXT.replace("  name", "\tname")], "line 4"),
