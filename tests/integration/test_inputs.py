@@ -139,10 +139,13 @@ def test_too_old_a_k3s_is_refused():
 
 
 @pytest.mark.skipif(PODMAN, reason="Podman takes fixed addresses on any network")
-def test_a_network_without_a_subnet_is_refused():
+def test_a_network_without_a_subnet_is_joined_but_cannot_hold_the_nodes_own_addresses():
     docker("network", "create", "no-subnet")
     try:
-        assert "without a subnet" in refused("unsupported_field", config={**K3D, "network": "no-subnet"})
+        config = {**K3D, "network": "no-subnet"}
+        assert "connect_network" in modules.actions(modules.succeed("cluster", check=True, config=config))
+        subnet = docker("network", "inspect", "--format={{(index .IPAM.Config 0).Subnet}}", "no-subnet").strip()
+        assert "without a subnet" in refused("unsupported_field", config={**config, "subnet": subnet})
     finally:
         docker("network", "rm", "no-subnet")
 
