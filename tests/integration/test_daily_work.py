@@ -242,6 +242,10 @@ def test_manifests_show_their_diff_and_say_why_they_fail(cluster):
         "Secret shop/db": {"password": "******** (changed)"}
     }
 
+    shop.write_text(shop.read_text().replace("{password:", "{renamed:"))
+    cluster.ensure(manifests=cluster.manifests)
+    assert list(cluster.get("--namespace=shop", "secret", "db")["data"]) == ["renamed"]
+
     misspelt = shop.read_text().replace("readinessProbe", "readynessProbe")
     assert "readynessProbe" in modules.refuse("cluster", "bad_manifest", name=cluster.name, manifests=[misspelt])["msg"]
 

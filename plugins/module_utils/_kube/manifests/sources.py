@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -108,7 +109,17 @@ def _objects(documents: Iterable[object], source: str) -> Iterator[Object]:
         elif not _is_text(metadata.get("namespace") or "default"):
             raise _bad(f"{source} has a {document['kind']} whose metadata.namespace is not text.")
         else:
-            yield document
+            yield _with_text_as_data(document) if document["kind"] == "Secret" else document
+
+
+def _with_text_as_data(secret: Object) -> Object:
+    """Encodes a Secret's stringData. Server-side apply would never remove a key that came from there."""
+    text, data = secret.get("stringData"), secret.get("data") or {}
+    if not (isinstance(text, dict) and isinstance(data, dict) and all(isinstance(v, str) for v in text.values())):
+        # The API says what is wrong with it.
+        return secret
+    encoded = {key: base64.b64encode(value.encode()).decode() for key, value in text.items()}
+    return {**{key: value for key, value in secret.items() if key != "stringData"}, "data": {**data, **encoded}}
 
 
 def _is_text(value: object) -> bool:

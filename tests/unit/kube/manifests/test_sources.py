@@ -42,6 +42,11 @@ def test_text_mappings_and_folders_agree_and_a_repeated_object_counts_once(tmp_p
     assert read([str(tmp_path)]) == read([TEXT, OBJECT, [OBJECT], json.dumps(OBJECT)]) == (OBJECT,)
 
 
+def test_a_secrets_text_becomes_data_so_that_a_key_can_be_taken_out_again():
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data": {"one": "MQ==", "two": "MA=="}}
+    assert read([{**secret, "stringData": {"two": "2"}}]) == ({**secret, "data": {"one": "MQ==", "two": "Mg=="}},)
+
+
 @pytest.mark.parametrize(
     ("entries", "said"),
     [
