@@ -137,7 +137,10 @@ class ClusterRound:
         for position, wave in enumerate(plan.waves):
             before, timeout = waves[-1] if waves else None, self._cluster.options.timeout
             if self._lease and (taking := host_leases.lease_steps(self.fleet, before, wave, timeout)):
-                waves.append(taking)
+                # Runs that have waited for the same lease come back together. Were each to get some hosts, all would
+                # give way, round after round. So one host decides between them.
+                contested = before is None and bool(self.journal.waiting_since)
+                waves += filter(None, (taking[:1], taking[1:])) if contested else [taking]
             # Check mode tries only the ports that come first: later ones are behind a firewall that is still shut.
             runs = not self._check_mode or (wave[0].action in PORT_CHECKS and len(waves) == position)
             for step in wave:

@@ -57,7 +57,9 @@ class Site:
 
 
 class Run:
-    def __init__(self, site, controller, *, check=False, timeout=600, **run):
+    def __init__(self, site, controller, *, check=False, timeout=600, order=list, **run):
+        """`order` gives the order in which hosts answer within a wave."""
+        self.order = order
         self.site, self.controller, self.check, self.told = site, controller, check, []
         for name in NAMES:
             role, kubeconfig = inventories.role_of(name).value, f"{site.folder}/kubeconfig"
@@ -81,7 +83,7 @@ class Run:
     def _carry_out(self, waves):
         dispatch = Dispatch(self.run_directory, "demo")
         while waves:
-            for key in (step["id"] for wave in waves for own in wave["steps"].values() for step in own):
+            for key in (step["id"] for wave in waves for own in self.order(wave["steps"].values()) for step in own):
                 request, began = dispatch.take(key), time.time()
                 if request:
                     reply = Reply() if request.step.action == "reboot" else self.site.answer(request)
@@ -116,6 +118,19 @@ def test_of_two_that_have_both_looked_one_does_the_work(site, claimed):
     assert [result.get("msg") for result in results] == [None, None]
     assert len(site.workers()) == 1
     assert [action for _controller, action in site.steps].count("join") == 1
+
+
+def test_two_that_have_waited_and_reach_the_hosts_in_opposite_orders_do_not_both_give_way(site):
+    Run(site, "killed").until("install")
+    first, second = Run(site, "ann").until("observe", "w1"), Run(site, "bob", order=reversed).until("observe", "s1")
+    first.until("observe", "w1")
+    second.until("observe", "s1")
+    first.until("take_turn")
+    second.until("take_turn")
+
+    assert "join" in [step["action"] for step in first.finish()["steps"]]
+    assert first.told == ["Waiting for the cluster demo: another task, of killed, is changing it"]
+    assert second.finish()["steps"] == []
 
 
 def test_a_plan_from_before_another_whole_run_is_dropped(site):
