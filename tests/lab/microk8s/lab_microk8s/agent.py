@@ -40,10 +40,11 @@ def vet(request, caller, own):
         raise ExitError(400, f"the hostname ({request['hostname']}) of the joining node does not resolve to {caller}")
 
 
-def await_members():
-    if not api.wait(dqlite.try_members, 30):
+def await_members(wanted=bool):
+    """The members in cluster.yaml, which follows dqlite's own list every 30 seconds. No leader is asked."""
+    if not api.wait(lambda: wanted(dqlite.load("cluster.yaml") or []), 30):
         raise ExitError(500, "failed to retrieve dqlite cluster nodes")
-    return dqlite.members()
+    return dqlite.load("cluster.yaml")
 
 
 def join(request, caller, own):
@@ -55,7 +56,7 @@ def join(request, caller, own):
         if [member["Address"] for member in members] == [dqlite.LOOPBACK]:
             write(DB / "update.yaml", yaml.safe_dump({"Address": f"{own}:{dqlite.PORT}"}))
             host.service("restart", "k8s-dqlite")
-            members = await_members()
+            members = await_members(lambda listed: listed and listed[0]["Address"] != dqlite.LOOPBACK)
         lock("no-cert-reissue")
     reply = {
         "address": caller,

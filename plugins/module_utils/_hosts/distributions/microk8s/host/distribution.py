@@ -212,6 +212,7 @@ class MicroK8s(HostDistribution):
         self._services.start((), restart=False)
 
     def create_join_token(self, address: str, *, control_plane: bool) -> Data:
+        self.store().await_cached_members(self.deadline)
         return joining.create_join_token(self.host, address, self.deadline)
 
     def join(self, node: Node, settings: Data, labels: LabelsAndTaints, join_token: Data) -> None:

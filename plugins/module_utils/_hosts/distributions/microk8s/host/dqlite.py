@@ -89,6 +89,20 @@ class Dqlite(DatastoreClient):
         attempt(lambda: promoting.poll(check, "dqlite", 1))
         return seen
 
+    def await_cached_members(self, deadline: Deadline) -> None:
+        """Waits until cluster.yaml lists no member that has been removed, which takes up to 30 seconds.
+
+        The cluster agent reads that file. It refuses an address that is in it, and sends a new node to its voters.
+        """
+
+        def check() -> None:
+            cached = {entry["Address"] for entry in parse_entries(self._host.read(f"{DB}/cluster.yaml") or "")}
+            removed = len(cached) > 1 and cached.difference(map(_endpoint, self.observe(deadline).members))
+            if removed:
+                raise NotYetError(f"it still lists {', '.join(sorted(removed))}")
+
+        deadline.poll(check, "dqlite to update its cluster.yaml", 1)
+
     def transfer_leadership(self, store: Datastore, member: Member, deadline: Deadline) -> None:
         """Does nothing. The client has no such command, and a member passes on its leadership as it stops."""
 

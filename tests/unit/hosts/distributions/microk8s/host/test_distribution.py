@@ -200,6 +200,21 @@ def test_dqlite_without_a_leader_has_members_but_no_quorum(tmp_path, server):
     assert store.member_of(Node("b", Role.CONTROL_PLANE, "192.0.2.2")).learner
 
 
+def test_no_join_token_is_given_while_the_cluster_agent_would_list_a_removed_member(server, monkeypatch):
+    own, removed = {"ID": 1, "Address": "192.0.2.1:19001", "Role": 0}, "- Address: 192.0.2.2:19001\n  ID: 2\n"
+    server.answers.update({".cluster": json.dumps([own]), ".leader": own["Address"]})
+    monkeypatch.setattr(joining, "create_join_token", lambda *_args: {"token": "given"})
+    server.write(f"{DB}/cluster.yaml", f"- Address: 192.0.2.1:19001\n  ID: 1\n{removed}")
+    distribution = server.microk8s
+    distribution.deadline = Deadline(0.5)
+    with pytest.raises(DeadlineError, match=r"cluster\.yaml.*192\.0\.2\.2:19001"):
+        distribution.create_join_token("192.0.2.1", control_plane=True)
+
+    server.write(f"{DB}/cluster.yaml", "- Address: 192.0.2.1:19001\n  ID: 1\n")
+    distribution.deadline = Deadline(5)
+    assert distribution.create_join_token("192.0.2.1", control_plane=True) == {"token": "given"}
+
+
 @pytest.fixture
 def install(monkeypatch):
     """Installs the snap anew on a host, whose purge deletes the snap's data."""
