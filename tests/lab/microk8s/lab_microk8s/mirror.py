@@ -115,6 +115,9 @@ class Mirror:
         if own and ip_of(own) != self.ip:
             call(via, "update", ID=own["ID"], peerURLs=[self.peer_url])
             return False
+        if any(member is not own and ip_of(member) == "127.0.0.1" for member in members):
+            # The first node has yet to give its member its new address, and that member must not be pruned.
+            return False
         self.voters = voters_of(members)
         own = own or next((member for member in members if ip_of(member) == self.ip), None)
         if wanted:
