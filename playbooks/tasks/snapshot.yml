@@ -21,6 +21,8 @@
     cluster: "{{ lookup('vars', _evenkeel_kind ~ '_name', default=evenkeel_cluster | default('evenkeel')) }}"
     path: "{{ _evenkeel_archive }}"
     state: "{{ 'restored' if _evenkeel_operation == 'restore' else 'present' }}"
+    volumes: "{{ evenkeel_snapshot_volumes | default(omit) }}"
+    images: "{{ evenkeel_snapshot_images | default(omit) }}"
     keep: "{{ evenkeel_keep | default(omit) }}"
     max_age: "{{ evenkeel_max_age | default(omit) }}"
     ignore_problems: "{{ evenkeel_ignore_problems | default(omit) }}"
@@ -46,7 +48,9 @@
   args: *options
   vars: *variables
   register: _evenkeel_again
-  when: _evenkeel_refused or evenkeel_snapshot_result.steps | map(attribute='action') | list == ['record']
+  when: >-
+    _evenkeel_refused
+    or evenkeel_snapshot_result.steps | map(attribute='action') | reject('in', ['load_images', 'await_workloads']) | list == ['record']
 
 - name: Keep the result of that restore
   ansible.builtin.set_fact:

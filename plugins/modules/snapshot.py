@@ -8,10 +8,10 @@ DOCUMENTATION = r"""
 module: snapshot
 short_description: Back up a Kubernetes cluster in containers, or restore one
 description:
-  - Writes an archive with the cluster's datastore and everything else that a restore needs. It also restores such an
-    archive, into the same cluster or into another one.
+  - Writes an archive with the cluster's datastore, the files in its local volumes and the images on its nodes. It also
+    restores such an archive, into the same cluster or into another one.
   - The archive contains every Secret and the private keys of the cluster's certificate authorities, so it has mode
-    C(0600). It does not contain the data in persistent volumes.
+    C(0600).
   - For clusters on inventory hosts, use the playbooks C(evenkeel.kube.backup) and C(evenkeel.kube.restore).
 requirements:
   - The Python packages C(docker) and C(PyYAML)
@@ -30,10 +30,11 @@ options:
     description:
       - V(present) writes a new archive. The previous archive is kept in the same folder, with its date added to its
         name.
-      - V(restored) replaces the cluster's data with the data in the archive. Every node restarts, and a copy of the
-        replaced data is kept on the control planes.
-      - After a restore, the task fails if the cluster is unhealthy. It fails with the problem C(volume_data_missing) if
-        the nodes do not have the data of persistent volumes that are Bound.
+      - V(restored) replaces the cluster's objects and volumes with those in the archive, and keeps what it replaces on
+        the nodes. It returns when the workloads that were ready at the backup are ready again.
+      - After a restore, the task fails if the cluster is unhealthy. It fails with the problem C(workload_failed) if one
+        of those workloads cannot run, and with C(volume_data_missing) if neither the archive nor the nodes have the
+        data of a persistent volume that is Bound.
     type: str
     choices: [present, restored]
     default: present
@@ -46,6 +47,26 @@ options:
         problem C(already_restored).
       - A restore that was interrupted is continued.
     type: bool
+  volumes:
+    description:
+      - Whether a backup saves the files in local persistent volumes and hostPath volumes, and whether a restore
+        replaces the nodes' files with them. Files in the cluster's mounts are never saved or replaced.
+      - The containers that can write to those volumes are paused while a backup copies them.
+    type: bool
+    default: true
+    version_added: 0.3.0
+  images:
+    description:
+      - Whether a backup saves the images that the nodes have loaded or pulled, and whether a restore loads them.
+    type: bool
+    default: true
+    version_added: 0.3.0
+  kubeconfig:
+    description:
+      - With O(state=restored), the file to write the cluster's kubeconfig to.
+      - If it is not set, the cluster keeps the file that it has, and a new cluster gets C(~/.kube/evenkeel/NAME.yaml).
+    type: path
+    version_added: 0.3.0
   keep:
     description:
       - The number of earlier archives of this cluster to keep next to O(path). Older ones are deleted. No other file is
@@ -174,6 +195,9 @@ def main() -> None:
             "path": {"type": "path", "required": True},
             "state": {"type": "str", "default": "present", "choices": ["present", "restored"]},
             "force": {"type": "bool"},
+            "volumes": {"type": "bool", "default": True},
+            "images": {"type": "bool", "default": True},
+            "kubeconfig": {"type": "path"},
             "keep": {"type": "int", "default": 7},
             "max_age": {"type": "int"},
             **IGNORE_PROBLEMS,

@@ -9,10 +9,10 @@ import tarfile
 import pytest
 
 from support import modules
+from support.live import stack
 from support.live.chores import check_load, check_status
-from support.live.clusters import POD_IMAGE, K3sCluster, attempt, docker, on_engine, scratch_cluster
+from support.live.clusters import POD_IMAGE, K3sCluster, docker, on_engine, run, scratch_cluster
 from support.live.expiry import expire_while_stopped
-from support.live.stored import bind_volume
 
 
 @pytest.fixture(scope="module")
@@ -20,8 +20,7 @@ def original():
     with scratch_cluster("first") as cluster:
         cluster.ensure(registries={"local": True})
         cluster.seed(wait=False)
-        bind_volume(cluster, "db-data")
-        docker("exec", cluster.control_plane(), "sh", "-c", "mkdir /var/db-data; echo row >/var/db-data/table")
+        stack.install(cluster, cluster.control_plane())
         yield cluster
 
 
@@ -70,7 +69,18 @@ def test_a_cut_off_or_foreign_archive_leaves_the_cluster_untouched(original, arc
     assert not original.ensure()["changed"]
 
 
-def test_a_destroyed_cluster_comes_back_under_another_name_and_names_the_volume_that_did_not(original, archive, copy):
+def test_a_reset_brings_the_data_back_and_restarts_no_node_and_no_pod_without_a_volume(original, archive):
+    before = on_engine(), stack.container_of(original, "app=web")
+    stack.in_pod(original, "db-0", "echo spoilt >/data/id; echo left >/data/over")
+    original.kubectl("delete", "service", "web")
+
+    modules.cycle("snapshot", repeat=False, cluster=original.name, path=str(archive), state="restored")
+
+    stack.check(original, original.control_plane())
+    assert (on_engine(), stack.container_of(original, "app=web")) == before
+
+
+def test_a_destroyed_cluster_comes_back_under_another_name_with_its_workloads(original, archive, copy):
     original.ensure(state="absent")
     copy.data = original.data
     arguments = {"cluster": copy.name, "path": str(archive), "state": "restored"}
@@ -79,9 +89,8 @@ def test_a_destroyed_cluster_comes_back_under_another_name_and_names_the_volume_
     assert on_engine() == before
 
     variables = json.dumps({"evenkeel_cluster": copy.name, "evenkeel_snapshot": str(archive)})
-    played = attempt("ansible-playbook", "evenkeel.kube.restore", "--extra-vars", variables, timeout=700)
-    assert played.returncode
-    assert "without their data: db-data (/var/db-data" in played.stdout, played.stdout
+    run("ansible-playbook", "evenkeel.kube.restore", "--extra-vars", variables, timeout=700)
+    stack.check(copy, copy.control_plane())
 
     modules.refuse("snapshot", "already_restored", **arguments)
     result = modules.succeed("snapshot", force=False, **arguments)

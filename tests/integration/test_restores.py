@@ -1,4 +1,4 @@
-"""Restoring again, in place and onto new nodes, with a volume that has data and one that never had any."""
+"""Restoring archives without volumes, in place and onto new nodes, when one volume has data and one never had any."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def kill_in_last_wait(cluster, arguments):
 @pytest.mark.parametrize("kind", [Cluster, K3sCluster])
 def test_containers(kind, tmp_path):
     with scratch_cluster("again", kind) as cluster:
-        backup = {"cluster": cluster.name, "path": str(tmp_path / "archive.tar.gz")}
+        backup = {"cluster": cluster.name, "path": str(tmp_path / "archive.tar.gz"), "volumes": False}
         restore = {**backup, "state": "restored"}
         cluster.ensure()
         fill(cluster)

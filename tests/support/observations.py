@@ -177,6 +177,10 @@ def volume_on(volume, *nodes, path=""):
     return LocalData(f"the persistent volume {volume}", path, nodes, volume, bound=True)
 
 
+def with_record(observed, **changes):
+    return replace(observed, record=replace(observed.record, **changes))
+
+
 def with_store(observed, **changes):
     return replace(observed, datastore=replace(observed.datastore, **changes))
 

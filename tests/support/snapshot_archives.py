@@ -10,11 +10,26 @@ import tarfile
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._archives import snapshot_archive
+from ansible_collections.evenkeel.kube.plugins.module_utils._archives.spool import Stream
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshot_contents import (
+    Contents,
+    SavedImage,
+    VolumeCopy,
+)
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import Origin
 
 ORIGIN = Origin("demo", "kind", "container", "v1.31.4", "etcd", {"serviceSubnet": "10.96.0.0/16"})
 FILES = {"etcd.db": random.Random(1).randbytes(3000), "pki/ca.key": b"key"}
+STREAMED = {"volumes/0.tar": b"tar", "images/sha256/1a": b"{}"}
+CONTENTS = Contents(
+    copies=(VolumeCopy("demo-control-plane", "/db", "volumes/0.tar", has_files=True),),
+    images=(SavedImage("docker.io/library/web:1", ("demo-control-plane",), "sha256:1a", ("sha256:1a",), "manifest"),),
+    workloads={"Deployment default/web": 2},
+    nodes={"demo-control-plane": "uid"},
+    revision=500,
+)
+ATTACHMENTS = snapshot_archive.Attachments(CONTENTS, {name: Stream.of(data) for name, data in STREAMED.items()})
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from .._core.errors import refusal
 from .._core.streams import BLOCK, FanOut
 from .._model.images import Document, Image
 from .image_contents import NAME_ANNOTATION, Contents, DamagedError, blob_path
-from .tar_entries import BoundedEntry
+from .tar_entries import BoundedEntry, padding
 
 # The most that registries accept for a manifest.
 _LARGEST_DOCUMENT = 4 << 20
@@ -94,18 +94,33 @@ def deliver(
     endings = {}
     for node, images in images_by_node.items():
         files: dict[str, bytes] = {}
-        entries = []
+        descriptors = {}
         for image in images:
             source = next((other for other in found if image.id in other.digests), None)
             if source is None:
                 raise DamagedError(f"{image.names[0]} is not in it for linux/{architecture}, or has just changed")
             descriptor = _descriptor(replace(source, names=image.names), contents, files)
-            entries += [{**descriptor, "annotations": {NAME_ANNOTATION: name}} for name in image.names]
-        files["index.json"] = json.dumps({"schemaVersion": 2, "manifests": entries}).encode()
-        files["oci-layout"] = b'{"imageLayoutVersion": "1.0.0"}'
-        endings[node] = b"".join(_header(name, len(data)) + data + _padding(len(data)) for name, data in files.items())
+            descriptors.update(dict.fromkeys(image.names, descriptor))
+        endings[node] = _packed(files) + index_and_end(descriptors)
     for node, ending in endings.items():
-        fan.send([node], ending + bytes(2 * tarfile.BLOCKSIZE))
+        fan.send([node], ending)
+
+
+def blob_header(size: int) -> bytes:
+    """Returns the header for a blob in an archive that a node imports.
+
+    containerd goes by content, but would resume an unfinished file of the same name from an earlier load.
+    """
+    return _header(uuid.uuid4().hex, size)
+
+
+def index_and_end(descriptors: Mapping[str, Document]) -> bytes:
+    """Returns what ends an archive that a node imports. It gives each of these names to its image."""
+    entries = [{**descriptor, "annotations": {NAME_ANNOTATION: name}} for name, descriptor in descriptors.items()]
+    index = json.dumps({"schemaVersion": 2, "manifests": entries}).encode()
+    return _packed({"index.json": index, "oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}) + bytes(
+        2 * tarfile.BLOCKSIZE
+    )
 
 
 def _read(
@@ -138,13 +153,12 @@ def _read(
         contents.layer_types[path] = _LAYER + "".join(
             s for magic, s in _COMPRESSIONS.items() if block.startswith(magic)
         )
-        # containerd goes by content, but would resume an unfinished file of the same name from an earlier load.
-        send(nodes, _header(uuid.uuid4().hex, member.size))
+        send(nodes, blob_header(member.size))
         while block:
             digest.update(block)
             send(nodes, block)
             block = file.read(BLOCK)
-        send(nodes, _padding(member.size))
+        send(nodes, padding(member.size))
         contents.digests[path] = f"sha256:{digest.hexdigest()}"
     return contents
 
@@ -185,5 +199,5 @@ def _header(name: str, size: int) -> bytes:
     return entry.tobuf()
 
 
-def _padding(size: int) -> bytes:
-    return bytes(-size % tarfile.BLOCKSIZE)
+def _packed(files: Mapping[str, bytes]) -> bytes:
+    return b"".join(_header(name, len(data)) + data + padding(len(data)) for name, data in files.items())

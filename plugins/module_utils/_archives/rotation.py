@@ -19,6 +19,7 @@ from .._core.errors import KubeError, RefusalError, refusal
 from .._model.snapshots import Origin, Snapshot
 from .._model.volumes import Volume
 from . import snapshot_archive
+from .archive_path import check_writable
 
 _EXTENSION = re.compile(r"(\.tar\.gz|\.tgz|\.tar|\.gz)?$")
 _ID_DIGITS = 8
@@ -31,7 +32,7 @@ def replaceable(path: Path, cluster: str, runtime: str, deadline: Deadline, *, f
 
     With `force`, any file may be replaced and None is returned.
     """
-    snapshot_archive.check_writable(path)
+    check_writable(path)
     if force or not path.exists():
         return None
     code, remedy = _REFUSALS[runtime], "Choose another path, or replace it with force: true."
@@ -45,8 +46,15 @@ def replaceable(path: Path, cluster: str, runtime: str, deadline: Deadline, *, f
     return found
 
 
-def write(
-    path: Path, origin: Origin, folder: Path, deadline: Deadline, *, volumes: Sequence[Volume] | None, keep: int | None
+def write(  # noqa: PLR0913 - the last three are options by keyword
+    path: Path,
+    origin: Origin,
+    folder: Path,
+    deadline: Deadline,
+    *,
+    volumes: Sequence[Volume] | None,
+    keep: int | None,
+    attachments: snapshot_archive.Attachments | None = None,
 ) -> dict[str, Any]:
     """Writes an archive and returns its description for the result.
 
@@ -54,7 +62,9 @@ def write(
     """
     replaced = snapshot_archive.peek(path)
     set_aside = partial(_set_aside, deadline=deadline)
-    snapshot = snapshot_archive.write(path, origin, folder, deadline, volumes=volumes, before_replacing=set_aside)
+    snapshot = snapshot_archive.write(
+        path, origin, folder, deadline, volumes=volumes, attachments=attachments, before_replacing=set_aside
+    )
     try:
         earlier = _earlier(path.resolve(), origin, replaced)
         staying = earlier[:keep]

@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
-import fcntl
 import gzip
 import hashlib
-import io
 import json
 import os
+import posixpath
 import re
 import secrets
-import shutil
 import tarfile
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from .._core.codec import decode
 from .._core.deadline import Deadline
 from .._core.errors import KubeError, RefusalError, refusal
+from .._core.streams import Sink
 from .._core.times import format_time
+from .._model.snapshot_contents import Contents
 from .._model.snapshots import Origin, Snapshot, check_room
 from .._model.volumes import Volume, parse_volume
-from .tar_entries import BoundedEntry, EntryError
+from .archive_path import free_space, replacing_exclusively
+from .spool import Stream
+from .tar_entries import BoundedEntry, EntryError, padding
 
-FORMAT = 1
+# The newest. An archive without volumes, images and workloads, as of a cluster on hosts, is written in format 1.
+FORMAT = 2
 _KIND = "evenkeel.kube snapshot"
 _MANIFEST = "manifest.json"
 _LONGEST_MANIFEST = 1 << 20
@@ -37,15 +41,25 @@ _CHUNK = 1 << 20
 # No part starts with a dot, so none leads out of the folder.
 _MEMBER = re.compile(r"[\w-][\w.-]*(/[\w-][\w.-]*)*", re.ASCII)
 _GZIP_MAGIC = b"\x1f\x8b"
+_UNREADABLE = (OSError, EOFError, StopIteration, zlib.error, tarfile.TarError)
 
 
-def write(  # noqa: PLR0913 - the last three are optional
+@dataclass(frozen=True)
+class Attachments:
+    """What makes an archive one of format 2: its contents, and the files that those name."""
+
+    contents: Contents
+    files: Mapping[str, Stream] = field(default_factory=dict)
+
+
+def write(  # noqa: PLR0913 - the last four are optional
     path: Path,
     origin: Origin,
     folder: Path,
     deadline: Deadline,
     *,
     volumes: Sequence[Volume] | None = (),
+    attachments: Attachments | None = None,
     before_replacing: Callable[[Path], object] = lambda _target: None,
     created: str = "",
 ) -> Snapshot:
@@ -53,45 +67,59 @@ def write(  # noqa: PLR0913 - the last three are optional
 
     `created` is the time of a snapshot that was taken earlier. Each archive of it then has the same id.
     """
-    files = {file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*")) if file.is_file()}
+    found = (file for file in sorted(folder.rglob("*")) if file.is_file())
+    files = {file.relative_to(folder).as_posix(): _stream_of(file, deadline) for file in found}
+    files.update(attachments.files if attachments else {})
     manifest = {
         "kind": _KIND,
-        "format": FORMAT,
+        "format": FORMAT if attachments else 1,
         "created": created or format_time(time.time()),
         # So that two backups of an idle cluster are two archives.
         "nonce": "" if created else secrets.token_hex(8),
         "origin": asdict(origin),
         "volumes": None if volumes is None else list(map(asdict, volumes)),
-        "files": {name: _entry(file, deadline) for name, file in files.items()},
+        **({"contents": asdict(attachments.contents)} if attachments else {}),
+        "files": {name: {"size": file.size, "sha256": file.sha256} for name, file in files.items()},
     }
-    content = json.dumps(manifest, indent=1).encode()
     try:
-        with _replacing_exclusively(path, before_replacing) as (partial, output):
-            check_room(str(path.parent), free_space(path), sum(file.stat().st_size for file in files.values()))
-            with tarfile.open(fileobj=output, mode="w:gz", compresslevel=1) as archive:
-                archive.addfile(_header(_MANIFEST, len(content)), io.BytesIO(content))
-                for name, file in files.items():
-                    deadline.check(f"{path} to be written")
-                    with file.open("rb") as source:
-                        archive.addfile(_header(name, file.stat().st_size), source)
+        with replacing_exclusively(path, before_replacing) as (unfinished, output):
+            check_room(str(path.parent), free_space(path), sum(file.size for file in files.values()))
+            _pack({_MANIFEST: Stream.of(json.dumps(manifest, indent=1).encode()), **files}, output, deadline)
             output.flush()
-            return read(partial, deadline)
+            return read(unfinished, deadline)
     except OSError as error:
         raise KubeError(f"The archive {path} cannot be written: {error.strerror}.") from error
 
 
+def _pack(files: Mapping[str, Stream], output: IO[bytes], deadline: Deadline) -> None:
+    with gzip.GzipFile("", "wb", compresslevel=1, fileobj=output) as archive:
+
+        def write_block(block: bytes) -> None:
+            deadline.check("the archive to be written")
+            archive.write(block)
+
+        for name, file in files.items():
+            archive.write(_header(name, file.size).tobuf())
+            file.send(write_block)
+            archive.write(padding(file.size))
+        archive.write(bytes(2 * tarfile.BLOCKSIZE))
+
+
 def read(path: Path, deadline: Deadline, into: Path | None = None) -> Snapshot:
-    """Verifies every byte of an archive and returns its description. With `into`, unpacks it into that folder."""
+    """Verifies every byte of an archive and returns its description.
+
+    With `into`, it unpacks into that folder all but the files of volumes and images, which `stream` reads.
+    """
     if not path.is_file():
         raise refusal("no_archive", f"There is no file at {path}.", "Correct the path.")
     try:
         with path.open("rb") as file:
             if file.read(len(_GZIP_MAGIC)) != _GZIP_MAGIC:
                 raise _foreign(path)
-        with gzip.open(path) as stream:
-            snapshot = _read_members(path, stream, deadline, into)
+        with gzip.open(path) as packed:
+            snapshot = _read_members(path, packed, deadline, into)
             # gzip's own checksum, which also covers the manifest, comes last.
-            while stream.read(_CHUNK):
+            while packed.read(_CHUNK):
                 deadline.check(f"{path} to be read")
             return snapshot
     except EntryError as error:
@@ -102,47 +130,63 @@ def read(path: Path, deadline: Deadline, into: Path | None = None) -> Snapshot:
         raise KubeError(f"The archive {path} cannot be {'unpacked' if into else 'read'}: {error.strerror}.") from error
 
 
+def stream(path: Path, snapshot: Snapshot, names: Iterable[str]) -> Iterator[tuple[str, Iterator[bytes]]]:
+    """Yields the name and the blocks of these files, in the order of an archive that `read` has verified."""
+    left = set(names)
+    try:
+        with gzip.open(path) as packed, _entries(packed) as archive:
+            for number, member in enumerate(archive):
+                if not number and _read_manifest(path, archive, member)[0].id != snapshot.id:
+                    raise KubeError(f"The archive {path} was replaced during the restore. Run the restore again.")
+                if member.name in left:
+                    left.remove(member.name)
+                    yield member.name, _blocks(path, _content(path, archive, member))
+                if not left:
+                    return
+    except _UNREADABLE as error:
+        raise _changed(path) from error
+    raise _changed(path)
+
+
+def _blocks(path: Path, content: IO[bytes]) -> Iterator[bytes]:
+    try:
+        yield from iter(partial(content.read, _CHUNK), b"")
+    except _UNREADABLE as error:
+        raise _changed(path) from error
+
+
 def peek(path: Path) -> Snapshot | None:
     """Returns an archive's description from its manifest alone, or None if the file is no archive that we can read."""
     if not path.is_file():
         return None
     try:
-        with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r|", tarinfo=BoundedEntry) as archive:
+        with gzip.open(path) as packed, _entries(packed) as archive:
             return _read_manifest(path, archive, next(iter(archive)))[0]
-    except (KubeError, EntryError, OSError, EOFError, StopIteration, zlib.error, tarfile.TarError):
+    except (KubeError, *_UNREADABLE):
         return None
 
 
-def check_writable(path: Path) -> None:
-    folder = _nearest_folder(path)
-    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise refusal("archive_path", f"An archive cannot be written at {path}.", "Name a file in a writable folder.")
+def _entries(packed: gzip.GzipFile) -> tarfile.TarFile:
+    # Unlike "r|", this mode copies no data through a small buffer. Read in order, it never seeks back.
+    return tarfile.open(fileobj=packed, mode="r:", tarinfo=BoundedEntry)
 
 
-def free_space(path: Path) -> int:
-    """Returns how many bytes are free for a file at this path, whose folder may not exist yet."""
-    return shutil.disk_usage(_nearest_folder(path)).free
-
-
-def _nearest_folder(path: Path) -> Path:
-    return next(parent for parent in path.resolve().parents if parent.exists())
-
-
-def _read_members(path: Path, stream: gzip.GzipFile, deadline: Deadline, into: Path | None) -> Snapshot:
-    header = stream.read(tarfile.BLOCKSIZE)
+def _read_members(path: Path, packed: gzip.GzipFile, deadline: Deadline, into: Path | None) -> Snapshot:
+    header = packed.read(tarfile.BLOCKSIZE)
     if not header.startswith(f"{_MANIFEST}\0".encode()):
         raise _foreign(path)
-    stream.seek(0)
-    with tarfile.open(fileobj=stream, mode="r|", tarinfo=BoundedEntry) as archive:
+    packed.seek(0)
+    with _entries(packed) as archive:
         members = iter(archive)
         snapshot, sums = _read_manifest(path, archive, next(members))
         _check_limits(path, snapshot)
+        unpacked = snapshot.unpacked_sizes
         if into:
-            check_room(str(into), free_space(into / _MANIFEST), sum(snapshot.sizes.values()))
+            check_room(str(into), free_space(into / _MANIFEST), sum(unpacked.values()))
         for member in members:
             if member.name not in sums or member.size != snapshot.sizes[member.name]:
                 raise _damaged(path, f"its manifest does not list {member.name!r} as it is")
-            with _output(into, member.name) as output:
+            with _output(into if member.name in unpacked else None, member.name) as output:
                 if _checksum(_content(path, archive, member), deadline, output) != sums.pop(member.name):
                     raise _damaged(path, f"the checksum of {member.name} is wrong")
     if sums:
@@ -176,10 +220,20 @@ def _parse_manifest(path: Path, content: bytes) -> tuple[Snapshot, dict[str, str
             origin=Origin(texts[0], texts[1], texts[2], texts[3], texts[4], dict(origin["fixed"])),
             sizes={name: int(entry["size"]) for name, entry in files.items()},
             volumes=None if listed is None else tuple(map(parse_volume, listed)),
+            contents=_parse_contents(path, manifest) if manifest["format"] > 1 else None,
         )
         return snapshot, {name: entry["sha256"] for name, entry in files.items()}
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise _foreign(path) from error
+
+
+def _parse_contents(path: Path, manifest: Mapping[str, Any]) -> Contents:
+    contents = decode(Contents, dict(manifest["contents"]))
+    if not (contents.volume_files | contents.image_files).issubset(manifest["files"]):
+        raise _damaged(path, "its manifest names a volume or an image whose file it does not list")
+    if any(not copy.path.startswith("/") or copy.path != posixpath.normpath(copy.path) for copy in contents.copies):
+        raise _damaged(path, "its manifest has a volume whose path is not absolute")
+    return contents
 
 
 def _check_limits(path: Path, snapshot: Snapshot) -> None:
@@ -206,9 +260,14 @@ def _output(folder: Path | None, name: str) -> IO[bytes]:
     return (folder / name).open("wb")
 
 
-def _entry(file: Path, deadline: Deadline) -> dict[str, Any]:
+def _stream_of(file: Path, deadline: Deadline) -> Stream:
+    def send(sink: Sink) -> None:
+        with file.open("rb") as source:
+            while block := source.read(_CHUNK):
+                sink(block)
+
     with file.open("rb") as source:
-        return {"size": file.stat().st_size, "sha256": _checksum(source, deadline)}
+        return Stream(file.stat().st_size, _checksum(source, deadline), send)
 
 
 def _checksum(source: IO[bytes], deadline: Deadline, copy: IO[bytes] | None = None) -> str:
@@ -227,48 +286,16 @@ def _header(name: str, size: int) -> tarfile.TarInfo:
     return header
 
 
-@contextmanager
-def _replacing_exclusively(path: Path, before_replacing: Callable[[Path], object]) -> Iterator[tuple[Path, IO[bytes]]]:
-    """Opens a locked file that takes the path's place if the block ends well, and yields its path too.
-
-    Unlike `files.replacing`, it refuses a second writer, and syncs the folder because older backups are deleted next.
-    The file's name is fixed, so killed runs leave only one behind.
-    """
-    target = path.resolve()
-    target.parent.mkdir(0o700, parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.partial")
-    with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb") as output:
-        try:
-            fcntl.flock(output, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # Between the two calls, another task may have made it the archive.
-            ours = os.path.samestat(os.fstat(output.fileno()), partial.stat())
-        except (BlockingIOError, FileNotFoundError):
-            ours = False
-        if not ours:
-            raise refusal("archive_path", f"Another task is writing {path}.", "Give each backup a path of its own.")
-        try:
-            os.fchmod(output.fileno(), 0o600)
-            output.truncate()
-            yield partial, output
-            os.fsync(output.fileno())
-            before_replacing(target)
-        except BaseException:
-            partial.unlink()
-            raise
-        partial.replace(target)
-    folder = os.open(target.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
-
-
 def _foreign(path: Path) -> RefusalError:
     return refusal("foreign_archive", f"{path} is not a snapshot archive of evenkeel.kube.", "Correct the path.")
 
 
 def _beyond_limits(path: Path, reason: str) -> RefusalError:
     return refusal("foreign_archive", f"{path} is no snapshot that we can use: {reason}.", "Use another backup.")
+
+
+def _changed(path: Path) -> KubeError:
+    return KubeError(f"The archive {path} was changed or removed during the restore. Run the restore again.")
 
 
 def _damaged(path: Path, reason: str) -> RefusalError:

@@ -1,4 +1,4 @@
-"""Reading the headers of an untrusted tar archive in bounded time and memory."""
+"""The entries of tar archives: padding them, and reading untrusted headers in bounded time and memory."""
 
 from __future__ import annotations
 
@@ -13,6 +13,11 @@ _EXTENSIONS = (
     tar.GNUTYPE_LONGLINK,
 )
 _LARGEST_EXTENSION = 64 << 10
+
+
+def padding(size: int) -> bytes:
+    """Returns the zeros that follow a file of this size."""
+    return bytes(-size % tar.BLOCKSIZE)
 
 
 class EntryError(tar.TarError):

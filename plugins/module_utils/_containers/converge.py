@@ -14,7 +14,7 @@ from .._model.programs import ProgramError
 from .._model.spec import Removal, State
 from .._registries import mirrors
 from . import report
-from .apply.backups import Unpacked
+from .apply.opened_archive import Archive
 from .apply.runner import apply
 from .apply.validation import validate
 from .model import registries
@@ -37,7 +37,7 @@ class Options:
     # Unless it is None, the task fails if it leaves a running cluster with any other problem.
     ignore_problems: Collection[str] | None = None
     # The archive that a restore loads.
-    archive: Unpacked | None = None
+    archive: Archive | None = None
 
 
 class Operation(ABC):
@@ -60,10 +60,13 @@ def state_to_plan(state: State, *, first: bool) -> State:
     return State.STARTED if state is State.RESTARTED and not first else state
 
 
-def converge(operation: Operation) -> Observed:
-    """Carries out an operation, puts the cluster into the task's result, and returns its state afterwards."""
+def converge(operation: Operation, observed: Observed | None = None) -> Observed:
+    """Carries out an operation, puts the cluster into the task's result, and returns its state afterwards.
+
+    `observed` is an observation that has just been made.
+    """
     target, options, job = operation.target, operation.options, operation.target.job
-    observed = operation.observe()
+    observed = observed or operation.observe()
     for rounds in range(1, MOST_PLANS + 1):
         plan, observed = _checked_plan(operation, observed, first=rounds == 1)
         job.warnings += plan.warnings

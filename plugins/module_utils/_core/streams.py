@@ -16,6 +16,9 @@ from .commands import NOT_FOUND, Completed
 from .deadline import Deadline, in_background
 from .errors import KubeError
 
+# Takes the next block of a stream.
+Sink = Callable[[bytes], object]
+
 BLOCK = 1 << 20
 _BLOCKS_AHEAD = 8
 _TICK = 0.2

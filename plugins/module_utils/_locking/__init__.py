@@ -20,7 +20,7 @@ members           | the API, datastore_lease.py       | stop two of three member
 A kubeconfig      | File lock on its folder,          | Of two clusters that are merged into it at once, one is
                   | _kube/kubeconfig/file.py          | missing.
 A backup archive  | File lock on the partial file,    | Two backups to one path write a damaged archive.
-                  | _archives/snapshot_archive.py     |
+                  | _archives/archive_path.py         |
 
 Inside a kind node, flock also keeps a kubeadm or an unpacking that a killed task left running apart from the next one.
 """

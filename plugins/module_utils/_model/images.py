@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 from .._core.errors import KubeError, RefusalError, refusal
@@ -129,6 +131,13 @@ def digests_of(target: str, read: Callable[[str], Document | None], architecture
     if entry:
         return [target, *digests_of(entry["digest"], read, architecture)]
     return [target, *([document["config"]["digest"]] if "config" in document else [])]
+
+
+def chain_ids(diff_ids: Sequence[str]) -> list[str]:
+    """Returns the name of each unpacked layer of an image, which depends on the layers below it."""
+    return list(
+        accumulate(diff_ids, lambda below, own: f"sha256:{hashlib.sha256(f'{below} {own}'.encode()).hexdigest()}")
+    )
 
 
 def merged(images: Iterable[Image]) -> list[Image]:

@@ -59,7 +59,7 @@ def in_cluster(
     for kind, item in (*workloads, *(("pod", pod) for pod in pods)):
         spec = _pod_spec(item)
         owner = f"the {kind} {item['metadata']['namespace']}/{item['metadata']['name']}"
-        for path in _host_paths(spec):
+        for path in host_paths(spec):
             known = by_path.get(path, LocalData(owner, path))
             by_path[path] = replace(known, nodes=tuple(sorted({*known.nodes, spec.get("nodeName", "")} - {""})))
     return tuple(sorted({*found, *by_path.values()}))
@@ -71,6 +71,10 @@ def paths_of(data: Iterable[LocalData]) -> list[str]:
 
 def is_below(path: str, folders: Iterable[str]) -> bool:
     return any(PurePosixPath(path).is_relative_to(folder) for folder in folders)
+
+
+def is_system_folder(path: str) -> bool:
+    return bool(_SYSTEM_FOLDER.fullmatch(path))
 
 
 def on_node(node: str, data: Iterable[LocalData], with_files: Collection[str] | None) -> list[LocalData]:
@@ -138,10 +142,11 @@ def _pod_spec(item: Object) -> Object:
     return dict(template["spec"] if template else spec)
 
 
-def _host_paths(spec: Object) -> list[str]:
+def host_paths(spec: Object) -> list[str]:
+    """Returns the paths on its node at which a pod may keep data."""
     mounted = (volume["hostPath"] for volume in spec.get("volumes", ()) if "hostPath" in volume)
     paths = (_normal(entry["path"]) for entry in mounted if entry.get("type") not in _NOT_FILES)
-    return [path for path in paths if not _SYSTEM_FOLDER.fullmatch(path)]
+    return [path for path in paths if not is_system_folder(path)]
 
 
 def _normal(path: str) -> str:

@@ -75,6 +75,8 @@ class Wording:
 
     def _setting(self, found: re.Match[str]) -> str:
         option, value = found[1] or found[3], f"={found[2]}" if found[2] else ""
+        if option == "volumes" and self.distribution:
+            return f"evenkeel_snapshot_volumes{value}"
         if option in _SHARED or (option in _SHARED_ON_HOSTS and not self.distribution):
             return f"evenkeel_{option}{value}"
         return f"{self.distribution}_{option}{value}" if option in _OF_CONTAINERS and self.distribution else found[0]

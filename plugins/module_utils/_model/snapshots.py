@@ -8,6 +8,7 @@ from typing import Any
 
 from .._core.errors import KubeError, Problem, RefusalError, refusal
 from .._core.times import parse_time
+from .snapshot_contents import Contents
 from .versions import same_minor
 from .volumes import Volume
 
@@ -60,6 +61,8 @@ class Snapshot:
     sizes: Mapping[str, int]
     # The local volumes that had data. None if the archive does not tell.
     volumes: tuple[Volume, ...] | None = ()
+    # None in format 1.
+    contents: Contents | None = None
 
     def is_younger(self, seconds: int, now: float) -> bool:
         """Returns whether it was taken within that many seconds.
@@ -69,9 +72,15 @@ class Snapshot:
         return 0 <= now - parse_time(self.created) < seconds
 
     @property
+    def unpacked_sizes(self) -> dict[str, int]:
+        """The sizes of the files that a restore unpacks. It streams those of volumes and images."""
+        streamed = self.contents.volume_files | self.contents.image_files if self.contents else ()
+        return {name: size for name, size in self.sizes.items() if name not in streamed}
+
+    @property
     def room_needed(self) -> int:
-        """The bytes of free disk that a node needs to restore it."""
-        return _COPIES * sum(self.sizes.values()) + _RESERVE
+        """The bytes of free disk that a node needs to restore its datastore."""
+        return _COPIES * sum(self.unpacked_sizes.values()) + _RESERVE
 
     def described(self, path: str) -> dict[str, Any]:
         """Returns the snapshot as results show it."""

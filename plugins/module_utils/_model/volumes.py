@@ -88,7 +88,7 @@ def missing_data(volumes: Sequence[str]) -> list[Problem]:
     """Returns the problem that a restore reports if these volumes came back without their files."""
     message = f"The cluster is restored, but these Bound volumes are without their data: {', '.join(volumes)}."
     remedy = (
-        "An archive holds no files of volumes. Copy them to the nodes, or delete the claims to start empty. "
+        "The restore had no copy of their files. Copy them to the nodes, or delete the claims to start empty. "
         f"Restoring this archive again names the same volumes, until one restore has {MISSING} in ignore_problems."
     )
     return [Problem(MISSING, message, remedy)] if volumes else []

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ...module_utils._archives import snapshot_archive
+from ...module_utils._archives.archive_path import free_space
 from ...module_utils._core.deadline import Deadline
 from ...module_utils._core.errors import RefusalError, refusal
 from ...module_utils._core.times import format_time
@@ -68,7 +69,7 @@ class K3sSnapshot:
         deadline, (source, modified) = Deadline(self._cluster.options.timeout), self._source()
         folder.mkdir(mode=0o700)
         try:
-            free = snapshot_archive.free_space(path)
+            free = free_space(path)
             contents = snapshots.unpack(source, folder / ETCD_FILE, self.shown, free, deadline)
             password = contents.password_among(self._tokens())
             if not password:

@@ -63,6 +63,8 @@ _COMMON = {
     "confirm": ("list", TARGETS),
     "dest": ("str", TARGETS),
     "snapshot": ("str", TARGETS),
+    "snapshot_volumes": ("bool", (KIND, K3S_IN_CONTAINERS)),
+    "snapshot_images": ("bool", (KIND, K3S_IN_CONTAINERS)),
     "force": ("bool", TARGETS),
     "keep": ("int", TARGETS),
     "max_age": ("int", TARGETS),

@@ -15,7 +15,7 @@ def bind_volume(cluster, name):
     cluster.kubectl("wait", "--for=jsonpath={.status.phase}=Bound", f"pv/{name}", "--timeout=60s")
 
 
-def start_writer(cluster, name):
+def start_writer(cluster, name, **spec):
     """Starts a pod that, like a database, makes its files anew if the volume is empty."""
     bind_volume(cluster, name)
     container = {
@@ -26,6 +26,6 @@ def start_writer(cluster, name):
         "volumeMounts": [{"name": "data", "mountPath": "/data"}],
     }
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
-    cluster.start_pod(name, "", containers=[container], volumes=volumes, restartPolicy="Always")
+    cluster.start_pod(name, "", containers=[container], volumes=volumes, restartPolicy="Always", **spec)
     cluster.kubectl("wait", "--for=condition=Ready", f"pod/{name}", "--timeout=100s")
     eventually(lambda: cluster.kubectl("logs", name))

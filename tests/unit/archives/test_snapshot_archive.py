@@ -1,24 +1,24 @@
-"""The snapshot archive. Users keep format 1, so data/snapshot-format-1.tar.gz must never be replaced."""
+"""The snapshot archive. Users keep their archives, so data/snapshot-format-*.tar.gz must never be replaced."""
 
 from __future__ import annotations
 
 import fcntl
 import gzip
 import stat
-import tarfile
 from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._archives import snapshot_archive
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply import backups
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply.backups import Parts
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply.opened_archive import opened
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
-from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError, RefusalError
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import DeadlineError, KubeError, RefusalError
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import check_fits
 from support.observations import refused
 from support.paths import DATA
-from support.snapshot_archives import FILES, ORIGIN, read, repack
+from support.snapshot_archives import ATTACHMENTS, CONTENTS, FILES, ORIGIN, STREAMED, read, repack
 
 
 def test_what_is_written_is_private_and_read_back_whole(path, tmp_path):
@@ -30,10 +30,47 @@ def test_what_is_written_is_private_and_read_back_whole(path, tmp_path):
 
 
 def test_format_1_opens():
-    with backups.unpacked(DATA / "snapshot-format-1.tar.gz", Deadline(20)) as source:
+    with opened(DATA / "snapshot-format-1.tar.gz", Parts(), Deadline(20)) as source:
         assert source.snapshot.origin == ORIGIN
         assert source.record.name == "demo"
         assert (source.folder / "pki/ca.key").read_bytes() == b"key"
+
+
+def test_format_2_opens():
+    with opened(DATA / "snapshot-format-2.tar.gz", Parts(), Deadline(20)) as source:
+        assert (source.snapshot.origin, source.record.name, source.contents) == (ORIGIN, "demo", CONTENTS)
+        assert {name: b"".join(blocks) for name, blocks in source.stream(STREAMED)} == STREAMED
+        assert not (source.folder / "volumes").exists()
+
+
+def test_a_restore_can_leave_out_the_volumes_or_the_images():
+    for parts, left_out in ((Parts(volumes=False), "copies"), (Parts(images=False), "images")):
+        with opened(DATA / "snapshot-format-2.tar.gz", parts, Deadline(20)) as source:
+            assert source.contents == replace(CONTENTS, **{left_out: ()})
+
+
+@pytest.mark.parametrize(
+    ("edit", "said"),
+    [
+        (lambda _, members: members.update({"volumes/0.tar": b"TAR"}), "checksum of volumes/0.tar"),
+        (lambda manifest, _: manifest["contents"]["copies"][0].update(file="other"), "does not list"),
+        (lambda manifest, _: manifest["contents"]["copies"][0].update(path="/db/../etc"), "not absolute"),
+    ],
+)
+def test_damage_to_what_is_streamed_is_found_before_a_restore_begins(path, folder, edit, said):
+    snapshot_archive.write(path, ORIGIN, folder, Deadline(20), attachments=ATTACHMENTS)
+    repack(path, edit)
+    assert said in refused("damaged_archive", read, path)
+
+
+def test_an_archive_that_changes_during_a_restore_is_not_loaded(path, folder):
+    verified = snapshot_archive.write(path, ORIGIN, folder, Deadline(20), attachments=ATTACHMENTS)
+    snapshot_archive.write(path, ORIGIN, folder, Deadline(20), attachments=ATTACHMENTS)
+    with pytest.raises(KubeError, match="was replaced"):
+        list(snapshot_archive.stream(path, verified, STREAMED))
+    path.unlink()
+    with pytest.raises(KubeError, match="changed or removed"):
+        list(snapshot_archive.stream(path, verified, STREAMED))
 
 
 def test_an_archive_that_is_cut_off_anywhere_is_refused(path):
@@ -64,7 +101,7 @@ def escape(manifest, members):
         (lambda _, members: members.pop("etcd.db"), "damaged_archive", "lacks etcd.db"),
         (lambda _, members: members.update(extra=b""), "damaged_archive", "'extra'"),
         (escape, "damaged_archive", "outside"),
-        (lambda manifest, _: manifest.update(format=2), "archive_format", "format 2"),
+        (lambda manifest, _: manifest.update(format=3), "archive_format", "format 3"),
         (lambda manifest, _: manifest.update(kind="other"), "foreign_archive", "not a snapshot"),
         (lambda manifest, _: manifest.pop("origin"), "foreign_archive", "not a snapshot"),
     ],
@@ -87,7 +124,7 @@ def test_a_backup_that_fails_leaves_the_good_one(path, folder, monkeypatch):
     def run_out_of_time(*_arguments):
         raise DeadlineError("Timed out.")
 
-    monkeypatch.setattr(tarfile.TarFile, "addfile", run_out_of_time)
+    monkeypatch.setattr(gzip.GzipFile, "write", run_out_of_time)
     with pytest.raises(DeadlineError):
         snapshot_archive.write(path, ORIGIN, folder, Deadline(20))
     assert path.read_bytes() == before

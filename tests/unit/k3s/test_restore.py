@@ -27,7 +27,7 @@ SETTINGS = {
 
 def in_containers(config):
     record = replace(healthy(1, 0, K3S).record, settings=settings.parse(config))
-    return K3sMaintenance().fixed_settings(SimpleNamespace(record=record), record.nodes[0])
+    return K3sMaintenance().fixed_settings(SimpleNamespace(record=record), record.nodes[0], "")
 
 
 def on_hosts(config):

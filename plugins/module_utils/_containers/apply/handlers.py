@@ -21,12 +21,13 @@ from ..observe.records import Recorder
 from ..observe.watch import Watch
 from ..plan.steps import Step
 from . import extra_network_steps, limits, mount_sources, object_steps, recovery, waits
-from .backups import Unpacked, back_up
+from .backups import Parts, back_up
 from .container_steps import ContainerSteps
 from .manifest_steps import manifests
 from .node_steps import NodeSteps
+from .opened_archive import Archive
 from .registry_steps import RegistrySteps
-from .restore_steps import RestoreSteps
+from .restore_steps import RestoreSteps, load_images
 from .upgrade_steps import UpgradeSteps
 
 Handlers = Mapping[Action, Callable[[Step], object]]
@@ -44,7 +45,7 @@ def for_destroying(job: EngineJob, identity: entries.Identity) -> Handlers:
 
 
 def for_cluster(
-    job: EngineJob, cluster: Cluster, observed: Observed, removal: Removal, archive: Unpacked | None
+    job: EngineJob, cluster: Cluster, observed: Observed, removal: Removal, archive: Archive | None
 ) -> Handlers:
     """Returns the handlers for a plan that works towards the cluster's record."""
     holders = [name for name, container in observed.containers.items() if container.role or container.ours]
@@ -139,7 +140,10 @@ def for_cluster(
         Action.AWAIT_READY: await_ready,
         # Renewals and upgrades
         Action.RENEW: on_recorded_node(maintenance.renew),
-        Action.SNAPSHOT: lambda step: back_up(cluster, Path(str(step.subject))),
+        # An upgrade changes neither the volumes nor the images.
+        Action.SNAPSHOT: lambda step: back_up(
+            cluster, Path(str(step.subject)), Parts(volumes=False, images=False), job.warnings
+        ),
         Action.BEGIN_UPGRADE: lambda step: upgrades.set_target(str(step.subject)),
         Action.STAGE: lambda _step: upgrades.stage(),
         Action.UPGRADE: _on_node(upgrades.upgrade),
@@ -155,7 +159,14 @@ def for_cluster(
         **handlers,
         Action.HALT: on_recorded_node(maintenance.halt),
         Action.FIND_VOLUMES: lambda _step: restoring.find_volumes(),
+        Action.STOP_PODS: _on_node(restoring.stop_pods),
+        Action.PREPARE_NODE: _on_node(restoring.prepare),
         Action.RESTORE: _on_node(restoring.restore),
+        Action.RESTORE_KEYS: _on_node(restoring.restore_keys),
+        Action.LOAD_VOLUMES: lambda _step: restoring.load_volumes(),
+        Action.LOAD_IMAGES: lambda step: load_images(cluster, archive, step.awaited),
+        Action.RESUME: _on_node(restoring.resume),
+        Action.MOVE_WORKLOADS: lambda _step: restoring.move_workloads(),
         Action.ADAPT_RESTORED_DATA: lambda _step: restoring.settle(),
         Action.REJOIN: on_recorded_node(maintenance.rejoin),
         Action.FINISH_RESTORE: lambda _step: restoring.finish(),

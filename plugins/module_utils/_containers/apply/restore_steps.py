@@ -1,4 +1,4 @@
-"""The checks and steps of a restore that are the same for every distribution."""
+"""The steps of a restore that are the same for every distribution."""
 
 from __future__ import annotations
 
@@ -6,60 +6,148 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from ..._core.deadline import attempt, in_parallel
-from ..._kube import node_operations, nodes
+from ..._archives import saved_images
+from ..._core.deadline import NotYetError, in_parallel
+from ..._core.errors import KubeError
+from ..._kube import node_operations, nodes, restored_workloads
+from ..._kube.api import Kube, Object
+from ..._kube.containerd import Containerd
 from ..._kube.dns.coredns import CoreDns
+from ..._kube.leaders import release_dead_leaders
+from ..._kube.manifests.sources import name_of
+from ..._kube.restored_nodes import Renaming
 from ..._model.labels import LabelsAndTaints
-from ..._model.snapshots import Snapshot, check_fits, check_room
+from ..._model.node import Phase
+from ..._model.snapshots import check_fits
 from ..distributions.base import Cluster
-from ..engine import files, host_probe
-from ..job import EngineJob
-from ..model.observed import Observed, Power
+from ..engine import files
+from ..engine.containerd import containerd_of
 from ..model.record import ContainerNode, Record
-from ..observe import volumes
+from ..observe import tasks, volumes
 from ..observe.records import Recorder
-from . import backups
+from ..plan.placement import Placement
+from . import backups, volume_copies
 from .node_steps import NodeSteps
+from .opened_archive import Archive
+from .restore_checks import check_engine_room
 
 
 class RestoreSteps:
-    def __init__(self, cluster: Cluster, recorder: Recorder, node_steps: NodeSteps, archive: backups.Unpacked) -> None:
+    def __init__(self, cluster: Cluster, recorder: Recorder, node_steps: NodeSteps, archive: Archive) -> None:
         self._cluster = cluster
         self._recorder = recorder
         self._node_steps = node_steps
         self._archive = archive
+        self._maintenance = cluster.distribution.maintenance
+        self._placement = Placement(archive.contents, archive.record, cluster.record)
+
+    def stop_pods(self, name: str) -> None:
+        """Stops Kubernetes's own pods on a node, and those that use a volume that is about to be replaced."""
+        cluster, node = self._cluster, self._cluster.record.node(name)
+        self._maintenance.stop_system_pods(cluster, node)
+        paths = [copy.path for copy in self._placement.copies_for(node)]
+        volume_copies.kill_users(cluster.machine(name), paths, cluster.deadline)
+
+    def prepare(self, name: str) -> None:
+        """Sets up a new node. Only now can the first one show its version and the engine's free space."""
+        cluster, node = self._cluster, self._cluster.record.node(name)
+        if node == cluster.record.control_planes[0]:
+            check_fits(self._archive.snapshot, backups.origin_of(cluster, node))
+            free = files.free_space(cluster.machine(name), self._maintenance.data_folder, cluster.deadline)
+            check_engine_room(cluster, self._archive, free, new_nodes=True)
+        self._maintenance.prepare(cluster, node, self._archive.folder)
 
     def find_volumes(self) -> None:
-        """Records which of the archive's volumes have no data on the halted nodes."""
-        missing = volumes.missing_on_halted_nodes(self._cluster, self._archive.snapshot)
+        """Records which volumes have no data on the halted nodes, of those that the restore has no copy of."""
+        archive = self._archive
+        uncopied = [volume for volume in archive.snapshot.volumes or () if not archive.contents.holds(volume)]
+        missing = volumes.missing_on_halted_nodes(self._cluster, uncopied, self._placement.names)
         # What an earlier restore of the archive missed stays missing, whatever its pods have written since.
         self._recorder.save(
             lambda old: replace(old, volumes_without_data=tuple(sorted({*old.volumes_without_data, *missing})))
         )
 
+    def load_volumes(self) -> None:
+        """Replaces what the nodes have at the volumes' paths by the archive's copies."""
+        cluster, archive = self._cluster, self._archive
+        copies = {node.name: found for node in cluster.record.nodes if (found := self._placement.copies_for(node))}
+        in_parallel(lambda name: volume_copies.set_aside(cluster, name, [copy.path for copy in copies[name]]), copies)
+        places = {copy.file: (name, copy.path) for name in copies for copy in copies[name] if copy.file}
+        for file, blocks in archive.stream(places):
+            name, path = places[file]
+            volume_copies.unpack(cluster.machine(name), path, archive.snapshot.sizes[file], blocks, cluster.deadline)
+
     def restore(self, name: str) -> None:
-        cluster = self._cluster
-        cluster.distribution.maintenance.restore(cluster, cluster.record.node(name), self._archive.folder)
+        cluster, archive = self._cluster, self._archive
+        self._maintenance.restore(cluster, cluster.record.node(name), archive.folder, archive.revisions_since)
+
+    def restore_keys(self, name: str) -> None:
+        self._maintenance.restore_keys(self._cluster, self._cluster.record.node(name), self._archive.folder)
+
+    def resume(self, name: str) -> None:
+        cluster, archive = self._cluster, self._archive
+        self._maintenance.resume(cluster, cluster.record.node(name), archive.folder, archive.record)
 
     def settle(self) -> None:
-        """Deletes the restored Nodes that this cluster lacks, and corrects the DNS records of the user's machine."""
-        cluster, distribution, deadline = self._cluster, self._cluster.distribution, self._cluster.deadline
+        """Corrects the addresses in the restored objects, and the DNS records of the user's machine."""
+        cluster, deadline = self._cluster, self._cluster.deadline
         kube, record = cluster.api(), cluster.record
-        listed = [item["metadata"]["name"] for item in kube.items(nodes.NODES, deadline)]
-        for unknown in [name for name in listed if not record.has_node(name)]:
-            node_operations.delete_node(kube, unknown, deadline)
-            distribution.forget_node(kube, unknown, deadline)
-        distribution.maintenance.settle(cluster)
-        ours = not record.adopted and distribution.expectations(record, kube, deadline).dns
+        self._maintenance.settle(cluster)
+        ours = not record.adopted and cluster.distribution.expectations(record, kube, deadline).dns
         if ours and self._node_steps.add_host_records(kube.machine.name, kube):
             # Those that have started would give the archive's addresses for another minute.
             CoreDns(kube).delete_pods(deadline)
 
+    def move_workloads(self) -> None:
+        """Hands the labels, volumes and pods of the archive's nodes to this cluster's, and deletes the old Nodes."""
+        cluster, deadline, record = self._cluster, self._cluster.deadline, self._cluster.record
+        kube = cluster.api()
+        listed, pods = (kube.items(path, deadline) for path in (nodes.NODES, restored_workloads.PODS))
+        old = {item["metadata"]["name"]: item for item in listed if not record.has_node(item["metadata"]["name"])}
+        renaming = Renaming(kube, self._placement.renamed, deadline)
+        moving = self._ended_for_good(pods)
+        if old:
+            in_parallel(partial(self._hand_over_labels, renaming), old.values())
+            claims = renaming.point_volumes()
+            renaming.point_templates()
+            moving += [pod for pod in pods if pod["spec"].get("nodeName") in old and renaming.must_move(pod, claims)]
+            in_parallel(partial(self._delete_node, kube), old)
+        # Until now the controllers have waited for the archive's leaders, and so have not acted on the old Nodes.
+        began = cluster.engine.facts.now
+        release_dead_leaders(kube, {node.name: began for node in self._archive.record.nodes}, deadline)
+        renaming.create_again(moving, [node.name for node in record.nodes])
+
     def finish(self) -> None:
         """Gives back their labels and taints to the nodes that the archive has none for, and records the restore."""
-        members = self._cluster.record.members
+        members, snapshot = self._cluster.record.members, self._archive.snapshot
         in_parallel(self._label, [node for node in members if node.labels_and_taints != LabelsAndTaints()])
-        self._recorder.save(lambda record: replace(record, restoring="", restored=self._archive.snapshot.id))
+
+        def finished(record: Record) -> Record:
+            made = record.made_by_restore if snapshot.volumes is None else ()
+            return replace(record, restoring="", restored=snapshot.id, made_by_restore=made)
+
+        self._recorder.save(finished)
+
+    def _ended_for_good(self, pods: Sequence[Object]) -> list[Object]:
+        """Returns the pods that were ready, no longer run, and would be restarted by no kubelet and no controller."""
+        cluster, ready = self._cluster, self._archive.contents.workloads
+        once = [pod for pod in pods if pod["spec"].get("restartPolicy") == "Never"]
+        once = [pod for pod in once if name_of({**pod, "kind": "Pod"}) in ready]
+        once = [pod for pod in once if cluster.record.has_node(pod["spec"]["nodeName"])]
+        running = tasks.running(cluster) if once else set()
+        return [pod for pod in once if not restored_workloads.container_ids(pod) <= running]
+
+    def _hand_over_labels(self, renaming: Renaming, old: Object) -> None:
+        name = self._placement.names.get(old["metadata"]["name"])
+        if name and self._cluster.record.node(name).phase is Phase.MEMBER:
+            renaming.copy_labels_and_taints(old)
+        elif name:
+            kept = nodes.labels_and_taints_of(old).kept_for_rejoin()
+            self._recorder.save(lambda record: record.with_node(name, labels_and_taints=kept))
+
+    def _delete_node(self, kube: Kube, name: str) -> None:
+        node_operations.delete_node(kube, name, self._cluster.deadline)
+        self._cluster.distribution.forget_node(kube, name, self._cluster.deadline)
 
     def _label(self, node: ContainerNode) -> None:
         def unless_restored(now: LabelsAndTaints) -> LabelsAndTaints:
@@ -72,33 +160,19 @@ class RestoreSteps:
         nodes.edit_once_registered(self._cluster.api(), node.name, unless_restored, self._cluster.deadline)
 
 
-def check_restorable(job: EngineJob, cluster: Cluster, planned: Record, observed: Observed, snapshot: Snapshot) -> None:
-    """Refuses an archive that does not fit the cluster's version and settings, its control planes, or their disk."""
-    nodes = planned.control_plane_members
-    check_fits(snapshot, backups.origin_of(cluster, nodes[0]))
-    for node in nodes:
-        cluster.distribution.maintenance.check_restorable(cluster, node)
-    free = _free_space(job, cluster, nodes, observed)
-    if free is not None:
-        # Their volumes are on one disk.
-        check_room("The engine's disk", free, snapshot.room_needed * len(nodes))
+def load_images(cluster: Cluster, archive: Archive, names: Sequence[str]) -> None:
+    """Gives these nodes the archive's images that they lack."""
+    placement, deadline = Placement(archive.contents, archive.record, cluster.record), cluster.deadline
 
+    def reach(name: str) -> Containerd:
+        machine = cluster.machine(name)
+        node = containerd_of(machine, cluster.distribution.maintenance.snapshotter(machine, deadline))
+        try:
+            node.run(["version"], deadline)
+        except KubeError as error:
+            raise NotYetError(str(error)) from error
+        return node
 
-def _free_space(job: EngineJob, cluster: Cluster, nodes: Sequence[ContainerNode], observed: Observed) -> int | None:
-    """Returns the free bytes for the datastore, or None if no node runs in check mode, which starts no container."""
-    folder, deadline = cluster.distribution.maintenance.data_folder, job.deadline
-    for node in nodes:
-        service = observed.services.get(node.name)
-        if observed.power(node.name) is Power.STARTED and service and service.running:
-            # One that crashes on its damaged data runs for only a few seconds at a time.
-            free = attempt(partial(files.free_space, cluster.machine(node.name), folder, deadline))
-            if free is not None:
-                return free
-    if job.check_mode:
-        return None
-    name, host = nodes[0].name, {"VolumesFrom": [f"{nodes[0].name}:ro"], "NetworkMode": "none"}
-    with host_probe.probe(
-        job.engine, cluster.record.name, observed.containers[name].image, deadline, HostConfig=host
-    ) as probe:
-        probe.start(deadline)
-        return files.free_space(probe, folder, deadline)
+    reached = in_parallel(lambda name: deadline.poll(partial(reach, name), f"containerd on {name}"), names)
+    wanted = {node: placement.images_for(cluster.record.node(node.node)) for node in reached}
+    saved_images.load(wanted, archive.snapshot.sizes, archive.stream, deadline)

@@ -17,19 +17,21 @@ from ..observe import kubeconfigs
 from ..plan import upgrade
 from ..plan.steps import WAITS, Plan, Step
 from ..target import Target
-from .backups import Unpacked
 from .failures import explained
 from .handlers import for_cluster, for_destroying
+from .opened_archive import Archive
 from .watching import watch_for
 
 # Many short commands, of which none leaves a process behind.
 _SHARE_SHELLS = WAITS | {
     *(Action.START, Action.CREATE_CA, Action.BOOTSTRAP, Action.CONFIGURE),
     *(Action.FINISH, Action.JOIN, Action.WRITE_KUBECONFIG),
+    *(Action.STOP_PODS, Action.PREPARE_NODE, Action.RESTORE_KEYS, Action.RESUME),
+    *(Action.ADAPT_RESTORED_DATA, Action.MOVE_WORKLOADS, Action.FINISH_RESTORE),
 }
 
 
-def apply(target: Target, plan: Plan, observed: Observed, removal: Removal, archive: Unpacked | None) -> None:
+def apply(target: Target, plan: Plan, observed: Observed, removal: Removal, archive: Archive | None) -> None:
     """Takes the plan's waves in order, and the steps of each in parallel. `archive` is what a restore loads."""
     job, name, distribution = target.job, target.name, target.distribution
     job.deadline.extend(upgrade.extra_seconds(plan))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ..._archives import snapshot_archive
+from ..._archives.archive_path import check_writable
 from ..._core.errors import Problem, RefusalError
 from ..._model import pod_ranges
 from ..._model.actions import Action
@@ -38,7 +38,7 @@ def validate(target: Target, plan: Plan, observed: Observed) -> Plan:
     )
     for step in plan.steps:
         if step.action is Action.SNAPSHOT:
-            snapshot_archive.check_writable(Path(str(step.subject)))
+            check_writable(Path(str(step.subject)))
     if folders:
         plan.waves.insert(0, tuple(Step(Action.MAKE_FOLDER, subject=path) for path in folders))
     return plan

@@ -16,7 +16,7 @@ from ..plan.steps import WAITS, Step
 # These wait for the programs of their own nodes.
 _AWAIT_NODES = WAITS | {
     *(Action.BOOTSTRAP, Action.CONFIGURE, Action.FINISH, Action.JOIN),
-    *(Action.RESTORE, Action.REJOIN, Action.UPGRADE, Action.CONFIRM_UPGRADE, Action.REGISTER_NODE),
+    *(Action.RESTORE, Action.RESUME, Action.REJOIN, Action.UPGRADE, Action.CONFIRM_UPGRADE, Action.REGISTER_NODE),
 }
 _AWAIT_CONTROL_PLANES = {Action.REPAIR_ADDRESSES, Action.MIGRATE_DATASTORE}
 # These work on any control plane that does.
@@ -30,6 +30,7 @@ _USE_THE_API = {
         Action.RESTORE_ADDON,
         Action.FIND_VOLUMES,
         Action.ADAPT_RESTORED_DATA,
+        Action.MOVE_WORKLOADS,
         Action.FINISH_RESTORE,
         Action.FINISH_UPGRADE,
     ),

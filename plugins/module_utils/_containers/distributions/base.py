@@ -113,6 +113,10 @@ class Maintenance(ABC):
     data_folder: str
     # On a control plane, the certificate of the cluster's CA.
     ca_file: str
+    # Where a restore leaves the files that it has replaced.
+    aside_folder: str
+    # Where containerd keeps its blobs, and so where a node image has those of its own images.
+    content_store: str
 
     @abstractmethod
     def certificates(self, node: ContainerNode, found: Files) -> list[Certificate]:
@@ -125,7 +129,7 @@ class Maintenance(ABC):
         """Returns the node's version of Kubernetes, or an empty text if it cannot be told."""
 
     @abstractmethod
-    def fixed_settings(self, cluster: Cluster, node: ContainerNode) -> Mapping[str, str]:
+    def fixed_settings(self, cluster: Cluster, node: ContainerNode, version: str) -> Mapping[str, str]:
         """Returns the settings that a cluster must share with a snapshot, since stored objects depend on them."""
 
     @abstractmethod
@@ -137,8 +141,15 @@ class Maintenance(ABC):
         """Stops Kubernetes on the node, and leaves its container running."""
 
     @abstractmethod
-    def restore(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
-        """Gives a halted node what `capture` copied, after setting its own aside."""
+    def prepare(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
+        """Gives a node that has never run Kubernetes all that `restore` expects, with the keys in the folder."""
+
+    @abstractmethod
+    def restore(self, cluster: Cluster, node: ContainerNode, folder: Path, revisions_since: int, /) -> None:
+        """Gives a halted control plane the datastore that `capture` copied, after setting its own aside.
+
+        `revisions_since` says by how much etcd's revision had grown since then.
+        """
 
     @abstractmethod
     def settle(self, cluster: Cluster) -> None:
@@ -148,6 +159,19 @@ class Maintenance(ABC):
 
     def check_restorable(self, cluster: Cluster, node: ContainerNode) -> None:
         """Refuses a control plane, which may be stopped, that would not read the restored data."""
+
+    def snapshotter(self, machine: Machine, deadline: Deadline) -> str:
+        """Returns the snapshotter of the node's pods, if that can be told before it has any."""
+        return ""
+
+    def stop_system_pods(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Stops the kubelet and the containers of the distribution's own pods, and leaves the other pods running."""
+
+    def restore_keys(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
+        """Issues all of a halted node's certificates again, from the CAs that `capture` copied."""
+
+    def resume(self, cluster: Cluster, node: ContainerNode, folder: Path, source: Record) -> None:
+        """Starts Kubernetes on a halted node. `source` is the record of the cluster that the folder is from."""
 
     def rejoin(self, cluster: Cluster, node: ContainerNode) -> None:
         """Has a halted node join a restored control plane, as the Node that it was."""

@@ -6,13 +6,11 @@ import selectors
 import socket
 import ssl
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..._core.streams import write_all
-
-Sink = Callable[[bytes], object]
+from ..._core.streams import Sink, write_all
 
 # Each piece of output begins with the number of its stream and its length.
 _HEADER = struct.Struct(">BxxxL")

@@ -14,6 +14,7 @@ from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 from ..._core.deadline import Deadline, attempt
+from ..._core.streams import Sink
 from .machine import Machine
 
 _CHUNK = 1 << 20
@@ -107,6 +108,17 @@ def holds_files(machine: Machine, path: str, deadline: Deadline) -> bool:
     # With a mount's source gone, the engine says of every path that it does not exist.
     machine.check_mounts()
     return machine.engine.call(f"look into {path} on {machine.name}", search, deadline)
+
+
+def send_tar(machine: Machine, path: str, deadline: Deadline, sink: Sink) -> None:
+    """Passes a tar file of a path to the sink. Its entries begin with the path's last part."""
+
+    def copy(api: Any) -> None:
+        for block in api.get_archive(machine.name, path, chunk_size=_CHUNK)[0]:
+            sink(block)
+
+    machine.check_mounts()
+    machine.engine.call(f"read {path} from {machine.name}", copy, deadline)
 
 
 def download(machine: Machine, path: str, target: Path, deadline: Deadline) -> None:

@@ -15,9 +15,10 @@ from typing import Any, TypeVar
 from ..._core.commands import CommandError, Completed, last_lines
 from ..._core.deadline import Deadline, NotYetError
 from ..._core.errors import DeadlineError, RefusalError
+from ..._core.streams import Sink
 from ..model import podman
 from .client import Engine, EngineError
-from .execs import Exec, Sink
+from .execs import Exec
 from .shells import LONGEST_INPUT
 
 # The command waits for a first line, because the SDK loses output that arrives with the reply's headers.

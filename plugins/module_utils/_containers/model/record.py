@@ -110,13 +110,14 @@ class Record:
     upgrading_to: str = ""
     upgraded: tuple[str, ...] = ()
     # The path of the archive that is half restored, and the id of the one that was last restored.
+    # Both are set only while that same archive is being restored again.
     restoring: str = ""
     restored: str = ""
     # True from the start of a restore until a task has seen the nodes join and has reported on the volumes.
     finishing_restore: bool = False
     # The volumes whose files a restore of that archive did not find, as messages name them, until the user accepts it.
     volumes_without_data: tuple[str, ...] = ()
-    # The nodes that an unfinished restore makes, if its archive does not list the volumes.
+    # The nodes that a restore makes, until their data is loaded or, if its archive lists no volumes, until it ends.
     made_by_restore: tuple[str, ...] = ()
     # The settings that the nodes last worked with, by role, until a task has seen them all work with `settings`.
     working_settings: Settings = field(default_factory=dict)
@@ -142,6 +143,11 @@ class Record:
     def pinned(self) -> bool:
         """Whether its addresses are fixed. An adopted cluster gets those, and a record, at its first change."""
         return not self.adopted or self.generation > 0
+
+    @property
+    def is_new_from_restore(self) -> bool:
+        """Whether a restore is creating the cluster, and has yet to load all its data."""
+        return bool(self.restoring) and {node.name for node in self.nodes} <= set(self.made_by_restore)
 
     @property
     def port_forwarder(self) -> str | None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from ..._core.deadline import Deadline, attempt, in_parallel
 from ..._kube import local_data
 from ..._model import volumes
 from ..._model.local_data import is_below
 from ..._model.node import Phase
-from ..._model.snapshots import Snapshot
 from ..._model.volumes import Disks, Volume
 from ..distributions.base import Cluster
 from ..model.record import ContainerNode
@@ -27,13 +27,17 @@ def with_data(cluster: Cluster) -> tuple[Volume, ...] | None:
     return volumes.with_data(bound, _disks(cluster, bound)) if bound else bound
 
 
-def missing_on_halted_nodes(cluster: Cluster, snapshot: Snapshot) -> list[str]:
-    """Returns the archive's volumes that have no data on the nodes, before any restored pod has run."""
-    archived = snapshot.volumes or ()
+def missing_on_halted_nodes(cluster: Cluster, archived: Sequence[Volume], names: Mapping[str, str]) -> list[str]:
+    """Returns those of an archive's volumes that have no data on the nodes, before any restored pod has run.
+
+    `names` gives the node that takes the place of each of the archive's. A volume that has a path follows its node.
+    """
     disks = dict(_disks(cluster, archived))
     for node in cluster.record.in_phase(Phase.JOINING):
         disks[node.name] = _mounted(cluster, node, volumes.paths_of(archived))
-    return [str(volume) for volume in volumes.without_data(archived, disks)]
+    moved = [replace(one, nodes=tuple(names.get(n, n) for n in one.nodes)) if one.path else one for one in archived]
+    missing = {volume.name for volume in volumes.without_data(moved, disks)}
+    return [str(volume) for volume in archived if volume.name in missing]
 
 
 def without_data(cluster: Cluster, *, listed: bool) -> list[str]:

@@ -16,7 +16,9 @@ from ..observe.discovery import EngineResources
 from ..target import Target
 
 
-def back_up(job: EngineJob, name: str, path: Path, retention: Retention, *, force: bool) -> Data | None:
+def back_up(
+    job: EngineJob, name: str, path: Path, parts: backups.Parts, retention: Retention, *, force: bool
+) -> Data | None:
     """Writes an archive unless the one at `path` is young enough, and describes it. Check mode has none to describe."""
     existing = rotation.replaceable(path, name, backups.RUNTIME, job.deadline, force=force)
     target = Target.named(job, name)
@@ -30,7 +32,7 @@ def back_up(job: EngineJob, name: str, path: Path, retention: Retention, *, forc
         return None
     # A snapshot that fails leaves everything as it was.
     with job.step(Action.SNAPSHOT.value, subject=str(path), changes=False):
-        written = backups.back_up(cluster, path, retention.keep)
+        written = backups.back_up(cluster, path, parts, job.warnings, retention.keep)
     job.changed = True
     return written
 

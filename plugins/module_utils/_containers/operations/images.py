@@ -9,17 +9,13 @@ from ..._archives.image_contents import DamagedError
 from ..._archives.image_loader import ImageLoader, Lacking
 from ..._core.deadline import in_parallel
 from ..._core.errors import KubeError, refusal, warning
-from ..._kube.containerd import Containerd
 from ..._model import images
 from ..._model.images import Image
 from ..engine.client import without_tag_if_digest
-from ..engine.machine import Machine
+from ..engine.containerd import containerd_of
 from ..job import EngineJob
 from ..model.selectors import names_one_node, selects
 from ..target import Target
-
-# In the images of kind and of k3s alike, ctr finds its socket by itself.
-_CTR = ("ctr", "--namespace=k8s.io")
 
 
 def loader_for(job: EngineJob, name: str, selectors: Sequence[str]) -> ImageLoader:
@@ -35,7 +31,7 @@ def loader_for(job: EngineJob, name: str, selectors: Sequence[str]) -> ImageLoad
     reached = []
     for node, status in zip(selected, in_parallel(lambda node: cluster.machine(node).status(job.deadline), selected)):
         if status in ("running", "paused", "restarting") or node in selectors:
-            reached.append(_in_container(cluster.machine(node)))
+            reached.append(containerd_of(cluster.machine(node)))
         else:
             remedy = "Start it, and run this task again."
             job.warnings.append(warning("image_skipped", f"{node} is {status}, and was left out.", remedy, node))
@@ -60,15 +56,6 @@ def load_from_engine(job: EngineJob, loader: ImageLoader, asked: Sequence[str]) 
                 raise KubeError(f"The engine's export cannot be used: {str(error).rstrip('.')}.") from error
 
     loader.load(images.merged(found.values()), send)
-
-
-def _in_container(machine: Machine) -> Containerd:
-    return Containerd(
-        machine.name,
-        machine.engine.facts.architecture,
-        lambda words, deadline: machine.run([*_CTR, *words], deadline),
-        lambda words, deadline, blocks: machine.feed([*_CTR, *words], deadline, blocks),
-    )
 
 
 def _in_engine(job: EngineJob, text: str) -> Image:

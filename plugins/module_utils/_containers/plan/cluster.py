@@ -41,7 +41,7 @@ def plan_cluster(spec: ClusterSpec, observed: Observed, capabilities: Capabiliti
         return _destroy(observed)
     record = observed.record
     if record is None:
-        _check_nothing_is_left(spec, observed)
+        check_nothing_is_left(spec, observed)
         return _converge(spec, desired_record.new_record(spec, observed, capabilities), observed, capabilities)
     if record.restoring:
         raise RefusalError(*record.unfinished_restore())
@@ -75,7 +75,7 @@ def _destroy(observed: Observed) -> Plan:
     return plan
 
 
-def _check_nothing_is_left(spec: ClusterSpec, observed: Observed) -> None:
+def check_nothing_is_left(spec: ClusterSpec, observed: Observed) -> None:
     """Refuses to create a cluster over the remains of another, or to stop or restart one that does not exist."""
     if observed.volumes or any(container.role for container in observed.containers.values()):
         left = ", ".join(sorted(observed.volumes or observed.containers))
@@ -97,12 +97,17 @@ def _converge(spec: ClusterSpec, record: Record, observed: Observed, capabilitie
     if spec.state is State.STOPPED or (spec.state is State.PRESENT and observed.stopped and not half_made):
         builder = _keep_stopped(spec, record, going, observed, capabilities)
     else:
-        if record.pinned and observed.kubeconfig and observed.stale_kubeconfigs:
-            known = dict.fromkeys((observed.kubeconfig, *observed.stale_kubeconfigs, *record.kubeconfigs))
-            record = replace(record, kubeconfigs=tuple(known))
-        builder = _keep_started(spec, record, going, observed, capabilities)
+        builder = _keep_started(spec, with_kubeconfigs(record, observed), going, observed, capabilities)
     builder.plan.warnings += desired_record.unknown_node_warnings(builder.record)
     return builder.plan
+
+
+def with_kubeconfigs(record: Record, observed: Observed) -> Record:
+    """Returns the record with the kubeconfig files that are about to be written, so that later tasks find them."""
+    if not (record.pinned and observed.kubeconfig and observed.stale_kubeconfigs):
+        return record
+    known = dict.fromkeys((observed.kubeconfig, *observed.stale_kubeconfigs, *record.kubeconfigs))
+    return replace(record, kubeconfigs=tuple(known))
 
 
 def _keep_stopped(

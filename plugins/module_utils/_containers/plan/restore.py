@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from ipaddress import ip_address
+from typing import cast
 
 from ..._core.errors import refusal
 from ..._model.actions import Action
-from ..._model.datastore import SQLITE
-from ..._model.node import Phase, Role
+from ..._model.node import Phase
+from ..._model.snapshot_contents import Contents
 from ..._model.snapshots import Snapshot
+from ..model import registries
 from ..model.capabilities import Capabilities
-from ..model.observed import Observed
-from ..model.record import Record, Task
-from ..model.spec import ClusterSpec, Defaults
-from . import adoption, healing, registry_steps
+from ..model.observed import Observed, Power
+from ..model.record import ContainerNode, Record, Task
+from ..model.spec import ClusterSpec
+from . import desired_record, healing, registry_steps
 from .builder import PlanBuilder
-from .cluster import plan_cluster
+from .cluster import check_nothing_is_left, plan_cluster, with_kubeconfigs
+from .placement import Placement
+from .restore_record import Restore, beginning, restoring, with_new_nodes
 from .steps import Plan, Step
 
 
@@ -32,99 +35,138 @@ def loads_data(snapshot: Snapshot, path: str, record: Record, *, force: bool | N
     return False
 
 
-def cluster_like(source: Record, name: str, balancer_image: str, capabilities: Capabilities) -> ClusterSpec:
-    """Returns the spec of a new cluster to restore an archive into.
-
-    A copy under another name must not take the original's ports, or write to its mounts.
-    """
-    same = name == source.name
-    by_role = {role: [node.name for node in source.nodes if node.role is role] for role in Role}
-    names = {old: new for role in Role for old, new in zip(by_role[role], capabilities.numbered_names(name, role))}
-    mounts = [mount for mount in source.mounts if same or mount.read_only]
-    config, registries = source.config.renamed(names), dict(source.registries)
-    if not same and "local" in registries:
-        registries["local"] = {k: v for k, v in registries["local"].items() if k not in ("name", "port", "volumes")}
-    return ClusterSpec(
-        name,
-        counts={role: len(nodes) for role, nodes in by_role.items()},
-        image=source.image,
-        # The address may be another machine's, except loopback in either family.
-        api_address=source.api_address if ip_address(source.api_address).is_loopback else None,
-        extra_network=source.extra_network,
-        tls_sans=source.tls_sans,
-        ports=tuple(replace(port, node=names.get(port.node, port.node)) for port in source.ports if same),
-        mounts=tuple(replace(mount, node=names.get(mount.node, mount.node)) for mount in mounts),
-        env=source.env,
-        settings={role.value: source.settings_of(role) for role in Role if source.settings_of(role)},
-        registries=registries,
-        config=config if same else replace(config, port_targets={}),
-        wait=False,
-        defaults=Defaults(source.image, balancer_image),
-    )
+def plan_creation(restore: Restore, spec: ClusterSpec, observed: Observed, capabilities: Capabilities) -> Plan:
+    """Returns the steps that create a cluster whose first start is on a snapshot's data, or finish a half-made one."""
+    if observed.record is None:
+        check_nothing_is_left(spec, observed)
+        record = replace(desired_record.new_record(spec, observed, capabilities), node_hosts=restore.source.node_hosts)
+        record = beginning(restore, with_new_nodes(record))
+    elif observed.record.is_new_from_restore:
+        record = restoring(restore, observed.record, observed, capabilities)
+        # Another cluster may have taken the port that was chosen for the registry.
+        record = registries.revised(record, spec.registries, observed, capabilities)
+    else:
+        record = restoring(restore, beginning(restore, with_new_nodes(observed.record)), observed, capabilities)
+    return _plan(restore, record, observed, capabilities, None)
 
 
 def plan_restore(
-    snapshot: Snapshot,
-    path: str,
-    source: Record,
-    observed: Observed,
-    capabilities: Capabilities,
-    *,
-    created: bool = False,
+    restore: Restore, observed: Observed, capabilities: Capabilities, unchanged: Collection[str] | None = None
 ) -> Plan:
-    """Returns the steps that replace a cluster's data with a snapshot's.
+    """Returns the steps that replace an existing cluster's data with a snapshot's.
 
-    `source` is the record of the snapshot's cluster. `created` says that the task has just made the target.
+    Unless `unchanged` is None, the cluster works and has the snapshot's keys, and those nodes have the same Nodes.
     """
-    record = _restoring(snapshot, path, observed, capabilities)
-    if snapshot.volumes is None:
-        made = {node.name for node in record.nodes if created or node.phase is Phase.JOINING}
-        record = replace(record, made_by_restore=tuple(sorted({*record.made_by_restore, *made})))
-    if record.registries or source.registries:
-        # The restored objects tell of the archive's registry.
-        record = record.beginning(Task.CONFIGURE_REGISTRIES)
-    members = record.members
-    names = [node.name for node in members]
-    control_planes = record.control_plane_members
-    workers = [node.name for node in members if not node.is_control_plane]
-    builder = PlanBuilder(record, observed, capabilities)
-    plan = builder.plan
-    plan.then(Step(Action.SAVE_RECORD))
-    builder.network()
-    builder.balancer()
-    halted = [node.name for node in record.nodes if node.name in builder.power]
-    companions = [name for name in (*record.companions, *registry_steps.provide(builder)) if name in builder.power]
-    # Kubernetes stays down where an earlier run halted it.
-    builder.acted_on.update(halted)
-    builder.start([record.balancer, *companions, *halted])
-    plan.each(Action.HALT, halted)
-    if snapshot.volumes:
+    record = restoring(restore, cast("Record", observed.record), observed, capabilities)
+    if restore.snapshot.volumes is None:
+        joining = (node.name for node in record.in_phase(Phase.JOINING))
+        record = replace(record, made_by_restore=tuple(sorted({*record.made_by_restore, *joining})))
+    return _plan(restore, record, observed, capabilities, None if Task.ATTACH in record.unfinished else unchanged)
+
+
+def _plan(
+    restore: Restore, record: Record, observed: Observed, capabilities: Capabilities, unchanged: Collection[str] | None
+) -> Plan:
+    placement = Placement(restore.contents, restore.source, record)
+    placement.check()
+    builder = PlanBuilder(with_kubeconfigs(record, observed), observed, capabilities)
+    plan, names = builder.plan, [node.name for node in record.members]
+    new_keys = capabilities.bootstraps_together and unchanged is None and not record.is_new_from_restore
+    # A node that joins afterwards must have its volumes before its pods start.
+    halted = _start_containers(builder, [n for n in record.nodes if n.name in names or placement.copies_for(n)])
+    if new_keys:
+        _restart(builder, [name for name in halted if observed.power(name) is not Power.STOPPED])
+    plan.together(Step(Action.STOP_PODS if name in (unchanged or ()) else Action.HALT, name) for name in halted)
+    if not all(map(restore.contents.holds, restore.snapshot.volumes or ())):
         plan.then(Step(Action.FIND_VOLUMES))
+    if record.is_new_from_restore:
+        plan.each(Action.PREPARE_NODE, names)
     if capabilities.bootstraps_together:
-        plan.each(Action.RESTORE, [node.name for node in control_planes])
-        plan.each(Action.RESTORE, workers)
-        # Nothing of the old pods and their network rules may be left.
-        builder.stop(halted)
-        builder.start(names)
-        builder.await_datastore(control_planes)
-        plan.then(Step(Action.ADAPT_RESTORED_DATA))
+        _restore_together(builder, restore.contents, new_keys=new_keys)
     else:
-        plan.then(Step(Action.RESTORE, control_planes[0].name))
-        builder.await_datastore(control_planes[:1])
-        plan.then(Step(Action.ADAPT_RESTORED_DATA))
-        for node in control_planes[1:]:
-            plan.then(Step(Action.REJOIN, node.name))
-        plan.each(Action.REJOIN, workers)
-    if len(record.control_planes) == len(record.nodes) and len(source.control_planes) < len(source.nodes):
+        _restore_one_and_rejoin(builder, restore.contents)
+    if record.control_planes == record.nodes and restore.source.control_planes != restore.source.nodes:
         plan.then(Step(Action.OPEN_CONTROL_PLANES))
     registry_steps.announce(builder)
-    paths = dict.fromkeys((*observed.stale_kubeconfigs, *observed.held_kubeconfigs))
+    paths = dict.fromkeys((*observed.stale_kubeconfigs, *(observed.held_kubeconfigs if unchanged is None else ())))
     plan.together(Step(Action.WRITE_KUBECONFIG, subject=path) for path in paths)
     # Before the last wait: if the archive's own objects fail it, restoring them again would not help.
-    plan.then(Step(Action.FINISH_RESTORE, subject=path))
-    if len(members) == len(record.nodes):
+    plan.then(Step(Action.FINISH_RESTORE, subject=restore.path))
+    if len(names) == len(record.nodes):
         builder.await_ready(names)
     return plan
+
+
+def _start_containers(builder: PlanBuilder, needed: Sequence[ContainerNode]) -> list[str]:
+    """Starts the cluster's containers, and creates those of the needed nodes. Returns the nodes that had one."""
+    record = builder.record
+    if builder.observed.record:
+        builder.plan.then(Step(Action.SAVE_RECORD))
+    builder.network()
+    builder.balancer()
+    if builder.observed.record is None:
+        # Claims the ports before anything holds data, so that losing a race for one costs nothing.
+        builder.start([record.balancer])
+    existing = [node.name for node in record.nodes if node.name in builder.power]
+    builder.create(needed)
+    companions = [name for name in (*record.companions, *registry_steps.provide(builder)) if name in builder.power]
+    # Kubernetes stays down where an earlier run halted it.
+    builder.acted_on.update(existing)
+    builder.start([record.balancer, *companions, *(node.name for node in record.nodes if node.name in builder.power)])
+    registry_steps.configure(builder)
+    return existing
+
+
+def _restart(builder: PlanBuilder, names: Sequence[str]) -> None:
+    """Restarts these containers, so that nothing of the old pods and their network rules is left.
+
+    It comes before any data is loaded, since a restart empties /tmp, where a volume may be.
+    """
+    # A container with pods would take its whole grace period to stop.
+    builder.plan.each(Action.HALT, names)
+    builder.stop(names)
+    builder.start(names)
+
+
+def _restore_together(builder: PlanBuilder, contents: Contents, *, new_keys: bool) -> None:
+    """Gives every control plane the datastore, and starts all nodes at once."""
+    plan, record = builder.plan, builder.record
+    control_planes, names = record.control_plane_members, [node.name for node in record.members]
+    workers = [node.name for node in record.members if not node.is_control_plane]
+    loads = [*_load_volumes(contents), *_load_images(contents, names)]
+    plan.together([*(Step(Action.RESTORE, node.name) for node in control_planes), *loads])
+    if new_keys:
+        plan.each(Action.RESTORE_KEYS, [node.name for node in control_planes])
+    if new_keys or record.is_new_from_restore:
+        plan.each(Action.RESTORE_KEYS, workers)
+    plan.each(Action.RESUME, names)
+    builder.await_datastore(control_planes)
+    plan.then(Step(Action.ADAPT_RESTORED_DATA))
+    plan.then(Step(Action.MOVE_WORKLOADS))
+
+
+def _restore_one_and_rejoin(builder: PlanBuilder, contents: Contents) -> None:
+    """Gives the first control plane the datastore, and has the other nodes join it. Only then do they take images."""
+    plan, (first, *others) = builder.plan, builder.record.control_plane_members
+    workers = [node.name for node in builder.record.members if not node.is_control_plane]
+    plan.together(_load_volumes(contents))
+    plan.then(Step(Action.RESTORE, first.name))
+    builder.await_datastore([first])
+    plan.together(_load_images(contents, [first.name]))
+    plan.then(Step(Action.ADAPT_RESTORED_DATA))
+    for node in others:
+        plan.then(Step(Action.REJOIN, node.name))
+    plan.each(Action.REJOIN, workers)
+    plan.together(_load_images(contents, [*(node.name for node in others), *workers]))
+    plan.then(Step(Action.MOVE_WORKLOADS))
+
+
+def _load_volumes(contents: Contents) -> list[Step]:
+    return [Step(Action.LOAD_VOLUMES)] if contents.copies else []
+
+
+def _load_images(contents: Contents, names: Sequence[str]) -> list[Step]:
+    return [Step(Action.LOAD_IMAGES, awaited=tuple(names))] if contents.images and names else []
 
 
 def has_work_left(record: Record) -> bool:
@@ -155,33 +197,3 @@ def plan_end(observed: Observed, without_data: Sequence[str]) -> Plan:
     plan = Plan(record=replace(ended, volumes_without_data=tuple(without_data)))
     plan.then(Step(Action.SAVE_RECORD))
     return plan
-
-
-def _restoring(snapshot: Snapshot, path: str, observed: Observed, capabilities: Capabilities) -> Record:
-    """Returns the record for a restore that begins. Nodes that cannot take part are set to join afterwards."""
-    record = observed.record
-    if record is None or record.in_phase(Phase.BOOTSTRAPPING) or record.upgrading_to:
-        message = "The cluster is only half made or half upgraded."
-        raise refusal(
-            "unfinished", message, "To finish that, run cluster with state: started. Or destroy it and restore it anew."
-        )
-    on_sqlite = snapshot.origin.datastore == SQLITE
-    if on_sqlite and record.adopted and record.datastore != SQLITE:
-        message = f"The archive holds SQLite, and {record.name} was made by another tool to start on etcd."
-        raise refusal("archive_mismatch", message, "Restore it into a new cluster.")
-    if not record.pinned:
-        record = adoption.pinned_record(record, observed, capabilities)
-    for node in record.members:
-        # SQLite serves one control plane, and is moved to etcd for the others.
-        if node.name not in observed.containers or (on_sqlite and node in record.control_planes[1:]):
-            record = healing.rejoining(record, node, observed)
-    if not record.control_plane_members:
-        message = f"{record.name} has no control plane left to restore into."
-        raise refusal("data_lost", message, "Run cluster with state: absent, and restore again.")
-    # The restored members are new, with the addresses that they have now.
-    record = healing.with_network(record, observed).finishing(Task.REPAIR_ADDRESSES).finishing(Task.MIGRATE_DATASTORE)
-    again = record.restoring == path if record.restoring else record.restored == snapshot.id
-    if not again:
-        record = replace(record, volumes_without_data=(), made_by_restore=())
-    record = replace(record, restoring=path, finishing_restore=True)
-    return replace(record, recovering_on=None, datastore=snapshot.origin.datastore)

@@ -20,7 +20,7 @@ class Step:
     node: str | None = None
     # An image, volume, network or file, for steps that are not about a node.
     subject: str | None = None
-    # The nodes that a wait is for.
+    # The nodes that a wait is for, or that one step serves together.
     awaited: tuple[str, ...] = ()
     labels: Mapping[str, str] | None = None
     taints: Mapping[str, str] | None = None

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from ..._archives import snapshot_archive
+from ..._archives.archive_path import free_space
 from ..._core.errors import KubeError, refusal
 from ..._k3s.node_addresses import readdress_node
 from ..._kube.local_data import with_files
@@ -69,7 +70,7 @@ def fetch(context: Context, args: backup_steps.FetchSnapshot) -> None:
     named = next((file for file in files if args.name in (file.name, f"file://{file}")), None)
     if named:
         name = context.host.hostname()
-        check_room(f"{download.parent} on {name}", snapshot_archive.free_space(download), named.stat().st_size, name)
+        check_room(f"{download.parent} on {name}", free_space(download), named.stat().st_size, name)
         download.touch(0o600)
         context.deadline.call(lambda: shutil.copyfile(named, download), f"a copy of {named}")
         _hand_to_login_user(download)
@@ -88,7 +89,7 @@ def _hand_to_login_user(download: Path) -> None:
 def check_space(context: Context, args: backup_steps.CheckSpace) -> None:
     name = context.host.hostname()
     for folder in context.distribution.backups().folders():
-        free = snapshot_archive.free_space(context.host.path(folder) / "-")
+        free = free_space(context.host.path(folder) / "-")
         check_room(f"{folder} on {name}", free, args.needed, name)
 
 

@@ -23,6 +23,7 @@ _CONDITIONS = {
 # The kubelet's back-off puts the fourth restart about 70 s after the first start, which leaves a database time to come.
 _MOST_RESTARTS = 4
 _LOG_SECONDS = 5
+_REMEDY = "Correct its manifest. Delete a Job or a Pod to have it made again."
 
 
 def why_not_ready(item: Object) -> str:
@@ -39,10 +40,14 @@ def why_not_ready(item: Object) -> str:
 class PodWatch:
     """Says why objects are not ready, and ends the wait for one that has failed or whose pods keep failing."""
 
-    def __init__(self, kube: Kube, deadline: Deadline) -> None:
+    def __init__(self, kube: Kube, deadline: Deadline, *, from_now: bool = False, remedy: str = _REMEDY) -> None:
+        """With `from_now`, only the restarts that it sees count, and not those that a pod has had before."""
         self._kube = kube
         self._deadline = deadline
+        self._remedy = remedy
         self._pulls = PullWatch()
+        # For each container of each pod, the counts of restarts with which it has been seen to have crashed.
+        self._seen: dict[tuple[str, str], set[int]] | None = {} if from_now else None
 
     def check_ready(self, objects: Sequence[Object]) -> None:
         waiting = [(item, self._newest_pod(item)) for item in objects if why_not_ready(item)]
@@ -51,8 +56,8 @@ class PodWatch:
             self._check_not_failed(item, pod)
         if waiting:
             item, pod = waiting[0]
-            obstacle = _obstacle(pod or item)
-            raise NotYetError(f"{why_not_ready(item)}{f' ({obstacle})' if obstacle else ''}")
+            reason = obstacle(pod or item)
+            raise NotYetError(f"{why_not_ready(item)}{f' ({reason})' if reason else ''}")
 
     def _newest_pod(self, item: Object) -> Object | None:
         """Returns the newest pod that is not ready. Older ones may be failing on what the manifest has just mended."""
@@ -70,7 +75,8 @@ class PodWatch:
     def _check_not_failed(self, item: Object, pod: Object | None) -> None:
         failed = _condition(item, "Failed") or item["status"].get("phase") == "Failed"
         ended = [status for status in _containers(pod) if _has_crashed(status)] if pod else []
-        if not (failed or (item["kind"] != "Job" and any(s["restartCount"] >= _MOST_RESTARTS for s in ended))):
+        restarts = [self._restarts(pod, status) for status in ended] if pod else []
+        if not (failed or (item["kind"] != "Job" and max(restarts, default=0) >= _MOST_RESTARTS)):
             return
         message = f"{name_of(item)} {'has failed' if failed else 'keeps crashing'}."
         if pod and ended:
@@ -78,7 +84,14 @@ class PodWatch:
             path += f"&container={ended[0]['name']}"
             log = attempt(lambda: self._kube.send("GET", path, None, self._deadline.within(_LOG_SECONDS)))
             message += f" The pod {pod['metadata']['name']} last logged:\n{last_lines(log or '', 5) or 'nothing'}"
-        raise refusal("workload_failed", message, "Correct its manifest. Delete a Job or a Pod to have it made again.")
+        raise refusal("workload_failed", message, self._remedy)
+
+    def _restarts(self, pod: Object, container: Object) -> int:
+        if self._seen is None:
+            return int(container["restartCount"])
+        seen = self._seen.setdefault((pod["metadata"]["uid"], container["name"]), set())
+        seen.add(container["restartCount"])
+        return len(seen)
 
 
 def _condition(item: Object, name: str) -> bool:
@@ -101,7 +114,7 @@ def _has_crashed(container: Object) -> bool:
     )
 
 
-def _obstacle(item: Object) -> str:
+def obstacle(item: Object) -> str:
     """Returns what Kubernetes says keeps a pod from starting, or a workload from making pods."""
     for container in _containers(item):
         if waiting := container["state"].get("waiting"):

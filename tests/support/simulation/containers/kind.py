@@ -245,26 +245,35 @@ class Kubeadm:
         replica = self._world.replica_of(self._running(node.name))
         (folder / _SNAPSHOT_FILE).write_bytes(self._world.save_snapshot(replica))
 
-    def restore(self, cluster, node, folder):
-        world, container = self._world, self._running(node.name)
-        source = world.snapshots[(folder / _SNAPSHOT_FILE).read_bytes()]
+    def prepare(self, cluster, node, folder):
         if node.is_control_plane:
-            members = self._members(cluster)
-            for member in members:
-                self.check_restorable(cluster, member)
-            if world.wave_number not in self._restored:
-                store = Store("etcd", source.store.ca, nodes=source.nodes, writes=source.writes)
-                self._restored[world.wave_number] = self._store_of(members, store)
-                world.replace_cluster(store)
-            store = self._restored[world.wave_number]
-            replica = Replica(
-                store, next(number for number, membership in store.members.items() if membership.node == node.name)
-            )
-            replica.catch_up()
-            world.set_replica(container, replica)
-            world.effect(f"{node.name} has the snapshot's data")
-        world.configure(self._running(node.name), source.store.ca)
-        world.effect(f"{node.name} has new certificates")
+            self.restore_keys(cluster, node, folder)
+
+    def restore(self, cluster, node, folder, _revisions_since):
+        world, container = self._world, self._running(node.name)
+        source, members = world.snapshots[(folder / _SNAPSHOT_FILE).read_bytes()], self._members(cluster)
+        for member in members:
+            self.check_restorable(cluster, member)
+        if world.wave_number not in self._restored:
+            store = Store("etcd", source.store.ca, nodes=source.nodes, writes=source.writes)
+            self._restored[world.wave_number] = self._store_of(members, store)
+            world.replace_cluster(store)
+        store = self._restored[world.wave_number]
+        replica = Replica(
+            store, next(number for number, membership in store.members.items() if membership.node == node.name)
+        )
+        replica.catch_up()
+        world.set_replica(container, replica)
+        world.effect(f"{node.name} has the snapshot's data")
+
+    def restore_keys(self, _cluster, node, folder):
+        source = self._world.snapshots[(folder / _SNAPSHOT_FILE).read_bytes()]
+        self._world.configure(self._running(node.name), source.store.ca)
+        self._world.effect(f"{node.name} has new certificates")
+
+    def resume(self, _cluster, node, _folder, _source):
+        self._world.start_kubelet(self._running(node.name))
+        self._world.effect(f"{node.name} starts its kubelet")
 
     def check_restorable(self, _cluster, node):
         container = self._world.containers.get(node.name)

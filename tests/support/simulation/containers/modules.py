@@ -17,6 +17,7 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distribu
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine.machine import Machine
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine.sysctls import Sysctls
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.job import EngineJob
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.observe import tasks
 from ansible_collections.evenkeel.kube.plugins.module_utils._core import deadline as deadlines
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.commands import CommandError, Completed
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline, NotYetError
@@ -196,10 +197,13 @@ def _distribution(world):
             n: getattr(kubeadm, n) for n in ("create_ca", "bootstrap_node", "finish", "join", "repair_addresses")
         }
         maintenance |= {"stage": _nothing, "settle": await_api, "finish_upgrade": await_api}
-        maintenance |= {name: getattr(kubeadm, name) for name in ("capture", "check_restorable", "restore", "upgrade")}
+        steps = ("capture", "check_restorable", "prepare", "restore", "restore_keys", "resume", "upgrade")
+        maintenance |= {name: getattr(kubeadm, name) for name in steps}
     else:
         methods["keep_host_names"] = await_api
     return [
+        # The simulated nodes have no containerd.
+        (tasks, "by_node", lambda _cluster: {}),
         *((real, name, staticmethod(method)) for name, method in methods.items()),
         *((real.maintenance, name, method) for name, method in maintenance.items()),
     ]

@@ -9,6 +9,8 @@ import pytest
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply.restore_steps import RestoreSteps
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.api import SYSTEM, Kube
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshot_contents import Contents
+from support.observations import healthy
 from support.simulation.containers.engine import DockerError
 from support.simulation.containers.k3s import K3sWorld
 from support.simulation.containers.modules import run_module
@@ -34,8 +36,9 @@ class EarlyCoreDns(Kube):
 @pytest.mark.parametrize(("moved", "deleted"), [(True, [f"{SYSTEM}/pods/coredns-1"]), (False, [])])
 def test_no_coredns_goes_on_giving_the_archives_address_of_the_host(moved, deleted):
     kube = EarlyCoreDns()
-    cluster = Mock(api=lambda: kube, deadline=Deadline(5), record=Mock(adopted=False))
-    steps = RestoreSteps(cluster, Mock(), Mock(add_host_records=lambda *_where: moved), Mock())
+    cluster = Mock(api=lambda: kube, deadline=Deadline(5), record=healthy().record)
+    archive = Mock(record=cluster.record, contents=Contents())
+    steps = RestoreSteps(cluster, Mock(), Mock(add_host_records=lambda *_where: moved), archive)
 
     steps.settle()
 

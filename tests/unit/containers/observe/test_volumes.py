@@ -89,11 +89,13 @@ def observed(**changes):
 
 
 def plan(**changes):
-    return restore.plan_restore(SNAPSHOT, "/archive", healthy().record, observed(**changes), CAPABILITIES)
+    return restore.plan_restore(
+        restore.Restore(SNAPSHOT, "/archive", healthy().record), observed(**changes), CAPABILITIES
+    )
 
 
 def test_the_disks_are_looked_at_while_no_pod_runs():
-    assert waves(plan())[1:4] == [("halt", CP1), ("find_volumes",), ("restore", CP1)]
+    assert waves(plan())[4:7] == [("halt", CP1), ("find_volumes",), ("restore", CP1)]
 
 
 def test_what_a_restore_found_missing_holds_only_for_its_own_archive():
@@ -106,15 +108,14 @@ def test_what_a_restore_found_missing_holds_only_for_its_own_archive():
 
 
 def test_the_nodes_that_a_restore_makes_are_noted_if_the_archive_lists_no_volumes():
-    def noted(snapshot, now, **options):
-        planned = restore.plan_restore(snapshot, "/archive", now.record, now, CAPABILITIES, **options).record
+    def noted(snapshot, now):
+        planned = restore.plan_restore(restore.Restore(snapshot, "/archive", now.record), now, CAPABILITIES).record
         return parse_record(planned.to_json()).made_by_restore
 
     unlisted, whole = replace(SNAPSHOT, volumes=None), healthy(1, 1)
     worker = whole.record.nodes[1].name
     lost = replace(whole, containers={name: one for name, one in whole.containers.items() if name != worker})
     assert (noted(unlisted, whole), noted(unlisted, lost)) == ((), (worker,))
-    assert (noted(unlisted, healthy(), created=True), noted(SNAPSHOT, healthy(), created=True)) == ((CP1,), ())
     assert noted(unlisted, observed(restoring="/archive", made_by_restore=(CP1,))) == (CP1,)
 
 

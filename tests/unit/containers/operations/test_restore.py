@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._commands import cluster
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers import converge
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply import restore_steps
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply.restore_steps import check_restorable
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply import restore_checks
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.apply.opened_archive import Archive
+from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.base import Cluster
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.table import DISTRIBUTIONS
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.job import EngineJob
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.mounts import parse_mounts
@@ -22,7 +24,9 @@ from ansible_collections.evenkeel.kube.plugins.module_utils._containers.operatio
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan import restore
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.target import Target
 from ansible_collections.evenkeel.kube.plugins.module_utils._core.deadline import Deadline
-from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError
+from ansible_collections.evenkeel.kube.plugins.module_utils._core.errors import KubeError, refusal
+from ansible_collections.evenkeel.kube.plugins.module_utils._kube import restored_workloads
+from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshot_contents import Contents
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import Origin, Snapshot
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.volumes import Volume
 from support.observations import CP1, healthy, refused
@@ -58,8 +62,12 @@ class Restored:
         cluster.run(job, defaultdict(lambda: None, {**defaults, **options}))
         return job
 
-    def resume(self, archive=SNAPSHOT, ignored=()):
-        resume(Target(self.job(), "demo", KIND), archive, ignored)
+    def resume(self, snapshot=SNAPSHOT, ignored=(), contents=None):
+        archive = Archive(Path("/archive"), snapshot, Path(), self.record, contents or Contents())
+        job = self.job()
+        job.engine.shells.kept = nullcontext
+        resume(Target(job, "demo", KIND), self.observed, archive, ignored)
+        return job
 
 
 @pytest.fixture
@@ -123,16 +131,27 @@ def test_files_on_a_node_that_the_restore_made_count_only_in_a_mount(restored, m
     assert (restored.record.made_by_restore, bool(restored.record.volumes_without_data)) == ((), missing)
 
 
+def test_a_workload_that_cannot_run_fails_a_restore_that_has_ended(restored, monkeypatch):
+    failure, contents = refusal("workload_failed", "It crashes.", "Mend it."), Contents(workloads={"Pod default/a": 1})
+    monkeypatch.setattr(Cluster, "api", Mock())
+    monkeypatch.setattr(restored_workloads, "await_ready", Mock(side_effect=failure))
+    with pytest.raises(KubeError, match="It crashes"):
+        restored.resume(contents=contents)
+    assert not restored.record.finishing_restore
+    restored.change(finishing_restore=True)
+    assert restored.resume(ignored=["workload_failed"], contents=contents).problems == list(failure.problems)
+
+
 @pytest.mark.parametrize("folder", ["/var/lib/etcd", "/var/lib/etcd/", "/tmp/etcd"])
 def test_a_kind_cluster_whose_etcd_reads_another_folder_is_refused(folder, monkeypatch):
     manifest = f"kind: Pod\nspec: {{containers: [{{image: etcd, command: [etcd, --data-dir={folder}]}}]}}"
     node = Mock(read=lambda *_args: manifest.encode())
-    monkeypatch.setattr(restore_steps.backups, "origin_of", lambda *_args: SNAPSHOT.origin)
-    monkeypatch.setattr(restore_steps, "_free_space", lambda *_args: None)
+    monkeypatch.setattr(restore_checks.backups, "origin_of", lambda *_args: SNAPSHOT.origin)
+    monkeypatch.setattr(restore_checks, "_free_space", lambda *_args: None)
 
     def check():
-        target = Mock(distribution=KIND, machine=lambda _name: node)
-        check_restorable(Mock(), target, healthy().record, Mock(), SNAPSHOT)
+        target = Mock(distribution=KIND, machine=lambda _name: node, record=healthy().record)
+        restore_checks.check_restorable(Mock(), target, Mock(), Mock(snapshot=SNAPSHOT))
 
     if folder == "/tmp/etcd":
         assert folder in refused("etcd_data_moved", check)

@@ -1,4 +1,4 @@
-"""Planning upgrades, restores and the renewal of certificates."""
+"""Planning upgrades and the renewal of certificates."""
 
 from __future__ import annotations
 
@@ -14,61 +14,38 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.distributions.table import DEFAULT
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.engine.recreate import own_files
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.mounts import Mount
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.ports import Port
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.model.spec import Upgrade
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.observe import health
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.cluster import plan_cluster
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.plan.restore import (
-    cluster_like,
-    plan_rest,
-    plan_restore,
-)
-from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.registries_option import parse_registries
 from ansible_collections.evenkeel.kube.plugins.module_utils._containers.spec.resolver import upgrade_for
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.records import DnsConfig
 from ansible_collections.evenkeel.kube.plugins.module_utils._kube.dns.upgrade import with_lost_records
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.certificates import Certificate, parse_certificate
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.labels import LabelsAndTaints
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.node import Phase
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.snapshots import Origin, Snapshot
-from ansible_collections.evenkeel.kube.plugins.module_utils._model.status import Service
 from ansible_collections.evenkeel.kube.plugins.module_utils._model.versions import check_upgrade
 from support.observations import (
     A0,
-    CAPABILITIES,
     CP1,
     CP2,
     CP3,
     IMAGE,
     K3S,
-    LB,
-    NOTHING,
     S0,
-    S1,
     S2,
     W1,
     W2,
     W3,
-    adopted,
-    capabilities_of,
     cluster,
-    deleted,
     down,
     healthy,
-    node,
     refused,
     wanted,
     waves,
     with_kube_node,
+    with_record,
 )
 
 NEW = "docker.io/kindest/node:v1.32.2"
 DAY = 24 * 3600
-
-
-def with_record(observed, **changes):
-    return replace(observed, record=replace(observed.record, **changes))
 
 
 def upgrade(observed, state="started", image=NEW, batch=1, **options):
@@ -214,88 +191,6 @@ def test_records_outlast_a_migration_that_drops_comments_and_indents_anew():
     assert with_lost_records(before, before.corefile) == before
 
 
-def restore(observed, datastore="etcd", source=None):
-    snapshot = Snapshot("id", "", Origin("demo", observed.record.distribution, "container", "", datastore), {})
-    return plan_restore(snapshot, "/archive", source or observed.record, observed, capabilities_of(observed))
-
-
-def test_kind_halts_every_node_before_it_restores_any_and_starts_them_together():
-    everyone = (CP1, CP2, CP3, W1)
-    plan = restore(replace(healthy(3, 1), held_kubeconfigs=("/config",)))
-    assert plan.record.restoring == "/archive"
-    assert waves(plan) == [
-        ("record",),
-        ("halt", *everyone),
-        ("restore", CP1, CP2, CP3),
-        ("restore", W1),
-        ("stop", *everyone),
-        ("start", *everyone),
-        ("await_datastore", CP1, CP2, CP3),
-        ("settle",),
-        ("write_kubeconfig", "/config"),
-        ("finish_restore", "/archive"),
-        ("await_ready", *everyone),
-    ]
-
-
-def test_a_second_try_does_not_wake_what_the_first_halted():
-    halted = replace(with_record(healthy(), restoring="/archive"), services={CP1: Service(running=False)})
-    assert waves(restore(halted))[:2] == [("record",), ("halt", CP1)]
-
-
-def test_k3s_restores_one_server_which_the_others_join_one_at_a_time():
-    expected = [("restore", S0), ("rejoin", S1), ("rejoin", S2), ("rejoin", A0)]
-    assert waves(restore(healthy(3, 1, K3S)), "restore", "rejoin") == expected
-
-
-def test_sqlite_goes_to_one_server_and_the_others_join_afterwards():
-    plan = restore(healthy(3, 1, K3S), "sqlite")
-    assert waves(plan, "halt", "rejoin") == [("halt", A0, S0, S1, S2), ("rejoin", A0)]
-    assert [entry.name for entry in plan.record.in_phase(Phase.JOINING)] == [S1, S2]
-    refused("archive_mismatch", restore, adopted(healthy(1, 0, K3S)), "sqlite")
-
-
-def test_a_restore_needs_no_quorum_but_one_control_plane():
-    plan = restore(down(deleted(healthy(3), CP1, CP2), CP3, LB))
-    assert waves(plan, "start", "restore") == [("start", CP3, LB), ("restore", CP3), ("start", CP3)]
-    refused("data_lost", restore, deleted(healthy(1, 1), CP1))
-
-
-def test_pods_of_an_archive_with_workers_get_a_place_in_a_cluster_without():
-    assert waves(restore(healthy(), source=healthy(1, 1).record), "open_control_planes")
-    assert not waves(restore(healthy()), "open_control_planes")
-
-
-def test_an_unfinished_restore_allows_only_itself_and_removal():
-    observed = with_record(healthy(), restoring="/archive")
-    for state in ("started", "present", "stopped", "restarted"):
-        assert "/archive" in refused("restore_unfinished", cluster, observed, state)
-    refused("restore_unfinished", node, observed, W1)
-    assert [problem.code for problem in health.problems(observed)] == ["restore_unfinished"]
-    assert cluster(observed, "absent").changes
-    assert restore(observed).changes
-
-
-def test_a_copy_shares_no_port_and_no_writable_mount_with_its_original():
-    mounts = (Mount("/a", "/a"), Mount("/b", "/b", "ro", CP2))
-    source = healthy(
-        2, 1, ports=(Port(8080, 80),), mounts=mounts, env={"A": "1"}, registries=parse_registries({"local": True})
-    ).record
-
-    def record_of(name):
-        return plan_cluster(cluster_like(source, name, "haproxy", CAPABILITIES), NOTHING, CAPABILITIES).record
-
-    same, copy = record_of("demo"), record_of("copy")
-    assert (same.ports, same.mounts, same.registries["local"]["name"]) == (source.ports, mounts, "demo-registry")
-    assert (copy.ports, copy.mounts) == ((), (Mount("/b", "/b", "ro", "copy-control-plane2"),))
-    assert (copy.image, copy.env, len(copy.nodes), copy.registries["local"]["name"]) == (
-        IMAGE,
-        {"A": "1"},
-        3,
-        "copy-registry",
-    )
-
-
 def lasting(observed, days, *names, life=365, **options):
     end = observed.engine.now + days * DAY
     found = dict.fromkeys(names, (Certificate("leaf", end - life * DAY, end, **options),))
@@ -360,24 +255,3 @@ def test_validity_is_read_from_a_file_or_a_kubeconfig(year):
     fresh = parse_certificate("leaf", pem.decode(), written=issued)
     assert (fresh.is_due(issued + DAY), fresh.is_due(issued + 5 * DAY)) == (False, True)
     assert parse_certificate("leaf", pem.decode(), written=end.timestamp() + 9 * DAY).is_due(end.timestamp() + 1)
-
-
-def test_a_restore_that_was_killed_in_its_last_wait_is_awaited_but_an_old_fault_is_not():
-    observed = with_kube_node(healthy(1, 1), W1, not_ready="it is starting")
-    assert waves(plan_rest(observed, CAPABILITIES)) == []
-    young = {**observed.services, W1: Service(running=True, started_at=observed.engine.now)}
-    assert waves(plan_rest(replace(observed, services=young), CAPABILITIES)) == [("await_ready", W1)]
-    assert waves(plan_rest(replace(healthy(1, 1), services=young), CAPABILITIES)) == []
-
-
-def test_a_restore_restarts_a_node_that_a_killed_run_left_with_old_settings():
-    observed = healthy(1, 1)
-    observed = replace(observed, record=observed.record.with_node(W1, stale=True))
-    assert waves(plan_rest(observed, CAPABILITIES), "reconfigure") == [("reconfigure", W1)]
-
-
-def test_a_node_that_a_killed_restore_left_to_join_joins():
-    observed = healthy(1, 1)
-    observed = replace(observed, record=observed.record.with_node(W1, phase=Phase.JOINING))
-    assert waves(plan_rest(observed, CAPABILITIES), "join") == [("join", W1)]
-    assert waves(plan_rest(down(observed), CAPABILITIES)) == []

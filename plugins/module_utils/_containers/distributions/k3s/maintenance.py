@@ -16,11 +16,12 @@ from ...._model.datastore import SQLITE
 from ...._model.node import Role
 from ...engine import files
 from ...model.record import ContainerNode
+from .. import aside
 from ..base import Cluster, Maintenance
 from ..node_files import certificates_in
 from . import datastore, images, joining, k3d
 from . import node as k3s_node
-from .entrypoint import ASIDE, DATA, JOINED
+from .entrypoint import DATA, JOINED
 
 _FILES = {
     **{name: f"{DATA.root}/server/tls/{name}.crt" for name in (*CAS, *SERVER_LEAVES)},
@@ -31,7 +32,6 @@ _WORK = f"{DATA.root}/evenkeel"
 _UNPAUSE_SECONDS = 120
 # k3s refuses to start with files that are newer than those in its datastore.
 _SET_ASIDE = f"""
-{ASIDE}
 rm -f {RANCHER}/{JOINED}
 for name in db tls cred token; do [ ! -e "{DATA.root}/server/$name" ] || mv "{DATA.root}/server/$name" "$aside"; done
 rm -f {DATA.root}/server/node-token {DATA.root}/server/agent-token
@@ -42,6 +42,8 @@ rmdir "$aside" 2>/dev/null || sync
 class K3sMaintenance(Maintenance):
     data_folder = DATA.root
     ca_file = DATA.server_ca
+    aside_folder = _WORK
+    content_store = f"{DATA.root}/agent/containerd/io.containerd.content.v1.content"
 
     version = staticmethod(images.version)
     rejoin = staticmethod(joining.join)
@@ -49,7 +51,7 @@ class K3sMaintenance(Maintenance):
     def certificates(self, node: ContainerNode, found: files.Files) -> list[Certificate]:
         return certificates_in(found, _FILES, authorities=CAS)
 
-    def fixed_settings(self, cluster: Cluster, node: ContainerNode) -> Mapping[str, str]:
+    def fixed_settings(self, cluster: Cluster, node: ContainerNode, version: str) -> Mapping[str, str]:
         return settings_to_match(cluster.record.settings_of(Role.CONTROL_PLANE))
 
     def capture(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
@@ -75,9 +77,13 @@ class K3sMaintenance(Maintenance):
         machine = cluster.machine(node.name)
         k3s_node.hold(machine, cluster.deadline)
         if node.is_control_plane:
-            machine.shell(_SET_ASIDE, cluster.deadline)
+            machine.shell(aside.make_folder(cluster.record, _WORK, "db") + _SET_ASIDE, cluster.deadline)
 
-    def restore(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
+    def prepare(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
+        k3s_node.write_settings(cluster, node)
+        cluster.machine(node.name).run(["mkdir", "-p", _WORK], cluster.deadline)
+
+    def restore(self, cluster: Cluster, node: ContainerNode, folder: Path, _revisions_since: int) -> None:
         machine, deadline = cluster.machine(node.name), cluster.deadline
         token = (folder / TOKEN_FILE).read_text()
         if cluster.record.datastore == SQLITE:

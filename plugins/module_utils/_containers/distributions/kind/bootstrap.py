@@ -6,7 +6,7 @@ Every step can be run again after being cut short anywhere.
 from __future__ import annotations
 
 import base64
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from ...._core.deadline import Deadline, NotYetError, in_parallel
@@ -45,7 +45,7 @@ def create_ca(cluster: Cluster, node: ContainerNode) -> None:
     if not _exists(machine, _HAS_CA, deadline):
         for each in cluster.record.in_phase(Phase.BOOTSTRAPPING):
             unpacking.begin(cluster.machine(each.name), unpacking.CONTROL_PLANE, deadline)
-        _write_configs(cluster, node)
+        write_configs(cluster, node, cluster.record.in_phase(Phase.BOOTSTRAPPING))
         machine.shell(CLEAR_IDENTITY, deadline)
         kind_node.run_phases(machine, ["certs all"], deadline, _FIRST_CONFIG)
         # Tokens keep kubeadm's algorithm, the only one that some who check them know.
@@ -65,15 +65,28 @@ def start_control_plane(cluster: Cluster, node: ContainerNode) -> None:
     machine, deadline = cluster.machine(node.name), cluster.deadline
     if _exists(machine, _BOOTSTRAPPED, deadline):
         return
-    first = cluster.record.in_phase(Phase.BOOTSTRAPPING)[0]
-    _write_configs(cluster, node)
+    together = cluster.record.in_phase(Phase.BOOTSTRAPPING)
+    write_configs(cluster, node, together)
     containerd.patch_running(machine, cluster.record.config.cluster, deadline)
-    if node.name != first.name:
-        machine.shell(CLEAR_IDENTITY, deadline)
-        machine.put(KUBERNETES, read_shared_keys(cluster.machine(first.name), deadline), deadline)
-        kind_node.run_phases(machine, ["certs all"], deadline, _FIRST_CONFIG)
+    if node != together[0]:
+        issue_certificates(machine, read_shared_keys(cluster.machine(together[0].name), deadline), deadline)
     else:
         machine.shell(_CLEAR_KUBECONFIGS, deadline)
+    write_control_plane(cluster, node)
+    kind_node.run_phases(machine, ["kubelet-start"], deadline)
+    machine.write(_BOOTSTRAPPED, b"", deadline)
+
+
+def issue_certificates(machine: Machine, shared_keys: Mapping[str, bytes], deadline: Deadline) -> None:
+    """Gives a new control plane the shared keys, and its own certificates from them."""
+    machine.shell(CLEAR_IDENTITY, deadline)
+    machine.put(KUBERNETES, shared_keys, deadline)
+    kind_node.run_phases(machine, ["certs all"], deadline, _FIRST_CONFIG)
+
+
+def write_control_plane(cluster: Cluster, node: ContainerNode) -> None:
+    """Gives a new control plane that has its certificates all else that it needs before its kubelet starts."""
+    machine, deadline = cluster.machine(node.name), cluster.deadline
     # The key that users are given has kubeadm's algorithm too.
     kind_node.run_phases(machine, ["kubeconfig admin"], deadline)
     kind_node.run_phases(machine, ["kubeconfig all", "etcd local", "control-plane all"], deadline, _FIRST_CONFIG)
@@ -81,8 +94,6 @@ def start_control_plane(cluster: Cluster, node: ContainerNode) -> None:
     kubelet.self_sign(machine, deadline)
     # A kubelet waits ever longer between its tries at the API, so it starts only when that can soon be up.
     unpacking.unpack(machine, unpacking.CONTROL_PLANE, deadline)
-    kind_node.run_phases(machine, ["kubelet-start"], deadline)
-    machine.write(_BOOTSTRAPPED, b"", deadline)
 
 
 def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[[Kube], object]) -> None:
@@ -168,14 +179,15 @@ def own_configuration(cluster: Cluster, node: ContainerNode) -> list[kubeadm.Doc
     ]
 
 
-def _write_configs(cluster: Cluster, node: ContainerNode) -> None:
-    """Writes two kubeadm configurations: the one that the node keeps, and one for its first start only."""
+def write_configs(cluster: Cluster, node: ContainerNode, together: Sequence[ContainerNode]) -> None:
+    """Writes two kubeadm configurations: the one that the node keeps, and one for its first start only.
+
+    `together` has the control planes that make up etcd at that start.
+    """
     machine, record = cluster.machine(node.name), cluster.record
     init, configuration, *components = own_configuration(cluster, node)
     kind_node.write_config(machine, [init, configuration, *components], cluster.deadline)
-    first = tuning.with_quick_keys(
-        kubeadm.with_static_members(configuration, record.in_phase(Phase.BOOTSTRAPPING), record)
-    )
+    first = tuning.with_quick_keys(kubeadm.with_static_members(configuration, together, record))
     machine.write(_FIRST_CONFIG, kubeadm.dump([init, first]), cluster.deadline)
 
 

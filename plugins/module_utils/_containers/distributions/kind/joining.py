@@ -20,7 +20,7 @@ from . import containerd, kubeadm, kubelet, unpacking
 from . import node as kind_node
 from .bootstrap import CLEAR_IDENTITY, annotate_once_registered, read_shared_keys
 from .data_guard import HAD_DATA
-from .node import KUBERNETES, STATE
+from .node import KUBERNETES, NETWORK_CONFIG, STATE
 
 CLUSTER_CONFIG = f"{SYSTEM}/configmaps/kubeadm-config"
 _DISCOVERY = "/run/evenkeel/discovery.conf"
@@ -39,7 +39,7 @@ _RESET = f"""
 systemctl reset-failed
 {CLEAR_IDENTITY}
 for pod in etcd kube-apiserver kube-controller-manager kube-scheduler; do rm -f "manifests/$pod.yaml"; done
-rm -f /var/lib/kubelet/pki/kubelet* /var/lib/kubelet/config.yaml /etc/cni/net.d/10-kindnet.conflist
+rm -f /var/lib/kubelet/pki/kubelet* /var/lib/kubelet/config.yaml {NETWORK_CONFIG}
 if [ -d /var/lib/etcd/member ]; then
   mkdir -p {STATE}
   mv /var/lib/etcd/member "$(mktemp -d "{STATE}/etcd-$(date -u +%Y%m%dT%H%M%SZ)-XXXX")"

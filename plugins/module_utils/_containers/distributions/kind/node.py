@@ -35,6 +35,7 @@ LEAVES = (
 ADMIN_KUBECONFIG = f"{KUBERNETES}/admin.conf"
 # By name, since etcd listens on the loopback address of the cluster's first family.
 ETCD = "https://localhost:2379"
+NETWORK_CONFIG = "/etc/cni/net.d/10-kindnet.conflist"
 STATE = "/var/lib/evenkeel"
 # The image's entrypoint reads this file when the node's address has changed. We keep a copy on the volume.
 CONFIG = "/kind/kubeadm.conf"

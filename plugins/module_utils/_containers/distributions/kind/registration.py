@@ -16,8 +16,8 @@ from ..base import Cluster
 from . import kubeadm
 from . import node as kind_node
 from .bootstrap import EXCLUDED_FROM_BALANCERS, has_workers
+from .node import NETWORK_CONFIG
 
-_NETWORK_CONFIG = "/etc/cni/net.d/10-kindnet.conflist"
 _RANGE_SECONDS = 30
 # The kubelet then stops the pod's containers in good order, and starts them in a new sandbox with a new address.
 _END_SANDBOXES = """
@@ -38,7 +38,7 @@ def complete(cluster: Cluster, node: ContainerNode) -> None:
     pods = kube.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{node.name}", deadline)
     kindnet = [pod for pod in pods if pod["metadata"].get("labels", {}).get("k8s-app") == "kindnet"]
     # Another network plugin hands out addresses by its own rules.
-    if (kindnet or machine.has(_NETWORK_CONFIG, deadline)) and (ranges := _pod_ranges(kube, node.name, deadline)):
+    if (kindnet or machine.has(NETWORK_CONFIG, deadline)) and (ranges := _pod_ranges(kube, node.name, deadline)):
         _readdress_pods(kube, machine, ranges, kindnet, deadline)
     current = deadline.poll(lambda: registered(kube, node.name, deadline), f"the Node {node.name}")
     # The next run knows by these pods, or by the lack of kubeadm's annotation, that this step was cut short.
@@ -72,10 +72,10 @@ def _pod_ranges(kube: Kube, name: str, deadline: Deadline) -> list[str]:
 
 def _readdress_pods(kube: Kube, machine: Machine, ranges: list[str], kindnet: list[Object], deadline: Deadline) -> None:
     """Restarts the pods whose addresses are from the deleted Node's range, which no other node has a route to."""
-    config = machine.read(_NETWORK_CONFIG, deadline)
+    config = machine.read(NETWORK_CONFIG, deadline)
     if config and f'"{ranges[0]}"'.encode() not in config:
         # No pod starts without it, and kindnet writes it again only when it starts or sees a change.
-        machine.run(["rm", "-f", _NETWORK_CONFIG], deadline)
+        machine.run(["rm", "-f", NETWORK_CONFIG], deadline)
         _delete(kube, kindnet, deadline)
 
     def is_outside(pod: Object) -> bool:

@@ -31,6 +31,10 @@ def unpack(machine: Machine, names: Sequence[str], deadline: Deadline) -> None:
     attempt(lambda: machine.shell(_UNPACK, deadline, *names))
 
 
+def snapshotter(machine: Machine, deadline: Deadline) -> str:
+    return machine.shell(f'{CTR_SETTINGS}echo "$CONTAINERD_SNAPSHOTTER"', deadline).text.strip()
+
+
 def begin(machine: Machine, names: Sequence[str], deadline: Deadline) -> None:
     """Starts `unpack` in the background."""
     in_background(lambda: unpack(machine, names, deadline))

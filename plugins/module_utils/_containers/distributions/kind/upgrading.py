@@ -22,7 +22,6 @@ from . import node as kind_node
 from .bootstrap import annotate_once_registered
 from .joining import live_configuration
 from .node import CONFIG, STATE
-from .snapshots import AGENTS
 
 _STAGE = f"{STATE}/upgrade"
 # The file that is copied, the store that it is imported into, and the layers once they are unpacked.
@@ -116,7 +115,7 @@ def finish(cluster: Cluster) -> None:
     if kube.get(f"{SYSTEM_APPS}/daemonsets/kindnet", deadline):
         live = live_configuration(kube, deadline)
         addons.apply_network(cluster, kube.machine, live["networking"]["podSubnet"], live["controlPlaneEndpoint"])
-    await_rollouts(kube, (*AGENTS, "deployments/coredns"), deadline)
+    await_rollouts(kube, ("daemonsets/kube-proxy", "daemonsets/kindnet", "deployments/coredns"), deadline)
     in_parallel(lambda node: cluster.machine(node.name).run(["rm", "-rf", _STAGE], deadline), cluster.record.nodes)
 
 

@@ -1,0 +1,192 @@
+"""Giving a snapshot to the nodes of a kubeadm cluster, whether they are new or have run before."""
+
+from __future__ import annotations
+
+import base64
+from functools import partial
+from pathlib import Path
+
+from ...._core.errors import KubeError, refusal
+from ...._kube.etcd.snapshot import ETCD_FILE
+from ...engine.files import upload
+from ...model.record import ContainerNode, Record
+from .. import aside
+from ..base import Cluster
+from . import bootstrap, certificates, containerd, kubeadm, kubelet, unpacking
+from . import node as kind_node
+from .joining import STOP_KUBERNETES
+from .node import KUBERNETES, NETWORK_CONFIG, PKI, STATE
+from .snapshots import network_file
+from .unpacking import CTR_SETTINGS
+
+_DATA = "/var/lib/etcd"
+_WORK = f"{STATE}/restoring"
+# More than a cluster writes between our look at its revision and its halt, or than one that did not answer has written.
+_SPARE_REVISIONS = 1_000_000_000
+# Where API servers list their addresses, from which they make the endpoints of the Service kubernetes.
+_API_SERVER_KEYS = "/registry/masterleases/"
+# Users' pods may run an etcd too, but not in the node's own network.
+_AWAIT_ETCD_END = f"while [ -d {_DATA}/member ] && pgrep -x --ns 1 --nslist net etcd >/dev/null; do sleep 0.05; done"
+# The Nodes may come back with other pod ranges, which makes the routes to the old ones wrong.
+_HALT = f"""systemctl start containerd{STOP_KUBERNETES}
+{_AWAIT_ETCD_END}
+rm -f {NETWORK_CONFIG}
+for family in -4 -6; do
+  for range in $(ip $family route 2>/dev/null | awk '$2 == "via" && $1 != "default" {{ print $1 }}'); do
+    ip $family route delete "$range"
+  done
+done
+"""
+# CoreDNS and kube-proxy would find the API again by themselves, but only after a back-off of up to half a minute.
+_STOP_SYSTEM_PODS = f"""
+systemctl stop kubelet
+filter='labels."io.cri-containerd.kind"==container,labels."io.kubernetes.pod.namespace"=='
+for id in $(ctr -n k8s.io containers list -q "${{filter}}kube-system" "${{filter}}local-path-storage"); do
+  ctr -n k8s.io tasks kill -a -s KILL "$id" 2>/dev/null &
+done
+wait
+{_AWAIT_ETCD_END}
+"""
+# The node has no etcd tools of its own, so they run from the etcd pod's image, which containerd 2.2.0 cannot mount.
+# A higher revision makes clients list again, where they would trust what they have cached.
+# Older images of etcd cannot raise it, and the oldest have only etcdctl.
+_MAKE_DATA = f"""{CTR_SETTINGS}
+image=$1 bump=$2; shift 2
+cd {_WORK}
+in_image() {{
+  tool=/usr/local/bin/$1; shift; rm -rf data
+  ctr run --rm --cwd /work --mount "type=bind,src=$PWD,dst=/work,options=rbind:rw" \\
+    "$image" "evenkeel-restore-$(date +%s%N)" "$tool" "$@"
+}}
+set -- snapshot restore {ETCD_FILE} --data-dir data "$@"
+if ! in_image etcdutl "$@" --bump-revision "$bump" --mark-compacted >said 2>&1; then
+  tool=etcdutl
+  in_image $tool version >/dev/null 2>&1 || tool=etcdctl
+  case $(in_image $tool snapshot restore --help) in
+    *bump-revision*) set -- "$@" --bump-revision "$bump" --mark-compacted ;;
+  esac
+  in_image $tool "$@"
+fi
+"""
+# The keys go with the data, which is of no use without them.
+_SET_ASIDE = f"""
+cp -a {PKI} "$aside"
+find "$aside" -type f -exec sync {{}} +
+mv {_DATA}/member "$aside"
+"""
+_INSTALL_DATA = f"""
+mkdir -p {_DATA}
+mv {_WORK}/data/member {_DATA}
+rm -r {_WORK}
+sync {_DATA}
+"""
+
+
+def check_restorable(cluster: Cluster, node: ContainerNode) -> None:
+    folder = _etcd(cluster, node)[1].get("--data-dir", _DATA)
+    if folder.rstrip("/") != _DATA:
+        message = f"etcd on {node.name} keeps its data in {folder}, and a restore writes it to {_DATA}."
+        remedy = "Create a cluster whose config does not move etcd's dataDir, and restore into that."
+        raise refusal("etcd_data_moved", message, remedy, node.name)
+
+
+def halt(cluster: Cluster, node: ContainerNode) -> None:
+    cluster.machine(node.name).shell(_HALT, cluster.deadline)
+
+
+def stop_system_pods(cluster: Cluster, node: ContainerNode) -> None:
+    cluster.machine(node.name).shell(_STOP_SYSTEM_PODS, cluster.deadline)
+
+
+def prepare(cluster: Cluster, node: ContainerNode, folder: Path) -> None:
+    """Sets a new node up as the first nodes of a cluster are, but with the archive's CAs and with no kubelet yet."""
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    containerd.patch_running(machine, cluster.record.config.cluster, deadline)
+    if node.is_control_plane:
+        unpacking.begin(machine, unpacking.CONTROL_PLANE, deadline)
+    bootstrap.write_configs(cluster, node, cluster.record.control_plane_members)
+    if node.is_control_plane:
+        bootstrap.issue_certificates(machine, _shared_keys(folder), deadline)
+        bootstrap.write_control_plane(cluster, node)
+    else:
+        # With a CA's certificate but not its key, kubeadm would ask for a control plane's certificates.
+        machine.shell(bootstrap.CLEAR_IDENTITY, deadline)
+        kubelet.self_sign(machine, deadline)
+        # It writes the kubelet's settings only together with starting it.
+        kind_node.run_phases(machine, ["kubelet-start"], deadline)
+        kind_node.stop_kubelet(machine, deadline, killing=())
+
+
+def restore(cluster: Cluster, node: ContainerNode, folder: Path, revisions_since: int) -> None:
+    machine, deadline, record = cluster.machine(node.name), cluster.deadline, cluster.record
+    members = {other.name: _member(cluster, other) for other in record.control_plane_members}
+    image, name, url = members[node.name]
+    everyone = ",".join(f"{other}={address}" for _image, other, address in members.values())
+    flags = {"name": name, "initial-advertise-peer-urls": url, "initial-cluster": everyone}
+    # A new token makes it a new etcd cluster, which no member of the old one can talk to.
+    flags["initial-cluster-token"] = f"restore-{record.generation}"
+    machine.shell(f"rm -rf {_WORK}; mkdir -p {_WORK}; chmod 700 {_WORK}", deadline)
+    upload(machine, folder / ETCD_FILE, _WORK, deadline)
+    set_aside = f"if [ -d {_DATA}/member ]; then\n{aside.make_folder(record, STATE, 'replaced')}{_SET_ASIDE}fi"
+    arguments = [
+        image,
+        str(revisions_since + _SPARE_REVISIONS),
+        *(f"--{flag}={value}" for flag, value in flags.items()),
+    ]
+    machine.shell(_MAKE_DATA + set_aside + _INSTALL_DATA, deadline, *arguments)
+
+
+def restore_keys(cluster: Cluster, node: ContainerNode, folder: Path) -> None:
+    machine, deadline = cluster.machine(node.name), cluster.deadline
+    if node.is_control_plane:
+        machine.shell(bootstrap.CLEAR_IDENTITY, deadline)
+        machine.put(KUBERNETES, _shared_keys(folder), deadline)
+        kind_node.run_phases(machine, ["certs all", "kubeconfig all"], deadline)
+        kubelet.use_own_api(machine, cluster.record.advertised(node), deadline)
+    certificates.reissue_kubelet(cluster, node)
+
+
+def resume(cluster: Cluster, node: ContainerNode, folder: Path, source: Record) -> None:
+    machine, deadline, record = cluster.machine(node.name), cluster.deadline, cluster.record
+    if network_file(folder, node).exists():
+        # Without it the kubelet would report its restored Node as not ready, and not look again for 10 seconds.
+        machine.write(NETWORK_CONFIG, network_file(folder, node).read_bytes(), deadline, "644")
+    if record.is_new_from_restore and node.is_control_plane:
+        kind_node.run_phases(machine, ["kubelet-start"], deadline)
+    else:
+        kind_node.restart_service(machine, deadline)
+    if record.is_new_from_restore and len(record.nodes) == 1:
+        # A lone control plane leaves a core free while it starts. More nodes would starve the API.
+        unpacking.begin(machine, (*unpacking.AGENTS, *unpacking.DNS), deadline)
+    if node == record.control_planes[0]:
+        _forget_api_servers(cluster, node, source)
+
+
+def _forget_api_servers(cluster: Cluster, node: ContainerNode, source: Record) -> None:
+    """Deletes the archive's API servers from etcd, or pods would be sent to their addresses for 25 more seconds."""
+    record, deadline = cluster.record, cluster.deadline
+    gone = set(map(source.advertised, source.control_planes)).difference(map(record.advertised, record.control_planes))
+    gateway = kind_node.CurlGateway(cluster.machine(node.name))
+    for address in sorted(gone):
+        body = {"key": base64.b64encode(f"{_API_SERVER_KEYS}{address}".encode()).decode()}
+        deadline.poll(partial(gateway.post, "/v3/kv/deleterange", body, deadline), "etcd", 0.2)
+
+
+def _shared_keys(folder: Path) -> dict[str, bytes]:
+    return {f"pki/{name}": (folder / "pki" / name).read_bytes() for name in bootstrap.SHARED_KEYS}
+
+
+def _member(cluster: Cluster, node: ContainerNode) -> tuple[str, str, str]:
+    """Returns the image, the name and the peer URL that a node's etcd will start with."""
+    image, flags = _etcd(cluster, node)
+    return image, flags["--name"], flags["--initial-advertise-peer-urls"]
+
+
+def _etcd(cluster: Cluster, node: ContainerNode) -> tuple[str, dict[str, str]]:
+    """Returns the image and the flags in the node's manifest of etcd."""
+    path = f"{KUBERNETES}/manifests/etcd.yaml"
+    pod = kubeadm.load(cluster.machine(node.name).read(path, cluster.deadline) or b"").get("Pod")
+    if pod is None:
+        raise KubeError(f"{node.name} has no {path}. Delete its container, and it joins again after the restore.")
+    container = pod["spec"]["containers"][0]
+    return container["image"], dict(word.partition("=")[::2] for word in container["command"])
