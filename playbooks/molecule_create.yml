@@ -47,10 +47,26 @@
         cluster: "{{ _evenkeel_name }}"
       module_defaults:
         evenkeel.kube.cluster_info: "{{ _evenkeel_engine }}"
+      register: _evenkeel_before
 
     # Now, so that molecule_destroy finds a cluster that is only half made.
     - name: Note the cluster's name
       ansible.builtin.import_tasks: tasks/molecule_inventory.yml
+
+    - name: Boot the cluster from the archive
+      evenkeel.kube.snapshot:
+        cluster: "{{ _evenkeel_name }}"
+        path: "{{ _evenkeel_saved }}"
+        state: restored
+        kubeconfig: "{{ _evenkeel_kubeconfig }}"
+        volumes: "{{ evenkeel_snapshot_volumes | default(omit) }}"
+        images: "{{ evenkeel_snapshot_images | default(omit) }}"
+      module_defaults:
+        evenkeel.kube.snapshot: "{{ _evenkeel_restore_options }}"
+      # A cluster that exists keeps its data, unless it is from a restore that was cut short.
+      when:
+        - _evenkeel_saved is truthy
+        - _evenkeel_before.cluster.state == 'absent' or 'restore_unfinished' in _evenkeel_before.problems | map(attribute='code')
 
     - name: Build the cluster
       evenkeel.kube.cluster:

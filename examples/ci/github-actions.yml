@@ -32,9 +32,21 @@ jobs:
           ansible-galaxy collection install "$COLLECTION"
           pip install -r ~/.ansible/collections/ansible_collections/evenkeel/kube/requirements.txt
 
-      - name: Create the cluster
+      # stack.yaml has what your tests need in the cluster, such as a database. A change of it makes a new archive.
+      - name: Cache the saved cluster
+        uses: actions/cache@v4
+        with:
+          path: ~/saved/ci.tar.gz
+          key: cluster-${{ runner.arch }}-${{ hashFiles('stack.yaml', '.github/workflows/*') }}
+
+      - name: Boot the saved cluster, or create and save it
         run: |
-          ansible-playbook evenkeel.kube.up -e evenkeel_cluster=ci
+          if [ -f ~/saved/ci.tar.gz ]; then
+            ansible-playbook evenkeel.kube.restore -e evenkeel_cluster=ci -e evenkeel_snapshot="$HOME/saved/"
+          else
+            ansible-playbook evenkeel.kube.up -e evenkeel_cluster=ci -e kind_manifests=stack.yaml
+            ansible-playbook evenkeel.kube.backup -e evenkeel_cluster=ci -e evenkeel_snapshot="$HOME/saved/"
+          fi
           echo "KUBECONFIG=$HOME/.kube/evenkeel/ci.yaml" >>"$GITHUB_ENV"
 
       - name: Build and load the image

@@ -14,6 +14,11 @@ test-on-kubernetes:
     DOCKER_TLS_VERIFY: "1"
     ANSIBLE_LOCALHOST_WARNING: "false"
     ANSIBLE_INVENTORY_UNPARSED_WARNING: "false"
+  # stack.yaml has what your tests need in the cluster, such as a database. A change of it makes a new archive.
+  cache:
+    key:
+      files: [stack.yaml, .gitlab-ci.yml]
+    paths: [saved/]
   before_script:
     - apk add --no-cache git kubectl py3-pip
     - pip install --break-system-packages ansible-core
@@ -22,7 +27,15 @@ test-on-kubernetes:
     # The service may still be making its certificates.
     - for _ in $(seq 60); do docker info >/dev/null 2>&1 && break; sleep 1; done
   script:
-    - ansible-playbook evenkeel.kube.up -e evenkeel_cluster=ci -e kind_api_address=0.0.0.0
+    - |
+      if [ -f saved/ci.tar.gz ]; then
+        ansible-playbook evenkeel.kube.restore -e evenkeel_cluster=ci -e evenkeel_snapshot=saved/
+      else
+        ansible-playbook evenkeel.kube.up -e evenkeel_cluster=ci -e kind_api_address=0.0.0.0 -e kind_manifests=stack.yaml
+        ansible-playbook evenkeel.kube.backup -e evenkeel_cluster=ci -e evenkeel_snapshot=saved/
+      fi
+    # The archive has the cluster's keys, which must not get into an image.
+    - printf '\nsaved\n' >>.dockerignore
     - export KUBECONFIG=~/.kube/evenkeel/ci.yaml
     - docker build --tag app:ci .
     - ansible-playbook evenkeel.kube.load -e evenkeel_cluster=ci -e evenkeel_images=app:ci

@@ -57,3 +57,11 @@ _evenkeel_options: >-
                {'manifests': k3s_manifests.values() | list} if _evenkeel_role == 'k3s' and k3s_manifests | default(none) is mapping else {},
                _evenkeel_checked.options | default({})) }}
 _evenkeel_engine: "{{ _evenkeel_options | dict2items | selectattr('key', 'in', _evenkeel_engine_names) | items2dict }}"
+
+# A relative path starts at the scenario's folder, and not at that of this playbook.
+_evenkeel_saved: >-
+  {{ [lookup('ansible.builtin.env', 'MOLECULE_SCENARIO_DIRECTORY'), evenkeel_snapshot | string | trim | expanduser] | path_join
+     if evenkeel_snapshot | default('', true) is truthy else '' }}
+_evenkeel_restore_options: >-
+  {{ _evenkeel_options | dict2items
+     | selectattr('key', 'in', _evenkeel_engine_names + ['ignore_problems', 'raise_limits', 'timeout']) | items2dict }}

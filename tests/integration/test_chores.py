@@ -50,15 +50,22 @@ def test_status_shows_a_fleet_with_a_host_that_has_not_joined(tmp_path):
         assert (played.changed, fleet.attempt(worker, "command -v k3s").stdout) == (set(), "")
 
 
-def test_the_gitlab_recipe_passes_over_tls_and_keeps_diagnostics_after_a_failure(tmp_path, monkeypatch):
+def test_the_gitlab_recipe_passes_over_tls_then_from_its_cache_and_keeps_diagnostics_after_a_failure(
+    tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "Dockerfile").write_text(f'FROM {POD_IMAGE}\nCMD ["busybox", "sleep", "600"]\n')
+    (tmp_path / "stack.yaml").write_text("{apiVersion: v1, kind: ConfigMap, metadata: {name: stack}}")
     with behind_tls(os.environ["DOCKER_HOST"], tmp_path) as url:
         job = {**GITLAB["variables"], "DOCKER_HOST": url, "DOCKER_CERT_PATH": str(tmp_path)}
         try:
+            run("sh", "-ec", "\n".join(GITLAB["script"]), timeout=700, **job)
+            created = Cluster("ci").get("configmap", "stack")["metadata"]["uid"]
+            Cluster("ci").ensure(state="absent")
             for part, status in (("script", "running"), ("after_script", "success"), ("after_script", "failed")):
                 assert not (tmp_path / "diagnostics").exists()
                 run("sh", "-ec", "\n".join(GITLAB[part]), timeout=700, CI_JOB_STATUS=status, **job)
+            assert Cluster("ci").get("configmap", "stack")["metadata"]["uid"] == created
         finally:
             Cluster("ci").ensure(state="absent")
             attempt("docker", "rmi", "app:ci")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support import modules
 from support.live.clusters import (
     POD_IMAGE,
     Cluster,
@@ -70,6 +71,27 @@ def test_molecule_example_with_both_distributions_at_once(tmp_path):
         for project in projects.values():
             molecule(project, "destroy")
     assert not [line for line in on_engine() if line not in before and "molecule-default" in line]
+
+
+@pytest.mark.extended
+@pytest.mark.usefixtures("own_kubeconfig")
+def test_molecule_boots_a_scenario_from_an_archive(tmp_path):
+    project = shutil.copytree(ROOT / "examples/molecule", tmp_path / "project")
+    scenario = project / "molecule/default"
+    with scratch_cluster("saved") as cluster:
+        cluster.ensure()
+        cluster.kubectl("create", "configmap", "saved")
+        modules.succeed("snapshot", cluster=cluster.name, path=str(scenario / "stack.tar.gz"))
+    create = "- import_playbook: evenkeel.kube.molecule_create\n  vars:\n    evenkeel_snapshot: stack.tar.gz\n"
+    (scenario / "create.yml").write_text(create)
+    try:
+        molecule(project, "converge")
+        (kubeconfig,) = Path.home().glob(".ansible/tmp/*/kubeconfig.yaml")
+        assert "configmap/saved" in run("kubectl", f"--kubeconfig={kubeconfig}", "get", "configmaps", "--output=name")
+        molecule(project, "verify")
+    finally:
+        molecule(project, "destroy")
+    assert not kubeconfig.exists()
 
 
 @pytest.mark.extended
