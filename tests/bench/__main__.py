@@ -13,7 +13,7 @@ import report
 import samples
 
 # Each has ROWS and measure(session).
-SUITES = ("container_rows", "fleet_rows", "fleet_plan_rows")
+SUITES = ("container_rows", "archive_rows", "fleet_rows", "fleet_plan_rows")
 
 
 def main():

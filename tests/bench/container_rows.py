@@ -13,17 +13,16 @@ from lookups import Lookups
 from probe import Probe, first
 from samples import OURS, PEER, Row
 from sides import Collection, KindCli
+from stack import IMAGE_MEGABYTES, IMAGE_NAME, image_archive
 from timing import PLAYBOOKS, playbook, run
 
-_IMAGE, _IMAGE_MEGABYTES = "bench.example.test/app:1", 100
-
-CREATE_1 = Row("create-1", "Create 1 node", "kind CLI", 0.7)
+CREATE_1 = Row("create-1", "Create 1 node", "kind CLI", 0.55)
 START_1 = Row("start-1", "Start a stopped node", "docker start", 0.7)
 ADD_WORKER = Row("add-worker", "Add a worker", "our create-1", 0.5, baseline=CREATE_1.name)
-CREATE_6 = Row("create-6", "Create 3 + 3", "kind CLI", 0.7)
+CREATE_6 = Row("create-6", "Create 3 + 3", "kind CLI", 0.62)
 UNCHANGED = Row("unchanged", "Run again on 3 + 3, in under 100 MB", "one ping", 2.0)
 DNS = Row("dns", "Add a record, with no failed lookup", "editing the ConfigMap", 0.25)
-IMAGE = Row("image", f"Load {_IMAGE_MEGABYTES} MB into 6 nodes", "one node after another", 0.7)
+IMAGE = Row("image", f"Load {IMAGE_MEGABYTES} MB into 6 nodes", "one node after another", 0.7)
 START_6 = Row("start-6", "Start a stopped 3 + 3", "docker start", 0.85)
 
 # In the order in which they are run. The first of each makes the cluster.
@@ -35,7 +34,7 @@ _ON_OURS = (ADD_WORKER, UNCHANGED)
 
 def measure(session):
     with tempfile.TemporaryDirectory() as folder:
-        archive = _archive(Path(folder)) if session.wants(IMAGE) else None
+        archive = image_archive(Path(folder)) if session.wants(IMAGE) else None
         # No sample pays for a cold disk or for compiling.
         playbook(PLAYBOOKS / "ping.yml")
         playbook("evenkeel.kube.up", "--check", evenkeel_cluster="bench-warm-up")
@@ -101,20 +100,8 @@ class ClusterRun:
 
     def load(self, row):
         taken = self.cluster.load(self.archive).so_far()
-        check = ("ctr", "-n=k8s.io", "images", "check", "--quiet", f"name=={_IMAGE}")
+        check = ("ctr", "-n=k8s.io", "images", "check", "--quiet", f"name=={IMAGE_NAME}")
         with ThreadPoolExecutor() as pool:
             unpacked = list(pool.map(lambda node: run("docker", "exec", node, *check), self.cluster.nodes()))
-        assert all(_IMAGE in names for names in unpacked), f"Not every node holds the image unpacked: {unpacked}"
+        assert all(IMAGE_NAME in names for names in unpacked), f"Not every node holds the image unpacked: {unpacked}"
         self.session.record(row, self.side, *taken)
-
-
-def _archive(folder):
-    name, path = f"bench-{uuid.uuid4().hex[:6]}", folder / "image.tar"
-    fill = ("busybox", "dd", "if=/dev/urandom", "of=/ballast", "bs=1000000", f"count={_IMAGE_MEGABYTES}")
-    with ExitStack() as cleanup:
-        cleanup.callback(run, "docker", "rm", "--force", name)
-        run("docker", "run", "--network=none", f"--name={name}", "lab/busybox", *fill)
-        run("docker", "commit", name, _IMAGE)
-        cleanup.callback(run, "docker", "rmi", _IMAGE)
-        run("docker", "save", f"--output={path}", _IMAGE)
-    return path

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from pathlib import Path
 
 from lookups import ADDRESS, NAME
 from timing import PLAYBOOKS, playbook, run, timed
@@ -53,21 +54,39 @@ class Collection(Side):
     def load(self, archive):
         return self._play(PLAYBOOKS / "image.yml", archive=str(archive))
 
+    def back_up(self, path):
+        return self._play("evenkeel.kube.backup", evenkeel_snapshot=str(path))
+
+    def restore(self, path):
+        # The playbook writes the kubeconfig to its usual place.
+        self.kubeconfig = Path.home() / f".kube/evenkeel/{self.name}.yaml"
+        return playbook("evenkeel.kube.restore", evenkeel_cluster=self.name, evenkeel_snapshot=str(path))
+
+    def delete(self):
+        super().delete()
+        self.kubeconfig.unlink(missing_ok=True)
+
     def _play(self, name, **variables):
         return playbook(name, evenkeel_cluster=self.name, kind_kubeconfig=str(self.kubeconfig), **variables)
 
 
 class KindCli(Side):
     def create(self):
+        # The CLI keeps its network from one cluster to the next, so making it is not its work.
+        run("docker", "network", "create", self.name)
+        return timed(*self.creation(), env=self.environment())
+
+    def environment(self):
+        return {"KIND_EXPERIMENTAL_DOCKER_NETWORK": self.name, "KUBECONFIG": str(self.kubeconfig)}
+
+    def creation(self):
+        """The command that creates the cluster."""
         roles = ["control-plane"] * self.control_planes + ["worker"] * self.workers
         config = {"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4", "nodes": [{"role": r} for r in roles]}
         path = self.folder / "kind.json"
         path.write_text(json.dumps(config))
-        # The CLI keeps its network from one cluster to the next, so making it is not its work.
-        run("docker", "network", "create", self.name)
         options = (f"--name={self.name}", f"--config={path}", f"--image={os.environ['EVENKEEL_KIND_IMAGE']}")
-        env = {"KIND_EXPERIMENTAL_DOCKER_NETWORK": self.name, "KUBECONFIG": str(self.kubeconfig)}
-        return timed("kind", "create", "cluster", *options, env=env)
+        return ["kind", "create", "cluster", *options]
 
     def start(self):
         # The engine gives each container the lowest free address.
