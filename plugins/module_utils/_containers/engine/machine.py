@@ -136,13 +136,15 @@ class Machine:
         *,
         check: bool = True,
         sink: Sink | None = None,
+        own_exec: bool = False,
     ) -> Completed:
         """Runs a command that is killed at the deadline, in a kept shell if there is one.
 
         With `check`, a status other than 0 raises CommandError. Output that is too long to keep can go to `sink`.
+        `own_exec` is for a long command, for which others would otherwise wait before they open another shell.
         """
         limit = math.ceil(deadline.remaining) + 1
-        if self.engine.shells.keeping and sink is None and len(stdin) <= LONGEST_INPUT:
+        if self.engine.shells.keeping and not own_exec and sink is None and len(stdin) <= LONGEST_INPUT:
             status, output, errors = self._call(
                 argv[0], lambda api: self.engine.shells.run(api, self.name, argv, stdin, deadline), deadline
             )

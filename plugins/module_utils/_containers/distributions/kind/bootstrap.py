@@ -36,6 +36,13 @@ for file in {" ".join(SHARED_KEYS)}; do rm -f "pki/$file"; done
 _HAS_CA = f"{STATE}/has-authority"
 _BOOTSTRAPPED = f"{STATE}/founded"
 _FIRST_CONFIG = "/run/evenkeel/founding.conf"
+# A scheduler that starts before the API has made its role is refused, and backs off for seconds.
+# The kubelet ignores a manifest whose name begins with a dot.
+_HOLD_SCHEDULER = f"cd {KUBERNETES}/manifests; mv kube-scheduler.yaml .kube-scheduler.yaml"
+_START_SCHEDULER = f"""
+cd {KUBERNETES}/manifests
+[ ! -e .kube-scheduler.yaml ] || mv .kube-scheduler.yaml kube-scheduler.yaml
+"""
 EXCLUDED_FROM_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
 
 
@@ -73,6 +80,7 @@ def start_control_plane(cluster: Cluster, node: ContainerNode) -> None:
     else:
         machine.shell(_CLEAR_KUBECONFIGS, deadline)
     write_control_plane(cluster, node)
+    machine.shell(_HOLD_SCHEDULER, deadline)
     kind_node.run_phases(machine, ["kubelet-start"], deadline)
     machine.write(_BOOTSTRAPPED, b"", deadline)
 
@@ -93,7 +101,9 @@ def write_control_plane(cluster: Cluster, node: ContainerNode) -> None:
     kubelet.prepare(machine, cluster.record.advertised(node), deadline)
     kubelet.self_sign(machine, deadline)
     # A kubelet waits ever longer between its tries at the API, so it starts only when that can soon be up.
-    unpacking.unpack(machine, unpacking.CONTROL_PLANE, deadline)
+    # One control plane has unpacked its images by the time that its kubelet needs them.
+    if len(cluster.record.control_planes) > 1:
+        unpacking.unpack(machine, unpacking.CONTROL_PLANE, deadline)
 
 
 def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[[Kube], object]) -> None:
@@ -101,9 +111,6 @@ def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[
     machine, deadline, record = cluster.machine(node.name), cluster.deadline, cluster.record
     kube = kind_node.kube(machine)
     documents, enabled = kind_node.read_config(machine, deadline), kubeadm.addons(record)
-
-    def answers(endpoints: Sequence[str], path: str) -> None:
-        kind_node.check_endpoints(machine, endpoints, deadline, path)
 
     def phase(name: str) -> None:
         kind_node.run_phases(machine, [name], deadline, alone=False)
@@ -120,14 +127,14 @@ def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[
         pods = documents["ClusterConfiguration"]["networking"]["podSubnet"]
         addons.apply_network(cluster, machine, pods, kubeadm.endpoint(record))
 
-    own = host_and_port(record.advertised(node), API_PORT)
+    # Which of the two kubeadm's phases use depends on its release.
+    endpoints = [host_and_port(record.advertised(node), API_PORT), kubeadm.endpoint(record)]
     single = len(record.nodes) == 1
     if single:
-        # An API server that has begun to answer leaves a core free, while it writes its first objects one by one.
-        deadline.poll(partial(answers, [own], "/version"), "the API", 0)
+        # A lone control plane leaves a core free while it starts.
         unpacking.begin(machine, (*unpacking.AGENTS, *unpacking.DNS), deadline)
-    # Which of the two kubeadm's phases use depends on its release.
-    deadline.poll(partial(answers, [own, kubeadm.endpoint(record)], "/readyz"), "the API", 0)
+    deadline.poll(lambda: kind_node.check_endpoints(machine, endpoints, deadline), "the API", 0)
+    machine.shell(_START_SCHEDULER, deadline)
     if not single:
         # Any sooner, so many would starve the API, and a controller manager exits if that is not healthy within 10 s.
         for each in record.nodes:
@@ -143,6 +150,7 @@ def configure(cluster: Cluster, node: ContainerNode, add_host_records: Callable[
 def finish(cluster: Cluster, node: ContainerNode) -> None:
     """Waits for the Node, and gives it a control plane's labels and taints."""
     machine, deadline = cluster.machine(node.name), cluster.deadline
+    machine.shell(_START_SCHEDULER, deadline)
     kube = cluster.api()
     annotate_once_registered(kube, node.name, deadline)
     kind_node.run_phases(machine, ["mark-control-plane"], deadline)

@@ -228,7 +228,8 @@ def component_configurations(version: str, engine: EngineFacts, record: Record) 
         "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
         "kind": "KubeProxyConfiguration",
         "mode": "iptables",
-        "iptables": {"minSyncPeriod": "1s"},
+        # With kind's 1s, a Service that gets its first endpoint just after a sync refuses connections for that long.
+        "iptables": {"minSyncPeriod": "100ms"},
         "conntrack": conntrack,
     }
     config = record.config.cluster

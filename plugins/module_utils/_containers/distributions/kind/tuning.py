@@ -42,4 +42,4 @@ def with_quick_keys(cluster: Document) -> Document:
 
 def with_quick_lease(component: Document) -> Document:
     """Shortens the kubelet's Lease. Its first try comes before it has a Node, and the next after a quarter of this."""
-    return {"nodeLeaseDurationSeconds": 16, **component} if component["kind"] == "KubeletConfiguration" else component
+    return {"nodeLeaseDurationSeconds": 8, **component} if component["kind"] == "KubeletConfiguration" else component

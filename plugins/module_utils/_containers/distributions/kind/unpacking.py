@@ -28,7 +28,7 @@ echo "$left" >&9
 
 def unpack(machine: Machine, names: Sequence[str], deadline: Deadline) -> None:
     """Unpacks the images with these names. A failure is ignored, since the kubelet then does it."""
-    attempt(lambda: machine.shell(_UNPACK, deadline, *names))
+    attempt(lambda: machine.run(["sh", "-ec", _UNPACK, "sh", *names], deadline, own_exec=True))
 
 
 def snapshotter(machine: Machine, deadline: Deadline) -> str:

@@ -103,7 +103,7 @@ def test_the_kubelet_and_the_proxy():
         "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
         "kind": "KubeProxyConfiguration",
         "mode": "iptables",
-        "iptables": {"minSyncPeriod": "1s"},
+        "iptables": {"minSyncPeriod": "100ms"},
         "conntrack": {"maxPerCore": 0},
     }
 
