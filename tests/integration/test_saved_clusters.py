@@ -20,6 +20,11 @@ _PRINT_PEAK_MEMORY = """
 import atexit, pathlib, resource
 atexit.register(lambda: pathlib.Path({!r}).write_text(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)))
 """
+_STALL_NEXT_PROXY = """
+old=$(pgrep -x kube-proxy)
+until new=$(pgrep -x kube-proxy) && [ "$new" != "$old" ]; do sleep 0.01; done
+kill -STOP "$new"; sleep 6; kill -CONT "$new"
+"""
 
 
 def restore(cluster, path, **options):
@@ -79,6 +84,17 @@ def test_a_reset_undoes_a_test_and_restarts_only_what_it_must(original, archive)
     assert (on_engine(), stack.container_of(original, "app=web")) == (before, web)
     kept = docker("exec", node, "sh", "-c", "cat /var/lib/evenkeel/volumes-*/tmp/*/over").split()
     assert kept == ["left"] * 4
+
+
+def test_a_reset_waits_until_a_slow_kube_proxy_has_replaced_the_rules_of_the_test(original, archive):
+    node = original.control_plane()
+    original.kubectl("create", "service", "clusterip", "later", "--tcp=80")
+    eventually(lambda: "default/later" in docker("exec", node, "iptables-save"))
+    docker("exec", "--detach", node, "sh", "-c", _STALL_NEXT_PROXY)
+
+    modules.succeed("snapshot", **restore(original, archive, force=True))
+
+    assert "default/later" not in docker("exec", node, "iptables-save")
 
 
 def test_two_copies_boot_at_once_beside_the_original(original, archive):

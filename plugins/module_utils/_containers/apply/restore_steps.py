@@ -118,9 +118,11 @@ class RestoreSteps:
         renaming.create_again(moving, [node.name for node in record.nodes])
 
     def finish(self) -> None:
-        """Gives back their labels and taints to the nodes that the archive has none for, and records the restore."""
+        """Gives nodes the labels and taints that the archive lacks, awaits their rules, and records the restore."""
         members, snapshot = self._cluster.record.members, self._archive.snapshot
         in_parallel(self._label, [node for node in members if node.labels_and_taints != LabelsAndTaints()])
+        if not self._cluster.record.is_new_from_restore:
+            in_parallel(partial(self._maintenance.await_service_rules, self._cluster), members)
 
         def finished(record: Record) -> Record:
             made = record.made_by_restore if snapshot.volumes is None else ()

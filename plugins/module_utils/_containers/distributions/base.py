@@ -173,6 +173,9 @@ class Maintenance(ABC):
     def resume(self, cluster: Cluster, node: ContainerNode, folder: Path, source: Record) -> None:
         """Starts Kubernetes on a halted node. `source` is the record of the cluster that the folder is from."""
 
+    def await_service_rules(self, cluster: Cluster, node: ContainerNode) -> None:
+        """Waits a while until a node that was not restarted has the packet rules of the restored Services."""
+
     def rejoin(self, cluster: Cluster, node: ContainerNode) -> None:
         """Has a halted node join a restored control plane, as the Node that it was."""
 

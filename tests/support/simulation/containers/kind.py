@@ -275,6 +275,9 @@ class Kubeadm:
         self._world.start_kubelet(self._running(node.name))
         self._world.effect(f"{node.name} starts its kubelet")
 
+    def await_service_rules(self, _cluster, node):
+        self._running(node.name)
+
     def check_restorable(self, _cluster, node):
         container = self._world.containers.get(node.name)
         if container is None or not container.read(_ETCD_MANIFEST):

@@ -26,6 +26,7 @@ class KindMaintenance(Maintenance):
     restore = staticmethod(restoring.restore)
     restore_keys = staticmethod(restoring.restore_keys)
     resume = staticmethod(restoring.resume)
+    await_service_rules = staticmethod(restoring.await_service_rules)
     settle = staticmethod(snapshots.settle)
     renew = staticmethod(renew)
     stage = staticmethod(upgrading.stage)

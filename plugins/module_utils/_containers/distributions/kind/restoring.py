@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import base64
+import re
 from functools import partial
 from pathlib import Path
 
+from ...._core.deadline import NotYetError, attempt
 from ...._core.errors import KubeError, refusal
+from ...._kube.api import SYSTEM_APPS
 from ...._kube.etcd.snapshot import ETCD_FILE
 from ...engine.files import upload
 from ...model.record import ContainerNode, Record
@@ -23,6 +26,10 @@ _DATA = "/var/lib/etcd"
 _WORK = f"{STATE}/restoring"
 # More than a cluster writes between our look at its revision and its halt, or than one that did not answer has written.
 _SPARE_REVISIONS = 1_000_000_000
+_PROXY_METRICS = ("curl", "-fsS", "--noproxy", "*", "http://localhost:10249/metrics")
+# Later releases give it for each IP family.
+_PROXY_HAS_SYNCED = r'(?m)^kubeproxy_sync_proxy_rules_last_timestamp_seconds(\{ip_family="%s"\})? [1-9]'
+_PROXY_SECONDS = 20
 # Where API servers list their addresses, from which they make the endpoints of the Service kubernetes.
 _API_SERVER_KEYS = "/registry/masterleases/"
 # Users' pods may run an etcd too, but not in the node's own network.
@@ -160,6 +167,21 @@ def resume(cluster: Cluster, node: ContainerNode, folder: Path, source: Record) 
         unpacking.begin(machine, (*unpacking.AGENTS, *unpacking.DNS), deadline)
     if node == record.control_planes[0]:
         _forget_api_servers(cluster, node, source)
+
+
+def await_service_rules(cluster: Cluster, node: ContainerNode) -> None:
+    """Waits for kube-proxy's first sync. Until then the old rules answer for DNS, and so pass for new ones."""
+    machine, deadline = cluster.machine(node.name), cluster.deadline.within(_PROXY_SECONDS)
+    family = "IPv6" if ":" in cluster.record.advertised(node) else "IPv4"
+
+    def synced() -> None:
+        if not re.search(_PROXY_HAS_SYNCED % family, machine.run(_PROXY_METRICS, deadline, check=False).text):
+            raise NotYetError("it has not synced")
+
+    proxies = cluster.api().get(f"{SYSTEM_APPS}/daemonsets/kube-proxy", cluster.deadline)
+    if proxies and proxies["status"].get("desiredNumberScheduled"):
+        # Its metrics may have been moved. The wait for the nodes names a kube-proxy that does not start.
+        attempt(lambda: deadline.poll(synced, f"kube-proxy on {node.name}", 0.1))
 
 
 def _forget_api_servers(cluster: Cluster, node: ContainerNode, source: Record) -> None:
