@@ -41,10 +41,10 @@ def restore(
 ) -> None:
     """Restores the archive into the cluster of that name."""
     job.secrets.update(secrets_of(archive.record))
-    existing = choose_distribution(EngineResources(job.engine, job.deadline), name)
-    distribution = existing or DISTRIBUTIONS[archive.snapshot.origin.distribution]
+    resources = EngineResources(job.engine, job.deadline)
+    distribution = choose_distribution(resources, name) or DISTRIBUTIONS[archive.snapshot.origin.distribution]
     target = Target(job, name, distribution, KubeconfigSpec(kubeconfig, maintained=True))
-    observed = target.observe()
+    observed = target.observe(resources)
     record = observed.record
     if record and not planner.loads_data(archive.snapshot, str(archive.path), record, force=force):
         resume(target, observed, archive, ignored)
@@ -61,8 +61,9 @@ def restore(
 def check_not_restored(job: EngineJob, name: str, path: Path) -> None:
     """Refuses the archive that was last restored, by its manifest alone. Verifying all of it may take minutes."""
     snapshot = snapshot_archive.peek(path)
-    distribution = Target.named(job, name).distribution
-    record = EngineResources(job.engine, job.deadline).cluster(name, distribution).record
+    resources = EngineResources(job.engine, job.deadline)
+    distribution = choose_distribution(resources, name)
+    record = resources.cluster(name, distribution).record if distribution else None
     if snapshot and record:
         planner.loads_data(snapshot, str(path), record, force=None)
 
@@ -83,7 +84,8 @@ def end_if_healed(target: Target, observed: Observed, ignored: Collection[str]) 
         return
     if not unignored(target.job.problems, ignored):
         listed = not record.made_by_restore
-        _end(target, ignored, [] if target.job.check_mode else volumes.without_data(target.running(), listed=listed))
+        without_data = [] if target.job.check_mode else volumes.without_data(target.running(), listed=listed)
+        _end(target, observed, ignored, without_data)
 
 
 def _await_and_end(
@@ -94,7 +96,7 @@ def _await_and_end(
     if job.check_mode or observed.record is None:
         if archive.contents.workloads:
             job.list_step(Action.AWAIT_WORKLOADS.value, changes=False)
-        _end(target, ignored, [])
+        _end(target, observed, ignored, [])
         return
     cluster = target.cluster(observed.record)
     if joined and archive.contents.images:
@@ -109,17 +111,23 @@ def _await_and_end(
                 restored_workloads.await_ready(cluster.api(), archive.contents.workloads, running, job.deadline)
         except RefusalError as error:
             failed = list(error.problems)
-    _end(target, ignored, without_data, failed)
+    _end(target, observed, ignored, without_data, failed)
 
 
-def _end(target: Target, ignored: Collection[str], without_data: Sequence[str], failed: Sequence[Problem] = ()) -> None:
+def _end(
+    target: Target,
+    observed: Observed,
+    ignored: Collection[str],
+    without_data: Sequence[str],
+    failed: Sequence[Problem] = (),
+) -> None:
     """Ends the restore, and only then fails for what is wrong with the cluster, its volumes or its workloads."""
     job, problems = target.job, [*missing_data(without_data), *failed]
     if job.check_mode:
         job.list_step(Action.SAVE_RECORD.value)
         return
     try:
-        converge(_End(target, [] if MISSING in ignored else without_data, ignored))
+        converge(_End(target, [] if MISSING in ignored else without_data, ignored), observed)
     except KubeError as error:
         # The restore may have ended, and then only another one would tell of them.
         raise KubeError("\n".join(map(str, (error, *problems))), (*error.problems, *problems)) from error
