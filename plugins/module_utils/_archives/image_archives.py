@@ -19,7 +19,7 @@ from typing import IO, cast
 from .._core.deadline import Deadline
 from .._core.errors import refusal
 from .._core.streams import BLOCK, FanOut
-from .._model.images import Document, Image
+from .._model.images import CONFIG_TYPE, LAYER_TYPE, MANIFEST_TYPE, Document, Image, manifest_of
 from .image_contents import NAME_ANNOTATION, Contents, DamagedError, blob_path
 from .tar_entries import BoundedEntry, padding
 
@@ -29,8 +29,6 @@ _LARGEST_DOCUMENT = 4 << 20
 _MOST_ENTRIES = 100_000
 _MOST_KEPT = 256 << 20
 _LISTS = ("index.json", "manifest.json", "oci-layout")
-_OCI = "application/vnd.oci.image"
-_LAYER = f"{_OCI}.layer.v1.tar"
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _COMPRESSIONS = {b"\x1f\x8b": "+gzip", _ZSTD: "+zstd"}
 
@@ -150,7 +148,7 @@ def _read(
         if small and block.lstrip()[:1] in (b"{", b"["):
             with suppress(ValueError, RecursionError):
                 contents.documents[path], kept = json.loads(block), kept + len(block)
-        contents.layer_types[path] = _LAYER + "".join(
+        contents.layer_types[path] = LAYER_TYPE + "".join(
             s for magic, s in _COMPRESSIONS.items() if block.startswith(magic)
         )
         send(nodes, blob_header(member.size))
@@ -173,7 +171,7 @@ def _descriptor(image: Image, contents: Contents, files: dict[str, bytes]) -> Do
     if image.descriptor is None:
         try:
             plain = zip(image.paths[1:], contents.documents[image.paths[0]].get("rootfs", {}).get("diff_ids") or ())
-            expected.update({path: blob_path(sum_) for path, sum_ in plain if contents.layer_types[path] == _LAYER})
+            expected.update({path: blob_path(sum_) for path, sum_ in plain if contents.layer_types[path] == LAYER_TYPE})
         except (TypeError, AttributeError) as error:
             raise DamagedError(f"{image.paths[0]} does not list the checksums of its layers") from error
     for path, named in expected.items():
@@ -185,12 +183,10 @@ def _descriptor(image: Image, contents: Contents, files: dict[str, bytes]) -> Do
         {"mediaType": contents.layer_types[path], "digest": contents.digests[path], "size": contents.sizes[path]}
         for path in image.paths
     )
-    kind = f"{_OCI}.manifest.v1+json"
-    config["mediaType"] = f"{_OCI}.config.v1+json"
-    manifest = json.dumps({"schemaVersion": 2, "mediaType": kind, "config": config, "layers": layers}).encode()
+    manifest = manifest_of({**config, "mediaType": CONFIG_TYPE}, layers)
     digest = f"sha256:{hashlib.sha256(manifest).hexdigest()}"
     files[blob_path(digest)] = manifest
-    return {"mediaType": kind, "digest": digest, "size": len(manifest)}
+    return {"mediaType": MANIFEST_TYPE, "digest": digest, "size": len(manifest)}
 
 
 def _header(name: str, size: int) -> bytes:

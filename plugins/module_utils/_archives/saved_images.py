@@ -13,14 +13,12 @@ from .._core.errors import Problem, warning
 from .._core.streams import FanOut
 from .._kube.containerd import Containerd
 from .._model import images
-from .._model.images import Document, Image
+from .._model.images import CONFIG_TYPE, LAYER_TYPE, MANIFEST_TYPE, Document, Image
 from .._model.snapshot_contents import SavedImage, blob_file
 from .image_archives import blob_header, index_and_end
 from .spool import Spool, Stream
 from .tar_entries import padding
 
-_OCI = "application/vnd.oci.image"
-_MANIFEST, _CONFIG, _LAYER = f"{_OCI}.manifest.v1+json", f"{_OCI}.config.v1+json", f"{_OCI}.layer.v1.tar"
 # Yields the name and the blocks of each of these files in an archive.
 Reader = Callable[[Iterable[str]], Iterable[tuple[str, Iterator[bytes]]]]
 
@@ -95,17 +93,16 @@ class ImageSaver:
     def _pack(self, node: Containerd, chain: str) -> Document:
         """Makes a layer from its unpacked files. kind's containerd keeps no other copy of one that it has pulled."""
         if chain not in self._layers_by_chain:
-            stream = self._spool.add(partial(node.send_layer, chain, _LAYER, self._deadline))
-            self._layers_by_chain[chain] = self._add(_LAYER, stream)
+            stream = self._spool.add(partial(node.send_layer, chain, LAYER_TYPE, self._deadline))
+            self._layers_by_chain[chain] = self._add(LAYER_TYPE, stream)
         return self._layers_by_chain[chain]
 
     def _describe(self, config: Document, layers: list[Document], diff_ids: list[str]) -> tuple[str, tuple[str, ...]]:
         """Adds a configuration and a manifest for layers that have new checksums."""
         revised = {**config, "rootfs": {**config["rootfs"], "diff_ids": diff_ids}}
-        entry = self._add(_CONFIG, Stream.of(json.dumps(revised).encode()))
-        manifest = {"schemaVersion": 2, "mediaType": _MANIFEST, "config": entry, "layers": layers}
-        first = self._add(_MANIFEST, Stream.of(json.dumps(manifest).encode()))
-        return _MANIFEST, tuple(blob["digest"] for blob in (first, entry, *layers))
+        entry = self._add(CONFIG_TYPE, Stream.of(json.dumps(revised).encode()))
+        first = self._add(MANIFEST_TYPE, Stream.of(images.manifest_of(entry, layers)))
+        return MANIFEST_TYPE, tuple(blob["digest"] for blob in (first, entry, *layers))
 
     def _add(self, media_type: str, stream: Stream) -> Document:
         digest = f"sha256:{stream.sha256}"

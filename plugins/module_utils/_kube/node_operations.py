@@ -19,7 +19,7 @@ from .._model.node import Node
 from .api import ApiError, Kube, Object
 from .datastore_client import DatastoreClient
 from .disruption_budgets import budgets_of
-from .nodes import NODES, edit_node, edit_once_registered, is_ready, is_unreachable
+from .nodes import NODES, controller_of, edit_node, edit_once_registered, is_ready, is_unreachable
 
 _CLEAN_UP_SECONDS = 30
 _EVICTIONS_AT_ONCE = 8
@@ -148,7 +148,7 @@ def delete_node(kube: Kube, name: str, deadline: Deadline, *, rejoining: bool = 
 
     One that is `rejoining` keeps the pods that no controller would make again.
     """
-    pods = [pod for pod in _pods_on(kube, name, deadline) if _controller(pod) or not rejoining]
+    pods = [pod for pod in _pods_on(kube, name, deadline) if controller_of(pod) or not rejoining]
     kube.delete(f"{NODES}/{name}", deadline)
     in_parallel(lambda pod: kube.delete(f"{_pod_path(pod)}?gracePeriodSeconds=0", deadline), pods)
 
@@ -206,10 +206,5 @@ def _pod_path(pod: Object) -> str:
 
 
 def _must_leave(pod: Object, *, staying: bool) -> bool:
-    controller = _controller(pod)
+    controller = controller_of(pod).get("kind")
     return controller not in ("DaemonSet", "Node") and (bool(controller) or not staying)
-
-
-def _controller(pod: Object) -> str:
-    """Returns the kind of the pod's controller, if it has one. An owner that is no controller makes no new pod."""
-    return next((owner["kind"] for owner in pod["metadata"].get("ownerReferences", ()) if owner.get("controller")), "")

@@ -99,6 +99,11 @@ def is_ready(item: Object | None) -> bool:
     return _ready_status(item) == "True"
 
 
+def controller_of(pod: Object) -> Object:
+    """Returns the reference to a pod's controller, or an empty one. An owner that is no controller makes no new pod."""
+    return next((owner for owner in pod["metadata"].get("ownerReferences", ()) if owner.get("controller")), {})
+
+
 def is_unreachable(node: Object | None) -> bool:
     """Returns whether Kubernetes has stopped hearing from a node, and so has taken its pods out of their Services."""
     return _ready_status(node) == "Unknown"

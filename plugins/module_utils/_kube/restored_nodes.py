@@ -9,7 +9,7 @@ from typing import Any
 
 from .._core.deadline import Deadline, NotYetError, attempt, in_parallel
 from .._model.labels import CONTROL_PLANE_TAINT, LabelsAndTaints
-from .._model.local_data import host_paths
+from .._model.local_data import host_paths, pod_spec
 from .api import ApiError, Kube, Object
 from .nodes import edit_once_registered, labels_and_taints_of
 from .restored_workloads import workload_of
@@ -64,13 +64,13 @@ class Renaming:
         """Renames the nodes that workloads select for their pods."""
 
         def rename(item: Object) -> None:
-            template = item["spec"].get("jobTemplate", item)["spec"]["template"]
-            template["spec"] = self._placed(template["spec"])
+            spec = pod_spec(item)
+            spec.update(self._placed(spec))
 
         def point(resource: str) -> None:
             group = _WITH_TEMPLATES[resource]
             for item in self._kube.items(f"{group}/{resource}", self._deadline):
-                spec, metadata = item["spec"].get("jobTemplate", item)["spec"]["template"]["spec"], item["metadata"]
+                spec, metadata = pod_spec(item), item["metadata"]
                 if self._placed(spec) != spec:
                     path = f"{group}/namespaces/{metadata['namespace']}/{resource}/{metadata['name']}"
                     self._kube.update(path, rename, self._deadline)

@@ -14,7 +14,7 @@ from .._core.errors import refusal
 from .api import Kube, Object
 from .manifests.sources import name_of
 from .manifests.workloads import PodWatch, obstacle, why_not_ready
-from .nodes import is_ready
+from .nodes import controller_of, is_ready
 from .pulls import failed_pull
 
 PODS = "/api/v1/pods"
@@ -32,9 +32,8 @@ def ready_counts(pods: Sequence[Object]) -> dict[str, int]:
 
 def workload_of(pod: Object) -> str:
     """Names a pod's controller, or the pod if it has none. A static pod, and one of a job, has no name."""
-    metadata = pod["metadata"]
-    owner = next((one for one in metadata.get("ownerReferences", ()) if one.get("controller")), None)
-    if owner is None:
+    metadata, owner = pod["metadata"], controller_of(pod)
+    if not owner:
         return name_of({**pod, "kind": "Pod"})
     if owner["kind"] == "Node" or pod["spec"].get("restartPolicy", "Always") != "Always":
         return ""

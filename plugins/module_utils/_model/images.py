@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -45,6 +46,10 @@ def spellings(text: str) -> tuple[str, ...]:
     if name is None or found is None:
         raise KubeError(f"{text!r} is not an image's name: write [REGISTRY/]NAME[:TAG][@DIGEST], in lower case.")
     return (name,) if found["host"] else (name, str(full_name(f"localhost/{text}")))
+
+
+_OCI = "application/vnd.oci.image"
+MANIFEST_TYPE, CONFIG_TYPE, LAYER_TYPE = f"{_OCI}.manifest.v1+json", f"{_OCI}.config.v1+json", f"{_OCI}.layer.v1.tar"
 
 
 @dataclass(frozen=True)
@@ -131,6 +136,11 @@ def digests_of(target: str, read: Callable[[str], Document | None], architecture
     if entry:
         return [target, *digests_of(entry["digest"], read, architecture)]
     return [target, *([document["config"]["digest"]] if "config" in document else [])]
+
+
+def manifest_of(config: Document, layers: Sequence[Document]) -> bytes:
+    """Returns the OCI manifest of an image with these descriptors."""
+    return json.dumps({"schemaVersion": 2, "mediaType": MANIFEST_TYPE, "config": config, "layers": layers}).encode()
 
 
 def chain_ids(diff_ids: Sequence[str]) -> list[str]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, cast
 
 from .._core.errors import Problem, refusal, warning
 from .spec import Removal
@@ -57,7 +57,7 @@ def in_cluster(
     found = {volume for item in volumes for volume in _of_volume(item, nodes, pods)}
     by_path: dict[str, LocalData] = {}
     for kind, item in (*workloads, *(("pod", pod) for pod in pods)):
-        spec = _pod_spec(item)
+        spec = pod_spec(item)
         owner = f"the {kind} {item['metadata']['namespace']}/{item['metadata']['name']}"
         for path in host_paths(spec):
             known = by_path.get(path, LocalData(owner, path))
@@ -136,10 +136,11 @@ def _uses(pod: Object, claim: Object) -> bool:
     )
 
 
-def _pod_spec(item: Object) -> Object:
+def pod_spec(item: Object) -> dict[str, Any]:
+    """Returns the spec of a pod, or that in a workload's template."""
     spec = item["spec"]
     template = spec.get("jobTemplate", {}).get("spec", spec).get("template")
-    return dict(template["spec"] if template else spec)
+    return cast("dict[str, Any]", template["spec"] if template else spec)
 
 
 def host_paths(spec: Object) -> list[str]:

@@ -123,7 +123,7 @@ def kill_users(machine: Machine, paths: Sequence[str], deadline: Deadline) -> No
 
 def set_aside(cluster: Cluster, name: str, paths: Sequence[str]) -> None:
     """Moves all that a node has at these paths to the folder of replaced data."""
-    folder = aside.make_folder(cluster.record, cluster.distribution.maintenance.aside_folder, "volumes")
+    folder = aside.for_restore(cluster.record, cluster.distribution.maintenance.aside_folder, "volumes")
     cluster.machine(name).shell(_SKIP_EMPTY + folder + _SET_ASIDE, cluster.deadline, *paths)
 
 

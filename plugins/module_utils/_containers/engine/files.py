@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
+from ..._archives.tar_entries import padding
 from ..._core.deadline import Deadline, attempt
 from ..._core.streams import Sink
 from .machine import Machine
@@ -145,7 +146,7 @@ def upload(machine: Machine, source: Path, folder: str, deadline: Deadline) -> N
         yield header.tobuf()
         with source.open("rb") as file:
             yield from iter(lambda: file.read(_CHUNK), b"")
-        yield bytes(-header.size % tarfile.BLOCKSIZE + 2 * tarfile.BLOCKSIZE)
+        yield padding(header.size) + bytes(2 * tarfile.BLOCKSIZE)
 
     machine.check_mounts()
     what = f"copy {source.name} to {machine.name}"

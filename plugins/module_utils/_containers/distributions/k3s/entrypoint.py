@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...._k3s.paths import NODE_PASSWORD, RANCHER, DataFolder
 from ...model import environment
+from .. import aside
 
 # A node in a container always has the default data-dir.
 DATA = DataFolder()
@@ -22,7 +23,7 @@ HOSTS = "evenkeel/hosts"
 ENVIRONMENT = "evenkeel/environment"
 MEMORY_VARIABLE = "EVENKEEL_MEMORY_KIB"
 WAITING = "/run/evenkeel/waiting"
-ASIDE = f'mkdir -p {DATA.root}/evenkeel; aside=$(mktemp -d "{DATA.root}/evenkeel/db-$(date -u +%Y%m%dT%H%M%SZ)-XXXXXX")'
+ASIDE = aside.new_folder(f"{DATA.root}/evenkeel", "db")
 
 # The kernel hands controllers down only from a cgroup that holds no process, and an exec may add one meanwhile.
 # The shell does the writing, since BusyBox's sed ends with 0 when its write is refused.

@@ -77,7 +77,7 @@ class K3sMaintenance(Maintenance):
         machine = cluster.machine(node.name)
         k3s_node.hold(machine, cluster.deadline)
         if node.is_control_plane:
-            machine.shell(aside.make_folder(cluster.record, _WORK, "db") + _SET_ASIDE, cluster.deadline)
+            machine.shell(aside.for_restore(cluster.record, _WORK, "db") + _SET_ASIDE, cluster.deadline)
 
     def prepare(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
         k3s_node.write_settings(cluster, node)

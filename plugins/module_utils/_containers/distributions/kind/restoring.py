@@ -17,12 +17,12 @@ from .. import aside
 from ..base import Cluster
 from . import bootstrap, certificates, containerd, kubeadm, kubelet, unpacking
 from . import node as kind_node
+from .data_guard import ETCD_DATA
 from .joining import STOP_KUBERNETES
 from .node import KUBERNETES, NETWORK_CONFIG, PKI, STATE
 from .snapshots import network_file
 from .unpacking import CTR_SETTINGS
 
-_DATA = "/var/lib/etcd"
 _WORK = f"{STATE}/restoring"
 # More than a cluster writes between our look at its revision and its halt, or than one that did not answer has written.
 _SPARE_REVISIONS = 1_000_000_000
@@ -33,7 +33,9 @@ _PROXY_SECONDS = 20
 # Where API servers list their addresses, from which they make the endpoints of the Service kubernetes.
 _API_SERVER_KEYS = "/registry/masterleases/"
 # Users' pods may run an etcd too, but not in the node's own network.
-_AWAIT_ETCD_END = f"while [ -d {_DATA}/member ] && pgrep -x --ns 1 --nslist net etcd >/dev/null; do sleep 0.05; done"
+_AWAIT_ETCD_END = (
+    f"while [ -d {ETCD_DATA}/member ] && pgrep -x --ns 1 --nslist net etcd >/dev/null; do sleep 0.05; done"
+)
 # The Nodes may come back with other pod ranges, which makes the routes to the old ones wrong.
 _HALT = f"""systemctl start containerd{STOP_KUBERNETES}
 {_AWAIT_ETCD_END}
@@ -79,20 +81,20 @@ fi
 _SET_ASIDE = f"""
 cp -a {PKI} "$aside"
 find "$aside" -type f -exec sync {{}} +
-mv {_DATA}/member "$aside"
+mv {ETCD_DATA}/member "$aside"
 """
 _INSTALL_DATA = f"""
-mkdir -p {_DATA}
-mv {_WORK}/data/member {_DATA}
+mkdir -p {ETCD_DATA}
+mv {_WORK}/data/member {ETCD_DATA}
 rm -r {_WORK}
-sync {_DATA}
+sync {ETCD_DATA}
 """
 
 
 def check_restorable(cluster: Cluster, node: ContainerNode) -> None:
-    folder = _etcd(cluster, node)[1].get("--data-dir", _DATA)
-    if folder.rstrip("/") != _DATA:
-        message = f"etcd on {node.name} keeps its data in {folder}, and a restore writes it to {_DATA}."
+    folder = _etcd(cluster, node)[1].get("--data-dir", ETCD_DATA)
+    if folder.rstrip("/") != ETCD_DATA:
+        message = f"etcd on {node.name} keeps its data in {folder}, and a restore writes it to {ETCD_DATA}."
         remedy = "Create a cluster whose config does not move etcd's dataDir, and restore into that."
         raise refusal("etcd_data_moved", message, remedy, node.name)
 
@@ -134,7 +136,8 @@ def restore(cluster: Cluster, node: ContainerNode, folder: Path, revisions_since
     flags["initial-cluster-token"] = f"restore-{record.generation}"
     machine.shell(f"rm -rf {_WORK}; mkdir -p {_WORK}; chmod 700 {_WORK}", deadline)
     upload(machine, folder / ETCD_FILE, _WORK, deadline)
-    set_aside = f"if [ -d {_DATA}/member ]; then\n{aside.make_folder(record, STATE, 'replaced')}{_SET_ASIDE}fi"
+    folder_aside = aside.for_restore(record, STATE, "replaced")
+    set_aside = f"if [ -d {ETCD_DATA}/member ]; then\n{folder_aside}{_SET_ASIDE}fi"
     arguments = [
         image,
         str(revisions_since + _SPARE_REVISIONS),
