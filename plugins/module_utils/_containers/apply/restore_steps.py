@@ -118,7 +118,7 @@ class RestoreSteps:
         renaming.create_again(moving, [node.name for node in record.nodes])
 
     def finish(self) -> None:
-        """Gives nodes the labels and taints that the archive lacks, awaits their rules, and records the restore."""
+        """Labels and taints the nodes that the archive lacks, waits for kube-proxy, and records the restore."""
         members, snapshot = self._cluster.record.members, self._archive.snapshot
         in_parallel(self._label, [node for node in members if node.labels_and_taints != LabelsAndTaints()])
         if not self._cluster.record.is_new_from_restore:
