@@ -216,6 +216,7 @@ class K3sWorld(ContainerWorld):
         return SUCCESS
 
     def _reset_cluster(self, node, flags):
+        assert node.read(_HOLD), f"the entrypoint of {node.name} starts a second k3s beside the reset"
         path = next((flag.partition("=")[2] for flag in flags if flag.startswith("--cluster-reset-restore-path")), "")
         source = self.snapshots.get(node.read(path)[:-_CHECKSUM_BYTES]) if path else self.replica_of(node)
         if source is None or source.store.ca != _settings(node).get("token"):

@@ -62,3 +62,15 @@ def test_a_server_that_crashes_just_after_it_was_seen_running_is_restored(tmp_pa
     job = run_module(world, tmp_path, "snapshot", cluster=NAME, path=archive, state="restored")
 
     assert job.result["cluster"]["healthy"]
+
+
+def test_k3s_does_not_start_on_a_new_server_before_that_has_the_archives_data(tmp_path):
+    world, archive = K3sWorld(), str(tmp_path / "snapshot.tar.gz")
+    world.begin(Disruptions(), outage=True, replaces_data=True)
+    run_module(world, tmp_path, "cluster", name=NAME, distribution="k3s")
+    run_module(world, tmp_path, "snapshot", cluster=NAME, path=archive)
+    run_module(world, tmp_path, "cluster", name=NAME, distribution="k3s", state="absent")
+
+    job = run_module(world, tmp_path, "snapshot", cluster=NAME, path=archive, state="restored")
+
+    assert job.result["cluster"]["healthy"]

@@ -80,8 +80,11 @@ class K3sMaintenance(Maintenance):
             machine.shell(aside.for_restore(cluster.record, _WORK, "db") + _SET_ASIDE, cluster.deadline)
 
     def prepare(self, cluster: Cluster, node: ContainerNode, folder: Path) -> None:
+        machine = cluster.machine(node.name)
+        # A new node waits only for its token, which `restore` writes before it loads the data.
+        k3s_node.hold(machine, cluster.deadline)
         k3s_node.write_settings(cluster, node)
-        cluster.machine(node.name).run(["mkdir", "-p", _WORK], cluster.deadline)
+        machine.run(["mkdir", "-p", _WORK], cluster.deadline)
 
     def restore(self, cluster: Cluster, node: ContainerNode, folder: Path, _revisions_since: int) -> None:
         machine, deadline = cluster.machine(node.name), cluster.deadline
