@@ -31,7 +31,7 @@ from ..engine.machine import Machine
 from ..model import addresses, balancer_layout, environment, podman, registries
 from ..model.addresses import shares_network
 from ..model.capabilities import DOCKER_HOST_NAME, Capabilities
-from ..model.observed import Observed, Power
+from ..model.observed import SUCCESSOR, Observed, Power
 from ..model.record import ContainerNode, Record, Task
 from ..observe.records import Recorder
 from ..plan.desired_record import unused_addresses
@@ -254,13 +254,15 @@ class ContainerSteps:
         self._cluster.machine(name).stop(self._deadline)
 
     def remove(self, name: str) -> None:
-        self._recorder.drop_holder(name)
-        container = self._observed.containers.get(name)
-        self._cluster.machine(name).remove(self._deadline)
-        shared = {v for other in self._observed.containers.values() if other.name != name for v in other.volumes}
-        self._remove_volumes(
-            {*self._capabilities.volume_names(name), *(container.volumes if container else ())} - shared
-        )
+        # A replacement that a killed run has left goes first, or the next run would give it the node's name.
+        going = (name + SUCCESSOR, name)
+        for each in going:
+            self._recorder.drop_holder(each)
+            self._cluster.machine(each).remove(self._deadline)
+        containers = self._observed.containers.values()
+        own = {volume for one in containers if one.name in going for volume in one.volumes}
+        shared = {volume for one in containers if one.name not in going for volume in one.volumes}
+        self._remove_volumes({*self._capabilities.volume_names(name), *own} - shared)
         self._recorder.save(lambda record: record.without_node(name))
 
     def _inspect(self, name: str) -> dict[str, Any]:

@@ -97,6 +97,23 @@ def test_a_replacement_that_a_killed_upgrade_left_is_not_taken_over_as_a_node(tm
 
 
 @pytest.mark.parametrize("make_world", [KindWorld, K3sWorld])
+def test_a_replacement_that_a_killed_run_left_is_removed_with_its_node(tmp_path, make_world):
+    world = make_world()
+    options = {"name": NAME, "distribution": world.distribution, "workers": 1}
+    first, worker = (
+        node["name"] for node in run_module(world, tmp_path, "cluster", **options).result["cluster"]["nodes"]
+    )
+    world.begin(Disruptions(), outage=True)
+    kill_after(world, f"{worker}-evenkeel-next created", tmp_path, "cluster", **options, env={"COLOUR": "blue"})
+    world.dismissed.add(worker)
+
+    run_module(world, tmp_path, "cluster", **{**options, "workers": 0}, delete_local_data=True)
+
+    assert sorted(world.containers) == sorted([first, world.balancer_name])
+    assert [name for name in world.docker.all_volumes if worker in name] == []
+
+
+@pytest.mark.parametrize("make_world", [KindWorld, K3sWorld])
 @pytest.mark.parametrize("effect", ["stopped", "evenkeel-next created", "removed", "renamed"])
 def test_a_node_whose_new_container_is_cut_short_gets_it_from_the_next_run(tmp_path, make_world, effect):
     world = make_world()
