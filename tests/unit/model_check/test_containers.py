@@ -163,8 +163,10 @@ class Kind(Machine):
                 self.archive = path
 
     @precondition(lambda self: self.archive)
-    @rule(disruptions=DISRUPTIONS)
-    def restore(self, disruptions):
+    @rule(onto_nothing=st.booleans(), disruptions=DISRUPTIONS)
+    def restore(self, onto_nothing, disruptions):
+        if onto_nothing:
+            self.destroy()
         self.run_restore(disruptions)
 
     # Once the faults are over
