@@ -250,6 +250,12 @@ class OnlyNodeTasks(Kind):
     resize = set_state = change_a_setting = upgrade = claim_a_volume = restore = None
 
 
+class OnlyResizes(Kind):
+    """Gets sooner to the removal of a control plane."""
+
+    node = set_state = change_a_setting = upgrade = claim_a_volume = restore = None
+
+
 @pytest.mark.parametrize("machine", [Kind, K3sOnEtcd, K3sOnSqlite], ids=["kind", "k3s-etcd", "k3s-sqlite"])
 def test_the_invariants_hold(machine):
     check(machine, 30)
@@ -258,11 +264,11 @@ def test_the_invariants_hold(machine):
 def test_the_check_fails_without_the_quorum_guard(monkeypatch):
     monkeypatch.setattr(policy, "_check_without", lambda *_arguments: None)
     with pytest.raises(InvariantError, match="no step costs quorum"):
-        check(OnlyNodeTasks, 60, shrink=False)
+        check(OnlyNodeTasks, 500, shrink=False)
 
 
 def test_the_check_finds_a_bug_in_a_real_step(monkeypatch):
     """The step leaves the member of a removed control plane in etcd. The plan is right, so only running it shows."""
     monkeypatch.setattr(NodeSteps, "remove_member", lambda *_arguments: None)
     with pytest.raises(InvariantError, match=r"no step costs quorum|voter is down|member .* is down"):
-        check(Kind, 60, shrink=False)
+        check(OnlyResizes, 500, shrink=False)
