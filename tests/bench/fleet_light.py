@@ -15,7 +15,8 @@ from kubernetes import client, config
 from support.live.clusters import eventually, repeating
 
 _FILES = (
-    "etc/rancher etc/systemd/system/k3s-agent.service* var/lib/evenkeel var/lib/rancher/k3s/agent/*.crt"
+    "etc/rancher etc/systemd/system/k3s-agent.service* var/lib/evenkeel"
+    " var/lib/rancher/k3s/agent/*.crt var/lib/rancher/k3s/agent/*.key var/lib/rancher/k3s/agent/kubelet.kubeconfig"
     " etc/modules-load.d/*evenkeel* etc/sysctl.d/*evenkeel*"
 )
 _INSTALL = """\
