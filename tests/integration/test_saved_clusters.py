@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shutil
 import tarfile
 import time
@@ -33,6 +34,13 @@ def restore(cluster, path, **options):
 
 def paused(node):
     return docker("exec", node, "ctr", "-n", "k8s.io", "tasks", "list").count("PAUSED")
+
+
+def members_that_awaited_each_other(cluster):
+    read = "cat $(ls -t /var/log/pods/kube-system_etcd-*/etcd/*.log | head -n1)"
+    logs = {node: docker("exec", node, "sh", "-c", read) for node in map(cluster.control_plane, range(3))}
+    assert all("starting initial corruption check" in log for log in logs.values())
+    return [node for node, log in logs.items() if re.search("members/hashkv.*deadline exceeded", log)]
 
 
 @pytest.fixture(scope="module")
@@ -209,6 +217,8 @@ def test_data_lands_on_the_node_that_its_volume_points_to(kind, control_planes, 
         stack.in_pod(source, "db-0", "echo spoilt >/data/id")
         modules.succeed("snapshot", **restore(source, path))
         stack.check(source, source.worker(1))
+        if kind is Cluster:
+            assert not members_that_awaited_each_other(source)
         source.ensure(state="absent")
         copy.data = source.data
 

@@ -30,6 +30,8 @@ _PROXY_METRICS = ("curl", "-fsS", "--noproxy", "*", "http://localhost:10249/metr
 # Later releases give it for each IP family.
 _PROXY_HAS_SYNCED = r'(?m)^kubeproxy_sync_proxy_rules_last_timestamp_seconds(\{ip_family="%s"\})? [1-9]'
 _PROXY_SECONDS = 20
+_MEMBER_SECONDS = 10
+_UNTIL_IT_SUCCEEDS = ("sh", "-c", 'until "$@"; do sleep 0.2; done', "sh")
 # Where API servers list their addresses, from which they make the endpoints of the Service kubernetes.
 _API_SERVER_KEYS = "/registry/masterleases/"
 # Users' pods may run an etcd too, but not in the node's own network.
@@ -161,6 +163,7 @@ def resume(cluster: Cluster, node: ContainerNode, folder: Path, source: Record) 
     if network_file(folder, node).exists():
         # Without it the kubelet would report its restored Node as not ready, and not look again for 10 seconds.
         machine.write(NETWORK_CONFIG, network_file(folder, node).read_bytes(), deadline, "644")
+    _await_previous_member(cluster, node)
     if record.is_new_from_restore and node.is_control_plane:
         kind_node.run_phases(machine, ["kubelet-start"], deadline)
     else:
@@ -185,6 +188,21 @@ def await_service_rules(cluster: Cluster, node: ContainerNode) -> None:
     if proxies and proxies["status"].get("desiredNumberScheduled"):
         # Its metrics may have been moved. The wait for the nodes names a kube-proxy that does not start.
         attempt(lambda: deadline.poll(synced, f"kube-proxy on {node.name}", 0.1))
+
+
+def _await_previous_member(cluster: Cluster, node: ContainerNode) -> None:
+    """Waits a while for the etcd of the control plane before this node to answer its peers.
+
+    At its start a member asks each other for a hash of the data, and answers none until it is done. Members that
+    start together would wait 7 seconds for every peer. The wait for the datastore names one that does not start.
+    """
+    members = cluster.record.control_plane_members
+    if node in members[1:]:
+        position = members.index(node)
+        _image, _name, url = _member(cluster, members[position - 1])
+        ask = (*kind_node.VERIFYING_ETCD_CURL, "--globoff", "--http1.1", f"{url}/version")
+        limit = ("timeout", str(position * _MEMBER_SECONDS))
+        cluster.machine(node.name).run([*limit, *_UNTIL_IT_SUCCEEDS, *ask], cluster.deadline, check=False)
 
 
 def _forget_api_servers(cluster: Cluster, node: ContainerNode, source: Record) -> None:
