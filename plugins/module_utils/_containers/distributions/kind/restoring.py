@@ -193,8 +193,8 @@ def await_service_rules(cluster: Cluster, node: ContainerNode) -> None:
 def _await_previous_member(cluster: Cluster, node: ContainerNode) -> None:
     """Waits a while for the etcd of the control plane before this node to answer its peers.
 
-    At its start a member asks each other for a hash of the data, and answers none until it is done. Members that
-    start together would wait 7 seconds for every peer. The wait for the datastore names one that does not start.
+    At its start a member asks every peer for a hash of the data, and answers none until it is done. Members that
+    start together would wait 7 seconds for each peer. The wait for the datastore names one that does not start.
     """
     members = cluster.record.control_plane_members
     if node in members[1:]:
